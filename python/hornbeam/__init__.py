@@ -1,0 +1,1 @@
+"""Fast, reproducible decision trees and boosting."""

@@ -1,0 +1,19 @@
+//! The one error type. Each message names the thing, the cause and, if there is one, the way out.
+
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Bad data, a bad setting or a damaged file.
+    #[error("{0}")]
+    Value(String),
+    /// Input of the wrong type.
+    #[error("{0}")]
+    Type(String),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: std::io::Error },
+    #[error("interrupted")]
+    Interrupted,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,107 @@
+//! `exp`, `ln` and rounding from plain IEEE operations: the same bits on every platform, and
+//! free of branches so that loops over them vectorise.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+/// Adding this leaves a value's nearest integer in the low bits of the sum.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
+const LN_2_HIGH: f64 = 2_977_044_471.0 / (1u64 << 32) as f64;
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+
+/// The nearest integer, for |x| ≤ 2⁵¹.
+#[inline(always)]
+pub fn round_to_int(x: f64) -> i64 {
+    ((x + ROUNDER).to_bits() as i64).wrapping_sub(ROUNDER.to_bits() as i64)
+}
+
+/// `n as f64`, for |n| ≤ 2⁵¹. AVX2 has no instruction for the general conversion.
+#[inline(always)]
+pub fn int_to_float(n: i64) -> f64 {
+    f64::from_bits(ROUNDER.to_bits().wrapping_add_signed(n)) - ROUNDER
+}
+
+/// 2ⁿ, for −1022 ≤ n ≤ 1023.
+#[inline(always)]
+pub fn power_of_two(n: i64) -> f64 {
+    f64::from_bits((n.wrapping_add(1023) as u64) << 52)
+}
+
+/// ⌊log₂|x|⌋, or −1023 for zero and subnormal numbers.
+#[inline(always)]
+pub fn exponent(x: f64) -> i64 {
+    (x.abs().to_bits() >> 52) as i64 - 1023
+}
+
+/// eˣ to a few units in the last place. It saturates at e^±708, so it is never 0 or infinite.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    let x = x.clamp(-708.0, 708.0);
+    let twos = round_to_int(x * LOG2_E);
+    let k = int_to_float(twos);
+    let r = (x - k * LN_2_HIGH) - k * LN_2_LOW;
+    // Taylor's series by Estrin's scheme, whose chain of dependent steps is short.
+    let r2 = r * r;
+    let r4 = r2 * r2;
+    let from_2 = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
+    let from_6 = (1.0 / 720.0 + r * (1.0 / 5040.0)) + r2 * (1.0 / 40320.0 + r * (1.0 / 362_880.0));
+    let from_10 = (1.0 / 3_628_800.0 + r * (1.0 / 39_916_800.0)) + r2 * (1.0 / 479_001_600.0);
+    (1.0 + (r + r2 * (from_2 + r4 * (from_6 + r4 * from_10)))) * power_of_two(twos)
+}
+
+/// The natural logarithm of a positive, normal number, to a few units in the last place.
+#[inline(always)]
+pub fn ln(x: f64) -> f64 {
+    // x = m·2ᵏ with m in [√½, √2), and ln m = 2·atanh((m − 1)/(m + 1)).
+    let shifted = x.to_bits().wrapping_add(1f64.to_bits() - FRAC_1_SQRT_2.to_bits());
+    let twos = (shifted >> 52) as i64 - 1023;
+    let m = f64::from_bits(x.to_bits().wrapping_sub((twos as u64) << 52));
+    let s = (m - 1.0) / (m + 1.0);
+    let z = s * s;
+    let z2 = z * z;
+    let z4 = z2 * z2;
+    let from_3 = (2.0 / 3.0 + z * (2.0 / 5.0)) + z2 * (2.0 / 7.0 + z * (2.0 / 9.0));
+    let from_11 = (2.0 / 11.0 + z * (2.0 / 13.0)) + z2 * (2.0 / 15.0 + z * (2.0 / 17.0));
+    let tail = s * z * (from_3 + z4 * (from_11 + z4 * (2.0 / 19.0)));
+    let k = int_to_float(twos);
+    k * LN_2_HIGH + (2.0 * s + (tail + k * LN_2_LOW))
+}
+
+/// 1/(1 + e⁻ˣ).
+#[inline(always)]
+pub fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + exp(-x))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::random::Key;
+
+    #[test]
+    fn exp_and_ln_match_the_standard_library() {
+        let key = Key::new(1);
+        for draw in 0..200_000 {
+            let x = (key.uniform(draw) - 0.5) * [1e-3, 2.0, 1400.0][draw as usize % 3];
+            let y = x.exp();
+            assert!((exp(x) / y - 1.0).abs() < 1e-15, "exp({x})");
+            assert!((ln(y) - y.ln()).abs() <= 1e-15 * y.ln().abs(), "ln({y})");
+        }
+        assert_eq!((exp(0.0), ln(1.0)), (1.0, 0.0));
+    }
+
+    #[test]
+    fn sigmoid_stays_inside_the_unit_interval() {
+        assert!(sigmoid(f64::NEG_INFINITY) > 0.0 && sigmoid(f64::NEG_INFINITY) < 1e-300);
+        assert_eq!((sigmoid(0.0), sigmoid(f64::INFINITY)), (0.5, 1.0));
+    }
+
+    #[test]
+    fn integers_survive_the_round_trip() {
+        for n in [0, 1, -1, 12_345_678_901, -(1 << 51), 1 << 51] {
+            assert_eq!(int_to_float(n), n as f64);
+            assert_eq!(round_to_int(n as f64), n);
+        }
+        assert_eq!([0.4, 0.6, -0.6, 2.5].map(round_to_int), [0, 1, -1, 2]);
+    }
+}

@@ -1,0 +1,7 @@
+//! Vector code and its run-time dispatch. Every kernel gives the same bits at every level.
+
+mod dispatch;
+pub mod math;
+
+pub(crate) use dispatch::vectorised;
+pub use dispatch::{level, level_name};

@@ -1,0 +1,1 @@
+//! The learners: short loops around the grower.

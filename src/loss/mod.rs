@@ -1,0 +1,5 @@
+//! Losses, their links and the metrics that judge them.
+
+mod link;
+
+pub use link::Link;

@@ -1,0 +1,32 @@
+//! The private extension module `hornbeam._core`. No Python type appears outside this folder.
+
+mod booster;
+mod errors;
+mod job;
+mod model;
+mod table;
+
+use pyo3::prelude::*;
+
+/// The instruction set in use: "avx512", "avx2" or "portable".
+#[pyfunction]
+fn simd_level() -> PyResult<&'static str> {
+    Ok(crate::kernels::level_name()?)
+}
+
+#[pyfunction]
+fn available_threads() -> usize {
+    crate::runtime::available_threads()
+}
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // A misspelt level fails the import rather than passing unnoticed.
+    simd_level()?;
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    table::register(module)?;
+    model::register(module)?;
+    booster::register(module)
+}

@@ -1,0 +1,9 @@
+//! How work runs: threads, cancellation, progress and random draws. None of it shapes a model
+//! except through the seed.
+
+mod monitor;
+pub mod random;
+mod threads;
+
+pub use monitor::{Monitor, Progress};
+pub use threads::{available_threads, pool};

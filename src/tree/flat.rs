@@ -1,0 +1,76 @@
+//! The flat tree that every learner produces.
+
+/// Which present values go left.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rule {
+    /// `x < threshold`. With −∞, only missing values can go left.
+    Below(f64),
+    /// These level codes, in increasing order.
+    OneOf(Box<[u32]>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    pub feature: u32,
+    pub rule: Rule,
+    /// The way of a missing value or an unseen level.
+    pub missing_left: bool,
+    /// The left child, which comes after its parent. The right child is the next node.
+    pub left: u32,
+    pub gain: f64,
+}
+
+impl Split {
+    /// `value` is as `Table::read` gives it.
+    pub fn goes_left(&self, value: f64) -> bool {
+        match &self.rule {
+            _ if value.is_nan() => self.missing_left,
+            Rule::Below(threshold) => value < *threshold,
+            Rule::OneOf(levels) => levels.binary_search(&(value as u32)).is_ok(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    /// `None` at a leaf.
+    pub split: Option<Split>,
+    /// Training rows that reached the node.
+    pub rows: u64,
+    /// Their summed weight; in the booster, their weighted Hessians.
+    pub cover: f64,
+    /// Their impurity; in the booster, their similarity.
+    pub impurity: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tree {
+    /// Breadth first, from the root.
+    pub nodes: Vec<Node>,
+    /// What each node would add to the raw scores as a leaf: shape (nodes, width).
+    pub values: Vec<f64>,
+    /// The tree adds to outputs `first_output..first_output + width`.
+    pub first_output: usize,
+}
+
+impl Tree {
+    /// The number of values in a node.
+    pub fn width(&self) -> usize {
+        self.values.len() / self.nodes.len()
+    }
+
+    pub fn value(&self, node: usize) -> &[f64] {
+        let width = self.width();
+        &self.values[node * width..][..width]
+    }
+
+    /// The plain walk, which defines what every faster one must return.
+    pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> usize {
+        let mut node = 0;
+        while let Some(split) = &self.nodes[node].split {
+            let goes_left = split.goes_left(value_of(split.feature as usize));
+            node = split.left as usize + usize::from(!goes_left);
+        }
+        node
+    }
+}
