@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub features: Vec<Feature>,
@@ -34,5 +36,22 @@ impl Feature {
             FeatureKind::Category(Labels::Integers(labels)) => Some(labels.len()),
             _ => None,
         }
+    }
+}
+
+impl Schema {
+    /// Checks a schema that came from a file.
+    pub fn validate(&self) -> Result<()> {
+        for Feature { name, kind } in &self.features {
+            let sorted = match kind {
+                FeatureKind::Category(Labels::Text(labels)) => labels.is_sorted_by(|a, b| a < b),
+                FeatureKind::Category(Labels::Integers(labels)) => labels.is_sorted_by(|a, b| a < b),
+                _ => true,
+            };
+            if !sorted {
+                return Err(Error::Value(format!("the levels of feature '{name}' are out of order")));
+            }
+        }
+        Ok(())
     }
 }
