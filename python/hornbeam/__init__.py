@@ -1,1 +1,30 @@
 """Fast, reproducible decision trees and boosting."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from hornbeam._core import __version__
+
+__all__ = ["BoosterClassifier", "BoosterRegressor", "Model", "__version__", "load"]
+
+if TYPE_CHECKING:
+    from hornbeam._booster import BoosterClassifier, BoosterRegressor
+    from hornbeam._load import load
+    from hornbeam._model import Model
+else:
+    # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
+    _HOMES = {
+        "BoosterClassifier": "_booster",
+        "BoosterRegressor": "_booster",
+        "Model": "_model",
+        "load": "_load",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,96 @@
+"""The booster's settings: the one place where each is declared and checked."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from hornbeam._settings import Choice, Integer, Real, Setting, Several
+
+_SHARE = Real(above=0, at_most=1)
+_PENALTY = Real(at_least=0)
+
+# These reach the trainer as they are. The defaults are XGBoost's.
+_TRAINER = {
+    "n_estimators": Setting(Integer(0)),
+    "learning_rate": Setting(Real(above=0), 0.3),
+    "max_depth": Setting(Integer(0), 6),
+    "reg_lambda": Setting(_PENALTY, 1.0),
+    "reg_alpha": Setting(_PENALTY, 0.0),
+    "gamma": Setting(_PENALTY, 0.0),
+    "min_child_weight": Setting(_PENALTY, 1.0),
+    "subsample": Setting(_SHARE, 1.0),
+    "colsample_bytree": Setting(_SHARE, 1.0),
+    "colsample_bylevel": Setting(_SHARE, 1.0),
+    "colsample_bynode": Setting(_SHARE, 1.0),
+    "max_bin": Setting(Integer(2, 65_535), 256),
+    "base_score": Setting(Real()),
+    "early_stopping_rounds": Setting(Integer(1)),
+}
+
+_SHARED = _TRAINER | {
+    "tree_method": Setting(Choice({"hist": "hist", "auto": "hist"}), "hist"),
+    "grow_policy": Setting(Choice({"depthwise": "depthwise"}), "depthwise"),
+}
+
+_SQUARED_ERROR = ("squared_error", "reg:squarederror")
+_LOG_LOSS = ("log_loss", "binary:logistic", "multi:softprob", "multi:softmax")
+
+_REGRESSION_METRICS = {"rmse": "rmse", "mae": "mae"}
+_CLASS_METRICS = {
+    **dict.fromkeys(("log_loss", "logloss", "mlogloss"), "log_loss"),
+    **dict.fromkeys(("error", "merror"), "error"),
+}
+
+REGRESSOR = _SHARED | {
+    "objective": Setting(Choice(dict.fromkeys(_SQUARED_ERROR, "squared_error")), "squared_error"),
+    "eval_metric": Setting(Several(Choice(_REGRESSION_METRICS))),
+}
+
+CLASSIFIER = _SHARED | {
+    "objective": Setting(Choice(dict.fromkeys(_LOG_LOSS, "log_loss")), "log_loss"),
+    "eval_metric": Setting(Several(Choice(_CLASS_METRICS))),
+}
+
+# These choose the number of rounds and have no other effect on the model.
+EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
+
+
+def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool) -> None:
+    """Refuse a setting that this fit would have to ignore."""
+    if "n_estimators" in given and not has_eval_set:
+        for name in EVALUATION_ONLY:
+            if name in given:
+                raise ValueError(
+                    f"{name} has no rows to evaluate. Pass eval_set= to fit, or leave out "
+                    "n_estimators to use an internal holdout."
+                )
+    if "base_score" in given and n_classes:
+        if n_classes != 2:
+            raise ValueError(
+                f"base_score applies to two classes, but the target has {n_classes}. "
+                "Leave it out to start from each class's share."
+            )
+        if not 0 < given["base_score"] < 1:
+            raise ValueError(
+                "base_score must be a probability above 0 and below 1 for a classifier, "
+                f"not {given['base_score']!r}."
+            )
+
+
+def metric_names(settings: Mapping[str, Any], n_classes: int) -> list[str]:
+    """The metrics as the user spelled them, or the loss as XGBoost spells it."""
+    loss = "rmse" if n_classes == 0 else "logloss" if n_classes <= 2 else "mlogloss"
+    return settings["eval_metric"] or [loss]
+
+
+def trainer_json(settings: Mapping[str, Any], n_classes: int, seed: int) -> str:
+    meanings = _REGRESSION_METRICS | _CLASS_METRICS
+    return json.dumps(
+        {
+            **{name: settings[name] for name in _TRAINER},
+            "objective": settings["objective"],
+            "metrics": [meanings[name] for name in metric_names(settings, n_classes)],
+            "n_classes": n_classes,
+            "seed": seed,
+        }
+    )

@@ -1,0 +1,221 @@
+"""What every tree estimator shares: reading its input, predicting through `Model`, and saving."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from hornbeam._input import read_training
+from hornbeam._model import Model, write_model
+from hornbeam._rows import Problem, read_problem
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Columns = Sequence[str | int] | str | None
+Seed = int | np.random.RandomState | np.random.Generator | None
+
+# These say how to run, not what to learn. Saving them would make equal models differ on disk.
+_RUN_ONLY = ("n_jobs", "verbose")
+
+
+class TreeEstimator(BaseEstimator):  # type: ignore[misc]
+    """The base of every estimator whose result is a `Model`.
+
+    A family declares its settings and writes `fit`: `_read`, then its learner, then `_keep`.
+    """
+
+    # The fitted attributes besides `model_`. They are saved as JSON.
+    _results: ClassVar[tuple[str, ...]] = ()
+
+    features: Columns
+    ignore: Columns
+    categorical_features: Columns
+    n_jobs: int | None
+    model_: Model
+
+    def predict(self, X: object) -> NDArray[Any]:
+        """Predict a value, or a class label, for each row.
+
+        Parameters
+        ----------
+        X : array or table
+            A table is matched to the features by column name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._model.predict(X, **self._run_options)
+
+    def apply(self, X: object) -> NDArray[Any]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array or table
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_trees)
+            Node numbers, as in `trees_to_frame`.
+        """
+        return self._model.apply(X, **self._run_options)
+
+    def trees_to_frame(self) -> "pl.DataFrame":
+        """Describe the trees, with a row for each node.
+
+        Returns
+        -------
+        polars.DataFrame
+            See `Model.trees_to_frame`.
+        """
+        return self._model.trees_to_frame()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted estimator to a file that `hornbeam.load` and `Model.load` read.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+        """
+        model = self._model
+        # A user's subclass is saved as the class of ours that it extends.
+        family: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("hornbeam."))
+        settings = [name for name in family().get_params() if name not in _RUN_ONLY]
+        record = {
+            "class": family.__name__,
+            "settings": {name: _plain(getattr(self, name)) for name in settings},
+            "results": {name: _plain(getattr(self, name)) for name in self._results},
+        }
+        write_model(path, model, record)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the total gain."""
+        return self._model.feature_importances_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features."""
+        return self._model.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the features. Defined only after a fit on a table."""
+        return self._model.feature_names_in_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.model_
+
+    @property
+    def _run_options(self) -> dict[str, Any]:
+        return {"n_jobs": self.n_jobs, "_owner": type(self).__name__}
+
+    def _read(
+        self,
+        X: object,
+        per_row: dict[str, object],
+        eval_set: object,
+        eval_weights: object,
+        threads: int,
+    ) -> Problem:
+        if per_row["y"] is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give the target's values, or its column name."
+            )
+        rows = read_training(
+            X,
+            per_row,
+            features=self.features,
+            ignore=self.ignore,
+            categorical_features=self.categorical_features,
+            threads=threads,
+        )
+        classify = is_classifier(self)
+        return read_problem(rows, eval_set, eval_weights, classify=classify, threads=threads)
+
+    def _keep(self, model: Model, results: Mapping[str, object]) -> Self:
+        """Become fitted in one step, so that a fit that fails or is interrupted changes nothing."""
+        vars(self).update({name: results[name] for name in self._results}, model_=model)
+        return self
+
+
+class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
+    """A tree estimator of a number."""
+
+
+class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+    """A tree estimator of a class."""
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The class labels, sorted."""
+        return self._model.classes_
+
+    def predict_proba(self, X: object) -> NDArray[np.float64]:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array or table
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
+        return self._model.predict_proba(X, **self._run_options)
+
+
+class BoostedClassifier(TreeClassifier):
+    """A tree classifier whose trees add up to a score."""
+
+    def decision_function(self, X: object) -> NDArray[np.float64]:
+        """Compute the raw scores, before they are turned into probabilities.
+
+        Parameters
+        ----------
+        X : array or table
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            With two classes, the score of `classes_[1]` alone.
+        """
+        return self._model.predict_raw(X, **self._run_options)
+
+
+def _plain(value: object) -> object:
+    """The value in JSON's types. A random generator has no such form, and becomes None."""
+    if value is None or isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=repr)
+    if isinstance(value, Iterable):
+        return [_plain(each) for each in value]
+    raise TypeError(f"cannot save the setting value {value!r}. Use a number, a string or a list.")

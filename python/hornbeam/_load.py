@@ -1,0 +1,59 @@
+"""Rebuilds a saved estimator."""
+
+import os
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from hornbeam._booster import BoosterClassifier, BoosterRegressor
+from hornbeam._model import read_model
+
+# A file only picks from this table. No name in it is ever imported or called.
+_FAMILIES = {family.__name__: family for family in (BoosterClassifier, BoosterRegressor)}
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that `save` wrote. No pickle is involved, and no code in the file runs.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        Fitted, with its settings and results. `n_jobs` and `verbose` are at their defaults.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, comes from a newer version, or holds a bare `Model`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> hb.BoosterRegressor(n_estimators=5).fit([[0], [1]], [0, 1]).save("model.hornbeam")
+    >>> hb.load("model.hornbeam")
+    BoosterRegressor(n_estimators=5)
+    """
+    model, record = read_model(path)
+    where = repr(os.fspath(path))
+    match record:
+        case None:
+            raise ValueError(f"{where} holds a model but no estimator. Open it with Model.load.")
+        case {"class": str(name), "settings": dict(settings), "results": dict(results)}:
+            pass
+        case _:
+            raise ValueError(f"{where} is damaged: its record of the estimator is incomplete.")
+
+    estimator = _FAMILIES[name]() if name in _FAMILIES else None
+    unknown = [name] if estimator is None else sorted(settings.keys() - estimator.get_params())
+    if estimator is None or unknown:
+        raise ValueError(
+            f"{where} uses {unknown[0]!r}, which this version of hornbeam does not have. "
+            "Upgrade hornbeam, or open the model alone with Model.load."
+        )
+    has_classes = getattr(model, "classes_", None) is not None
+    if is_classifier(estimator) != has_classes or not results.keys() >= set(estimator._results):
+        raise ValueError(f"{where} is damaged: it does not hold what a {name} saves.")
+    return estimator.set_params(**settings)._keep(model, results)

@@ -1,0 +1,98 @@
+"""Turns the arguments of `fit` into the rows that a learner trains and evaluates on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input import PerRow, Rows, read_evaluation
+
+
+class Labelled(NamedTuple):
+    """Rows in the form that the core's learners take. They ignore a row of weight zero."""
+
+    table: _core.Table
+    targets: NDArray[np.float64] | NDArray[np.uint16]
+    weights: NDArray[np.float64] | None
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything a fit was given to learn from. `classes` is None for regression."""
+
+    training: Labelled
+    evaluation: list[Labelled]
+    classes: NDArray[Any] | None
+    per_row: Mapping[str, PerRow]
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+
+def read_problem(
+    rows: Rows, eval_set: object, eval_weights: object, *, classify: bool, threads: int
+) -> Problem:
+    target = rows.per_row["y"]
+    classes, targets = target.classes() if classify else (None, target.numbers())
+    evaluation = []
+    for X, per_row in _evaluation_arguments(rows, eval_set, eval_weights):
+        try:
+            held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
+            y = held.per_row["y"]
+            truth = y.numbers() if classes is None else y.codes_in(classes)
+            evaluation.append(Labelled(held.table, truth, _weights(held)))
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"eval_set[{len(evaluation)}]: {error}") from error
+    return Problem(Labelled(rows.table, targets, _weights(rows)), evaluation, classes, rows.per_row)
+
+
+def _weights(rows: Rows) -> NDArray[np.float64] | None:
+    weights = rows.per_row.get("sample_weight")
+    return None if weights is None else weights.weights()
+
+
+def _evaluation_arguments(
+    training: Rows, eval_set: object, eval_weights: object
+) -> list[tuple[object, dict[str, object]]]:
+    """The table and the per-row arguments of each evaluation set."""
+    sets = _as_list(eval_set)
+    if eval_weights is None:
+        eval_weights = [None] * len(sets)
+    if not isinstance(eval_weights, list | tuple) or len(eval_weights) != len(sets):
+        raise ValueError(
+            "sample_weight_eval_set must be a list with one entry for each evaluation set, "
+            f"and eval_set has {len(sets)}. Use None for a set without weights."
+        )
+    named = {name: argument.column for name, argument in training.per_row.items()}
+    arguments = []
+    for position, (entry, weights) in enumerate(zip(sets, eval_weights, strict=True)):
+        if not isinstance(entry, list | tuple):
+            X, y = entry, named["y"]
+            weights = named.get("sample_weight") if weights is None else weights
+        elif len(entry) == 2:
+            X, y = entry
+        else:
+            X = y = None
+        if y is None:
+            raise ValueError(
+                f"eval_set[{position}] has no target. Pass eval_set=[(X, y)], or give fit the "
+                "target's column name and pass tables that hold that column."
+            )
+        arguments.append((X, {"y": y, "sample_weight": weights}))
+    return arguments
+
+
+def _as_list(eval_set: object) -> list[object]:
+    """Accept one table or one `(X, y)` pair in place of a list of one."""
+    if eval_set is None:
+        return []
+    if not isinstance(eval_set, list | tuple):
+        return [eval_set]
+    if isinstance(eval_set, tuple) and len(eval_set) == 2 and not isinstance(eval_set[0], tuple):
+        return [eval_set]
+    return list(eval_set)
