@@ -1,0 +1,174 @@
+//! Replaces each value of a table by the code of its bin.
+
+use super::sketch::BYTE_CODES;
+use super::tiles::{TILE_FEATURES, TILE_ROWS, Workers, spans};
+use super::{Binning, FeatureBins, Table};
+use crate::error::Result;
+use crate::kernels::search::EdgeSearch;
+use crate::kernels::vectorised;
+use crate::runtime::Monitor;
+
+const TASK_ROWS: usize = 8 * TILE_ROWS;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BinnedColumn {
+    pub codes: Codes,
+    pub has_missing: bool,
+}
+
+/// One code for each row: bytes whenever every code present fits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Codes {
+    Byte(Vec<u8>),
+    Wide(Vec<u16>),
+}
+
+impl Binning {
+    /// `table` must have the schema of the table that was fitted.
+    pub fn encode(&self, table: &Table, monitor: &Monitor) -> Result<Vec<BinnedColumn>> {
+        let workers = Workers::for_table(table);
+        let groups = spans(0..self.features.len(), TILE_FEATURES);
+        let groups: Result<Vec<_>> = workers.map(groups, |group| {
+            let mut encoders: Vec<_> =
+                group.map(|f| Encoder::new(f, &self.features[f], table)).collect();
+            fill(encoders.iter_mut().collect(), table, workers, monitor)?;
+            // A missing value among 256 bins shows only now that a byte is too small.
+            let overflowed = encoders.iter_mut().filter_map(Encoder::widened_if_overflowed);
+            fill(overflowed.collect(), table, workers, monitor)?;
+            Ok(encoders.into_iter().map(Encoder::finish).collect::<Vec<_>>())
+        });
+        Ok(groups?.into_iter().flatten().collect())
+    }
+}
+
+/// One column on its way to being binned.
+struct Encoder<'a> {
+    feature: usize,
+    lookup: Lookup<'a>,
+    missing: u16,
+    codes: Codes,
+    highest: u16,
+}
+
+enum Lookup<'a> {
+    Edges(EdgeSearch),
+    Levels { bin_of_level: &'a [u16], missing: u16 },
+}
+
+/// The codes of the rows of one task.
+enum Block<'a> {
+    Byte(&'a mut [u8]),
+    Wide(&'a mut [u16]),
+}
+
+impl<'a> Encoder<'a> {
+    fn new(feature: usize, bins: &'a FeatureBins, table: &Table) -> Self {
+        let missing = bins.n_bins() as u16;
+        let lookup = match bins {
+            FeatureBins::Number { edges } => Lookup::Edges(EdgeSearch::new(edges)),
+            FeatureBins::Category { bin_of_level, .. } => Lookup::Levels { bin_of_level, missing },
+        };
+        let codes = if bins.n_bins() <= BYTE_CODES {
+            Codes::Byte(vec![0; table.n_rows()])
+        } else {
+            Codes::Wide(vec![0; table.n_rows()])
+        };
+        Self { feature, lookup, missing, codes, highest: 0 }
+    }
+
+    fn fits_a_byte(&self) -> bool {
+        usize::from(self.highest) < BYTE_CODES
+    }
+
+    fn widened_if_overflowed(&mut self) -> Option<&mut Self> {
+        match &self.codes {
+            Codes::Byte(codes) if !self.fits_a_byte() => {
+                self.codes = Codes::Wide(vec![0; codes.len()])
+            }
+            _ => return None,
+        }
+        Some(self)
+    }
+
+    fn finish(self) -> BinnedColumn {
+        let fits_a_byte = self.fits_a_byte();
+        let codes = match self.codes {
+            Codes::Wide(codes) if fits_a_byte => {
+                Codes::Byte(codes.iter().map(|&c| c as u8).collect())
+            }
+            codes => codes,
+        };
+        BinnedColumn { codes, has_missing: self.highest == self.missing }
+    }
+}
+
+impl Lookup<'_> {
+    fn find(&self, values: &[f64], bins: &mut [u16]) {
+        match *self {
+            Self::Edges(ref search) => search.find(values, bins),
+            Self::Levels { bin_of_level, missing } => {
+                for (bin, &code) in bins.iter_mut().zip(values) {
+                    *bin = if code.is_nan() { missing } else { bin_of_level[code as u32 as usize] };
+                }
+            }
+        }
+    }
+}
+
+impl Block<'_> {
+    /// Stores `bins` from `offset` on, and returns the highest.
+    #[inline(always)]
+    fn store(&mut self, offset: usize, bins: &[u16]) -> u16 {
+        match self {
+            Self::Byte(codes) => {
+                codes[offset..].iter_mut().zip(bins).for_each(|(code, &bin)| *code = bin as u8);
+            }
+            Self::Wide(codes) => codes[offset..][..bins.len()].copy_from_slice(bins),
+        }
+        bins.iter().fold(0, |highest, &bin| highest.max(bin))
+    }
+}
+
+/// Writes the codes of a few neighbouring columns, and notes the highest of each.
+fn fill(
+    mut encoders: Vec<&mut Encoder>,
+    table: &Table,
+    workers: Workers,
+    monitor: &Monitor,
+) -> Result<()> {
+    if encoders.is_empty() {
+        return Ok(());
+    }
+    let mut tasks: Vec<_> =
+        spans(0..table.n_rows(), TASK_ROWS).map(|rows| (rows, Vec::new())).collect();
+    for Encoder { feature, lookup, codes, .. } in encoders.iter_mut().map(|encoder| &mut **encoder)
+    {
+        let blocks: Vec<_> = match codes {
+            Codes::Byte(codes) => codes.chunks_mut(TASK_ROWS).map(Block::Byte).collect(),
+            Codes::Wide(codes) => codes.chunks_mut(TASK_ROWS).map(Block::Wide).collect(),
+        };
+        for ((_, columns), block) in tasks.iter_mut().zip(blocks) {
+            columns.push((*feature, &*lookup, block));
+        }
+    }
+    let highest: Result<Vec<_>> = workers.map(tasks, |(rows, mut columns)| {
+        monitor.check()?;
+        let (mut values, mut bins) = ([0.0; TILE_ROWS], [0; TILE_ROWS]);
+        let mut highest = [0; TILE_FEATURES];
+        for tile in spans(rows.clone(), TILE_ROWS) {
+            let (values, bins) = (&mut values[..tile.len()], &mut bins[..tile.len()]);
+            for ((feature, lookup, block), highest) in columns.iter_mut().zip(&mut highest) {
+                table.read(*feature, tile.start, values);
+                lookup.find(values, bins);
+                *highest = vectorised!(block.store(tile.start - rows.start, bins)).max(*highest);
+            }
+        }
+        Ok(highest)
+    });
+    for task in highest? {
+        for (encoder, highest) in encoders.iter_mut().zip(task) {
+            encoder.highest = encoder.highest.max(highest);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! Chooses each feature's bins. They depend only on the rows, their order and their weights.
+
+use std::ops::Range;
+
+use super::sketch::{BYTE_CODES, RowWeights, Sampling, Sketch};
+use super::tiles::{TILE_FEATURES, TILE_ROWS, Workers, spans};
+use super::{Feature, Table};
+use crate::error::{Error, Result};
+use crate::runtime::Monitor;
+
+const MAX_BINS: usize = u16::MAX as usize;
+const MAX_CATEGORY_BINS: usize = MAX_BINS - 1;
+/// A level with less than this many rows' worth of weight is rare.
+const RARE_ROWS: u64 = 5;
+/// The memory for the samples of the features that are sketched at one time.
+const SAMPLE_BYTES: usize = 36 << 20;
+/// A smaller part would spend its time finding the same distinct values as the others.
+const MIN_PART_ROWS: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binning {
+    pub features: Vec<FeatureBins>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FeatureBins {
+    /// Bin `b` holds `edges[b - 1] <= x < edges[b]`. The edges strictly increase.
+    Number { edges: Vec<f64> },
+    /// Bin `b < levels.len()` holds level code `levels[b]`, and these increase. If `pooled`, one
+    /// more bin holds every other level that had any weight. `bin_of_level` gives the bin of each
+    /// level in the schema: the code of a missing value for one that had no weight.
+    Category { levels: Vec<u32>, pooled: bool, bin_of_level: Vec<u16> },
+}
+
+impl FeatureBins {
+    /// The number of bins of values, at least 1. It is also the code of a missing value.
+    pub fn n_bins(&self) -> usize {
+        match self {
+            Self::Number { edges } => edges.len() + 1,
+            Self::Category { levels, pooled, .. } => (levels.len() + usize::from(*pooled)).max(1),
+        }
+    }
+
+    /// Gives each level with weight a bin. Where codes would not fit a byte, rare levels share one.
+    fn from_level_weights(weights: &[u64], row_worth: u64) -> Self {
+        let weight = |level: u32| weights[level as usize];
+        let mut levels: Vec<u32> = (0..weights.len() as u32).filter(|&l| weight(l) > 0).collect();
+        let n_seen = levels.len();
+        if n_seen >= BYTE_CODES {
+            levels.retain(|&level| weight(level) >= RARE_ROWS * row_worth);
+        }
+        let pooled = levels.len() < n_seen || n_seen > MAX_CATEGORY_BINS;
+        let room = MAX_CATEGORY_BINS - usize::from(pooled);
+        if levels.len() > room {
+            levels.select_nth_unstable_by_key(room, |&l| (std::cmp::Reverse(weight(l)), l));
+            levels.truncate(room);
+            levels.sort_unstable();
+        }
+        let pool = levels.len() as u16;
+        let missing = (pool + u16::from(pooled)).max(1);
+        let mut bin_of_level: Vec<u16> =
+            weights.iter().map(|&weight| if weight > 0 { pool } else { missing }).collect();
+        for (bin, &level) in levels.iter().enumerate() {
+            bin_of_level[level as usize] = bin as u16;
+        }
+        Self::Category { levels, pooled, bin_of_level }
+    }
+}
+
+impl Binning {
+    /// A numeric feature gets at most `max_bin` bins. Rows of weight 0 are ignored.
+    pub fn fit(
+        table: &Table,
+        weights: Option<&[f64]>,
+        max_bin: usize,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        if !(2..=MAX_BINS).contains(&max_bin) {
+            return Err(Error::Value(format!(
+                "max_bin must be from 2 to {MAX_BINS}, not {max_bin}"
+            )));
+        }
+        let sampling = Sampling::new(table.n_rows(), weights);
+        let workers = Workers::for_table(table);
+        let survey = Survey { table, weights, sampling, max_bin, workers, monitor };
+
+        let value_bytes = if weights.is_some() { 16 } else { 8 };
+        let group_bytes =
+            TILE_FEATURES * value_bytes * Sampling::sample_rows(table.n_rows()).max(1);
+        let groups_at_once = (SAMPLE_BYTES / group_bytes).clamp(1, workers.count);
+        let groups: Vec<_> = spans(0..table.n_features(), TILE_FEATURES).collect();
+        let mut features = Vec::with_capacity(table.n_features());
+        for groups in groups.chunks(groups_at_once) {
+            let n_parts = workers.count.div_ceil(groups.len());
+            let bins: Result<Vec<_>> = workers.map(groups, |group| survey.bins(group, n_parts));
+            features.extend(bins?.into_iter().flatten());
+        }
+        Ok(Self { features })
+    }
+}
+
+/// What some rows say about one feature.
+enum Summary {
+    Number(Sketch),
+    /// The weight of each level.
+    Category(Vec<u64>),
+}
+
+impl Summary {
+    fn new(feature: &Feature, max_bin: usize) -> Self {
+        match feature.n_levels() {
+            Some(n_levels) => Self::Category(vec![0; n_levels]),
+            None => Self::Number(Sketch::new(max_bin)),
+        }
+    }
+
+    fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
+        match self {
+            Self::Number(sketch) => sketch.add(values, rows, room),
+            Self::Category(weights) => {
+                for (&code, &units) in values.iter().zip(&rows.units) {
+                    if !code.is_nan() {
+                        weights[code as u32 as usize] += units;
+                    }
+                }
+            }
+        }
+    }
+
+    fn merged(mut self, other: Self) -> Self {
+        match (&mut self, other) {
+            (Self::Number(ours), Self::Number(theirs)) => ours.merge(theirs),
+            (Self::Category(ours), Self::Category(theirs)) => {
+                ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
+            }
+            _ => unreachable!("a feature has one kind"),
+        }
+        self
+    }
+
+    fn bins(&self, sampling: &Sampling) -> FeatureBins {
+        match self {
+            Self::Number(sketch) => FeatureBins::Number { edges: sketch.edges() },
+            Self::Category(weights) => {
+                FeatureBins::from_level_weights(weights, sampling.row_worth())
+            }
+        }
+    }
+}
+
+/// The pass over a table that finds its bins.
+struct Survey<'a> {
+    table: &'a Table,
+    weights: Option<&'a [f64]>,
+    sampling: Sampling,
+    max_bin: usize,
+    workers: Workers,
+    monitor: &'a Monitor,
+}
+
+impl Survey<'_> {
+    /// Summarises a group of features in up to `n_parts` parts of the rows, and merges them.
+    fn bins(&self, group: &Range<usize>, n_parts: usize) -> Result<Vec<FeatureBins>> {
+        let n_rows = self.table.n_rows();
+        let features = &self.table.schema().features[group.clone()];
+        // Each part has a counter for every level, which its rows must outnumber to be worth it.
+        let most_levels = features.iter().filter_map(Feature::n_levels).max().unwrap_or(0);
+        let part_rows = n_rows.div_ceil(n_parts).max(MIN_PART_ROWS).max(4 * most_levels);
+        let parts: Result<Vec<_>> =
+            self.workers.map(spans(0..n_rows, part_rows), |rows| self.summarise(group, rows));
+
+        let mut parts: Vec<_> = parts?.into_iter().map(Vec::into_iter).collect();
+        let by_feature = features.iter().map(|feature| {
+            (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
+        });
+        self.workers.map(by_feature, |(feature, parts)| {
+            self.monitor.check()?;
+            let whole = parts.into_iter().reduce(Summary::merged);
+            Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)).bins(&self.sampling))
+        })
+    }
+
+    fn summarise(&self, group: &Range<usize>, rows: Range<usize>) -> Result<Vec<Summary>> {
+        let features = &self.table.schema().features[group.clone()];
+        let mut summaries: Vec<_> =
+            features.iter().map(|f| Summary::new(f, self.max_bin)).collect();
+        let n_rows = self.table.n_rows();
+        let room = rows.len() * Sampling::sample_rows(n_rows) / n_rows;
+        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
+        for tile in spans(rows, TILE_ROWS) {
+            self.monitor.check()?;
+            let weights = self.weights.map(|weights| &weights[tile.clone()]);
+            self.sampling.weigh(tile.start as u64, tile.len(), weights, &mut row_weights);
+            let values = &mut values[..tile.len()];
+            for (feature, summary) in group.clone().zip(&mut summaries) {
+                self.table.read(feature, tile.start, values);
+                summary.add(values, &row_weights, room);
+            }
+        }
+        Ok(summaries)
+    }
+}

@@ -1,0 +1,120 @@
+//! A weighted quantile sketch that merges exactly.
+//!
+//! A sketch holds a column's distinct values, until they outnumber the bins, and the multiset of
+//! (value, integer weight) over a sample of rows. A hash of its global number decides whether a row
+//! is sampled, so any split of the rows, merged in any order, holds the same multiset, and the
+//! edges depend on nothing else.
+//!
+//! # Rank error
+//!
+//! Up to S = 2¹⁷ rows of positive weight, every row is kept, and the only error is that each weight
+//! is rounded up to a multiple of at most 2⁻⁴⁰ of the largest. Beyond that, with W the total weight,
+//! a row of weight w is kept with probability min(1, w/τ) and then weighs max(w, τ), where τ ≤ W/S
+//! (threshold sampling: Duffield, Lund and Thorup). The weight below any value is then estimated
+//! without bias, with variance at most W²/S. By Bernstein's maximal inequality, under any weights
+//! that do not depend on the hash, it is within **0.015 W at every value at once**, except with
+//! probability below 10⁻⁶. The usual error is a fifth of that.
+
+mod cuts;
+mod ranks;
+mod sampling;
+mod tally;
+
+pub use sampling::{RowWeights, Sampling};
+
+use ranks::{Ranks, Sample};
+use tally::Tally;
+
+/// The number of codes in a byte.
+pub const BYTE_CODES: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Sketch {
+    max_bin: usize,
+    /// Every value seen, with its weight in the sample, until there are more than `max_bin`.
+    distinct: Option<Tally>,
+    /// The sample from then on.
+    sample: Sample,
+    /// Kept up only once `distinct` is gone, which records NaN itself.
+    has_missing: bool,
+}
+
+impl Sketch {
+    pub fn new(max_bin: usize) -> Self {
+        Self {
+            max_bin,
+            distinct: Some(Tally::new()),
+            sample: Sample::default(),
+            has_missing: false,
+        }
+    }
+
+    /// Adds the values of the rows that `rows` describes. At most `room` are expected in the sample.
+    pub fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
+        let mut tallied = 0;
+        if let Some(distinct) = &mut self.distinct {
+            tallied = distinct.add_until(self.max_bin, rows.present(values));
+            if distinct.n_values() <= self.max_bin {
+                return;
+            }
+            self.give_up_distinct();
+            self.sample.reserve(room, rows.uniform);
+        }
+        self.has_missing = self.has_missing || rows.any_missing(values);
+        let sampled =
+            &rows.sampled[rows.sampled.partition_point(|&row| usize::from(row) < tallied)..];
+        let sampled = sampled.iter().map(|&row| usize::from(row));
+        if rows.uniform {
+            self.sample.unit.extend(sampled.map(|row| values[row]));
+        } else {
+            self.sample.weighted.extend(sampled.map(|row| (values[row], rows.in_sample[row])));
+        }
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        if let (Some(ours), Some(theirs)) = (&mut self.distinct, &other.distinct) {
+            ours.add_until(usize::MAX, theirs.entries().enumerate());
+            if ours.n_values() > self.max_bin {
+                self.give_up_distinct();
+            }
+            return;
+        }
+        self.give_up_distinct();
+        other.give_up_distinct();
+        self.has_missing |= other.has_missing;
+        self.sample.unit.append(&mut other.sample.unit);
+        self.sample.weighted.append(&mut other.sample.weighted);
+    }
+
+    /// The increasing edges of at most `max_bin` bins.
+    pub fn edges(&self) -> Vec<f64> {
+        if let Some(distinct) = &self.distinct {
+            let mut values: Vec<f64> = distinct
+                .entries()
+                .map(|(value, _)| value)
+                .filter(|value| !value.is_nan())
+                .collect();
+            values.sort_unstable_by(f64::total_cmp);
+            return values.windows(2).map(|pair| edge_between(pair[0], pair[1])).collect();
+        }
+        let n_bins = self.max_bin - usize::from(self.has_missing && self.max_bin == BYTE_CODES);
+        let mut ranks = Ranks::new(&self.sample);
+        cuts::choose(&mut ranks, n_bins as u64)
+            .into_iter()
+            .map(|cut| edge_between(ranks.run_at(cut - 1).value, ranks.run_at(cut).value))
+            .collect()
+    }
+
+    fn give_up_distinct(&mut self) {
+        if let Some(distinct) = self.distinct.take() {
+            self.has_missing |= distinct.has_missing();
+            self.sample.weighted.extend(distinct.entries().filter(|&(_, weight)| weight > 0));
+        }
+    }
+}
+
+/// The midpoint, or `high` where that would not lie above `low`.
+fn edge_between(low: f64, high: f64) -> f64 {
+    let middle = low.midpoint(high);
+    if middle > low { middle + 0.0 } else { high }
+}

@@ -1,0 +1,65 @@
+//! A cheap map from floats to cells that keeps their order: a larger value never gets an earlier
+//! cell. Searching and ranking use it to skip most comparisons. It affects only their speed.
+
+use super::vectorised;
+
+/// Adding this leaves a small number, rounded, in the low bits. Unlike a cast, it vectorises.
+const ROUNDER: f64 = (1u64 << 52) as f64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    logarithmic: bool,
+    origin: f64,
+    scale: f64,
+    n_cells: usize,
+}
+
+impl Grid {
+    /// The grid of `n_cells` (at least 4), even or logarithmic, that best separates `sorted`.
+    pub fn spanning(sorted: &[f64], n_cells: usize) -> Self {
+        let finite = &sorted[..sorted.partition_point(|&value| value < f64::INFINITY)];
+        let [even, logarithmic] =
+            [(false, f64::NEG_INFINITY), (true, 0.0)].map(|(logarithmic, floor)| {
+                let covered = &finite[finite.partition_point(|&value| value <= floor)..];
+                let [origin, end] = [covered.first(), covered.last()]
+                    .map(|value| value.map_or(0.0, |&value| position(value, logarithmic)));
+                Self { logarithmic, origin, scale: (n_cells - 3) as f64 / (end - origin), n_cells }
+            });
+        let crowding = even.crowding(sorted);
+        if crowding > 0 && logarithmic.crowding(sorted) < crowding { logarithmic } else { even }
+    }
+
+    /// Writes each value's cell. NaN gets the number of cells: one past the last.
+    pub fn locate(&self, values: &[f64], cells: &mut [u32]) {
+        let grid = *self;
+        vectorised!({
+            for (cell, &value) in cells.iter_mut().zip(values) {
+                *cell = grid.cell(value);
+            }
+        })
+    }
+
+    #[inline(always)]
+    pub fn cell(&self, value: f64) -> u32 {
+        let offset = (position(value, self.logarithmic) - self.origin) * self.scale;
+        let last = (self.n_cells - 2) as f64;
+        // A scale of zero or infinity can give NaN, which this sends to the first cell.
+        let offset = if offset > -1.0 { offset } else { -1.0 };
+        let offset = if offset < last { offset } else { last };
+        let offset = if value.is_nan() { last + 1.0 } else { offset };
+        (offset + (ROUNDER + 1.0)).to_bits() as u32
+    }
+
+    /// The number of pairs of values that share a cell.
+    fn crowding(&self, sorted: &[f64]) -> usize {
+        let mut cells = vec![0; sorted.len()];
+        self.locate(sorted, &mut cells);
+        cells.chunk_by(|a, b| a == b).map(|shared| shared.len() * (shared.len() - 1) / 2).sum()
+    }
+}
+
+/// A positive float's high bits grow as its logarithm. Those of any other fall below the origin.
+#[inline(always)]
+fn position(value: f64, logarithmic: bool) -> f64 {
+    if logarithmic { f64::from((value.to_bits() >> 32) as i32) } else { value }
+}

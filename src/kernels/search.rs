@@ -1,0 +1,69 @@
+//! Finds the bins of many values among sorted edges, without a branch that depends on a value.
+
+use super::grid::Grid;
+
+const BATCH: usize = 256;
+/// Enough that the quantiles of a smooth distribution seldom share a cell.
+const CELLS_PER_EDGE: usize = 6;
+
+/// A grid narrows each value to the edges in one cell, and a binary search, most often of one
+/// step, does the rest.
+#[derive(Clone, Debug)]
+pub struct EdgeSearch {
+    grid: Grid,
+    /// For each cell, the number of edges in earlier cells; then the code of NaN.
+    first_bins: Vec<u16>,
+    /// Followed by NaNs, which no value passes, as far as a search can reach.
+    edges: Vec<f64>,
+    first_step: usize,
+}
+
+impl EdgeSearch {
+    /// `edges` must increase, and number at most 65,534.
+    pub fn new(edges: &[f64]) -> Self {
+        let missing = u16::try_from(edges.len() + 1).expect("codes fit 16 bits");
+        let n_cells = CELLS_PER_EDGE * (edges.len() + 1);
+        let grid = Grid::spanning(edges, n_cells);
+        let mut cells = vec![0; edges.len()];
+        grid.locate(edges, &mut cells);
+
+        let mut first_bins = Vec::with_capacity(n_cells + 1);
+        let (mut passed, mut fullest) = (0, 1);
+        for shared in cells.chunk_by(|a, b| a == b) {
+            first_bins.resize(shared[0] as usize + 1, passed);
+            passed += shared.len() as u16;
+            fullest = fullest.max(shared.len());
+        }
+        first_bins.resize(n_cells, passed);
+        first_bins.push(missing);
+
+        let first_step = 1 << fullest.ilog2();
+        let edges = [edges, &vec![f64::NAN; first_step + 1]].concat();
+        Self { grid, first_bins, edges, first_step }
+    }
+
+    /// Writes the number of edges at or below each value. NaN gets the number of edges plus one.
+    pub fn find(&self, values: &[f64], bins: &mut [u16]) {
+        let (first_bins, mut cells) = (&self.first_bins[..], [0; BATCH]);
+        for (values, bins) in values.chunks(BATCH).zip(bins.chunks_mut(BATCH)) {
+            self.grid.locate(values, &mut cells);
+            let mut step = self.first_step;
+            let probes = &self.edges[step - 1..];
+            for ((bin, &value), &cell) in bins.iter_mut().zip(values).zip(&cells) {
+                *bin = advance(first_bins[cell as usize], probes, step, value);
+            }
+            while step > 1 {
+                step /= 2;
+                let probes = &self.edges[step - 1..];
+                for (bin, &value) in bins.iter_mut().zip(values) {
+                    *bin = advance(*bin, probes, step, value);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn advance(bin: u16, probes: &[f64], step: usize, value: f64) -> u16 {
+    bin + std::hint::select_unpredictable(probes[usize::from(bin)] <= value, step as u16, 0)
+}
