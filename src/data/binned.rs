@@ -172,3 +172,43 @@ fn fill(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::{pool, random::Key};
+
+    fn plainly_encoded(bins: &FeatureBins, values: &[f64]) -> BinnedColumn {
+        let FeatureBins::Number { edges } = bins else { unreachable!() };
+        let code = |value: &f64| {
+            if value.is_nan() { bins.n_bins() } else { edges.partition_point(|edge| edge <= value) }
+        };
+        let codes = match values.iter().map(|value| u8::try_from(code(value))).collect() {
+            Ok(bytes) => Codes::Byte(bytes),
+            Err(_) => Codes::Wide(values.iter().map(|value| code(value) as u16).collect()),
+        };
+        BinnedColumn { codes, has_missing: values.iter().any(|value| value.is_nan()) }
+    }
+
+    #[test]
+    fn codes_match_a_plain_search_and_are_bytes_whenever_they_fit() {
+        let table = |columns: &[Vec<f64>]| Table::from_numbers(columns.to_vec());
+        let column = |seed| (0..70_001).map(|row| Key::new(seed).uniform(row)).collect();
+        let training: Vec<Vec<f64>> = (0..18).map(column).collect();
+        let mut other = training.clone();
+        (other[1][70_000], other[17][5000]) = (f64::NAN, f64::NAN);
+        other[2].fill(-1.0);
+        let monitor = &Monitor::default();
+        pool(3).unwrap().install(|| {
+            for max_bin in [2, 255, 256, 257, 65_535] {
+                let binning = Binning::fit(&table(&training), None, max_bin, monitor).unwrap();
+                let columns = binning.encode(&table(&other), monitor).unwrap();
+                assert_eq!(columns.len(), 18);
+                for ((bins, values), column) in binning.features.iter().zip(&other).zip(columns) {
+                    assert_eq!(bins.n_bins(), max_bin);
+                    assert!(column == plainly_encoded(bins, values));
+                }
+            }
+        });
+    }
+}

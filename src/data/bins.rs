@@ -200,3 +200,103 @@ impl Survey<'_> {
         Ok(summaries)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::data::{Codes, FeatureKind, Labels, Schema};
+    use crate::runtime::{pool, random::Key};
+
+    fn category(n_levels: usize, codes: Vec<f64>) -> Table {
+        let kind = FeatureKind::Category(Labels::Integers((0..n_levels as i64).collect()));
+        let features = vec![Feature { name: "c".into(), kind }];
+        Table::from_values(Arc::new(Schema { features }), vec![codes])
+    }
+
+    fn fit(table: &Table, weights: Option<&[f64]>) -> Binning {
+        pool(3).unwrap().install(|| Binning::fit(table, weights, 256, &Monitor::default())).unwrap()
+    }
+
+    /// The levels with bins of their own, and whether there is a pool, given one row of each.
+    fn kept_levels(weights: &[f64]) -> (Vec<u32>, bool) {
+        let table = category(weights.len(), (0..weights.len()).map(|code| code as f64).collect());
+        match fit(&table, Some(weights)).features.remove(0) {
+            FeatureBins::Category { levels, pooled, .. } => (levels, pooled),
+            FeatureBins::Number { .. } => unreachable!(),
+        }
+    }
+
+    #[test]
+    fn rare_levels_are_pooled_only_among_many() {
+        let mut weights = vec![4.0; 256];
+        weights[9] = 5.0;
+        assert_eq!(kept_levels(&weights), (vec![9], true));
+        weights[255] = 0.0;
+        assert_eq!(kept_levels(&weights), ((0..255).collect(), false));
+        assert_eq!(kept_levels(&[5.0; 300]), ((0..300).collect(), false));
+    }
+
+    #[test]
+    fn fractional_weights_are_judged_by_their_mean_without_outliers() {
+        let mut weights = vec![0.001; 300];
+        (weights[3], weights[4], weights[5]) = (0.004, 0.006, 1e6);
+        assert_eq!(kept_levels(&weights), (vec![4, 5], true));
+    }
+
+    #[test]
+    fn the_heaviest_levels_are_kept_when_codes_run_out() {
+        let mut weights = vec![5.0; 70_000];
+        weights[69_999] = 6.0;
+        assert_eq!(kept_levels(&weights), ((0..65_532).chain([69_999]).collect(), true));
+        assert_eq!(kept_levels(&weights[..65_534]), ((0..65_534).collect(), false));
+    }
+
+    #[test]
+    fn levels_get_their_own_code_the_pool_or_that_of_a_missing_value() {
+        let binning = fit(&category(400, (0..300).chain([7; 4]).map(f64::from).collect()), None);
+        let other = category(400, vec![7.0, 8.0, 399.0, f64::NAN]);
+        let column = binning.encode(&other, &Monitor::default()).unwrap().remove(0);
+        assert_eq!((column.codes, column.has_missing), (Codes::Byte(vec![0, 1, 2, 2]), true));
+    }
+
+    #[test]
+    fn a_column_with_no_values_has_one_bin() {
+        for values in [vec![], vec![f64::NAN; 3]] {
+            for table in [category(2, values.clone()), Table::from_numbers(vec![values])] {
+                assert_eq!(fit(&table, None).features[0].n_bins(), 1);
+                assert_eq!(fit(&table, Some(&vec![0.0; table.n_rows()])).features[0].n_bins(), 1);
+            }
+        }
+    }
+
+    #[test]
+    fn threads_change_neither_bins_nor_codes() {
+        for (n_rows, n_features) in [(200_000, 3), (9000, 40)] {
+            let draws = |seed| (0..n_rows).map(move |row| Key::new(seed).uniform(row));
+            let column = |f: u64| draws(f).map(|v| (v * (1 << (f % 3 * 7)) as f64).floor()).collect();
+            let table = Table::from_numbers((0..n_features).map(column).collect());
+            let weights: Vec<f64> = draws(99).collect();
+            for weights in [None, Some(&weights[..])] {
+                let [one, two, seven] = [1, 2, 7].map(|threads| {
+                    pool(threads).unwrap().install(|| {
+                        let binning = Binning::fit(&table, weights, 256, &Monitor::default()).unwrap();
+                        (binning.encode(&table, &Monitor::default()).unwrap(), binning)
+                    })
+                });
+                assert!(one == two && one == seven);
+            }
+        }
+    }
+
+    #[test]
+    fn bad_settings_and_interruptions_are_errors() {
+        let (table, monitor) = (Table::from_numbers(vec![vec![1.0]]), Monitor::default());
+        let error = Binning::fit(&table, None, 1, &monitor).unwrap_err();
+        assert_eq!(error.to_string(), "max_bin must be from 2 to 65535, not 1");
+        monitor.cancel();
+        assert!(matches!(Binning::fit(&table, None, 2, &monitor), Err(Error::Interrupted)));
+        assert!(matches!(fit(&table, None).encode(&table, &monitor), Err(Error::Interrupted)));
+    }
+}

@@ -67,3 +67,52 @@ impl EdgeSearch {
 fn advance(bin: u16, probes: &[f64], step: usize, value: f64) -> u16 {
     bin + std::hint::select_unpredictable(probes[usize::from(bin)] <= value, step as u16, 0)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{awkward_float, seeded};
+
+    fn assert_matches_a_plain_search(edges: &[f64], mut values: Vec<f64>) {
+        values.extend(edges.iter().flat_map(|&edge| [edge.next_down(), edge, edge.next_up()]));
+        let mut bins = vec![0; values.len()];
+        EdgeSearch::new(edges).find(&values, &mut bins);
+        for (&value, &bin) in values.iter().zip(&bins) {
+            let passed = edges.partition_point(|&edge| edge <= value);
+            let expected = if value.is_nan() { edges.len() + 1 } else { passed };
+            assert_eq!(usize::from(bin), expected, "{value:e}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(400))]
+
+        #[test]
+        fn finds_what_a_plain_search_finds(
+            mut edges in prop_oneof![
+                vec(awkward_float(), 0..5),
+                vec(awkward_float(), 0..300),
+                vec(-3.0..3.0, 0..300),
+                vec((1u64 << 61..1 << 62).prop_map(f64::from_bits), 0..300),
+                vec((0u64..40).prop_map(f64::from_bits), 0..30),
+            ],
+            values in vec(awkward_float(), 0..600),
+        ) {
+            edges.retain(|edge| !edge.is_nan());
+            edges.sort_by(f64::total_cmp);
+            edges.dedup();
+            assert_matches_a_plain_search(&edges, values);
+        }
+    }
+
+    #[test]
+    fn takes_the_most_edges_even_in_one_cell() {
+        let mut edges: Vec<f64> = (0..65_534).map(|index| -1e9 + f64::from(index)).collect();
+        assert_matches_a_plain_search(&edges, vec![f64::NAN, f64::INFINITY]);
+        edges[0] = -1e300;
+        assert_matches_a_plain_search(&edges, vec![f64::NAN, f64::INFINITY]);
+    }
+}

@@ -19,6 +19,8 @@ mod cuts;
 mod ranks;
 mod sampling;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 pub use sampling::{RowWeights, Sampling};
 
