@@ -20,3 +20,6 @@ pub mod learn;
 
 #[cfg(feature = "python")]
 mod python;
+
+#[cfg(test)]
+mod testing;

@@ -275,13 +275,15 @@ mod tests {
     fn threads_change_neither_bins_nor_codes() {
         for (n_rows, n_features) in [(200_000, 3), (9000, 40)] {
             let draws = |seed| (0..n_rows).map(move |row| Key::new(seed).uniform(row));
-            let column = |f: u64| draws(f).map(|v| (v * (1 << (f % 3 * 7)) as f64).floor()).collect();
+            let column =
+                |f: u64| draws(f).map(|v| (v * (1 << (f % 3 * 7)) as f64).floor()).collect();
             let table = Table::from_numbers((0..n_features).map(column).collect());
             let weights: Vec<f64> = draws(99).collect();
             for weights in [None, Some(&weights[..])] {
                 let [one, two, seven] = [1, 2, 7].map(|threads| {
                     pool(threads).unwrap().install(|| {
-                        let binning = Binning::fit(&table, weights, 256, &Monitor::default()).unwrap();
+                        let binning =
+                            Binning::fit(&table, weights, 256, &Monitor::default()).unwrap();
                         (binning.encode(&table, &Monitor::default()).unwrap(), binning)
                     })
                 });

@@ -58,8 +58,9 @@ impl Grid {
     }
 }
 
-/// A positive float's high bits grow as its logarithm. Those of any other fall below the origin.
+/// A positive float's high bits grow as its logarithm. Any other float counts as zero.
 #[inline(always)]
 fn position(value: f64, logarithmic: bool) -> f64 {
-    if logarithmic { f64::from((value.to_bits() >> 32) as i32) } else { value }
+    let positive = if value > 0.0 { value } else { 0.0 };
+    if logarithmic { f64::from((positive.to_bits() >> 32) as i32) } else { value }
 }

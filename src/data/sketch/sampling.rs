@@ -129,7 +129,8 @@ struct Scale {
 
 impl Scale {
     fn new(weights: &[f64]) -> Self {
-        let largest = weights.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        let largest = if largest > 0.0 { largest.max(f64::MIN_POSITIVE) } else { 1.0 };
         let octave = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
         let scale = |bits: u32| Self { factors: [1.0 / octave, (1u64 << bits) as f64] };
         let finest = scale(WEIGHT_BITS);
@@ -180,5 +181,5 @@ fn ordinary_mean(octaves: &[Octave]) -> u64 {
     let to_median = (1..octaves.len()).find(|&end| 2 * combined(&octaves[..end]).rows >= n_rows);
     let end = to_median.map_or(octaves.len(), |end| octaves.len().min(end + OUTLIER_OCTAVES));
     let ordinary = combined(&octaves[..end]);
-    ordinary.units / ordinary.rows
+    ordinary.units / ordinary.rows.max(1)
 }

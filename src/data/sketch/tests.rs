@@ -9,7 +9,13 @@ use crate::runtime::random::Key;
 use crate::testing::{awkward_float, seeded};
 
 /// Sketches the parts between `breaks` apart, and merges them in an order that `seed` picks.
-fn sketch_in_parts(values: &[f64], weights: Option<&[f64]>, max_bin: usize, breaks: &[f64], seed: u64) -> Sketch {
+fn sketch_in_parts(
+    values: &[f64],
+    weights: Option<&[f64]>,
+    max_bin: usize,
+    breaks: &[f64],
+    seed: u64,
+) -> Sketch {
     let sampling = Sampling::new(values.len(), weights);
     let mut bounds = vec![0, values.len()];
     bounds.extend(breaks.iter().map(|share| (share * values.len() as f64) as usize));
@@ -181,7 +187,8 @@ fn a_heavy_value_takes_one_bin_and_the_rest_share_the_others() {
 
 #[test]
 fn slivers_between_heavy_values_do_not_starve_the_rest() {
-    let spikes = (1..=120).flat_map(|spike| [vec![f64::from(spike); 110], vec![f64::from(spike) + 0.5]]);
+    let spikes =
+        (1..=120).flat_map(|spike| [vec![f64::from(spike); 110], vec![f64::from(spike) + 0.5]]);
     let values: Vec<f64> = spikes.flatten().chain(uniform(12_000, 1)).collect();
     assert!(counts(&values, &edges(&values, None, 256)).iter().all(|&count| count <= 112));
 }
