@@ -4,6 +4,7 @@ mod dispatch;
 pub mod grid;
 pub mod math;
 pub mod search;
+pub mod walk;
 
 pub(crate) use dispatch::vectorised;
 pub use dispatch::{level, level_name};

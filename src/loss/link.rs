@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::kernels::{math, vectorised};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Link {
     /// The raw score is the prediction.
@@ -10,4 +12,78 @@ pub enum Link {
     Logistic,
     /// One raw score for each class.
     Softmax,
+}
+
+impl Link {
+    /// The classes that `n_outputs` raw scores tell apart, or `None` in regression.
+    pub fn n_classes(self, n_outputs: usize) -> Option<usize> {
+        match self {
+            Self::Identity => None,
+            Self::Logistic => Some(2),
+            Self::Softmax => Some(n_outputs),
+        }
+    }
+
+    /// Turns `raw`, of shape (rows, outputs), into means of that shape or into probabilities of
+    /// shape (rows, classes).
+    pub fn respond(self, raw: &[f64], n_outputs: usize, out: &mut [f64]) {
+        match self {
+            Self::Identity => out.copy_from_slice(raw),
+            Self::Logistic => vectorised!(logistic(raw, out)),
+            Self::Softmax => vectorised!(softmax(raw, n_outputs, out)),
+        }
+    }
+}
+
+#[inline(always)]
+fn logistic(raw: &[f64], out: &mut [f64]) {
+    // Not 1 − p, which would round a small probability to zero.
+    for (pair, &score) in out.as_chunks_mut().0.iter_mut().zip(raw) {
+        *pair = [math::sigmoid(-score), math::sigmoid(score)];
+    }
+}
+
+#[inline(always)]
+fn softmax(raw: &[f64], n_classes: usize, out: &mut [f64]) {
+    for (row, scores) in out.chunks_exact_mut(n_classes).zip(raw.chunks_exact(n_classes)) {
+        let highest = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        for (cell, score) in row.iter_mut().zip(scores) {
+            *cell = score - highest;
+        }
+    }
+    // One loop over all the rows fills the vectors, however few the classes.
+    for cell in out.iter_mut() {
+        *cell = math::exp(*cell);
+    }
+    for row in out.chunks_exact_mut(n_classes) {
+        let total: f64 = row.iter().sum();
+        for cell in row {
+            *cell /= total;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_responds(link: Link, raw: &[f64], n_outputs: usize, expected: &[f64]) {
+        let mut out = vec![0.0; expected.len()];
+        link.respond(raw, n_outputs, &mut out);
+        for (actual, expected) in out.iter().zip(expected) {
+            assert!((actual / expected - 1.0).abs() < 1e-12, "{actual} is not {expected}");
+        }
+    }
+
+    #[test]
+    fn logistic_keeps_both_tails() {
+        let expected = [0.25, 0.75, (-50f64).exp(), 1.0];
+        assert_responds(Link::Logistic, &[3f64.ln(), 50.0], 1, &expected);
+    }
+
+    #[test]
+    fn softmax_survives_large_scores_and_a_single_class() {
+        assert_responds(Link::Softmax, &[0.0, 3f64.ln(), 900.0, 900.0], 2, &[0.25, 0.75, 0.5, 0.5]);
+        assert_responds(Link::Softmax, &[-4.0, 7.0], 1, &[1.0, 1.0]);
+    }
 }

@@ -1,11 +1,152 @@
 //! The model as a Python object.
 
-use pyo3::prelude::*;
+use std::path::PathBuf;
 
-use crate::model::Model;
+use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use super::job;
+use super::table::{PySchema, PyTable};
+use crate::data::Table;
+use crate::error::Result;
+use crate::model::{Model, Workers, file};
+use crate::runtime::available_threads;
+
+/// Jobs below these sizes end in about the time that a pool takes to start and hand them back.
+const INLINE_STEPS: usize = 200_000;
+const INLINE_NODES: usize = 50_000;
+const INLINE_BYTES: usize = 1 << 20;
 
 #[pyclass(frozen, name = "Model", module = "hornbeam._core")]
 pub struct PyModel(pub Model);
+
+/// Runs `task` without the GIL. Only a large job asks how many threads there are, which is slow.
+fn run<T: Send>(
+    py: Python<'_>,
+    is_small: bool,
+    threads: Option<usize>,
+    task: impl FnOnce(Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    if is_small {
+        return Ok(py.detach(|| task(Workers::Caller))?);
+    }
+    let threads = threads.unwrap_or_else(available_threads);
+    job::run(py, threads, None, |monitor| task(Workers::Pool(monitor)))
+}
+
+type Matrix<'py, T> = PyResult<Bound<'py, PyArray2<T>>>;
+
+impl PyModel {
+    /// A new array of `width` values for each row, filled in place by `method`.
+    fn fill<'py, T: Element>(
+        &self,
+        table: &Bound<'py, PyTable>,
+        width: usize,
+        threads: Option<usize>,
+        method: fn(&Model, &Table, &mut [T], Workers) -> Result<()>,
+    ) -> Matrix<'py, T> {
+        let (py, table) = (table.py(), &table.get().0);
+        let array = PyArray2::zeros(py, [table.n_rows(), width], false);
+        let mut borrowed = array.readwrite();
+        let out = borrowed.as_slice_mut()?;
+        let is_small = self.0.prediction_cost(table.n_rows()) < INLINE_STEPS;
+        run(py, is_small, threads, |workers| method(&self.0, table, out, workers))?;
+        Ok(array)
+    }
+
+    fn encode(&self, py: Python<'_>, metadata: &str) -> PyResult<Vec<u8>> {
+        let is_small = self.0.n_nodes() < INLINE_NODES;
+        run(py, is_small, None, |workers| file::encode(&self.0, metadata, workers))
+    }
+}
+
+#[pymethods]
+impl PyModel {
+    #[getter]
+    fn schema(&self) -> PySchema {
+        PySchema(self.0.schema().clone())
+    }
+
+    #[getter]
+    fn n_classes(&self) -> Option<usize> {
+        self.0.n_classes()
+    }
+
+    #[getter]
+    fn n_trees(&self) -> usize {
+        self.0.trees().len()
+    }
+
+    #[getter]
+    fn n_nodes(&self) -> usize {
+        self.0.n_nodes()
+    }
+
+    fn predict_raw<'py>(
+        &self,
+        table: &Bound<'py, PyTable>,
+        threads: Option<usize>,
+    ) -> Matrix<'py, f64> {
+        self.fill(table, self.0.n_outputs(), threads, Model::predict_raw)
+    }
+
+    fn predict<'py>(
+        &self,
+        table: &Bound<'py, PyTable>,
+        threads: Option<usize>,
+    ) -> Matrix<'py, f64> {
+        self.fill(table, self.0.n_responses(), threads, Model::predict)
+    }
+
+    fn predict_class<'py>(
+        &self,
+        table: &Bound<'py, PyTable>,
+        threads: Option<usize>,
+    ) -> Matrix<'py, u32> {
+        self.fill(table, 1, threads, Model::predict_class)
+    }
+
+    fn apply<'py>(&self, table: &Bound<'py, PyTable>, threads: Option<usize>) -> Matrix<'py, i64> {
+        self.fill(table, self.n_trees(), threads, Model::apply)
+    }
+
+    fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_vec(py, self.0.feature_importances())
+    }
+
+    fn node_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let table = py.detach(|| self.0.node_table());
+        let columns = PyDict::new(py);
+        macro_rules! set {
+            ($($name:ident)*) => { $(columns.set_item(stringify!($name), table.$name)?;)* };
+        }
+        set!(tree output node depth left right feature threshold categories missing_left);
+        set!(rows cover impurity gain value);
+        Ok(columns)
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>, metadata: &str) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.encode(py, metadata)?))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<(Self, String)> {
+        let is_small = bytes.len() < INLINE_BYTES;
+        let (model, metadata) = run(py, is_small, None, |workers| file::decode(bytes, workers))?;
+        Ok((Self(model), metadata))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf, metadata: &str) -> PyResult<()> {
+        let bytes = self.encode(py, metadata)?;
+        Ok(py.detach(|| file::write(&path, &bytes))?)
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<(Self, String)> {
+        Self::from_bytes(py, &py.detach(|| file::read(&path))?)
+    }
+}
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyModel>()

@@ -1,0 +1,298 @@
+"""The fitted trees of any family, ready to serve. Importing this needs NumPy alone."""
+
+import json
+import os
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input import read_prediction
+from hornbeam._labels import decode_labels, encode_labels
+from hornbeam._threads import resolve_threads
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_OWNER = "the model"
+
+
+class Model:
+    """An immutable tree model: what an estimator's `model_` holds, and what `Model.load` opens.
+
+    Any number of threads may predict from one model at once.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The class labels. Only a classifier has them.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only a model fitted on a table has them.
+    feature_importances_ : ndarray
+    n_trees : int
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y = [[0], [1]] * 20, ["no", "yes"] * 20
+    >>> hb.BoosterClassifier(n_estimators=5).fit(X, y).save("model.hornbeam")
+    >>> hb.Model.load("model.hornbeam").predict([[1], [0]]).tolist()
+    ['yes', 'no']
+    """
+
+    __slots__ = ("__weakref__", "_classes", "_native", "_schema")
+    _native: _core.Model
+    _schema: _core.Schema
+    _classes: NDArray[Any] | None
+
+    def __init__(self, core: _core.Model, classes: NDArray[Any] | None = None) -> None:
+        if not isinstance(core, _core.Model):
+            raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
+        labels = None if classes is None else np.array(classes)
+        expected = None if core.n_classes is None else (core.n_classes,)
+        if (None if labels is None else labels.shape) != expected:
+            raise ValueError(f"the labels do not match the model's {core.n_classes or 0} classes.")
+        object.__setattr__(self, "_native", core)
+        object.__setattr__(self, "_schema", core.schema)
+        object.__setattr__(self, "_classes", labels)
+
+    def predict(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[Any]:
+        """Predict a value, or the most probable class, for each row.
+
+        Parameters
+        ----------
+        X : array or table
+            A table is matched to the features by column name.
+        n_jobs : int, optional
+            The number of threads; by default, all that the process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_outputs) in regression with several outputs
+        """
+        rows = self._read(X, n_jobs, _owner)
+        if self._classes is None:
+            return _flat_if_single(self._native.predict(*rows))
+        return self._classes.take(self._native.predict_class(*rows)[:, 0])
+
+    def predict_proba(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.float64]:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array or table
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
+        if self._classes is None:
+            raise TypeError("a regression model has no class probabilities. Use predict.")
+        return self._native.predict(*self._read(X, n_jobs, _owner))
+
+    def predict_raw(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.float64]:
+        """Compute the scores before the link: the base score plus each tree's leaf.
+
+        Parameters
+        ----------
+        X : array or table
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            With two classes, the log odds of `classes_[1]` alone.
+        """
+        return _flat_if_single(self._native.predict_raw(*self._read(X, n_jobs, _owner)))
+
+    def apply(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.int64]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array or table
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_trees)
+            Node numbers, as in `trees_to_frame`.
+        """
+        return self._native.apply(*self._read(X, n_jobs, _owner))
+
+    def trees_to_frame(self) -> "pl.DataFrame":
+        """Describe the trees, with a row for each node.
+
+        Returns
+        -------
+        polars.DataFrame
+            - `tree`, `node`, `depth`: where the node is. The root is node 0, at depth 0.
+            - `output`: the first raw score that the tree adds to.
+            - `left`, `right`: the children. These and the rest of a split are null at a leaf.
+            - `feature`, and either `threshold` (smaller values go left) or `categories` (the
+              labels, as text, that go left).
+            - `missing_left`: the way of missing values and unseen levels.
+            - `rows`, `cover`, `impurity`: the training rows, their summed weight and their
+              impurity. In the booster, the last two are summed Hessians and similarity.
+            - `gain`: what the split gained.
+            - `value`: what the node adds as a leaf; a list if trees add to several outputs.
+        """
+        import polars as pl
+
+        schema = {
+            "tree": pl.Int64,
+            "output": pl.Int64,
+            "node": pl.Int64,
+            "depth": pl.Int64,
+            "left": pl.Int64,
+            "right": pl.Int64,
+            "feature": pl.String,
+            "threshold": pl.Float64,
+            "categories": pl.List(pl.String),
+            "missing_left": pl.Boolean,
+            "rows": pl.Int64,
+            "cover": pl.Float64,
+            "impurity": pl.Float64,
+            "gain": pl.Float64,
+            "value": pl.List(pl.Float64),
+        }
+        columns = self._native.node_table()
+        names = self._schema.names
+        columns["feature"] = [None if at is None else names[at] for at in columns["feature"]]
+        if all(len(value) == 1 for value in columns["value"]):
+            columns["value"], schema["value"] = [value for [value] in columns["value"]], pl.Float64
+        return pl.DataFrame(columns, schema=schema)  # type: ignore[arg-type]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+        """
+        write_model(path, self, None)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Model":
+        """Open a saved model or estimator, without scikit-learn, Polars or pickle.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is truncated, damaged, from a newer version, or not a model.
+        """
+        return read_model(path)[0]
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The class labels."""
+        if self._classes is None:
+            raise AttributeError("a regression model has no classes_.")
+        return self._classes.copy()
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features."""
+        return len(self._schema.names)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the features."""
+        if not self._schema.named:
+            raise AttributeError("a model fitted without column names has no feature_names_in_.")
+        return np.array(self._schema.names, dtype=object)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the total gain, or zeros if there is no split."""
+        return self._native.feature_importances()
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees. A round of boosting adds one for each output."""
+        return self._native.n_trees
+
+    def __repr__(self) -> str:
+        n_classes = self._native.n_classes
+        task = "regression" if n_classes is None else _count(n_classes, "class", "classes")
+        return (
+            f"<hornbeam.Model: {task}, {_count(self.n_features_in_, 'feature', 'features')}, "
+            f"{_count(self.n_trees, 'tree', 'trees')}, "
+            f"{_count(self._native.n_nodes, 'node', 'nodes')}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The labels go beside the bytes, so that those a file cannot hold can still be pickled.
+        return _unpickle, (self._native.to_bytes("{}"), self._classes)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"cannot set {name!r}: a Model is immutable.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
+        # Counting the cores takes longer than predicting a row, so the core does it only at need.
+        threads = None if n_jobs is None else resolve_threads(n_jobs)
+        return read_prediction(X, self._schema, threads=threads, owner=owner), threads
+
+
+def write_model(
+    path: str | os.PathLike[str], model: Model, estimator: dict[str, Any] | None
+) -> None:
+    """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
+    classes = None if model._classes is None else encode_labels(model._classes)
+    metadata = json.dumps({"classes": classes, "estimator": estimator}, separators=(",", ":"))
+    model._native.save(os.fsdecode(path), metadata)
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any] | None]:
+    """Read what `write_model` saved."""
+    name = os.fsdecode(path)
+    try:
+        return _assemble(*_core.Model.load(name))
+    except ValueError as error:
+        raise ValueError(f"cannot load {name!r}: {error}") from error.__cause__
+
+
+def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] | None]:
+    try:
+        record = json.loads(metadata)
+        classes, estimator = record["classes"], record["estimator"]
+        model = Model(core, None if classes is None else decode_labels(classes))
+        return model, None if estimator is None else dict(estimator)
+    except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
+        raise ValueError(f"the model file's metadata is invalid: {e}") from e
+
+
+def _unpickle(data: bytes, classes: NDArray[Any] | None) -> Model:
+    return Model(_core.Model.from_bytes(data)[0], classes)
+
+
+def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    return columns.reshape(-1) if columns.shape[1] == 1 else columns
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

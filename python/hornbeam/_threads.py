@@ -1,0 +1,21 @@
+"""From `n_jobs` to a number of threads."""
+
+from numbers import Integral
+
+from hornbeam import _core
+
+# Far above any machine's cores, and low enough that a slip cannot exhaust the system's threads.
+_MAX_THREADS = 4096
+
+
+def resolve_threads(n_jobs: object) -> int:
+    """None is every core the process may use. As in joblib, -1 is too, and -2 is all but one."""
+    if n_jobs is None:
+        return _core.available_threads()
+    wanted = "n_jobs must be None, a number of threads, or negative to count back from all cores"
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral):
+        raise TypeError(f"{wanted}, not {n_jobs!r}.")
+    count = int(n_jobs)
+    if count == 0 or count > _MAX_THREADS:
+        raise ValueError(f"{wanted}, not {count}.")
+    return count if count > 0 else max(1, _core.available_threads() + 1 + count)

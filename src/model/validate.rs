@@ -1,0 +1,86 @@
+//! What must hold for a model to be used without further checks.
+
+use crate::data::Schema;
+use crate::loss::Link;
+use crate::tree::{Rule, Split, Tree};
+
+type Checked<T = ()> = Result<T, String>;
+
+/// Returns each tree's depth, or the first fault.
+pub fn check(
+    schema: &Schema,
+    link: Link,
+    base_scores: &[f64],
+    trees: &[Tree],
+) -> Checked<Vec<usize>> {
+    schema.validate().map_err(|error| error.to_string())?;
+    require(!schema.features.is_empty(), "the model has no features")?;
+    require(!base_scores.is_empty(), "the model has no outputs")?;
+    require(all_finite(base_scores), "a base score is not finite")?;
+    require(link != Link::Logistic || base_scores.len() == 1, "a logistic model has one output")?;
+    let depth = |(index, tree)| {
+        check_values(tree, base_scores.len())
+            .and_then(|()| check_nodes(tree, schema))
+            .map_err(|fault| format!("tree {index} is malformed: {fault}"))
+    };
+    trees.iter().enumerate().map(depth).collect()
+}
+
+fn require(condition: bool, fault: &str) -> Checked {
+    if condition { Ok(()) } else { Err(fault.into()) }
+}
+
+fn all_finite(values: &[f64]) -> bool {
+    values.iter().all(|value| value.is_finite())
+}
+
+fn check_values(tree: &Tree, n_outputs: usize) -> Checked {
+    require(!tree.nodes.is_empty(), "it has no nodes")?;
+    require(u32::try_from(tree.nodes.len()).is_ok(), "it has too many nodes")?;
+    require(
+        tree.width() > 0 && tree.values.len().is_multiple_of(tree.nodes.len()),
+        "its values do not match its nodes",
+    )?;
+    require(
+        tree.first_output.saturating_add(tree.width()) <= n_outputs,
+        "it adds to an output that the model lacks",
+    )?;
+    require(
+        all_finite(&tree.values),
+        "a value is not finite. In training, lower the learning rate or rescale the target",
+    )
+}
+
+/// Returns the tree's depth. Parents come first, so one pass in order sees every link.
+fn check_nodes(tree: &Tree, schema: &Schema) -> Checked<usize> {
+    let mut depths = vec![None; tree.nodes.len()];
+    depths[0] = Some(0u32);
+    for (index, node) in tree.nodes.iter().enumerate() {
+        let mut visit = || {
+            let depth = depths[index].ok_or("has no parent")?;
+            let Some(split) = &node.split else { return Ok(()) };
+            let left = split.left as usize;
+            require(left > index, "has a child that points back at itself or an ancestor")?;
+            require(left < depths.len() - 1, "has a child beyond the last node")?;
+            require(depths[left..][..2] == [None; 2], "shares a child with another node")?;
+            depths[left..][..2].fill(Some(depth + 1));
+            check_split(split, schema)
+        };
+        visit().map_err(|fault| format!("node {index} {fault}"))?;
+    }
+    Ok(depths.into_iter().flatten().max().unwrap_or(0) as usize)
+}
+
+fn check_split(split: &Split, schema: &Schema) -> Checked {
+    let feature = schema.features.get(split.feature as usize);
+    let feature = feature.ok_or("splits on a feature that the model lacks")?;
+    match (&split.rule, feature.n_levels()) {
+        (Rule::Below(threshold), None) => require(!threshold.is_nan(), "has a NaN threshold"),
+        (Rule::OneOf(levels), Some(n_levels)) => {
+            require(levels.is_sorted_by(|a, b| a < b), "has levels out of order")?;
+            let known = levels.last().is_none_or(|&last| (last as usize) < n_levels);
+            require(known, "names a level that its feature lacks")
+        }
+        _ => Err(format!("has the wrong kind of rule for feature '{}'", feature.name)),
+    }
+}
