@@ -51,7 +51,7 @@ _SHARED_DOC = """
         Stop after this many rounds without a better last metric on the last evaluation set, and
         keep the rounds up to the best.
     eval_metric : str or list of str, optional
-        "rmse" or "mae" for a regressor; "log_loss" or "error" for a classifier. The loss by default.
+        "rmse" or "mae" for a regressor; "log_loss" or "error" for a classifier. Default: the loss.
     features, ignore : list of str or int, optional
         The columns to use, or to leave out.
     categorical_features : list of str or int, optional

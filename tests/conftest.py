@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import FAMILIES, ROOT
+
+
+@pytest.fixture(params=FAMILIES, ids=lambda family: family.estimator.__name__)
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of large public tables, which the repository does not hold."""
+    folder = Path(os.environ.get("HORNBEAM_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "datasets.json").exists():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"no real data in {folder}; set HORNBEAM_DATA")
+    return folder

@@ -1,0 +1,132 @@
+"""The estimators under test, generated data, and a way to run code in a fresh process."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+
+import hornbeam as hb
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Family:
+    """An estimator, with the settings that put it in each mood the shared tests need."""
+
+    estimator: type
+    plain_settings: dict  # quick, with no sampling and no search
+    exact_settings: dict  # fits a few rows exactly
+    sampling_settings: dict  # every random draw there is
+    endless_settings: dict  # runs for minutes on `numeric` data
+
+    @property
+    def name(self):
+        return self.estimator.__name__
+
+    @property
+    def classifies(self):
+        return is_classifier(self.estimator())
+
+    def plain(self, **settings):
+        return self.estimator(**self.plain_settings | settings)
+
+    def exact(self, **settings):
+        return self.estimator(**self.exact_settings | settings)
+
+    def sampling(self, **settings):
+        return self.plain(**self.sampling_settings | settings)
+
+    def target(self, signal, n_classes=2):
+        """The signal itself, or classes of equal size cut from it."""
+        cuts = np.quantile(signal, np.arange(1, n_classes) / n_classes)
+        return np.digitize(signal, cuts) if self.classifies else signal
+
+    def numeric(self, rows=400, columns=4, seed=0):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(rows, columns))
+        return X, self.target(X[:, 0] + X[:, 1] * X[:, -1] + rng.normal(size=rows) / 2)
+
+    def table(self, rows=400, seed=0, n_classes=2):
+        """Numbers, few and many categories and nulls, with the target in "y"."""
+        rng = np.random.default_rng(seed)
+        a, b, noise = rng.integers(-(2**20), 2**20, size=(3, rows)) / 2**19
+        few, many = rng.integers(4, size=rows), rng.integers(max(rows // 100, 8), size=rows)
+        signal = a + a * b + few % 2 + (many % 3 == 0) + noise / 2
+        return pl.DataFrame(
+            {
+                "a": a,
+                "b": pl.Series(b).scatter(np.arange(0, rows, 7), None),
+                "few": pl.Series(np.array(list("wxyz"))[few]).scatter(np.arange(0, rows, 9), None),
+                "many": pl.Series(many).cast(pl.String),
+                "y": self.target(signal, n_classes),
+            }
+        )
+
+
+_BOOSTER = {
+    "plain_settings": {"n_estimators": 8},
+    "exact_settings": {
+        "n_estimators": 3,
+        "learning_rate": 1,
+        "reg_lambda": 0,
+        "min_child_weight": 0,
+    },
+    "sampling_settings": {
+        "subsample": 0.7,
+        "colsample_bytree": 0.9,
+        "colsample_bylevel": 0.9,
+        "colsample_bynode": 0.9,
+    },
+    "endless_settings": {"n_estimators": 100_000, "max_depth": 0, "learning_rate": 1e-5},
+}
+BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
+BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)
+BOOSTERS = [BOOSTER_REGRESSOR, BOOSTER_CLASSIFIER]
+FAMILIES = [*BOOSTERS]
+
+
+def family_named(name):
+    return next(family for family in FAMILIES if family.name == name)
+
+
+def scores(model, X):
+    """The finest output that a model has."""
+    return model.predict_proba(X) if is_classifier(model) else model.predict(X)
+
+
+def saved_bytes(model, folder):
+    model.save(folder / "bytes.hornbeam")
+    return (folder / "bytes.hornbeam").read_bytes()
+
+
+def start_python(code, *arguments, **environment):
+    paths = [str(Path(__file__).parent), str(Path(hb.__file__).resolve().parent.parent)]
+    return subprocess.Popen(
+        [sys.executable, "-c", dedent(code), *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    """Wait for a process to succeed, and return what it printed. The limit only catches a hang."""
+    with process:
+        try:
+            output, errors = process.communicate(timeout=240)
+        finally:
+            process.kill()
+    assert process.returncode == 0, errors
+    return output.strip()
+
+
+def run_python(code, *arguments, **environment):
+    return finish(start_python(code, *arguments, **environment))

@@ -1,0 +1,50 @@
+"""The same bytes on any number of threads and any instruction set."""
+
+import json
+
+import pytest
+from support import run_python
+
+CODE = """
+    import hashlib, json, pathlib, sys, support
+    from hornbeam import _core
+
+    def digest(family, n_classes, threads):
+        table = family.table(130_000, n_classes=n_classes)
+        train, held = table[:120_000], table[120_000:]
+        weights = train["a"].abs() + 0.5 if n_classes == 3 else None
+        model = family.sampling(n_jobs=threads).fit(train, "y", weights, eval_set=[held])
+        tuned = family.estimator(n_jobs=threads, **family.sampling_settings).fit(table[:500], "y")
+        parts = [support.saved_bytes(each, pathlib.Path(sys.argv[1])) for each in (model, tuned)]
+        parts.append(support.scores(model, table).tobytes())
+        return [hashlib.sha256(part).hexdigest() for part in parts]
+
+    digests = {
+        f"{family.name} {n_classes}": digest(family, n_classes, int(sys.argv[2]))
+        for family in support.FAMILIES
+        for n_classes in (2, 3)
+    }
+    print(json.dumps([_core.simd_level(), digests]))
+"""
+
+
+def run(folder, threads, level):
+    return json.loads(run_python(CODE, folder, threads, HORNBEAM_SIMD=level))
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    level, digests = run(tmp_path_factory.mktemp("reference"), 1, "portable")
+    assert level == "portable"
+    return digests
+
+
+@pytest.mark.parametrize(
+    ("level", "threads"),
+    [("portable", 2), ("portable", 7), *((s, n) for s in ("avx2", "avx512") for n in (1, 2, 7))],
+)
+def test_models_and_predictions_are_identical(reference, tmp_path, level, threads):
+    code = "from hornbeam import _core; print(_core.simd_level())"
+    if run_python(code, HORNBEAM_SIMD=level) != level:
+        pytest.skip(f"this processor has no {level}")
+    assert run(tmp_path, threads, level) == [level, reference]

@@ -1,0 +1,44 @@
+"""Every example that a reader might copy runs."""
+
+import doctest
+import re
+import runpy
+import shutil
+
+import pytest
+from support import ROOT
+
+import hornbeam as hb
+
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def blocks(page):
+    return PYTHON_BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page):
+    exec(compile("\n".join(blocks(page)), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("name", [name for name in hb.__all__ if not name.startswith("_")])
+def test_docstring_examples(name):
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(getattr(hb, name), globs={}):
+        runner.run(test)
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+def test_penguins(capsys):
+    runpy.run_path("examples/penguins.py")
+    accuracy = re.search(r"Accuracy on 86 others: (\S+)", capsys.readouterr().out)
+    assert float(accuracy[1]) > 0.93

@@ -1,0 +1,116 @@
+"""Forks, CPU limits, signals and full disks, each in a process of its own."""
+
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+from support import finish, run_python, saved_bytes, scores, start_python
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+@posix
+def test_a_forked_child_can_fit_and_predict(family):
+    code = """
+        import os, signal, sys, support
+        family = support.family_named(sys.argv[1])
+        X, y = family.numeric(rows=100_000)
+
+        def fit_and_predict():
+            return support.scores(family.plain(n_jobs=2).fit(X, y), X).tobytes()
+
+        expected = fit_and_predict()
+        if os.fork() == 0:
+            signal.alarm(120)  # a child that hangs must not outlive the test
+            os._exit(fit_and_predict() != expected)
+        print(os.wait()[1])
+    """
+    assert run_python(code, family.name) == "0"
+
+
+@linux
+@pytest.mark.parametrize(
+    ("setup", "n_jobs", "most"),
+    [
+        ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", None, 1),
+        ("os.environ['OMP_NUM_THREADS'] = '1'", None, 1),
+        ("pass", 3, 3),
+    ],
+    ids=["affinity", "OMP_NUM_THREADS", "n_jobs"],
+)
+def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
+    code = f"""
+        import os, pathlib, sys
+        {setup}
+        import support
+        family = support.family_named(sys.argv[1])
+        X, y = family.numeric(rows=100_000)
+        family.plain(n_jobs={n_jobs}).fit(X, y).predict(X)
+        names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+        print(sum(name.startswith("hornbeam") for name in names))
+    """
+    assert int(run_python(code, family.name)) == most
+
+
+@posix
+@pytest.mark.parametrize(
+    ("rows", "columns", "delay"), [(1_000_000, 24, 0.1), (300_000, 4, 1)], ids=["early", "growing"]
+)
+def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, columns, delay):
+    code = f"""
+        import signal, sys, support
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        family = support.family_named(sys.argv[1])
+        X, y = family.numeric({rows}, {columns})
+        model = family.estimator(**family.endless_settings)
+        try:
+            print("fitting", flush=True)
+            model.fit(X, y)
+        except KeyboardInterrupt:
+            assert not hasattr(model, "model_")
+            print(family.plain().fit(X[:500], y[:500]).predict(X[:9]).shape)
+    """
+    process = start_python(code, family.name, TMPDIR=str(tmp_path))
+    process.stdout.readline()
+    time.sleep(delay)
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == "(9,)"
+    assert not any(tmp_path.iterdir())
+
+
+@posix
+@pytest.mark.parametrize("dies", [False, True], ids=["disk fills", "process dies"])
+def test_a_failed_save_leaves_the_old_file_whole(family, tmp_path, dies):
+    old = saved_bytes(family.exact().fit([[0], [1]], [0, 1]), tmp_path)
+    code = f"""
+        import os, resource, signal, sys, support
+        family = support.family_named(sys.argv[1])
+        model = family.plain().fit(*family.numeric())
+        if os.fork() == 0:
+            # Writing past the limit fails, or with the signal at its default, kills the writer.
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {dies} else signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+            try:
+                model.save(sys.argv[2])
+            except OSError:
+                os._exit(7)
+            os._exit(0)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    status = int(run_python(code, family.name, tmp_path / "bytes.hornbeam"))
+    assert status == (-signal.SIGXFSZ if dies else 7)
+    assert (tmp_path / "bytes.hornbeam").read_bytes() == old
+    assert dies or len(list(tmp_path.iterdir())) == 1
+
+
+def test_python_threads_can_fit_at_once(family):
+    table = family.table(5000)
+    with ThreadPoolExecutor(4) as pool:
+        outputs = list(pool.map(lambda _: scores(family.sampling().fit(table, "y"), table), range(4)))
+    assert_array_equal(outputs, [scores(family.sampling().fit(table, "y"), table)] * 4)

@@ -1,0 +1,80 @@
+"""scikit-learn's contract."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import BOOSTER_CLASSIFIER, FAMILIES, scores
+
+
+@parametrize_with_checks([each for f in FAMILIES for each in (f.estimator(), f.plain())])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_clone_keeps_the_settings_and_drops_the_fit(family):
+    model = family.sampling(ignore=["b"]).fit(family.table(), "y")
+    assert clone(model).get_params() == model.get_params()
+    with pytest.raises(NotFittedError, match=f"{family.name} is not fitted"):
+        clone(model).predict(family.table())
+
+
+def test_grid_search_over_a_pipeline(family):
+    X, y = family.numeric()
+    pipeline = make_pipeline(StandardScaler(), family.plain())
+    setting = f"{family.name.lower()}__max_depth"
+    search = GridSearchCV(pipeline, {setting: [1, 4]}, cv=3, error_score="raise").fit(X, y)
+    assert search.best_params_ == {setting: 4}
+
+
+def test_cross_validation_of_a_table(family):
+    table = family.table()
+    folds = cross_val_score(family.plain(), table.drop("y"), table["y"], error_score="raise")
+    assert folds.mean() > 0.6
+
+
+def test_weights_are_routed_through_a_pipeline(family):
+    X, y = family.numeric()
+    weights = np.arange(len(y)) % 3
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(family.plain().set_fit_request(sample_weight=True))
+        pipeline.fit(X, y, sample_weight=weights)
+    assert_array_equal(scores(pipeline, X), scores(family.plain().fit(X, y, weights), X))
+
+
+def test_pickle(family):
+    table = family.table()
+    model = family.plain().fit(table, "y")
+    assert_array_equal(scores(pickle.loads(pickle.dumps(model)), table), scores(model, table))
+
+
+def test_feature_names_exist_only_after_a_fit_on_a_table(family):
+    model = family.plain().fit(family.table(), "y")
+    assert model.feature_names_in_.tolist() == ["a", "b", "few", "many"]
+    assert not hasattr(model.fit(*family.numeric(columns=3)), "feature_names_in_")
+    assert model.n_features_in_ == 3
+
+
+def test_score_takes_column_names(family):
+    table = family.table().with_columns(w=np.arange(400) % 3)
+    model = family.plain().fit(table, "y", "w")
+    expected = model.score(table, table["y"].to_numpy(), table["w"].to_numpy())
+    for form in (table, table.lazy(), table.to_pandas(), table.to_arrow()):
+        assert model.score(form, "y", "w") == expected
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [-1, 1], ["no", "yes"], [2.0, 5.0], [7, 2**60, 2**60 + 1], list("abc")]
+)
+def test_any_labels_come_back(labels):
+    X = np.arange(len(labels))[:, None]
+    predicted = BOOSTER_CLASSIFIER.exact().fit(X, labels).predict(X)
+    assert [(type(each), each) for each in predicted.tolist()] == [(type(x), x) for x in labels]
