@@ -33,7 +33,12 @@ def test_early_stopping_keeps_the_best_round(tmp_path):
     assert (model.best_iteration_, model.best_score_) == (3, pytest.approx(0))
     assert_allclose(last_curve(model), np.abs(1 - 8 / 2.0 ** np.arange(8)), atol=1e-9)
     model.save(tmp_path / "model")
-    for each in [model, model.model_, hb.load(tmp_path / "model"), hb.Model.load(tmp_path / "model")]:
+    for each in [
+        model,
+        model.model_,
+        hb.load(tmp_path / "model"),
+        hb.Model.load(tmp_path / "model"),
+    ]:
         assert_allclose(each.predict(X), 15)
         assert each.apply(X).shape == (2, 4)
         assert each.trees_to_frame()["tree"].n_unique() == 4
@@ -161,7 +166,10 @@ def test_tuning_beats_too_few_rounds_and_too_many(booster):
     X, y = booster.numeric(rows=6000)
     table = pl.from_numpy(X).with_columns(y=y)
     tuned, few, many = (
-        loss(booster.estimator(n_estimators=n, learning_rate=0.1).fit(table[:1500], "y"), table[1500:])
+        loss(
+            booster.estimator(n_estimators=n, learning_rate=0.1).fit(table[:1500], "y"),
+            table[1500:],
+        )
         for n in (None, 5, 500)
     )
     assert tuned < min(few, many)
@@ -188,7 +196,9 @@ def test_groups_stop_the_search_from_rewarding_memory():
     groups = np.repeat(np.arange(150), 8)
     table = pl.from_numpy(rng.normal(size=(150, 4))[groups], schema=["a", "b", "c", "y"])
     leaky = hb.BoosterRegressor(learning_rate=0.5).fit(table, "y")
-    honest = hb.BoosterRegressor(learning_rate=0.5).fit(table.with_columns(g=groups), "y", groups="g")
+    honest = hb.BoosterRegressor(learning_rate=0.5).fit(
+        table.with_columns(g=groups), "y", groups="g"
+    )
     assert leaky.best_score_ < 0.3 < 0.7 < honest.best_score_
     assert honest.feature_names_in_.tolist() == ["a", "b", "c"]
 

@@ -287,5 +287,7 @@ def test_batch_single_row_and_plain_walks_agree(family, n_classes, depth):
     leaves = [[walk(tree, row) for tree in trees] for row in table.to_dicts()]
     assert_array_equal(model.apply(table), leaves)
     if family is BOOSTER_REGRESSOR:
-        sums = [sum(tree[at]["value"] for tree, at in zip(trees, row, strict=True)) for row in leaves]
+        sums = [
+            sum(tree[at]["value"] for tree, at in zip(trees, row, strict=True)) for row in leaves
+        ]
         assert_allclose(model.predict(table), y.mean() + np.array(sums), atol=1e-9)

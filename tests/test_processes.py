@@ -112,5 +112,7 @@ def test_a_failed_save_leaves_the_old_file_whole(family, tmp_path, dies):
 def test_python_threads_can_fit_at_once(family):
     table = family.table(5000)
     with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(lambda _: scores(family.sampling().fit(table, "y"), table), range(4)))
+        outputs = list(
+            pool.map(lambda _: scores(family.sampling().fit(table, "y"), table), range(4))
+        )
     assert_array_equal(outputs, [scores(family.sampling().fit(table, "y"), table)] * 4)

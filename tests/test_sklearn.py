@@ -72,7 +72,8 @@ def test_score_takes_column_names(family):
 
 
 @pytest.mark.parametrize(
-    "labels", [[False, True], [-1, 1], ["no", "yes"], [2.0, 5.0], [7, 2**60, 2**60 + 1], list("abc")]
+    "labels",
+    [[False, True], [-1, 1], ["no", "yes"], [2.0, 5.0], [7, 2**60, 2**60 + 1], list("abc")],
 )
 def test_any_labels_come_back(labels):
     X = np.arange(len(labels))[:, None]

@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from hornbeam._input import read_training
+from hornbeam._input import read_evaluation, read_training
+from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, write_model
 from hornbeam._rows import Problem, read_problem
+from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,6 +55,29 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows,)
         """
         return self._model.predict(X, **self._run_options)
+
+    def score(self, X: Any, y: object, sample_weight: object = None) -> float:
+        """Compute a classifier's accuracy, or a regressor's R².
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+
+        Returns
+        -------
+        float
+        """
+        per_row = {"y": y, "sample_weight": sample_weight}
+        if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
+            # X is read twice, and a lazy query need not give its rows in the same order each time.
+            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
+            threads = resolve_threads(self.n_jobs)
+            rows = read_evaluation(X, named, self._model._schema, threads=threads)
+            per_row |= {name: argument.values for name, argument in rows.per_row.items()}
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(per_row["y"], self.predict(X), sample_weight=per_row["sample_weight"]))
 
     def apply(self, X: object) -> NDArray[Any]:
         """Find the leaf that each row reaches in each tree.
@@ -137,11 +163,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         eval_weights: object,
         threads: int,
     ) -> Problem:
-        if per_row["y"] is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give the target's values, or its column name."
-            )
         rows = read_training(
             X,
             per_row,
@@ -162,9 +183,13 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a number."""
 
+    score = TreeEstimator.score
+
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a class."""
+
+    score = TreeEstimator.score
 
     @property
     def classes_(self) -> NDArray[Any]:

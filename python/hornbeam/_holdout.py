@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
+from hornbeam._input.vectors import is_text
 from hornbeam._rows import Labelled, Problem
 
 _Mask = NDArray[np.bool_]
@@ -25,6 +26,11 @@ def split(problem: Problem, seed: int) -> tuple[Labelled, Labelled] | None:
         return None
     # NumPy keeps the raw stream of a bit generator the same in every version.
     draws = np.random.PCG64(seed).random_raw(len(live))
+    if "time" in problem.per_row and is_text(problem.per_row["time"].vector):
+        raise ValueError(
+            f"{problem.per_row['time'].label} is text, whose order need not be that of time. "
+            "Convert it to dates or numbers."
+        )
     groups, time = (_ranks(problem.per_row.get(name), live) for name in ("groups", "time"))
 
     if groups is None and time is None:
@@ -55,6 +61,7 @@ def _ranks(argument: PerRow | None, live: _Ranks) -> _Ranks | None:
     """Number the distinct values of the live rows in sorted order."""
     if argument is None:
         return None
+    argument._refuse_missing()
     distinct, ranks = np.unique(argument.values[live], return_inverse=True)
     if len(distinct) < 2:
         raise ValueError(
