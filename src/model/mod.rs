@@ -6,6 +6,8 @@ mod predict;
 mod summary;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod validate;
 mod workers;
 

@@ -1,1 +1,134 @@
+use std::fs;
 
+use super::*;
+use crate::data::Table;
+use crate::model::testing::{Random, branch, leaf, schema, tree};
+use crate::runtime::{Monitor, pool};
+use crate::tree::Rule;
+
+fn small_file() -> Vec<u8> {
+    let model = Random::new(1).model(&schema(&[None, Some(5)]), 2, 3, 3);
+    encode(&model, "{}", Workers::Caller).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(bytes: &[u8], fault: &str) {
+    let error = decode(bytes, Workers::Caller).err().unwrap().to_string();
+    assert!(error.contains(fault), "'{error}' does not say '{fault}'");
+}
+
+fn assert_round_trips(model: &Model) -> Vec<u8> {
+    let bytes = encode(model, "年", Workers::Caller).unwrap();
+    let (copy, metadata) = decode(&bytes, Workers::Caller).unwrap();
+    assert_eq!((metadata.as_str(), copy.link), ("年", model.link));
+    assert!(copy.schema == model.schema && copy.base_scores == model.base_scores);
+    assert!(copy.trees == model.trees);
+    bytes
+}
+
+#[test]
+fn models_round_trip_to_the_same_bytes_on_any_threads() {
+    let model = Random::new(0).model(&schema(&[None, Some(9), None]), 3, 100, 14);
+    assert!(batches(&model.trees).len() > 2);
+    let bytes = assert_round_trips(&model);
+    for threads in [1, 2, 7] {
+        pool(threads).unwrap().install(|| {
+            let monitor = Monitor::default();
+            let (copy, metadata) = decode(&bytes, Workers::Pool(&monitor)).unwrap();
+            assert!(encode(&copy, &metadata, Workers::Pool(&monitor)).unwrap() == bytes);
+        });
+    }
+}
+
+#[test]
+fn unusual_models_round_trip() {
+    let below = |left| branch(0, Rule::Below(0.0), left);
+    let not_breadth_first = [below(1), below(5), below(3), leaf(), leaf(), leaf(), leaf()];
+    let too_compressible = vec![tree(vec![leaf()]); 20_000];
+    for trees in [vec![], vec![tree(not_breadth_first.into())], too_compressible] {
+        assert_round_trips(&Model::new(schema(&[None]), Link::Identity, vec![1.0], trees).unwrap());
+    }
+}
+
+#[test]
+fn every_truncation_is_reported() {
+    let bytes = small_file();
+    (0..bytes.len()).for_each(|len| assert_refused(&bytes[..len], "truncated"));
+}
+
+#[test]
+fn every_flipped_bit_is_reported() {
+    let bytes = small_file();
+    for bit in 0..bytes.len() * 8 {
+        let mut flipped = bytes.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert_refused(&flipped, "damaged");
+    }
+}
+
+#[test]
+fn other_faults_are_told_apart() {
+    assert_refused(b"species,island,bill_length_mm,bill_depth_mm\n", "not a hornbeam model");
+    assert_refused(b"{}", "not a hornbeam model");
+    assert_refused(&[0; 100], "not a hornbeam model");
+    assert_refused(&[small_file(), vec![0]].concat(), "bytes after its end");
+    assert_refused(&envelope::seal_as(2, &[]), "newer format (version 2)");
+    assert_refused(&envelope::seal(&[section::frame(1 << 30, &[0; 9])]), "length is wrong");
+
+    let mut model = Model::new(schema(&[None]), Link::Identity, vec![0.0], vec![]).unwrap();
+    let below = |left| branch(0, Rule::Below(0.0), left);
+    model.trees.push(tree(vec![below(1), below(0), leaf()]));
+    assert_refused(&encode(&model, "", Workers::Caller).unwrap(), "tree 0 is malformed: node 1");
+}
+
+fn mutate(bytes: &mut Vec<u8>, random: &mut Random) {
+    let at = random.below(bytes.len());
+    match random.below(5) {
+        0 => bytes[at] ^= 1 << random.below(8),
+        1 => bytes[at] = random.below(4) as u8,
+        2 => bytes[at] = random.below(256) as u8,
+        3 => drop(bytes.remove(at)),
+        // The largest varints: lengths that must not be believed.
+        _ => drop(bytes.splice(at..=at, vec![0xff; random.below(10)].into_iter().chain([1]))),
+    }
+}
+
+#[test]
+fn mutations_behind_a_right_checksum_never_panic() {
+    let bytes = small_file();
+    let body = envelope::open(&bytes).unwrap();
+    let sections = section::split(body).unwrap();
+    let plain: Vec<_> = sections.iter().map(|section| section.plain().unwrap().to_vec()).collect();
+    let mut random = Random::new(2);
+    let (mut accepted, mut refused) = (0, 0);
+    for round in 0..60_000 {
+        let compressed = round % 3 == 0;
+        let mut parts = if compressed { vec![body.to_vec()] } else { plain.clone() };
+        for _ in 0..=random.below(3) {
+            let part = random.below(parts.len());
+            mutate(&mut parts[part], &mut random);
+        }
+        if !compressed {
+            parts = parts.iter().map(|part| section::frame(part.len(), part)).collect();
+        }
+        let Ok((model, _)) = decode(&envelope::seal(&parts), Workers::Caller) else {
+            refused += 1;
+            continue;
+        };
+        accepted += 1;
+        let table = Table::from_values(Arc::clone(&model.schema), random.columns(&model.schema, 9));
+        model.predict_class(&table, &mut [0; 9], Workers::Caller).unwrap();
+        assert_eq!(model.node_table().node.len(), model.n_nodes());
+    }
+    assert!(accepted > 1_000 && refused > 1_000, "{accepted} accepted, {refused} refused");
+}
+
+#[test]
+fn writing_replaces_a_file_and_leaves_nothing_else() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("model");
+    write(&path, b"old").unwrap();
+    write(&path, &small_file()).unwrap();
+    assert_eq!(read(&path).unwrap(), small_file());
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
+}
