@@ -14,6 +14,8 @@ pub mod loss;
 
 pub mod tree;
 
+pub mod store;
+
 pub mod model;
 
 pub mod learn;

@@ -2,6 +2,7 @@
 
 mod binned;
 mod bins;
+mod panels;
 mod schema;
 mod sketch;
 mod table;
@@ -9,5 +10,6 @@ mod tiles;
 
 pub use binned::{BinnedColumn, Codes};
 pub use bins::{Binning, FeatureBins};
+pub use panels::{CELL_GROUP, Panel, PanelCodes};
 pub use schema::{Feature, FeatureKind, Labels, Schema};
 pub use table::Table;

@@ -45,11 +45,15 @@ impl Schema {
         for Feature { name, kind } in &self.features {
             let sorted = match kind {
                 FeatureKind::Category(Labels::Text(labels)) => labels.is_sorted_by(|a, b| a < b),
-                FeatureKind::Category(Labels::Integers(labels)) => labels.is_sorted_by(|a, b| a < b),
+                FeatureKind::Category(Labels::Integers(labels)) => {
+                    labels.is_sorted_by(|a, b| a < b)
+                }
                 _ => true,
             };
             if !sorted {
-                return Err(Error::Value(format!("the levels of feature '{name}' are out of order")));
+                return Err(Error::Value(format!(
+                    "the levels of feature '{name}' are out of order"
+                )));
             }
         }
         Ok(())

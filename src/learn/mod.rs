@@ -1,1 +1,3 @@
 //! The learners: short loops around the grower.
+
+pub mod booster;

@@ -1,7 +1,36 @@
 //! Training the booster from Python.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use super::examples::PyExamples;
+use super::job;
+use super::model::PyModel;
+use crate::learn::booster::{self, History, Settings};
+
+type Fitted = (PyModel, Vec<Vec<Vec<f64>>>, Option<usize>);
+
+/// Returns the model, its metrics by set, metric and round, and the best round.
+#[pyfunction]
+fn fit_booster(
+    py: Python<'_>,
+    settings: &str,
+    training: PyExamples<'_>,
+    evaluation: Vec<PyExamples<'_>>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+) -> PyResult<Fitted> {
+    let settings: Settings = serde_json::from_str(settings)
+        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let training = training.borrow()?;
+    let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
+    let (model, History { metrics, best_round }) =
+        job::run(py, threads, report.as_ref(), |monitor| {
+            booster::fit(&settings, training, &evaluation, monitor)
+        })?;
+    Ok((PyModel(model), metrics, best_round))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_booster, module)?)
 }

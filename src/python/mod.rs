@@ -2,6 +2,7 @@
 
 mod booster;
 mod errors;
+mod examples;
 mod job;
 mod model;
 mod table;

@@ -1,0 +1,133 @@
+//! Bin codes stored row by row, a few features together, as histograms read them.
+//!
+//! A panel holds at most half a cache line for each row. Gathering a node's rows then costs one
+//! fetch for many updates, and each panel's histograms can be built on a thread of their own.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::{BinnedColumn, Codes};
+use crate::error::Result;
+use crate::kernels::Buffer;
+use crate::kernels::histogram::{BYTE_STRIDE, ROW_BYTES};
+use crate::runtime::Monitor;
+
+/// Histograms are padded to a multiple of this many cells, so that they scan in whole vectors.
+pub const CELL_GROUP: usize = 16;
+/// Two-byte features share a panel while its histograms stay under this many cells.
+const WIDE_PANEL_CELLS: usize = 1 << 14;
+const TILE_ROWS: usize = 512;
+const TASK_ROWS: usize = 32 * TILE_ROWS;
+
+/// Features that are stored together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Panel {
+    pub features: Vec<usize>,
+    pub code_bytes: usize,
+    /// Cells from one feature's histogram to the next.
+    pub stride: usize,
+}
+
+impl Panel {
+    /// Groups features, given how many codes each uses. A constant feature is left out.
+    pub fn plan(n_codes: &[usize]) -> Vec<Self> {
+        let varied = (0..n_codes.len()).filter(|&feature| n_codes[feature] > 1);
+        let (bytes, mut wide): (Vec<usize>, Vec<usize>) =
+            varied.partition(|&feature| n_codes[feature] <= 256);
+        let mut panels: Vec<Self> = bytes
+            .chunks(ROW_BYTES)
+            .map(|features| Self {
+                features: features.to_vec(),
+                code_bytes: 1,
+                stride: BYTE_STRIDE,
+            })
+            .collect();
+        wide.sort_by_key(|&feature| n_codes[feature]);
+        while let Some(&largest) = wide.last() {
+            let stride = n_codes[largest].next_multiple_of(CELL_GROUP) + CELL_GROUP;
+            let room = (WIDE_PANEL_CELLS / stride).clamp(1, ROW_BYTES / 2);
+            let features = wide.split_off(wide.len().saturating_sub(room));
+            panels.push(Self { features, code_bytes: 2, stride });
+        }
+        panels
+    }
+
+    /// A power of two, so that no row straddles two cache lines.
+    pub fn row_stride(&self) -> usize {
+        (self.features.len() * self.code_bytes).next_power_of_two()
+    }
+
+    fn write(&self, columns: &[BinnedColumn], rows: Range<usize>, out: &mut [u8]) {
+        fn spread<T: Copy + Into<U>, U>(
+            codes: &[T],
+            position: usize,
+            stride: usize,
+            out: &mut [U],
+        ) {
+            out.chunks_exact_mut(stride)
+                .zip(codes)
+                .for_each(|(row, &code)| row[position] = code.into());
+        }
+        let stride = self.row_stride() / self.code_bytes;
+        for (position, &feature) in self.features.iter().enumerate() {
+            match &columns[feature].codes {
+                Codes::Byte(codes) if self.code_bytes == 1 => {
+                    spread::<u8, u8>(&codes[rows.clone()], position, stride, out)
+                }
+                Codes::Byte(codes) => spread::<u8, u16>(
+                    &codes[rows.clone()],
+                    position,
+                    stride,
+                    bytemuck::cast_slice_mut(out),
+                ),
+                Codes::Wide(codes) => spread::<u16, u16>(
+                    &codes[rows.clone()],
+                    position,
+                    stride,
+                    bytemuck::cast_slice_mut(out),
+                ),
+            }
+        }
+    }
+}
+
+/// The codes of every panel, for some rows.
+pub struct PanelCodes {
+    bytes: Buffer<u8>,
+    starts: Vec<usize>,
+}
+
+impl PanelCodes {
+    pub fn new(
+        panels: &[Panel],
+        columns: &[BinnedColumn],
+        n_rows: usize,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let size = |panel: &Panel| (n_rows * panel.row_stride()).next_multiple_of(64);
+        let mut bytes = Buffer::zeroed(panels.iter().map(size).sum::<usize>() + ROW_BYTES);
+        let (mut starts, mut tasks) = (vec![0], Vec::new());
+        let mut rest = &mut bytes[..];
+        for panel in panels {
+            let own = rest.split_off_mut(..size(panel)).expect("the buffer holds every panel");
+            let parts =
+                own[..n_rows * panel.row_stride()].chunks_mut(TASK_ROWS * panel.row_stride());
+            tasks.extend(parts.enumerate().map(|(index, part)| (panel, index * TASK_ROWS, part)));
+            starts.push(starts[starts.len() - 1] + size(panel));
+        }
+        tasks.into_par_iter().try_for_each(|(panel, first_row, part)| {
+            for (index, tile) in part.chunks_mut(TILE_ROWS * panel.row_stride()).enumerate() {
+                let first_row = first_row + index * TILE_ROWS;
+                panel.write(columns, first_row..first_row + tile.len() / panel.row_stride(), tile);
+            }
+            monitor.check()
+        })?;
+        Ok(Self { bytes, starts })
+    }
+
+    /// One panel's rows, followed by at least `ROW_BYTES` more bytes.
+    pub fn of(&self, panel: usize) -> &[u8] {
+        &self.bytes[self.starts[panel]..]
+    }
+}

@@ -1,0 +1,62 @@
+//! The booster: each round fits a tree to the loss's gradients and Hessians, one for each output.
+
+mod history;
+mod newton_tree;
+mod settings;
+
+use std::sync::Arc;
+
+pub use history::History;
+pub use settings::{Objective, Settings};
+
+use self::newton_tree::TreeFitter;
+use crate::error::Result;
+use crate::loss::{Link, Logistic, Loss};
+use crate::model::Model;
+use crate::runtime::Monitor;
+use crate::store::{Catalog, Examples, MemoryStore, RowStore};
+use crate::tree::Tree;
+
+pub fn fit(
+    settings: &Settings,
+    training: Examples<'_>,
+    evaluation: &[Examples<'_>],
+    monitor: &Monitor,
+) -> Result<(Model, History)> {
+    let loss = settings.loss();
+    monitor.expect_steps(settings.n_estimators as u64);
+    let (mut store, catalog) =
+        MemoryStore::new(training, evaluation, &*loss, settings.max_bin, monitor)?;
+    let base_scores = base_scores(settings, &*loss, &catalog);
+    store.start(&base_scores)?;
+    let (trees, history) = boost(&mut store, &catalog, settings, monitor)?;
+    Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))
+}
+
+fn base_scores(settings: &Settings, loss: &dyn Loss, catalog: &Catalog) -> Vec<f64> {
+    match (settings.base_score, loss.link()) {
+        (Some(value), Link::Identity) => vec![value],
+        (Some(probability), Link::Logistic) => vec![Logistic::log_odds(probability)],
+        _ => loss.best_constant(&catalog.totals),
+    }
+}
+
+fn boost(
+    store: &mut impl RowStore,
+    catalog: &Catalog,
+    settings: &Settings,
+    monitor: &Monitor,
+) -> Result<(Vec<Tree>, History)> {
+    let fitter = TreeFitter::new(settings, catalog, monitor);
+    let mut history = History::new(store, settings);
+    let mut rounds = Vec::new();
+    for round in 0..settings.n_estimators {
+        rounds.push(store.boost(|output, rows| fitter.fit(rows, round, output))?);
+        monitor.finish_step()?;
+        if history.record(store, settings)? {
+            break;
+        }
+    }
+    rounds.truncate(history.best_round.map_or(rounds.len(), |best| best + 1));
+    Ok((rounds.into_iter().flatten().collect(), history))
+}

@@ -1,0 +1,154 @@
+//! Log loss, for two classes and for many.
+
+use super::{Link, Loss, Scored, TargetTotals};
+use crate::kernels::cell::Real;
+use crate::kernels::math::{exp, ln, sigmoid};
+use crate::kernels::vectorised;
+
+/// Keeps Hessians positive, and the score of a class with no rows finite.
+const TINY: f64 = 1e-16;
+/// A row whose probability is within this of its label no longer steers a split.
+const FITTED: f64 = 1.0 / 64.0;
+
+/// One raw score: the log odds of the second class.
+pub struct Logistic;
+
+impl Logistic {
+    pub fn log_odds(probability: f64) -> f64 {
+        ln(probability.max(TINY) / (1.0 - probability).max(TINY))
+    }
+}
+
+impl Loss for Logistic {
+    fn link(&self) -> Link {
+        Link::Logistic
+    }
+
+    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+        vec![Self::log_odds(totals.mean(1))]
+    }
+
+    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        let inputs = rows.scores.iter().zip(rows.targets.classes());
+        vectorised!(for ((gradient, hessian), (&score, &class)) in
+            gradients.iter_mut().zip(hessians).zip(inputs)
+        {
+            let p = sigmoid(score);
+            *gradient = p - f64::from(class);
+            *hessian = (p * (1.0 - p)).greater(TINY);
+        });
+    }
+
+    fn negligible(&self) -> f64 {
+        FITTED
+    }
+}
+
+/// One raw score for each class.
+pub struct Softmax {
+    pub n_classes: usize,
+}
+
+/// Writes ln Σ exp(score) for each row. `scores` is (classes, rows).
+pub(super) fn log_sum_exp(scores: &[&[f64]], out: &mut [f64]) {
+    const TILE: usize = 256;
+    vectorised!(for (tile, largest) in out.chunks_mut(TILE).enumerate() {
+        largest.fill(f64::NEG_INFINITY);
+        for scores in scores {
+            for (largest, &score) in largest.iter_mut().zip(&scores[tile * TILE..]) {
+                *largest = largest.greater(score);
+            }
+        }
+        let mut sums = [0.0; TILE];
+        for scores in scores {
+            for ((sum, largest), score) in
+                sums.iter_mut().zip(&*largest).zip(&scores[tile * TILE..])
+            {
+                *sum += exp(score - largest);
+            }
+        }
+        for (largest, &sum) in largest.iter_mut().zip(&sums) {
+            *largest += ln(sum);
+        }
+    });
+}
+
+impl Loss for Softmax {
+    fn link(&self) -> Link {
+        Link::Softmax
+    }
+
+    fn n_outputs(&self) -> usize {
+        self.n_classes
+    }
+
+    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+        let logs: Vec<f64> =
+            (0..self.n_classes).map(|class| ln(totals.mean(class).max(TINY))).collect();
+        let centre = logs.iter().sum::<f64>() / self.n_classes as f64;
+        logs.iter().map(|log| log - centre).collect()
+    }
+
+    fn couple(&self, scores: &[&[f64]], coupling: &mut [f64]) {
+        log_sum_exp(scores, coupling);
+    }
+
+    /// The Hessian is XGBoost's, 2p(1 − p).
+    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        // A lone class has probability 1 whatever its score.
+        let coupling = if self.n_classes == 1 { rows.scores } else { rows.coupling };
+        let inputs = rows.scores.iter().zip(coupling).zip(rows.targets.classes());
+        let output = rows.output as u16;
+        vectorised!(for ((gradient, hessian), ((score, log_sum), &class)) in
+            gradients.iter_mut().zip(hessians).zip(inputs)
+        {
+            let p = exp(score - log_sum);
+            *gradient = p - f64::from(class == output);
+            *hessian = (2.0 * p * (1.0 - p)).greater(TINY);
+        });
+    }
+
+    fn negligible(&self) -> f64 {
+        FITTED
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loss::Targets;
+
+    fn assert_close(actual: &[f64], expected: &[f64]) {
+        assert_eq!(actual.len(), expected.len());
+        assert!(actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-14), "{actual:?}");
+    }
+
+    #[test]
+    fn two_classes_by_hand() {
+        let targets = Targets::Classes(&[0, 1, 1, 1]);
+        let three = 3f64.ln();
+        assert_close(&Logistic.best_constant(&TargetTotals::of(targets, None)), &[three]);
+
+        let (mut gradients, mut hessians) = ([0.0; 4], [0.0; 4]);
+        let rows =
+            Scored { output: 0, targets, scores: &[three, three, 0.0, -three], coupling: &[] };
+        Logistic.derivatives(rows, &mut gradients, &mut hessians);
+        assert_close(&gradients, &[0.75, -0.25, -0.5, -0.75]);
+        assert_close(&hessians, &[0.1875, 0.1875, 0.25, 0.1875]);
+    }
+
+    #[test]
+    fn three_classes_by_hand() {
+        let (loss, targets) = (Softmax { n_classes: 3 }, Targets::Classes(&[0, 1, 2, 2]));
+        let start = loss.best_constant(&TargetTotals::of(targets, None));
+        assert_close(&start, &[-1.0, -1.0, 2.0].map(|thirds| thirds / 3.0 * 2f64.ln()));
+
+        let scores = [0, 1, 2].map(|class| [start[class]; 4]);
+        let (mut coupling, mut gradients, mut hessians) = ([0.0; 4], [0.0; 4], [0.0; 4]);
+        loss.couple(&[&scores[0], &scores[1], &scores[2]], &mut coupling);
+        let rows = Scored { output: 1, targets, scores: &scores[1], coupling: &coupling };
+        loss.derivatives(rows, &mut gradients, &mut hessians);
+        assert_close(&gradients, &[0.25, -0.75, 0.25, 0.25]);
+        assert_close(&hessians, &[0.375; 4]);
+    }
+}

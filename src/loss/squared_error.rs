@@ -1,0 +1,42 @@
+//! Half the squared error, so that the gradient is the residual and the Hessian is 1.
+
+use super::{Link, Loss, Scored, TargetTotals};
+use crate::kernels::vectorised;
+
+pub struct SquaredError;
+
+impl Loss for SquaredError {
+    fn link(&self) -> Link {
+        Link::Identity
+    }
+
+    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+        vec![totals.mean(0)]
+    }
+
+    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        let inputs = rows.scores.iter().zip(rows.targets.values());
+        vectorised!(for (gradient, (score, target)) in gradients.iter_mut().zip(inputs) {
+            *gradient = score - target;
+        });
+        hessians.fill(1.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loss::Targets;
+
+    #[test]
+    fn four_rows_by_hand() {
+        let targets = Targets::Values(&[-10.0, 7.0, 8.0, -7.0]);
+        let totals = TargetTotals::of(targets, Some(&[1.0, 2.0, 0.0, 1.0]));
+        assert_eq!(SquaredError.best_constant(&totals), [-0.75]);
+
+        let (mut gradients, mut hessians) = ([0.0; 4], [0.0; 4]);
+        let rows = Scored { output: 0, targets, scores: &[0.5; 4], coupling: &[] };
+        SquaredError.derivatives(rows, &mut gradients, &mut hessians);
+        assert_eq!((gradients, hessians), ([10.5, -6.5, -7.5, 7.5], [1.0; 4]));
+    }
+}

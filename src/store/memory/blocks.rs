@@ -1,0 +1,103 @@
+//! Which rows are in which node.
+//!
+//! Rows are cut into blocks, and each block keeps its own rows grouped by node. A row is then named
+//! by 16 bits, the codes that a split reads stay in cache, and blocks need no merging.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use crate::data::{BinnedColumn, Codes};
+use crate::kernels::partition::{SCRATCH_SLACK, partition};
+use crate::tree::histogram::Route;
+use crate::tree::{NodeId, ROOT};
+
+const MIN_BLOCK_ROWS: usize = 1 << 12;
+const MAX_BLOCK_ROWS: usize = 1 << 14;
+
+/// Rows in a block: few enough to give every thread several blocks. No result depends on it.
+pub fn block_rows(n_rows: usize) -> usize {
+    let n_blocks = 4 * rayon::current_num_threads();
+    n_rows.div_ceil(n_blocks).next_multiple_of(64).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<u16>> = RefCell::new(vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK]);
+}
+
+/// Some of one block's rows, grouped by node.
+#[derive(Default)]
+pub struct Members {
+    first_row: usize,
+    /// From `first_row`. They increase within a leaf.
+    offsets: Vec<u16>,
+    /// For each node, its part of `offsets`.
+    spans: Vec<[u16; 2]>,
+}
+
+impl Members {
+    /// Puts the rows that `belongs` accepts, by offset, in the root.
+    #[inline(always)]
+    pub fn restart(&mut self, rows: Range<usize>, belongs: impl Fn(usize) -> bool) {
+        self.offsets.resize(rows.len(), 0);
+        let mut count = 0;
+        for offset in 0..rows.len() {
+            self.offsets[count] = offset as u16;
+            count += usize::from(belongs(offset));
+        }
+        self.place(rows.start, count);
+    }
+
+    pub fn restart_with_all(&mut self, rows: Range<usize>) {
+        self.offsets.clear();
+        self.offsets.extend(0..rows.len() as u16);
+        self.place(rows.start, rows.len());
+    }
+
+    fn place(&mut self, first_row: usize, count: usize) {
+        self.first_row = first_row;
+        self.spans.clear();
+        self.spans.insert(ROOT, [0, count as u16]);
+    }
+
+    pub fn first_row(&self) -> usize {
+        self.first_row
+    }
+
+    pub fn of(&self, node: NodeId) -> &[u16] {
+        let [start, end] = self.spans[node];
+        &self.offsets[start.into()..end.into()]
+    }
+
+    pub fn split(&mut self, routes: &[Route], columns: &[BinnedColumn]) {
+        let n_nodes =
+            routes.iter().fold(self.spans.len(), |n_nodes, route| n_nodes.max(route.left + 2));
+        self.spans.resize(n_nodes, [0, 0]);
+        SCRATCH.with_borrow_mut(|scratch| {
+            for route in routes {
+                let [start, end] = self.spans[route.node];
+                if start == end {
+                    continue;
+                }
+                let rows = &mut self.offsets[start.into()..end.into()];
+                let n_left = match &columns[route.feature].codes {
+                    Codes::Byte(codes) => {
+                        partition(rows, &codes[self.first_row..], &route.goes_left, scratch)
+                    }
+                    Codes::Wide(codes) => {
+                        partition(rows, &codes[self.first_row..], &route.goes_left, scratch)
+                    }
+                };
+                let middle = start + n_left as u16;
+                self.spans[route.left] = [start, middle];
+                self.spans[route.left + 1] = [middle, end];
+            }
+        });
+    }
+
+    /// Adds each leaf's value to its rows' scores. `scores` is this block's.
+    pub fn add_leaves(&self, leaves: &[(NodeId, f64)], scores: &mut [f64]) {
+        for &(leaf, value) in leaves {
+            self.of(leaf).iter().for_each(|&offset| scores[usize::from(offset)] += value);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Shares a batch of histograms among threads: by node and panel, and by rows when those are few.
+
+use rayon::prelude::*;
+
+use super::blocks::Members;
+use crate::data::PanelCodes;
+use crate::error::Result;
+use crate::kernels::cell::{Cell, RowCells};
+use crate::kernels::histogram::accumulate;
+use crate::runtime::Monitor;
+use crate::tree::NodeId;
+use crate::tree::histogram::{Histogram, Layout, Part, Request};
+
+/// Work is counted in updates of one cell. Less than this is done sooner than a thread wakes.
+const MIN_TASK_WORK: usize = 1 << 16;
+/// Beyond this a task is divided even on one thread, so that Ctrl-C is seen.
+const MAX_TASK_WORK: usize = 1 << 26;
+/// The work of clearing, subtracting and scanning one cell.
+const CELL_WORK: usize = 3;
+const TASKS_PER_THREAD: usize = 4;
+
+pub struct Source<'a> {
+    pub codes: &'a PanelCodes,
+    pub cells: RowCells<'a>,
+    pub blocks: &'a [Members],
+    pub monitor: &'a Monitor,
+}
+
+fn row_work(blocks: &[Members], node: NodeId, part: &Part<'_>) -> usize {
+    // Gathering a row costs about as much as four updates.
+    blocks.iter().map(|members| members.of(node).len()).sum::<usize>() * (part.features.len() + 4)
+}
+
+impl Source<'_> {
+    pub fn build_all<'a, C: Cell, T: Send, U: Send>(
+        &self,
+        layout: &'a Layout<'_>,
+        requests: Vec<Request<T>>,
+        finish: impl Fn(T, Histogram<'a, C>) -> U + Sync,
+    ) -> Result<Vec<U>> {
+        let work = |request: &Request<T>| {
+            let part = &layout.parts[request.part];
+            row_work(self.blocks, request.node, part) + CELL_WORK * part.n_cells()
+        };
+        let total: usize = requests.iter().map(work).sum();
+        let threads = rayon::current_num_threads();
+        let tasks = if threads == 1 { 1 } else { threads * TASKS_PER_THREAD };
+        let grain = (total / tasks).clamp(MIN_TASK_WORK, MAX_TASK_WORK);
+        let run = |request: Request<T>| {
+            let histogram =
+                self.build(self.blocks, request.node, &layout.parts[request.part], grain)?;
+            Ok(finish(request.context, histogram))
+        };
+        if total < 2 * MIN_TASK_WORK {
+            requests.into_iter().map(run).collect()
+        } else {
+            requests.into_par_iter().with_max_len(1).map(run).collect()
+        }
+    }
+
+    fn build<'a, C: Cell>(
+        &self,
+        blocks: &[Members],
+        node: NodeId,
+        part: &'a Part<'_>,
+        grain: usize,
+    ) -> Result<Histogram<'a, C>> {
+        self.monitor.check()?;
+        // Halving costs one more histogram to clear and add.
+        if blocks.len() > 1 && row_work(blocks, node, part) > grain.max(8 * part.n_cells()) {
+            let (first, second) = blocks.split_at(blocks.len() / 2);
+            let (sum, more) = rayon::join(
+                || self.build(first, node, part, grain),
+                || self.build::<C>(second, node, part, grain),
+            );
+            let mut sum = sum?;
+            part.add(&mut sum, &more?);
+            return Ok(sum);
+        }
+        let mut histogram = part.empty_histogram();
+        let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
+        accumulate(part.codes(self.codes.of(part.panel_index)), self.cells, lists, &mut histogram);
+        Ok(histogram)
+    }
+}

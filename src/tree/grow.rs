@@ -1,0 +1,138 @@
+//! The one grower. It decides which nodes to split and when; a [`SplitFinder`] decides how.
+
+use super::{Node, Split, Tree};
+use crate::error::Result;
+use crate::runtime::Monitor;
+use crate::runtime::random::Key;
+
+/// A node's position in order of creation, which depends on batching and is never saved.
+pub type NodeId = usize;
+pub const ROOT: NodeId = 0;
+
+/// Where a node stands in its tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    pub id: NodeId,
+    pub depth: u32,
+    /// Follows from the path from the root, so a node's draws do not depend on when it is reached.
+    pub key: Key,
+}
+
+/// A node to split now.
+pub struct Expansion<S> {
+    pub parent: NodeId,
+    pub split: S,
+    pub children: [Site; 2],
+}
+
+pub trait SplitFinder {
+    type Split;
+
+    /// The root's best split, if any is worth making.
+    fn search_root(&mut self, root: Site) -> Result<Option<Self::Split>>;
+
+    /// How many nodes to split at once.
+    fn batch_size(&self) -> usize;
+
+    /// Sends each node's rows to its children, and pushes the children's best splits in order.
+    fn expand(
+        &mut self,
+        batch: &[Expansion<Self::Split>],
+        found: &mut Vec<Option<Self::Split>>,
+    ) -> Result<()>;
+}
+
+pub struct Branch<S> {
+    pub split: S,
+    /// The right child is the next node.
+    pub left: NodeId,
+}
+
+/// A grown tree, before its nodes have values. Children come after their parents.
+pub struct Shape<S> {
+    /// `None` at a leaf.
+    pub branches: Vec<Option<Branch<S>>>,
+}
+
+/// Splits every node for which the finder has a split, a level at a time when the finder's batches allow.
+pub fn grow<F: SplitFinder>(
+    finder: &mut F,
+    key: Key,
+    monitor: &Monitor,
+) -> Result<Shape<F::Split>> {
+    let root = Site { id: ROOT, depth: 0, key };
+    let mut open: Vec<_> =
+        finder.search_root(root)?.map(|split| (root, split)).into_iter().collect();
+    let mut branches = vec![None];
+    let (mut batch, mut found) = (Vec::new(), Vec::new());
+    while !open.is_empty() {
+        monitor.check()?;
+        // Deepest first, which bounds what the finder must remember for the open nodes.
+        for (site, split) in open.drain(open.len().saturating_sub(finder.batch_size())..) {
+            let (left, depth) = (branches.len(), site.depth + 1);
+            branches.extend([None, None]);
+            let children = [0, 1].map(|side| Site {
+                id: left + side,
+                depth,
+                key: site.key.child(side as u64),
+            });
+            batch.push(Expansion { parent: site.id, split, children });
+        }
+        finder.expand(&batch, &mut found)?;
+        let children = batch.iter().flat_map(|expansion| expansion.children);
+        open.extend(children.zip(found.drain(..)).filter_map(|(site, split)| Some((site, split?))));
+        for Expansion { parent, split, children } in batch.drain(..) {
+            branches[parent] = Some(Branch { split, left: children[0].id });
+        }
+    }
+    Ok(Shape { branches })
+}
+
+impl<S> Shape<S> {
+    /// The nodes that the root leads to, breadth first.
+    pub fn reachable(&self) -> Vec<NodeId> {
+        let mut order = vec![ROOT];
+        let mut next = 0;
+        while let Some(&node) = order.get(next) {
+            order.extend(
+                self.branches[node].iter().flat_map(|branch| [branch.left, branch.left + 1]),
+            );
+            next += 1;
+        }
+        order
+    }
+
+    pub fn leaves(&self) -> Vec<NodeId> {
+        self.reachable().into_iter().filter(|&node| self.branches[node].is_none()).collect()
+    }
+
+    /// From the bottom up, removes each split that is weak and has no split left below it.
+    /// `is_weak` is given the split's left child.
+    pub fn prune_weak(&mut self, is_weak: impl Fn(NodeId) -> bool) {
+        for node in (0..self.branches.len()).rev() {
+            if let Some(Branch { left, .. }) = self.branches[node]
+                && self.branches[left..left + 2].iter().all(Option::is_none)
+                && is_weak(left)
+            {
+                self.branches[node] = None;
+            }
+        }
+    }
+
+    /// Lays the reachable nodes out as a [`Tree`]. `describe` gives a node and pushes its values;
+    /// the children's positions are filled in here.
+    pub fn to_tree(
+        &self,
+        first_output: usize,
+        mut describe: impl FnMut(NodeId, &mut Vec<f64>) -> Node,
+    ) -> Tree {
+        let mut values = Vec::new();
+        let mut nodes: Vec<Node> =
+            self.reachable().into_iter().map(|node| describe(node, &mut values)).collect();
+        let splits = nodes.iter_mut().filter_map(|node| node.split.as_mut());
+        for (position, Split { left, .. }) in (1..).step_by(2).zip(splits) {
+            *left = position;
+        }
+        Tree { nodes, values, first_output }
+    }
+}

@@ -1,0 +1,74 @@
+//! A split in terms of bins, and its two translations: for binned rows, and for raw values.
+
+use crate::data::{Binning, FeatureBins};
+use crate::tree::{NodeId, Rule, Split};
+
+/// Which bins of present values go left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BinRule {
+    Below(usize),
+    OneOf(Vec<u16>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BinSplit {
+    pub feature: usize,
+    pub rule: BinRule,
+    pub missing_left: bool,
+}
+
+/// All that a row store needs to send one node's rows on.
+pub struct Route {
+    pub node: NodeId,
+    /// The right child is the next node.
+    pub left: NodeId,
+    pub feature: usize,
+    /// For each code, that of a missing value included.
+    pub goes_left: Vec<bool>,
+}
+
+impl BinSplit {
+    pub fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route {
+        let missing = binning.features[self.feature].n_bins();
+        // Covering every byte spares the kernel a bounds check.
+        let mut goes_left = vec![false; (missing + 1).max(256)];
+        match &self.rule {
+            BinRule::Below(bin) => goes_left[..*bin].fill(true),
+            BinRule::OneOf(bins) => bins.iter().for_each(|&bin| goes_left[usize::from(bin)] = true),
+        }
+        goes_left[missing] = self.missing_left;
+        Route { node, left, feature: self.feature, goes_left }
+    }
+
+    /// The same split on raw values, with its children still to be placed.
+    pub fn on_values(&self, binning: &Binning, gain: f64) -> Split {
+        let rule = match (&self.rule, &binning.features[self.feature]) {
+            (BinRule::Below(0), _) => Rule::Below(f64::NEG_INFINITY),
+            (BinRule::Below(bin), FeatureBins::Number { edges }) => Rule::Below(edges[bin - 1]),
+            (BinRule::OneOf(bins), FeatureBins::Category { levels, .. }) => {
+                Rule::OneOf(bins.iter().map(|&bin| levels[usize::from(bin)]).collect())
+            }
+            _ => unreachable!("a rule is found from its own feature's bins"),
+        };
+        Split { feature: self.feature as u32, rule, missing_left: self.missing_left, left: 0, gain }
+    }
+}
+
+/// A split that a search found.
+pub struct Candidate<C> {
+    pub score: f32,
+    /// The sums of the left child.
+    pub left: C,
+    pub split: BinSplit,
+}
+
+impl<C> Candidate<C> {
+    /// The score that `feature` must pass to replace `best`. Ties go to the earlier feature.
+    pub fn bar(best: &Option<Self>, feature: usize) -> f32 {
+        match best {
+            Some(best) if feature < best.split.feature => best.score.next_down(),
+            Some(best) => best.score,
+            None => 0.0,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The best threshold of a numeric feature.
+//!
+//! Its histogram holds running sums. They subtract just as plain sums do, so only the smaller child
+//! pays for accumulating them, and the scan has no dependence from one bin to the next.
+
+use super::rule::{BinRule, BinSplit, Candidate};
+use crate::data::CELL_GROUP;
+use crate::kernels::cell::Cell;
+use crate::tree::similarity::Scorer;
+
+/// Turns the first `n_bins` cells into running sums, and pads the rest with their total.
+#[inline(always)]
+pub fn accumulate<C: Cell>(cells: &mut [C], n_bins: usize) {
+    if let Some(missing) = cells.get_mut(n_bins) {
+        *missing = C::default();
+    }
+    let mut sum = C::default();
+    for group in cells.as_chunks_mut::<CELL_GROUP>().0 {
+        for cell in group {
+            sum += *cell;
+            *cell = sum;
+        }
+    }
+}
+
+/// The best split that scores above `bar`. Missing values are tried on the right, then on the left.
+#[inline(always)]
+pub fn best<C: Cell>(
+    feature: usize,
+    running: &[C],
+    scorer: &Scorer<C>,
+    bar: f32,
+) -> Option<Candidate<C>> {
+    let present = running[running.len() - 1];
+    let missing = scorer.total - present;
+    let (mut score, mut joining) = (top_score(running, C::default(), scorer), C::default());
+    if missing != C::default() {
+        let with_missing = top_score(running, missing, scorer);
+        if with_missing > score {
+            (score, joining) = (with_missing, missing);
+        }
+    }
+    if score <= bar {
+        return None;
+    }
+    let in_group = |group: &[C]| top_score(group, joining, scorer) == score;
+    let group = running.chunks_exact(CELL_GROUP).position(in_group)?;
+    let last_left =
+        (group * CELL_GROUP..).find(|&bin| scorer.score(running[bin] + joining) == score)?;
+    let left = running[last_left] + joining;
+    let (left, below, missing_left) =
+        match running[last_left..].iter().position(|&sum| sum != running[last_left]) {
+            // Any edge across a run of empty bins divides the rows alike. The middle one is safest.
+            Some(gap) => (
+                left,
+                last_left + gap.div_ceil(2),
+                scorer.missing_goes_left(left, missing, joining == missing),
+            ),
+            None => (missing, 0, true),
+        };
+    Some(Candidate {
+        score,
+        left,
+        split: BinSplit { feature, rule: BinRule::Below(below), missing_left },
+    })
+}
+
+#[inline(always)]
+fn top_score<C: Cell>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
+    #[inline(always)]
+    fn scan<C: Cell, const SHRINKS: bool>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
+        // Scores are never negative, so they order as their bits do.
+        let bits = running.iter().map(|&sum| scorer.score_as::<SHRINKS>(sum + joining).to_bits());
+        f32::from_bits(bits.fold(0, u32::max))
+    }
+    if scorer.shrinks {
+        scan::<C, true>(running, joining, scorer)
+    } else {
+        scan::<C, false>(running, joining, scorer)
+    }
+}

@@ -1,0 +1,199 @@
+//! XGBoost's second-order criterion (Chen and Guestrin, 2016), on fixed-point sums.
+
+use super::fixed_point::Units;
+use crate::kernels::cell::{Cell, Pair, Real};
+
+/// The booster's penalties, in real units.
+#[derive(Clone, Copy, Debug)]
+pub struct Penalties {
+    pub lambda: f64,
+    pub alpha: f64,
+    pub min_child_weight: f64,
+}
+
+/// The criterion in a cell's own units, where nothing overflows whatever the scale of the data.
+#[derive(Clone, Copy, Debug)]
+pub struct Similarity {
+    units: Units,
+    lambda: f64,
+    alpha: f64,
+    min_hessian: f64,
+}
+
+/// A gain this small beside the node's own similarity is rounding, not signal.
+const ROUNDING: f64 = 1e-15;
+
+impl Similarity {
+    pub fn new(penalties: Penalties, units: Units) -> Self {
+        Self {
+            units,
+            lambda: (penalties.lambda / units.hessian).min(1e100),
+            alpha: (penalties.alpha / units.gradient).min(1e30),
+            min_hessian: (penalties.min_child_weight / units.hessian).max(1.0),
+        }
+    }
+
+    /// G shrunk by α, and H + λ.
+    fn terms(&self, sums: Pair) -> (f64, f64) {
+        ((sums.gradient as f64).shrunk(self.alpha), (sums.hessian as f64).max(1.0) + self.lambda)
+    }
+
+    fn real(&self, similarity: f64) -> f64 {
+        similarity * (self.units.gradient / self.units.hessian) * self.units.gradient
+    }
+
+    pub fn cover(&self, sums: Pair) -> f64 {
+        sums.hessian as f64 * self.units.hessian
+    }
+
+    /// −G/(H + λ).
+    pub fn output(&self, sums: Pair) -> f64 {
+        let (g, h) = self.terms(sums);
+        (0.0 - g) / h * (self.units.gradient / self.units.hessian)
+    }
+
+    /// G²/(H + λ).
+    pub fn similarity(&self, sums: Pair) -> f64 {
+        let (g, h) = self.terms(sums);
+        self.real(g * g / h)
+    }
+
+    /// The children's similarities less their parent's.
+    pub fn gain(&self, left: Pair, right: Pair) -> f64 {
+        self.real(self.unit_gain(left, right))
+    }
+
+    /// The gain in cell units, or zero if it is no more than rounding. It is arranged so that a
+    /// large common offset in the gradients does not cancel its digits away.
+    pub fn unit_gain(&self, left: Pair, right: Pair) -> f64 {
+        let ((l, a), (r, b), (g, h)) =
+            (self.terms(left), self.terms(right), self.terms(left + right));
+        let contrast = l / a - r / b;
+        let between = contrast * contrast * (a / (a + b) * b);
+        let gain = between + ((l + r - g) * (l + r + g) - g * g * (self.lambda / h)) / (a + b);
+        if gain > ROUNDING * g * g / h { gain } else { 0.0 }
+    }
+
+    /// Whether a node has the Hessians for two children.
+    pub fn can_split(&self, sums: Pair) -> bool {
+        sums.hessian as f64 >= 2.0 * self.min_hessian
+    }
+
+    pub fn scorer<C: Cell>(&self, total: C) -> Scorer<C> {
+        let (g, h) = self.terms(total.unpack());
+        let span = h + self.lambda;
+        Scorer {
+            total,
+            share_of_hessian: Real::nearest(1.0 / span),
+            share_of_lambda: Real::nearest(self.lambda / span),
+            alpha: Real::nearest(self.alpha),
+            min_hessian: Real::nearest(self.min_hessian),
+            neutral: g * g * (if self.alpha > 0.0 { span } else { self.lambda } / h)
+                / (C::FINENESS * C::FINENESS),
+            shrinks: self.alpha > 0.0,
+        }
+    }
+}
+
+/// Ranks the splits of one node, with one division for each.
+///
+/// With a and b the children's shares of H + 2λ, their similarities add up to
+/// ((L + R)² + (L·b − R·a)²/(a·b))/(H + 2λ). Only the second term varies unless α is set. It is
+/// the same when the children swap, so equal partitions tie exactly.
+#[derive(Clone, Copy)]
+pub struct Scorer<C: Cell> {
+    pub total: C,
+    share_of_hessian: C::Real,
+    share_of_lambda: C::Real,
+    alpha: C::Real,
+    min_hessian: C::Real,
+    /// The score of a split that gains nothing. Above it, the score is proportional to the gain.
+    pub neutral: f64,
+    pub shrinks: bool,
+}
+
+impl<C: Cell> Scorer<C> {
+    /// Never negative, and zero if a child is too light. `SHRINKS` must equal `self.shrinks`.
+    #[inline(always)]
+    pub fn score_as<const SHRINKS: bool>(&self, left: C) -> f32 {
+        let ((mut l, left_hessian), (mut r, right_hessian)) =
+            (left.reals(), (self.total - left).reals());
+        if SHRINKS {
+            (l, r) = (l.shrunk(self.alpha), r.shrunk(self.alpha));
+        }
+        let a = left_hessian * self.share_of_hessian + self.share_of_lambda;
+        let b = right_hessian * self.share_of_hessian + self.share_of_lambda;
+        let contrast = l * b - r * a;
+        let mut score = contrast * contrast / (a * b);
+        if SHRINKS {
+            score = score + (l + r) * (l + r);
+        }
+        // In packed units, so that the score of a wide cell fits an `f32` too.
+        let score = (score * Real::nearest(1.0 / (C::FINENESS * C::FINENESS))).single();
+        if left_hessian.lesser(right_hessian) >= self.min_hessian { score } else { 0.0 }
+    }
+
+    pub fn score(&self, left: C) -> f32 {
+        if self.shrinks { self.score_as::<true>(left) } else { self.score_as::<false>(left) }
+    }
+
+    /// The side that the search `learned` if the node has missing values, or else the larger child.
+    pub fn missing_goes_left(&self, left: C, missing: C, learned: bool) -> bool {
+        if missing == C::default() {
+            2 * left.unpack().hessian >= self.total.unpack().hessian
+        } else {
+            learned
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::cell::Packed;
+    use crate::runtime::random::Key;
+
+    const HALVES: Units = Units { gradient: 0.5, hessian: 0.5 };
+
+    fn pair(gradient: f64, hessian: f64) -> Pair {
+        Pair { gradient: (2.0 * gradient) as i64, hessian: (2.0 * hessian) as i64 }
+    }
+
+    #[test]
+    fn the_formulas_by_hand() {
+        let criterion =
+            Similarity::new(Penalties { lambda: 1.0, alpha: 0.5, min_child_weight: 1.0 }, HALVES);
+        let (left, right) = (pair(10.5, 1.0), pair(-6.5, 3.0));
+        assert_eq!([left, right].map(|sums| criterion.similarity(sums)), [50.0, 9.0]);
+        assert_eq!([left, right].map(|sums| criterion.output(sums)), [-5.0, 1.5]);
+        assert!((criterion.gain(left, right) - (59.0 - 3.5 * 3.5 / 5.0)).abs() < 1e-12);
+        assert_eq!(criterion.gain(right, right), 0.0, "a negative gain is no gain");
+    }
+
+    #[test]
+    fn scores_rise_with_gains_in_both_kinds_of_cell() {
+        fn check<C: Cell>(cell: impl Fn(i64, i64) -> C, alpha: f64) {
+            let criterion =
+                Similarity::new(Penalties { lambda: 3.0, alpha, min_child_weight: 2.0 }, HALVES);
+            let total = cell(10, 1000);
+            let scorer = criterion.scorer(total);
+            let slope = |left: C| {
+                let gain = criterion.unit_gain(left.unpack(), (total - left).unpack());
+                (f64::from(scorer.score(left)) - scorer.neutral) / gain
+            };
+            for draw in 0..100 {
+                let left = cell(
+                    100 + Key::new(0).below(draw, 400) as i64,
+                    200 + Key::new(1).below(draw, 600) as i64,
+                );
+                assert!((slope(left) / slope(cell(100, 500)) - 1.0).abs() < 1e-5);
+                assert_eq!(scorer.score(left), scorer.score(total - left));
+            }
+            assert_eq!(scorer.score(cell(100, 3)), 0.0);
+        }
+        for alpha in [0.0, 2.0] {
+            check(Packed::new, alpha);
+            check(|gradient, hessian| Pair { gradient, hessian }, alpha);
+        }
+    }
+}
