@@ -1,7 +1,10 @@
 """Predicting from a `Model`, and what it says about itself."""
 
 import copy
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -95,6 +98,23 @@ def test_threads_and_batches_change_nothing(table):
         assert_array_equal(result, model.predict_proba(table))
     one_by_one = [model.predict_proba(table[row])[0] for row in range(20)]
     assert_array_equal(one_by_one, results[0][:20])
+
+
+@pytest.mark.parametrize("level", ["portable", "avx2", "avx512"])
+def test_the_instruction_set_changes_nothing(table, level):
+    models = [fit(table, 2), fit(table, 3)]
+    code = """
+import pickle, sys
+models, table = pickle.load(sys.stdin.buffer)
+for model in models:
+    sys.stdout.buffer.write(model.predict_proba(table).tobytes())
+"""
+    output = subprocess.check_output(
+        [sys.executable, "-c", code],
+        input=pickle.dumps((models, table)),
+        env=os.environ | {"HORNBEAM_SIMD": level},
+    )
+    assert output == b"".join(model.predict_proba(table).tobytes() for model in models)
 
 
 def test_importances_are_shares_of_gain(table):

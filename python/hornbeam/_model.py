@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _OWNER = "the model"
+_FEW_ROWS = 1024
 
 
 class Model:
@@ -77,7 +78,7 @@ class Model:
         rows = self._read(X, n_jobs, _owner)
         if self._classes is None:
             return _flat_if_single(self._native.predict(*rows))
-        return self._classes.take(self._native.predict_class(*rows)[:, 0])
+        return self._classes[self._native.predict_class(*rows).reshape(-1)]
 
     def predict_proba(
         self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
@@ -214,7 +215,7 @@ class Model:
     @property
     def n_features_in_(self) -> int:
         """The number of features."""
-        return len(self._schema.names)
+        return len(self._schema)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
@@ -253,8 +254,12 @@ class Model:
         raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
 
     def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
-        # Counting the cores takes longer than predicting a row, so the core does it only at need.
-        threads = None if n_jobs is None else resolve_threads(n_jobs)
+        # Counting the cores takes longer than predicting a row. With few rows it is left to the
+        # core, which counts them only if the model is large.
+        shape = getattr(X, "shape", None)
+        if n_jobs is None and shape and shape[0] <= _FEW_ROWS:
+            return read_prediction(X, self._schema, threads=1, owner=owner), None
+        threads = resolve_threads(n_jobs)
         return read_prediction(X, self._schema, threads=threads, owner=owner), threads
 
 

@@ -40,11 +40,17 @@ impl Step {
 
 /// Sets of codes, laid end to end on one number line. Dense ones are bits, and sparse ones share a
 /// hash table, so that the memory follows the members and not the number of possible codes.
-#[derive(Default)]
 pub struct Sets {
     words: Vec<u64>,
     sparse: HashSet<i64>,
     sparse_span: i64,
+}
+
+impl Default for Sets {
+    fn default() -> Self {
+        // A step that tests no set looks up position 0, which must not fall to the hash table.
+        Self { words: vec![0], sparse: HashSet::new(), sparse_span: 0 }
+    }
 }
 
 impl Sets {

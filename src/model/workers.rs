@@ -8,23 +8,23 @@ use crate::runtime::Monitor;
 #[derive(Clone, Copy)]
 pub enum Workers<'a> {
     /// The calling thread alone, for jobs too short to be worth a hand-over.
-    Caller,
+    Inline,
     /// The pool that the calling thread belongs to.
     Pool(&'a Monitor),
 }
 
 impl Workers<'_> {
     /// Maps `items` in order. Of several errors it returns the first.
-    pub(super) fn map<T: Sync, U: Send>(
+    pub(super) fn map<T: Send, U: Send>(
         self,
-        items: &[T],
-        task: impl Fn(&T) -> Result<U> + Sync,
+        items: Vec<T>,
+        task: impl Fn(T) -> Result<U> + Sync,
     ) -> Result<Vec<U>> {
         match self {
-            Self::Caller => items.iter().map(task).collect(),
+            Self::Inline => items.into_iter().map(task).collect(),
             Self::Pool(monitor) => {
                 let watched = |item| monitor.check().and_then(|()| task(item));
-                items.par_iter().map(watched).collect::<Vec<_>>().into_iter().collect()
+                items.into_par_iter().map(watched).collect::<Vec<_>>().into_iter().collect()
             }
         }
     }
@@ -38,7 +38,7 @@ impl Workers<'_> {
         task: impl Fn(&mut S, usize, &mut [T]) + Sync,
     ) -> Result<()> {
         match self {
-            Self::Caller => {
+            Self::Inline => {
                 let mut scratch = new_scratch();
                 for (index, chunk) in out.chunks_mut(chunk_len).enumerate() {
                     task(&mut scratch, index, chunk);

@@ -29,7 +29,7 @@ fn run<T: Send>(
     task: impl FnOnce(Workers) -> Result<T> + Send,
 ) -> PyResult<T> {
     if is_small {
-        return Ok(py.detach(|| task(Workers::Caller))?);
+        return Ok(py.detach(|| task(Workers::Inline))?);
     }
     let threads = threads.unwrap_or_else(available_threads);
     job::run(py, threads, None, |monitor| task(Workers::Pool(monitor)))

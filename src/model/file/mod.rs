@@ -50,17 +50,17 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
         base_scores: model.base_scores.clone(),
     })?;
     let mut sections =
-        workers.map(&batches(&model.trees), |trees| section::pack(&Columns::of(trees)))?;
+        workers.map(batches(&model.trees), |trees| section::pack(&Columns::of(trees)))?;
     sections.insert(0, head);
     Ok(envelope::seal(&sections))
 }
 
 /// Returns the model and its metadata.
 pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
-    let sections = section::split(envelope::open(bytes)?)?;
-    let (head, batches) = sections.split_first().ok_or_else(|| malformed("it is empty"))?;
+    let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
+    let head = sections.next().ok_or_else(|| malformed("it is empty"))?;
     let Head { metadata, schema, link, base_scores } = head.unpack()?;
-    let batches = workers.map(batches, |batch| {
+    let batches = workers.map(sections.collect(), |batch| {
         batch.unpack::<Columns>()?.into_trees().ok_or_else(|| malformed("a tree is malformed"))
     })?;
     let trees = batches.into_iter().flatten().collect();

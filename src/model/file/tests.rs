@@ -8,18 +8,18 @@ use crate::tree::Rule;
 
 fn small_file() -> Vec<u8> {
     let model = Random::new(1).model(&schema(&[None, Some(5)]), 2, 3, 3);
-    encode(&model, "{}", Workers::Caller).unwrap()
+    encode(&model, "{}", Workers::Inline).unwrap()
 }
 
 #[track_caller]
 fn assert_refused(bytes: &[u8], fault: &str) {
-    let error = decode(bytes, Workers::Caller).err().unwrap().to_string();
+    let error = decode(bytes, Workers::Inline).err().unwrap().to_string();
     assert!(error.contains(fault), "'{error}' does not say '{fault}'");
 }
 
 fn assert_round_trips(model: &Model) -> Vec<u8> {
-    let bytes = encode(model, "年", Workers::Caller).unwrap();
-    let (copy, metadata) = decode(&bytes, Workers::Caller).unwrap();
+    let bytes = encode(model, "年", Workers::Inline).unwrap();
+    let (copy, metadata) = decode(&bytes, Workers::Inline).unwrap();
     assert_eq!((metadata.as_str(), copy.link), ("年", model.link));
     assert!(copy.schema == model.schema && copy.base_scores == model.base_scores);
     assert!(copy.trees == model.trees);
@@ -78,7 +78,7 @@ fn other_faults_are_told_apart() {
     let mut model = Model::new(schema(&[None]), Link::Identity, vec![0.0], vec![]).unwrap();
     let below = |left| branch(0, Rule::Below(0.0), left);
     model.trees.push(tree(vec![below(1), below(0), leaf()]));
-    assert_refused(&encode(&model, "", Workers::Caller).unwrap(), "tree 0 is malformed: node 1");
+    assert_refused(&encode(&model, "", Workers::Inline).unwrap(), "tree 0 is malformed: node 1");
 }
 
 fn mutate(bytes: &mut Vec<u8>, random: &mut Random) {
@@ -111,13 +111,13 @@ fn mutations_behind_a_right_checksum_never_panic() {
         if !compressed {
             parts = parts.iter().map(|part| section::frame(part.len(), part)).collect();
         }
-        let Ok((model, _)) = decode(&envelope::seal(&parts), Workers::Caller) else {
+        let Ok((model, _)) = decode(&envelope::seal(&parts), Workers::Inline) else {
             refused += 1;
             continue;
         };
         accepted += 1;
         let table = Table::from_values(Arc::clone(&model.schema), random.columns(&model.schema, 9));
-        model.predict_class(&table, &mut [0; 9], Workers::Caller).unwrap();
+        model.predict_class(&table, &mut [0; 9], Workers::Inline).unwrap();
         assert_eq!(model.node_table().node.len(), model.n_nodes());
     }
     assert!(accepted > 1_000 && refused > 1_000, "{accepted} accepted, {refused} refused");
