@@ -8,7 +8,7 @@ use crate::kernels::search::EdgeSearch;
 use crate::kernels::vectorised;
 use crate::runtime::Monitor;
 
-const TASK_ROWS: usize = 8 * TILE_ROWS;
+const TASK_ROWS: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BinnedColumn {

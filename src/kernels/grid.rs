@@ -4,7 +4,7 @@
 use super::vectorised;
 
 /// Adding this leaves a small number, rounded, in the low bits. Unlike a cast, it vectorises.
-const ROUNDER: f64 = (1u64 << 52) as f64;
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
@@ -31,12 +31,19 @@ impl Grid {
 
     /// Writes each value's cell. NaN gets the number of cells: one past the last.
     pub fn locate(&self, values: &[f64], cells: &mut [u32]) {
-        let grid = *self;
-        vectorised!({
-            for (cell, &value) in cells.iter_mut().zip(values) {
-                *cell = grid.cell(value);
-            }
-        })
+        // A loop for each kind of grid, so that neither pays for the other.
+        match self.logarithmic {
+            true => vectorised!(self.locate_as(true, values, cells)),
+            false => vectorised!(self.locate_as(false, values, cells)),
+        }
+    }
+
+    #[inline(always)]
+    fn locate_as(self, logarithmic: bool, values: &[f64], cells: &mut [u32]) {
+        let grid = Self { logarithmic, ..self };
+        for (cell, &value) in cells.iter_mut().zip(values) {
+            *cell = grid.cell(value);
+        }
     }
 
     #[inline(always)]

@@ -15,7 +15,8 @@ pub struct EdgeSearch {
     first_bins: Vec<u16>,
     /// Followed by NaNs, which no value passes, as far as a search can reach.
     edges: Vec<f64>,
-    first_step: usize,
+    /// The search's first step is 2 to this power.
+    first_power: u32,
 }
 
 impl EdgeSearch {
@@ -37,9 +38,9 @@ impl EdgeSearch {
         first_bins.resize(n_cells, passed);
         first_bins.push(missing);
 
-        let first_step = 1 << fullest.ilog2();
-        let edges = [edges, &vec![f64::NAN; first_step + 1]].concat();
-        Self { grid, first_bins, edges, first_step }
+        let first_power = fullest.ilog2();
+        let edges = [edges, &vec![f64::NAN; (1 << first_power) + 1]].concat();
+        Self { grid, first_bins, edges, first_power }
     }
 
     /// Writes the number of edges at or below each value. NaN gets the number of edges plus one.
@@ -47,25 +48,23 @@ impl EdgeSearch {
         let (first_bins, mut cells) = (&self.first_bins[..], [0; BATCH]);
         for (values, bins) in values.chunks(BATCH).zip(bins.chunks_mut(BATCH)) {
             self.grid.locate(values, &mut cells);
-            let mut step = self.first_step;
-            let probes = &self.edges[step - 1..];
+            let advance = self.step(self.first_power);
             for ((bin, &value), &cell) in bins.iter_mut().zip(values).zip(&cells) {
-                *bin = advance(first_bins[cell as usize], probes, step, value);
+                *bin = advance(first_bins[cell as usize], value);
             }
-            while step > 1 {
-                step /= 2;
-                let probes = &self.edges[step - 1..];
+            for advance in (0..self.first_power).rev().map(|power| self.step(power)) {
                 for (bin, &value) in bins.iter_mut().zip(values) {
-                    *bin = advance(*bin, probes, step, value);
+                    *bin = advance(*bin, value);
                 }
             }
         }
     }
-}
 
-#[inline(always)]
-fn advance(bin: u16, probes: &[f64], step: usize, value: f64) -> u16 {
-    bin + std::hint::select_unpredictable(probes[usize::from(bin)] <= value, step as u16, 0)
+    /// One step of the search. It shifts, because the compiler turns a choice into a branch.
+    fn step(&self, power: u32) -> impl Fn(u16, f64) -> u16 {
+        let probes = &self.edges[(1 << power) - 1..];
+        move |bin, value| bin + (u32::from(probes[usize::from(bin)] <= value) << power) as u16
+    }
 }
 
 #[cfg(test)]

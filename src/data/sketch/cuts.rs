@@ -35,8 +35,8 @@ struct Stretch {
     bins: u64,
 }
 
-/// The weight below each cut, increasing. There are `n_bins - 1`, if the sample has enough values.
-pub fn choose(ranks: &mut Ranks, n_bins: u64) -> Vec<u64> {
+/// The values on either side of each cut, in order: `n_bins - 1` cuts, if there are enough values.
+pub fn choose(ranks: &mut Ranks, n_bins: u64) -> Vec<[f64; 2]> {
     let total = ranks.total();
     let (heavy, light) = heavy_runs(ranks, n_bins);
     let mut stretches: Vec<Stretch> = (0..=heavy.len())
@@ -52,19 +52,18 @@ pub fn choose(ranks: &mut Ranks, n_bins: u64) -> Vec<u64> {
         .collect();
     apportion(&mut stretches, light);
 
-    let mut cuts = Vec::with_capacity(n_bins as usize + 1);
+    let mut cuts = Vec::with_capacity(n_bins as usize);
     for stretch in &stretches {
         let [below, above] = stretch.neighbours;
         if stretch.bins > 0 {
-            cuts.push(stretch.start);
+            cuts.extend(ranks.around(stretch.start));
             cut_evenly(ranks, stretch, light, &mut cuts);
-            cuts.push(stretch.end);
+            cuts.extend(ranks.around(stretch.end));
         } else if below > 0 && above > 0 {
             // It joins its lighter neighbour.
-            cuts.push(if below <= above { stretch.end } else { stretch.start });
+            cuts.extend(ranks.around(if below <= above { stretch.end } else { stretch.start }));
         }
     }
-    cuts.retain(|&cut| 0 < cut && cut < total);
     cuts
 }
 
@@ -108,7 +107,7 @@ fn apportion(stretches: &mut [Stretch], light: Light) {
 }
 
 /// Each cut falls nearest to an equal share of what remains, but leaves a value for every bin.
-fn cut_evenly(ranks: &mut Ranks, stretch: &Stretch, light: Light, cuts: &mut Vec<u64>) {
+fn cut_evenly(ranks: &mut Ranks, stretch: &Stretch, light: Light, cuts: &mut Vec<[f64; 2]>) {
     let mut cut = stretch.start;
     for bins in (2..=stretch.bins).rev() {
         let remaining = stretch.end - cut;
@@ -116,7 +115,7 @@ fn cut_evenly(ranks: &mut Ranks, stretch: &Stretch, light: Light, cuts: &mut Vec
         let end_is_nearer = product(run.start + run.end - 2 * cut, bins) < product(remaining, 2);
         let leaves_enough = light.outnumbers(stretch.end - run.end, bins - 2);
         cut = if run.start == cut || end_is_nearer && leaves_enough { run.end } else { run.start };
-        cuts.push(cut);
+        cuts.extend(ranks.around(cut));
     }
 }
 

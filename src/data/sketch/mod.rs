@@ -55,7 +55,8 @@ impl Sketch {
     pub fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
         let mut tallied = 0;
         if let Some(distinct) = &mut self.distinct {
-            tallied = distinct.add_until(self.max_bin, rows.present(values));
+            tallied = distinct
+                .add_until(self.max_bin, values, &rows.in_sample, |row| rows.units[row] > 0);
             if distinct.n_values() <= self.max_bin {
                 return;
             }
@@ -66,7 +67,9 @@ impl Sketch {
         let sampled =
             &rows.sampled[rows.sampled.partition_point(|&row| usize::from(row) < tallied)..];
         let sampled = sampled.iter().map(|&row| usize::from(row));
-        if rows.uniform {
+        if rows.uniform && rows.sampled.len() == values.len() {
+            self.sample.unit.extend_from_slice(&values[tallied..]);
+        } else if rows.uniform {
             self.sample.unit.extend(sampled.map(|row| values[row]));
         } else {
             self.sample.weighted.extend(sampled.map(|row| (values[row], rows.in_sample[row])));
@@ -75,7 +78,7 @@ impl Sketch {
 
     pub fn merge(&mut self, mut other: Self) {
         if let (Some(ours), Some(theirs)) = (&mut self.distinct, &other.distinct) {
-            ours.add_until(usize::MAX, theirs.entries().enumerate());
+            theirs.entries().for_each(|(value, weight)| ours.add(value, weight));
             if ours.n_values() > self.max_bin {
                 self.give_up_distinct();
             }
@@ -100,11 +103,8 @@ impl Sketch {
             return values.windows(2).map(|pair| edge_between(pair[0], pair[1])).collect();
         }
         let n_bins = self.max_bin - usize::from(self.has_missing && self.max_bin == BYTE_CODES);
-        let mut ranks = Ranks::new(&self.sample);
-        cuts::choose(&mut ranks, n_bins as u64)
-            .into_iter()
-            .map(|cut| edge_between(ranks.run_at(cut - 1).value, ranks.run_at(cut).value))
-            .collect()
+        let gaps = cuts::choose(&mut Ranks::new(&self.sample), n_bins as u64);
+        gaps.into_iter().map(|[low, high]| edge_between(low, high)).collect()
     }
 
     fn give_up_distinct(&mut self) {

@@ -6,11 +6,12 @@ use std::ops::Range;
 use crate::kernels::grid::Grid;
 
 const BATCH: usize = 256;
-/// The values that are sorted to fit the grid.
-const PROBES: usize = 64;
-const VALUES_PER_CELL: usize = 3;
-/// More would not stay in the first-level cache.
-const MAX_CELLS: usize = 4096;
+/// A few values are sorted to fit the grid. About one probe's share lands in each end cell.
+const MIN_PROBES: usize = 64;
+const VALUES_PER_PROBE: usize = 256;
+const VALUES_PER_CELL: usize = 2;
+/// More would not stay in the second-level cache.
+const MAX_CELLS: usize = 1 << 14;
 const END: u32 = u32::MAX;
 
 /// A multiset of values with positive weights. NaN is ignored, and -0.0 is 0.0.
@@ -70,7 +71,7 @@ pub struct Ranks<'a> {
 impl<'a> Ranks<'a> {
     pub fn new(sample: &'a Sample) -> Self {
         let n_cells = (sample.len() / VALUES_PER_CELL).clamp(4, MAX_CELLS);
-        let probes = (0..sample.len()).step_by(sample.len() / PROBES + 1);
+        let probes = (0..sample.len()).step_by(VALUES_PER_PROBE.min(sample.len() / MIN_PROBES + 1));
         let mut probes: Vec<f64> =
             probes.map(|index| sample.get(index).0).filter(|value| !value.is_nan()).collect();
         probes.sort_unstable_by(f64::total_cmp);
@@ -120,11 +121,19 @@ impl<'a> Ranks<'a> {
 
     /// The run with `start <= rank < end`. `rank` must be below the total.
     pub fn run_at(&mut self, rank: u64) -> Run {
-        if !(self.starts[self.cursor]..self.starts[self.cursor + 1]).contains(&rank) {
-            self.cursor = self.starts.partition_point(|&start| start <= rank) - 1;
+        while self.starts[self.cursor + 1] <= rank {
+            self.cursor += 1;
+        }
+        while self.starts[self.cursor] > rank {
+            self.cursor -= 1;
         }
         let runs = self.runs_in(self.cursor);
         runs[runs.partition_point(|run| run.end <= rank)]
+    }
+
+    /// The values on either side of a boundary between runs, or `None` at an end of the sample.
+    pub fn around(&mut self, rank: u64) -> Option<[f64; 2]> {
+        (0 < rank && rank < self.total()).then(|| [rank - 1, rank].map(|r| self.run_at(r).value))
     }
 
     /// The runs that weigh at least `floor`, which must be positive, in order.

@@ -72,21 +72,23 @@ impl Sampling {
         rows.in_sample.clone_from(&rows.units);
         if let Some((total, winners)) = self.lottery {
             let key = Key::new(SEED);
-            // Equal weights can stay 1, since only their ratios matter.
-            let (threshold, tickets, per_unit) = if rows.uniform {
-                (1, total, winners)
+            let entrants = rows.in_sample.iter_mut().zip(first_row..);
+            if rows.uniform {
+                // Equal weights can stay 1, since only their ratios matter.
+                let cutoff = u64::MAX / total * winners;
+                entrants.for_each(|(units, row)| *units = u64::from(key.bits(row) < cutoff));
             } else {
-                (total / winners, total / winners, 1)
-            };
-            for (units, row) in rows.in_sample.iter_mut().zip(first_row..) {
-                let kept = (key.below(row, tickets as usize) as u64) < *units * per_unit;
-                *units = u64::from(kept) * threshold.max(*units);
+                let threshold = total / winners;
+                for (units, row) in entrants {
+                    let kept = (key.below(row, threshold as usize) as u64) < *units;
+                    *units = u64::from(kept) * threshold.max(*units);
+                }
             }
         }
         rows.sampled.resize(n_rows, 0);
-        let mut n_sampled = 0;
+        let (sampled, mut n_sampled) = (&mut rows.sampled[..], 0);
         for (row, &units) in rows.in_sample.iter().enumerate() {
-            rows.sampled[n_sampled] = row as u16;
+            sampled[n_sampled] = row as u16;
             n_sampled += usize::from(units > 0);
         }
         rows.sampled.truncate(n_sampled);
@@ -107,16 +109,10 @@ pub struct RowWeights {
 }
 
 impl RowWeights {
-    /// The number, value and weight in the sample of each row that has any weight.
-    pub(super) fn present(&self, values: &[f64]) -> impl Iterator<Item = (usize, (f64, u64))> {
-        let rows = values.iter().zip(&self.in_sample).zip(&self.units).enumerate();
-        rows.filter(|&(_, (_, &units))| units > 0)
-            .map(|(row, ((&value, &weight), _))| (row, (value, weight)))
-    }
-
     pub(super) fn any_missing(&self, values: &[f64]) -> bool {
-        let rows = values.iter().zip(&self.units);
-        vectorised!(rows.fold(false, |any, (value, &units)| any | (value.is_nan() & (units > 0))))
+        // Most tiles have no NaN, which a loop without an early exit shows soonest.
+        vectorised!(values.iter().fold(0, |count, value| count + u64::from(value.is_nan()))) > 0
+            && values.iter().zip(&self.units).any(|(value, &units)| value.is_nan() && units > 0)
     }
 }
 

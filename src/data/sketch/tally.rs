@@ -1,12 +1,14 @@
 //! The total weight of each distinct value: a hash table kept so sparse that the first probe
 //! nearly always hits, since every value of a low-cardinality column goes through it.
 
+use crate::kernels::grid::ROUNDER;
+
 /// The bits of -0.0, which is stored as 0.0.
 const VACANT: u64 = 1 << 63;
 const MISSING: u64 = f64::NAN.to_bits();
-const FIRST_SLOTS: usize = 256;
+const FIRST_SLOTS: usize = 512;
 /// Beyond this many slots, cache misses cost more than collisions.
-const SPARSE_SLOTS: usize = 4096;
+const SPARSE_SLOTS: usize = 2048;
 
 #[derive(Clone, Debug)]
 pub struct Tally {
@@ -36,32 +38,29 @@ impl Tally {
         filled.map(|&(bits, weight)| (f64::from_bits(bits), weight))
     }
 
-    /// Adds numbered (value, weight) pairs until there are more than `limit` values. Returns the
-    /// number that follows the last pair added if it stops for that reason.
+    /// Adds values until there are more than `limit`, and returns how many it took. A value whose
+    /// index does not satisfy `exists` must weigh 0, and is passed over.
     pub fn add_until(
         &mut self,
         limit: usize,
-        pairs: impl Iterator<Item = (usize, (f64, u64))>,
+        values: &[f64],
+        weights: &[u64],
+        exists: impl Fn(usize) -> bool,
     ) -> usize {
-        let mut slots = &mut self.slots[..];
-        for (number, (value, weight)) in pairs {
-            let bits = (value + 0.0).to_bits();
-            let slot = &mut slots[home(bits) & (slots.len() - 1)];
-            if slot.0 == bits {
-                slot.1 += weight;
-                continue;
+        let mut taken = 0;
+        while self.n_values <= limit {
+            taken += add_known(&mut self.slots, &values[taken..], &weights[taken..]);
+            let Some(&value) = values.get(taken) else { break };
+            if exists(taken) {
+                self.add(value, weights[taken]);
             }
-            self.add_slowly(if value.is_nan() { MISSING } else { bits }, weight);
-            if self.n_values > limit {
-                return number + 1;
-            }
-            slots = &mut self.slots[..];
+            taken += 1;
         }
-        usize::MAX
+        taken
     }
 
-    #[cold]
-    fn add_slowly(&mut self, bits: u64, weight: u64) {
+    pub fn add(&mut self, value: f64, weight: u64) {
+        let bits = if value.is_nan() { MISSING } else { (value + 0.0).to_bits() };
         let slot = probe(&mut self.slots, bits);
         slot.1 += weight;
         if std::mem::replace(&mut slot.0, bits) == bits {
@@ -84,15 +83,33 @@ impl Tally {
 /// The slot that holds `bits`, or the vacant one where they belong.
 fn probe(slots: &mut [(u64, u64)], bits: u64) -> &mut (u64, u64) {
     let mask = slots.len() - 1;
-    let mut index = home(bits) & mask;
+    let mut index = home(f64::from_bits(bits), slots.len());
     while slots[index].0 != bits && slots[index].0 != VACANT {
         index = (index + 1) & mask;
     }
     &mut slots[index]
 }
 
-/// Round numbers differ only in their high bits, so those are folded down before multiplying.
+/// Adds values for as long as each is found at the first probe, and returns how many those were.
+#[inline(never)]
+fn add_known(slots: &mut [(u64, u64)], values: &[f64], weights: &[u64]) -> usize {
+    let n_slots = slots.len();
+    for (index, (&value, &weight)) in values.iter().zip(weights).enumerate() {
+        let value = value + 0.0;
+        let slot = &mut slots[home(value, n_slots)];
+        if slot.0 != value.to_bits() {
+            return index;
+        }
+        slot.1 += weight;
+    }
+    values.len()
+}
+
+/// Fibonacci hashing of the whole part and the fraction. Consecutive integers never collide.
 #[inline(always)]
-fn home(bits: u64) -> usize {
-    ((bits ^ (bits >> 36)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as usize
+fn home(value: f64, n_slots: usize) -> usize {
+    let rounded = value + ROUNDER;
+    let fraction = value - (rounded - ROUNDER);
+    let hash = (rounded.to_bits() ^ fraction.to_bits()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (((hash >> 32) * n_slots as u64) >> 32) as usize
 }
