@@ -14,6 +14,9 @@
 //! without bias, with variance at most W²/S. By Bernstein's maximal inequality, under any weights
 //! that do not depend on the hash, it is within **0.015 W at every value at once**, except with
 //! probability below 10⁻⁶. The usual error is a fifth of that.
+//!
+//! W includes the rows where the value is missing. A column with more distinct values than bins, but
+//! only a few hundred of them in the sample, can get fewer bins than it is allowed.
 
 mod cuts;
 mod ranks;
