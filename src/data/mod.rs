@@ -2,14 +2,24 @@
 
 mod binned;
 mod bins;
+mod chunk;
+mod column;
+mod levels;
 mod panels;
 mod schema;
 mod sketch;
+mod source;
 mod table;
+mod text;
 mod tiles;
 
 pub use binned::{BinnedColumn, Codes};
 pub use bins::{Binning, FeatureBins};
+pub use chunk::{Bytes, Chunk, Element, Validity};
+pub use column::Tick;
+pub use levels::Workers;
 pub use panels::{CELL_GROUP, Panel, PanelCodes};
 pub use schema::{Feature, FeatureKind, Labels, Schema};
+pub use source::Source;
 pub use table::Table;
+pub use text::{Strings, TextChunk};

@@ -7,6 +7,8 @@ use crate::error::{Error, Result};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     pub features: Vec<Feature>,
+    /// Whether the names are the user's. An array's columns are called `x0`, `x1` and so on.
+    pub named: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,12 @@ pub struct Feature {
 pub enum FeatureKind {
     Number,
     Category(Labels),
+    /// A date or an instant, in seconds since 1970. Without a time zone it is taken as UTC.
+    Datetime,
+    /// In seconds.
+    Duration,
+    /// A time of day, in seconds since midnight.
+    Time,
 }
 
 /// A category's levels, sorted. A level's code is its position.
@@ -26,6 +34,22 @@ pub enum FeatureKind {
 pub enum Labels {
     Text(Vec<String>),
     Integers(Vec<i64>),
+}
+
+impl Schema {
+    /// Checks a schema that came from a file.
+    pub fn validate(&self) -> Result<()> {
+        let mut names = hashbrown::HashSet::new();
+        for Feature { name, kind } in &self.features {
+            if !names.insert(name) {
+                return Err(Error::Value(format!("two features are named '{name}'")));
+            }
+            if matches!(kind, FeatureKind::Category(labels) if !labels.are_increasing()) {
+                return Err(Error::Value(format!("the levels of '{name}' are out of order")));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Feature {
@@ -39,23 +63,30 @@ impl Feature {
     }
 }
 
-impl Schema {
-    /// Checks a schema that came from a file.
-    pub fn validate(&self) -> Result<()> {
-        for Feature { name, kind } in &self.features {
-            let sorted = match kind {
-                FeatureKind::Category(Labels::Text(labels)) => labels.is_sorted_by(|a, b| a < b),
-                FeatureKind::Category(Labels::Integers(labels)) => {
-                    labels.is_sorted_by(|a, b| a < b)
-                }
-                _ => true,
-            };
-            if !sorted {
-                return Err(Error::Value(format!(
-                    "the levels of feature '{name}' are out of order"
-                )));
-            }
+impl FeatureKind {
+    /// The word for this kind in messages and in Python.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Number => "numeric",
+            Self::Category(Labels::Text(_)) => "text",
+            Self::Category(Labels::Integers(_)) => "integer category",
+            Self::Datetime => "datetime",
+            Self::Duration => "duration",
+            Self::Time => "time",
         }
-        Ok(())
     }
+}
+
+impl Labels {
+    fn are_increasing(&self) -> bool {
+        match self {
+            Self::Text(labels) => labels.is_sorted_by(|a, b| a < b),
+            Self::Integers(labels) => labels.is_sorted_by(|a, b| a < b),
+        }
+    }
+}
+
+/// The name of an array's column.
+pub(super) fn positional_name(position: usize) -> String {
+    format!("x{position}")
 }

@@ -1,10 +1,12 @@
 //! The private extension module `hornbeam._core`. No Python type appears outside this folder.
 
+mod arrow;
 mod booster;
 mod errors;
 mod examples;
 mod job;
 mod model;
+mod numpy;
 mod table;
 
 use pyo3::prelude::*;

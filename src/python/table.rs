@@ -1,18 +1,188 @@
-//! Tables and schemas as Python objects.
+//! Columns, tables and schemas as Python objects.
 
 use std::sync::Arc;
 
+use ::numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::data::{Schema, Table};
+use super::{arrow, job, numpy};
+use crate::data::{
+    Chunk, Feature, FeatureKind, Labels, Schema, Source, Table, TextChunk, Validity, Workers,
+};
+use crate::error::Result;
+
+/// Fewer labels than this are coded sooner than a pool wakes.
+const LABELS_WORTH_A_POOL: usize = 1 << 15;
+
+#[pyclass(frozen, name = "Column", module = "hornbeam._core")]
+struct PyColumn(Source);
+
+#[pymethods]
+impl PyColumn {
+    /// `present` has a bit for each row, least significant first.
+    #[staticmethod]
+    #[pyo3(signature = (values, present=None))]
+    fn from_numpy(values: &Bound<'_, PyUntypedArray>, present: Option<&[u8]>) -> PyResult<Self> {
+        let mut chunk = only_chunk(values)?;
+        if present.is_some_and(|bits| bits.len() * 8 < chunk.n_rows) {
+            return Err(PyValueError::new_err("the mask is shorter than the column"));
+        }
+        chunk.validity =
+            present.map(|bits| Validity { bits: Arc::new(bits.to_vec()), first_bit: 0 });
+        numpy::source(&values.dtype(), chunk).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_arrow(values: &Bound<'_, PyAny>) -> PyResult<Self> {
+        arrow::source(values).map(Self)
+    }
+
+    /// Text, given as positions in one chunk of strings. A negative position is missing.
+    #[staticmethod]
+    fn from_dictionary(
+        keys: &Bound<'_, PyUntypedArray>,
+        strings: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        if let Source::Text(chunks) = arrow::source(strings)?
+            && let Ok([TextChunk { strings, keys: None }]) = <[_; 1]>::try_from(chunks)
+        {
+            let keys = Some(only_chunk(keys)?);
+            return Ok(Self(Source::Text(vec![TextChunk { strings, keys }])));
+        }
+        Err(PyValueError::new_err("a dictionary must be one chunk of strings"))
+    }
+}
+
+fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
+    let chunk = numpy::chunks(values)?.next().filter(|_| values.ndim() == 1);
+    chunk.ok_or_else(|| PyValueError::new_err("a column must have one dimension"))
+}
 
 #[pyclass(frozen, name = "Schema", module = "hornbeam._core")]
 pub struct PySchema(pub Arc<Schema>);
 
+#[pymethods]
+impl PySchema {
+    #[getter]
+    fn names(&self) -> Vec<&str> {
+        self.0.features.iter().map(|feature| feature.name.as_str()).collect()
+    }
+
+    #[getter]
+    fn named(&self) -> bool {
+        self.0.named
+    }
+
+    #[getter]
+    fn kinds(&self) -> Vec<&'static str> {
+        self.0.features.iter().map(|feature| feature.kind.name()).collect()
+    }
+
+    /// A category's levels in the order of their codes, or `None` for any other feature.
+    fn labels<'py>(&self, py: Python<'py>, feature: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
+        match &feature_at(&self.0, feature)?.kind {
+            FeatureKind::Category(Labels::Text(labels)) => labels.into_pyobject(py).map(Some),
+            FeatureKind::Category(Labels::Integers(labels)) => labels.into_pyobject(py).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.features.len()
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+fn feature_at(schema: &Schema, position: usize) -> PyResult<&Feature> {
+    let feature = schema.features.get(position);
+    feature.ok_or_else(|| PyIndexError::new_err(format!("there is no feature {position}")))
+}
+
 #[pyclass(frozen, name = "Table", module = "hornbeam._core")]
 pub struct PyTable(pub Table);
 
+#[pymethods]
+impl PyTable {
+    #[staticmethod]
+    fn learn(
+        columns: &Bound<'_, PyAny>,
+        names: Option<Vec<String>>,
+        categorical: Vec<usize>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let sources = sources(columns)?;
+        let n_texts = sources.iter().filter(|source| matches!(source, Source::Text(_))).count();
+        let n_categories = n_texts + categorical.len();
+        build(columns.py(), sources, n_categories, threads, |sources, workers| {
+            Table::learn(sources, names, &categorical, workers)
+        })
+    }
+
+    #[staticmethod]
+    fn conform(columns: &Bound<'_, PyAny>, schema: &PySchema, threads: usize) -> PyResult<Self> {
+        let n_categories = schema.0.features.iter().filter_map(Feature::n_levels).count();
+        build(columns.py(), sources(columns)?, n_categories, threads, |sources, workers| {
+            Table::conform(sources, Arc::clone(&schema.0), workers)
+        })
+    }
+
+    #[getter]
+    fn schema(&self) -> PySchema {
+        PySchema(Arc::clone(self.0.schema()))
+    }
+
+    #[getter]
+    fn n_rows(&self) -> usize {
+        self.0.n_rows()
+    }
+
+    /// One feature's values in the rows from `start` to `stop`, as learners see them.
+    #[pyo3(signature = (feature, start=0, stop=usize::MAX))]
+    fn values<'py>(
+        &self,
+        py: Python<'py>,
+        feature: usize,
+        start: usize,
+        stop: usize,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        feature_at(self.0.schema(), feature)?;
+        let stop = stop.min(self.0.n_rows());
+        let start = start.min(stop);
+        let mut values = vec![0.0; stop - start];
+        self.0.read(feature, start, &mut values);
+        Ok(PyArray1::from_vec(py, values))
+    }
+}
+
+/// The columns of a matrix, or of a list of `Column`s.
+fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<Source>> {
+    if let Ok(matrix) = columns.cast::<PyUntypedArray>() {
+        let dtype = matrix.dtype();
+        return numpy::chunks(matrix)?.map(|chunk| numpy::source(&dtype, chunk)).collect();
+    }
+    columns.try_iter()?.map(|column| Ok(column?.cast::<PyColumn>()?.get().0.clone())).collect()
+}
+
+/// Only categories take time, so only they can call for a pool.
+fn build(
+    py: Python<'_>,
+    sources: Vec<Source>,
+    n_categories: usize,
+    threads: usize,
+    table: impl FnOnce(Vec<Source>, Workers) -> Result<Table> + Send,
+) -> PyResult<PyTable> {
+    if n_categories * sources.first().map_or(0, Source::n_rows) < LABELS_WORTH_A_POOL {
+        return Ok(PyTable(table(sources, Workers::Inline)?));
+    }
+    job::run(py, threads, None, |monitor| table(sources, Workers::Pool(monitor))).map(PyTable)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyColumn>()?;
     module.add_class::<PySchema>()?;
     module.add_class::<PyTable>()
 }

@@ -1,0 +1,101 @@
+"""One view of the tables of Polars, pandas and Arrow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from hornbeam._input.vectors import Vector, are_whole, as_vector, is_instance
+
+
+class Frame:
+    """A table whose columns are converted only when asked for.
+
+    Attributes
+    ----------
+    keys : list
+        The table's own column labels, which in pandas need not be strings.
+    names : list of str
+        The same labels as text.
+    """
+
+    def __init__(self, table: Any, keys: Sequence[object]) -> None:
+        self._table = table
+        self.keys = list(keys)
+        self.names = [str(key) for key in keys]
+        self._positions = {name: position for position, name in enumerate(self.names)}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._positions
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def load(self, names: Sequence[str]) -> None:
+        """Make these columns ready. A lazy query runs here, once, so that its rows line up."""
+        if len(self._positions) < len(self.names):
+            counts = Counter(self.names)
+            for name in names:
+                if counts[name] > 1:
+                    raise ValueError(f"X has {counts[name]} columns named {name!r}. Rename them.")
+        if is_instance(self._table, "polars", "LazyFrame"):
+            import polars as pl
+
+            # By position, because Polars reads names such as "*" and "^a$" as patterns.
+            positions = sorted({self._positions[name] for name in names})
+            self._table = self._table.select(pl.nth(positions)).collect()
+
+    def vector(self, name: str, n_rows: int | None = None) -> Vector:
+        """A loaded column, or its first `n_rows`."""
+        column = self._column(name)
+        if n_rows is not None:
+            column = getattr(column, "iloc", column)[:n_rows]
+        return as_vector(column, f"column {name!r}")
+
+    def holds_integer_categories(self, name: str) -> bool:
+        """Whether a column that reads as numbers is declared to be a category."""
+        if is_instance(self._table, "polars", "DataFrame"):
+            return False
+        column = self._column(name)
+        if is_instance(getattr(column, "dtype", None), "pandas", "CategoricalDtype"):
+            return are_whole(column.dtype.categories)
+        arrow_type = getattr(getattr(column, "dtype", None), "pyarrow_dtype", None)
+        if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
+            arrow_type = column.type
+        if arrow_type is None or not is_instance(arrow_type, "pyarrow", "DictionaryType"):
+            return False
+        return str(arrow_type.value_type).startswith(("int", "uint"))
+
+    def _column(self, name: str) -> Any:
+        if is_instance(self._table, "polars", "DataFrame"):
+            return self._table.get_column(name)
+        if is_instance(self._table, "pandas", "DataFrame"):
+            return self._table.iloc[:, self._positions[name]]
+        return self._table.column(self._positions[name])
+
+
+def as_frame(X: Any) -> Frame | None:
+    """`X` as a frame, or None if it is not a table."""
+    if is_instance(X, "polars", "DataFrame") or is_instance(X, "pandas", "DataFrame"):
+        return Frame(X, list(X.columns))
+    if is_instance(X, "polars", "LazyFrame"):
+        return Frame(X, X.collect_schema().names())
+    if is_instance(X, "pyarrow", "RecordBatchReader"):
+        X = X.read_all()
+    if is_instance(X, "pyarrow", "Table", "RecordBatch"):
+        return Frame(X, X.column_names)
+    if hasattr(X, "__arrow_c_stream__") and not is_series(X):
+        import polars as pl
+
+        return as_frame(pl.DataFrame(X))
+    return None
+
+
+def is_series(values: object) -> bool:
+    return (
+        is_instance(values, "polars", "Series")
+        or is_instance(values, "pandas", "Series", "Index")
+        or is_instance(values, "pandas.api.extensions", "ExtensionArray")
+        or is_instance(values, "pyarrow", "Array", "ChunkedArray")
+    )

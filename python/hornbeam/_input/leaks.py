@@ -1,0 +1,37 @@
+"""Refuses a target that is still among the features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hornbeam._input.frames import Frame
+from hornbeam._input.per_row import PerRow
+from hornbeam._input.vectors import Array, to_numpy
+
+# In fewer rows a feature may equal the target by chance, or as a worked example.
+_ROWS_BEYOND_CHANCE = 100
+_ROWS_IN_A_GLANCE = 32
+
+
+def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str | None) -> None:
+    """Raise if a feature is a copy of `target`, which came from a series called `name`."""
+    if len(frame) >= _ROWS_BEYOND_CHANCE:
+        suspects = list(features)
+    else:
+        suspects = [feature for feature in features if feature == name]
+    head = target.head(_ROWS_IN_A_GLANCE)
+    for feature in suspects:
+        if not _equal(to_numpy(frame.vector(feature, _ROWS_IN_A_GLANCE)), head):
+            continue
+        if _equal(to_numpy(frame.vector(feature)), target.values):
+            raise ValueError(
+                f"column {feature!r} of X equals the target, so the model would only copy it. "
+                f"Pass y={feature!r}, or leave the column out with ignore=[{feature!r}]."
+            )
+
+
+def _equal(first: Array, second: Array) -> bool:
+    kinds = {first.dtype.kind, second.dtype.kind}
+    return (len(kinds) == 1 or kinds <= set("fiub")) and np.array_equal(first, second)

@@ -1,0 +1,209 @@
+"""Targets, weights and the other arguments that hold a value for each row."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input.frames import as_frame, is_series
+from hornbeam._input.vectors import (
+    Array,
+    Vector,
+    as_array,
+    as_column,
+    as_vector,
+    is_instance,
+    is_text,
+    missing_rows,
+    to_numpy,
+)
+
+_MOST_CLASSES = 65_535
+# Labels are coded a block at a time, so that no temporary array is as long as the data.
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class PerRow:
+    """One value for each row.
+
+    Attributes
+    ----------
+    label : str
+        What to call it in a message, such as ``target 'price'``.
+    column : str or None
+        The column of X that it was read from.
+    """
+
+    vector: Vector
+    label: str
+    column: str | None = None
+    # The type of an array that had to be converted, in which its classes are given back.
+    class_dtype: np.dtype[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.vector)
+
+    @cached_property
+    def values(self) -> Array:
+        """The values as an array. Text becomes Python strings, so this is made on demand."""
+        return to_numpy(self.vector)
+
+    def head(self, n_rows: int) -> Array:
+        """The first values, without converting the rest."""
+        return to_numpy(self.vector[:n_rows])
+
+    def numbers(self) -> NDArray[np.float64]:
+        """The values as contiguous, finite floats."""
+        self._refuse_missing()
+        if is_text(self.vector) or self.values.dtype.kind not in "fiub":
+            raise ValueError(
+                f"{self.label} must be numeric, but holds values such as "
+                f"{str(self.values[0])!r}. Convert it to numbers."
+            )
+        numbers = np.require(self.values, np.float64, ["C", "A"])
+        self._refuse(np.flatnonzero(np.isinf(numbers)), "infinite")
+        return numbers
+
+    def weights(self) -> NDArray[np.float64]:
+        """The values as finite floats, none negative and not all zero."""
+        weights = self.numbers()
+        self._refuse(np.flatnonzero(weights < 0), "negative")
+        if not weights.any():
+            raise ValueError(f"{self.label} is zero in every row. Give some row a positive weight.")
+        return weights
+
+    def classes(self) -> tuple[Array, NDArray[np.uint16]]:
+        """The distinct labels, sorted, and each row's position among them."""
+        classes, codes_of = self._distinct()
+        if classes.dtype.kind == "f":
+            if np.isinf(classes).any():
+                self._refuse(np.flatnonzero(np.isinf(self.values)), "infinite")
+            fractions = classes[classes != np.trunc(classes)]
+            if len(fractions):
+                raise ValueError(
+                    f"Unknown label type: continuous. The {self.label} holds values such as "
+                    f"{fractions[0]}, but a classifier needs classes. Use a regressor."
+                )
+        if len(classes) > _MOST_CLASSES:
+            raise ValueError(
+                f"{self.label} has {len(classes):,} classes, and the most is {_MOST_CLASSES:,}. "
+                "Merge rare classes, or use a regressor."
+            )
+        if self.class_dtype is not None:
+            classes = classes.astype(self.class_dtype)
+        return classes, self._code(codes_of)
+
+    def codes_in(self, classes: Array) -> NDArray[np.uint16]:
+        """Each row's position among the classes of the training rows."""
+        own, codes_of = self._distinct()
+        if self.class_dtype is not None:
+            own = own.astype(self.class_dtype)
+        if own.dtype.kind in "mM" and classes.dtype.kind == own.dtype.kind:
+            unit = np.result_type(own, classes)
+            own, classes = own.astype(unit), classes.astype(unit)
+        known = {label: code for code, label in enumerate(classes.tolist())}
+        labels = own.tolist()
+        for label in labels:
+            if label not in known:
+                raise ValueError(
+                    f"{self.label} holds the class {label!r}, which no training row has. "
+                    "Drop those rows, or train on some of them."
+                )
+        codes = np.array([known[label] for label in labels], dtype=np.uint16)
+        return self._code(lambda start, stop: codes[codes_of(start, stop)])
+
+    def _distinct(self) -> tuple[Array, Callable[[int, int], Array]]:
+        """The sorted labels, and a function from a range of rows to their positions there."""
+        self._refuse_missing()
+        if is_text(self.vector):
+            table = _core.Table.learn([as_column(self.vector)], [self.label], [], 1)
+            texts = np.array(table.schema.labels(0), dtype=object)
+            return texts, lambda start, stop: table.values(0, start, stop).astype(np.intp)
+        values = self.values
+        blocks = [np.unique(values[i : i + _BLOCK]) for i in range(0, len(values), _BLOCK)]
+        labels = np.unique(np.concatenate(blocks))
+        return labels, lambda start, stop: np.searchsorted(labels, values[start:stop])
+
+    def _code(self, codes_of: Callable[[int, int], Array]) -> NDArray[np.uint16]:
+        codes = np.empty(len(self), dtype=np.uint16)
+        for start in range(0, len(codes), _BLOCK):
+            codes[start : start + _BLOCK] = codes_of(start, start + _BLOCK)
+        return codes
+
+    def _refuse_missing(self) -> None:
+        self._refuse(missing_rows(self.vector), "missing", " (NaN or null)")
+
+    def _refuse(self, rows: NDArray[np.intp], fault: str, detail: str = "") -> None:
+        if len(rows):
+            count = f"{len(rows):,} {fault} value{'s' if len(rows) > 1 else ''}{detail}"
+            raise ValueError(
+                f"{self.label} has {count}, the first in row {rows[0]:,}. Drop or fill those rows."
+            )
+
+
+def label_of(argument: str, name: str | None) -> str:
+    if argument == "y":
+        return f"target {name!r}" if name else "target y"
+    return f"{argument} {name!r}" if name else argument
+
+
+def series_name(values: Any) -> str | None:
+    """The name of a series, or of a table's only column."""
+    if is_series(values):
+        name = getattr(values, "name", None)
+        return None if name is None else str(name)
+    columns = getattr(values, "column_names", getattr(values, "columns", ()))
+    return str(columns[0]) if len(columns) == 1 else None
+
+
+def read_per_row(argument: str, values: object, n_rows: int) -> PerRow:
+    """Read an argument that was given by value, rather than as a column's name."""
+    if is_instance(values, "polars", "LazyFrame", "Expr"):
+        raise TypeError(
+            f"{argument} is a lazy query, whose rows need not line up with those of X. Make it a "
+            "column of X, and pass that column's name."
+        )
+    label = label_of(argument, series_name(values))
+    class_dtype = None
+    if is_series(values):
+        vector = as_vector(values, label)
+    elif (frame := as_frame(values)) is not None:
+        _check_one_column(argument, (len(frame), len(frame.names)))
+        vector = frame.vector(frame.names[0])
+    else:
+        array = as_array(values, label)
+        if array.ndim == 0 and argument != "y" and array.dtype.kind in "fiu":
+            array = np.broadcast_to(array, n_rows)
+        if array.ndim != 1:
+            _check_one_column(argument, array.shape)
+            array = array[:, 0]
+        vector = as_vector(array, label)
+        class_dtype = array.dtype if array.dtype.kind in "UST" else None
+    if len(vector) != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows:,} rows, but {label} has "
+            f"{len(vector):,}."
+        )
+    return PerRow(vector, label, class_dtype=class_dtype)
+
+
+def _check_one_column(argument: str, shape: tuple[int, ...]) -> None:
+    if shape[1:] != (1,):
+        raise ValueError(f"{argument} should be a 1d array, but has the shape {shape}.")
+    if argument == "y":
+        from sklearn.exceptions import DataConversionWarning  # type: ignore[import-untyped, unused-ignore]
+
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y with the shape "
+            "(n_samples,), for example with ravel().",
+            DataConversionWarning,
+            stacklevel=2,
+        )

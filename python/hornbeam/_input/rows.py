@@ -1,0 +1,187 @@
+"""Reads X, and the arguments that go with its rows, for training, evaluation and prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
+from hornbeam._input.selection import choose_features, positions, unknown_column
+from hornbeam._input.vectors import Array, as_array, as_column, as_vector, is_plain_number
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Features, and the per-row arguments that were given, by argument name."""
+
+    table: _core.Table
+    per_row: dict[str, PerRow]
+
+
+def read_training(
+    X: object,
+    per_row: Mapping[str, object],
+    *,
+    features: object = None,
+    ignore: object = None,
+    categorical_features: object = None,
+    threads: int,
+) -> Rows:
+    """Read training rows, and learn their schema.
+
+    In `per_row`, a string names a column of X, which is then not a feature. None is left out.
+    Positions count the columns of X as it was passed.
+    """
+    frame = as_frame(X)
+    taken = _named_columns(per_row, frame)
+    if frame is None:
+        matrix = _as_matrix(X)
+        if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
+            raise ValueError(
+                "features= and ignore= choose among the columns of a table, but X is an array. "
+                "Slice it, or pass a DataFrame."
+            )
+        _refuse_empty(*matrix.shape)
+        marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
+        table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
+        return Rows(table, _read_arguments(per_row, None, table.n_rows))
+
+    names = choose_features(frame, features, ignore, taken)
+    marked = positions(categorical_features, frame.keys, "categorical_features")
+    marked_names = {frame.names[position] for position in marked}
+    frame.load([*names, *taken])
+    _refuse_empty(len(frame), len(names))
+    categorical = [
+        position
+        for position, name in enumerate(names)
+        if name in marked_names or frame.holds_integer_categories(name)
+    ]
+    arguments = _read_arguments(per_row, frame, len(frame))
+    if "y" in arguments and arguments["y"].column is None:
+        refuse_leak(frame, names, arguments["y"], series_name(per_row["y"]))
+    return Rows(
+        _core.Table.learn(_frame_columns(frame, names), names, categorical, threads), arguments
+    )
+
+
+def read_evaluation(
+    X: object, per_row: Mapping[str, object], schema: _core.Schema, *, threads: int
+) -> Rows:
+    """Read rows to be scored, against the schema of the training rows."""
+    frame = as_frame(X)
+    table = _conform(X, frame, _named_columns(per_row, frame), schema, threads, "the model")
+    _refuse_empty(table.n_rows, len(schema))
+    return Rows(table, _read_arguments(per_row, frame, table.n_rows))
+
+
+def read_prediction(
+    X: object, schema: _core.Schema, *, threads: int, owner: str = "the model"
+) -> _core.Table:
+    """Read rows to be predicted.
+
+    Columns are matched by name if both X and the training rows have names, and else by position.
+    """
+    if type(X) is not np.ndarray:
+        return _conform(X, as_frame(X), [], schema, threads, owner)
+    # One row at a time is mostly overhead, so the usual case goes straight to the core.
+    if X.shape[1:] == (len(schema),) and is_plain_number(X.dtype):
+        return _core.Table.conform(X, schema, threads)
+    return _conform(X, None, [], schema, threads, owner)
+
+
+def _conform(
+    X: object,
+    frame: Frame | None,
+    taken: Sequence[str],
+    schema: _core.Schema,
+    threads: int,
+    owner: str,
+) -> _core.Table:
+    if frame is None:
+        matrix = _as_matrix(X)
+        _check_width(matrix.shape[1], schema, owner)
+        return _core.Table.conform(_matrix_columns(matrix), schema, threads)
+    if schema.named:
+        names = schema.names
+        if absent := [name for name in names if name not in frame]:
+            listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
+            raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
+    else:
+        names = [name for name in frame.names if name not in taken]
+        _check_width(len(names), schema, owner)
+    frame.load([*names, *taken])
+    return _core.Table.conform(_frame_columns(frame, names), schema, threads)
+
+
+def _named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:
+    names = []
+    for argument, value in per_row.items():
+        if not isinstance(value, str):
+            continue
+        if frame is None:
+            raise ValueError(
+                f"{argument}={value!r} names a column, but X is not a table. Pass the values."
+            )
+        if value not in frame:
+            raise unknown_column(argument, value, frame.names)
+        names.append(value)
+    return names
+
+
+def _read_arguments(
+    per_row: Mapping[str, object], frame: Frame | None, n_rows: int
+) -> dict[str, PerRow]:
+    arguments = {}
+    for argument, value in per_row.items():
+        if isinstance(value, str) and frame is not None:
+            arguments[argument] = PerRow(frame.vector(value), label_of(argument, value), value)
+        elif value is not None:
+            arguments[argument] = read_per_row(argument, value, n_rows)
+    return arguments
+
+
+def _as_matrix(X: object) -> Array:
+    if hasattr(X, "nnz"):
+        raise TypeError("X is sparse, and sparse input is not supported. Pass X.toarray().")
+    matrix = as_array(X, "X")
+    if matrix.ndim == 0 and matrix.dtype.kind in "OU":
+        raise TypeError(
+            f"X must be an array or a Polars, pandas or Arrow table, not {type(X).__name__}."
+        )
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array, but X has the shape {matrix.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
+        )
+    return matrix
+
+
+def _matrix_columns(matrix: Array) -> Array | list[_core.Column]:
+    if is_plain_number(matrix.dtype) and not np.ma.is_masked(matrix):
+        return matrix
+    return [as_column(as_vector(values, f"column 'x{i}'")) for i, values in enumerate(matrix.T)]
+
+
+def _frame_columns(frame: Frame, names: Sequence[str]) -> list[_core.Column]:
+    return [as_column(frame.vector(name)) for name in names]
+
+
+def _check_width(n_columns: int, schema: _core.Schema, owner: str) -> None:
+    if n_columns != len(schema):
+        raise ValueError(
+            f"X has {n_columns} features, but {owner} is expecting {len(schema)} features as input."
+        )
+
+
+def _refuse_empty(n_rows: int, n_features: int) -> None:
+    for count, unit in ((n_features, "feature"), (n_rows, "sample")):
+        if count == 0:
+            raise ValueError(
+                f"X has 0 {unit}(s) (shape=({n_rows}, {n_features})) while a minimum of 1 is "
+                "required."
+            )

@@ -1,0 +1,66 @@
+"""Resolves `features=`, `ignore=` and `categorical_features=` to columns."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam._input.frames import Frame
+
+
+def choose_features(
+    frame: Frame, features: object, ignore: object, taken: Collection[str]
+) -> list[str]:
+    """The names of the features. `taken` holds the columns that serve as target, weight and so on."""
+    names = frame.names
+    if features is not None:
+        names = [frame.names[i] for i in positions(features, frame.keys, "features")]
+    ignored = {frame.names[i] for i in positions(ignore, frame.keys, "ignore")}
+    return [name for name in names if name not in ignored and name not in taken]
+
+
+def positions(chosen: Any, keys: Sequence[object], setting: str) -> list[int]:
+    """The positions among `keys` of columns given by name, by position or as a mask.
+
+    An integer that labels a pandas column means that column, as it does in pandas.
+    """
+    if chosen is None:
+        return []
+    items = (
+        list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
+    )
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(keys):
+            raise ValueError(
+                f"{setting} is a mask of {len(items)} values, but X has {len(keys)} columns."
+            )
+        return [position for position, item in enumerate(items) if item]
+    names = [str(key) for key in keys]
+    by_name = {name: position for position, name in enumerate(names)}
+    found = []
+    for item in items:
+        is_integer = isinstance(item, int | np.integer)
+        position = by_name.get(str(item))
+        if position is not None and not (is_integer and isinstance(keys[position], str)):
+            found.append(position)
+        elif not is_integer:
+            raise unknown_column(setting, str(item), names)
+        elif -len(keys) <= item < len(keys):
+            found.append(int(item) % len(keys))
+        else:
+            raise ValueError(f"{setting} holds position {item}, but X has {len(keys)} columns.")
+    for position, count in Counter(found).items():
+        if count > 1:
+            raise ValueError(f"{setting} lists column {names[position]!r} more than once.")
+    # A set's order changes from run to run, and the order of features shapes the model.
+    return sorted(found) if isinstance(chosen, set | frozenset) else found
+
+
+def unknown_column(setting: str, name: str, names: Sequence[str]) -> ValueError:
+    close = difflib.get_close_matches(name, names, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return ValueError(f"{setting} names the column {name!r}, which X does not have.{hint}")

@@ -1,0 +1,125 @@
+//! A column as the user gave it, and how it becomes a feature.
+
+use super::chunk::Chunk;
+use super::column::{Column, Tick};
+use super::levels::{Workers, number};
+use super::text::TextChunk;
+use super::{Feature, FeatureKind, Labels};
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub enum Source {
+    Numbers(Vec<Chunk>),
+    /// Counts of `tick`. The kind is a datetime, a duration or a time.
+    Temporal {
+        kind: FeatureKind,
+        tick: Tick,
+        chunks: Vec<Chunk>,
+    },
+    Text(Vec<TextChunk>),
+}
+
+impl Source {
+    pub fn n_rows(&self) -> usize {
+        match self {
+            Self::Numbers(chunks) | Self::Temporal { chunks, .. } => {
+                chunks.iter().map(|chunk| chunk.n_rows).sum()
+            }
+            Self::Text(chunks) => chunks.iter().map(TextChunk::n_rows).sum(),
+        }
+    }
+
+    /// Makes a new feature. `categorical` turns numbers into a category; text always is one.
+    pub(super) fn learn(
+        self,
+        name: String,
+        categorical: bool,
+        workers: Workers,
+    ) -> Result<(Feature, Column)> {
+        let (kind, column) = match self {
+            Self::Numbers(chunks) if categorical => {
+                let numbered = number(&chunks, workers)?;
+                let levels: Option<Vec<i64>> = numbered.levels(workers).into_iter().collect();
+                let levels = levels.ok_or_else(|| {
+                    Error::Value(format!(
+                        "categorical column '{name}' holds values that are not whole numbers \
+                         within 64 signed bits. Cast it to text, or leave it out of \
+                         categorical_features."
+                    ))
+                })?;
+                let codes = numbered.into_codes(workers, |label| find_integer(&levels, label))?;
+                (FeatureKind::Category(Labels::Integers(levels)), Column::Codes(codes))
+            }
+            Self::Numbers(chunks) => (FeatureKind::Number, Column::borrowing(chunks, None)),
+            Self::Temporal { kind, .. } if categorical => {
+                return Err(Error::Type(format!(
+                    "column '{name}' is of type {}, which cannot be categorical. Cast it to text, \
+                     or leave it out of categorical_features.",
+                    kind.name()
+                )));
+            }
+            Self::Temporal { kind, tick, chunks } => (kind, Column::borrowing(chunks, Some(tick))),
+            Self::Text(chunks) => {
+                let numbered = number(&chunks, workers)?;
+                let levels = numbered.levels(workers).into_iter();
+                let levels = levels
+                    .map(|label| str::from_utf8(label).map(str::to_owned))
+                    .collect::<std::result::Result<Vec<_>, _>>()
+                    .map_err(|_| Error::Value(format!("column '{name}' is not valid UTF-8")))?;
+                let codes = numbered.into_codes(workers, |label| find_text(&levels, label))?;
+                (FeatureKind::Category(Labels::Text(levels)), Column::Codes(codes))
+            }
+        };
+        Ok((Feature { name, kind }, column))
+    }
+
+    /// Reads this column as a feature that was learned before.
+    pub(super) fn conform(self, feature: &Feature, workers: Workers) -> Result<Column> {
+        match (self, &feature.kind) {
+            (Self::Numbers(chunks), FeatureKind::Number) => Ok(Column::borrowing(chunks, None)),
+            (Self::Numbers(chunks), FeatureKind::Category(Labels::Integers(levels))) => {
+                let numbered = number(&chunks, workers)?;
+                numbered.into_codes(workers, |label| find_integer(levels, label)).map(Column::Codes)
+            }
+            (Self::Text(chunks), FeatureKind::Category(Labels::Text(levels))) => {
+                let numbered = number(&chunks, workers)?;
+                numbered.into_codes(workers, |label| find_text(levels, label)).map(Column::Codes)
+            }
+            (Self::Temporal { kind, tick, chunks }, fitted) if kind == *fitted => {
+                Ok(Column::borrowing(chunks, Some(tick)))
+            }
+            (source, _) => source.excuse_other_type(feature, workers),
+        }
+    }
+
+    /// Readers guess the type of a column with no values, so that type is never held against it.
+    fn excuse_other_type(self, fitted: &Feature, workers: Workers) -> Result<Column> {
+        if fitted.n_levels() == Some(0) {
+            return Ok(Column::Missing);
+        }
+        let n_rows = self.n_rows();
+        let (found, column) = self.learn(fitted.name.clone(), false, workers)?;
+        let is_missing = |row| {
+            let mut value = [0.0];
+            column.read(row, &mut value);
+            value[0].is_nan()
+        };
+        if (0..n_rows).all(is_missing) {
+            return Ok(Column::Missing);
+        }
+        Err(Error::Type(format!(
+            "column '{}' was {} in training, but is {} here. Cast it to the type it had.",
+            fitted.name,
+            fitted.kind.name(),
+            found.kind.name()
+        )))
+    }
+}
+
+fn find_integer(levels: &[i64], label: Option<i64>) -> Option<usize> {
+    levels.binary_search(&label?).ok()
+}
+
+fn find_text(levels: &[String], label: &[u8]) -> Option<usize> {
+    levels.binary_search_by(|level| level.as_bytes().cmp(label)).ok()
+}
