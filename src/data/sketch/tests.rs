@@ -168,7 +168,7 @@ fn edges_are_midpoints_that_separate_any_neighbours() {
     assert_eq!(edges(&[max / 2.0, max], None, 256), [0.75 * max]);
     assert_eq!(edges(&[-inf, 3.0, inf], None, 256), [3.0, inf]);
     assert_eq!(edges(&[-inf, inf], None, 256), [inf]);
-    assert_eq!(edges(&[-0.0, 0.0, f64::NAN], None, 256), []);
+    assert!(edges(&[-0.0, 0.0, f64::NAN], None, 256).is_empty());
 }
 
 #[test]
