@@ -34,7 +34,7 @@ def test_each_class_gives_a_fifth_and_a_rare_one_gives_none():
 
 
 def test_the_seed_fixes_the_rows_for_good():
-    assert np.flatnonzero(split()[1])[:6].tolist() == PINNED
+    assert np.flatnonzero(split()[1])[:6].tolist() == [2, 3, 11, 13, 15, 20]
     assert not np.array_equal(split(seed=1)[1], split()[1])
 
 
