@@ -221,7 +221,8 @@ def test_a_lone_row_of_a_class_does_not_upset_the_search():
 
 def test_one_huge_target_does_not_blur_the_rest():
     X, y = BOOSTER_REGRESSOR.numeric(rows=70_000)
-    X = np.c_[np.arange(len(X)) == 0, X]
+    # Rounding keeps the bins the same with and without the first row.
+    X = np.c_[np.arange(len(X)) == 0, X.round(1)]
     settings = {"n_estimators": 10, "max_depth": 5, "reg_lambda": 0, "base_score": 0}
     clean = hb.BoosterRegressor(**settings).fit(X[1:], y[1:])
     spoilt = hb.BoosterRegressor(**settings | {"max_depth": 6}).fit(X, np.r_[1e9, y[1:]])

@@ -163,6 +163,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         eval_weights: object,
         threads: int,
     ) -> Problem:
+        if per_row["y"] is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give the target's values, or its column name."
+            )
         rows = read_training(
             X,
             per_row,
