@@ -8,9 +8,10 @@ use crate::tree::Rule;
 fn plain(model: &Model, columns: &[Vec<f64>]) -> (Vec<i64>, Vec<f64>) {
     let (mut leaves, mut raw) = (Vec::new(), Vec::new());
     for row in 0..columns[0].len() {
+        let values: Vec<_> = columns.iter().map(|column| column[row]).collect();
         let mut scores = model.base_scores.clone();
         for tree in &model.trees {
-            let leaf = tree.leaf(|feature| columns[feature][row]);
+            let leaf = tree.leaf(|feature| values[feature]);
             leaves.push(leaf as i64);
             for (output, value) in tree.value(leaf).iter().enumerate() {
                 scores[tree.first_output + output] += value;
