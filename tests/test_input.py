@@ -188,6 +188,7 @@ def test_long_columns_are_coded_alike_on_any_threads(threads):
     table = learn(X, threads, categorical_features=["integers"])
     codes = np.unique(numbers, return_inverse=True)[1]
     assert_array_equal(values(table), np.column_stack([codes, codes]))
+    assert_array_equal(learn(numbers.astype("U5")[:, None], threads).values(0), codes)
 
 
 def test_slices_of_chunks_read_as_a_copy():
@@ -255,6 +256,7 @@ def test_an_instant_is_one_number_in_any_unit():
         zoned = pd.Series(same).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo").to_frame("x")
         forms += [same[:, None], column(same), pandas_column(same), arrow_column(same)]
         forms += [zoned, pl.from_pandas(zoned)]
+        forms.append(arrow_column(same).cast(pa.schema({"x": pa.timestamp(unit, "+05:30")})))
     for X in forms:
         assert_array_equal(predict(X, fitted), values(fitted))
 
@@ -311,6 +313,8 @@ def test_pandas_labels_need_not_be_strings():
     fitted = learn(X, ignore=[1])
     assert fitted.schema.names == ["2020", "0"]
     assert_array_equal(predict(X[[0, 2020]], fitted), [[2, 3]])
+    X.columns = pd.MultiIndex.from_tuples([("a", "min"), ("a", "max"), ("b", "")])
+    assert_array_equal(predict(X.iloc[:, ::-1], learn(X)), [[1, 2, 3]])
 
 
 KINDS = {"numeric": 1.5, "text": "a", "datetime": dt.date(2020, 1, 1), "duration": dt.timedelta(1)}

@@ -90,3 +90,24 @@ impl Labels {
 pub(super) fn positional_name(position: usize) -> String {
     format!("x{position}")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn schema(features: &[(&str, &[i64])]) -> Schema {
+        let feature = |&(name, levels): &(&str, &[i64])| Feature {
+            name: name.to_owned(),
+            kind: FeatureKind::Category(Labels::Integers(levels.to_vec())),
+        };
+        Schema { features: features.iter().map(feature).collect(), named: true }
+    }
+
+    #[test]
+    fn names_and_levels_must_be_distinct_and_levels_sorted() {
+        assert!(schema(&[("a", &[1, 2]), ("b", &[])]).validate().is_ok());
+        assert!(schema(&[("a", &[2, 1])]).validate().is_err());
+        assert!(schema(&[("a", &[1, 1])]).validate().is_err());
+        assert!(schema(&[("a", &[1]), ("a", &[1])]).validate().is_err());
+    }
+}

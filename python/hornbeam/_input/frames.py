@@ -25,6 +25,8 @@ class Frame:
         self.keys = list(keys)
         self.names = [str(key) for key in keys]
         self._positions = {name: position for position, name in enumerate(self.names)}
+        self._columns: dict[str, Any] = {}
+        self._vectors: dict[str, Vector] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._positions
@@ -45,34 +47,28 @@ class Frame:
             # By position, because Polars reads names such as "*" and "^a$" as patterns.
             positions = sorted({self._positions[name] for name in names})
             self._table = self._table.select(pl.nth(positions)).collect()
+        if is_instance(self._table, "polars", "DataFrame"):
+            self._columns = {name: self._table.get_column(name) for name in names}
+        elif is_instance(self._table, "pandas", "DataFrame"):
+            self._columns = {name: self._table[self.keys[self._positions[name]]] for name in names}
+        else:
+            self._columns = {name: self._table.column(self._positions[name]) for name in names}
 
-    def vector(self, name: str, n_rows: int | None = None) -> Vector:
-        """A loaded column, or its first `n_rows`."""
-        column = self._column(name)
-        if n_rows is not None:
-            column = getattr(column, "iloc", column)[:n_rows]
-        return as_vector(column, f"column {name!r}")
+    def vector(self, name: str) -> Vector:
+        """A loaded column."""
+        if name not in self._vectors:
+            self._vectors[name] = as_vector(self._columns[name], f"column {name!r}")
+        return self._vectors[name]
 
     def holds_integer_categories(self, name: str) -> bool:
-        """Whether a column that reads as numbers is declared to be a category."""
-        if is_instance(self._table, "polars", "DataFrame"):
-            return False
-        column = self._column(name)
-        if is_instance(getattr(column, "dtype", None), "pandas", "CategoricalDtype"):
-            return are_whole(column.dtype.categories)
-        arrow_type = getattr(getattr(column, "dtype", None), "pyarrow_dtype", None)
-        if is_instance(column, "pyarrow", "Array", "ChunkedArray"):
-            arrow_type = column.type
-        if arrow_type is None or not is_instance(arrow_type, "pyarrow", "DictionaryType"):
-            return False
-        return str(arrow_type.value_type).startswith(("int", "uint"))
-
-    def _column(self, name: str) -> Any:
-        if is_instance(self._table, "polars", "DataFrame"):
-            return self._table.get_column(name)
-        if is_instance(self._table, "pandas", "DataFrame"):
-            return self._table.iloc[:, self._positions[name]]
-        return self._table.column(self._positions[name])
+        """Whether a loaded column that reads as numbers is declared to be a category."""
+        column = self._columns[name]
+        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        if is_instance(dtype, "pandas", "CategoricalDtype"):
+            return are_whole(dtype.categories)
+        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        is_dictionary = is_instance(dtype, "pyarrow", "DictionaryType")
+        return is_dictionary and str(dtype.value_type).startswith(("int", "uint"))
 
 
 def as_frame(X: Any) -> Frame | None:

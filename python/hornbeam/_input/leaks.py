@@ -21,11 +21,12 @@ def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str
         suspects = list(features)
     else:
         suspects = [feature for feature in features if feature == name]
-    head = target.head(_ROWS_IN_A_GLANCE)
+    head = to_numpy(target.vector[:_ROWS_IN_A_GLANCE])
     for feature in suspects:
-        if not _equal(to_numpy(frame.vector(feature, _ROWS_IN_A_GLANCE)), head):
+        vector = frame.vector(feature)
+        if not _equal(to_numpy(vector[:_ROWS_IN_A_GLANCE]), head):
             continue
-        if _equal(to_numpy(frame.vector(feature)), target.values):
+        if _equal(to_numpy(vector), target.values):
             raise ValueError(
                 f"column {feature!r} of X equals the target, so the model would only copy it. "
                 f"Pass y={feature!r}, or leave the column out with ignore=[{feature!r}]."

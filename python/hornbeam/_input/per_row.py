@@ -56,10 +56,6 @@ class PerRow:
         """The values as an array. Text becomes Python strings, so this is made on demand."""
         return to_numpy(self.vector)
 
-    def head(self, n_rows: int) -> Array:
-        """The first values, without converting the rest."""
-        return to_numpy(self.vector[:n_rows])
-
     def numbers(self) -> NDArray[np.float64]:
         """The values as contiguous, finite floats."""
         self._refuse_missing()
@@ -160,7 +156,7 @@ def series_name(values: Any) -> str | None:
     if is_series(values):
         name = getattr(values, "name", None)
         return None if name is None else str(name)
-    columns = getattr(values, "column_names", getattr(values, "columns", ()))
+    columns = list(getattr(values, "column_names", getattr(values, "columns", [])))
     return str(columns[0]) if len(columns) == 1 else None
 
 
@@ -177,6 +173,7 @@ def read_per_row(argument: str, values: object, n_rows: int) -> PerRow:
         vector = as_vector(values, label)
     elif (frame := as_frame(values)) is not None:
         _check_one_column(argument, (len(frame), len(frame.names)))
+        frame.load(frame.names)
         vector = frame.vector(frame.names[0])
     else:
         array = as_array(values, label)

@@ -15,7 +15,7 @@ from hornbeam._input.frames import Frame
 def choose_features(
     frame: Frame, features: object, ignore: object, taken: Collection[str]
 ) -> list[str]:
-    """The names of the features. `taken` holds the columns that serve as target, weight and so on."""
+    """The names of the features. `taken` holds the columns of the target, weights and so on."""
     names = frame.names
     if features is not None:
         names = [frame.names[i] for i in positions(features, frame.keys, "features")]

@@ -22,6 +22,8 @@ Array: TypeAlias = NDArray[Any]
 _NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 _INTEGERS = (numbers.Integral, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
+# NumPy's strings pass through Python objects, which take several times the memory.
+_STRINGS_AT_ONCE = 1 << 16
 _NULL_TYPE_NAMES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 
 
@@ -133,6 +135,11 @@ def _from_numpy(values: Array, what: str) -> Vector:
         return values.astype(f"{kind}8[{unit}]", copy=False)
     if kind == "c":
         raise ValueError(f"Complex data not supported: {what} is {values.dtype}.")
+    if kind == "U" and len(values) > _STRINGS_AT_ONCE and not np.ma.is_masked(values):
+        import polars as pl
+
+        blocks = np.split(values, range(_STRINGS_AT_ONCE, len(values), _STRINGS_AT_ONCE))
+        return pl.concat([_series_of(block.tolist(), {str}, what) for block in blocks])
     if kind in "OUST":
         return _from_objects(values.tolist(), what)
     raise _unsupported(what, values.dtype)
@@ -165,7 +172,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
         except OverflowError:
             raise ValueError(f"{what} holds a number too large for a 64-bit float.") from None
     if all_are(str) or all_are(bytes) or any(all_are(base) for base in _TIMES):
-        return _series_of(items, types, what)
+        return _from_polars(_series_of(items, types, what), what)
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     found = " and ".join(sorted(kind.__name__ for kind in types))
@@ -175,7 +182,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
     )
 
 
-def _series_of(items: list[Any], types: set[type], what: str) -> Vector:
+def _series_of(items: list[Any], types: set[type], what: str) -> pl.Series:
     import polars as pl
 
     dtype: type[pl.DataType] | None = None
@@ -188,10 +195,9 @@ def _series_of(items: list[Any], types: set[type], what: str) -> Vector:
             datetime.datetime.combine(x, midnight) if type(x) is datetime.date else x for x in items
         ]
     try:
-        series = pl.Series(values=items, dtype=dtype)
+        return pl.Series(values=items, dtype=dtype)
     except (TypeError, UnicodeError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"{what} cannot be read: {error}") from None
-    return _from_polars(series, what)
 
 
 def _from_polars(series: pl.Series, what: str) -> Vector:
@@ -226,6 +232,9 @@ def _from_arrow(values: Any, what: str) -> Vector:
         raise _unsupported(what, values.type)
     if pa.types.is_decimal256(values.type):
         values = values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_timestamp(values.type):
+        # The zone does not change the instants, and Polars refuses some that Arrow allows.
+        values = values.cast(pa.timestamp(values.type.unit))
     if isinstance(values, pa.Array):
         values = pa.chunked_array([values])
     return _from_polars(pl.Series(values=_Stream(values)), what)
@@ -266,7 +275,6 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
     strings = _series_of([str(label) for label in categories.tolist()], {str}, what)
-    assert isinstance(strings, pl.Series)
     return Dictionary(keys, strings.rechunk())
 
 
