@@ -339,6 +339,10 @@ def test_zero_rows_can_be_predicted_but_not_fitted():
             learn(empty)
 
 
+def test_zero_rows_of_numbers():
+    assert predict(np.ones((5, 3))[:0], learn(np.ones((1, 3)))).shape == (0, 3)
+
+
 def test_named_arguments_are_not_features():
     X = pl.DataFrame({"a": [1, 2], "y": [3, 4], "w": [5, 6], "b": [7, 8], "id": [[1], [2]]})
     arguments = {"y": "y", "sample_weight": "w", "groups": None}

@@ -49,6 +49,31 @@ pub struct Chunk {
     pub validity: Option<Validity>,
 }
 
+/// Columns of one type, evenly spaced in memory.
+pub struct Matrix {
+    pub first_column: Chunk,
+    pub n_columns: usize,
+    pub column_stride: isize,
+}
+
+impl Matrix {
+    pub fn columns(&self) -> impl Iterator<Item = Chunk> {
+        (0..self.n_columns)
+            .map(|column| Chunk { start: self.start_of(column), ..self.first_column.clone() })
+    }
+
+    pub(super) fn read(&self, column: usize, first_row: usize, out: &mut [f64]) {
+        debug_assert!(column < self.n_columns && first_row + out.len() <= self.first_column.n_rows);
+        if !out.is_empty() {
+            self.first_column.read_from(self.start_of(column), first_row, out);
+        }
+    }
+
+    fn start_of(&self, column: usize) -> usize {
+        self.first_column.start.wrapping_add_signed(column as isize * self.column_stride)
+    }
+}
+
 /// What a chunk can be read as.
 pub(super) trait Value: Copy {
     const MISSING: Self;
@@ -150,7 +175,12 @@ impl Chunk {
     }
 
     pub(super) fn read<V: Value>(&self, first_row: usize, out: &mut [V]) {
-        let first = self.start.wrapping_add_signed(first_row as isize * self.stride);
+        self.read_from(self.start, first_row, out);
+    }
+
+    /// Reads as if the chunk began at `start`.
+    fn read_from<V: Value>(&self, start: usize, first_row: usize, out: &mut [V]) {
+        let first = start.wrapping_add_signed(first_row as isize * self.stride);
         match self.element {
             Element::Bit => {
                 let bits: &[u8] = &self.bytes;
@@ -194,14 +224,12 @@ impl Chunk {
     fn convert<T: Pod, V>(&self, first: usize, out: &mut [V], value_of: impl Fn(T) -> V) {
         let bytes: &[u8] = &self.bytes;
         let size = size_of::<T>();
-        if self.stride == size as isize && !self.swapped {
-            let items = &bytes[first..][..out.len() * size];
-            vectorised!({
-                for (slot, item) in out.iter_mut().zip(items.chunks_exact(size_of::<T>())) {
-                    *slot = value_of(bytemuck::pod_read_unaligned(item));
-                }
-            });
-            return;
+        if self.stride == size as isize
+            && !self.swapped
+            && let Ok(items) =
+                bytemuck::try_cast_slice::<u8, T>(&bytes[first..][..out.len() * size])
+        {
+            return vectorised!(convert_all(items, out, value_of));
         }
         let (stride, swapped) = (self.stride, self.swapped);
         let mut position = first;
@@ -213,6 +241,13 @@ impl Chunk {
             *slot = value_of(item);
             position = position.wrapping_add_signed(stride);
         }
+    }
+}
+
+#[inline(always)]
+fn convert_all<T: Copy, V>(items: &[T], out: &mut [V], value_of: impl Fn(T) -> V) {
+    for (slot, &item) in out.iter_mut().zip(items) {
+        *slot = value_of(item);
     }
 }
 

@@ -15,7 +15,7 @@ mod tiles;
 
 pub use binned::{BinnedColumn, Codes};
 pub use bins::{Binning, FeatureBins};
-pub use chunk::{Bytes, Chunk, Element, Validity};
+pub use chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use column::Tick;
 pub use levels::Workers;
 pub use panels::{CELL_GROUP, Panel, PanelCodes};

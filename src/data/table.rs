@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, Matrix};
 use super::column::Column;
 use super::levels::Workers;
 use super::schema::positional_name;
@@ -12,8 +12,14 @@ use crate::error::{Error, Result};
 
 pub struct Table {
     schema: Arc<Schema>,
-    columns: Vec<Column>,
+    columns: Columns,
     n_rows: usize,
+}
+
+enum Columns {
+    Separate(Vec<Column>),
+    /// Nothing is built for each column, which for a single wide row would outweigh predicting it.
+    Numbers(Matrix),
 }
 
 impl Table {
@@ -33,7 +39,11 @@ impl Table {
             source.learn(name, categorical.contains(&position), workers)
         })?;
         let (features, columns) = learned.into_iter().unzip();
-        Ok(Self { schema: Arc::new(Schema { features, named }), columns, n_rows })
+        Ok(Self {
+            schema: Arc::new(Schema { features, named }),
+            columns: Columns::Separate(columns),
+            n_rows,
+        })
     }
 
     /// A table of new rows, from a source for each of the schema's features.
@@ -41,14 +51,22 @@ impl Table {
         let n_rows = common_length(&sources, schema.features.len())?;
         let inputs = sources.into_iter().zip(&schema.features).collect();
         let columns = workers.map(inputs, |(source, feature)| source.conform(feature, workers))?;
-        Ok(Self { schema, columns, n_rows })
+        Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
+    }
+
+    /// A table of new rows, if the schema has only a number for each column of the matrix.
+    pub fn from_matrix(matrix: Matrix, schema: &Arc<Schema>) -> Option<Self> {
+        let fits = schema.features.len() == matrix.n_columns
+            && schema.features.iter().all(|feature| matches!(feature.kind, FeatureKind::Number));
+        let n_rows = matrix.first_column.n_rows;
+        fits.then(|| Self { schema: Arc::clone(schema), columns: Columns::Numbers(matrix), n_rows })
     }
 
     /// A table that owns its values, given as [`Table::read`] returns them.
     pub fn from_values(schema: Arc<Schema>, columns: Vec<Vec<f64>>) -> Self {
         let n_rows = columns.first().map_or(0, Vec::len);
         let own = |values| Column::borrowing([Chunk::owning(values)], None);
-        Self { schema, columns: columns.into_iter().map(own).collect(), n_rows }
+        Self { schema, columns: Columns::Separate(columns.into_iter().map(own).collect()), n_rows }
     }
 
     /// Numeric columns named `x0`, `x1` and so on.
@@ -68,13 +86,16 @@ impl Table {
     }
 
     pub fn n_features(&self) -> usize {
-        self.columns.len()
+        self.schema.features.len()
     }
 
     /// Fills `out` with one feature's values from `first_row` on. A category gives its level's
     /// code. A missing value, or a level that the schema lacks, gives NaN.
     pub fn read(&self, feature: usize, first_row: usize, out: &mut [f64]) {
-        self.columns[feature].read(first_row, out);
+        match &self.columns {
+            Columns::Separate(columns) => columns[feature].read(first_row, out),
+            Columns::Numbers(matrix) => matrix.read(feature, first_row, out),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::data::{Chunk, Element, FeatureKind, Source, Tick};
+use crate::data::{Chunk, Element, FeatureKind, Matrix, Source, Tick};
 
 /// An array's memory, from its lowest address to its highest.
 struct Span {
@@ -35,8 +35,8 @@ impl Deref for Span {
     }
 }
 
-/// The columns of a matrix, or the one column of a vector.
-pub fn chunks(array: &Bound<'_, PyUntypedArray>) -> PyResult<impl Iterator<Item = Chunk> + use<>> {
+/// A matrix of numbers or of counts of time. A vector is taken as one column.
+pub fn matrix(array: &Bound<'_, PyUntypedArray>) -> PyResult<Matrix> {
     let dtype = array.dtype();
     let element = element(&dtype)?;
     let swapped = dtype.is_native_byteorder() == Some(false);
@@ -56,15 +56,13 @@ pub fn chunks(array: &Bound<'_, PyUntypedArray>) -> PyResult<impl Iterator<Item 
         len: if array.is_empty() { 0 } else { extent + dtype.itemsize() },
         _array: array.clone().unbind(),
     });
-    Ok((0..n_columns).map(move |column| Chunk {
-        bytes: bytes.clone(),
-        element,
-        swapped,
-        start: before.wrapping_add_signed(column as isize * column_stride),
-        stride,
-        n_rows,
-        validity: None,
-    }))
+    let first_column =
+        Chunk { bytes, element, swapped, start: before, stride, n_rows, validity: None };
+    Ok(Matrix { first_column, n_columns, column_stride })
+}
+
+pub fn holds_times(array: &Bound<'_, PyUntypedArray>) -> bool {
+    matches!(array.dtype().kind(), b'M' | b'm')
 }
 
 /// Gives `chunk` the meaning that its array's type has.

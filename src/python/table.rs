@@ -55,8 +55,10 @@ impl PyColumn {
 }
 
 fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
-    let chunk = numpy::chunks(values)?.next().filter(|_| values.ndim() == 1);
-    chunk.ok_or_else(|| PyValueError::new_err("a column must have one dimension"))
+    if values.ndim() != 1 {
+        return Err(PyValueError::new_err("a column must have one dimension"));
+    }
+    Ok(numpy::matrix(values)?.first_column)
 }
 
 #[pyclass(frozen, name = "Schema", module = "hornbeam._core")]
@@ -124,6 +126,12 @@ impl PyTable {
 
     #[staticmethod]
     fn conform(columns: &Bound<'_, PyAny>, schema: &PySchema, threads: usize) -> PyResult<Self> {
+        if let Ok(array) = columns.cast::<PyUntypedArray>()
+            && !numpy::holds_times(array)
+            && let Some(table) = Table::from_matrix(numpy::matrix(array)?, &schema.0)
+        {
+            return Ok(Self(table));
+        }
         let n_categories = schema.0.features.iter().filter_map(Feature::n_levels).count();
         build(columns.py(), sources(columns)?, n_categories, threads, |sources, workers| {
             Table::conform(sources, Arc::clone(&schema.0), workers)
@@ -162,7 +170,10 @@ impl PyTable {
 fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<Source>> {
     if let Ok(matrix) = columns.cast::<PyUntypedArray>() {
         let dtype = matrix.dtype();
-        return numpy::chunks(matrix)?.map(|chunk| numpy::source(&dtype, chunk)).collect();
+        return numpy::matrix(matrix)?
+            .columns()
+            .map(|chunk| numpy::source(&dtype, chunk))
+            .collect();
     }
     columns.try_iter()?.map(|column| Ok(column?.cast::<PyColumn>()?.get().0.clone())).collect()
 }
