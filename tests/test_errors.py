@@ -30,6 +30,7 @@ SETTINGS = [
     (R(reg_alpha="1"), TypeError, "reg_alpha must be a finite number of at least 0, not '1'."),
     (R(base_score=np.nan), ValueError, "base_score must be a finite number, not nan."),
     (R(subsample=2), ValueError, "subsample must be a finite number above 0 and at most 1, not 2."),
+    (R(gamma=10**400), ValueError, f"gamma must be a finite number of at least 0, not {10**400}."),
     (R(tree_method="gpu"), ValueError, "tree_method must be one of 'hist', 'auto', not 'gpu'."),
     (
         R(eval_metric=["mae", "auc"]),
@@ -101,7 +102,7 @@ ARGUMENTS = [
 ]
 
 
-@pytest.mark.parametrize(("model", "kind", "message"), SETTINGS)
+@pytest.mark.parametrize(("model", "kind", "message"), SETTINGS, ids=lambda x: str(x)[:24])
 def test_bad_settings(model, kind, message):
     with pytest.raises(kind) as error:
         model.fit(TABLE, "y")

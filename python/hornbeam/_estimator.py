@@ -181,7 +181,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, model: Model, results: Mapping[str, object]) -> Self:
         """Become fitted in one step, so that a fit that fails or is interrupted changes nothing."""
-        vars(self).update({name: results[name] for name in self._results}, model_=model)
+        self.__dict__.update({name: results[name] for name in self._results}, model_=model)
         return self
 
 

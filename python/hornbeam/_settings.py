@@ -41,7 +41,10 @@ class Real:
     def check(self, name: str, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
             raise TypeError(self._problem(name, value))
-        number = float(value)
+        try:
+            number = float(value)
+        except OverflowError:
+            number = math.inf
         if not (self.above < number < math.inf and self.at_least <= number <= self.at_most):
             raise ValueError(self._problem(name, value))
         return number
