@@ -173,3 +173,63 @@ fn add_pass<C: Cell, Code: Pod + Into<usize>, const PER_WORD: usize, const N: us
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernels::cell::Packed;
+    use crate::runtime::random::Key;
+
+    const N_ROWS: usize = 9000;
+    const WIDE_STRIDE: usize = 700;
+
+    /// Sets the kernel against one plain loop, on the features at `positions` of a full panel.
+    fn check<C: Cell>(wide: bool, positions: &[usize], selects: bool) {
+        let (code_bytes, stride, n_codes) = if wide { (2, WIDE_STRIDE, 690) } else { (1, BYTE_STRIDE, 256) };
+        let code = |row: usize, position: usize| Key::new(position as u64).below(row as u64, n_codes);
+        let mut bytes = vec![0; (N_ROWS + 1) * ROW_BYTES];
+        for (index, out) in bytes.chunks_mut(code_bytes).enumerate() {
+            let code = code(index * code_bytes / ROW_BYTES, index % (ROW_BYTES / code_bytes));
+            out.copy_from_slice(&code.to_le_bytes()[..code_bytes]);
+        }
+        let gradients: Vec<i64> = (0..N_ROWS as i64).map(|row| row % 101 - 60).collect();
+        let hessians: Vec<i64> = (0..N_ROWS as i64).map(|row| row % 7 + 1).collect();
+        let packed: Vec<Packed> = gradients.iter().zip(&hessians).map(|(&g, &h)| Packed::new(g, h)).collect();
+        let offsets: Vec<u16> = (0..4000).filter(|offset| offset % 3 != 0).collect();
+        let lists = [(0, &offsets[..]), (4000, &[]), (5000, &offsets[5..])];
+
+        let mut expected = vec![Pair::default(); positions.len() * stride];
+        for row in lists.iter().flat_map(|&(first, offsets)| offsets.iter().map(move |&o| first + usize::from(o))) {
+            for (feature, &position) in positions.iter().enumerate() {
+                expected[feature * stride + code(row, position)] += Pair { gradient: gradients[row], hessian: hessians[row] };
+            }
+        }
+
+        let byte = |index: usize| positions.get(index / code_bytes).map_or(0, |p| (p * code_bytes + index % code_bytes) as u8);
+        let codes = RowCodes {
+            bytes: &bytes,
+            row_stride: ROW_BYTES,
+            selection: selects.then(|| std::array::from_fn(byte)),
+            n_features: positions.len(),
+            wide_stride: wide.then_some(stride),
+        };
+        let mut histograms = vec![C::default(); expected.len()];
+        let cells = RowCells { gradients: &gradients, hessians: &hessians, packed: &packed };
+        accumulate(codes, cells, lists.into_iter(), &mut histograms);
+        assert!(histograms.into_iter().map(C::unpack).eq(expected));
+    }
+
+    #[test]
+    fn every_width_matches_a_plain_loop() {
+        for (wide, most) in [(false, 32), (true, 16)] {
+            for n_features in 1..=most {
+                let first: Vec<usize> = (0..n_features).collect();
+                let scattered: Vec<usize> = (0..n_features).map(|index| (5 * index + 3) % most).collect();
+                for (positions, selects) in [(first, false), (scattered, true)] {
+                    check::<Packed>(wide, &positions, selects);
+                    check::<Pair>(wide, &positions, selects);
+                }
+            }
+        }
+    }
+}

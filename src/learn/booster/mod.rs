@@ -3,6 +3,8 @@
 mod history;
 mod newton_tree;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
