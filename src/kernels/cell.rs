@@ -24,14 +24,15 @@ pub trait Cell:
     + AddAssign
     + SubAssign
 {
+    /// A cell is two of these: its Hessian, then its gradient.
+    type Half: Pod + Send + Sync + Add<Output = Self::Half> + Sub<Output = Self::Half>;
     /// The float that splits are scored in.
     type Real: Real;
     /// How many of this cell's units make one unit of a [`Packed`].
     const FINENESS: f64;
 
     fn unpack(self) -> Pair;
-    /// The gradient and the Hessian, in this cell's units.
-    fn reals(self) -> (Self::Real, Self::Real);
+    fn real(half: Self::Half) -> Self::Real;
     fn load(rows: &RowCells<'_>, row: usize) -> Self;
     fn prefetch(rows: &RowCells<'_>, row: usize);
 }
@@ -48,24 +49,44 @@ pub struct RowCells<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub struct Pair {
-    pub gradient: i64,
     pub hessian: i64,
+    pub gradient: i64,
 }
 
-/// Sums below 2³¹ in one word: the gradient's in the high half. Hessians are never negative, so
-/// nothing carries between the halves, and one addition updates both.
+/// Sums below 2³¹, in one word.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Packed(i64);
+#[repr(C, align(8))]
+pub struct Packed {
+    hessian: i32,
+    gradient: i32,
+}
 
 impl Packed {
     #[inline(always)]
     pub fn new(gradient: i64, hessian: i64) -> Self {
-        Self((gradient << 32) + hessian)
+        bytemuck::cast((gradient << 32) + hessian)
+    }
+}
+
+// One addition updates both halves: Hessians are never negative, so nothing carries between them.
+const _: () = assert!(cfg!(target_endian = "little"));
+
+impl AddAssign for Packed {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *bytemuck::cast_mut::<Self, i64>(self) += bytemuck::cast::<Self, i64>(other);
+    }
+}
+
+impl AddAssign for Pair {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
     }
 }
 
 impl Cell for Pair {
+    type Half = i64;
     type Real = f64;
     const FINENESS: f64 = (1 << FINE_BITS) as f64;
 
@@ -75,8 +96,8 @@ impl Cell for Pair {
     }
 
     #[inline(always)]
-    fn reals(self) -> (f64, f64) {
-        (int_to_float(self.gradient), int_to_float(self.hessian))
+    fn real(half: i64) -> f64 {
+        int_to_float(half)
     }
 
     #[inline(always)]
@@ -92,17 +113,18 @@ impl Cell for Pair {
 }
 
 impl Cell for Packed {
+    type Half = i32;
     type Real = f32;
     const FINENESS: f64 = 1.0;
 
     #[inline(always)]
     fn unpack(self) -> Pair {
-        Pair { gradient: self.0 >> 32, hessian: i64::from(self.0 as u32) }
+        Pair { gradient: self.gradient.into(), hessian: self.hessian.into() }
     }
 
     #[inline(always)]
-    fn reals(self) -> (f32, f32) {
-        ((self.0 >> 32) as i32 as f32, self.0 as i32 as f32)
+    fn real(half: i32) -> f32 {
+        half as f32
     }
 
     #[inline(always)]
@@ -117,25 +139,25 @@ impl Cell for Packed {
 }
 
 macro_rules! fieldwise_arithmetic {
-    ($cell:ty: $($field:tt),+) => {
+    ($cell:ty) => {
         impl Add for $cell {
             type Output = Self;
             #[inline(always)]
             fn add(self, other: Self) -> Self {
-                Self { $($field: self.$field + other.$field),+ }
+                Self {
+                    gradient: self.gradient + other.gradient,
+                    hessian: self.hessian + other.hessian,
+                }
             }
         }
         impl Sub for $cell {
             type Output = Self;
             #[inline(always)]
             fn sub(self, other: Self) -> Self {
-                Self { $($field: self.$field - other.$field),+ }
-            }
-        }
-        impl AddAssign for $cell {
-            #[inline(always)]
-            fn add_assign(&mut self, other: Self) {
-                *self = *self + other;
+                Self {
+                    gradient: self.gradient - other.gradient,
+                    hessian: self.hessian - other.hessian,
+                }
             }
         }
         impl SubAssign for $cell {
@@ -152,8 +174,8 @@ macro_rules! fieldwise_arithmetic {
         }
     };
 }
-fieldwise_arithmetic!(Pair: gradient, hessian);
-fieldwise_arithmetic!(Packed: 0);
+fieldwise_arithmetic!(Pair);
+fieldwise_arithmetic!(Packed);
 
 pub trait Real:
     Copy

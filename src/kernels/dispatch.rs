@@ -43,7 +43,8 @@ pub fn level_name() -> Result<&'static str> {
 }
 
 /// Compiles an expression once for each level and runs the chosen one. What it calls must be
-/// `#[inline(always)]` to share the level. `simd => ...` also binds the token for explicit vectors.
+/// `#[inline(always)]` to share the level, so it uses `for` loops: `fold` and `sum` may not be
+/// inlined. `simd => ...` also binds the token for explicit vectors.
 macro_rules! vectorised {
     ($simd:ident => $body:expr) => {
         fearless_simd::dispatch!($crate::kernels::level(), $simd => $body)

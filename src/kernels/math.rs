@@ -33,20 +33,24 @@ pub fn exponent(x: f64) -> i64 {
     (x.abs().to_bits() >> 52) as i64 - 1023
 }
 
-/// eˣ to a few units in the last place. It saturates at e^±708, so it is never 0 or infinite.
+/// eˣ as a numerator and a denominator: a power of two times the [6/6] Padé approximant.
 #[inline(always)]
-pub fn exp(x: f64) -> f64 {
+fn exp_ratio(x: f64) -> (f64, f64) {
     let x = x.clamp(-708.0, 708.0);
     let twos = round_to_int(x * LOG2_E);
     let k = int_to_float(twos);
     let r = (x - k * LN_2_HIGH) - k * LN_2_LOW;
-    // Taylor's series by Estrin's scheme, whose chain of dependent steps is short.
-    let r2 = r * r;
-    let r4 = r2 * r2;
-    let from_2 = (1.0 / 2.0 + r * (1.0 / 6.0)) + r2 * (1.0 / 24.0 + r * (1.0 / 120.0));
-    let from_6 = (1.0 / 720.0 + r * (1.0 / 5040.0)) + r2 * (1.0 / 40320.0 + r * (1.0 / 362_880.0));
-    let from_10 = (1.0 / 3_628_800.0 + r * (1.0 / 39_916_800.0)) + r2 * (1.0 / 479_001_600.0);
-    (1.0 + (r + r2 * (from_2 + r4 * (from_6 + r4 * from_10)))) * power_of_two(twos)
+    let z = r * r;
+    let even = (1.0 + z * (5.0 / 44.0)) + z * z * (1.0 / 792.0 + z * (1.0 / 665_280.0));
+    let odd = r * ((0.5 + z * (1.0 / 66.0)) + z * z * (1.0 / 15840.0));
+    ((even + odd) * power_of_two(twos), even - odd)
+}
+
+/// eˣ to a few units in the last place. It saturates at e^±708, so it is never 0 or infinite.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    let (numerator, denominator) = exp_ratio(x);
+    numerator / denominator
 }
 
 /// The natural logarithm of a positive, normal number, to a few units in the last place.
@@ -70,7 +74,8 @@ pub fn ln(x: f64) -> f64 {
 /// 1/(1 + e⁻ˣ).
 #[inline(always)]
 pub fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + exp(-x))
+    let (numerator, denominator) = exp_ratio(-x);
+    denominator / (denominator + numerator)
 }
 
 #[cfg(test)]

@@ -24,6 +24,14 @@ pub fn prefetch<T>(values: &[T], index: usize) {
     let _ = address;
 }
 
+/// Streams all of `values` into cache, which is quicker than meeting them in scattered order.
+#[inline]
+pub fn prefetch_all<T>(values: &[T]) {
+    for index in (0..values.len()).step_by(64 / size_of::<T>()) {
+        prefetch(values, index);
+    }
+}
+
 /// Zeroed values that start on a cache line. Linux is asked for huge pages, since gathering rows
 /// through small ones misses the TLB at almost every row.
 pub struct Buffer<T> {

@@ -1,21 +1,28 @@
 //! Sends a node's rows to its two children, without branches and keeping their order.
 
-use fearless_simd::{Simd, SimdBase, SimdMask, mask16x16, u16x16};
+use fearless_simd::{Simd, SimdBase, SimdMask, u16x8};
 
 use super::vectorised;
 
-const LANES: usize = 16;
+/// Eight lanes compress with one shuffle at every level.
+const LANES: usize = 8;
+/// Rows whose sides are looked up together, so that their cache misses overlap.
+const BATCH: usize = 256;
 /// The room that `scratch` needs beyond the rows being divided.
 pub const SCRATCH_SLACK: usize = LANES;
 
 /// Moves the rows whose code `goes_left` to the front, and returns how many they are.
+/// `goes_left` has at least 256 entries.
 pub fn partition<Code: Copy + Into<usize>>(
     rows: &mut [u16],
     codes: &[Code],
     goes_left: &[bool],
     scratch: &mut [u16],
 ) -> usize {
-    vectorised!(simd => divide(simd, rows, |row| goes_left[codes[usize::from(row)].into()], scratch))
+    vectorised!(simd => {
+        assert!(goes_left.len() >= 256);
+        divide(simd, rows, |row| goes_left[codes[usize::from(row)].into()], scratch)
+    })
 }
 
 #[inline(always)]
@@ -25,27 +32,32 @@ fn divide<S: Simd>(
     goes_left: impl Fn(u16) -> bool,
     right: &mut [u16],
 ) -> usize {
-    let (mut n_left, mut n_right) = (0, 0);
+    let mut n_left = 0;
+    let mut sides = [[0; LANES]; BATCH / LANES];
     let whole = rows.len() / LANES * LANES;
-    for start in (0..whole).step_by(LANES) {
-        let group = &rows[start..start + LANES];
-        let mut bits = 0u64;
-        for &row in group.iter().rev() {
-            bits = 2 * bits + u64::from(goes_left(row));
+    for first in (0..whole).step_by(BATCH) {
+        let groups = rows[first..whole.min(first + BATCH)].as_chunks::<LANES>().0;
+        for (sides, group) in sides.iter_mut().zip(groups) {
+            for lane in 0..LANES {
+                sides[lane] = u16::from(goes_left(group[lane]));
+            }
         }
-        let group = u16x16::from_slice(simd, group);
-        let mask = mask16x16::from_bitmask(simd, bits);
-        group.compress(mask).store_slice(&mut rows[n_left..n_left + LANES]);
-        group.compress(!mask).store_slice(&mut right[n_right..n_right + LANES]);
-        n_left += bits.count_ones() as usize;
-        n_right = start + LANES - n_left;
+        for (index, sides) in sides[..groups.len()].iter().enumerate() {
+            let start = first + index * LANES;
+            let group = u16x8::from_slice(simd, &rows[start..start + LANES]);
+            let to_right = u16x8::from_slice(simd, sides).simd_eq(0);
+            let n_right = start - n_left;
+            group.compress(!to_right).store_slice(&mut rows[n_left..n_left + LANES]);
+            group.compress(to_right).store_slice(&mut right[n_right..n_right + LANES]);
+            n_left += LANES - to_right.to_bitmask().count_ones() as usize;
+        }
     }
     for index in whole..rows.len() {
         let row = rows[index];
-        (rows[n_left], right[n_right]) = (row, row);
+        (rows[n_left], right[index - n_left]) = (row, row);
         n_left += usize::from(goes_left(row));
-        n_right = index + 1 - n_left;
     }
+    let n_right = rows.len() - n_left;
     rows[n_left..].copy_from_slice(&right[..n_right]);
     n_left
 }

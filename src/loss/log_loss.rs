@@ -10,6 +10,11 @@ const TINY: f64 = 1e-16;
 /// A row whose probability is within this of its label no longer steers a split.
 const FITTED: f64 = 1.0 / 64.0;
 
+/// A label of probability p has variance p(1 − p), which is half its gradient's expected size.
+fn label_dispersion(gradient: f64, hessian: f64) -> f64 {
+    gradient / 2.0 / hessian
+}
+
 /// One raw score: the log odds of the second class.
 pub struct Logistic;
 
@@ -39,6 +44,10 @@ impl Loss for Logistic {
         });
     }
 
+    fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
+        label_dispersion(gradient, hessian)
+    }
+
     fn negligible(&self) -> f64 {
         FITTED
     }
@@ -56,7 +65,7 @@ pub(super) fn log_sum_exp(scores: &[&[f64]], out: &mut [f64]) {
         largest.fill(f64::NEG_INFINITY);
         for scores in scores {
             for (largest, &score) in largest.iter_mut().zip(&scores[tile * TILE..]) {
-                *largest = largest.greater(score);
+                *largest = largest.max(score);
             }
         }
         let mut sums = [0.0; TILE];
@@ -106,6 +115,10 @@ impl Loss for Softmax {
             *gradient = p - f64::from(class == output);
             *hessian = (2.0 * p * (1.0 - p)).greater(TINY);
         });
+    }
+
+    fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
+        label_dispersion(gradient, hessian)
     }
 
     fn negligible(&self) -> f64 {

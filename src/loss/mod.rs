@@ -6,6 +6,8 @@ mod metric;
 mod squared_error;
 mod targets;
 
+use std::f64::consts::FRAC_PI_2;
+
 pub use link::Link;
 pub use log_loss::{Logistic, Softmax};
 pub use metric::Metric;
@@ -38,6 +40,12 @@ pub trait Loss: Sync {
 
     /// Writes unweighted gradients and Hessians. Every Hessian is positive.
     fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]);
+
+    /// A gradient's variance for each unit of Hessian, judged from the mean sizes of the two. The
+    /// default takes the gradients to be normal.
+    fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
+        FRAC_PI_2 * gradient * (gradient / hessian)
+    }
 
     /// The size below which a row's gradient or Hessian means that the row is already fitted, and
     /// so needs no resolving. Zero for a loss with no natural scale.

@@ -32,6 +32,9 @@ pub struct Catalog {
     pub n_codes: Vec<usize>,
     pub panels: Vec<Panel>,
     pub totals: TargetTotals,
+    /// How many observations the rows stand for: their total weight if the weights are counts, and
+    /// otherwise the rows of positive weight.
+    pub observations: f64,
 }
 
 /// The rows that one round trains on: each with chance `share`, by its global row number.

@@ -20,9 +20,13 @@ const MAX_PACKED_ROWS: u64 = 1 << 25;
 /// The largest magnitude, or NaN if any value is.
 pub fn peak(values: &[f64]) -> f64 {
     // Non-negative floats order as their bits do, and a maximum of integers vectorises.
-    let bits =
-        vectorised!(values.iter().fold(0, |peak, value| peak.max(value.abs().to_bits() as i64)));
-    f64::from_bits(bits as u64)
+    vectorised!({
+        let mut bits = 0;
+        for value in values {
+            bits = i64::max(bits, value.abs().to_bits() as i64);
+        }
+        f64::from_bits(bits as u64)
+    })
 }
 
 /// A summary of the magnitudes of gradients, or of Hessians.
@@ -43,14 +47,23 @@ impl Sizes {
     /// Measures up to 2²² values, none of which is above `peak`.
     pub fn of(values: &[f64], peak: f64, negligible: f64) -> Self {
         let scale = power_of_two(measure_bits(peak));
-        let (mut sum, mut nonzero, mut exponent_sum) = (0, 0, 0);
-        vectorised!(for value in values {
-            let size = value.abs();
-            sum += round_to_int(size * scale);
-            nonzero += u64::from(size > 0.0);
-            exponent_sum += if size > 0.0 { exponent(size.greater(negligible)) } else { 0 };
-        });
-        Self { sum: sum.into(), nonzero, exponent_sum }
+        vectorised!({
+            let (mut sum, mut nonzero, mut exponent_sum) = (0, 0, 0);
+            for value in values {
+                let size = value.abs();
+                sum += round_to_int(size * scale);
+                // All ones or all zeros. A branch here would stop the loop from vectorising.
+                let counts = -i64::from(size > 0.0);
+                nonzero -= counts;
+                exponent_sum += exponent(size.greater(negligible)) & counts;
+            }
+            Self { sum: sum.into(), nonzero: nonzero as u64, exponent_sum }
+        })
+    }
+
+    /// The sum of the magnitudes.
+    pub fn total(self, peak: f64) -> f64 {
+        self.sum as f64 * power_of_two(-measure_bits(peak))
     }
 
     /// The binary places of a packed cell.
@@ -137,41 +150,49 @@ impl Scale {
         repeats: Option<&[f64]>,
         packed: &mut [Packed],
     ) -> Totals {
-        let rows = gradients.iter_mut().zip(hessians).zip(packed);
         vectorised!(match repeats {
-            None => self.round_rows(rows.map(|row| (row, 1.0)), |value, _| round_to_int(value)),
-            Some(repeats) => self.round_rows(
-                rows.zip(repeats.iter().map(|count| count.greater(1.0))),
-                |value, count| { round_to_int((value / count).round_ties_even() * count) }
-            ),
+            None => self.round_rows::<false>(gradients, hessians, &[], packed),
+            Some(repeats) => self.round_rows::<true>(gradients, hessians, repeats, packed),
         })
     }
 
     #[inline(always)]
-    fn round_rows<'a>(
+    fn round_rows<const REPEATS: bool>(
         &self,
-        rows: impl Iterator<Item = (((&'a mut i64, &'a mut i64), &'a mut Packed), f64)>,
-        round: impl Fn(f64, f64) -> i64,
+        gradients: &mut [i64],
+        hessians: &mut [i64],
+        repeats: &[f64],
+        packed: &mut [Packed],
     ) -> Totals {
         let [coarse, fine] =
             [0, FINE_BITS].map(|more| self.bits.map(|bits| power_of_two(bits + more)));
         // Without packing, the packed sums could overflow.
         let coarse = if self.packs { coarse } else { [0.0; 2] };
-        let mut totals = Totals::default();
-        for (((gradient, hessian), packed), count) in rows {
-            let (g, h) = (f64::from_bits(*gradient as u64), f64::from_bits(*hessian as u64));
+        let n_rows = packed.len();
+        let (gradients, hessians) = (&mut gradients[..n_rows], &mut hessians[..n_rows]);
+        let repeats = if REPEATS { &repeats[..n_rows] } else { repeats };
+        let (mut gradient, mut hessian, mut total) = (0, 0, Packed::default());
+        for row in 0..n_rows {
+            let count = if REPEATS { repeats[row].greater(1.0) } else { 1.0 };
+            let round = |value: f64| {
+                round_to_int(if REPEATS {
+                    (value / count).round_ties_even() * count
+                } else {
+                    value
+                })
+            };
+            let (g, h) =
+                (f64::from_bits(gradients[row] as u64), f64::from_bits(hessians[row] as u64));
             // A row in the sample keeps a unit of Hessian, so that no bin with rows looks empty.
             let least = if h > 0.0 { count } else { 0.0 };
-            *gradient = round(g * fine[0], count);
-            *hessian = round((h * fine[1]).greater(least), count);
-            *packed = Packed::new(
-                round(g * coarse[0], count),
-                round((h * coarse[1]).greater(least), count),
-            );
-            totals = totals
-                + Totals { fine: Pair { gradient: *gradient, hessian: *hessian }, packed: *packed };
+            gradients[row] = round(g * fine[0]);
+            hessians[row] = round((h * fine[1]).greater(least));
+            packed[row] = Packed::new(round(g * coarse[0]), round((h * coarse[1]).greater(least)));
+            gradient += gradients[row];
+            hessian += hessians[row];
+            total += packed[row];
         }
-        totals
+        Totals { fine: Pair { gradient, hessian }, packed: total }
     }
 }
 

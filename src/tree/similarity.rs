@@ -82,8 +82,11 @@ impl Similarity {
     pub fn scorer<C: Cell>(&self, total: C) -> Scorer<C> {
         let (g, h) = self.terms(total.unpack());
         let span = h + self.lambda;
+        let [total_hessian, total_gradient]: [C::Half; 2] = bytemuck::cast(total);
         Scorer {
             total,
+            total_hessian,
+            total_gradient,
             share_of_hessian: Real::nearest(1.0 / span),
             share_of_lambda: Real::nearest(self.lambda / span),
             alpha: Real::nearest(self.alpha),
@@ -103,6 +106,8 @@ impl Similarity {
 #[derive(Clone, Copy)]
 pub struct Scorer<C: Cell> {
     pub total: C,
+    total_hessian: C::Half,
+    total_gradient: C::Half,
     share_of_hessian: C::Real,
     share_of_lambda: C::Real,
     alpha: C::Real,
@@ -113,11 +118,15 @@ pub struct Scorer<C: Cell> {
 }
 
 impl<C: Cell> Scorer<C> {
+    /// Scores the split whose left child has these sums. Taking them apart, not as a cell, lets a
+    /// scan fill its vectors with halves.
+    ///
     /// Never negative, and zero if a child is too light. `SHRINKS` must equal `self.shrinks`.
     #[inline(always)]
-    pub fn score_as<const SHRINKS: bool>(&self, left: C) -> f32 {
-        let ((mut l, left_hessian), (mut r, right_hessian)) =
-            (left.reals(), (self.total - left).reals());
+    pub fn score_as<const SHRINKS: bool>(&self, hessian: C::Half, gradient: C::Half) -> f32 {
+        let (mut l, mut r) = (C::real(gradient), C::real(self.total_gradient - gradient));
+        let (left_hessian, right_hessian) =
+            (C::real(hessian), C::real(self.total_hessian - hessian));
         if SHRINKS {
             (l, r) = (l.shrunk(self.alpha), r.shrunk(self.alpha));
         }
@@ -134,7 +143,8 @@ impl<C: Cell> Scorer<C> {
     }
 
     pub fn score(&self, left: C) -> f32 {
-        if self.shrinks { self.score_as::<true>(left) } else { self.score_as::<false>(left) }
+        let [h, g]: [C::Half; 2] = bytemuck::cast(left);
+        if self.shrinks { self.score_as::<true>(h, g) } else { self.score_as::<false>(h, g) }
     }
 
     /// The side that the search `learned` if the node has missing values, or else the larger child.

@@ -31,7 +31,8 @@ pub fn fit(
         MemoryStore::new(training, evaluation, &*loss, settings.max_bin, monitor)?;
     let base_scores = base_scores(settings, &*loss, &catalog);
     store.start(&base_scores)?;
-    let (trees, history) = boost(&mut store, &catalog, settings, monitor)?;
+    let fitter = TreeFitter::new(settings, &*loss, &catalog, monitor);
+    let (trees, history) = boost(&mut store, &fitter, settings, monitor)?;
     Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))
 }
 
@@ -45,11 +46,10 @@ fn base_scores(settings: &Settings, loss: &dyn Loss, catalog: &Catalog) -> Vec<f
 
 fn boost(
     store: &mut impl RowStore,
-    catalog: &Catalog,
+    fitter: &TreeFitter<'_>,
     settings: &Settings,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, History)> {
-    let fitter = TreeFitter::new(settings, catalog, monitor);
     let mut history = History::new(store, settings);
     let mut rounds = Vec::new();
     for round in 0..settings.n_estimators {

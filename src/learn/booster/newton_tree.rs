@@ -3,11 +3,12 @@
 use super::Settings;
 use crate::error::{Error, Result};
 use crate::kernels::cell::{Cell, Packed, Pair};
+use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::store::{Catalog, NodeSums, RowSample, TreeRows};
 use crate::tree::fixed_point::Scale;
-use crate::tree::histogram::{BinSplit, HistogramFinder, Layout, RowWorth, Search, Spares};
+use crate::tree::histogram::{BinSplit, HistogramFinder, Layout, Noise, Search, Spares};
 use crate::tree::similarity::Similarity;
 use crate::tree::{Branch, ColumnSample, Node, NodeId, Shape, Tree, grow};
 
@@ -18,19 +19,21 @@ const NODES: u64 = 2;
 
 pub struct TreeFitter<'a> {
     settings: &'a Settings,
+    loss: &'a dyn Loss,
     catalog: &'a Catalog,
     monitor: &'a Monitor,
     spares: Vec<Spares>,
 }
 
 impl<'a> TreeFitter<'a> {
-    pub fn new(settings: &'a Settings, catalog: &'a Catalog, monitor: &'a Monitor) -> Self {
-        Self {
-            settings,
-            catalog,
-            monitor,
-            spares: catalog.panels.iter().map(|_| Spares::default()).collect(),
-        }
+    pub fn new(
+        settings: &'a Settings,
+        loss: &'a dyn Loss,
+        catalog: &'a Catalog,
+        monitor: &'a Monitor,
+    ) -> Self {
+        let spares = catalog.panels.iter().map(|_| Spares::default()).collect();
+        Self { settings, loss, catalog, monitor, spares }
     }
 
     /// Grows, prunes and values the tree, and adds it to the scores.
@@ -41,11 +44,13 @@ impl<'a> TreeFitter<'a> {
         if !peaks.iter().all(|peak| peak.is_finite()) {
             return Err(overflow(round));
         }
-        let scale = Scale::choose(peaks, rows.measure(peaks)?);
+        let sizes = rows.measure(peaks)?;
+        let scale = Scale::choose(peaks, sizes);
+        let noise = self.noise([0, 1].map(|part| sizes[part].total(peaks[part])));
         let totals = rows.round(scale)?;
         let mut shape = match scale.packs {
-            true => self.grow::<Packed>(rows, scale, totals.packed, key)?,
-            false => self.grow::<Pair>(rows, scale, totals.fine, key)?,
+            true => self.grow::<Packed>(rows, scale, noise, totals.packed, key)?,
+            false => self.grow::<Pair>(rows, scale, noise, totals.fine, key)?,
         };
 
         // From here on the fine sums are used, so rounding for histograms never reaches a leaf.
@@ -78,14 +83,23 @@ impl<'a> TreeFitter<'a> {
         Ok(tree)
     }
 
+    /// From the summed sizes of the sample's gradients and Hessians.
+    fn noise(&self, [gradient, hessian]: [f64; 2]) -> Noise {
+        let weight = self.catalog.totals.weight() * self.settings.subsample;
+        let row_weight = self.catalog.totals.weight() / self.catalog.observations;
+        let dispersion = self.loss.dispersion(gradient / weight, hessian / weight);
+        Noise { row_hessian: row_weight * hessian / weight, dispersion: row_weight * dispersion }
+    }
+
     fn grow<C: Cell>(
         &self,
         rows: &mut impl TreeRows,
         scale: Scale,
+        noise: Noise,
         total: C,
         key: Key,
     ) -> Result<Shape<BinSplit>> {
-        let Catalog { binning, n_codes, panels, totals } = self.catalog;
+        let Catalog { binning, n_codes, panels, .. } = self.catalog;
         let columns =
             ColumnSample::new(n_codes.len(), self.settings.column_shares(), key.child(COLUMNS));
         let of_tree = columns.of_tree();
@@ -96,9 +110,7 @@ impl<'a> TreeFitter<'a> {
             layout: &layout,
             columns: &columns,
             criterion: Similarity::new(self.settings.penalties(), scale.units::<C>()),
-            row_worth: RowWorth(
-                total.unpack().hessian as f64 / (totals.weight() * self.settings.subsample),
-            ),
+            noise: noise.in_units(scale.units::<C>()),
             max_depth: self.settings.depth_limit(),
         };
         grow(&mut HistogramFinder::new(search, rows, total), key.child(NODES), self.monitor)

@@ -38,8 +38,15 @@ fn problem(n_rows: u64, n_features: u64, key: Key) -> (Vec<Vec<f64>>, Vec<f64>) 
         draw if feature % 3 == 1 && draw < 0.2 => f64::NAN,
         _ => key.child(feature + 1000).below(row, [2, 9, 600, 40][feature as usize % 4]) as f64,
     };
-    let columns = (0..n_features).map(|feature| (0..n_rows).map(|row| value(feature, row)).collect()).collect();
-    let target = |row| 3.0 * value(0, row) + value(1, row).min(5.0) + (value(2, row) / 50.0).sin() + 4.0 * key.uniform(row);
+    let columns = (0..n_features)
+        .map(|feature| (0..n_rows).map(|row| value(feature, row)).collect())
+        .collect();
+    let target = |row| {
+        3.0 * value(0, row)
+            + value(1, row).min(5.0)
+            + (value(2, row) / 50.0).sin()
+            + 4.0 * key.uniform(row)
+    };
     (columns, (0..n_rows).map(target).collect())
 }
 
@@ -56,9 +63,12 @@ fn check_tree(tree: &Tree, columns: &[Vec<f64>], y: &[f64], weights: &[f64], set
         let (node, (g, h)) = (&tree.nodes[id], terms(&rows));
         assert_eq!(node.rows, rows.len() as u64);
         assert!((node.cover / h - 1.0).abs() < 1e-5);
-        assert!((tree.values[id] + settings.learning_rate * g / (h + settings.reg_lambda)).abs() < 1e-4);
+        assert!(
+            (tree.values[id] + settings.learning_rate * g / (h + settings.reg_lambda)).abs() < 1e-4
+        );
         let gain = |goes_left: &dyn Fn(usize) -> bool| {
-            let (left, right): (Vec<usize>, Vec<usize>) = rows.iter().partition(|&&row| goes_left(row));
+            let (left, right): (Vec<usize>, Vec<usize>) =
+                rows.iter().partition(|&&row| goes_left(row));
             let (left, right) = (terms(&left), terms(&right));
             let allowed = left.1.min(right.1) >= settings.min_child_weight.max(1e-9);
             if allowed { similarity(left) + similarity(right) - similarity((g, h)) } else { 0.0 }
@@ -76,9 +86,14 @@ fn check_tree(tree: &Tree, columns: &[Vec<f64>], y: &[f64], weights: &[f64], set
             continue;
         };
         let goes_left = |row: usize| split.goes_left(columns[split.feature as usize][row]);
-        assert!((gain(&goes_left) - best).abs() < tolerance && (split.gain - best).abs() < tolerance);
+        assert!(
+            (gain(&goes_left) - best).abs() < tolerance && (split.gain - best).abs() < tolerance
+        );
         let (left, right) = rows.iter().partition(|&&row| goes_left(row));
-        open.extend([(split.left as usize, depth + 1, left), (split.left as usize + 1, depth + 1, right)]);
+        open.extend([
+            (split.left as usize, depth + 1, left),
+            (split.left as usize + 1, depth + 1, right),
+        ]);
     }
 }
 
@@ -101,7 +116,8 @@ fn each_split_is_the_best_there_is() {
             ..settings()
         };
         let table = Table::from_numbers(columns.clone());
-        let rows = Examples { table: &table, targets: Targets::Values(&y), weights: Some(&weights) };
+        let rows =
+            Examples { table: &table, targets: Targets::Values(&y), weights: Some(&weights) };
         let (model, _) = fit(&settings, rows, &[], &Monitor::default()).unwrap();
         check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
     }
@@ -114,22 +130,37 @@ fn mixed_table() -> (Table, Vec<f64>) {
         1 | 2 | 7 => FeatureKind::Category(Labels::Integers((0..600).collect())),
         _ => FeatureKind::Number,
     };
-    let features = (0..columns.len()).map(|index| Feature { name: index.to_string(), kind: kind(index) });
-    (Table::from_values(Arc::new(Schema::new(features.collect(), true)), columns), y)
+    let features =
+        (0..columns.len()).map(|index| Feature { name: index.to_string(), kind: kind(index) });
+    (Table::from_values(Arc::new(Schema { features: features.collect(), named: true }), columns), y)
 }
 
 fn sampled() -> Settings {
-    Settings { n_estimators: 4, max_depth: 9, subsample: 0.7, colsample_bytree: 0.8, colsample_bynode: 0.6, ..settings() }
+    Settings {
+        n_estimators: 4,
+        max_depth: 9,
+        subsample: 0.7,
+        colsample_bytree: 0.8,
+        colsample_bynode: 0.6,
+        ..settings()
+    }
 }
 
 #[test]
 fn threads_and_blocks_change_nothing() {
     let (table, y) = mixed_table();
     let classes: Vec<u16> = y.iter().map(|value| (value.abs() as u16) % 3).collect();
-    let three_classes = Settings { objective: Objective::LogLoss, n_classes: 3, metrics: Vec::new(), ..sampled() };
-    for (settings, targets) in [(sampled(), Targets::Values(&y)), (three_classes, Targets::Classes(&classes))] {
+    let three_classes =
+        Settings { objective: Objective::LogLoss, n_classes: 3, metrics: Vec::new(), ..sampled() };
+    for (settings, targets) in
+        [(sampled(), Targets::Values(&y)), (three_classes, Targets::Classes(&classes))]
+    {
         let rows = Examples { table: &table, targets, weights: None };
-        let on = |threads| pool(threads).unwrap().install(|| fit(&settings, rows, &[], &Monitor::default()).unwrap().0);
+        let on = |threads| {
+            pool(threads)
+                .unwrap()
+                .install(|| fit(&settings, rows, &[], &Monitor::default()).unwrap().0)
+        };
         assert!(on(1).trees() == on(5).trees());
     }
 }

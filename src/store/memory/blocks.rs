@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use crate::data::{BinnedColumn, Codes};
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
+use crate::kernels::prefetch_all;
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, ROOT};
 
@@ -59,10 +60,12 @@ impl Members {
         self.spans.insert(ROOT, [0, count as u16]);
     }
 
+    #[inline]
     pub fn first_row(&self) -> usize {
         self.first_row
     }
 
+    #[inline]
     pub fn of(&self, node: NodeId) -> &[u16] {
         let [start, end] = self.spans[node];
         &self.offsets[start.into()..end.into()]
@@ -96,6 +99,10 @@ impl Members {
 
     /// Adds each leaf's value to its rows' scores. `scores` is this block's.
     pub fn add_leaves(&self, leaves: &[(NodeId, f64)], scores: &mut [f64]) {
+        if self.of(ROOT).is_empty() {
+            return;
+        }
+        prefetch_all(scores);
         for &(leaf, value) in leaves {
             self.of(leaf).iter().for_each(|&offset| scores[usize::from(offset)] += value);
         }

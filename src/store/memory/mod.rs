@@ -125,10 +125,19 @@ impl<'a> MemoryStore<'a> {
             workspaces: Mutex::default(),
             sets: vec![set],
         };
+        let observations = match training.weights {
+            Some(weights) if shared.repeats.is_none() => {
+                weights.iter().filter(|&&weight| weight > 0.0).count() as f64
+            }
+            _ => totals.weight(),
+        };
         for &examples in evaluation {
             shared.sets.push(BinnedSet::new(examples, &binning, monitor)?.0);
         }
-        Ok((Self { shared, scores: Vec::new() }, Catalog { binning, n_codes, panels, totals }))
+        Ok((
+            Self { shared, scores: Vec::new() },
+            Catalog { binning, n_codes, panels, totals, observations },
+        ))
     }
 }
 

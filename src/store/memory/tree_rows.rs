@@ -8,7 +8,7 @@ use super::blocks::Members;
 use super::{BinnedSet, Shared, histograms};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair, RowCells};
-use crate::kernels::{Buffer, vectorised};
+use crate::kernels::{Buffer, prefetch_all, vectorised};
 use crate::loss::Scored;
 use crate::store::{NodeSums, RowSample, TreeRows};
 use crate::tree::NodeId;
@@ -160,15 +160,17 @@ impl TreeRows for MemoryRows<'_> {
     }
 
     fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>> {
-        let cells = self.workspace.cells();
+        let Workspace { gradients, hessians, sample, .. } = &self.workspace;
         let empty = || vec![Pair::default(); leaves.len()];
-        let sums = self.workspace.sample.par_iter().fold(empty, |mut sums, members| {
+        let blocks = self.shared.training().blocks().zip(sample);
+        let sums = blocks.fold(empty, |mut sums, (rows, members)| {
+            let (gradients, hessians) = (&gradients[rows.clone()], &hessians[rows]);
+            prefetch_all(gradients);
+            prefetch_all(hessians);
             for (sum, &leaf) in sums.iter_mut().zip(leaves) {
-                let rows = members
-                    .of(leaf)
-                    .iter()
-                    .map(|&offset| members.first_row() + usize::from(offset));
-                *sum += rows.map(|row| Pair::load(&cells, row)).sum();
+                let offsets = members.of(leaf).iter().map(|&offset| usize::from(offset));
+                *sum +=
+                    offsets.map(|at| Pair { gradient: gradients[at], hessian: hessians[at] }).sum();
             }
             sums
         });

@@ -2,7 +2,7 @@
 //! is its parent's less that.
 
 use super::rule::Candidate;
-use super::subset::{self, Levels, RowWorth};
+use super::subset::{self, Levels, Noise};
 use super::{BinSplit, BinnedRows, Histogram, Layout, Part, Request, threshold};
 use crate::data::{Binning, FeatureBins};
 use crate::error::Result;
@@ -20,7 +20,7 @@ pub struct Search<'a> {
     pub layout: &'a Layout<'a>,
     pub columns: &'a ColumnSample,
     pub criterion: Similarity,
-    pub row_worth: RowWorth,
+    pub noise: Noise,
     pub max_depth: u32,
 }
 
@@ -83,14 +83,15 @@ impl<'a> Search<'a> {
             if let bins @ FeatureBins::Number { .. } = &self.binning.features[*feature] {
                 threshold::accumulate(own, bins.n_bins());
             }
-            let other = sibling.as_mut().map(|(target, parent)| {
+            if let Some(target) = built_target {
+                self.improve(target, *feature, own, &mut built_best);
+            }
+            if let Some((target, parent)) = &mut sibling {
                 let other = &mut parent[cells.clone()];
-                other.iter_mut().zip(&*own).for_each(|(other, &own)| *other -= own);
-                (*target, &*other, &mut sibling_best)
-            });
-            let own = built_target.map(|target| (target, &*own, &mut built_best));
-            for (target, cells, best) in [own, other].into_iter().flatten() {
-                self.improve(target, *feature, cells, best);
+                for (other, &own) in other.iter_mut().zip(&*own) {
+                    *other -= own;
+                }
+                self.improve(target, *feature, other, &mut sibling_best);
             }
         });
         [(built_target.map(|target| (target, built)), built_best), (sibling, sibling_best)].map(
@@ -121,7 +122,7 @@ impl<'a> Search<'a> {
             FeatureBins::Number { .. } => threshold::best(feature, cells, &target.scorer, bar),
             bins @ FeatureBins::Category { levels, .. } => {
                 let levels = Levels { feature, n_single: levels.len(), missing: bins.n_bins() };
-                subset::best(levels, cells, &target.scorer, self.row_worth, bar)
+                subset::best(levels, cells, &target.scorer, self.noise, bar)
             }
         };
         if better.is_some() {

@@ -9,7 +9,7 @@ mod threshold;
 pub use finder::{HistogramFinder, Search};
 pub use layout::{Histogram, Layout, Part, Spares};
 pub use rule::{BinSplit, Route};
-pub use subset::RowWorth;
+pub use subset::Noise;
 
 use super::NodeId;
 use crate::error::Result;

@@ -1,95 +1,145 @@
 //! The best subset of a category's levels.
+//!
+//! Levels are ordered by G/H, and the subsets at either end of that order are tried (Fisher, 1958).
+//! With many levels that fits noise well, so the search is guarded. As in LightGBM, the ratios are
+//! smoothed, rare levels stay together, and few levels are listed. The gain is also discounted by
+//! the share of the levels' spread that chance would explain, before it competes with other
+//! features. The guards are off for a few levels, where the search is exact.
 
 use super::rule::{BinRule, BinSplit, Candidate};
+use crate::data::CELL_GROUP;
 use crate::kernels::cell::Cell;
+use crate::tree::fixed_point::Units;
 use crate::tree::similarity::Scorer;
 
-/// The Hessian of an average row, in cell units.
-#[derive(Clone, Copy, Debug)]
-pub struct RowWorth(pub f64);
-
-/// The guards below grow with the number of levels, and are in full force after this many more.
-const RAMP_LEVELS: f64 = 60.0;
+const UNGUARDED_LEVELS: f64 = 4.0;
+const FULLY_GUARDED_LEVELS: f64 = 254.0;
+/// The rows that a level needs to be ordered, and by which its ratio is pulled to the node's.
 const GUARD_ROWS: f64 = 10.0;
-const MAX_LISTED: usize = 32;
+/// The levels that a split may list when their spread is all noise. Less noise allows more.
+const LISTED_IN_NOISE: f64 = 8.0;
+/// A few levels can stand out when the spread as a whole does not, so some gain is always kept.
+const MAX_DOUBT: f64 = 0.95;
 
+/// What chance alone does to a sum of gradients.
+#[derive(Clone, Copy, Debug)]
+pub struct Noise {
+    /// The Hessian of an average row.
+    pub row_hessian: f64,
+    /// The variance of a sum of gradients, for each unit of their Hessians.
+    pub dispersion: f64,
+}
+
+impl Noise {
+    pub fn in_units(self, units: Units) -> Self {
+        Self {
+            row_hessian: self.row_hessian / units.hessian,
+            dispersion: self.dispersion / units.gradient * (units.hessian / units.gradient),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Levels {
     pub feature: usize,
-    /// Bins that hold one level each. A pooled bin may follow.
+    /// Bins that hold one level each. A pooled bin may follow, and is never listed.
     pub n_single: usize,
-    /// The code of a missing value.
+    /// The code of a missing value, which is ordered like a level.
     pub missing: usize,
 }
 
+/// The best split that scores above `bar`.
 #[inline(always)]
 pub fn best<C: Cell>(
     levels: Levels,
     cells: &[C],
     scorer: &Scorer<C>,
-    worth: RowWorth,
+    noise: Noise,
     bar: f32,
 ) -> Option<Candidate<C>> {
-    let strength = ((levels.n_single as f64 - 4.0) / RAMP_LEVELS).clamp(0.0, 1.0);
-    let rare = (GUARD_ROWS * strength * worth.0).max(1.0) as i64;
-    let smoothing = GUARD_ROWS * strength * worth.0;
-    let doubt = GUARD_ROWS * strength * worth.0;
-    let most = MAX_LISTED;
+    let (mut keys, doubt) = rate_levels(levels, cells, scorer.total, noise);
+    let most = ((LISTED_IN_NOISE / doubt) as usize).min(keys.len());
+    sort_ends(&mut keys, most);
+    let bin = |key: i64| key as u16;
 
-    let total = scorer.total.unpack();
-    let mean = total.gradient as f64 / total.hessian as f64;
-    let missing = cells.get(levels.missing).copied().unwrap_or_default();
-    let mut order: Vec<i64> = Vec::with_capacity(levels.n_single.min(256) + 1);
-    let mut consider = |bin: usize, cell: C| {
-        let sums = cell.unpack();
-        if sums.hessian >= rare {
-            let (g, h) = (sums.gradient as f64, sums.hessian as f64);
-            let bits = (((g - mean * h) / (h + smoothing)) as f32).to_bits() as i32;
-            let ordered = bits ^ ((bits >> 31) & i32::MAX);
-            order.push(i64::from(ordered) << 32 | bin as i64);
-        }
-    };
-    for (index, group) in cells[..levels.n_single].chunks(16).enumerate() {
-        if group.iter().fold(false, |any, cell| any | (cell.unpack().hessian >= rare)) {
-            group.iter().enumerate().for_each(|(bin, &cell)| consider(16 * index + bin, cell));
-        }
-    }
-    consider(levels.missing, missing);
-    let n_levels = order.len();
-    if n_levels > 2 * most {
-        order.select_nth_unstable(most);
-        order[most..].select_nth_unstable(n_levels - 2 * most);
-        order.drain(most..n_levels - most);
-    }
-    order.sort_unstable();
-
-    let mut found: Option<(bool, usize, C)> = None;
-    let mut top = bar;
-    for reversed in [false, true] {
+    let (mut top, mut found) = (0.0, None);
+    for from_top in [false, true] {
         let mut left = C::default();
-        for count in 1..=order.len().min(most) {
-            left += cells
-                [order[if reversed { order.len() - count } else { count - 1 }] as u16 as usize];
-            let mut score = scorer.score(left);
-            if score > top && strength > 0.0 {
-                let a = left.unpack().hessian as f64;
-                let b = total.hessian as f64 - a;
-                let kept = (1.0 / (a + doubt) + 1.0 / (b + doubt)) / (1.0 / a + 1.0 / b);
-                score = (scorer.neutral + (f64::from(score) - scorer.neutral) * kept) as f32;
-            }
+        for count in 1..=most {
+            let (added, listed) = match from_top {
+                false => (count - 1, 0..count),
+                true => (keys.len() - count, keys.len() - count..keys.len()),
+            };
+            left += cells[usize::from(bin(keys[added]))];
+            let score = scorer.score(left);
             if score > top {
-                (top, found) = (score, Some((reversed, count, left)));
+                (top, found) = (score, Some((listed, left)));
             }
         }
     }
-    let (reversed, count, left) = found?;
-    let chosen = if reversed { &order[order.len() - count..] } else { &order[..count] };
-    let mut bins: Vec<u16> = chosen.iter().map(|&key| key as u16).collect();
+    let score = (f64::from(top) - doubt * (f64::from(top) - scorer.neutral).max(0.0)) as f32;
+    let (listed, left) = found.filter(|_| score > bar)?;
+    let mut bins: Vec<u16> = keys[listed].iter().copied().map(bin).collect();
     bins.sort_unstable();
-    let listed = bins.pop_if(|&mut bin| usize::from(bin) == levels.missing).is_some();
-    let missing_left = scorer.missing_goes_left(left, missing, listed);
+    let lists_missing = bins.pop_if(|&mut bin| usize::from(bin) == levels.missing).is_some();
+    let missing = cells.get(levels.missing).copied().unwrap_or_default();
+    let missing_left = scorer.missing_goes_left(left, missing, lists_missing);
     Some(Candidate {
-        score: top,
+        score,
         left,
         split: BinSplit { feature: levels.feature, rule: BinRule::OneOf(bins), missing_left },
     })
+}
+
+/// A sort key for each level that is not rare, with its bin in the low bits, and the share of the
+/// levels' spread to put down to chance.
+#[inline(always)]
+fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise) -> (Vec<i64>, f64) {
+    let strength = ((levels.n_single as f64 - UNGUARDED_LEVELS)
+        / (FULLY_GUARDED_LEVELS - UNGUARDED_LEVELS))
+        .clamp(0.0, 1.0);
+    let guard = GUARD_ROWS * strength * noise.row_hessian;
+    let least = guard.max(1.0) as i64;
+    let is_common = |cell: &C| cell.unpack().hessian >= least;
+    let total_hessian = total.unpack().hessian as f64;
+    let mean = total.unpack().gradient as f64 / total_hessian;
+
+    let mut keys = Vec::with_capacity(levels.n_single.min(256) + 1);
+    let (mut spread, mut freedom) = (0.0, 0.0);
+    let mut rate = |bin: usize| {
+        let Some(sums) = cells.get(bin).filter(|cell| is_common(cell)).map(|cell| cell.unpack())
+        else {
+            return;
+        };
+        let hessian = sums.hessian as f64;
+        let (excess, inverse) = (sums.gradient as f64 - mean * hessian, 1.0 / (hessian + guard));
+        spread += excess * excess * inverse;
+        freedom += hessian * inverse * (1.0 - hessian / total_hessian);
+        let bits = ((excess * inverse) as f32).to_bits() as i32;
+        keys.push(i64::from(bits ^ ((bits >> 31) & i32::MAX)) << 32 | bin as i64);
+    };
+    // In a deep node nearly every level is rare, so whole groups are passed over at once.
+    for (index, group) in cells[..levels.n_single].chunks(CELL_GROUP).enumerate() {
+        let mut any = false;
+        for cell in group {
+            any |= is_common(cell);
+        }
+        if any {
+            (CELL_GROUP * index..).take(group.len()).for_each(&mut rate);
+        }
+    }
+    rate(levels.missing);
+    let by_chance = noise.dispersion * freedom * strength.sqrt();
+    (keys, if by_chance > 0.0 { (by_chance / spread).min(MAX_DOUBT) } else { 0.0 })
+}
+
+/// Sorts the lowest and the highest `count` keys, and drops those between.
+fn sort_ends(keys: &mut Vec<i64>, count: usize) {
+    let len = keys.len();
+    if len > 2 * count {
+        keys.select_nth_unstable(count);
+        keys[count..].select_nth_unstable(len - 2 * count);
+        keys.drain(count..len - count);
+    }
+    keys.sort_unstable();
 }

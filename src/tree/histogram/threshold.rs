@@ -43,8 +43,10 @@ pub fn best<C: Cell>(
     if score <= bar {
         return None;
     }
-    let in_group = |group: &[C]| top_score(group, joining, scorer) == score;
-    let group = running.chunks_exact(CELL_GROUP).position(in_group)?;
+    let mut group = 0;
+    while top_score(&running[group * CELL_GROUP..][..CELL_GROUP], joining, scorer) != score {
+        group += 1;
+    }
     let last_left =
         (group * CELL_GROUP..).find(|&bin| scorer.score(running[bin] + joining) == score)?;
     let left = running[last_left] + joining;
@@ -70,8 +72,13 @@ fn top_score<C: Cell>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
     #[inline(always)]
     fn scan<C: Cell, const SHRINKS: bool>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
         // Scores are never negative, so they order as their bits do.
-        let bits = running.iter().map(|&sum| scorer.score_as::<SHRINKS>(sum + joining).to_bits());
-        f32::from_bits(bits.fold(0, u32::max))
+        let mut top = 0;
+        let [hessian, gradient]: [C::Half; 2] = bytemuck::cast(joining);
+        for sum in bytemuck::cast_slice::<C, [C::Half; 2]>(running) {
+            let score = scorer.score_as::<SHRINKS>(sum[0] + hessian, sum[1] + gradient);
+            top = i32::max(top, score.to_bits() as i32);
+        }
+        f32::from_bits(top as u32)
     }
     if scorer.shrinks {
         scan::<C, true>(running, joining, scorer)
