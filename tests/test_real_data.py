@@ -23,9 +23,9 @@ def test_flights(real_data, tmp_path):
     model = hb.BoosterClassifier(n_estimators=200, ignore=["fold"]).fit(train, "delayed")
     risk = model.predict_proba(test)[:, 1]
     assert model.classes_.tolist() == [False, True]
-    # These are XGBoost's default settings, so its recorded loss is the one to beat.
     peers = json.loads((real_data / "peer_quality.json").read_text())["results"]["flights"]["peers"]
-    assert log_loss(test["delayed"], risk) < peers["xgboost"]["loss"]
+    assert log_loss(test["delayed"], risk) < peers["lightgbm"]["loss"]
+    assert log_loss(test["delayed"], risk) < 0.88 * constant_loss(test["delayed"])
     model.save(tmp_path / "delays.hornbeam")
     assert_array_equal(hb.Model.load(tmp_path / "delays.hornbeam").predict_proba(test)[:, 1], risk)
 

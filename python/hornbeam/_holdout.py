@@ -61,7 +61,7 @@ def _ranks(argument: PerRow | None, live: _Ranks) -> _Ranks | None:
     """Number the distinct values of the live rows in sorted order."""
     if argument is None:
         return None
-    argument._refuse_missing()
+    argument.refuse_missing()
     distinct, ranks = np.unique(argument.values[live], return_inverse=True)
     if len(distinct) < 2:
         raise ValueError(

@@ -1,12 +1,12 @@
 //! Replaces each value of a table by the code of its bin.
 
 use super::sketch::BYTE_CODES;
-use super::tiles::{TILE_FEATURES, TILE_ROWS, Workers, spans};
+use super::tiles::{TILE_FEATURES, TILE_ROWS, spans, workers_for};
 use super::{Binning, FeatureBins, Table};
 use crate::error::Result;
 use crate::kernels::search::EdgeSearch;
 use crate::kernels::vectorised;
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Workers};
 
 const TASK_ROWS: usize = 4096;
 
@@ -26,15 +26,15 @@ pub enum Codes {
 impl Binning {
     /// `table` must have the schema of the table that was fitted.
     pub fn encode(&self, table: &Table, monitor: &Monitor) -> Result<Vec<BinnedColumn>> {
-        let workers = Workers::for_table(table);
+        let workers = workers_for(table, monitor);
         let groups = spans(0..self.features.len(), TILE_FEATURES);
-        let groups: Result<Vec<_>> = workers.map(groups, |group| {
+        let groups = workers.map(groups, |group| {
             let mut encoders: Vec<_> =
                 group.map(|f| Encoder::new(f, &self.features[f], table)).collect();
-            fill(encoders.iter_mut().collect(), table, workers, monitor)?;
+            fill(encoders.iter_mut().collect(), table, workers)?;
             // A missing value among 256 bins shows only now that a byte is too small.
             let overflowed = encoders.iter_mut().filter_map(Encoder::widened_if_overflowed);
-            fill(overflowed.collect(), table, workers, monitor)?;
+            fill(overflowed.collect(), table, workers)?;
             Ok(encoders.into_iter().map(Encoder::finish).collect::<Vec<_>>())
         });
         Ok(groups?.into_iter().flatten().collect())
@@ -130,12 +130,7 @@ impl Block<'_> {
 }
 
 /// Writes the codes of a few neighbouring columns, and notes the highest of each.
-fn fill(
-    mut encoders: Vec<&mut Encoder>,
-    table: &Table,
-    workers: Workers,
-    monitor: &Monitor,
-) -> Result<()> {
+fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Result<()> {
     if encoders.is_empty() {
         return Ok(());
     }
@@ -151,8 +146,7 @@ fn fill(
             columns.push((*feature, &*lookup, block));
         }
     }
-    let highest: Result<Vec<_>> = workers.map(tasks, |(rows, mut columns)| {
-        monitor.check()?;
+    let highest = workers.map(tasks, |(rows, mut columns)| {
         let (mut values, mut bins) = ([0.0; TILE_ROWS], [0; TILE_ROWS]);
         let mut highest = [0; TILE_FEATURES];
         for tile in spans(rows.clone(), TILE_ROWS) {

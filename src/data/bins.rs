@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::sketch::{BYTE_CODES, RowWeights, Sampling, Sketch};
-use super::tiles::{TILE_FEATURES, TILE_ROWS, Workers, spans};
+use super::tiles::{TILE_FEATURES, TILE_ROWS, spans, workers_for};
 use super::{Feature, Table};
 use crate::error::{Error, Result};
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Workers};
 
 const MAX_BINS: usize = u16::MAX as usize;
 const MAX_CATEGORY_BINS: usize = MAX_BINS - 1;
@@ -81,18 +81,18 @@ impl Binning {
             )));
         }
         let sampling = Sampling::new(table.n_rows(), weights);
-        let workers = Workers::for_table(table);
+        let workers = workers_for(table, monitor);
         let survey = Survey { table, weights, sampling, max_bin, workers, monitor };
 
         let value_bytes = if weights.is_some() { 16 } else { 8 };
         let group_bytes =
             TILE_FEATURES * value_bytes * Sampling::sample_rows(table.n_rows()).max(1);
-        let groups_at_once = (SAMPLE_BYTES / group_bytes).clamp(1, workers.count);
+        let groups_at_once = (SAMPLE_BYTES / group_bytes).clamp(1, workers.count());
         let groups: Vec<_> = spans(0..table.n_features(), TILE_FEATURES).collect();
         let mut features = Vec::with_capacity(table.n_features());
         for groups in groups.chunks(groups_at_once) {
-            let n_parts = workers.count.div_ceil(groups.len());
-            let bins: Result<Vec<_>> = workers.map(groups, |group| survey.bins(group, n_parts));
+            let n_parts = workers.count().div_ceil(groups.len());
+            let bins = workers.map(groups, |group| survey.bins(group, n_parts));
             features.extend(bins?.into_iter().flatten());
         }
         Ok(Self { features })
@@ -154,7 +154,7 @@ struct Survey<'a> {
     weights: Option<&'a [f64]>,
     sampling: Sampling,
     max_bin: usize,
-    workers: Workers,
+    workers: Workers<'a>,
     monitor: &'a Monitor,
 }
 
@@ -166,7 +166,7 @@ impl Survey<'_> {
         // Each part has a counter for every level, which its rows must outnumber to be worth it.
         let most_levels = features.iter().filter_map(Feature::n_levels).max().unwrap_or(0);
         let part_rows = n_rows.div_ceil(n_parts).max(MIN_PART_ROWS).max(4 * most_levels);
-        let parts: Result<Vec<_>> =
+        let parts =
             self.workers.map(spans(0..n_rows, part_rows), |rows| self.summarise(group, rows));
 
         let mut parts: Vec<_> = parts?.into_iter().map(Vec::into_iter).collect();
@@ -174,7 +174,6 @@ impl Survey<'_> {
             (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
         });
         self.workers.map(by_feature, |(feature, parts)| {
-            self.monitor.check()?;
             let whole = parts.into_iter().reduce(Summary::merged);
             Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)).bins(&self.sampling))
         })

@@ -6,46 +6,15 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use rayon::prelude::*;
 
 use super::chunk::{Chunk, Whole};
 use super::column::NO_LEVEL;
 use super::text::{Strings, TextChunk, is_inline};
 use crate::error::Result;
-use crate::runtime::Monitor;
+use crate::runtime::Workers;
 
 /// A few milliseconds of work: enough to outweigh merging, and little enough for Ctrl-C.
 const ROWS_PER_PIECE: usize = 1 << 18;
-
-/// Where a table is built.
-#[derive(Clone, Copy)]
-pub enum Workers<'a> {
-    /// On the calling thread.
-    Inline,
-    /// On the pool that the caller is running in.
-    Pool(&'a Monitor),
-}
-
-impl Workers<'_> {
-    pub(super) fn map<T: Send, U: Send>(
-        self,
-        items: Vec<T>,
-        work: impl Fn(T) -> Result<U> + Sync,
-    ) -> Result<Vec<U>> {
-        let Self::Pool(monitor) = self else { return items.into_iter().map(work).collect() };
-        let outcomes: Vec<_> =
-            items.into_par_iter().map(|item| monitor.check().and_then(|()| work(item))).collect();
-        // Collected in order, so that the error reported is the same on any number of threads.
-        outcomes.into_iter().collect()
-    }
-
-    fn sort<T: Ord + Send>(self, items: &mut [T]) {
-        match self {
-            Self::Inline => items.sort_unstable(),
-            Self::Pool(_) => items.par_sort_unstable(),
-        }
-    }
-}
 
 /// A chunk whose rows hold labels.
 pub(super) trait Labelled: Sync {

@@ -17,7 +17,6 @@ pub use binned::{BinnedColumn, Codes};
 pub use bins::{Binning, FeatureBins};
 pub use chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use column::Tick;
-pub use levels::Workers;
 pub use panels::{CELL_GROUP, Panel, PanelCodes};
 pub use schema::{Feature, FeatureKind, Labels, Schema};
 pub use source::Source;

@@ -2,10 +2,11 @@
 
 use super::chunk::Chunk;
 use super::column::{Column, Tick};
-use super::levels::{Workers, number};
+use super::levels::number;
 use super::text::TextChunk;
 use super::{Feature, FeatureKind, Labels};
 use crate::error::{Error, Result};
+use crate::runtime::Workers;
 
 #[derive(Clone)]
 pub enum Source {

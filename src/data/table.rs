@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, Matrix};
 use super::column::Column;
-use super::levels::Workers;
 use super::schema::positional_name;
 use super::source::Source;
 use super::{Feature, FeatureKind, Schema};
 use crate::error::{Error, Result};
+use crate::runtime::Workers;
 
 pub struct Table {
     schema: Arc<Schema>,
@@ -34,7 +34,7 @@ impl Table {
         let named = names.is_some();
         let names = names.unwrap_or_else(|| (0..sources.len()).map(positional_name).collect());
         let n_rows = common_length(&sources, names.len())?;
-        let inputs = sources.into_iter().zip(names).enumerate().collect();
+        let inputs = sources.into_iter().zip(names).enumerate();
         let learned = workers.map(inputs, |(position, (source, name))| {
             source.learn(name, categorical.contains(&position), workers)
         })?;
@@ -49,7 +49,7 @@ impl Table {
     /// A table of new rows, from a source for each of the schema's features.
     pub fn conform(sources: Vec<Source>, schema: Arc<Schema>, workers: Workers) -> Result<Self> {
         let n_rows = common_length(&sources, schema.features.len())?;
-        let inputs = sources.into_iter().zip(&schema.features).collect();
+        let inputs = sources.into_iter().zip(&schema.features);
         let columns = workers.map(inputs, |(source, feature)| source.conform(feature, workers))?;
         Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
     }

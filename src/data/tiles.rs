@@ -3,9 +3,8 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::Table;
+use crate::runtime::{Monitor, Workers};
 
 pub const TILE_ROWS: usize = 512;
 /// A cache line of 32-bit floats.
@@ -18,27 +17,7 @@ pub fn spans(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<u
     whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
 }
 
-/// The threads worth using on a table.
-#[derive(Clone, Copy)]
-pub struct Workers {
-    pub count: usize,
-}
-
-impl Workers {
-    pub fn for_table(table: &Table) -> Self {
-        let small = table.n_rows() * table.n_features() < PARALLEL_VALUES;
-        Self { count: if small { 1 } else { rayon::current_num_threads() } }
-    }
-
-    pub fn map<T: Send, U: Send, C: FromIterator<U> + FromParallelIterator<U>>(
-        self,
-        tasks: impl IntoIterator<Item = T>,
-        work: impl Fn(T) -> U + Send + Sync,
-    ) -> C {
-        if self.count == 1 {
-            tasks.into_iter().map(work).collect()
-        } else {
-            Vec::from_iter(tasks).into_par_iter().map(work).collect()
-        }
-    }
+pub fn workers_for<'a>(table: &Table, monitor: &'a Monitor) -> Workers<'a> {
+    let is_small = table.n_rows() * table.n_features() < PARALLEL_VALUES;
+    if is_small { Workers::Inline } else { Workers::Pool(monitor) }
 }

@@ -9,12 +9,10 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod validate;
-mod workers;
 
 use std::sync::{Arc, OnceLock};
 
 pub use summary::NodeTable;
-pub use workers::Workers;
 
 use crate::data::Schema;
 use crate::error::{Error, Result};

@@ -4,10 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Model;
 use super::compiled::{Compiled, Tile};
-use super::{Model, Workers};
 use crate::data::Table;
 use crate::error::{Error, Result};
+use crate::runtime::Workers;
 
 /// Enough rows to repay fetching a tree, and few enough for their keys to stay in cache.
 const TILE_ROWS: usize = 128;

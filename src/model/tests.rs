@@ -1,7 +1,7 @@
 use super::testing::{Random, branch, leaf, schema, tree};
 use super::*;
 use crate::data::Table;
-use crate::runtime::{Monitor, pool};
+use crate::runtime::{Monitor, Workers, pool};
 use crate::tree::Rule;
 
 /// Leaves of shape (rows, trees) and raw scores of shape (rows, outputs), by the plain walk.

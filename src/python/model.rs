@@ -10,8 +10,8 @@ use super::job;
 use super::table::{PySchema, PyTable};
 use crate::data::Table;
 use crate::error::Result;
-use crate::model::{Model, Workers, file};
-use crate::runtime::available_threads;
+use crate::model::{Model, file};
+use crate::runtime::{Workers, available_threads};
 
 /// Jobs below these sizes end in about the time that a pool takes to start and hand them back.
 const INLINE_STEPS: usize = 200_000;

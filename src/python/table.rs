@@ -8,9 +8,10 @@ use pyo3::prelude::*;
 
 use super::{arrow, job, numpy};
 use crate::data::{
-    Chunk, Feature, FeatureKind, Labels, Schema, Source, Table, TextChunk, Validity, Workers,
+    Chunk, Feature, FeatureKind, Labels, Schema, Source, Table, TextChunk, Validity,
 };
 use crate::error::Result;
+use crate::runtime::Workers;
 
 /// Fewer labels than this are coded sooner than a pool wakes.
 const LABELS_WORTH_A_POOL: usize = 1 << 15;

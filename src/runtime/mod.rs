@@ -4,6 +4,8 @@
 mod monitor;
 pub mod random;
 mod threads;
+mod workers;
 
 pub use monitor::{Monitor, Progress};
 pub use threads::{available_threads, pool};
+pub use workers::Workers;

@@ -58,7 +58,7 @@ class PerRow:
 
     def numbers(self) -> NDArray[np.float64]:
         """The values as contiguous, finite floats."""
-        self._refuse_missing()
+        self.refuse_missing()
         if is_text(self.vector) or self.values.dtype.kind not in "fiub":
             raise ValueError(
                 f"{self.label} must be numeric, but holds values such as "
@@ -118,7 +118,7 @@ class PerRow:
 
     def _distinct(self) -> tuple[Array, Callable[[int, int], Array]]:
         """The sorted labels, and a function from a range of rows to their positions there."""
-        self._refuse_missing()
+        self.refuse_missing()
         if is_text(self.vector):
             table = _core.Table.learn([as_column(self.vector)], [self.label], [], 1)
             texts = np.array(table.schema.labels(0), dtype=object)
@@ -134,7 +134,7 @@ class PerRow:
             codes[start : start + _BLOCK] = codes_of(start, start + _BLOCK)
         return codes
 
-    def _refuse_missing(self) -> None:
+    def refuse_missing(self) -> None:
         self._refuse(missing_rows(self.vector), "missing", " (NaN or null)")
 
     def _refuse(self, rows: NDArray[np.intp], fault: str, detail: str = "") -> None:

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::*;
 use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
 use crate::loss::{Metric, Targets};
-use crate::model::Workers;
-use crate::runtime::pool;
 use crate::runtime::random::Key;
+use crate::runtime::{Workers, pool};
 
 fn settings() -> Settings {
     Settings {
@@ -171,7 +170,7 @@ fn scores_kept_in_training_are_the_models_predictions() {
     let rows = Examples { table: &table, targets: Targets::Values(&y), weights: None };
     let (model, history) = fit(&sampled(), rows, &[rows], &Monitor::default()).unwrap();
     let mut predicted = vec![0.0; y.len()];
-    model.predict_raw(&table, &mut predicted, Workers::Caller).unwrap();
+    model.predict_raw(&table, &mut predicted, Workers::Inline).unwrap();
     let sum = Metric::Rmse.sum(Link::Identity, &[&predicted], rows.targets, None).value();
     assert_eq!(history.metrics[0][0][3], (sum / y.len() as f64).sqrt());
 }

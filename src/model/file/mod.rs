@@ -18,10 +18,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Workers};
+use super::Model;
 use crate::data::Schema;
 use crate::error::{Error, Result};
 use crate::loss::Link;
+use crate::runtime::Workers;
 use crate::tree::Tree;
 use columns::Columns;
 
@@ -60,7 +61,7 @@ pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
     let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
     let head = sections.next().ok_or_else(|| malformed("it is empty"))?;
     let Head { metadata, schema, link, base_scores } = head.unpack()?;
-    let batches = workers.map(sections.collect(), |batch| {
+    let batches = workers.map(sections, |batch| {
         batch.unpack::<Columns>()?.into_trees().ok_or_else(|| malformed("a tree is malformed"))
     })?;
     let trees = batches.into_iter().flatten().collect();

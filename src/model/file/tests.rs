@@ -3,7 +3,7 @@ use std::fs;
 use super::*;
 use crate::data::Table;
 use crate::model::testing::{Random, branch, leaf, schema, tree};
-use crate::runtime::{Monitor, pool};
+use crate::runtime::{Monitor, Workers, pool};
 use crate::tree::Rule;
 
 fn small_file() -> Vec<u8> {

@@ -1,9 +1,9 @@
-//! Where a model's work runs. The result is the same either way.
+//! Where a job runs. The result is the same either way.
 
 use rayon::prelude::*;
 
+use super::Monitor;
 use crate::error::Result;
-use crate::runtime::Monitor;
 
 #[derive(Clone, Copy)]
 pub enum Workers<'a> {
@@ -14,23 +14,42 @@ pub enum Workers<'a> {
 }
 
 impl Workers<'_> {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Inline => 1,
+            Self::Pool(_) => rayon::current_num_threads(),
+        }
+    }
+
+    pub fn sort<T: Ord + Send>(self, items: &mut [T]) {
+        match self {
+            Self::Inline => items.sort_unstable(),
+            Self::Pool(_) => items.par_sort_unstable(),
+        }
+    }
+
     /// Maps `items` in order. Of several errors it returns the first.
-    pub(super) fn map<T: Send, U: Send>(
+    pub fn map<T: Send, U: Send>(
         self,
-        items: Vec<T>,
+        items: impl IntoIterator<Item = T>,
         task: impl Fn(T) -> Result<U> + Sync,
     ) -> Result<Vec<U>> {
         match self {
             Self::Inline => items.into_iter().map(task).collect(),
             Self::Pool(monitor) => {
                 let watched = |item| monitor.check().and_then(|()| task(item));
-                items.into_par_iter().map(watched).collect::<Vec<_>>().into_iter().collect()
+                Vec::from_iter(items)
+                    .into_par_iter()
+                    .map(watched)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .collect()
             }
         }
     }
 
     /// Calls `task(scratch, index, chunk)` on each chunk of `out`.
-    pub(super) fn fill<T: Send, S>(
+    pub fn fill<T: Send, S>(
         self,
         out: &mut [T],
         chunk_len: usize,
