@@ -26,6 +26,7 @@ pub enum Codes {
 impl Binning {
     /// `table` must have the schema of the table that was fitted.
     pub fn encode(&self, table: &Table, monitor: &Monitor) -> Result<Vec<BinnedColumn>> {
+        monitor.check()?;
         let workers = workers_for(table, monitor);
         let groups = spans(0..self.features.len(), TILE_FEATURES);
         let groups = workers.map(groups, |group| {

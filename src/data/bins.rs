@@ -174,6 +174,7 @@ impl Survey<'_> {
             (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
         });
         self.workers.map(by_feature, |(feature, parts)| {
+            self.monitor.check()?;
             let whole = parts.into_iter().reduce(Summary::merged);
             Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)).bins(&self.sampling))
         })

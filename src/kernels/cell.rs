@@ -200,10 +200,10 @@ pub trait Real:
         if self > other { self } else { other }
     }
 
-    /// Moves `amount` toward zero, and stops there.
+    /// The nearest value from −`bound` to `bound`.
     #[inline(always)]
-    fn shrunk(self, amount: Self) -> Self {
-        self - self.lesser(amount).greater(Self::nearest(0.0) - amount)
+    fn within(self, bound: Self) -> Self {
+        self.lesser(bound).greater(Self::nearest(0.0) - bound)
     }
 }
 

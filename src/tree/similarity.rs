@@ -35,7 +35,8 @@ impl Similarity {
 
     /// G shrunk by α, and H + λ.
     fn terms(&self, sums: Pair) -> (f64, f64) {
-        ((sums.gradient as f64).shrunk(self.alpha), (sums.hessian as f64).max(1.0) + self.lambda)
+        let gradient = sums.gradient as f64;
+        (gradient - gradient.within(self.alpha), (sums.hessian as f64).max(1.0) + self.lambda)
     }
 
     fn real(&self, similarity: f64) -> f64 {
@@ -91,8 +92,9 @@ impl Similarity {
             share_of_lambda: Real::nearest(self.lambda / span),
             alpha: Real::nearest(self.alpha),
             min_hessian: Real::nearest(self.min_hessian),
-            neutral: g * g * (if self.alpha > 0.0 { span } else { self.lambda } / h)
-                / (C::FINENESS * C::FINENESS),
+            taken_from_total: Real::nearest((total.unpack().gradient as f64).within(self.alpha)),
+            twice_shrunk_total: Real::nearest(2.0 * g),
+            neutral: g * g * (self.lambda / h) / (C::FINENESS * C::FINENESS),
             shrinks: self.alpha > 0.0,
         }
     }
@@ -101,8 +103,9 @@ impl Similarity {
 /// Ranks the splits of one node, with one division for each.
 ///
 /// With a and b the children's shares of H + 2λ, their similarities add up to
-/// ((L + R)² + (L·b − R·a)²/(a·b))/(H + 2λ). Only the second term varies unless α is set. It is
-/// the same when the children swap, so equal partitions tie exactly.
+/// ((L + R)² + (L·b − R·a)²/(a·b))/(H + 2λ). The score is that numerator less the parent's G²,
+/// which leaves only the second term unless α is set. It is the same when the children swap, so
+/// equal partitions tie exactly.
 #[derive(Clone, Copy)]
 pub struct Scorer<C: Cell> {
     pub total: C,
@@ -111,6 +114,8 @@ pub struct Scorer<C: Cell> {
     share_of_hessian: C::Real,
     share_of_lambda: C::Real,
     alpha: C::Real,
+    taken_from_total: C::Real,
+    twice_shrunk_total: C::Real,
     min_hessian: C::Real,
     /// The score of a split that gains nothing. Above it, the score is proportional to the gain.
     pub neutral: f64,
@@ -121,21 +126,25 @@ impl<C: Cell> Scorer<C> {
     /// Scores the split whose left child has these sums. Taking them apart, not as a cell, lets a
     /// scan fill its vectors with halves.
     ///
-    /// Never negative, and zero if a child is too light. `SHRINKS` must equal `self.shrinks`.
+    /// It is zero if a child is too light. `SHRINKS` must equal `self.shrinks`.
     #[inline(always)]
     pub fn score_as<const SHRINKS: bool>(&self, hessian: C::Half, gradient: C::Half) -> f32 {
         let (mut l, mut r) = (C::real(gradient), C::real(self.total_gradient - gradient));
         let (left_hessian, right_hessian) =
             (C::real(hessian), C::real(self.total_hessian - hessian));
+        let mut lost_to_alpha = Real::nearest(0.0);
         if SHRINKS {
-            (l, r) = (l.shrunk(self.alpha), r.shrunk(self.alpha));
+            let (from_left, from_right) = (l.within(self.alpha), r.within(self.alpha));
+            let change = self.taken_from_total - (from_left + from_right);
+            (l, r) = (l - from_left, r - from_right);
+            lost_to_alpha = change * (change + self.twice_shrunk_total);
         }
         let a = left_hessian * self.share_of_hessian + self.share_of_lambda;
         let b = right_hessian * self.share_of_hessian + self.share_of_lambda;
         let contrast = l * b - r * a;
         let mut score = contrast * contrast / (a * b);
         if SHRINKS {
-            score = score + (l + r) * (l + r);
+            score = score + lost_to_alpha;
         }
         // In packed units, so that the score of a wide cell fits an `f32` too.
         let score = (score * Real::nearest(1.0 / (C::FINENESS * C::FINENESS))).single();

@@ -85,9 +85,12 @@ fn check_tree(tree: &Tree, columns: &[Vec<f64>], y: &[f64], weights: &[f64], set
             continue;
         };
         let goes_left = |row: usize| split.goes_left(columns[split.feature as usize][row]);
-        assert!(
-            (gain(&goes_left) - best).abs() < tolerance && (split.gain - best).abs() < tolerance
-        );
+        for found in [gain(&goes_left), split.gain] {
+            assert!(
+                (found - best).abs() < tolerance,
+                "{found} is not {best} with {settings:?}, cover {h}"
+            );
+        }
         let (left, right) = rows.iter().partition(|&&row| goes_left(row));
         open.extend([
             (split.left as usize, depth + 1, left),

@@ -71,7 +71,7 @@ pub fn best<C: Cell>(
 fn top_score<C: Cell>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
     #[inline(always)]
     fn scan<C: Cell, const SHRINKS: bool>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
-        // Scores are never negative, so they order as their bits do.
+        // Positive floats order as their bits do, and no other score can win.
         let mut top = 0;
         let [hessian, gradient]: [C::Half; 2] = bytemuck::cast(joining);
         for sum in bytemuck::cast_slice::<C, [C::Half; 2]>(running) {
