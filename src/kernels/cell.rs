@@ -33,6 +33,8 @@ pub trait Cell:
 
     fn unpack(self) -> Pair;
     fn real(half: Self::Half) -> Self::Real;
+    /// The rows' cells, if they are stored in this very form.
+    fn stored<'a>(rows: &RowCells<'a>) -> Option<&'a [Self]>;
     fn load(rows: &RowCells<'_>, row: usize) -> Self;
     fn prefetch(rows: &RowCells<'_>, row: usize);
 }
@@ -100,6 +102,10 @@ impl Cell for Pair {
         int_to_float(half)
     }
 
+    fn stored<'a>(_: &RowCells<'a>) -> Option<&'a [Self]> {
+        None
+    }
+
     #[inline(always)]
     fn load(rows: &RowCells<'_>, row: usize) -> Self {
         Self { gradient: rows.gradients[row], hessian: rows.hessians[row] }
@@ -125,6 +131,10 @@ impl Cell for Packed {
     #[inline(always)]
     fn real(half: i32) -> f32 {
         half as f32
+    }
+
+    fn stored<'a>(rows: &RowCells<'a>) -> Option<&'a [Self]> {
+        Some(rows.packed)
     }
 
     #[inline(always)]

@@ -20,10 +20,10 @@ pub const ROW_BYTES: usize = 32;
 pub const BYTE_STRIDE: usize = 272;
 
 const CHUNK_ROWS: usize = 1024;
-const ROWS_AHEAD: usize = 16;
+/// The histograms that one pass updates: twelve features of packed cells.
+const PASS_BYTES: usize = 12 * BYTE_STRIDE * 8;
 /// A pass stops to prefetch after this many rows.
 const BURST_ROWS: usize = 16;
-const WORDS: usize = ROW_BYTES / 8;
 
 /// Some features' codes, stored row by row.
 #[derive(Clone, Copy)]
@@ -38,47 +38,47 @@ pub struct RowCodes<'a> {
     pub wide_stride: Option<usize>,
 }
 
-struct Gathered {
-    /// Shape (words, rows), so that a pass reads only its own features.
-    words: [[u64; CHUNK_ROWS + 8]; WORDS],
+#[repr(C, align(64))]
+struct Buffers {
+    codes: [u8; CHUNK_ROWS * ROW_BYTES],
     cells: [Pair; CHUNK_ROWS],
+    /// The numbers of the rows to add now, then of those to add next.
+    queue: [usize; 2 * CHUNK_ROWS],
 }
-
-/// The numbers of the rows to add now, then of those to add next.
-type Queue = [usize; 2 * CHUNK_ROWS];
 
 thread_local! {
-    static BUFFERS: RefCell<Box<(Queue, Gathered)>> = RefCell::new(Box::new((
-        [0; _],
-        Gathered { words: [[0; _]; _], cells: [Pair::default(); _] },
-    )));
+    static BUFFERS: RefCell<Box<Buffers>> =
+        RefCell::new(Box::new(Buffers { codes: [0; _], cells: [Pair::default(); _], queue: [0; _] }));
 }
 
-/// Adds each listed row's cell to its bin of every feature. A list is a first row and offsets.
+/// Adds each listed row's cell to its bin of every feature. A list is a first row and increasing
+/// offsets from it.
 pub fn accumulate<'a, C: Cell>(
     codes: RowCodes<'_>,
     cells: RowCells<'_>,
-    mut lists: impl Iterator<Item = (usize, &'a [u16])>,
+    lists: impl Iterator<Item = (usize, &'a [u16])>,
     histograms: &mut [C],
 ) {
+    let source = Source { codes, cells };
     BUFFERS.with_borrow_mut(|buffers| {
-        let (queue, gathered) = &mut **buffers;
-        let (mut len, mut list) = (0, lists.next());
-        while len > 0 || list.is_some() {
-            vectorised!(while let Some((first_row, offsets)) = list
-                && len < queue.len()
-            {
-                let (now, later) = offsets.split_at(offsets.len().min(queue.len() - len));
-                for (row, &offset) in queue[len..].iter_mut().zip(now) {
+        let mut len = 0;
+        for (first_row, mut offsets) in lists {
+            if source.add_in_place(first_row, offsets, histograms) {
+                continue;
+            }
+            while !offsets.is_empty() {
+                let (now, later) = offsets.split_at(offsets.len().min(buffers.queue.len() - len));
+                vectorised!(for (row, &offset) in buffers.queue[len..].iter_mut().zip(now) {
                     *row = first_row + usize::from(offset);
+                });
+                (len, offsets) = (len + now.len(), later);
+                if len == buffers.queue.len() {
+                    len = source.add_queued(buffers, len, histograms);
                 }
-                len += now.len();
-                list = if later.is_empty() { lists.next() } else { Some((first_row, later)) };
-            });
-            let count = len.min(CHUNK_ROWS);
-            Source { codes, cells }.add(&queue[..count], &queue[count..len], gathered, histograms);
-            queue.copy_within(count..len, 0);
-            len -= count;
+            }
+        }
+        while len > 0 {
+            len = source.add_queued(buffers, len, histograms);
         }
     });
 }
@@ -89,6 +89,14 @@ struct Source<'a> {
     cells: RowCells<'a>,
 }
 
+/// Rows that lie one after another.
+#[derive(Clone, Copy)]
+struct Chunk<'a, C> {
+    bytes: &'a [u8],
+    row_stride: usize,
+    cells: &'a [C],
+}
+
 impl Source<'_> {
     #[inline(always)]
     fn prefetch<C: Cell>(&self, row: usize) {
@@ -96,32 +104,46 @@ impl Source<'_> {
         C::prefetch(&self.cells, row);
     }
 
-    fn add<C: Cell>(
+    /// Adds a long, unbroken run of rows, as the root has, without gathering it, if that can be done.
+    fn add_in_place<C: Cell>(
         self,
-        rows: &[usize],
-        upcoming: &[usize],
-        gathered: &mut Gathered,
+        first_row: usize,
+        offsets: &[u16],
         histograms: &mut [C],
-    ) {
-        let code_bytes = if self.codes.wide_stride.is_some() { 2 } else { 1 };
-        vectorised!(simd => match (self.codes.n_features * code_bytes).div_ceil(8) {
-            1 => self.gather::<_, C, 1>(simd, rows, gathered),
-            2 => self.gather::<_, C, 2>(simd, rows, gathered),
-            3 => self.gather::<_, C, 3>(simd, rows, gathered),
-            _ => self.gather::<_, C, 4>(simd, rows, gathered),
-        });
-        // The processor fetches a dense run of rows by itself.
-        let is_dense =
-            matches!(upcoming, [first, .., last] if last.abs_diff(*first) < 2 * upcoming.len());
-        let upcoming = if is_dense { &[] } else { upcoming };
-        match self.codes.wide_stride {
-            None => {
-                self.passes::<C, u8, 8>(gathered, rows.len(), upcoming, BYTE_STRIDE, histograms)
-            }
-            Some(stride) => {
-                self.passes::<C, u16, 4>(gathered, rows.len(), upcoming, stride, histograms)
-            }
+    ) -> bool {
+        let is_run = offsets.len() >= CHUNK_ROWS
+            && usize::from(offsets[offsets.len() - 1]) == offsets.len() - 1;
+        let Some(cells) =
+            C::stored(&self.cells).filter(|_| is_run && self.codes.selection.is_none())
+        else {
+            return false;
+        };
+        let row_stride = self.codes.row_stride;
+        for (index, cells) in cells[first_row..][..offsets.len()].chunks(CHUNK_ROWS).enumerate() {
+            let bytes = &self.codes.bytes[(first_row + index * CHUNK_ROWS) * row_stride..]
+                [..cells.len() * row_stride];
+            self.add(Chunk { bytes, row_stride, cells }, &[], histograms);
         }
+        true
+    }
+
+    /// Adds a chunk of the `len` queued rows, and returns how many remain.
+    fn add_queued<C: Cell>(self, buffers: &mut Buffers, len: usize, histograms: &mut [C]) -> usize {
+        let (rows, upcoming) = buffers.queue[..len].split_at(len.min(CHUNK_ROWS));
+        let cells = &mut bytemuck::cast_slice_mut(&mut buffers.cells)[..rows.len()];
+        let code_bytes = if self.codes.wide_stride.is_some() { 2 } else { 1 };
+        let row_stride = (self.codes.n_features * code_bytes).next_power_of_two().max(4);
+        let bytes = &mut buffers.codes[..rows.len() * row_stride];
+        vectorised!(simd => match row_stride {
+            4 => self.gather::<_, C, 4>(simd, rows, bytes, cells),
+            8 => self.gather::<_, C, 8>(simd, rows, bytes, cells),
+            16 => self.gather::<_, C, 16>(simd, rows, bytes, cells),
+            _ => self.gather::<_, C, ROW_BYTES>(simd, rows, bytes, cells),
+        });
+        self.add(Chunk { bytes, row_stride, cells }, upcoming, histograms);
+        let remaining = upcoming.len();
+        buffers.queue.copy_within(len - remaining..len, 0);
+        remaining
     }
 
     #[inline(always)]
@@ -129,65 +151,59 @@ impl Source<'_> {
         self,
         simd: S,
         rows: &[usize],
-        gathered: &mut Gathered,
+        bytes: &mut [u8],
+        cells: &mut [C],
     ) {
-        let Self { codes, cells } = self;
-        let rows = &rows[..rows.len().min(CHUNK_ROWS)];
-        let gathered_cells: &mut [C] = bytemuck::cast_slice_mut(&mut gathered.cells);
-        for (index, &row) in rows.iter().enumerate() {
-            if let Some(&ahead) = rows.get(index + ROWS_AHEAD) {
-                self.prefetch::<C>(ahead);
+        let Self { codes: RowCodes { bytes: source, row_stride, selection, .. }, cells: row_cells } =
+            self;
+        let gathered = bytes.as_chunks_mut::<N>().0.iter_mut().zip(cells).zip(rows);
+        if let Some(selection) = selection {
+            let selection = u8x32::from_slice(simd, &selection);
+            for ((codes, cell), &row) in gathered {
+                let all = u8x32::from_slice(simd, &source[row * row_stride..][..ROW_BYTES]);
+                codes.copy_from_slice(&all.swizzle_dyn(selection).as_slice()[..N]);
+                *cell = C::load(&row_cells, row);
             }
-            let mut bytes = &codes.bytes[row * codes.row_stride..][..ROW_BYTES];
-            let selected;
-            if let Some(selection) = &codes.selection {
-                selected =
-                    u8x32::from_slice(simd, bytes).swizzle_dyn(u8x32::from_slice(simd, selection));
-                bytes = selected.as_slice();
+        } else {
+            for ((codes, cell), &row) in gathered {
+                codes.copy_from_slice(&source[row * row_stride..][..N]);
+                *cell = C::load(&row_cells, row);
             }
-            for word in 0..N {
-                gathered.words[word][index] = u64::from_ne_bytes(bytes.as_chunks().0[word]);
-            }
-            gathered_cells[index] = C::load(&cells, row);
         }
     }
 
-    fn passes<C: Cell, Code: Pod + Into<usize>, const PER_WORD: usize>(
+    fn add<C: Cell>(self, chunk: Chunk<'_, C>, upcoming: &[usize], histograms: &mut [C]) {
+        match self.codes.wide_stride {
+            None => self.passes::<C, u8>(chunk, upcoming, BYTE_STRIDE, histograms),
+            Some(stride) => self.passes::<C, u16>(chunk, upcoming, stride, histograms),
+        }
+    }
+
+    fn passes<C: Cell, Code: Pod + Into<usize>>(
         self,
-        gathered: &Gathered,
-        len: usize,
+        chunk: Chunk<'_, C>,
         upcoming: &[usize],
         stride: usize,
         histograms: &mut [C],
     ) {
-        let (cells, n_features) =
-            (&bytemuck::cast_slice(&gathered.cells)[..len], self.codes.n_features);
-        // A pass updates about 16 KB of histograms.
-        let per_pass = PER_WORD.min(64 / size_of::<C>());
-        let n_bursts = n_features.div_ceil(per_pass) * CHUNK_ROWS / BURST_ROWS;
-        let mut bursts = upcoming.chunks(CHUNK_ROWS.div_ceil(n_bursts));
-        for first in (0..n_features).step_by(per_pass) {
-            let words = bytemuck::cast_slice(&gathered.words[first / PER_WORD]);
-            let codes = words[first % PER_WORD..].as_chunks::<PER_WORD>().0;
-            let pass = match per_pass.min(n_features - first) {
-                1 => Self::pass::<C, Code, PER_WORD, 1>,
-                2 => Self::pass::<C, Code, PER_WORD, 2>,
-                3 => Self::pass::<C, Code, PER_WORD, 3>,
-                4 => Self::pass::<C, Code, PER_WORD, 4>,
-                5 => Self::pass::<C, Code, PER_WORD, 5>,
-                6 => Self::pass::<C, Code, PER_WORD, 6>,
-                7 => Self::pass::<C, Code, PER_WORD, 7>,
-                _ => Self::pass::<C, Code, PER_WORD, 8>,
-            };
-            pass(self, codes, cells, &mut bursts, stride, &mut histograms[first * stride..]);
+        let n_features = self.codes.n_features;
+        let n_passes = n_features.div_ceil((PASS_BYTES / (stride * size_of::<C>())).max(3));
+        let mut bursts = upcoming.chunks(BURST_ROWS.div_ceil(n_passes));
+        for index in 0..n_passes {
+            let (first, end) = (index * n_features / n_passes, (index + 1) * n_features / n_passes);
+            macro_rules! by_width {
+                ($($n:literal)*) => { [$(Self::pass::<C, Code, $n>),*] };
+            }
+            let pass = by_width!(1 2 3 4 5 6 7 8 9 10 11 12)[end - first - 1];
+            pass(self, chunk, first, &mut bursts, stride, &mut histograms[first * stride..]);
         }
     }
 
-    /// Adds each row's cell to the bins that its first `N` codes name.
-    fn pass<C: Cell, Code: Pod + Into<usize>, const PER_WORD: usize, const N: usize>(
+    /// Adds each row's cell to its bins of `N` features, from `first` on.
+    fn pass<C: Cell, Code: Pod + Into<usize>, const N: usize>(
         self,
-        codes: &[[Code; PER_WORD]],
-        cells: &[C],
+        chunk: Chunk<'_, C>,
+        first: usize,
         bursts: &mut Chunks<'_, usize>,
         stride: usize,
         histograms: &mut [C],
@@ -195,13 +211,15 @@ impl Source<'_> {
         // A constant stride lets the compiler drop the bounds checks for bytes.
         let stride = if size_of::<Code>() == 1 { BYTE_STRIDE } else { stride };
         let histograms = &mut histograms[..N * stride];
-        let run = if bursts.len() == 0 { CHUNK_ROWS } else { BURST_ROWS };
-        for (codes, cells) in codes.chunks(run).zip(cells.chunks(run)) {
+        let row_codes = chunk.row_stride / size_of::<Code>();
+        assert!(first <= row_codes && N <= row_codes - first);
+        let mut rows = bytemuck::cast_slice::<u8, Code>(chunk.bytes).chunks_exact(row_codes);
+        for cells in chunk.cells.chunks(if bursts.len() == 0 { CHUNK_ROWS } else { BURST_ROWS }) {
             for &row in bursts.next().unwrap_or_default() {
                 self.prefetch::<C>(row);
             }
-            for (codes, &cell) in codes.iter().zip(cells) {
-                for (feature, &code) in codes.iter().take(N).enumerate() {
+            for (&cell, row) in cells.iter().zip(&mut rows) {
+                for (feature, &code) in row[first..][..N].iter().enumerate() {
                     histograms[feature * stride + code.into()] += cell;
                 }
             }
@@ -234,7 +252,8 @@ mod tests {
         let packed: Vec<Packed> =
             gradients.iter().zip(&hessians).map(|(&g, &h)| Packed::new(g, h)).collect();
         let offsets: Vec<u16> = (0..4000).filter(|offset| offset % 3 != 0).collect();
-        let lists = [(0, &offsets[..]), (4000, &[]), (5000, &offsets[5..])];
+        let run: Vec<u16> = (0..1100).collect();
+        let lists = [(0, &offsets[..2000]), (3500, &[]), (3500, &run), (5000, &offsets[5..])];
 
         let mut expected = vec![Pair::default(); positions.len() * stride];
         for row in lists

@@ -33,23 +33,42 @@ pub fn exponent(x: f64) -> i64 {
     (x.abs().to_bits() >> 52) as i64 - 1023
 }
 
-/// eˣ as a numerator and a denominator: a power of two times the [6/6] Padé approximant.
+/// r and 2ᵏ such that eˣ = eʳ·2ᵏ and |r| ≤ ln 2 / 2.
 #[inline(always)]
-fn exp_ratio(x: f64) -> (f64, f64) {
-    let x = x.clamp(-708.0, 708.0);
-    let twos = round_to_int(x * LOG2_E);
+fn reduce(x: f64) -> (f64, f64) {
+    let twos = round_to_int(x.clamp(-708.0, 708.0) * LOG2_E);
     let k = int_to_float(twos);
-    let r = (x - k * LN_2_HIGH) - k * LN_2_LOW;
+    ((x.clamp(-708.0, 708.0) - k * LN_2_HIGH) - k * LN_2_LOW, power_of_two(twos))
+}
+
+/// eʳ·2ᵏ as a numerator and a denominator, by the [6/6] Padé approximant.
+#[inline(always)]
+fn exp_ratio((r, power): (f64, f64)) -> (f64, f64) {
     let z = r * r;
     let even = (1.0 + z * (5.0 / 44.0)) + z * z * (1.0 / 792.0 + z * (1.0 / 665_280.0));
     let odd = r * ((0.5 + z * (1.0 / 66.0)) + z * z * (1.0 / 15840.0));
-    ((even + odd) * power_of_two(twos), even - odd)
+    ((even + odd) * power, even - odd)
+}
+
+/// Writes [`exp`] of each difference to `out`, using `scratch`. Two short loops keep more values in
+/// flight than one long one.
+#[inline(always)]
+pub fn exp_of_differences(values: &[f64], less: &[f64], out: &mut [f64], scratch: &mut [f64]) {
+    for ((r, power), (value, less)) in
+        out.iter_mut().zip(&mut *scratch).zip(values.iter().zip(less))
+    {
+        (*r, *power) = reduce(value - less);
+    }
+    for (r, &power) in out.iter_mut().zip(&*scratch) {
+        let (numerator, denominator) = exp_ratio((*r, power));
+        *r = numerator / denominator;
+    }
 }
 
 /// eˣ to a few units in the last place. It saturates at e^±708, so it is never 0 or infinite.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let (numerator, denominator) = exp_ratio(x);
+    let (numerator, denominator) = exp_ratio(reduce(x));
     numerator / denominator
 }
 
@@ -74,7 +93,7 @@ pub fn ln(x: f64) -> f64 {
 /// 1/(1 + e⁻ˣ).
 #[inline(always)]
 pub fn sigmoid(x: f64) -> f64 {
-    let (numerator, denominator) = exp_ratio(-x);
+    let (numerator, denominator) = exp_ratio(reduce(-x));
     denominator / (denominator + numerator)
 }
 

@@ -1,64 +1,76 @@
 //! Sends a node's rows to its two children, without branches and keeping their order.
 
-use fearless_simd::{Simd, SimdBase, SimdMask, u16x8};
+use fearless_simd::{Simd, SimdBase, SimdElement, SimdMask, u16x8, u32x8, u64x4};
 
 use super::vectorised;
 
-/// Eight lanes compress with one shuffle at every level.
-const LANES: usize = 8;
-/// Rows whose sides are looked up together, so that their cache misses overlap.
+/// Items whose sides are looked up together, so that their cache misses overlap.
 const BATCH: usize = 256;
-/// The room that `scratch` needs beyond the rows being divided.
-pub const SCRATCH_SLACK: usize = LANES;
+/// The room that `scratch` needs beyond the items being divided.
+pub const SCRATCH_SLACK: usize = 8;
 
-/// Moves the rows whose code `goes_left` to the front, and returns how many they are.
-/// `goes_left` has at least 256 entries.
-pub fn partition<Code: Copy + Into<usize>>(
-    rows: &mut [u16],
-    codes: &[Code],
-    goes_left: &[bool],
-    scratch: &mut [u16],
+/// What can be divided, and the vector that compresses it with one shuffle at every level.
+pub trait Item: SimdElement + Copy + From<bool> {
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+}
+
+impl Item for u16 {
+    type Vector<S: Simd> = u16x8<S>;
+}
+
+impl Item for u32 {
+    type Vector<S: Simd> = u32x8<S>;
+}
+
+impl Item for u64 {
+    type Vector<S: Simd> = u64x4<S>;
+}
+
+/// Moves the items that go left to the front, and returns how many they are.
+#[inline(always)]
+pub fn partition<T: Item>(
+    items: &mut [T],
+    goes_left: impl Fn(T) -> bool,
+    scratch: &mut [T],
 ) -> usize {
-    vectorised!(simd => {
-        assert!(goes_left.len() >= 256);
-        divide(simd, rows, |row| goes_left[codes[usize::from(row)].into()], scratch)
-    })
+    vectorised!(simd => divide(simd, items, goes_left, scratch))
 }
 
 #[inline(always)]
-fn divide<S: Simd>(
+fn divide<S: Simd, T: Item>(
     simd: S,
-    rows: &mut [u16],
-    goes_left: impl Fn(u16) -> bool,
-    right: &mut [u16],
+    items: &mut [T],
+    goes_left: impl Fn(T) -> bool,
+    right: &mut [T],
 ) -> usize {
-    let mut n_left = 0;
-    let mut sides = [[0; LANES]; BATCH / LANES];
-    let whole = rows.len() / LANES * LANES;
+    let lanes = T::Vector::<S>::LEN;
+    let (mut n_left, mut sides) = (0, [T::from(false); BATCH]);
+    let whole = items.len() / lanes * lanes;
     for first in (0..whole).step_by(BATCH) {
-        let groups = rows[first..whole.min(first + BATCH)].as_chunks::<LANES>().0;
-        for (sides, group) in sides.iter_mut().zip(groups) {
-            for lane in 0..LANES {
-                sides[lane] = u16::from(goes_left(group[lane]));
+        let sides = &mut sides[..BATCH.min(whole - first)];
+        for (sides, group) in sides.chunks_exact_mut(lanes).zip(items[first..].chunks_exact(lanes))
+        {
+            for lane in 0..lanes {
+                sides[lane] = T::from(goes_left(group[lane]));
             }
         }
-        for (index, sides) in sides[..groups.len()].iter().enumerate() {
-            let start = first + index * LANES;
-            let group = u16x8::from_slice(simd, &rows[start..start + LANES]);
-            let to_right = u16x8::from_slice(simd, sides).simd_eq(0);
+        for (index, sides) in sides.chunks_exact(lanes).enumerate() {
+            let start = first + index * lanes;
+            let group = T::Vector::<S>::from_slice(simd, &items[start..start + lanes]);
+            let to_right = T::Vector::<S>::from_slice(simd, sides).simd_eq(T::from(false));
             let n_right = start - n_left;
-            group.compress(!to_right).store_slice(&mut rows[n_left..n_left + LANES]);
-            group.compress(to_right).store_slice(&mut right[n_right..n_right + LANES]);
-            n_left += LANES - to_right.to_bitmask().count_ones() as usize;
+            group.compress(!to_right).store_slice(&mut items[n_left..n_left + lanes]);
+            group.compress(to_right).store_slice(&mut right[n_right..n_right + lanes]);
+            n_left += lanes - to_right.to_bitmask().count_ones() as usize;
         }
     }
-    for index in whole..rows.len() {
-        let row = rows[index];
-        (rows[n_left], right[index - n_left]) = (row, row);
-        n_left += usize::from(goes_left(row));
+    for index in whole..items.len() {
+        let item = items[index];
+        (items[n_left], right[index - n_left]) = (item, item);
+        n_left += usize::from(goes_left(item));
     }
-    let n_right = rows.len() - n_left;
-    rows[n_left..].copy_from_slice(&right[..n_right]);
+    let n_right = items.len() - n_left;
+    items[n_left..].copy_from_slice(&right[..n_right]);
     n_left
 }
 

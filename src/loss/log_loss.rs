@@ -2,9 +2,11 @@
 
 use super::{Link, Loss, Scored, TargetTotals};
 use crate::kernels::cell::Real;
-use crate::kernels::math::{exp, ln, sigmoid};
+use crate::kernels::math::{exp_of_differences, ln, sigmoid};
 use crate::kernels::vectorised;
 
+/// Rows taken through every step at once, in the first-level cache.
+const TILE: usize = 256;
 /// Keeps Hessians positive, and the score of a class with no rows finite.
 const TINY: f64 = 1e-16;
 /// A row whose probability is within this of its label no longer steers a split.
@@ -60,7 +62,6 @@ pub struct Softmax {
 
 /// Writes ln Σ exp(score) for each row. `scores` is (classes, rows).
 pub(super) fn log_sum_exp(scores: &[&[f64]], out: &mut [f64]) {
-    const TILE: usize = 256;
     vectorised!(for (tile, largest) in out.chunks_mut(TILE).enumerate() {
         largest.fill(f64::NEG_INFINITY);
         for scores in scores {
@@ -68,12 +69,16 @@ pub(super) fn log_sum_exp(scores: &[&[f64]], out: &mut [f64]) {
                 *largest = largest.max(score);
             }
         }
-        let mut sums = [0.0; TILE];
+        let [mut sums, mut terms, mut scratch] = [[0.0; TILE]; 3];
         for scores in scores {
-            for ((sum, largest), score) in
-                sums.iter_mut().zip(&*largest).zip(&scores[tile * TILE..])
-            {
-                *sum += exp(score - largest);
+            exp_of_differences(
+                &scores[tile * TILE..],
+                largest,
+                &mut terms[..largest.len()],
+                &mut scratch,
+            );
+            for (sum, term) in sums.iter_mut().zip(&terms) {
+                *sum += term;
             }
         }
         for (largest, &sum) in largest.iter_mut().zip(&sums) {
@@ -106,14 +111,19 @@ impl Loss for Softmax {
     fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
         // A lone class has probability 1 whatever its score.
         let coupling = if self.n_classes == 1 { rows.scores } else { rows.coupling };
-        let inputs = rows.scores.iter().zip(coupling).zip(rows.targets.classes());
         let output = rows.output as u16;
-        vectorised!(for ((gradient, hessian), ((score, log_sum), &class)) in
-            gradients.iter_mut().zip(hessians).zip(inputs)
+        vectorised!(for (tile, (gradients, hessians)) in
+            gradients.chunks_mut(TILE).zip(hessians.chunks_mut(TILE)).enumerate()
         {
-            let p = exp(score - log_sum);
-            *gradient = p - f64::from(class == output);
-            *hessian = (2.0 * p * (1.0 - p)).greater(TINY);
+            let first = tile * TILE;
+            exp_of_differences(&rows.scores[first..], &coupling[first..], gradients, hessians);
+            for ((gradient, hessian), &class) in
+                gradients.iter_mut().zip(hessians).zip(&rows.targets.classes()[first..])
+            {
+                let p = *gradient;
+                *gradient = p - f64::from(class == output);
+                *hessian = (2.0 * p * (1.0 - p)).greater(TINY);
+            }
         });
     }
 

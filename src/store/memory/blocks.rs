@@ -82,12 +82,24 @@ impl Members {
                     continue;
                 }
                 let rows = &mut self.offsets[start.into()..end.into()];
+                let goes_left = &route.goes_left[..];
                 let n_left = match &columns[route.feature].codes {
                     Codes::Byte(codes) => {
-                        partition(rows, &codes[self.first_row..], &route.goes_left, scratch)
+                        let (codes, goes_left) =
+                            (&codes[self.first_row..], &goes_left.as_chunks::<256>().0[0]);
+                        partition(
+                            rows,
+                            move |row| goes_left[usize::from(codes[usize::from(row)])],
+                            scratch,
+                        )
                     }
                     Codes::Wide(codes) => {
-                        partition(rows, &codes[self.first_row..], &route.goes_left, scratch)
+                        let codes = &codes[self.first_row..];
+                        partition(
+                            rows,
+                            move |row| goes_left[usize::from(codes[usize::from(row)])],
+                            scratch,
+                        )
                     }
                 };
                 let middle = start + n_left as u16;
