@@ -12,6 +12,8 @@ pub enum Link {
     Logistic,
     /// One raw score for each class.
     Softmax,
+    /// One raw score for each class, which is its probability.
+    Shares,
 }
 
 impl Link {
@@ -20,7 +22,7 @@ impl Link {
         match self {
             Self::Identity => None,
             Self::Logistic => Some(2),
-            Self::Softmax => Some(n_outputs),
+            Self::Softmax | Self::Shares => Some(n_outputs),
         }
     }
 
@@ -28,7 +30,7 @@ impl Link {
     /// shape (rows, classes).
     pub fn respond(self, raw: &[f64], n_outputs: usize, out: &mut [f64]) {
         match self {
-            Self::Identity => out.copy_from_slice(raw),
+            Self::Identity | Self::Shares => out.copy_from_slice(raw),
             Self::Logistic => vectorised!(logistic(raw, out)),
             Self::Softmax => vectorised!(softmax(raw, n_outputs, out)),
         }

@@ -5,6 +5,7 @@ mod log_loss;
 mod metric;
 mod squared_error;
 mod targets;
+mod weighted_quantile;
 
 use std::f64::consts::FRAC_PI_2;
 
@@ -13,6 +14,7 @@ pub use log_loss::{Logistic, Softmax};
 pub use metric::Metric;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
+pub use weighted_quantile::weighted_quantile;
 
 /// A run of rows, as a loss sees them for one output.
 #[derive(Clone, Copy)]

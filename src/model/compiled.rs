@@ -3,8 +3,7 @@
 //! Every value becomes an integer key that already says which way a missing value goes, so a step
 //! is one comparison or one bit test. Features that no split uses are never read.
 
-use super::Model;
-use crate::data::Table;
+use crate::data::{Schema, Table};
 use crate::kernels::walk::{Keys, LANES, Sets, Step, Walk};
 use crate::tree::{Rule, Split, Tree};
 
@@ -46,8 +45,8 @@ pub struct Tile {
 }
 
 impl Compiled {
-    pub fn new(model: &Model) -> Self {
-        let (encodings, first_code_column, n_columns) = plan_columns(model);
+    pub fn new(schema: &Schema, trees: &[Tree], depths: &[usize]) -> Self {
+        let (encodings, first_code_column, n_columns) = plan_columns(schema, trees);
         let mut sets = Sets::default();
         let mut compile = |(tree, &depth): (&Tree, _)| {
             let steps = (0..).zip(&tree.nodes).map(|(index, node)| match &node.split {
@@ -56,7 +55,7 @@ impl Compiled {
             });
             Walk::new(steps.collect(), depth, first_code_column)
         };
-        let walks = model.trees.iter().zip(&model.depths).map(&mut compile).collect();
+        let walks = trees.iter().zip(depths).map(&mut compile).collect();
         let encodings = encodings.into_iter().enumerate();
         let encodings = encodings.filter_map(|(feature, used)| Some((feature, used?))).collect();
         Self { encodings, n_columns, sets, walks }
@@ -122,9 +121,9 @@ impl Compiled {
 }
 
 /// Each feature's encoding if it is used, the first column of codes, and the number of columns.
-fn plan_columns(model: &Model) -> (Vec<Option<Encoding>>, usize, usize) {
-    let nodes = model.trees.iter().flat_map(|tree| &tree.nodes);
-    let mut encodings: Vec<_> = model.schema.features.iter().map(|_| None).collect();
+fn plan_columns(schema: &Schema, trees: &[Tree]) -> (Vec<Option<Encoding>>, usize, usize) {
+    let nodes = trees.iter().flat_map(|tree| &tree.nodes);
+    let mut encodings: Vec<_> = schema.features.iter().map(|_| None).collect();
     let mut n_columns = 0;
     for split in nodes.filter_map(|node| node.split.as_ref()) {
         let encoding = encodings[split.feature as usize].get_or_insert(match split.rule {

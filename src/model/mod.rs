@@ -1,8 +1,10 @@
 //! The immutable model that every learner returns: its predictions, its summaries and its file.
 
+mod combination;
 mod compiled;
 pub mod file;
 mod predict;
+mod stages;
 mod summary;
 #[cfg(test)]
 mod testing;
@@ -12,6 +14,9 @@ mod validate;
 
 use std::sync::{Arc, OnceLock};
 
+pub use combination::Combination;
+pub use predict::find_leaves;
+pub use stages::Stages;
 pub use summary::NodeTable;
 
 use crate::data::Schema;
@@ -25,6 +30,9 @@ pub struct Model {
     link: Link,
     base_scores: Vec<f64>,
     trees: Vec<Tree>,
+    combination: Combination,
+    /// The loss of each decision, of shape (true classes, predicted classes).
+    costs: Option<Vec<f64>>,
     /// Each tree's longest path, in splits.
     depths: Vec<usize>,
     /// Built by the first prediction.
@@ -42,7 +50,29 @@ impl Model {
         trees: Vec<Tree>,
     ) -> Result<Self> {
         let depths = validate::check(&schema, link, &base_scores, &trees).map_err(Error::Value)?;
-        Ok(Self { schema, link, base_scores, trees, depths, compiled: OnceLock::new() })
+        let (combination, costs, compiled) = (Combination::Sum, None, OnceLock::new());
+        Ok(Self { schema, link, base_scores, trees, combination, costs, depths, compiled })
+    }
+
+    /// Combines the trees in another way than by their sum.
+    pub fn combined_by(self, combination: Combination) -> Result<Self> {
+        validate::check_combination(&combination, &self.base_scores, &self.trees)
+            .map_err(Error::Value)?;
+        Ok(Self { combination, ..self })
+    }
+
+    /// Predicts the class of least expected loss. `costs` is (true classes, predicted classes).
+    pub fn with_costs(self, costs: Vec<f64>) -> Result<Self> {
+        validate::check_costs(&costs, self.n_classes()).map_err(Error::Value)?;
+        Ok(Self { costs: Some(costs), ..self })
+    }
+
+    pub fn combination(&self) -> &Combination {
+        &self.combination
+    }
+
+    pub fn costs(&self) -> Option<&[f64]> {
+        self.costs.as_deref()
     }
 
     pub fn schema(&self) -> &Arc<Schema> {

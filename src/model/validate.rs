@@ -1,5 +1,6 @@
 //! What must hold for a model to be used without further checks.
 
+use super::Combination;
 use crate::data::Schema;
 use crate::loss::Link;
 use crate::tree::{Rule, Split, Tree};
@@ -24,6 +25,36 @@ pub fn check(
             .map_err(|fault| format!("tree {index} is malformed: {fault}"))
     };
     trees.iter().enumerate().map(depth).collect()
+}
+
+pub fn check_combination(
+    combination: &Combination,
+    base_scores: &[f64],
+    trees: &[Tree],
+) -> Checked {
+    if *combination == Combination::Sum {
+        return Ok(());
+    }
+    require(!trees.is_empty(), "a mean or median of trees needs a tree")?;
+    require(base_scores.iter().all(|&score| score == 0.0), "only a sum of trees has base scores")?;
+    require(
+        trees.iter().all(|tree| tree.width() == base_scores.len()),
+        "in a mean or median of trees, each tree gives every output",
+    )?;
+    let Combination::WeightedMedian(weights) = combination else { return Ok(()) };
+    require(base_scores.len() == 1, "a median of trees has one output")?;
+    require(weights.len() == trees.len(), "a median of trees has a weight for each tree")?;
+    require(
+        weights.iter().all(|&weight| weight > 0.0) && weights.iter().sum::<f64>().is_finite(),
+        "the weights of a median of trees must be positive and finite",
+    )
+}
+
+pub fn check_costs(costs: &[f64], n_classes: Option<usize>) -> Checked {
+    let n_classes = n_classes.ok_or("only a classifier has decision costs")?;
+    let is_square = n_classes.checked_mul(n_classes) == Some(costs.len());
+    require(is_square, "the decision costs need a row and a column for each class")?;
+    require(all_finite(costs), "a decision cost is not finite")
 }
 
 fn require(condition: bool, fault: &str) -> Checked {
@@ -52,7 +83,7 @@ fn check_values(tree: &Tree, n_outputs: usize) -> Checked {
 }
 
 /// Returns the tree's depth. Parents come first, so one pass in order sees every link.
-fn check_nodes(tree: &Tree, schema: &Schema) -> Checked<usize> {
+pub fn check_nodes(tree: &Tree, schema: &Schema) -> Checked<usize> {
     let mut depths = vec![None; tree.nodes.len()];
     depths[0] = Some(0u32);
     for (index, node) in tree.nodes.iter().enumerate() {

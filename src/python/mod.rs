@@ -7,6 +7,7 @@ mod examples;
 mod job;
 mod model;
 mod numpy;
+mod stages;
 mod table;
 
 use pyo3::prelude::*;
@@ -31,5 +32,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     table::register(module)?;
     model::register(module)?;
+    stages::register(module)?;
     booster::register(module)
 }

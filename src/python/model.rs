@@ -14,7 +14,7 @@ use crate::model::{Model, file};
 use crate::runtime::{Workers, available_threads};
 
 /// Jobs below these sizes end in about the time that a pool takes to start and hand them back.
-const INLINE_STEPS: usize = 200_000;
+pub const INLINE_STEPS: usize = 200_000;
 const INLINE_NODES: usize = 50_000;
 const INLINE_BYTES: usize = 1 << 20;
 
@@ -22,7 +22,7 @@ const INLINE_BYTES: usize = 1 << 20;
 pub struct PyModel(pub Model);
 
 /// Runs `task` without the GIL. Only a large job asks how many threads there are, which is slow.
-fn run<T: Send>(
+pub fn run<T: Send>(
     py: Python<'_>,
     is_small: bool,
     threads: Option<usize>,
@@ -35,7 +35,7 @@ fn run<T: Send>(
     job::run(py, threads, None, |monitor| task(Workers::Pool(monitor)))
 }
 
-type Matrix<'py, T> = PyResult<Bound<'py, PyArray2<T>>>;
+pub type Matrix<'py, T> = PyResult<Bound<'py, PyArray2<T>>>;
 
 impl PyModel {
     /// A new array of `width` values for each row, filled in place by `method`.
@@ -71,6 +71,11 @@ impl PyModel {
     #[getter]
     fn n_classes(&self) -> Option<usize> {
         self.0.n_classes()
+    }
+
+    #[getter]
+    fn n_outputs(&self) -> usize {
+        self.0.n_outputs()
     }
 
     #[getter]

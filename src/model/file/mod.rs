@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Model;
+use super::{Combination, Model};
 use crate::data::Schema;
 use crate::error::{Error, Result};
 use crate::loss::Link;
@@ -36,6 +36,8 @@ struct Head {
     schema: Arc<Schema>,
     link: Link,
     base_scores: Vec<f64>,
+    combination: Combination,
+    costs: Option<Vec<f64>>,
 }
 
 fn malformed(cause: impl Display) -> Error {
@@ -49,6 +51,8 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
         schema: Arc::clone(&model.schema),
         link: model.link,
         base_scores: model.base_scores.clone(),
+        combination: model.combination.clone(),
+        costs: model.costs.clone(),
     })?;
     let mut sections =
         workers.map(batches(&model.trees), |trees| section::pack(&Columns::of(trees)))?;
@@ -60,12 +64,15 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
 pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
     let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
     let head = sections.next().ok_or_else(|| malformed("it is empty"))?;
-    let Head { metadata, schema, link, base_scores } = head.unpack()?;
+    let Head { metadata, schema, link, base_scores, combination, costs } = head.unpack()?;
     let batches = workers.map(sections, |batch| {
         batch.unpack::<Columns>()?.into_trees().ok_or_else(|| malformed("a tree is malformed"))
     })?;
     let trees = batches.into_iter().flatten().collect();
-    Ok((Model::new(schema, link, base_scores, trees).map_err(malformed)?, metadata))
+    let model = Model::new(schema, link, base_scores, trees)
+        .and_then(|model| model.combined_by(combination))
+        .and_then(|model| costs.into_iter().try_fold(model, Model::with_costs));
+    Ok((model.map_err(malformed)?, metadata))
 }
 
 /// Replaces the file at `path` all at once, or leaves it as it was.

@@ -23,6 +23,7 @@ fn assert_round_trips(model: &Model) -> Vec<u8> {
     assert_eq!((metadata.as_str(), copy.link), ("年", model.link));
     assert!(copy.schema == model.schema && copy.base_scores == model.base_scores);
     assert!(copy.trees == model.trees);
+    assert!(copy.combination == model.combination && copy.costs == model.costs);
     bytes
 }
 
@@ -48,6 +49,15 @@ fn unusual_models_round_trip() {
     for trees in [vec![], vec![tree(not_breadth_first.into())], too_compressible] {
         assert_round_trips(&Model::new(schema(&[None]), Link::Identity, vec![1.0], trees).unwrap());
     }
+}
+
+#[test]
+fn combinations_and_costs_round_trip() {
+    let model = |link| Model::new(schema(&[None]), link, vec![0.0], vec![tree(vec![leaf()])]);
+    let median = Combination::WeightedMedian(vec![0.5]);
+    assert_round_trips(&model(Link::Identity).unwrap().combined_by(median).unwrap());
+    let mean = model(Link::Shares).unwrap().combined_by(Combination::Mean).unwrap();
+    assert_round_trips(&mean.with_costs(vec![2.0]).unwrap());
 }
 
 #[test]

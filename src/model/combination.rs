@@ -1,0 +1,146 @@
+//! How the leaves that a row reaches become its raw scores.
+//!
+//! Trees are first added, in order, to the row's totals: its running sums or, for a median, each
+//! tree's value. The totals can be combined after any number of trees.
+
+use serde::{Deserialize, Serialize};
+
+use super::Model;
+use crate::loss::weighted_quantile;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Combination {
+    /// The base score plus each tree's leaf, in order.
+    Sum,
+    /// The sum, divided once by the number of trees. The base scores are zero.
+    Mean,
+    /// The least leaf value at or below which lies half the weight. Each tree has a weight.
+    WeightedMedian(Vec<f64>),
+}
+
+impl Model {
+    /// The number of totals for a row.
+    pub(super) fn n_totals(&self) -> usize {
+        match self.combination {
+            Combination::Sum | Combination::Mean => self.n_outputs(),
+            Combination::WeightedMedian(_) => self.trees.len(),
+        }
+    }
+
+    pub(super) fn start_totals(&self, n_rows: usize, totals: &mut Vec<f64>) {
+        totals.clear();
+        totals.extend(self.base_scores.iter().cycle().take(n_rows * self.n_totals()));
+    }
+
+    #[inline]
+    pub(super) fn add_tree(&self, index: usize, leaves: &[u32], totals: &mut [f64]) {
+        let (tree, n_totals) = (&self.trees[index], self.n_totals());
+        let values = tree.values.as_slice();
+        let first = match self.combination {
+            Combination::Sum | Combination::Mean => tree.first_output,
+            Combination::WeightedMedian(_) => index,
+        };
+        if n_totals == 1 {
+            for (total, &leaf) in totals.iter_mut().zip(leaves) {
+                *total += values[leaf as usize];
+            }
+        } else if values.len() == tree.nodes.len() {
+            for (row, &leaf) in leaves.iter().enumerate() {
+                totals[row * n_totals + first] += values[leaf as usize];
+            }
+        } else {
+            let width = tree.width();
+            for (row, &leaf) in totals.chunks_exact_mut(n_totals).zip(leaves) {
+                let leaf = &values[leaf as usize * width..][..width];
+                row[first..].iter_mut().zip(leaf).for_each(|(total, value)| *total += value);
+            }
+        }
+    }
+
+    /// Writes the raw scores of totals that hold the first `n_trees` trees.
+    pub(super) fn combine(&self, totals: &[f64], n_trees: usize, raw: &mut Vec<f64>) {
+        raw.clear();
+        match &self.combination {
+            Combination::Sum => raw.extend_from_slice(totals),
+            Combination::Mean => raw.extend(totals.iter().map(|total| total / n_trees as f64)),
+            Combination::WeightedMedian(weights) => {
+                let mut votes = Vec::with_capacity(n_trees);
+                raw.extend(totals.chunks_exact(weights.len()).map(|values| {
+                    votes.clear();
+                    votes.extend(values.iter().copied().zip(weights[..n_trees].iter().copied()));
+                    weighted_quantile(&mut votes, 0.5)
+                }));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Table;
+    use crate::loss::Link;
+    use crate::model::testing::{leaf, schema};
+    use crate::runtime::Workers;
+    use crate::tree::Tree;
+
+    /// A tree of one leaf for each entry of `leaves`.
+    fn constants(link: Link, leaves: &[&[f64]]) -> Model {
+        let tree = |values: &&[f64]| Tree {
+            nodes: vec![leaf()],
+            values: values.to_vec(),
+            first_output: 0,
+        };
+        let base_scores = vec![0.0; leaves[0].len()];
+        Model::new(schema(&[None]), link, base_scores, leaves.iter().map(tree).collect()).unwrap()
+    }
+
+    fn predict(model: &Model) -> (Vec<f64>, u32) {
+        let table = Table::from_numbers(vec![vec![0.0]]);
+        let (mut responses, mut class) = (vec![0.0; model.n_responses()], [0]);
+        model.predict(&table, &mut responses, Workers::Inline).unwrap();
+        model.predict_class(&table, &mut class, Workers::Inline).unwrap();
+        (responses, class[0])
+    }
+
+    #[test]
+    fn a_mean_of_shares_is_decided_by_its_costs() {
+        let model = constants(Link::Shares, &[&[1.0, 0.0], &[0.5, 0.5]]);
+        let model = model.combined_by(Combination::Mean).unwrap();
+        assert_eq!(predict(&model), (vec![0.75, 0.25], 0));
+        let tied = model.with_costs(vec![0.0, 1.0, 3.0, 0.0]).unwrap();
+        assert_eq!(predict(&tied).1, 0);
+        let wary = tied.with_costs(vec![0.0, 1.0, 4.0, 0.0]).unwrap();
+        assert_eq!(predict(&wary), (vec![0.75, 0.25], 1));
+    }
+
+    #[test]
+    fn a_median_follows_the_weights() {
+        for (weights, median) in [([1.0; 3], 5.0), ([3.0, 1.0, 1.0], 9.0), ([1.0, 2.0, 1.0], 1.0)] {
+            let model = constants(Link::Identity, &[&[9.0], &[1.0], &[5.0]]);
+            let model = model.combined_by(Combination::WeightedMedian(weights.into())).unwrap();
+            assert_eq!(predict(&model).0, [median]);
+        }
+    }
+
+    #[test]
+    fn parts_that_do_not_fit_are_refused() {
+        let number = || constants(Link::Identity, &[&[1.0]]);
+        let classes = || constants(Link::Shares, &[&[1.0, 0.0]]);
+        let median = |weights: &[f64]| Combination::WeightedMedian(weights.into());
+        let no_trees = Model::new(schema(&[None]), Link::Identity, vec![0.0], vec![]).unwrap();
+        let narrow = constants(Link::Shares, &[&[1.0, 0.0], &[1.0]]);
+        for (outcome, fault) in [
+            (no_trees.combined_by(Combination::Mean), "needs a tree"),
+            (narrow.combined_by(Combination::Mean), "every output"),
+            (classes().combined_by(median(&[1.0])), "one output"),
+            (number().combined_by(median(&[1.0, 1.0])), "a weight for each"),
+            (number().combined_by(median(&[f64::NAN])), "positive and finite"),
+            (number().with_costs(vec![0.0]), "only a classifier"),
+            (classes().with_costs(vec![0.0; 3]), "a row and a column"),
+            (classes().with_costs(vec![f64::INFINITY; 4]), "not finite"),
+        ] {
+            assert!(outcome.err().unwrap().to_string().contains(fault), "{fault}");
+        }
+    }
+}

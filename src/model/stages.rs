@@ -1,0 +1,103 @@
+//! Predictions from a model's first trees, then from more. Each tree is walked once.
+
+use super::Model;
+use super::compiled::Compiled;
+use super::predict::fill_tiles;
+use crate::data::Table;
+use crate::error::Result;
+use crate::runtime::Workers;
+
+/// Some rows, part of the way through a model. Every call takes the same model and table.
+pub struct Stages {
+    n_trees: usize,
+    totals: Vec<f64>,
+    raw: Vec<f64>,
+}
+
+impl Stages {
+    pub fn new(model: &Model, table: &Table) -> Result<Self> {
+        model.check_schema(table)?;
+        let mut totals = Vec::new();
+        model.start_totals(table.n_rows(), &mut totals);
+        Ok(Self { n_trees: 0, totals, raw: model.base_scores.repeat(table.n_rows()) })
+    }
+
+    /// Takes in the next `n_trees` trees, or as many as are left, reading only their features.
+    pub fn advance(
+        &mut self,
+        model: &Model,
+        table: &Table,
+        n_trees: usize,
+        workers: Workers,
+    ) -> Result<()> {
+        let (first, end) = (self.n_trees, self.n_trees.saturating_add(n_trees));
+        let next = first..end.min(model.trees.len());
+        if next.is_empty() {
+            return Ok(());
+        }
+        self.n_trees = next.end;
+        let compiled =
+            Compiled::new(&model.schema, &model.trees[next.clone()], &model.depths[next]);
+        let width = model.n_totals();
+        fill_tiles(&compiled, table, &mut self.totals, width, workers, |rows, scratch, totals| {
+            compiled.for_each_tree(table, rows, &mut scratch.tile, |tree, leaves| {
+                model.add_tree(first + tree, leaves, totals);
+            });
+        })?;
+        model.combine(&self.totals, self.n_trees, &mut self.raw);
+        Ok(())
+    }
+
+    /// As [`Model::predict_raw`].
+    pub fn predict_raw(&self, out: &mut [f64]) {
+        out.copy_from_slice(&self.raw);
+    }
+
+    /// As [`Model::predict`].
+    pub fn predict(&self, model: &Model, out: &mut [f64]) {
+        model.link.respond(&self.raw, model.n_outputs(), out);
+    }
+
+    /// As [`Model::predict_class`].
+    pub fn predict_class(&self, model: &Model, out: &mut [u32]) {
+        model.decide(&self.raw, &mut Vec::new(), out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::loss::Link;
+    use crate::model::Combination;
+    use crate::model::testing::{Random, schema};
+
+    #[test]
+    fn each_stage_predicts_as_a_model_of_those_trees() {
+        let (schema, mut random) = (schema(&[None, Some(7), None]), Random::new(4));
+        let table = Table::from_values(Arc::clone(&schema), random.columns(&schema, 300));
+        let trees = random.model(&schema, 1, 6, 4).trees;
+        let combinations: [fn(usize) -> Combination; 3] = [
+            |_| Combination::Sum,
+            |_| Combination::Mean,
+            |n| Combination::WeightedMedian((1..=n).map(|weight| weight as f64).collect()),
+        ];
+        for combination in combinations {
+            let first = |n: usize| {
+                let model =
+                    Model::new(schema.clone(), Link::Identity, vec![0.0], trees[..n].into());
+                model.unwrap().combined_by(combination(n)).unwrap()
+            };
+            let model = first(6);
+            let mut stages = Stages::new(&model, &table).unwrap();
+            let (mut staged, mut expected) = ([0.0; 300], [0.0; 300]);
+            for n in [2, 4, 6, 6] {
+                stages.advance(&model, &table, 2, Workers::Inline).unwrap();
+                stages.predict(&model, &mut staged);
+                first(n).predict(&table, &mut expected, Workers::Inline).unwrap();
+                assert_eq!(staged, expected);
+            }
+        }
+    }
+}
