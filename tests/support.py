@@ -25,6 +25,12 @@ class Family:
     exact_settings: dict  # fits a few rows exactly
     sampling_settings: dict  # every random draw there is
     endless_settings: dict  # runs for minutes on `numeric` data
+    # Why `estimator()`, or `plain()`, cannot treat a weight as repeated rows: they are sampled,
+    # held out or counted. None if it can.
+    default_weights_differ: str | None = None
+    plain_weights_differ: str | None = None
+    # Further settings under which `plain()` must treat a weight as repeated rows.
+    weight_settings: tuple = ({},)
 
     @property
     def name(self):
@@ -85,6 +91,7 @@ _BOOSTER = {
         "colsample_bynode": 0.9,
     },
     "endless_settings": {"n_estimators": 100_000, "max_depth": 0, "learning_rate": 1e-5},
+    "weight_settings": ({"max_bin": 2}, {"max_bin": 256}),
 }
 BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
 BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)

@@ -13,7 +13,8 @@ CODE = """
         table = family.table(130_000, n_classes=n_classes)
         train, held = table[:120_000], table[120_000:]
         weights = train["a"].abs() + 0.5 if n_classes == 3 else None
-        model = family.sampling(n_jobs=threads).fit(train, "y", weights, eval_set=[held])
+        arguments = {"eval_set": [held]} if family in support.BOOSTERS else {}
+        model = family.sampling(n_jobs=threads).fit(train, "y", weights, **arguments)
         tuned = family.estimator(n_jobs=threads, **family.sampling_settings).fit(table[:500], "y")
         parts = [support.saved_bytes(each, pathlib.Path(sys.argv[1])) for each in (model, tuned)]
         parts.append(support.scores(model, table).tobytes())

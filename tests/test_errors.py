@@ -116,11 +116,11 @@ def test_bad_arguments(model, arguments, message):
     assert str(error.value) == message
 
 
-@pytest.mark.parametrize("estimator", [R, C])
 @pytest.mark.parametrize(
     "value", [object(), "?", -1.5, [[0.5]]], ids=["object", "text", "-1.5", "list"]
 )
-def test_every_setting_refuses_nonsense_by_name(estimator, value):
+def test_every_setting_refuses_nonsense_by_name(family, value):
+    estimator = family.estimator
     for name in estimator().get_params():
         if (estimator, name, value) != (R, "base_score", -1.5):
             with pytest.raises((TypeError, ValueError), match=name):

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_array_equal, assert_equal
 from support import run_python, saved_bytes, scores
 
 import hornbeam as hb
@@ -21,7 +21,7 @@ def test_load_gives_back_the_estimator(family, tmp_path):
     assert type(loaded) is family.estimator
     assert loaded.get_params() == model.get_params() | {"n_jobs": None, "verbose": None}
     for name in model._results:
-        assert getattr(loaded, name) == getattr(model, name)
+        assert_equal(getattr(loaded, name), getattr(model, name))
     assert_array_equal(scores(loaded, table), scores(model, table))
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
     assert saved_bytes(loaded, tmp_path) == saved

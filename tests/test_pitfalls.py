@@ -227,13 +227,17 @@ def test_no_rows(family):
             family.plain().fit(rows[:0], no_target)
 
 
-@pytest.mark.parametrize("max_bin", [2, 256])
-def test_weights_are_repeated_rows(family, max_bin):
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [(f, each) for f in FAMILIES if not f.plain_weights_differ for each in f.weight_settings],
+    ids=lambda value: getattr(value, "name", str(value)),
+)
+def test_weights_are_repeated_rows(family, settings):
     table = family.table(600)
     # Heavy rows lie to one side, so that they must move the bin edges.
     weights = np.where(table["a"] > 0.5, 3, np.arange(600) % 2)
-    weighted = family.plain(max_bin=max_bin).fit(table, "y", weights)
-    repeated = family.plain(max_bin=max_bin).fit(table[np.repeat(np.arange(600), weights)], "y")
+    weighted = family.plain(**settings).fit(table, "y", weights)
+    repeated = family.plain(**settings).fit(table[np.repeat(np.arange(600), weights)], "y")
     splits = [each.trees_to_frame().select("feature", "threshold") for each in (weighted, repeated)]
     assert splits[0].equals(splits[1])
     assert_allclose(scores(weighted, table), scores(repeated, table), rtol=0, atol=1e-9)

@@ -12,10 +12,21 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from support import BOOSTER_CLASSIFIER, FAMILIES, scores
+from support import FAMILIES, family_named, scores
 
 
-@parametrize_with_checks([each for f in FAMILIES for each in (f.estimator(), f.plain())])
+def expected_failures(estimator):
+    family = family_named(type(estimator).__name__)
+    is_plain = estimator.get_params() == family.plain().get_params()
+    reason = family.plain_weights_differ if is_plain else family.default_weights_differ
+    return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
+
+
+@parametrize_with_checks(
+    [each for f in FAMILIES for each in (f.estimator(), f.plain())],
+    expected_failed_checks=expected_failures,
+    xfail_strict=False,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -75,7 +86,8 @@ def test_score_takes_column_names(family):
     "labels",
     [[False, True], [-1, 1], ["no", "yes"], [2.0, 5.0], [7, 2**60, 2**60 + 1], list("abc")],
 )
-def test_any_labels_come_back(labels):
+@pytest.mark.parametrize("family", [f for f in FAMILIES if f.classifies], ids=lambda f: f.name)
+def test_any_labels_come_back(family, labels):
     X = np.arange(len(labels))[:, None]
-    predicted = BOOSTER_CLASSIFIER.exact().fit(X, labels).predict(X)
+    predicted = family.exact().fit(X, labels).predict(X)
     assert [(type(each), each) for each in predicted.tolist()] == [(type(x), x) for x in labels]

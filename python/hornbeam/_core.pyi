@@ -82,7 +82,8 @@ class Stages:
 
 # Learners
 
-_Rows = tuple[Table, NDArray[np.float64] | NDArray[np.uint16], NDArray[np.float64] | None]
+_Floats = NDArray[np.float64]
+_Rows = tuple[Table, _Floats | NDArray[np.uint16], _Floats | None, _Floats | None]
 
 def fit_booster(
     settings: str,

@@ -1,7 +1,7 @@
 """What every tree estimator shares: reading its input, predicting through `Model`, and saving."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from hornbeam._input import read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, write_model
+from hornbeam._record import encode
 from hornbeam._rows import Problem, read_problem
 from hornbeam._threads import resolve_threads
 
@@ -33,7 +34,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     A family declares its settings and writes `fit`: `_read`, then its learner, then `_keep`.
     """
 
-    # The fitted attributes besides `model_`. They are saved as JSON.
+    # The fitted attributes besides `model_`. They are saved by `_record.encode`.
     _results: ClassVar[tuple[str, ...]] = ()
 
     features: Columns
@@ -41,43 +42,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     categorical_features: Columns
     n_jobs: int | None
     model_: Model
-
-    def predict(self, X: object) -> NDArray[Any]:
-        """Predict a value, or a class label, for each row.
-
-        Parameters
-        ----------
-        X : array or table
-            A table is matched to the features by column name.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        return self._model.predict(X, **self._run_options)
-
-    def score(self, X: Any, y: object, sample_weight: object = None) -> float:
-        """Compute a classifier's accuracy, or a regressor's R².
-
-        Parameters
-        ----------
-        X : array or table
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-
-        Returns
-        -------
-        float
-        """
-        per_row = {"y": y, "sample_weight": sample_weight}
-        if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
-            # X is read twice, and a lazy query need not give its rows in the same order each time.
-            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
-            threads = resolve_threads(self.n_jobs)
-            rows = read_evaluation(X, named, self._model._schema, threads=threads)
-            per_row |= {name: argument.values for name, argument in rows.per_row.items()}
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(per_row["y"], self.predict(X), sample_weight=per_row["sample_weight"]))
 
     def apply(self, X: object) -> NDArray[Any]:
         """Find the leaf that each row reaches in each tree.
@@ -117,8 +81,8 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         settings = [name for name in family().get_params() if name not in _RUN_ONLY]
         record = {
             "class": family.__name__,
-            "settings": {name: _plain(getattr(self, name)) for name in settings},
-            "results": {name: _plain(getattr(self, name)) for name in self._results},
+            "settings": {name: encode(getattr(self, name)) for name in settings},
+            "results": {name: encode(getattr(self, name)) for name in self._results},
         }
         write_model(path, model, record)
 
@@ -179,6 +143,18 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         classify = is_classifier(self)
         return read_problem(rows, eval_set, eval_weights, classify=classify, threads=threads)
 
+    def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
+        per_row = {"y": y, "sample_weight": sample_weight}
+        if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
+            # X is read twice, and a lazy query need not give its rows in the same order each time.
+            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
+            threads = resolve_threads(self.n_jobs)
+            rows = read_evaluation(X, named, self._model._schema, threads=threads)
+            per_row |= {name: argument.values for name, argument in rows.per_row.items()}
+        metric = accuracy_score if is_classifier(self) else r2_score
+        predicted = self.predict(X, **needed)
+        return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
+
     def _keep(self, model: Model, results: Mapping[str, object]) -> Self:
         """Become fitted in one step, so that a fit that fails or is interrupted changes nothing."""
         self.__dict__.update({name: results[name] for name in self._results}, model_=model)
@@ -188,13 +164,74 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a number."""
 
-    score = TreeEstimator.score
+    def predict(self, X: object, *, exposure: object = None) -> NDArray[Any]:
+        """Predict a value for each row.
+
+        Parameters
+        ----------
+        X : array or table
+            A table is matched to the features by column name.
+        exposure : array, number or str, optional
+            For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
+            By default, the column of `X` that was named in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._model.predict(X, exposure=exposure, **self._run_options)
+
+    def score(
+        self, X: object, y: object, sample_weight: object = None, *, exposure: object = None
+    ) -> float:
+        """Compute R².
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+        exposure : array, number or str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight, exposure=exposure)
 
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a class."""
 
-    score = TreeEstimator.score
+    def predict(self, X: object) -> NDArray[Any]:
+        """Predict a class label for each row.
+
+        Parameters
+        ----------
+        X : array or table
+            A table is matched to the features by column name.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._model.predict(X, **self._run_options)
+
+    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -232,20 +269,3 @@ class BoostedClassifier(TreeClassifier):
             With two classes, the score of `classes_[1]` alone.
         """
         return self._model.predict_raw(X, **self._run_options)
-
-
-def _plain(value: object) -> object:
-    """The value in JSON's types. A random generator has no such form, and becomes None."""
-    if value is None or isinstance(value, np.random.RandomState | np.random.Generator):
-        return None
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(_plain, value), key=repr)
-    if isinstance(value, Iterable):
-        return [_plain(each) for each in value]
-    raise TypeError(f"cannot save the setting value {value!r}. Use a number, a string or a list.")

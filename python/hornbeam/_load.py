@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
 from hornbeam._model import read_model
+from hornbeam._record import decode
 
 # A file only picks from this table. No name in it is ever imported or called.
 _FAMILIES = {family.__name__: family for family in (BoosterClassifier, BoosterRegressor)}
@@ -56,4 +57,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     has_classes = getattr(model, "classes_", None) is not None
     if is_classifier(estimator) != has_classes or not results.keys() >= set(estimator._results):
         raise ValueError(f"{where} is damaged: it does not hold what a {name} saves.")
+    try:
+        settings, results = decode([settings, results])
+    except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
+        raise ValueError(f"{where} is damaged: its record of the estimator is invalid.") from e
     return estimator.set_params(**settings)._keep(model, results)

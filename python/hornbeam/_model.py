@@ -2,18 +2,23 @@
 
 import json
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import read_prediction
+from hornbeam._input import read_prediction, read_prediction_with
+from hornbeam._input.frames import as_frame
 from hornbeam._labels import decode_labels, encode_labels
 from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:
     import polars as pl
+
+# The per-row arguments of `fit` without which a model cannot predict.
+NEEDED_AGAIN = ("exposure",)
 
 _OWNER = "the model"
 _FEW_ROWS = 1024
@@ -43,24 +48,36 @@ class Model:
     ['yes', 'no']
     """
 
-    __slots__ = ("__weakref__", "_classes", "_native", "_schema")
+    __slots__ = ("__weakref__", "_classes", "_native", "_needs", "_schema")
     _native: _core.Model
     _schema: _core.Schema
     _classes: NDArray[Any] | None
+    # Those of `NEEDED_AGAIN` that the fit had, each with its column's name if it had one.
+    _needs: dict[str, str | None]
 
-    def __init__(self, core: _core.Model, classes: NDArray[Any] | None = None) -> None:
+    def __init__(
+        self,
+        core: _core.Model,
+        classes: NDArray[Any] | None = None,
+        needs: Mapping[str, str | None] | None = None,
+    ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
         labels = None if classes is None else np.array(classes)
         expected = None if core.n_classes is None else (core.n_classes,)
         if (None if labels is None else labels.shape) != expected:
             raise ValueError(f"the labels do not match the model's {core.n_classes or 0} classes.")
+        needs = dict(needs or {})
+        for name, column in needs.items():
+            if name not in NEEDED_AGAIN or not isinstance(column, str | None):
+                raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
+        object.__setattr__(self, "_needs", needs)
         object.__setattr__(self, "_native", core)
         object.__setattr__(self, "_schema", core.schema)
         object.__setattr__(self, "_classes", labels)
 
     def predict(
-        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+        self, X: object, *, exposure: object = None, n_jobs: int | None = None, _owner: str = _OWNER
     ) -> NDArray[Any]:
         """Predict a value, or the most probable class, for each row.
 
@@ -68,6 +85,9 @@ class Model:
         ----------
         X : array or table
             A table is matched to the features by column name.
+        exposure : array, number or str, optional
+            For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
+            By default, the column of `X` that was named in `fit`.
         n_jobs : int, optional
             The number of threads; by default, all that the process may use.
 
@@ -75,6 +95,8 @@ class Model:
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs) in regression with several outputs
         """
+        if self._needs or exposure is not None:
+            return self._predict_with(X, {"exposure": exposure}, n_jobs, _owner)
         rows = self._read(X, n_jobs, _owner)
         if self._classes is None:
             return _flat_if_single(self._native.predict(*rows))
@@ -245,13 +267,34 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The labels go beside the bytes, so that those a file cannot hold can still be pickled.
-        return _unpickle, (self._native.to_bytes("{}"), self._classes)
+        return _unpickle, (self._native.to_bytes("{}"), self._classes, self._needs)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"cannot set {name!r}: a Model is immutable.")
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _predict_with(
+        self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
+    ) -> NDArray[np.float64]:
+        per_row = {}
+        for name, value in given.items():
+            if name in self._needs:
+                per_row[name] = self._needs[name] if value is None else value
+                if value is None and not _has_column(X, self._needs[name]):
+                    column = self._needs[name]
+                    other_way = "" if column is None else f", or a table with the column {column!r}"
+                    raise ValueError(
+                        f"{owner} was fitted with an {name}, and needs it to predict. "
+                        f"Pass {name}={other_way}."
+                    )
+            elif value is not None:
+                raise ValueError(f"{owner} was fitted without an {name}. Leave {name}= out.")
+        threads = resolve_threads(n_jobs)
+        rows = read_prediction_with(X, per_row, self._schema, threads=threads, owner=owner)
+        rates = self._native.predict(rows.table, threads)
+        return _flat_if_single(rates * rows.per_row["exposure"].amounts()[:, None])
 
     def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
         # Counting the cores takes longer than predicting a row. With few rows it is left to the
@@ -268,7 +311,8 @@ def write_model(
 ) -> None:
     """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
     classes = None if model._classes is None else encode_labels(model._classes)
-    metadata = json.dumps({"classes": classes, "estimator": estimator}, separators=(",", ":"))
+    record = {"classes": classes, "needs": model._needs, "estimator": estimator}
+    metadata = json.dumps(record, separators=(",", ":"))
     model._native.save(os.fsdecode(path), metadata)
 
 
@@ -285,14 +329,20 @@ def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] |
     try:
         record = json.loads(metadata)
         classes, estimator = record["classes"], record["estimator"]
-        model = Model(core, None if classes is None else decode_labels(classes))
+        labels = None if classes is None else decode_labels(classes)
+        model = Model(core, labels, record.get("needs"))
         return model, None if estimator is None else dict(estimator)
     except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
         raise ValueError(f"the model file's metadata is invalid: {e}") from e
 
 
-def _unpickle(data: bytes, classes: NDArray[Any] | None) -> Model:
-    return Model(_core.Model.from_bytes(data)[0], classes)
+def _unpickle(data: bytes, classes: NDArray[Any] | None, needs: dict[str, str | None]) -> Model:
+    return Model(_core.Model.from_bytes(data)[0], classes, needs)
+
+
+def _has_column(X: object, name: str | None) -> bool:
+    frame = as_frame(X)
+    return name is not None and frame is not None and name in frame
 
 
 def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:

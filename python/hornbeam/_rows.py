@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._model import NEEDED_AGAIN, Model
 
 
 class Labelled(NamedTuple):
@@ -17,6 +18,7 @@ class Labelled(NamedTuple):
     table: _core.Table
     targets: NDArray[np.float64] | NDArray[np.uint16]
     weights: NDArray[np.float64] | None
+    exposure: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,20 @@ class Problem:
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
+    def model(self, core: _core.Model) -> Model:
+        """A learner's trees, with these labels and the arguments that prediction needs again."""
+        needs = {name: self.per_row[name].column for name in NEEDED_AGAIN if name in self.per_row}
+        return Model(core, self.classes, needs)
+
+    def check_counts(self, is_poisson: bool) -> None:
+        """Refuse a negative Poisson target, and an exposure with any other criterion."""
+        if is_poisson:
+            self.per_row["y"].amounts()
+        elif "exposure" in self.per_row:
+            raise ValueError(
+                "exposure applies only to counts. Set criterion='poisson', or leave it out."
+            )
+
 
 def read_problem(
     rows: Rows, eval_set: object, eval_weights: object, *, classify: bool, threads: int
@@ -44,16 +60,23 @@ def read_problem(
             held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
             y = held.per_row["y"]
             truth = y.numbers() if classes is None else y.codes_in(classes)
-            evaluation.append(Labelled(held.table, truth, _weights(held)))
+            evaluation.append(_labelled(held, truth))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"eval_set[{len(evaluation)}]: {error}") from error
-    return Problem(Labelled(rows.table, targets, _weights(rows)), evaluation, classes, rows.per_row)
+    return Problem(_labelled(rows, targets), evaluation, classes, rows.per_row)
 
 
-def _weights(rows: Rows) -> NDArray[np.float64] | None:
-    weights = rows.per_row.get("sample_weight")
-    return None if weights is None else weights.weights()
+def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
+    given = rows.per_row
+    weights = given["sample_weight"].weights() if "sample_weight" in given else None
+    exposure = given["exposure"].amounts() if "exposure" in given else None
+    if exposure is not None and len(impossible := np.flatnonzero((exposure == 0) & (targets > 0))):
+        raise ValueError(
+            f"{given['exposure'].label} is 0 in row {impossible[0]:,}, where the target is "
+            "positive. Drop such rows, or give them an exposure."
+        )
+    return Labelled(rows.table, targets, weights, exposure)
 
 
 def _evaluation_arguments(
@@ -69,6 +92,13 @@ def _evaluation_arguments(
             f"and eval_set has {len(sets)}. Use None for a set without weights."
         )
     named = {name: argument.column for name, argument in training.per_row.items()}
+    needs = {name: named[name] for name in NEEDED_AGAIN if name in named}
+    for name, column in needs.items():
+        if sets and column is None:
+            raise ValueError(
+                f"eval_set has no {name}. Give fit the name of the {name} column, and pass "
+                "tables that hold that column."
+            )
     arguments = []
     for position, (entry, weights) in enumerate(zip(sets, eval_weights, strict=True)):
         if not isinstance(entry, list | tuple):
@@ -83,7 +113,7 @@ def _evaluation_arguments(
                 f"eval_set[{position}] has no target. Pass eval_set=[(X, y)], or give fit the "
                 "target's column name and pass tables that hold that column."
             )
-        arguments.append((X, {"y": y, "sample_weight": weights}))
+        arguments.append((X, {"y": y, "sample_weight": weights, **needs}))
     return arguments
 
 

@@ -1,4 +1,4 @@
-//! A table with its targets and weights, as a learner receives them from Python.
+//! A table with its targets, weights and exposure, as a learner receives them from Python.
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -13,8 +13,10 @@ enum PyTargets<'py> {
     Classes(PyReadonlyArray1<'py, u16>),
 }
 
+type PyOptional<'py> = Option<PyReadonlyArray1<'py, f64>>;
+
 #[derive(FromPyObject)]
-pub struct PyExamples<'py>(Bound<'py, PyTable>, PyTargets<'py>, Option<PyReadonlyArray1<'py, f64>>);
+pub struct PyExamples<'py>(Bound<'py, PyTable>, PyTargets<'py>, PyOptional<'py>, PyOptional<'py>);
 
 impl PyExamples<'_> {
     pub fn borrow(&self) -> PyResult<Examples<'_>> {
@@ -24,5 +26,9 @@ impl PyExamples<'_> {
         };
         let weights = self.2.as_ref().map(|weights| weights.as_slice()).transpose()?;
         Ok(Examples { table: &self.0.get().0, targets, weights })
+    }
+
+    pub fn exposure(&self) -> PyResult<Option<&[f64]>> {
+        Ok(self.3.as_ref().map(|exposure| exposure.as_slice()).transpose()?)
     }
 }

@@ -4,6 +4,19 @@ Polars, pandas and scikit-learn are imported only when the input calls for them.
 """
 
 from hornbeam._input.per_row import PerRow
-from hornbeam._input.rows import Rows, read_evaluation, read_prediction, read_training
+from hornbeam._input.rows import (
+    Rows,
+    read_evaluation,
+    read_prediction,
+    read_prediction_with,
+    read_training,
+)
 
-__all__ = ["PerRow", "Rows", "read_evaluation", "read_prediction", "read_training"]
+__all__ = [
+    "PerRow",
+    "Rows",
+    "read_evaluation",
+    "read_prediction",
+    "read_prediction_with",
+    "read_training",
+]

@@ -68,10 +68,15 @@ class PerRow:
         self._refuse(np.flatnonzero(np.isinf(numbers)), "infinite")
         return numbers
 
+    def amounts(self) -> NDArray[np.float64]:
+        """The values as finite floats, none negative."""
+        amounts = self.numbers()
+        self._refuse(np.flatnonzero(amounts < 0), "negative")
+        return amounts
+
     def weights(self) -> NDArray[np.float64]:
         """The values as finite floats, none negative and not all zero."""
-        weights = self.numbers()
-        self._refuse(np.flatnonzero(weights < 0), "negative")
+        weights = self.amounts()
         if not weights.any():
             raise ValueError(f"{self.label} is zero in every row. Give some row a positive weight.")
         return weights

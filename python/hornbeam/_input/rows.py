@@ -73,10 +73,9 @@ def read_evaluation(
     X: object, per_row: Mapping[str, object], schema: _core.Schema, *, threads: int
 ) -> Rows:
     """Read rows to be scored, against the schema of the training rows."""
-    frame = as_frame(X)
-    table = _conform(X, frame, _named_columns(per_row, frame), schema, threads, "the model")
-    _refuse_empty(table.n_rows, len(schema))
-    return Rows(table, _read_arguments(per_row, frame, table.n_rows))
+    rows = read_prediction_with(X, per_row, schema, threads=threads, owner="the model")
+    _refuse_empty(rows.table.n_rows, len(schema))
+    return rows
 
 
 def read_prediction(
@@ -92,6 +91,15 @@ def read_prediction(
     if X.shape[1:] == (len(schema),) and is_plain_number(X.dtype):
         return _core.Table.conform(X, schema, threads)
     return _conform(X, None, [], schema, threads, owner)
+
+
+def read_prediction_with(
+    X: object, per_row: Mapping[str, object], schema: _core.Schema, *, threads: int, owner: str
+) -> Rows:
+    """Read rows to be predicted, and the arguments that go with them."""
+    frame = as_frame(X)
+    table = _conform(X, frame, _named_columns(per_row, frame), schema, threads, owner)
+    return Rows(table, _read_arguments(per_row, frame, table.n_rows))
 
 
 def _conform(
