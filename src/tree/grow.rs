@@ -1,5 +1,8 @@
 //! The one grower. It decides which nodes to split and when; a [`SplitFinder`] decides how.
 
+use std::cmp::Ordering;
+use std::collections::BinaryHeap;
+
 use super::{Node, Split, Tree};
 use crate::error::Result;
 use crate::runtime::Monitor;
@@ -28,6 +31,9 @@ pub struct Expansion<S> {
 pub trait SplitFinder {
     type Split;
 
+    /// Orders the splits of one tree, for growth that takes the best first.
+    fn gain(split: &Self::Split) -> f64;
+
     /// The root's best split, if any is worth making.
     fn search_root(&mut self, root: Site) -> Result<Option<Self::Split>>;
 
@@ -54,21 +60,61 @@ pub struct Shape<S> {
     pub branches: Vec<Option<Branch<S>>>,
 }
 
-/// Splits every node for which the finder has a split, a level at a time when the finder's batches allow.
+/// A node that waits to be split. The greatest is the one of most gain, then the oldest.
+struct Open<S> {
+    site: Site,
+    split: S,
+    gain: f64,
+}
+
+impl<S> Ord for Open<S> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.gain.total_cmp(&other.gain).then(other.site.id.cmp(&self.site.id))
+    }
+}
+
+impl<S> PartialOrd for Open<S> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<S> PartialEq for Open<S> {
+    fn eq(&self, other: &Self) -> bool {
+        self.site.id == other.site.id
+    }
+}
+
+impl<S> Eq for Open<S> {}
+
+/// Splits every node for which the finder has a split, a level at a time when its batches allow.
+/// With `max_leaves`, it splits one node at a time instead, always that of most gain.
 pub fn grow<F: SplitFinder>(
     finder: &mut F,
+    max_leaves: Option<usize>,
     key: Key,
     monitor: &Monitor,
 ) -> Result<Shape<F::Split>> {
     let root = Site { id: ROOT, depth: 0, key };
-    let mut open: Vec<_> =
-        finder.search_root(root)?.map(|split| (root, split)).into_iter().collect();
+    let waiting = |(site, split): (Site, Option<F::Split>)| {
+        split.map(|split| Open { site, gain: F::gain(&split), split })
+    };
+    let mut open: Vec<_> = waiting((root, finder.search_root(root)?)).into_iter().collect();
+    let mut by_gain = BinaryHeap::new();
     let mut branches = vec![None];
     let (mut batch, mut found) = (Vec::new(), Vec::new());
-    while !open.is_empty() {
+    loop {
         monitor.check()?;
+        if let Some(max_leaves) = max_leaves {
+            by_gain.extend(open.drain(..));
+            open.extend(by_gain.pop().filter(|_| branches.len().div_ceil(2) < max_leaves));
+        }
+        if open.is_empty() {
+            return Ok(Shape { branches });
+        }
         // Deepest first, which bounds what the finder must remember for the open nodes.
-        for (site, split) in open.drain(open.len().saturating_sub(finder.batch_size())..) {
+        for Open { site, split, .. } in open.drain(open.len().saturating_sub(finder.batch_size())..)
+        {
             let (left, depth) = (branches.len(), site.depth + 1);
             branches.extend([None, None]);
             let children = [0, 1].map(|side| Site {
@@ -80,12 +126,11 @@ pub fn grow<F: SplitFinder>(
         }
         finder.expand(&batch, &mut found)?;
         let children = batch.iter().flat_map(|expansion| expansion.children);
-        open.extend(children.zip(found.drain(..)).filter_map(|(site, split)| Some((site, split?))));
+        open.extend(children.zip(found.drain(..)).filter_map(waiting));
         for Expansion { parent, split, children } in batch.drain(..) {
             branches[parent] = Some(Branch { split, left: children[0].id });
         }
     }
-    Ok(Shape { branches })
 }
 
 impl<S> Shape<S> {

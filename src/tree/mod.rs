@@ -1,6 +1,7 @@
 //! The one tree type, and how it is grown.
 
 mod columns;
+pub mod exact;
 pub mod fixed_point;
 mod flat;
 mod grow;

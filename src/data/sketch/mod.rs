@@ -119,7 +119,7 @@ impl Sketch {
 }
 
 /// The midpoint, or `high` where that would not lie above `low`.
-fn edge_between(low: f64, high: f64) -> f64 {
+pub(super) fn edge_between(low: f64, high: f64) -> f64 {
     let middle = low.midpoint(high);
     if middle > low { middle + 0.0 } else { high }
 }

@@ -8,7 +8,7 @@ use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::store::{Catalog, NodeSums, RowSample, TreeRows};
 use crate::tree::fixed_point::Scale;
-use crate::tree::histogram::{BinSplit, HistogramFinder, Layout, Noise, Search, Spares};
+use crate::tree::histogram::{HistogramFinder, Layout, Noise, Proposal, Search, Spares};
 use crate::tree::similarity::Similarity;
 use crate::tree::{Branch, ColumnSample, Node, NodeId, Shape, Tree, grow};
 
@@ -69,10 +69,11 @@ impl<'a> TreeFitter<'a> {
             values.push(value);
             let branch = shape.branches[id].as_ref();
             match branch {
-                Some(Branch { split, left }) => routes.push(split.route(binning, id, *left)),
+                Some(Branch { split, left }) => routes.push(split.split.route(binning, id, *left)),
                 None => leaves.push((id, value)),
             }
-            let split = branch.map(|Branch { split, left }| split.on_values(binning, gain(*left)));
+            let split =
+                branch.map(|Branch { split, left }| split.split.on_values(binning, gain(*left)));
             Node { split, rows, cover: criterion.cover(sums), impurity: criterion.similarity(sums) }
         });
         let statistics = tree.nodes.iter().flat_map(|node| [node.cover, node.impurity]);
@@ -98,7 +99,7 @@ impl<'a> TreeFitter<'a> {
         noise: Noise,
         total: C,
         key: Key,
-    ) -> Result<Shape<BinSplit>> {
+    ) -> Result<Shape<Proposal>> {
         let Catalog { binning, n_codes, panels, .. } = self.catalog;
         let columns =
             ColumnSample::new(n_codes.len(), self.settings.column_shares(), key.child(COLUMNS));
@@ -113,12 +114,12 @@ impl<'a> TreeFitter<'a> {
             noise: noise.in_units(scale.units::<C>()),
             max_depth: self.settings.depth_limit(),
         };
-        grow(&mut HistogramFinder::new(search, rows, total), key.child(NODES), self.monitor)
+        grow(&mut HistogramFinder::new(search, rows, total), None, key.child(NODES), self.monitor)
     }
 }
 
 /// Every node's sums, added up from the leaves.
-fn node_sums(shape: &Shape<BinSplit>, rows: &impl TreeRows) -> Result<Vec<NodeSums>> {
+fn node_sums(shape: &Shape<Proposal>, rows: &impl TreeRows) -> Result<Vec<NodeSums>> {
     let mut nodes = vec![NodeSums::default(); shape.branches.len()];
     let leaves = shape.leaves();
     for (&leaf, sums) in leaves.iter().zip(rows.leaf_sums(&leaves)?) {

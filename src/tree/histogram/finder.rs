@@ -24,6 +24,13 @@ pub struct Search<'a> {
     pub max_depth: u32,
 }
 
+/// A node's best split.
+pub struct Proposal {
+    /// In cell units.
+    gain: f64,
+    pub split: BinSplit,
+}
+
 pub struct HistogramFinder<'a, C, R> {
     search: Search<'a>,
     rows: &'a mut R,
@@ -149,7 +156,7 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
         &mut self,
         mut families: Vec<Family<'a, C>>,
         first: usize,
-        found: &mut Vec<Option<BinSplit>>,
+        found: &mut Vec<Option<Proposal>>,
     ) -> Result<()> {
         let search = &self.search;
         let mut requests = Vec::with_capacity(families.len() * search.layout.parts.len());
@@ -183,21 +190,25 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
         for (sums, best) in self.nodes[first..].iter_mut().zip(bests) {
             let gain =
                 |left: C| search.criterion.unit_gain(left.unpack(), (sums.total - left).unpack());
-            let best = best.filter(|best| gain(best.left) > 0.0);
+            let best = best.map(|best| (gain(best.left), best)).filter(|(gain, _)| *gain > 0.0);
             match &best {
-                Some(best) => sums.left = best.left,
+                Some((_, best)) => sums.left = best.left,
                 None => sums.parts.clear(),
             }
-            found.push(best.map(|best| best.split));
+            found.push(best.map(|(gain, best)| Proposal { gain, split: best.split }));
         }
         Ok(())
     }
 }
 
 impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
-    type Split = BinSplit;
+    type Split = Proposal;
 
-    fn search_root(&mut self, root: Site) -> Result<Option<BinSplit>> {
+    fn gain(proposal: &Proposal) -> f64 {
+        proposal.gain
+    }
+
+    fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
         let built = self.search.target(root, self.nodes[root.id].total);
         let family = built.is_some().then(|| Family {
             node: root.id,
@@ -217,11 +228,11 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
 
     fn expand(
         &mut self,
-        batch: &[Expansion<BinSplit>],
-        found: &mut Vec<Option<BinSplit>>,
+        batch: &[Expansion<Proposal>],
+        found: &mut Vec<Option<Proposal>>,
     ) -> Result<()> {
-        let route = |node: &Expansion<BinSplit>| {
-            node.split.route(self.search.binning, node.parent, node.children[0].id)
+        let route = |node: &Expansion<Proposal>| {
+            node.split.split.route(self.search.binning, node.parent, node.children[0].id)
         };
         self.rows.split(&batch.iter().map(route).collect::<Vec<_>>())?;
 

@@ -6,7 +6,7 @@ mod rule;
 mod subset;
 mod threshold;
 
-pub use finder::{HistogramFinder, Search};
+pub use finder::{HistogramFinder, Proposal, Search};
 pub use layout::{Histogram, Layout, Part, Spares};
 pub use rule::{BinSplit, Route};
 pub use subset::Noise;

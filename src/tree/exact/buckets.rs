@@ -1,0 +1,143 @@
+//! A node's rows summed into buckets: a category's levels, or ranges of a number's ranks.
+
+use super::criterion::Criterion;
+use super::cut::{NO_GAIN, Scope};
+use crate::data::Entry;
+use crate::kernels::cell::Pair;
+
+pub struct Buckets {
+    criterion: Criterion,
+    /// Each bucket's lowest possible rank, in increasing order. No bucket is empty.
+    pub ranks: Vec<u32>,
+    pub rows: Vec<u32>,
+    /// Shape (buckets, width).
+    sums: Vec<i64>,
+    /// The left sums and rows of the splits being compared.
+    lefts: Vec<i64>,
+    left_rows: Vec<usize>,
+    gains: Vec<f64>,
+}
+
+impl Buckets {
+    pub fn new(criterion: Criterion) -> Self {
+        Self {
+            criterion,
+            ranks: Vec::new(),
+            rows: Vec::new(),
+            sums: Vec::new(),
+            lefts: Vec::new(),
+            left_rows: Vec::new(),
+            gains: Vec::new(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ranks.len()
+    }
+
+    #[inline]
+    pub fn sums(&self, bucket: usize) -> &[i64] {
+        &self.sums[bucket * self.criterion.width..][..self.criterion.width]
+    }
+
+    fn clear(&mut self) {
+        self.ranks.clear();
+        self.rows.clear();
+        self.sums.clear();
+    }
+
+    /// One bucket for each rank among sorted entries, whose rows are places in `cells`.
+    pub fn fill_from_runs(&mut self, entries: &[Entry], cells: &[Pair]) {
+        self.clear();
+        for run in entries.chunk_by(|a, b| a.rank() == b.rank()) {
+            self.ranks.push(run[0].rank());
+            self.rows.push(run.len() as u32);
+            let first = self.sums.len();
+            self.sums.resize(first + self.criterion.width, 0);
+            self.criterion.add(run.iter().map(|entry| cells[entry.row()]), &mut self.sums[first..]);
+        }
+    }
+
+    /// Puts each cell in one of `n_buckets`, by its rank, then drops the empty ones.
+    #[inline(always)]
+    pub fn fill(
+        &mut self,
+        ranks: &[u32],
+        cells: &[Pair],
+        n_buckets: usize,
+        bucket_of: impl Fn(u32) -> usize,
+        lowest_rank: impl Fn(usize) -> u32,
+    ) {
+        let width = self.criterion.width;
+        self.clear();
+        self.rows.resize(n_buckets, 0);
+        self.sums.resize(n_buckets * width, 0);
+        let counts = &mut self.rows[..];
+        let counted = ranks.iter().zip(cells).map(|(&rank, &cell)| {
+            let bucket = bucket_of(rank);
+            counts[bucket] += 1;
+            (bucket, cell)
+        });
+        self.criterion.scatter(counted, &mut self.sums);
+
+        self.ranks.resize(n_buckets, 0);
+        let mut kept = 0;
+        for bucket in 0..n_buckets {
+            (self.ranks[kept], self.rows[kept]) = (lowest_rank(bucket), self.rows[bucket]);
+            if self.criterion.sums_pairs() {
+                let sums = self.sums.as_chunks_mut::<2>().0;
+                sums[kept] = sums[bucket];
+            } else if kept < bucket {
+                self.sums.copy_within(bucket * width..(bucket + 1) * width, kept * width);
+            }
+            kept += usize::from(self.rows[kept] > 0);
+        }
+        self.ranks.truncate(kept);
+        self.rows.truncate(kept);
+    }
+
+    /// Moves buckets one by one, each to the left or, if its sign is −1, back again. Returns the
+    /// first step after which the gain is highest, and that gain, if it beats `earlier`.
+    #[inline(always)]
+    pub fn best_step(
+        &mut self,
+        scope: Scope<'_>,
+        steps: impl ExactSizeIterator<Item = (usize, i64)>,
+        earlier: f64,
+    ) -> Option<(usize, f64)> {
+        let (width, n_steps) = (self.criterion.width, steps.len());
+        self.lefts.resize((n_steps + 1) * width, 0);
+        self.left_rows.resize(n_steps, 0);
+        self.gains.resize(n_steps, 0.0);
+        let (mut rows, mut pair) = (0, [0, 0]);
+        for (step, (bucket, sign)) in steps.enumerate() {
+            rows += sign * i64::from(self.rows[bucket]);
+            self.left_rows[step] = rows as usize;
+            if self.criterion.sums_pairs() {
+                let [weight, amount] = self.sums.as_chunks().0[bucket];
+                pair = [pair[0] + sign * weight, pair[1] + sign * amount];
+                self.lefts.as_chunks_mut().0[step + 1] = pair;
+            } else {
+                let (before, after) = self.lefts[step * width..].split_at_mut(width);
+                for ((after, before), sum) in
+                    after.iter_mut().zip(&*before).zip(&self.sums[bucket * width..])
+                {
+                    *after = before + sign * sum;
+                }
+            }
+        }
+        self.criterion.gains(&self.lefts[width..], scope.total, &mut self.gains);
+        for (gain, &rows) in self.gains.iter_mut().zip(&self.left_rows) {
+            if !scope.allows(rows) {
+                *gain = NO_GAIN;
+            }
+        }
+        scope.first_best(&self.gains, earlier)
+    }
+
+    /// The sums and rows on the left after `n_steps` of the last `best_step`.
+    pub fn left_after(&self, n_steps: usize) -> (&[i64], usize) {
+        let rows = n_steps.checked_sub(1).map_or(0, |last| self.left_rows[last]);
+        (&self.lefts[n_steps * self.criterion.width..][..self.criterion.width], rows)
+    }
+}

@@ -1,0 +1,116 @@
+//! A split in terms of ranks, and the rule for choosing between two.
+
+use super::criterion::Criterion;
+use crate::data::{MISSING, Ranking};
+use crate::tree::{Rule, Split};
+
+/// Which ranks of present values go left.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RankRule {
+    /// Up to `low`. The node's next rank is `high`.
+    Between { low: u32, high: u32 },
+    /// These levels, in increasing order.
+    OneOf(Vec<u32>),
+    /// None: the split only sets the missing values apart.
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cut {
+    pub gain: f64,
+    pub feature: usize,
+    pub rule: RankRule,
+    /// `None` if the node has no missing values.
+    pub missing_left: Option<bool>,
+}
+
+impl Cut {
+    /// The split between two neighbouring ranks, of which the second may be that of a missing value.
+    pub fn between(
+        gain: f64,
+        feature: usize,
+        [low, high]: [u32; 2],
+        missing_left: Option<bool>,
+    ) -> Self {
+        match high {
+            MISSING => Self { gain, feature, rule: RankRule::Nothing, missing_left: Some(true) },
+            _ => Self { gain, feature, rule: RankRule::Between { low, high }, missing_left },
+        }
+    }
+
+    #[inline(always)]
+    pub fn goes_left(&self, rank: u32) -> bool {
+        let as_missing = (rank == MISSING) & (self.missing_left == Some(true));
+        as_missing
+            | match &self.rule {
+                RankRule::Between { low, .. } => rank <= *low,
+                RankRule::OneOf(levels) => levels.binary_search(&rank).is_ok(),
+                RankRule::Nothing => false,
+            }
+    }
+
+    /// The same split on raw values, with its children still to be placed.
+    pub fn on_values(&self, ranking: &Ranking, gain: f64, left_is_larger: bool) -> Split {
+        let rule = match &self.rule {
+            RankRule::Between { low, high } => Rule::Below(ranking.threshold(*low, *high)),
+            RankRule::OneOf(levels) => Rule::OneOf(levels.as_slice().into()),
+            RankRule::Nothing => Rule::Below(f64::NEG_INFINITY),
+        };
+        let missing_left = self.missing_left.unwrap_or(left_is_larger);
+        Split { feature: self.feature as u32, rule, missing_left, left: 0, gain }
+    }
+}
+
+/// The node being searched.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub criterion: Criterion,
+    pub total: &'a [i64],
+    pub n_rows: usize,
+    pub min_leaf_rows: usize,
+}
+
+/// The gain of a split that is not allowed, and of no split.
+pub const NO_GAIN: f64 = f64::NEG_INFINITY;
+
+impl Scope<'_> {
+    /// Whether `gain` replaces an `earlier` one.
+    pub fn beats(&self, gain: f64, earlier: f64) -> bool {
+        gain - self.criterion.rounding(gain, self.total) > earlier
+    }
+
+    pub fn keep_better(&self, best: &mut Option<Cut>, later: Option<Cut>) {
+        if later.as_ref().is_some_and(|later| {
+            self.beats(later.gain, best.as_ref().map_or(NO_GAIN, |best| best.gain))
+        }) {
+            *best = later;
+        }
+    }
+
+    #[inline(always)]
+    pub fn allows(&self, left_rows: usize) -> bool {
+        (left_rows >= self.min_leaf_rows) & (left_rows + self.min_leaf_rows <= self.n_rows)
+    }
+
+    /// The place and size of the first highest gain, if it beats `earlier`.
+    #[inline(always)]
+    pub fn first_best(&self, gains: &[f64], earlier: f64) -> Option<(usize, f64)> {
+        // Four maxima, so that no step waits for the one before.
+        let (groups, rest) = gains.as_chunks::<4>();
+        let mut tops = [NO_GAIN; 4];
+        for group in groups {
+            for lane in 0..4 {
+                tops[lane] = if group[lane] > tops[lane] { group[lane] } else { tops[lane] };
+            }
+        }
+        let mut top = NO_GAIN;
+        for &gain in tops.iter().chain(rest) {
+            top = if gain > top { gain } else { top };
+        }
+        if !self.beats(top, earlier) {
+            return None;
+        }
+        let tied = top - self.criterion.rounding(top, self.total);
+        Some((gains.iter().position(|&gain| gain >= tied)?, top))
+    }
+}

@@ -1,0 +1,62 @@
+//! Classification and regression trees (Breiman, Friedman, Olshen and Stone, 1984), found without
+//! fixed bins.
+//!
+//! There are two finders. [`SortedColumns`] tries every midpoint of every feature, on columns
+//! sorted once, and uses all threads for one tree. [`grow_random`] draws a few features at each
+//! node and uses one thread, as a forest wants.
+
+mod buckets;
+mod criterion;
+mod cut;
+mod nodes;
+mod random;
+mod sample;
+mod sorted;
+mod subsets;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+pub use criterion::Impurity;
+pub use random::grow_random;
+pub use sample::{Facts, Outcomes};
+pub use sorted::SortedColumns;
+
+use super::Tree;
+
+/// Says, from a node's facts and the root's, that no split of the node could be worth keeping.
+pub type IsSettled<'a> = dyn Fn(Facts<'_>, Facts<'_>) -> bool + Sync + 'a;
+
+/// When to stop splitting. A pure node always stops. Sizes count the rows of positive weight.
+#[derive(Clone, Copy)]
+pub struct Limits<'a> {
+    pub max_depth: u32,
+    pub min_split_rows: usize,
+    pub min_leaf_rows: usize,
+    /// With a limit, the split of the largest gain is made first.
+    pub max_leaves: Option<usize>,
+    /// The least gain, as a share of the root's cover.
+    pub min_decrease: f64,
+    pub is_settled: Option<&'a IsSettled<'a>>,
+}
+
+impl Limits<'_> {
+    pub const NONE: Self = Self {
+        max_depth: u32::MAX,
+        min_split_rows: 2,
+        min_leaf_rows: 1,
+        max_leaves: None,
+        min_decrease: 0.0,
+        is_settled: None,
+    };
+}
+
+/// The leaf of a row of weight 0, which growth never sees.
+pub const NO_LEAF: u32 = u32::MAX;
+
+pub struct Grown {
+    /// Its nodes hold their [`Facts`]. A gain is the fall in cover times impurity.
+    pub tree: Tree,
+    /// For each row, its node in `tree`.
+    pub leaves: Vec<u32>,
+}

@@ -1,0 +1,294 @@
+//! The forest's finder: a fresh draw of features at each node, on columns of ranks.
+//!
+//! A small node sorts its rows. A large one sums them into buckets over its own range of ranks, so
+//! resolution follows the node and not the column. The winning feature's rows next to the winning
+//! boundary are then sorted, so the threshold falls between the very rows where it should.
+
+use super::buckets::Buckets;
+use super::cut::{Cut, NO_GAIN, RankRule, Scope};
+use super::nodes::Nodes;
+use super::sample::Sample;
+use super::sweep::Sweeper;
+use super::{Grown, Limits, Outcomes, subsets};
+use crate::data::{Entry, MISSING, Ranked, Ranking};
+use crate::error::Result;
+use crate::kernels::cell::Pair;
+use crate::kernels::vectorised;
+use crate::runtime::Monitor;
+use crate::runtime::random::Key;
+use crate::tree::{Expansion, Site, SplitFinder, grow};
+
+const MAX_SORTED_ROWS: usize = 48;
+const MAX_BUCKETS: usize = 256;
+const ROWS_PER_BUCKET: usize = 3;
+/// The best division of more levels than this mostly fits noise, and leaves the other features
+/// nothing to split. Such a category is cut in a random order.
+const MAX_ORDERED_LEVELS: usize = 64;
+
+/// Grows one tree on the calling thread. Each split is the best among `max_features` features,
+/// drawn by `key`; a feature that is constant in the node does not count.
+pub fn grow_random(
+    ranked: &Ranked<u32>,
+    outcomes: Outcomes<'_>,
+    limits: Limits<'_>,
+    max_features: usize,
+    key: Key,
+    monitor: &Monitor,
+) -> Result<Grown> {
+    let sample = Sample::new(outcomes)?;
+    let search = Search {
+        ranked,
+        max_features,
+        features: (0..ranked.columns.len()).collect(),
+        cells: Vec::new(),
+        ranks: Vec::new(),
+        entries: Vec::new(),
+        sweeper: Sweeper::new(sample.criterion.width),
+        buckets: Buckets::new(sample.criterion),
+        window: Window::default(),
+    };
+    let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search, monitor };
+    let shape = grow(&mut finder, limits.max_leaves, key, monitor)?;
+    Ok(finder.nodes.finish(&shape, &ranked.rankings))
+}
+
+struct RandomFinder<'a> {
+    nodes: Nodes<'a>,
+    search: Search<'a>,
+    monitor: &'a Monitor,
+}
+
+struct Search<'a> {
+    ranked: &'a Ranked<u32>,
+    max_features: usize,
+    /// Shuffled further at each node. One thread takes the nodes in one order, so this is repeatable.
+    features: Vec<usize>,
+    /// The node's cells, and its ranks in the feature being tried.
+    cells: Vec<Pair>,
+    ranks: Vec<u32>,
+    entries: Vec<Entry>,
+    sweeper: Sweeper,
+    buckets: Buckets,
+    window: Window,
+}
+
+/// The two buckets on either side of the best boundary so far.
+#[derive(Default)]
+struct Window {
+    /// False if the best split so far is exact already.
+    is_open: bool,
+    lowest: u32,
+    span: u32,
+    /// What is on the left before the window.
+    sums: Vec<i64>,
+    rows: usize,
+    /// The node's ranks in that feature.
+    ranks: Vec<u32>,
+}
+
+impl Search<'_> {
+    fn best(
+        &mut self,
+        scope: Scope<'_>,
+        rows: &[u32],
+        cells: &[Pair],
+        key: Key,
+        monitor: &Monitor,
+    ) -> Result<Option<Cut>> {
+        self.cells.clear();
+        self.cells.extend(rows.iter().map(|&row| cells[row as usize]));
+        let (mut best, mut tried) = (None::<Cut>, 0);
+        for place in 0..self.features.len() {
+            monitor.check()?;
+            // Draws 0 and 1 of the key belong to the node's children.
+            let drawn = place + key.below(2 + place as u64, self.features.len() - place);
+            self.features.swap(place, drawn);
+            let feature = self.features[place];
+            let Some(range) = self.gather(feature, rows) else { continue };
+            let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
+            let (cut, is_coarse) = match self.ranked.rankings[feature] {
+                Ranking::Levels(n_levels) => {
+                    (self.divide_levels(scope, feature, n_levels, key), false)
+                }
+                Ranking::Values(_) if rows.len() <= MAX_SORTED_ROWS => {
+                    self.sort();
+                    (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
+                }
+                Ranking::Values(_) => (self.cut_buckets(scope, feature, range, earlier), true),
+            };
+            if cut.as_ref().is_some_and(|cut| scope.beats(cut.gain, earlier)) {
+                (best, self.window.is_open) = (cut, is_coarse);
+            }
+            tried += 1;
+            if tried >= self.max_features && best.is_some() {
+                break;
+            }
+        }
+        Ok(if self.window.is_open {
+            best.and_then(|coarse| self.refine(scope, coarse))
+        } else {
+            best
+        })
+    }
+
+    /// Reads the node's ranks. Returns the lowest and the highest present, unless all are the same.
+    fn gather(&mut self, feature: usize, rows: &[u32]) -> Option<[u32; 2]> {
+        let column = &self.ranked.columns[feature][..];
+        self.ranks.clear();
+        self.ranks.extend(rows.iter().map(|&row| column[row as usize]));
+        vectorised!({
+            let (mut lowest, mut highest, mut above_present) = (MISSING, 0, 0);
+            for &rank in &self.ranks {
+                (lowest, highest) = (lowest.min(rank), highest.max(rank));
+                above_present = above_present.max(rank.wrapping_add(1));
+            }
+            (lowest < highest).then(|| [lowest, above_present - 1])
+        })
+    }
+
+    fn sort(&mut self) {
+        self.entries.clear();
+        self.entries
+            .extend(self.ranks.iter().enumerate().map(|(place, &rank)| Entry::new(rank, place)));
+        self.entries.sort_unstable();
+    }
+
+    fn divide_levels(
+        &mut self,
+        scope: Scope<'_>,
+        feature: usize,
+        n_levels: usize,
+        key: Key,
+    ) -> Option<Cut> {
+        if n_levels <= 2 * self.ranks.len() {
+            let rank_of = |bucket: usize| if bucket == n_levels { MISSING } else { bucket as u32 };
+            self.buckets.fill(
+                &self.ranks,
+                &self.cells,
+                n_levels + 1,
+                |rank| n_levels.min(rank as usize),
+                rank_of,
+            );
+        } else {
+            self.sort();
+            self.buckets.fill_from_runs(&self.entries, &self.cells);
+        }
+        match n_levels <= MAX_ORDERED_LEVELS {
+            true => subsets::best(scope, feature, &mut self.buckets),
+            false => subsets::best_shuffled(
+                scope,
+                feature,
+                &mut self.buckets,
+                key.child(!(feature as u64)),
+            ),
+        }
+    }
+
+    /// The best boundary between buckets, if it beats `earlier`. It then also places the window.
+    fn cut_buckets(
+        &mut self,
+        scope: Scope<'_>,
+        feature: usize,
+        [lowest, highest]: [u32; 2],
+        earlier: f64,
+    ) -> Option<Cut> {
+        let most = (self.ranks.len() / ROWS_PER_BUCKET).min(MAX_BUCKETS) as u32;
+        // With few ranks, each gets a bucket of its own.
+        let shift = ((highest - lowest) / most).checked_ilog2().map_or(0, |bits| bits + 1);
+        let last = ((highest - lowest) >> shift) as usize + 1;
+        let bucket_of =
+            |rank: u32| if rank == MISSING { last } else { ((rank - lowest) >> shift) as usize };
+        let rank_of = |bucket: usize| {
+            if bucket == last { MISSING } else { lowest + ((bucket as u32) << shift) }
+        };
+        self.buckets.fill(&self.ranks, &self.cells, last + 1, bucket_of, rank_of);
+
+        let n_buckets = self.buckets.len();
+        let has_missing = self.buckets.ranks[n_buckets - 1] == MISSING;
+        let mut best = None::<Cut>;
+        for missing_left in [false, true].into_iter().take(1 + usize::from(has_missing)) {
+            let bucket_at = |step: usize| {
+                if missing_left { step.checked_sub(1).unwrap_or(n_buckets - 1) } else { step }
+            };
+            let steps = (0..n_buckets - 1).map(|step| (bucket_at(step), 1));
+            let earlier = best.as_ref().map_or(earlier, |best| best.gain);
+            let Some((step, gain)) = self.buckets.best_step(scope, steps, earlier) else {
+                continue;
+            };
+            let [low, high] = [step, step + 1].map(|step| self.buckets.ranks[bucket_at(step)]);
+            if low == MISSING {
+                continue;
+            }
+            let (sums, rows) = self.buckets.left_after(step);
+            let window = &mut self.window;
+            sums.clone_into(&mut window.sums);
+            (window.rows, window.lowest, window.span) =
+                (rows, low, (high - low).saturating_add((1 << shift) - 1).min(MISSING - 1 - low));
+            best =
+                Some(Cut::between(gain, feature, [low, high], has_missing.then_some(missing_left)));
+        }
+        if best.is_some() {
+            std::mem::swap(&mut self.ranks, &mut self.window.ranks);
+        }
+        best
+    }
+
+    fn refine(&mut self, scope: Scope<'_>, coarse: Cut) -> Option<Cut> {
+        if coarse.rule == RankRule::Nothing {
+            return Some(coarse);
+        }
+        let Window { lowest, span, sums, rows, ranks, .. } = &self.window;
+        let inside =
+            ranks.iter().enumerate().filter(|(_, rank)| rank.wrapping_sub(*lowest) <= *span);
+        self.entries.clear();
+        self.entries.extend(inside.map(|(place, &rank)| Entry::new(rank, place)));
+        // Two buckets of one rank each hold most of a node when the feature has few values.
+        self.entries.sort_unstable_by_key(|entry| entry.rank());
+        self.sweeper.left.copy_from_slice(sums);
+        let (gain, ranks) = self.sweeper.best_after(scope, *rows, &self.entries, &self.cells)?;
+        Some(Cut::between(gain, coarse.feature, ranks, coarse.missing_left))
+    }
+}
+
+impl RandomFinder<'_> {
+    fn search(&mut self, site: Site) -> Result<Option<Cut>> {
+        let nodes = &self.nodes;
+        let Some(scope) = nodes.scope(site) else { return Ok(None) };
+        let best = self.search.best(
+            scope,
+            nodes.rows(site.id),
+            &nodes.sample.cells,
+            site.key,
+            self.monitor,
+        )?;
+        Ok(best.filter(|cut| nodes.is_worth_making(scope, cut)))
+    }
+}
+
+impl SplitFinder for RandomFinder<'_> {
+    type Split = Cut;
+
+    fn gain(cut: &Cut) -> f64 {
+        cut.gain
+    }
+
+    fn search_root(&mut self, root: Site) -> Result<Option<Cut>> {
+        self.search(root)
+    }
+
+    /// Depth first, while a node's rows are still in cache.
+    fn batch_size(&self) -> usize {
+        1
+    }
+
+    fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
+        for Expansion { parent, split, children } in batch {
+            let ranks = &self.search.ranked.columns[split.feature][..];
+            self.nodes.split(*parent, |row| split.goes_left(ranks[row as usize]));
+            for &child in children {
+                found.push(self.search(child)?);
+            }
+        }
+        Ok(())
+    }
+}

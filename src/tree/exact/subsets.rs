@@ -1,0 +1,101 @@
+//! The best division of a category's levels in two. A missing value counts as one more level.
+//!
+//! For numbers and two classes, the best division is a cut of the levels in order of their means
+//! (Fisher, 1958). For more classes every division is tried up to [`MAX_EXHAUSTIVE_LEVELS`]. Above
+//! that, the levels are ordered by their share of each of the commonest classes in turn.
+
+use std::cmp::Reverse;
+
+use super::buckets::Buckets;
+use super::cut::{Cut, NO_GAIN, RankRule, Scope};
+use crate::data::MISSING;
+use crate::runtime::random::Key;
+
+const MAX_EXHAUSTIVE_LEVELS: usize = 10;
+const MAX_ORDERING_CLASSES: usize = 8;
+
+pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<Cut> {
+    let criterion = scope.criterion;
+    let by_share = |buckets: &Buckets, place: usize| {
+        order_by(buckets, |bucket| {
+            buckets.sums(bucket)[place] as f64 / criterion.weight(buckets.sums(bucket)) as f64
+        })
+    };
+    if buckets.len() < 2 {
+        None
+    } else if criterion.sums_pairs() {
+        best_in_order(scope, feature, &by_share(buckets, 1), buckets)
+    } else if buckets.len() <= MAX_EXHAUSTIVE_LEVELS {
+        // In a Gray code each subset differs from the last by one level. The last level stays right.
+        let subset = |step: usize| (step + 1) ^ ((step + 1) >> 1);
+        let steps = (0..(1usize << (buckets.len() - 1)) - 1).map(|step| {
+            let level = (step + 1).trailing_zeros() as usize;
+            (level, if subset(step) >> level & 1 == 1 { 1 } else { -1 })
+        });
+        let (step, gain) = buckets.best_step(scope, steps, NO_GAIN)?;
+        let (chosen, others): (Vec<_>, Vec<_>) =
+            (0..buckets.len()).partition(|level| subset(step) >> level & 1 == 1);
+        Some(division(scope, feature, gain, buckets, step, [&chosen, &others]))
+    } else {
+        let mut classes: Vec<usize> =
+            (0..criterion.width).filter(|&class| scope.total[class] > 0).collect();
+        classes.sort_by_key(|&class| Reverse(scope.total[class]));
+        classes.truncate(if classes.len() == 2 { 1 } else { MAX_ORDERING_CLASSES });
+        let mut best = None;
+        for class in classes {
+            scope.keep_better(
+                &mut best,
+                best_in_order(scope, feature, &by_share(buckets, class), buckets),
+            );
+        }
+        best
+    }
+}
+
+/// The best cut of the levels in a random order, which cannot fit noise as the best order does.
+pub fn best_shuffled(
+    scope: Scope<'_>,
+    feature: usize,
+    buckets: &mut Buckets,
+    key: Key,
+) -> Option<Cut> {
+    let order = order_by(buckets, |bucket| key.uniform(buckets.ranks[bucket].into()));
+    best_in_order(scope, feature, &order, buckets)
+}
+
+fn order_by(buckets: &Buckets, key: impl Fn(usize) -> f64) -> Vec<usize> {
+    let mut keyed: Vec<(f64, usize)> =
+        (0..buckets.len()).map(|bucket| (key(bucket), bucket)).collect();
+    keyed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    keyed.into_iter().map(|(_, bucket)| bucket).collect()
+}
+
+fn best_in_order(
+    scope: Scope<'_>,
+    feature: usize,
+    order: &[usize],
+    buckets: &mut Buckets,
+) -> Option<Cut> {
+    let (step, gain) =
+        buckets.best_step(scope, order.iter().map(|&bucket| (bucket, 1)), NO_GAIN)?;
+    Some(division(scope, feature, gain, buckets, step, order.split_at(step + 1).into()))
+}
+
+/// The lighter side is listed and goes left, so a level that the node never saw joins the heavier.
+fn division(
+    scope: Scope<'_>,
+    feature: usize,
+    gain: f64,
+    buckets: &Buckets,
+    step: usize,
+    sides: [&[usize]; 2],
+) -> Cut {
+    let is_heavier = 2 * scope.criterion.weight(buckets.left_after(step + 1).0)
+        > scope.criterion.weight(scope.total);
+    let mut levels: Vec<u32> =
+        sides[usize::from(is_heavier)].iter().map(|&bucket| buckets.ranks[bucket]).collect();
+    levels.sort_unstable();
+    let lists_missing = levels.pop_if(|&mut rank| rank == MISSING).is_some();
+    let missing_left = (buckets.ranks.last() == Some(&MISSING)).then_some(lists_missing);
+    Cut { gain, feature, rule: RankRule::OneOf(levels), missing_left }
+}
