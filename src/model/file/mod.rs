@@ -4,6 +4,7 @@
 //! wrong with them, in memory bounded by a multiple of their length.
 
 mod atomic;
+mod attachment;
 mod columns;
 mod envelope;
 mod section;
@@ -17,6 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+pub use attachment::{pack_attachment, unpack_attachment};
 
 use super::{Combination, Model};
 use crate::data::Schema;

@@ -1,0 +1,156 @@
+"""What forests and bagging share: their sampling, weighting and out-of-bag settings and results."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam._input import PerRow
+from hornbeam._settings import Choice, Integer, Real
+
+Floats = NDArray[np.float64]
+
+
+def words(*choices: str) -> Choice:
+    return Choice({word: word for word in choices})
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def count_or_share(name: str, value: object, total: int, unit: str) -> int:
+    """An integer is a count. A float is a share of `total`, rounded down but never to 0."""
+    if isinstance(value, numbers.Integral):
+        if (count := Integer(1).check(name, value)) > total:
+            raise ValueError(
+                f"{name} is {count:,}, but there are only {total:,} {unit}. "
+                "Lower it, or give a share such as 0.5."
+            )
+        return count
+    # 0.29 × 100 falls just short of 29.
+    return max(1, int(Real(above=0, at_most=1).check(name, value) * total + 1e-9))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The checked settings of an ensemble. `sampling` is in the form that the core takes."""
+
+    n_members: int
+    sampling: dict[str, int]
+    groups: NDArray[np.uint32] | None
+    weighting: str
+    hard_voting: bool
+    oob_score: bool
+    leaves_rows_out: bool
+
+    def require_rows_left_out(self, setting: str) -> None:
+        if not self.leaves_rows_out:
+            raise ValueError(
+                f"{setting} needs rows that are out of bag, and with bootstrap=False every row is "
+                "drawn. Set bootstrap=True, or max_samples below 1.0."
+            )
+
+
+class Ensemble:
+    """The base of an estimator that averages members, each fitted to its own draw of the rows."""
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: int | float | None
+    tree_weights: str
+    oob_score: bool
+    tree_weights_: Floats
+    _out_of_bag: Mapping[str, Any] | None
+
+    @property
+    def oob_prediction_(self) -> Floats:
+        """Each row's value, or class probabilities, from the members that did not draw it."""
+        return np.asarray(self._oob("prediction"))
+
+    @property
+    def oob_curve_(self) -> Floats:
+        """The out-of-bag error of the first member, of the first two, and so on."""
+        return np.asarray(self._oob("curve"))
+
+    @property
+    def oob_error_(self) -> float:
+        """The out-of-bag share of wrong classes, or mean squared error."""
+        return float(self.oob_curve_[-1])
+
+    @property
+    def oob_score_(self) -> float:
+        """The out-of-bag accuracy, or R²."""
+        return float(self._oob("score"))
+
+    def _oob(self, name: str) -> Any:
+        if (results := vars(self).get("_out_of_bag")) is None:
+            raise AttributeError("out-of-bag results exist only after a fit with oob_score=True.")
+        return results[name]
+
+    def _plan(
+        self,
+        seed: int,
+        n_rows: int,
+        weights: Floats | None,
+        groups: PerRow | None,
+        n_evaluation_sets: int,
+    ) -> Plan:
+        live = np.ones(n_rows, dtype=np.bool_) if weights is None else weights > 0
+        codes, n_units = None, int(np.count_nonzero(live))
+        if groups is not None:
+            groups.refuse_missing()
+            codes = np.unique(groups.values, return_inverse=True)[1].astype(np.uint32)
+            n_units = len(np.unique(codes[live]))
+        draws = n_units
+        if self.max_samples is not None:
+            unit = "rows to draw" if groups is None else "groups to draw"
+            draws = count_or_share("max_samples", self.max_samples, n_units, unit)
+        replace = check_flag("bootstrap", self.bootstrap)
+        weighting = words("equal", "accuracy", "optimized").check("tree_weights", self.tree_weights)
+        plan = Plan(
+            n_members=Integer(1, 1_000_000).check("n_estimators", self.n_estimators),
+            sampling={"seed": seed, "draws": draws, "replace": replace},
+            groups=codes,
+            weighting=weighting,
+            hard_voting=words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
+            == "hard",
+            oob_score=check_flag("oob_score", self.oob_score),
+            leaves_rows_out=replace or draws < n_units,
+        )
+        if plan.oob_score:
+            plan.require_rows_left_out("oob_score=True")
+        if weighting != "equal" and not n_evaluation_sets:
+            plan.require_rows_left_out(f"tree_weights={weighting!r} without an eval_set")
+        if weighting == "equal" and n_evaluation_sets:
+            raise ValueError(
+                "eval_set serves only to weigh the members, and tree_weights is 'equal'. "
+                "Set it to 'accuracy' or 'optimized', or leave eval_set out."
+            )
+        return plan
+
+
+def out_of_bag_results(
+    scores: tuple[Floats, Floats] | None, targets: NDArray[Any], weights: Floats | None
+) -> dict[str, Any] | None:
+    """Shape the core's flat predictions, and add scikit-learn's score."""
+    if scores is None:
+        return None
+    prediction, curve = scores
+    if targets.dtype.kind != "f":
+        score = 1 - curve[-1]
+        return {"prediction": prediction.reshape(len(targets), -1), "curve": curve, "score": score}
+    weights = np.where(np.isnan(prediction), 0.0, 1.0 if weights is None else weights)
+
+    def mean(values: Floats) -> Any:
+        # The order of a running sum, unlike that of a sum, is the same on every machine.
+        return np.cumsum(weights * values)[-1] / np.cumsum(weights)[-1]
+
+    with np.errstate(all="ignore"):
+        score = 1 - curve[-1] / mean(np.square(targets - mean(targets)))
+    return {"prediction": prediction, "curve": curve, "score": score}

@@ -1,0 +1,10 @@
+//! What forests and bagging share: drawing rows, weighing members, and scoring them on rows that
+//! they did not see. A member here is only a number, and its predictions.
+
+mod bootstrap;
+mod held_out;
+mod weights;
+
+pub use bootstrap::{Bootstrap, Sampling};
+pub use held_out::{Ballot, HeldOut, Scores, Truth, harden};
+pub use weights::Weighting;

@@ -1,0 +1,176 @@
+//! Random forests (Breiman, 2001): unpruned trees, each on its own draw of the rows, averaged.
+
+mod importance;
+mod quantiles;
+mod record;
+mod rows;
+
+use std::sync::{Arc, OnceLock};
+
+use serde::Deserialize;
+
+pub use record::Record;
+
+use self::quantiles::LeafRows;
+use self::rows::DenseRows;
+use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
+use crate::data::{Ranked, Table};
+use crate::error::Result;
+use crate::loss::{Link, Targets};
+use crate::model::{Combination, Model};
+use crate::runtime::{Monitor, Workers};
+use crate::tree::Tree;
+use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, grow_random};
+
+/// Ranges and defaults are declared and checked in Python.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub criterion: Impurity,
+    /// Zero for regression.
+    pub n_classes: usize,
+    pub n_estimators: usize,
+    pub max_features: usize,
+    pub max_depth: Option<u32>,
+    pub min_samples_split: usize,
+    pub min_samples_leaf: usize,
+    pub sampling: Sampling,
+    pub hard_voting: bool,
+    pub tree_weights: Weighting,
+    pub oob_score: bool,
+}
+
+/// Rows with all that is known of them. A row of weight 0 counts for nothing.
+#[derive(Clone, Copy)]
+pub struct Cases<'a> {
+    pub table: &'a Table,
+    pub targets: Targets<'a>,
+    pub weights: Option<&'a [f64]>,
+    pub exposure: Option<&'a [f64]>,
+}
+
+pub struct Forest {
+    pub model: Model,
+    pub record: Record,
+    pub tree_weights: Vec<f64>,
+    pub out_of_bag: Option<Scores>,
+}
+
+/// Trees are weighed on `evaluation`, or else out of bag.
+pub fn fit(
+    settings: &Settings,
+    training: Cases<'_>,
+    groups: Option<&[u32]>,
+    evaluation: Option<Cases<'_>>,
+    monitor: &Monitor,
+) -> Result<Forest> {
+    monitor.expect_steps(settings.n_estimators as u64);
+    let mut record = Record::new(settings.sampling, training, groups, monitor)?;
+    let bootstrap = record.bootstrap()?;
+    let (mut trees, leaf_rows) = grow_trees(settings, training, &bootstrap, monitor)?;
+    record.leaf_rows = leaf_rows;
+
+    let in_training = Jury::new(&trees, training, Some(&bootstrap));
+    let tree_weights = match evaluation {
+        Some(evaluation) => Jury::new(&trees, evaluation, None).weigh(settings.tree_weights, monitor),
+        None => in_training.weigh(settings.tree_weights, monitor),
+    }?;
+    let out_of_bag = settings.oob_score.then(|| in_training.score(&tree_weights, monitor)).transpose()?;
+
+    if settings.tree_weights != Weighting::Equal {
+        for (tree, weight) in trees.iter_mut().zip(&tree_weights) {
+            let factor = weight * settings.n_estimators as f64;
+            tree.values.iter_mut().for_each(|value| *value *= factor);
+        }
+    }
+    let link = if settings.n_classes == 0 { Link::Identity } else { Link::Shares };
+    let schema = Arc::clone(training.table.schema());
+    let model = Model::new(schema, link, vec![0.0; settings.n_classes.max(1)], trees)?.combined_by(Combination::Mean)?;
+    Ok(Forest { model, record, tree_weights, out_of_bag })
+}
+
+fn grow_trees(
+    settings: &Settings,
+    training: Cases<'_>,
+    bootstrap: &Bootstrap,
+    monitor: &Monitor,
+) -> Result<(Vec<Tree>, Option<LeafRows>)> {
+    let ranked = Ranked::by_row(training.table, monitor)?;
+    let limits = Limits {
+        max_depth: settings.max_depth.unwrap_or(u32::MAX),
+        min_split_rows: settings.min_samples_split,
+        min_leaf_rows: settings.min_samples_leaf,
+        ..Limits::NONE
+    };
+    let has_quantiles = settings.n_classes == 0 && training.exposure.is_none();
+    let order = has_quantiles.then(|| quantiles::rows_by_target(training.targets.values()));
+    let grown = Workers::Pool(monitor).map(0..settings.n_estimators, |index| {
+        let weight = |(row, count)| f64::from(count) * training.weights.map_or(1.0, |all| all[row]);
+        let weights: Vec<f64> = bootstrap.counts(index).into_iter().enumerate().map(weight).collect();
+        let outcomes = Outcomes {
+            impurity: settings.criterion,
+            targets: training.targets,
+            n_classes: settings.n_classes,
+            weights: Some(&weights),
+            exposure: training.exposure,
+        };
+        let key = bootstrap.member_key(index);
+        let Grown { mut tree, leaves } =
+            grow_random(&ranked, outcomes, limits, settings.max_features, key, monitor)?;
+        if settings.hard_voting {
+            tree.values.chunks_exact_mut(settings.n_classes).for_each(harden);
+        }
+        let gaps = order.as_ref().map(|order| quantiles::gaps(&tree, &leaves, order));
+        monitor.finish_step()?;
+        Ok((tree, gaps))
+    })?;
+    let (trees, gaps): (_, Vec<_>) = grown.into_iter().unzip();
+    let gaps = gaps.into_iter().flatten().collect();
+    Ok((trees, has_quantiles.then(|| LeafRows::new(training.targets.values(), gaps))))
+}
+
+/// The trees, as members of an ensemble that vote on some rows.
+struct Jury<'a> {
+    trees: &'a [Tree],
+    cases: Cases<'a>,
+    /// With it, a tree votes only on the rows that it did not draw.
+    bootstrap: Option<&'a Bootstrap>,
+    /// Copied only if some tree does vote.
+    rows: OnceLock<DenseRows>,
+}
+
+impl<'a> Jury<'a> {
+    fn new(trees: &'a [Tree], cases: Cases<'a>, bootstrap: Option<&'a Bootstrap>) -> Self {
+        Self { trees, cases, bootstrap, rows: OnceLock::new() }
+    }
+
+    fn weigh(&self, weighting: Weighting, monitor: &Monitor) -> Result<Vec<f64>> {
+        self.held_out(&|tree| self.ballot(tree)).weigh(weighting, monitor)
+    }
+
+    fn score(&self, weights: &[f64], monitor: &Monitor) -> Result<Scores> {
+        self.held_out(&|tree| self.ballot(tree)).score(weights, monitor)
+    }
+
+    fn held_out<'b>(&'b self, ballot: &'b (dyn Fn(usize) -> Ballot + Sync)) -> HeldOut<'b> {
+        let Cases { targets, weights, .. } = self.cases;
+        let truth = Truth { targets, weights, width: self.trees[0].width() };
+        HeldOut { truth, n_members: self.trees.len(), ballot }
+    }
+
+    fn ballot(&self, index: usize) -> Ballot {
+        let (tree, Cases { table, exposure, .. }) = (&self.trees[index], self.cases);
+        let dense = self.rows.get_or_init(|| DenseRows::read(table, 0..table.n_rows()));
+        let rows = match self.bootstrap {
+            Some(bootstrap) => bootstrap.out_of_bag(index),
+            None => (0..table.n_rows() as u32).collect(),
+        };
+        let mut values = Vec::with_capacity(rows.len() * tree.width());
+        for row in rows.iter().map(|&row| row as usize) {
+            let (features, exposure) = (dense.row(row), exposure.map_or(1.0, |all| all[row]));
+            let leaf = tree.value(tree.leaf(|feature| features[feature]));
+            values.extend(leaf.iter().map(|value| value * exposure));
+        }
+        Ballot { rows, values }
+    }
+}

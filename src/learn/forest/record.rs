@@ -1,0 +1,91 @@
+//! What a forest keeps of its training rows: enough to draw its samples again, to recognise the
+//! rows, and to give quantiles. It holds no feature values.
+
+use serde::{Deserialize, Serialize};
+
+use super::Cases;
+use super::quantiles::LeafRows;
+use crate::data::Table;
+use crate::error::{Error, Result};
+use crate::learn::ensemble::{Bootstrap, Sampling};
+use crate::loss::Targets;
+use crate::model::file;
+use crate::runtime::random::Key;
+use crate::runtime::{Monitor, Workers};
+
+const BLOCK_ROWS: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    sampling: Sampling,
+    pub(super) n_rows: usize,
+    pub(super) fingerprint: u64,
+    groups: Option<Vec<u32>>,
+    pub(super) weights: Option<Vec<f64>>,
+    pub(super) exposure: Option<Vec<f64>>,
+    pub(super) leaf_rows: Option<LeafRows>,
+}
+
+impl Record {
+    pub(super) fn new(
+        sampling: Sampling,
+        training: Cases<'_>,
+        groups: Option<&[u32]>,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        Ok(Self {
+            sampling,
+            n_rows: training.table.n_rows(),
+            fingerprint: fingerprint(training.table, training.targets, monitor)?,
+            groups: groups.map(<[u32]>::to_vec),
+            weights: training.weights.map(<[f64]>::to_vec),
+            exposure: training.exposure.map(<[f64]>::to_vec),
+            leaf_rows: None,
+        })
+    }
+
+    pub(super) fn bootstrap(&self) -> Result<Bootstrap> {
+        Bootstrap::new(self.sampling, self.n_rows, self.weights.as_deref(), self.groups.as_deref())
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        file::pack_attachment(self)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let record: Self = file::unpack_attachment(bytes)?;
+        let fits = |values: &Option<Vec<f64>>| values.iter().all(|all| all.len() == record.n_rows);
+        let targets_fit = record.leaf_rows.iter().all(|rows| rows.n_rows() == record.n_rows);
+        if fits(&record.weights) && fits(&record.exposure) && targets_fit { Ok(record) } else { Err(damaged()) }
+    }
+}
+
+pub(super) fn damaged() -> Error {
+    Error::Value("the forest's record of its training rows is damaged. Fit it again.".into())
+}
+
+/// A hash of every value and its place.
+pub(super) fn fingerprint(table: &Table, targets: Targets<'_>, monitor: &Monitor) -> Result<u64> {
+    let hash = |key: Key, row: usize, value: f64| {
+        let bits = if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
+        key.child(row as u64).bits(bits)
+    };
+    let blocks = Workers::Pool(monitor).map((0..table.n_rows()).step_by(BLOCK_ROWS), |first| {
+        let rows = first..table.n_rows().min(first + BLOCK_ROWS);
+        let mut values: Vec<f64> = match targets.slice(rows.clone()) {
+            Targets::Values(values) => values.to_vec(),
+            Targets::Classes(classes) => classes.iter().map(|&class| class.into()).collect(),
+        };
+        let mut sum = 0;
+        // The targets are column 0.
+        for column in 0..=table.n_features() {
+            if let Some(feature) = column.checked_sub(1) {
+                table.read(feature, first, &mut values);
+            }
+            let key = Key::new(column as u64);
+            rows.clone().zip(&values).for_each(|(row, &value)| sum ^= hash(key, row, value));
+        }
+        Ok(sum)
+    })?;
+    Ok(blocks.into_iter().fold(0, |sum, block| sum ^ block))
+}

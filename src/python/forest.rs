@@ -1,0 +1,99 @@
+//! Training a forest from Python, and what it keeps of its training rows.
+
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::ensemble::{PyScores, parse, scores_to_python};
+use super::examples::PyExamples;
+use super::job;
+use super::model::PyModel;
+use super::table::PyTable;
+use crate::learn::forest::{self, Cases, Forest, Record};
+use crate::store::Examples;
+
+#[pyclass(frozen, name = "ForestRecord", module = "hornbeam._core")]
+struct PyRecord(Record);
+
+#[pymethods]
+impl PyRecord {
+    #[new]
+    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
+        Ok(Self(py.detach(|| Record::from_bytes(bytes))?))
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &py.detach(|| self.0.to_bytes())?))
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
+        Ok((self.to_bytes(py)?,))
+    }
+
+    fn predict_quantiles<'py>(
+        &self,
+        model: &PyModel,
+        tree_weights: Vec<f64>,
+        table: &Bound<'py, PyTable>,
+        levels: Vec<f64>,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (py, table) = (table.py(), &table.get().0);
+        let array = PyArray2::zeros(py, [table.n_rows(), levels.len()], false);
+        let mut borrowed = array.readwrite();
+        let out = borrowed.as_slice_mut()?;
+        job::run(py, threads, None, |monitor| {
+            self.0.predict_quantiles(&model.0, &tree_weights, table, &levels, out, monitor)
+        })?;
+        Ok(array)
+    }
+
+    fn permutation_rises<'py>(
+        &self,
+        py: Python<'py>,
+        model: &PyModel,
+        scales: Vec<f64>,
+        rows: PyExamples<'py>,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let Examples { table, targets, .. } = rows.borrow()?;
+        let rises = job::run(py, threads, None, |monitor| {
+            self.0.permutation_rises(&model.0, &scales, table, targets, monitor)
+        })?;
+        Ok(PyArray2::from_vec2(py, &rises)?)
+    }
+}
+
+fn cases<'a>(examples: &'a PyExamples<'_>) -> PyResult<Cases<'a>> {
+    let Examples { table, targets, weights } = examples.borrow()?;
+    Ok(Cases { table, targets, weights, exposure: examples.exposure()? })
+}
+
+type Fitted<'py> = (PyModel, PyRecord, Bound<'py, PyArray1<f64>>, Option<PyScores<'py>>);
+
+/// Returns the model, its record, the trees' weights and the out-of-bag scores.
+#[pyfunction]
+fn fit_forest<'py>(
+    py: Python<'py>,
+    settings: &str,
+    training: PyExamples<'py>,
+    groups: Option<PyReadonlyArray1<'py, u32>>,
+    evaluation: Option<PyExamples<'py>>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+) -> PyResult<Fitted<'py>> {
+    let (settings, training) = (parse(settings)?, cases(&training)?);
+    let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
+    let evaluation = evaluation.as_ref().map(cases).transpose()?;
+    let Forest { model, record, tree_weights, out_of_bag } =
+        job::run(py, threads, report.as_ref(), |monitor| {
+            forest::fit(&settings, training, groups, evaluation, monitor)
+        })?;
+    let scores = out_of_bag.map(|scores| scores_to_python(py, scores));
+    Ok((PyModel(model), PyRecord(record), PyArray1::from_vec(py, tree_weights), scores))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyRecord>()?;
+    module.add_function(wrap_pyfunction!(fit_forest, module)?)
+}
