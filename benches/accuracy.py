@@ -77,7 +77,9 @@ class Source:
         elif library != "hornbeam":
             X = X.to_pandas().astype(dict.fromkeys(self.info["categorical"], "category"))
         for test in (fold == k for k in range(5 if len(y) < SMALL_ROWS else 1)):
-            X_train, X_test = (X.filter(m) if library == "hornbeam" else X[m] for m in (~test, test))
+            X_train, X_test = (
+                X.filter(m) if library == "hornbeam" else X[m] for m in (~test, test)
+            )
             yield X_train, X_test, y[~test], y[test]
 
 
@@ -121,7 +123,9 @@ def run_forest(library: str, source: Source) -> Iterator[Results]:
         yield results
 
 
-def measure(run: Callable[[str, Source], Iterator[Results]], library: str, source: Source) -> Results:
+def measure(
+    run: Callable[[str, Source], Iterator[Results]], library: str, source: Source
+) -> Results:
     """The mean over the folds. A peer is run only once."""
 
     def mean() -> Results:
@@ -133,7 +137,9 @@ def measure(run: Callable[[str, Source], Iterator[Results]], library: str, sourc
     settings = [BOOSTER, BOOSTERS[library]] if run is run_booster else [FOREST, FORESTS]
     recipe = json.dumps([import_module(library).__version__, settings, SMALL_ROWS, source.info])
     key = hashlib.sha256(recipe.encode() + source.path.read_bytes()).hexdigest()[:16]
-    cache = Path(tempfile.gettempdir(), f"hornbeam-accuracy-{library}-{source.path.stem}-{key}.json")
+    cache = Path(
+        tempfile.gettempdir(), f"hornbeam-accuracy-{library}-{source.path.stem}-{key}.json"
+    )
     if not cache.exists():
         cache.write_text(json.dumps(mean()))
     return dict(json.loads(cache.read_text()))
@@ -169,12 +175,19 @@ def compare_boosters(sources: dict[str, Source]) -> Iterator[str]:
 
 def compare_forests(sources: dict[str, Source]) -> Iterator[str]:
     """Likewise. Errors are the share of wrong classes, or the mean squared error."""
-    print_row("", ["hornbeam", "sklearn", "ratio", "/log loss", "oob error", "held out", "MB", "/pickle"])
+    print_row(
+        "", ["hornbeam", "sklearn", "ratio", "/log loss", "oob error", "held out", "MB", "/pickle"]
+    )
     ratios = []
     for name, source in sources.items():
         ours, theirs = (measure(run_forest, library, source) for library in ("hornbeam", "sklearn"))
         ratio, logs, size = (ours[key] / theirs[key] for key in ("squared", "loss", "bytes"))
-        loss = [ours["squared"], theirs["squared"], ratio, logs if source.kind == "Classifier" else np.nan]
+        loss = [
+            ours["squared"],
+            theirs["squared"],
+            ratio,
+            logs if source.kind == "Classifier" else np.nan,
+        ]
         print_row(name, [*loss, ours["oob"], ours["error"], ours["bytes"] / 1e6, size])
         ratios.append(ratio)
         if ratio > FOREST_SLACK:

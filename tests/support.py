@@ -96,7 +96,23 @@ _BOOSTER = {
 BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
 BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)
 BOOSTERS = [BOOSTER_REGRESSOR, BOOSTER_CLASSIFIER]
-FAMILIES = [*BOOSTERS]
+_FOREST = {
+    "plain_settings": {
+        "n_estimators": 8,
+        "bootstrap": False,
+        "max_features": None,
+        "min_samples_leaf": 1,
+        "max_depth": 6,
+    },
+    "exact_settings": {"n_estimators": 2, "bootstrap": False, "min_samples_leaf": 1},
+    "sampling_settings": {"bootstrap": True, "max_samples": 0.8, "max_features": 0.6},
+    "endless_settings": {"n_estimators": 100_000},
+    "default_weights_differ": "rows are sampled",
+}
+FOREST_REGRESSOR = Family(hb.RandomForestRegressor, **_FOREST)
+FOREST_CLASSIFIER = Family(hb.RandomForestClassifier, **_FOREST)
+FORESTS = [FOREST_REGRESSOR, FOREST_CLASSIFIER]
+FAMILIES = [*BOOSTERS, *FORESTS]
 
 
 def family_named(name):

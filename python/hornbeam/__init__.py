@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING
 
 from hornbeam._core import __version__
 
-__all__ = ["BoosterClassifier", "BoosterRegressor", "Model", "__version__", "load"]
+__all__ = [
+    "BoosterClassifier",
+    "BoosterRegressor",
+    "Model",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "__version__",
+    "load",
+]
 
 if TYPE_CHECKING:
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
+    from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
     from hornbeam._load import load
     from hornbeam._model import Model
 else:
@@ -16,6 +25,8 @@ else:
     _HOMES = {
         "BoosterClassifier": "_booster",
         "BoosterRegressor": "_booster",
+        "RandomForestClassifier": "_forest",
+        "RandomForestRegressor": "_forest",
         "Model": "_model",
         "load": "_load",
     }

@@ -92,3 +92,43 @@ def fit_booster(
     threads: int,
     report: Callable[[int, int], None] | None,
 ) -> tuple[Model, list[list[list[float]]], int | None]: ...
+
+# Forests and bagging
+
+_Floats = NDArray[np.float64]
+_HeldOut = tuple[Sequence[tuple[NDArray[np.uint32], _Floats]], _Floats, _Floats | None, int]
+
+class ForestRecord:
+    def __init__(self, bytes: bytes) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    def predict_quantiles(
+        self,
+        model: Model,
+        tree_weights: list[float],
+        table: Table,
+        levels: list[float],
+        threads: int,
+    ) -> _Floats: ...
+    def permutation_rises(
+        self, model: Model, scales: list[float], rows: _Rows, threads: int
+    ) -> _Floats: ...
+
+class Bootstrap:
+    def __init__(
+        self, sampling: str, n_rows: int, weights: _Floats | None, groups: NDArray[np.uint32] | None
+    ) -> None: ...
+    def counts(self, member: int) -> NDArray[np.uint32]: ...
+    def seed(self, member: int) -> int: ...
+
+def fit_forest(
+    settings: str,
+    training: _Rows,
+    groups: NDArray[np.uint32] | None,
+    evaluation: _Rows | None,
+    threads: int,
+    report: Callable[[int, int], None] | None,
+) -> tuple[Model, ForestRecord, _Floats, tuple[_Floats, _Floats] | None]: ...
+def weigh_members(held_out: _HeldOut, weighting: str, threads: int) -> _Floats: ...
+def score_members(
+    held_out: _HeldOut, weights: list[float], threads: int
+) -> tuple[_Floats, _Floats]: ...

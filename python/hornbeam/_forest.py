@@ -156,7 +156,9 @@ class _Forest(Ensemble, TreeEstimator):
             problem.check_counts(growth["criterion"] == "poisson")
             problem = weigh_classes(problem, class_weight)
             rows, groups = problem.training, problem.per_row.get("groups")
-            plan = self._plan(seed, len(rows.targets), rows.weights, groups, len(problem.evaluation))
+            plan = self._plan(
+                seed, len(rows.targets), rows.weights, groups, len(problem.evaluation)
+            )
             held = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
             settings = growth | {

@@ -6,11 +6,20 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
+from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam._model import read_model
 from hornbeam._record import decode
 
 # A file only picks from this table. No name in it is ever imported or called.
-_FAMILIES = {family.__name__: family for family in (BoosterClassifier, BoosterRegressor)}
+_FAMILIES = {
+    family.__name__: family
+    for family in (
+        RandomForestClassifier,
+        RandomForestRegressor,
+        BoosterClassifier,
+        BoosterRegressor,
+    )
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -12,7 +12,8 @@ use crate::loss::Targets;
 use crate::runtime::Monitor;
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))
+    serde_json::from_str(json)
+        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))
 }
 
 /// The predictions, flattened, and the curve.
@@ -72,9 +73,11 @@ impl PyHeldOut<'_> {
         let classes = (*n_classes > 0).then(|| Vec::from_iter(targets.iter().map(|&x| x as u16)));
         let targets = classes.as_deref().map_or(Targets::Values(targets), Targets::Classes);
         let truth = Truth { targets, weights, width: (*n_classes).max(1) };
-        let ballots = ballots.iter().map(|(rows, values)| Ok((rows.as_slice()?, values.as_slice()?)));
+        let ballots =
+            ballots.iter().map(|(rows, values)| Ok((rows.as_slice()?, values.as_slice()?)));
         let ballots = ballots.collect::<PyResult<Vec<_>>>()?;
-        let ballot = &|at: usize| Ballot { rows: ballots[at].0.to_vec(), values: ballots[at].1.to_vec() };
+        let ballot =
+            &|at: usize| Ballot { rows: ballots[at].0.to_vec(), values: ballots[at].1.to_vec() };
         let held_out = HeldOut { truth, n_members: ballots.len(), ballot };
         job::run(py, threads, None, |monitor| task(held_out, monitor))
     }
@@ -88,7 +91,8 @@ fn weigh_members<'py>(
     threads: usize,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let weighting = parse(weighting)?;
-    let weights = held_out.run(py, threads, |held_out, monitor| held_out.weigh(weighting, monitor))?;
+    let weights =
+        held_out.run(py, threads, |held_out, monitor| held_out.weigh(weighting, monitor))?;
     Ok(PyArray1::from_vec(py, weights))
 }
 
@@ -99,7 +103,8 @@ fn score_members<'py>(
     weights: Vec<f64>,
     threads: usize,
 ) -> PyResult<PyScores<'py>> {
-    let scores = held_out.run(py, threads, |held_out, monitor| held_out.score(&weights, monitor))?;
+    let scores =
+        held_out.run(py, threads, |held_out, monitor| held_out.score(&weights, monitor))?;
     Ok(scores_to_python(py, scores))
 }
 

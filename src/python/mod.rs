@@ -2,8 +2,10 @@
 
 mod arrow;
 mod booster;
+mod ensemble;
 mod errors;
 mod examples;
+mod forest;
 mod job;
 mod model;
 mod numpy;
@@ -32,6 +34,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     table::register(module)?;
     model::register(module)?;
+    ensemble::register(module)?;
+    forest::register(module)?;
     stages::register(module)?;
     booster::register(module)
 }

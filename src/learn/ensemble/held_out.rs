@@ -54,8 +54,12 @@ impl Truth<'_> {
     /// The squared error, or whether the class is wrong.
     pub fn error(&self, row: usize, prediction: &[f64]) -> f64 {
         match self.targets {
-            Targets::Values(values) => (prediction[0] - values[row]) * (prediction[0] - values[row]),
-            Targets::Classes(classes) => f64::from(likeliest(prediction) != usize::from(classes[row])),
+            Targets::Values(values) => {
+                (prediction[0] - values[row]) * (prediction[0] - values[row])
+            }
+            Targets::Classes(classes) => {
+                f64::from(likeliest(prediction) != usize::from(classes[row]))
+            }
         }
     }
 

@@ -55,7 +55,10 @@ impl HeldOut<'_> {
         let known: Vec<f64> = errors.iter().map(accuracy).filter(|x| !x.is_nan()).collect();
         let average = known.iter().sum::<f64>() / known.len() as f64;
         let or_average = |x: f64| if x.is_nan() { average } else { x };
-        Ok(errors.iter().map(|error| if average > 0.0 { or_average(accuracy(error)) } else { 1.0 }).collect())
+        Ok(errors
+            .iter()
+            .map(|error| if average > 0.0 { or_average(accuracy(error)) } else { 1.0 })
+            .collect())
     }
 }
 
@@ -81,7 +84,12 @@ fn wanted(truth: Truth<'_>, row: usize, output: usize) -> f64 {
 }
 
 impl Trial {
-    fn new(weights: Vec<f64>, ballots: &[Ballot], truth: Truth<'_>, monitor: &Monitor) -> Result<Self> {
+    fn new(
+        weights: Vec<f64>,
+        ballots: &[Ballot],
+        truth: Truth<'_>,
+        monitor: &Monitor,
+    ) -> Result<Self> {
         let mut tally = Tally::new(truth);
         for (ballot, &weight) in ballots.iter().zip(&weights) {
             monitor.check()?;
@@ -89,10 +97,12 @@ impl Trial {
         }
         let means = tally.means();
         let rows = means.chunks_exact(truth.width).enumerate();
-        let loss = truth.mean(rows.filter(|&(row, _)| tally.totals[row] > 0.0).map(|(row, mean)| {
-            let misses = mean.iter().enumerate().map(|(output, x)| x - wanted(truth, row, output));
-            (row, misses.map(|miss| miss * miss).sum())
-        }));
+        let loss =
+            truth.mean(rows.filter(|&(row, _)| tally.totals[row] > 0.0).map(|(row, mean)| {
+                let misses =
+                    mean.iter().enumerate().map(|(output, x)| x - wanted(truth, row, output));
+                (row, misses.map(|miss| miss * miss).sum())
+            }));
         Ok(Self { weights, totals: tally.totals, means, loss })
     }
 
@@ -101,7 +111,8 @@ impl Trial {
         let mut slope = 0.0;
         for (row, vote) in ballot.votes(truth.width).filter(|&(row, _)| truth.weight(row) > 0.0) {
             let pairs = self.means[row * truth.width..].iter().zip(vote).enumerate();
-            let pull = pairs.map(|(at, (mean, vote))| (mean - wanted(truth, row, at)) * (vote - mean));
+            let pull =
+                pairs.map(|(at, (mean, vote))| (mean - wanted(truth, row, at)) * (vote - mean));
             slope += truth.weight(row) * pull.sum::<f64>() / self.totals[row];
         }
         slope

@@ -25,7 +25,9 @@ impl Record {
         targets: Targets<'_>,
         monitor: &Monitor,
     ) -> Result<Vec<Vec<f64>>> {
-        if table.n_rows() != self.n_rows || fingerprint(table, targets, monitor)? != self.fingerprint {
+        if table.n_rows() != self.n_rows
+            || fingerprint(table, targets, monitor)? != self.fingerprint
+        {
             return Err(Error::Value(format!(
                 "X and y are not the {} training rows, and only those can be out of bag. Pass what \
                  fit was given, in the same order; for other rows, use \

@@ -72,10 +72,13 @@ pub fn fit(
 
     let in_training = Jury::new(&trees, training, Some(&bootstrap));
     let tree_weights = match evaluation {
-        Some(evaluation) => Jury::new(&trees, evaluation, None).weigh(settings.tree_weights, monitor),
+        Some(evaluation) => {
+            Jury::new(&trees, evaluation, None).weigh(settings.tree_weights, monitor)
+        }
         None => in_training.weigh(settings.tree_weights, monitor),
     }?;
-    let out_of_bag = settings.oob_score.then(|| in_training.score(&tree_weights, monitor)).transpose()?;
+    let out_of_bag =
+        settings.oob_score.then(|| in_training.score(&tree_weights, monitor)).transpose()?;
 
     if settings.tree_weights != Weighting::Equal {
         for (tree, weight) in trees.iter_mut().zip(&tree_weights) {
@@ -85,7 +88,8 @@ pub fn fit(
     }
     let link = if settings.n_classes == 0 { Link::Identity } else { Link::Shares };
     let schema = Arc::clone(training.table.schema());
-    let model = Model::new(schema, link, vec![0.0; settings.n_classes.max(1)], trees)?.combined_by(Combination::Mean)?;
+    let model = Model::new(schema, link, vec![0.0; settings.n_classes.max(1)], trees)?
+        .combined_by(Combination::Mean)?;
     Ok(Forest { model, record, tree_weights, out_of_bag })
 }
 
@@ -106,7 +110,8 @@ fn grow_trees(
     let order = has_quantiles.then(|| quantiles::rows_by_target(training.targets.values()));
     let grown = Workers::Pool(monitor).map(0..settings.n_estimators, |index| {
         let weight = |(row, count)| f64::from(count) * training.weights.map_or(1.0, |all| all[row]);
-        let weights: Vec<f64> = bootstrap.counts(index).into_iter().enumerate().map(weight).collect();
+        let weights: Vec<f64> =
+            bootstrap.counts(index).into_iter().enumerate().map(weight).collect();
         let outcomes = Outcomes {
             impurity: settings.criterion,
             targets: training.targets,
@@ -117,6 +122,7 @@ fn grow_trees(
         let key = bootstrap.member_key(index);
         let Grown { mut tree, leaves } =
             grow_random(&ranked, outcomes, limits, settings.max_features, key, monitor)?;
+        shorten_statistics(&mut tree);
         if settings.hard_voting {
             tree.values.chunks_exact_mut(settings.n_classes).for_each(harden);
         }
@@ -127,6 +133,16 @@ fn grow_trees(
     let (trees, gaps): (_, Vec<_>) = grown.into_iter().unzip();
     let gaps = gaps.into_iter().flatten().collect();
     Ok((trees, has_quantiles.then(|| LeafRows::new(training.targets.values(), gaps))))
+}
+
+/// Keeps six digits of each gain and impurity. They shape no prediction, and at full length are
+/// two fifths of a saved forest.
+fn shorten_statistics(tree: &mut Tree) {
+    let shorten = |x: &mut f64| *x = f64::from_bits((x.to_bits() + (1 << 31)) >> 32 << 32);
+    for node in &mut tree.nodes {
+        shorten(&mut node.impurity);
+        node.split.iter_mut().for_each(|split| shorten(&mut split.gain));
+    }
 }
 
 /// The trees, as members of an ensemble that vote on some rows.

@@ -142,7 +142,8 @@ impl Record {
                 }
                 for (quantile, level) in out.iter_mut().zip(levels) {
                     let wanted = level * total * (1.0 - ROUNDING);
-                    let found = entries.get(entries.partition_point(|&(_, so_far)| so_far < wanted));
+                    let found =
+                        entries.get(entries.partition_point(|&(_, so_far)| so_far < wanted));
                     *quantile = found.map_or(f64::NAN, |&(place, _)| index.targets[place as usize]);
                 }
             }
@@ -161,15 +162,17 @@ impl Record {
             return Ok(index);
         }
         let (order, bootstrap) = (rows_by_target(targets), self.bootstrap()?);
-        let trees = Workers::Pool(monitor).map(model.trees().iter().enumerate(), |(at, tree)| {
-            let counts = bootstrap.counts(at);
-            let weight = |&row: &u32| {
-                let own = self.weights.as_ref().map_or(1.0, |all| all[row as usize]);
-                f64::from(counts[row as usize]) * own
-            };
-            let drawn: Vec<_> = (0..).zip(order.iter().map(weight)).filter(|x| x.1 > 0.0).collect();
-            gaps.get(at).and_then(|gaps| Members::new(tree, gaps, &drawn)).ok_or_else(damaged)
-        })?;
+        let trees =
+            Workers::Pool(monitor).map(model.trees().iter().enumerate(), |(at, tree)| {
+                let counts = bootstrap.counts(at);
+                let weight = |&row: &u32| {
+                    let own = self.weights.as_ref().map_or(1.0, |all| all[row as usize]);
+                    f64::from(counts[row as usize]) * own
+                };
+                let drawn: Vec<_> =
+                    (0..).zip(order.iter().map(weight)).filter(|x| x.1 > 0.0).collect();
+                gaps.get(at).and_then(|gaps| Members::new(tree, gaps, &drawn)).ok_or_else(damaged)
+            })?;
         let targets = order.iter().map(|&row| targets[row as usize]).collect();
         Ok(index.get_or_init(|| Index { targets, trees }))
     }

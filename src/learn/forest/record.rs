@@ -56,7 +56,11 @@ impl Record {
         let record: Self = file::unpack_attachment(bytes)?;
         let fits = |values: &Option<Vec<f64>>| values.iter().all(|all| all.len() == record.n_rows);
         let targets_fit = record.leaf_rows.iter().all(|rows| rows.n_rows() == record.n_rows);
-        if fits(&record.weights) && fits(&record.exposure) && targets_fit { Ok(record) } else { Err(damaged()) }
+        if fits(&record.weights) && fits(&record.exposure) && targets_fit {
+            Ok(record)
+        } else {
+            Err(damaged())
+        }
     }
 }
 
