@@ -112,7 +112,29 @@ _FOREST = {
 FOREST_REGRESSOR = Family(hb.RandomForestRegressor, **_FOREST)
 FOREST_CLASSIFIER = Family(hb.RandomForestClassifier, **_FOREST)
 FORESTS = [FOREST_REGRESSOR, FOREST_CLASSIFIER]
-FAMILIES = [*BOOSTERS, *FORESTS]
+
+_ADABOOST = {
+    "plain_settings": {"n_estimators": 8, "max_depth": 3},
+    "exact_settings": {"n_estimators": 3, "max_depth": 6},
+    "sampling_settings": {"resample": True},
+    "endless_settings": {"n_estimators": 10**7, "max_depth": 6, "learning_rate": 1e-9},
+}
+ADABOOST_CLASSIFIER = Family(hb.AdaBoostClassifier, **_ADABOOST)
+ADABOOSTS = [Family(hb.AdaBoostRegressor, **_ADABOOST), ADABOOST_CLASSIFIER]
+
+_GRADIENT_BOOSTING = {
+    "plain_settings": {"n_estimators": 8, "learning_rate": 0.3},
+    "exact_settings": {"n_estimators": 3, "learning_rate": 1, "max_leaf_nodes": None},
+    "sampling_settings": {"subsample": 0.7},
+    "endless_settings": {"n_estimators": 100_000, "max_leaf_nodes": None, "learning_rate": 1e-5},
+}
+GRADIENT_BOOSTING_CLASSIFIER = Family(hb.GradientBoostingClassifier, **_GRADIENT_BOOSTING)
+GRADIENT_BOOSTINGS = [
+    Family(hb.GradientBoostingRegressor, **_GRADIENT_BOOSTING),
+    GRADIENT_BOOSTING_CLASSIFIER,
+]
+
+FAMILIES = [*BOOSTERS, *ADABOOSTS, *GRADIENT_BOOSTINGS, *FORESTS]
 
 
 def family_named(name):

@@ -22,6 +22,7 @@ def expected_failures(estimator):
     return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
 
 
+@pytest.mark.filterwarnings("ignore:alpha does not apply")
 @parametrize_with_checks(
     [each for f in FAMILIES for each in (f.estimator(), f.plain())],
     expected_failed_checks=expected_failures,

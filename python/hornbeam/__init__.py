@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING
 from hornbeam._core import __version__
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "BoosterClassifier",
     "BoosterRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "Model",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -16,17 +20,23 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
+    from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._load import load
     from hornbeam._model import Model
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
     _HOMES = {
+        "AdaBoostClassifier": "_adaboost",
+        "AdaBoostRegressor": "_adaboost",
         "BoosterClassifier": "_booster",
         "BoosterRegressor": "_booster",
         "RandomForestClassifier": "_forest",
         "RandomForestRegressor": "_forest",
+        "GradientBoostingClassifier": "_gradient_boosting",
+        "GradientBoostingRegressor": "_gradient_boosting",
         "Model": "_model",
         "load": "_load",
     }

@@ -85,6 +85,16 @@ class Stages:
 _Floats = NDArray[np.float64]
 _Rows = tuple[Table, _Floats | NDArray[np.uint16], _Floats | None, _Floats | None]
 
+def fit_adaboost(
+    settings: str, training: _Rows, threads: int, report: Callable[[int, int], None] | None
+) -> tuple[Model, list[float], list[float]]: ...
+def fit_gradient_boosting(
+    settings: str,
+    training: _Rows,
+    evaluation: Sequence[_Rows],
+    threads: int,
+    report: Callable[[int, int], None] | None,
+) -> tuple[Model, list[float], list[list[float]]]: ...
 def fit_booster(
     settings: str,
     training: _Rows,

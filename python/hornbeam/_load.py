@@ -5,8 +5,10 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
+from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam._model import read_model
 from hornbeam._record import decode
 
@@ -14,6 +16,10 @@ from hornbeam._record import decode
 _FAMILIES = {
     family.__name__: family
     for family in (
+        AdaBoostClassifier,
+        AdaBoostRegressor,
+        GradientBoostingClassifier,
+        GradientBoostingRegressor,
         RandomForestClassifier,
         RandomForestRegressor,
         BoosterClassifier,

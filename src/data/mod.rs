@@ -24,3 +24,4 @@ pub use schema::{Feature, FeatureKind, Labels, Schema};
 pub use source::Source;
 pub use table::Table;
 pub use text::{Strings, TextChunk};
+pub use tiles::workers_for;

@@ -1,5 +1,7 @@
 //! The learners: short loops around the grower.
 
+pub mod adaboost;
 pub mod booster;
 pub mod ensemble;
 pub mod forest;
+pub mod gradient_boosting;

@@ -1,20 +1,28 @@
 //! Losses, their links and the metrics that judge them.
 
+mod absolute_error;
+mod huber;
 mod link;
 mod log_loss;
 mod metric;
+mod quantile;
+mod robust;
 mod squared_error;
 mod targets;
 mod weighted_quantile;
 
 use std::f64::consts::FRAC_PI_2;
 
+pub use absolute_error::AbsoluteError;
+pub use huber::Huber;
 pub use link::Link;
 pub use log_loss::{Logistic, Softmax};
 pub use metric::Metric;
+pub use quantile::Quantile;
+pub use robust::RobustLoss;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
-pub use weighted_quantile::weighted_quantile;
+pub use weighted_quantile::{central_quantile, weighted_quantile};
 
 /// A run of rows, as a loss sees them for one output.
 #[derive(Clone, Copy)]

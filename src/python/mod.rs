@@ -1,11 +1,13 @@
 //! The private extension module `hornbeam._core`. No Python type appears outside this folder.
 
+mod adaboost;
 mod arrow;
 mod booster;
 mod ensemble;
 mod errors;
 mod examples;
 mod forest;
+mod gradient_boosting;
 mod job;
 mod model;
 mod numpy;
@@ -37,5 +39,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ensemble::register(module)?;
     forest::register(module)?;
     stages::register(module)?;
+    adaboost::register(module)?;
+    gradient_boosting::register(module)?;
     booster::register(module)
 }

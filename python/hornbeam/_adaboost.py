@@ -1,0 +1,213 @@
+"""AdaBoost: SAMME for classes, and AdaBoost.R2 for numbers."""
+
+import json
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._progress import progress_bar
+from hornbeam._settings import (
+    Choice,
+    Integer,
+    Real,
+    Setting,
+    default_settings,
+    given_settings,
+    resolve_seed,
+)
+from hornbeam._staged import Staged, StagedClassifier
+from hornbeam._threads import resolve_threads
+
+
+class _Flag:
+    def check(self, name: str, value: object) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+
+
+_SETTINGS = {
+    "n_estimators": Setting(Integer(1), 50),
+    "learning_rate": Setting(Real(above=0), 1.0),
+    "max_depth": Setting(Integer(1)),
+    "min_samples_leaf": Setting(Integer(1), 1),
+    "resample": Setting(_Flag(), False),
+}
+_ROW_LOSS = Choice({name: name for name in ("linear", "square", "exponential")})
+
+_DOC = """{summary}
+
+    Parameters
+    ----------
+    n_estimators : int, default=50
+        The most rounds. Boosting ends sooner at a perfect tree, or at one no better than chance.
+    learning_rate : float, default=1
+        Scales every amount of say.
+    max_depth : int or None, default={depth}
+        The depth of each tree. None means no limit.
+    min_samples_leaf : int, default=1
+        The fewest rows in a leaf.
+    resample : bool, default=False
+        Grow each tree on rows drawn by weight, rather than on the weighted rows.{own}
+    features, ignore : list of str or int, optional
+        The columns to use, or to leave out.
+    categorical_features : list of str or int, optional
+        Integer columns to treat as categories. Text columns always are.
+    n_jobs : int, optional
+        The number of threads; by default, all that the process may use. It never changes the model.
+    random_state : int, RandomState or None, default=0
+        Seeds the draws of `resample`.
+    verbose : bool, optional
+        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
+        or in a notebook.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted trees.
+    estimator_weights_ : ndarray
+        Each tree's amount of say, which is half of scikit-learn's weight.
+    estimator_errors_ : ndarray
+        Each tree's weighted error.
+    feature_importances_ : ndarray
+        Each tree's shares of its gain, averaged by the size of its say.
+
+    Examples
+    --------{example}
+    """
+
+
+class _AdaBoost(Staged):
+    _declared: ClassVar[Mapping[str, Setting]] = _SETTINGS
+    _results = ("estimator_weights_", "estimator_errors_")
+
+    random_state: Seed
+    verbose: bool | None
+    estimator_weights_: NDArray[np.float64]
+    estimator_errors_: NDArray[np.float64]
+
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
+        """Boost the trees.
+
+        With a table, `y` and `sample_weight` may each be a column name, and that column is then
+        not a feature.
+
+        Parameters
+        ----------
+        X : array or table
+            A NumPy array, or a Polars, pandas or Arrow table. Text, nulls and dates need no coding.
+        y : array or str
+            The target.
+        sample_weight : array or str, optional
+            The rows' first weights, in any unit. A row of weight 0 is left out.
+
+        Returns
+        -------
+        self
+        """
+        settings = default_settings(self._declared) | given_settings(self, self._declared)
+        seed = resolve_seed(self.random_state)
+        threads = resolve_threads(self.n_jobs)
+        with progress_bar(self.verbose, type(self).__name__) as report:
+            problem = self._read(X, {"y": y, "sample_weight": sample_weight}, None, None, threads)
+            encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
+            model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, report)
+        results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}
+        return self._keep(problem.model(model), results)
+
+    @property
+    def _trees_in_round(self) -> int:
+        return 1
+
+
+class AdaBoostClassifier(_AdaBoost, StagedClassifier):
+    __doc__ = _DOC.format(
+        summary="Small trees that vote for a class, each fitted to the mistakes of those before.",
+        depth=1,
+        own="",
+        example="""
+    >>> import hornbeam as hb
+    >>> X, y = [[1], [2], [3], [4], [5]], ["no", "no", "yes", "yes", "no"]
+    >>> model = hb.AdaBoostClassifier(n_estimators=3).fit(X, y)
+    >>> model.predict(X).tolist()
+    ['no', 'no', 'yes', 'yes', 'no']
+    >>> model.estimator_errors_[:2].round(3).tolist()
+    [0.2, 0.25]""",
+    )
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        max_depth: int | None = 1,
+        min_samples_leaf: int = 1,
+        resample: bool = False,
+        features: Columns = None,
+        ignore: Columns = None,
+        categorical_features: Columns = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.resample = resample
+        self.features = features
+        self.ignore = ignore
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+
+class AdaBoostRegressor(_AdaBoost, TreeRegressor):
+    __doc__ = _DOC.format(
+        summary="The weighted median of small trees, each fitted to the errors of those before.",
+        depth=3,
+        own="""
+    loss : {"linear", "square", "exponential"}, default="linear"
+        How a row's error, as a share of the largest, becomes its loss.""",
+        example="""
+    >>> import hornbeam as hb
+    >>> X, y = [[10], [20], [25], [35]], [-10, 7, 8, -7]
+    >>> hb.AdaBoostRegressor().fit(X, y).predict([[12], [40]]).tolist()
+    [-10.0, -7.0]""",
+    )
+
+    _declared = _SETTINGS | {"loss": Setting(_ROW_LOSS, "linear")}
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        max_depth: int | None = 3,
+        min_samples_leaf: int = 1,
+        resample: bool = False,
+        loss: str = "linear",
+        features: Columns = None,
+        ignore: Columns = None,
+        categorical_features: Columns = None,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.resample = resample
+        self.loss = loss
+        self.features = features
+        self.ignore = ignore
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose

@@ -1,0 +1,72 @@
+//! Trees vote for a class, each with its amount of say.
+
+use std::sync::Arc;
+
+use super::weights::RowWeights;
+use super::{Ensemble, Grower, History, amount_of_say};
+use crate::error::Result;
+use crate::loss::Link;
+use crate::model::Model;
+use crate::tree::Tree;
+use crate::tree::exact::{Grown, Impurity};
+
+/// A say this small is a guess's, but for rounding.
+const NO_SAY: f64 = 1e-12;
+
+pub fn boost(
+    grower: &Grower<'_>,
+    classes: &[u16],
+    mut weights: RowWeights,
+) -> Result<(Model, History)> {
+    let (settings, n_classes) = (grower.settings, grower.settings.n_classes);
+    let mut ensemble = Ensemble::default();
+    let mut missed = vec![0.0; classes.len()];
+    for round in 0..settings.n_estimators {
+        let Grown { mut tree, leaves } = grower.grow(Impurity::Gini, &weights, round)?;
+        let votes = votes(&tree);
+        for ((missed, &leaf), class) in missed.iter_mut().zip(&leaves).zip(classes) {
+            *missed = f64::from(votes.get(leaf as usize) != Some(class));
+        }
+        let error = weights.mean_of(&missed);
+        let say = amount_of_say(error, n_classes);
+        // Such a tree leaves the weights alone, so only a new draw could lead to another.
+        let is_stuck = say < NO_SAY && !settings.resample;
+        let say = say * settings.learning_rate;
+        if !is_stuck || round == 0 {
+            tree.values = scores_of(&votes, say, n_classes);
+            ensemble.push(tree, say, error);
+        }
+        grower.monitor.finish_step()?;
+        if is_stuck || error == 0.0 {
+            break;
+        }
+        weights.boost_misses(&missed, say);
+    }
+    let (link, n_outputs) =
+        if n_classes == 2 { (Link::Logistic, 1) } else { (Link::Softmax, n_classes) };
+    let schema = Arc::clone(grower.rows.table.schema());
+    Ok((Model::new(schema, link, vec![0.0; n_outputs], ensemble.trees)?, ensemble.history))
+}
+
+/// Each node's heaviest class. The first wins a tie.
+fn votes(tree: &Tree) -> Vec<u16> {
+    let heaviest = |shares: &[f64]| {
+        let heavier =
+            |best: usize, next: usize| if shares[next] > shares[best] { next } else { best };
+        (1..shares.len()).fold(0, heavier) as u16
+    };
+    tree.values.chunks_exact(tree.width()).map(heaviest).collect()
+}
+
+/// What each node adds to the raw scores. AdaBoost minimises an exponential loss, at whose minimum
+/// twice the total say is the log odds (Friedman, Hastie and Tibshirani, 2000).
+fn scores_of(votes: &[u16], say: f64, n_classes: usize) -> Vec<f64> {
+    if n_classes == 2 {
+        return votes.iter().map(|&vote| if vote == 1 { 2.0 * say } else { -2.0 * say }).collect();
+    }
+    let mut scores = vec![0.0; votes.len() * n_classes];
+    for (node, &vote) in scores.chunks_exact_mut(n_classes).zip(votes) {
+        node[usize::from(vote)] = 2.0 * say;
+    }
+    scores
+}

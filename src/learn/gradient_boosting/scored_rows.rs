@@ -1,0 +1,48 @@
+//! Rows with the raw scores that the trees so far give them.
+
+use crate::data::workers_for;
+use crate::error::Result;
+use crate::model::find_leaves;
+use crate::runtime::Monitor;
+use crate::store::Examples;
+use crate::tree::Tree;
+
+pub struct ScoredRows<'a> {
+    pub examples: Examples<'a>,
+    /// Shape (outputs, rows). Those of a row of weight 0 mean nothing.
+    scores: Vec<Vec<f64>>,
+}
+
+impl<'a> ScoredRows<'a> {
+    pub fn new(examples: Examples<'a>, base_scores: &[f64]) -> Self {
+        let scores = base_scores.iter().map(|&score| vec![score; examples.table.n_rows()]);
+        Self { examples, scores: scores.collect() }
+    }
+
+    pub fn scores(&self) -> Vec<&[f64]> {
+        self.scores.iter().map(Vec::as_slice).collect()
+    }
+
+    pub fn scores_of(&self, output: usize) -> &[f64] {
+        &self.scores[output]
+    }
+
+    /// Each numeric target less its score.
+    pub fn residuals(&self) -> impl Iterator<Item = f64> {
+        let targets = self.examples.targets.values();
+        targets.iter().zip(&self.scores[0]).map(|(target, score)| target - score)
+    }
+
+    pub fn add(&mut self, tree: &Tree, monitor: &Monitor) -> Result<()> {
+        let table = self.examples.table;
+        self.add_at(tree, &find_leaves(tree, table, workers_for(table, monitor))?);
+        Ok(())
+    }
+
+    /// Adds a tree whose leaves are known, for all rows of positive weight.
+    pub fn add_at(&mut self, tree: &Tree, leaves: &[u32]) {
+        for (score, &leaf) in self.scores[tree.first_output].iter_mut().zip(leaves) {
+            *score += tree.values.get(leaf as usize).unwrap_or(&0.0);
+        }
+    }
+}

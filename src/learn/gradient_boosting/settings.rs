@@ -1,0 +1,58 @@
+//! The settings, as Python has checked them.
+
+use serde::Deserialize;
+
+use super::objective::{ByNewtonStep, ByQuantile, Objective};
+use crate::loss::{AbsoluteError, Huber, Quantile};
+use crate::tree::exact::Limits;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LossName {
+    SquaredError,
+    AbsoluteError,
+    Huber,
+    Quantile,
+    LogLoss,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub loss: LossName,
+    /// The quantile to predict, or that of the errors at which Huber's loss turns straight.
+    pub alpha: f64,
+    pub n_estimators: usize,
+    pub learning_rate: f64,
+    pub max_leaf_nodes: Option<usize>,
+    pub max_depth: Option<u32>,
+    pub min_samples_leaf: usize,
+    pub subsample: f64,
+    pub n_iter_no_change: Option<usize>,
+    /// The share by which the loss must fall to count as a change.
+    pub tol: f64,
+    /// Zero for numbers.
+    pub n_classes: usize,
+    pub seed: u64,
+}
+
+impl Settings {
+    pub(super) fn objective(&self) -> Box<dyn Objective> {
+        match self.loss {
+            LossName::SquaredError => Box::new(ByNewtonStep::squared_error()),
+            LossName::LogLoss => Box::new(ByNewtonStep::log_loss(self.n_classes)),
+            LossName::AbsoluteError => Box::new(ByQuantile(AbsoluteError)),
+            LossName::Huber => Box::new(ByQuantile(Huber::new(self.alpha))),
+            LossName::Quantile => Box::new(ByQuantile(Quantile { level: self.alpha })),
+        }
+    }
+
+    pub(super) fn limits(&self) -> Limits<'static> {
+        Limits {
+            max_depth: self.max_depth.unwrap_or(u32::MAX),
+            max_leaves: self.max_leaf_nodes,
+            min_leaf_rows: self.min_samples_leaf,
+            ..Limits::NONE
+        }
+    }
+}

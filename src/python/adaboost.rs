@@ -1,0 +1,31 @@
+//! Training AdaBoost from Python.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::examples::PyExamples;
+use super::job;
+use super::model::PyModel;
+use crate::learn::adaboost::{self, History, Settings};
+
+/// Returns the model, and each tree's amount of say and weighted error.
+#[pyfunction]
+fn fit_adaboost(
+    py: Python<'_>,
+    settings: &str,
+    training: PyExamples<'_>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+) -> PyResult<(PyModel, Vec<f64>, Vec<f64>)> {
+    let settings: Settings = serde_json::from_str(settings)
+        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let training = training.borrow()?;
+    let (model, History { says, errors }) = job::run(py, threads, report.as_ref(), |monitor| {
+        adaboost::fit(&settings, training, monitor)
+    })?;
+    Ok((PyModel(model), says, errors))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_adaboost, module)?)
+}

@@ -1,0 +1,33 @@
+//! Training gradient boosting from Python.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::examples::PyExamples;
+use super::job;
+use super::model::PyModel;
+use crate::learn::gradient_boosting::{self, Settings};
+
+/// Returns the model, and its loss by round on the training rows and on each evaluation set.
+#[pyfunction]
+fn fit_gradient_boosting(
+    py: Python<'_>,
+    settings: &str,
+    training: PyExamples<'_>,
+    evaluation: Vec<PyExamples<'_>>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+) -> PyResult<(PyModel, Vec<f64>, Vec<Vec<f64>>)> {
+    let settings: Settings = serde_json::from_str(settings)
+        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let training = training.borrow()?;
+    let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
+    let (model, curves) = job::run(py, threads, report.as_ref(), |monitor| {
+        gradient_boosting::fit(&settings, training, &evaluation, monitor)
+    })?;
+    Ok((PyModel(model), curves.training, curves.evaluation))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_gradient_boosting, module)?)
+}
