@@ -96,6 +96,7 @@ _BOOSTER = {
 BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
 BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)
 BOOSTERS = [BOOSTER_REGRESSOR, BOOSTER_CLASSIFIER]
+
 _FOREST = {
     "plain_settings": {
         "n_estimators": 8,
@@ -112,6 +113,7 @@ _FOREST = {
 FOREST_REGRESSOR = Family(hb.RandomForestRegressor, **_FOREST)
 FOREST_CLASSIFIER = Family(hb.RandomForestClassifier, **_FOREST)
 FORESTS = [FOREST_REGRESSOR, FOREST_CLASSIFIER]
+
 
 _ADABOOST = {
     "plain_settings": {"n_estimators": 8, "max_depth": 3},
@@ -134,7 +136,23 @@ GRADIENT_BOOSTINGS = [
     GRADIENT_BOOSTING_CLASSIFIER,
 ]
 
-FAMILIES = [*BOOSTERS, *ADABOOSTS, *GRADIENT_BOOSTINGS, *FORESTS]
+_TREE = {
+    "plain_settings": {
+        "min_samples_split": 2,
+        "max_depth": 6,
+        "cp": 0,
+        "min_impurity_decrease": 1e-3,
+    },
+    "exact_settings": {"min_samples_split": 2, "max_depth": None, "cp": 0},
+    "sampling_settings": {"cv": 3},
+    "endless_settings": {"min_samples_split": 2, "cv": 10_000},
+    "default_weights_differ": "limits on node size count rows",
+}
+TREE_REGRESSOR = Family(hb.DecisionTreeRegressor, **_TREE)
+TREE_CLASSIFIER = Family(hb.DecisionTreeClassifier, **_TREE)
+TREES = [TREE_REGRESSOR, TREE_CLASSIFIER]
+
+FAMILIES = [*BOOSTERS, *TREES, *ADABOOSTS, *GRADIENT_BOOSTINGS, *FORESTS]
 
 
 def family_named(name):

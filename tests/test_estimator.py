@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
-from support import run_python, saved_bytes, scores
+from support import TREES, run_python, saved_bytes, scores
 
 import hornbeam as hb
 from hornbeam import _progress
@@ -76,7 +76,9 @@ def test_the_seed_decides_the_draws(family):
     X, y = family.numeric()
 
     def fitted(seed):
-        return scores(family.sampling(random_state=seed).fit(X, y), X).tobytes()
+        model = family.sampling(random_state=seed).fit(X, y)
+        # Different folds often choose the same subtree.
+        return (model.cp_table_.to_numpy() if family in TREES else scores(model, X)).tobytes()
 
     assert fitted(1) == fitted(1) != fitted(2**64 - 1)
     assert fitted(None) != fitted(None)

@@ -40,7 +40,7 @@ def test_clone_keeps_the_settings_and_drops_the_fit(family):
 
 
 def test_grid_search_over_a_pipeline(family):
-    X, y = family.numeric()
+    X, y = family.numeric(rows=2000)
     pipeline = make_pipeline(StandardScaler(), family.plain())
     setting = f"{family.name.lower()}__max_depth"
     search = GridSearchCV(pipeline, {setting: [1, 4]}, cv=3, error_score="raise").fit(X, y)
@@ -48,7 +48,7 @@ def test_grid_search_over_a_pipeline(family):
 
 
 def test_cross_validation_of_a_table(family):
-    table = family.table()
+    table = family.table(1000)
     folds = cross_val_score(family.plain(), table.drop("y"), table["y"], error_score="raise")
     assert folds.mean() > 0.6
 

@@ -10,6 +10,8 @@ __all__ = [
     "AdaBoostRegressor",
     "BoosterClassifier",
     "BoosterRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "Model",
@@ -22,6 +24,7 @@ __all__ = [
 if TYPE_CHECKING:
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
+    from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._load import load
@@ -33,6 +36,8 @@ else:
         "AdaBoostRegressor": "_adaboost",
         "BoosterClassifier": "_booster",
         "BoosterRegressor": "_booster",
+        "DecisionTreeClassifier": "_decision_tree",
+        "DecisionTreeRegressor": "_decision_tree",
         "RandomForestClassifier": "_forest",
         "RandomForestRegressor": "_forest",
         "GradientBoostingClassifier": "_gradient_boosting",

@@ -24,14 +24,8 @@ def split(problem: Problem, seed: int) -> tuple[Labelled, Labelled] | None:
     live = np.flatnonzero(weights)
     if len(live) < _FEWEST_ROWS:
         return None
-    # NumPy keeps the raw stream of a bit generator the same in every version.
-    draws = np.random.PCG64(seed).random_raw(len(live))
-    if "time" in problem.per_row and is_text(problem.per_row["time"].vector):
-        raise ValueError(
-            f"{problem.per_row['time'].label} is text, whose order need not be that of time. "
-            "Convert it to dates or numbers."
-        )
-    groups, time = (_ranks(problem.per_row.get(name), live) for name in ("groups", "time"))
+    draws = draws_for(len(live), seed)
+    groups, time = groups_and_time(problem, live, "Pass eval_set=, or give n_estimators.")
 
     if groups is None and time is None:
         strata = rows.targets[live] if problem.n_classes else np.zeros(len(live))
@@ -51,22 +45,38 @@ def split(problem: Problem, seed: int) -> tuple[Labelled, Labelled] | None:
     return _only(rows, weights, kept), _only(rows, weights, held)
 
 
+def draws_for(n_rows: int, seed: int) -> NDArray[np.uint64]:
+    """Random integers. NumPy keeps the raw stream of a bit generator the same in every version."""
+    return np.random.PCG64(seed).random_raw(n_rows)
+
+
+def groups_and_time(
+    problem: Problem, live: _Ranks, way_out: str
+) -> tuple[_Ranks | None, _Ranks | None]:
+    """The live rows' groups and times, where given, each numbered in sorted order."""
+    groups, time = problem.per_row.get("groups"), problem.per_row.get("time")
+    if time is not None and is_text(time.vector):
+        raise ValueError(
+            f"{time.label} is text, whose order need not be that of time. "
+            "Convert it to dates or numbers."
+        )
+    return _ranks(groups, live, way_out), _ranks(time, live, way_out)
+
+
 def _only(rows: Labelled, weights: NDArray[np.float64], chosen: _Ranks) -> Labelled:
     masked = np.zeros_like(weights)
     masked[chosen] = weights[chosen]
     return rows._replace(weights=masked)
 
 
-def _ranks(argument: PerRow | None, live: _Ranks) -> _Ranks | None:
-    """Number the distinct values of the live rows in sorted order."""
+def _ranks(argument: PerRow | None, live: _Ranks, way_out: str) -> _Ranks | None:
     if argument is None:
         return None
     argument.refuse_missing()
     distinct, ranks = np.unique(argument.values[live], return_inverse=True)
     if len(distinct) < 2:
         raise ValueError(
-            f"{argument.label} has one distinct value, so no rows can be held out by it. "
-            "Pass eval_set=, or give n_estimators."
+            f"{argument.label} has one distinct value, so no rows can be held out by it. {way_out}"
         )
     return ranks
 

@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 
 from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
+from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam._model import read_model
@@ -20,10 +21,12 @@ _FAMILIES = {
         AdaBoostRegressor,
         GradientBoostingClassifier,
         GradientBoostingRegressor,
-        RandomForestClassifier,
-        RandomForestRegressor,
         BoosterClassifier,
         BoosterRegressor,
+        DecisionTreeClassifier,
+        DecisionTreeRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
     )
 }
 

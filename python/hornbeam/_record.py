@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam import _core
 from hornbeam._labels import decode_labels, encode_labels
 
 
@@ -20,8 +19,8 @@ def encode(value: object) -> object:
         return value
     if isinstance(value, np.ndarray):
         return {"$array": [encode_labels(value.reshape(-1)), value.shape]}
-    if isinstance(value, _core.Model):
-        return {"$model": base64.b64encode(value.to_bytes("")).decode()}
+    if isinstance(value, bytes):
+        return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: encode(each) for key, each in value.items()}
@@ -41,8 +40,8 @@ def decode(record: object) -> Any:
     match record:
         case {"$array": [items, shape]}:
             return decode_labels(items).reshape(shape).copy()
-        case {"$model": text}:
-            return _core.Model.from_bytes(base64.b64decode(text))[0]
+        case {"$bytes": text}:
+            return base64.b64decode(text)
         case {"$dict": [keys, values]}:
             return dict(zip(decode_labels(keys), decode(values), strict=True))
         case dict():

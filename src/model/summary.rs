@@ -37,6 +37,18 @@ impl Model {
         gains.iter().map(|gain| if total > 0.0 { gain / total } else { 0.0 }).collect()
     }
 
+    /// The most splits from a root to a leaf.
+    pub fn depth(&self) -> usize {
+        self.depths.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The class that a classifier predicts from one row's raw scores.
+    pub fn class_of(&self, raw: &[f64]) -> u32 {
+        let mut class = [0];
+        self.decide(raw, &mut Vec::new(), &mut class);
+        class[0]
+    }
+
     pub fn node_table(&self) -> NodeTable {
         let mut table = NodeTable::default();
         for (tree_index, tree) in self.trees.iter().enumerate() {

@@ -3,6 +3,7 @@
 mod adaboost;
 mod arrow;
 mod booster;
+mod decision_tree;
 mod ensemble;
 mod errors;
 mod examples;
@@ -36,6 +37,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     table::register(module)?;
     model::register(module)?;
+    decision_tree::register(module)?;
     ensemble::register(module)?;
     forest::register(module)?;
     stages::register(module)?;

@@ -88,6 +88,15 @@ impl PyModel {
         self.0.n_nodes()
     }
 
+    #[getter]
+    fn depth(&self) -> usize {
+        self.0.depth()
+    }
+
+    fn class_of(&self, raw: Vec<f64>) -> u32 {
+        self.0.class_of(&raw)
+    }
+
     fn predict_raw<'py>(
         &self,
         table: &Bound<'py, PyTable>,

@@ -1,0 +1,59 @@
+//! The complexity table: a row for each subtree, from the root alone to the largest.
+
+use super::subtrees::{Subtrees, TIE};
+use super::validation::Validation;
+
+/// How far down a table goes that may go as far as it needs, if the best cp is well above this.
+const USUAL_FLOOR: f64 = 0.01;
+
+pub struct CpTable {
+    /// The least cp that gives the subtree.
+    pub cps: Vec<f64>,
+    pub n_splits: Vec<usize>,
+    pub relative_errors: Vec<f64>,
+    pub validation: Option<Validation>,
+}
+
+impl CpTable {
+    pub fn new(subtrees: &Subtrees, floor: f64) -> Self {
+        let cps = subtrees.cps(floor);
+        let risks = subtrees.sum_leaves(&cps, |node| subtrees.risks[node]);
+        let relative = |risk: &f64| if risks[0] > 0.0 { risk / risks[0] } else { 1.0 };
+        Self {
+            n_splits: cps.iter().map(|&cp| subtrees.n_splits(cp)).collect(),
+            relative_errors: risks.iter().map(relative).collect(),
+            cps,
+            validation: None,
+        }
+    }
+
+    pub fn floor(&self) -> f64 {
+        self.cps[self.cps.len() - 1]
+    }
+
+    /// The first row within `standard_errors` of the least held-out error; without any, the last.
+    pub fn best(&self, standard_errors: f64) -> usize {
+        let Some(Validation { errors, standard_errors: spreads }) = &self.validation else {
+            return self.cps.len() - 1;
+        };
+        let first_within =
+            |limit: f64| errors.iter().position(|&error| error <= limit * (1.0 + TIE)).unwrap_or(0);
+        let least = first_within(errors.iter().copied().fold(f64::INFINITY, f64::min));
+        first_within(errors[least] + standard_errors * spreads[least])
+    }
+
+    /// Ends the table at the first power of ten that leaves a row beyond the best.
+    pub fn trim(&mut self, subtrees: &Subtrees) {
+        let Some(&beyond) = self.n_splits.get(self.best(0.0) + 1) else { return };
+        let floors = std::iter::successors(Some(1.0 / USUAL_FLOOR), |inverse| Some(inverse * 10.0));
+        let mut floors = floors.map(|inverse| 1.0 / inverse);
+        let floor = floors.find(|&floor| subtrees.n_splits(floor) >= beyond).unwrap_or(0.0);
+        let mut validation = self.validation.take();
+        *self = Self::new(subtrees, floor);
+        if let Some(Validation { errors, standard_errors }) = &mut validation {
+            errors.truncate(self.cps.len());
+            standard_errors.truncate(self.cps.len());
+        }
+        self.validation = validation;
+    }
+}

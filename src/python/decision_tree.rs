@@ -1,0 +1,60 @@
+//! Fitting and pruning one tree from Python.
+
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::examples::PyExamples;
+use super::job;
+use super::model::PyModel;
+use crate::learn::decision_tree::{self, CpTable, Fitted, Fold, Settings};
+
+type PyRows<'py> = PyReadonlyArray1<'py, u32>;
+
+/// Returns the chosen subtree, the largest if it is another, the chosen cp and the cp table.
+#[pyfunction]
+fn fit_decision_tree<'py>(
+    py: Python<'py>,
+    settings: &str,
+    training: PyExamples<'py>,
+    folds: Vec<(Option<PyRows<'py>>, PyRows<'py>)>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+) -> PyResult<(PyModel, Option<PyModel>, f64, Bound<'py, PyDict>)> {
+    let settings: Settings = serde_json::from_str(settings)
+        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let (examples, exposure) = (training.borrow()?, training.exposure()?);
+    let folds = folds.iter().map(|(training, held)| {
+        let training = training.as_ref().map(|rows| rows.as_slice()).transpose()?;
+        Ok(Fold { training, held: held.as_slice()? })
+    });
+    let folds = folds.collect::<PyResult<Vec<_>>>()?;
+    let Fitted { model, grown, cp, table } = job::run(py, threads, report.as_ref(), |monitor| {
+        decision_tree::fit(&settings, examples, exposure, &folds, monitor)
+    })?;
+    Ok((PyModel(model), grown.map(PyModel), cp, columns(py, table)?))
+}
+
+fn columns(py: Python<'_>, table: CpTable) -> PyResult<Bound<'_, PyDict>> {
+    let columns = PyDict::new(py);
+    let n_splits = table.n_splits.iter().map(|&count| count as i64);
+    columns.set_item("cp", PyArray1::from_vec(py, table.cps))?;
+    columns.set_item("n_splits", PyArray1::from_iter(py, n_splits))?;
+    columns.set_item("relative_error", PyArray1::from_vec(py, table.relative_errors))?;
+    if let Some(validation) = table.validation {
+        columns.set_item("cv_error", PyArray1::from_vec(py, validation.errors))?;
+        columns.set_item("cv_std", PyArray1::from_vec(py, validation.standard_errors))?;
+    }
+    Ok(columns)
+}
+
+#[pyfunction]
+fn prune_decision_tree(py: Python<'_>, model: &PyModel, cp: f64) -> PyResult<PyModel> {
+    Ok(PyModel(py.detach(|| decision_tree::prune(&model.0, cp))?))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fit_decision_tree, module)?)?;
+    module.add_function(wrap_pyfunction!(prune_decision_tree, module)?)
+}
