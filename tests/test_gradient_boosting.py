@@ -51,6 +51,14 @@ def test_the_classifier_is_scikit_learns(n_classes, weighted):
     assert_array_equal(list(ours.staged_predict(X))[-1], ours.predict(X))
 
 
+@pytest.mark.parametrize("rows", [1, 2, 10, 103])
+@pytest.mark.parametrize("alpha", [0.07, 0.5, 0.9])
+def test_a_quantile_starts_where_scikit_learns_does(rows, alpha):
+    X, y, _ = data(rows=rows)
+    model = hb.GradientBoostingRegressor(loss="quantile", alpha=alpha, learning_rate=1e-300)
+    assert_allclose(model.fit(X, y).predict(X), np.quantile(y, alpha), atol=1e-12)
+
+
 def test_a_median_by_hand():
     X, y = np.c_[[0, 0, 0, 1, 1, 1]], [1, 2, 3, 7, 8, 900]
     model = hb.GradientBoostingRegressor(loss="absolute_error", n_estimators=1, learning_rate=0.5)

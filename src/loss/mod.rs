@@ -22,7 +22,7 @@ pub use quantile::Quantile;
 pub use robust::RobustLoss;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
-pub use weighted_quantile::{central_quantile, weighted_quantile};
+pub use weighted_quantile::{interpolated_quantile, weighted_quantile};
 
 /// A run of rows, as a loss sees them for one output.
 #[derive(Clone, Copy)]

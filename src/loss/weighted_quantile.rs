@@ -23,21 +23,17 @@ pub fn weighted_quantile(mut items: &mut [(f64, f64)], level: f64) -> f64 {
     items[0].0
 }
 
-/// As [`weighted_quantile`], but where exactly `level` of the weight lies below a gap, the point in
-/// that gap that NumPy would interpolate: for a median, its middle. The pinball loss is flat there.
-pub fn central_quantile(items: &mut [(f64, f64)], level: f64) -> f64 {
-    let low = weighted_quantile(items, level);
-    let (mut through_low, mut total, mut high) = (0.0, 0.0, f64::INFINITY);
-    for &(value, weight) in &*items {
-        total += weight;
-        if value <= low {
-            through_low += weight;
-        } else {
-            high = high.min(value);
-        }
+/// Where the weights are counts, the quantile that NumPy interpolates between two neighbours among
+/// the repeated values. Other weights give no ranks, and so give [`weighted_quantile`].
+pub fn interpolated_quantile(items: &mut [(f64, f64)], level: f64) -> f64 {
+    if items.iter().any(|(_, weight)| weight.fract() != 0.0) {
+        return weighted_quantile(items, level);
     }
-    let is_flat = high.is_finite() && through_low <= level * total * (1.0 + 1e-12);
-    if is_flat { level * low + (1.0 - level) * high } else { low }
+    let count: f64 = items.iter().map(|item| item.1).sum();
+    let rank = level * (count - 1.0);
+    let [low, high] =
+        [rank.floor(), rank.ceil()].map(|rank| weighted_quantile(items, (rank + 0.5) / count));
+    low + (high - low) * rank.fract()
 }
 
 #[cfg(test)]
@@ -46,10 +42,12 @@ mod tests {
     use crate::runtime::random::Key;
 
     #[test]
-    fn only_a_flat_minimum_is_interpolated() {
-        let items = [(8.0, 1.0), (0.0, 2.0), (4.0, 1.0)];
-        let quantiles = [0.25, 0.5, 0.6, 0.75].map(|level| central_quantile(&mut { items }, level));
-        assert_eq!(quantiles, [0.0, 2.0, 4.0, 5.0]);
+    fn only_counts_are_interpolated() {
+        let quantiles = |unit: f64| {
+            let items = [(8.0, unit), (0.0, 2.0 * unit), (4.0, unit)];
+            [0.25, 0.5, 0.75].map(|level| interpolated_quantile(&mut { items }, level))
+        };
+        assert_eq!((quantiles(1.0), quantiles(0.5)), ([0.0, 2.0, 5.0], [0.0, 0.0, 4.0]));
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Training AdaBoost from Python.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
@@ -17,8 +17,7 @@ fn fit_adaboost(
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, Vec<f64>, Vec<f64>)> {
-    let settings: Settings = serde_json::from_str(settings)
-        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let settings: Settings = parse(settings)?;
     let training = training.borrow()?;
     let (model, History { says, errors }) = job::run(py, threads, report.as_ref(), |monitor| {
         adaboost::fit(&settings, training, monitor)

@@ -1,8 +1,8 @@
 //! Training gradient boosting from Python.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
@@ -18,8 +18,7 @@ fn fit_gradient_boosting(
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, Vec<f64>, Vec<Vec<f64>>)> {
-    let settings: Settings = serde_json::from_str(settings)
-        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let settings: Settings = parse(settings)?;
     let training = training.borrow()?;
     let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
     let (model, curves) = job::run(py, threads, report.as_ref(), |monitor| {

@@ -4,7 +4,7 @@ use super::scored_rows::ScoredRows;
 use crate::kernels::ExactSum;
 use crate::loss::{
     Link, Logistic, Loss, Metric, RobustLoss, Scored, Softmax, SquaredError, TargetTotals,
-    central_quantile,
+    interpolated_quantile,
 };
 use crate::store::Examples;
 use crate::tree::exact::Grown;
@@ -136,7 +136,7 @@ impl<L: RobustLoss> Objective for ByQuantile<L> {
 
     fn best_constant(&self, rows: Examples<'_>) -> Vec<f64> {
         let targets = weighted(rows.targets.values().iter().copied(), rows.weights);
-        vec![central_quantile(&mut targets.collect::<Vec<_>>(), self.0.level())]
+        vec![interpolated_quantile(&mut targets.collect::<Vec<_>>(), self.0.level())]
     }
 
     fn begin_round(&mut self, rows: &ScoredRows<'_>) {
