@@ -125,6 +125,14 @@ def test_rows_of_no_weight_are_as_if_dropped(kind):
     assert_array_equal(scores(weighted, X), scores(dropped, X))
 
 
+@both
+def test_weights_are_repeated_rows_where_nodes_are_small_enough_to_sort(kind):
+    (X, y), weights = kind.numeric(33), np.array([3, 1, 0] * 11)
+    weighted = kind.plain(max_depth=2).fit(X, y, weights)
+    repeated = kind.plain(max_depth=2).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert_allclose(scores(weighted, X), scores(repeated, X), rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("setting", "count"), [(1 / 3, 10), ("sqrt", 5), ("log2", 4), (None, 30), (1.0, 30), (1, 1)]
 )

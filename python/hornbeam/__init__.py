@@ -8,6 +8,8 @@ from hornbeam._core import __version__
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
     "BoosterClassifier",
     "BoosterRegressor",
     "DecisionTreeClassifier",
@@ -23,6 +25,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from hornbeam._bagging import BaggingClassifier, BaggingRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
     from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
@@ -42,6 +45,8 @@ else:
         "RandomForestRegressor": "_forest",
         "GradientBoostingClassifier": "_gradient_boosting",
         "GradientBoostingRegressor": "_gradient_boosting",
+        "BaggingClassifier": "_bagging",
+        "BaggingRegressor": "_bagging",
         "Model": "_model",
         "load": "_load",
     }

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from hornbeam._bagging import BaggingClassifier, BaggingRegressor
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
 from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
@@ -21,6 +22,8 @@ _FAMILIES = {
         AdaBoostRegressor,
         GradientBoostingClassifier,
         GradientBoostingRegressor,
+        BaggingClassifier,
+        BaggingRegressor,
         BoosterClassifier,
         BoosterRegressor,
         DecisionTreeClassifier,

@@ -1,0 +1,101 @@
+"""Reads the input of a bagging estimator, and leaves the features in the form they came in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+from hornbeam._input import PerRow
+from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.per_row import series_name
+from hornbeam._input.rows import _named_columns, _read_arguments
+from hornbeam._input.selection import choose_features, positions
+from hornbeam._input.vectors import is_instance
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows for the members. `names` is None unless `X` is a table."""
+
+    X: Any
+    n_rows: int
+    names: list[str] | None
+    per_row: dict[str, PerRow]
+
+    @property
+    def n_features(self) -> int | None:
+        """None for such input as a list of documents."""
+        shape: Sequence[int] = getattr(self.X, "shape", ())
+        return int(shape[1]) if len(shape) > 1 else None
+
+    def take(self, rows: NDArray[Any]) -> Any:
+        return (
+            self.X.take(rows) if hasattr(self.X, "column_names") else _safe_indexing(self.X, rows)
+        )
+
+
+def read_training(
+    X: object, per_row: Mapping[str, object], features: object, ignore: object, categorical: object
+) -> tuple[Sample, list[str] | list[int]]:
+    """Return the rows, and the categorical features as the members must be told them."""
+    frame = as_frame(X)
+    taken = _named_columns(per_row, frame)
+    if frame is None:
+        if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
+            raise ValueError(
+                "features= and ignore= choose among the columns of a table, but X is an array. "
+                "Slice it, or pass a DataFrame."
+            )
+        sample = _from_array(X, per_row)
+        return sample, positions(categorical, range(sample.n_features or 0), "categorical_features")
+    names = choose_features(frame, features, ignore, taken)
+    if not names:
+        raise ValueError("X has 0 feature(s) while a minimum of 1 is required.")
+    marked = [frame.names[at] for at in positions(categorical, frame.keys, "categorical_features")]
+    sample = _from_frame(frame, names, per_row)
+    if sample.per_row["y"].column is None:
+        refuse_leak(frame, names, sample.per_row["y"], series_name(per_row["y"]))
+    return sample, [name for name in marked if name in names]
+
+
+def read_later(
+    X: object, per_row: Mapping[str, object], names: Sequence[str] | None, owner: str
+) -> Sample:
+    """Read rows to be predicted or scored. `names` are the training table's features."""
+    frame = as_frame(X)
+    taken = _named_columns(per_row, frame)
+    if frame is None:
+        return _from_array(X, per_row)
+    if names is None:
+        names = [name for name in frame.names if name not in taken]
+    elif absent := [name for name in names if name not in frame]:
+        listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
+        raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
+    return _from_frame(frame, list(names), per_row)
+
+
+def _from_frame(frame: Frame, names: list[str], per_row: Mapping[str, object]) -> Sample:
+    frame.load([*names, *_named_columns(per_row, frame)])
+    arguments = _read_arguments(per_row, frame, len(frame))
+    table = frame._table
+    if is_instance(table, "pyarrow", "Table", "RecordBatch"):
+        return Sample(table.select(names), len(frame), names, arguments)
+    keys = dict(zip(frame.names, frame.keys, strict=True))
+    return Sample(table[[keys[name] for name in names]], len(frame), names, arguments)
+
+
+def _from_array(X: Any, per_row: Mapping[str, object]) -> Sample:
+    if hasattr(X, "tocsr"):
+        X = X.tocsr()
+    elif not hasattr(X, "shape"):
+        # As objects, so that numbers beside text stay numbers and documents are not padded.
+        array = np.asarray(X, dtype=object)
+        is_numeric = all(isinstance(each, int | float | np.number) for each in array.flat)
+        X = np.asarray(X) if is_numeric else array
+    if not X.shape:
+        raise TypeError("X must be an array, a table or a list with an entry for each row.")
+    return Sample(X, X.shape[0], None, _read_arguments(per_row, None, X.shape[0]))
