@@ -138,6 +138,14 @@ def test_cp_goes_low_enough_to_pass_the_best(family, tmp_path):
     assert simple.cp_ == within["cp"][0] > model.cp_
 
 
+def test_cross_validation_keeps_no_split_that_changes_no_class():
+    X = np.c_[0:200]
+    y = np.where(np.isin(X[:, 0], [10, 14, 18]), 1, X[:, 0] // 100)
+    model = C(cv=5).fit(X, y)
+    assert (model.n_leaves_, model.cp_) == (2, 0.01)
+    assert C(cp=0).fit(X, y).n_leaves_ > 2
+
+
 @pytest.mark.parametrize("scale", [1e-100, 1e100])
 def test_cross_validation_ignores_scale(scale):
     X, y = TREE_REGRESSOR.numeric()
@@ -159,6 +167,13 @@ def test_a_loss_matrix_moves_the_decision_and_not_the_shares(tmp_path):
         assert model.predict(X[:1]) == "ill"
         assert_allclose(model.predict_proba(X[:1]), [[0.2, 0.8]])
         assert model.rules() == "predict 'ill'  # 20.0% of 10 rows"
+
+
+def test_a_loss_matrix_in_a_table_is_saved_by_rows(tmp_path):
+    losses = pl.DataFrame({"ill": [0, 1], "well": [5, 0]})
+    for form in (losses, losses.to_pandas()):
+        loaded = copies(C(loss_matrix=form).fit([[0], [1]], ["ill", "well"]), tmp_path)[1]
+        assert_array_equal(loaded.loss_matrix, [[0, 5], [1, 0]])
 
 
 def test_two_class_losses_act_as_class_weights():

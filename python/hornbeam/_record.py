@@ -17,8 +17,10 @@ def encode(value: object) -> object:
         return value.item()
     if isinstance(value, str | int | float):
         return value
-    if isinstance(value, np.ndarray):
-        return {"$array": [encode_labels(value.reshape(-1)), value.shape]}
+    # Iterating over a table would give its columns or their names, not its rows.
+    if isinstance(value, np.ndarray) or len(getattr(value, "shape", ())) > 1:
+        array = np.asarray(value)
+        return {"$array": [encode_labels(array.reshape(-1)), array.shape]}
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, Mapping):

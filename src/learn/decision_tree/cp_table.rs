@@ -14,8 +14,18 @@ pub struct CpTable {
     pub validation: Option<Validation>,
 }
 
+/// The first power of ten, from the usual floor down, that keeps `n_splits`.
+fn round_floor(subtrees: &Subtrees, n_splits: usize) -> f64 {
+    let inverses = std::iter::successors(Some(1.0 / USUAL_FLOOR), |inverse| Some(inverse * 10.0));
+    let mut floors = inverses.map(|inverse| 1.0 / inverse);
+    floors.find(|&floor| subtrees.n_splits(floor) >= n_splits).unwrap_or(0.0)
+}
+
 impl CpTable {
-    pub fn new(subtrees: &Subtrees, floor: f64) -> Self {
+    /// Without a `floor`, it goes on to the last split that saves anything.
+    pub fn new(subtrees: &Subtrees, floor: Option<f64>) -> Self {
+        let floor =
+            floor.unwrap_or_else(|| round_floor(subtrees, subtrees.n_splits(f64::MIN_POSITIVE)));
         let cps = subtrees.cps(floor);
         let risks = subtrees.sum_leaves(&cps, |node| subtrees.risks[node]);
         let relative = |risk: &f64| if risks[0] > 0.0 { risk / risks[0] } else { 1.0 };
@@ -45,11 +55,8 @@ impl CpTable {
     /// Ends the table at the first power of ten that leaves a row beyond the best.
     pub fn trim(&mut self, subtrees: &Subtrees) {
         let Some(&beyond) = self.n_splits.get(self.best(0.0) + 1) else { return };
-        let floors = std::iter::successors(Some(1.0 / USUAL_FLOOR), |inverse| Some(inverse * 10.0));
-        let mut floors = floors.map(|inverse| 1.0 / inverse);
-        let floor = floors.find(|&floor| subtrees.n_splits(floor) >= beyond).unwrap_or(0.0);
         let mut validation = self.validation.take();
-        *self = Self::new(subtrees, floor);
+        *self = Self::new(subtrees, Some(round_floor(subtrees, beyond)));
         if let Some(Validation { errors, standard_errors }) = &mut validation {
             errors.truncate(self.cps.len());
             standard_errors.truncate(self.cps.len());

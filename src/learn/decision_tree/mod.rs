@@ -73,7 +73,7 @@ pub fn fit(
         monitor,
     };
     let subtrees = grower.grow(grower.outcomes)?;
-    let mut cp_table = CpTable::new(&subtrees, settings.cp.unwrap_or(0.0));
+    let mut cp_table = CpTable::new(&subtrees, settings.cp);
     if !folds.is_empty() {
         let validation = validation::validate(&grower, folds, &cp_table.cps, subtrees.risks[0])?;
         cp_table.validation = Some(validation);
