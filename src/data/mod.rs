@@ -19,7 +19,7 @@ pub use bins::{Binning, FeatureBins};
 pub use chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use column::Tick;
 pub use panels::{CELL_GROUP, Panel, PanelCodes};
-pub use ranked::{Entry, MISSING, Ranked, Ranking};
+pub use ranked::{Entry, MISSING, RankTable, Ranked, Ranking};
 pub use schema::{Feature, FeatureKind, Labels, Schema};
 pub use source::Source;
 pub use table::Table;

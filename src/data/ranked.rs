@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::Table;
 use super::sketch::edge_between;
 use crate::error::{Error, Result};
+use crate::kernels::Buffer;
 use crate::runtime::Monitor;
 
 /// The rank of a missing value. It sorts last.
@@ -81,14 +82,43 @@ impl Ranked<Entry> {
     }
 }
 
-impl Ranked<u32> {
-    /// Each column's ranks, by row.
-    pub fn by_row(table: &Table, monitor: &Monitor) -> Result<Self> {
-        Self::build(table, monitor, |entries| {
+/// Every value's rank, stored both ways: many rows are read best from a column, and a few rows,
+/// whose other features will be wanted next, from the rows.
+pub struct RankTable {
+    pub by_column: Ranked<u32>,
+    by_row: Buffer<u32>,
+}
+
+impl RankTable {
+    pub fn new(table: &Table, monitor: &Monitor) -> Result<Self> {
+        const TILE_ROWS: usize = 256;
+        let by_column = Ranked::build(table, monitor, |entries| {
             let mut ranks = vec![0; entries.len()];
             entries.iter().for_each(|entry| ranks[entry.row()] = entry.rank());
             ranks
-        })
+        })?;
+        let n_features = table.n_features();
+        let mut by_row = Buffer::zeroed(table.n_rows() * n_features);
+        by_row.par_chunks_mut(TILE_ROWS * n_features).enumerate().try_for_each(|(tile, out)| {
+            for (feature, ranks) in by_column.columns.iter().enumerate() {
+                let rows = out.chunks_exact_mut(n_features).zip(&ranks[tile * TILE_ROWS..]);
+                rows.for_each(|(row, &rank)| row[feature] = rank);
+            }
+            monitor.check()
+        })?;
+        Ok(Self { by_column, by_row })
+    }
+
+    /// One feature's ranks and the step from a row's to the next, in the better form for `n_rows`.
+    #[inline]
+    pub fn feature(&self, feature: usize, n_rows: usize) -> (&[u32], usize) {
+        let columns = &self.by_column.columns;
+        // Below this share of the rows, each would be alone on its cache line of the column.
+        if 16 * n_rows < columns[feature].len() {
+            (&self.by_row[feature..], columns.len())
+        } else {
+            (&columns[feature], 1)
+        }
     }
 }
 

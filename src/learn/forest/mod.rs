@@ -14,7 +14,7 @@ pub use record::Record;
 use self::quantiles::LeafRows;
 use self::rows::DenseRows;
 use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
-use crate::data::{Ranked, Table};
+use crate::data::{RankTable, Table};
 use crate::error::Result;
 use crate::loss::{Link, Targets};
 use crate::model::{Combination, Model};
@@ -99,7 +99,7 @@ fn grow_trees(
     bootstrap: &Bootstrap,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, Option<LeafRows>)> {
-    let ranked = Ranked::by_row(training.table, monitor)?;
+    let ranked = RankTable::new(training.table, monitor)?;
     let limits = Limits {
         max_depth: settings.max_depth.unwrap_or(u32::MAX),
         min_split_rows: settings.min_samples_split,

@@ -10,7 +10,7 @@ use super::nodes::Nodes;
 use super::sample::Sample;
 use super::sweep::Sweeper;
 use super::{Grown, Limits, Outcomes, subsets};
-use crate::data::{Entry, MISSING, Ranked, Ranking};
+use crate::data::{Entry, MISSING, RankTable, Ranking};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
@@ -28,7 +28,7 @@ const MAX_ORDERED_LEVELS: usize = 64;
 /// Grows one tree on the calling thread. Each split is the best among `max_features` features,
 /// drawn by `key`; a feature that is constant in the node does not count.
 pub fn grow_random(
-    ranked: &Ranked<u32>,
+    ranked: &RankTable,
     outcomes: Outcomes<'_>,
     limits: Limits<'_>,
     max_features: usize,
@@ -39,7 +39,7 @@ pub fn grow_random(
     let search = Search {
         ranked,
         max_features,
-        features: (0..ranked.columns.len()).collect(),
+        features: (0..ranked.by_column.columns.len()).collect(),
         cells: Vec::new(),
         ranks: Vec::new(),
         entries: Vec::new(),
@@ -49,7 +49,7 @@ pub fn grow_random(
     };
     let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search, monitor };
     let shape = grow(&mut finder, limits.max_leaves, key, monitor)?;
-    Ok(finder.nodes.finish(&shape, &ranked.rankings))
+    Ok(finder.nodes.finish(&shape, &ranked.by_column.rankings))
 }
 
 struct RandomFinder<'a> {
@@ -59,7 +59,7 @@ struct RandomFinder<'a> {
 }
 
 struct Search<'a> {
-    ranked: &'a Ranked<u32>,
+    ranked: &'a RankTable,
     max_features: usize,
     /// Shuffled further at each node. One thread takes the nodes in one order, so this is repeatable.
     features: Vec<usize>,
@@ -106,7 +106,7 @@ impl Search<'_> {
             let feature = self.features[place];
             let Some(range) = self.gather(feature, rows) else { continue };
             let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
-            let (cut, is_coarse) = match self.ranked.rankings[feature] {
+            let (cut, is_coarse) = match self.ranked.by_column.rankings[feature] {
                 Ranking::Levels(n_levels) => {
                     (self.divide_levels(scope, feature, n_levels, key), false)
                 }
@@ -133,9 +133,9 @@ impl Search<'_> {
 
     /// Reads the node's ranks. Returns the lowest and the highest present, unless all are the same.
     fn gather(&mut self, feature: usize, rows: &[u32]) -> Option<[u32; 2]> {
-        let column = &self.ranked.columns[feature][..];
+        let (ranks, step) = self.ranked.feature(feature, rows.len());
         self.ranks.clear();
-        self.ranks.extend(rows.iter().map(|&row| column[row as usize]));
+        self.ranks.extend(rows.iter().map(|&row| ranks[row as usize * step]));
         vectorised!({
             let (mut lowest, mut highest, mut above_present) = (MISSING, 0, 0);
             for &rank in &self.ranks {
@@ -283,8 +283,9 @@ impl SplitFinder for RandomFinder<'_> {
 
     fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
         for Expansion { parent, split, children } in batch {
-            let ranks = &self.search.ranked.columns[split.feature][..];
-            self.nodes.split(*parent, |row| split.goes_left(ranks[row as usize]));
+            let (ranks, step) =
+                self.search.ranked.feature(split.feature, self.nodes.rows(*parent).len());
+            self.nodes.split(*parent, |row| split.goes_left(ranks[row as usize * step]));
             for &child in children {
                 found.push(self.search(child)?);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::data::{Feature, FeatureKind, Labels, Ranked, Schema, Table};
+use crate::data::{Feature, FeatureKind, Labels, RankTable, Schema, Table};
 use crate::loss::Targets;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, pool};
@@ -212,7 +212,7 @@ fn each_split_is_the_best_there_is() {
         let sorted = SortedColumns::new(&table, monitor).unwrap();
         case.check(&sorted.grow(case.outcomes(), limits, monitor).unwrap(), limits, usize::MAX);
         if case.impurity != Impurity::Error {
-            let ranked = Ranked::by_row(&table, monitor).unwrap();
+            let ranked = RankTable::new(&table, monitor).unwrap();
             let grown =
                 grow_random(&ranked, case.outcomes(), limits, 4, Key::new(0), monitor).unwrap();
             let share = case.check(&grown, limits, 48);
@@ -268,7 +268,7 @@ fn a_step_in_a_large_node_is_found_exactly() {
     let monitor = &Monitor::default();
     let x: Vec<f64> = (0..50_000).map(|row| f64::from(row * 7919 % 50_000)).collect();
     let y: Vec<f64> = x.iter().map(|&x| f64::from(x > 31_415.0)).collect();
-    let ranked = Ranked::by_row(&Table::from_numbers(vec![x]), monitor).unwrap();
+    let ranked = RankTable::new(&Table::from_numbers(vec![x]), monitor).unwrap();
     let outcomes = Outcomes {
         impurity: Impurity::SquaredError,
         targets: Targets::Values(&y),
