@@ -102,7 +102,7 @@ _FOREST = {
         "n_estimators": 8,
         "bootstrap": False,
         "max_features": None,
-        "min_samples_leaf": 1,
+        "min_samples_leaf": 7,
         "max_depth": 6,
     },
     "exact_settings": {"n_estimators": 2, "bootstrap": False, "min_samples_leaf": 1},

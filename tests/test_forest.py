@@ -128,8 +128,10 @@ def test_rows_of_no_weight_are_as_if_dropped(kind):
 @both
 def test_weights_are_repeated_rows_where_nodes_are_small_enough_to_sort(kind):
     (X, y), weights = kind.numeric(33), np.array([3, 1, 0] * 11)
-    weighted = kind.plain(max_depth=2).fit(X, y, weights)
-    repeated = kind.plain(max_depth=2).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    weighted = kind.plain(max_depth=2, min_samples_leaf=1).fit(X, y, weights)
+    repeated = kind.plain(max_depth=2, min_samples_leaf=1).fit(
+        X.repeat(weights, axis=0), y.repeat(weights)
+    )
     assert_allclose(scores(weighted, X), scores(repeated, X), rtol=0, atol=1e-9)
 
 
@@ -160,10 +162,17 @@ def test_hard_voting_counts_the_votes_of_the_same_trees():
     assert_allclose(hard.predict_proba(X)[:, 1], votes(soft, X).argmax(axis=2).mean(axis=1))
 
 
-def test_class_weight_is_a_sample_weight():
+def test_class_weight_sets_the_chances_of_the_bootstrap():
+    forest = hb.RandomForestClassifier(200, class_weight={1: 4})
+    forest.fit(np.zeros((400, 1)), np.arange(400) % 2)
+    assert forest.trees_to_frame()["cover"].unique().to_list() == [400]
+    assert_allclose(forest.predict_proba([[0]]), [[0.2, 0.8]], atol=0.005)
+
+
+def test_class_weight_without_a_bootstrap_is_a_sample_weight():
     X, y = FOREST_CLASSIFIER.numeric()
-    by_class = hb.RandomForestClassifier(5, class_weight={1: 4}).fit(X, y)
-    by_row = hb.RandomForestClassifier(5).fit(X, y, 1 + 3 * y)
+    by_class = hb.RandomForestClassifier(5, bootstrap=False, class_weight={1: 4}).fit(X, y)
+    by_row = hb.RandomForestClassifier(5, bootstrap=False).fit(X, y, 1 + 3 * y)
     assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
 
 

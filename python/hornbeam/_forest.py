@@ -161,10 +161,13 @@ class _Forest(Ensemble, TreeEstimator):
             )
             held = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
+            # A fully grown tree isolates a row however light it is, so class weights must act on
+            # the draws to have much effect.
+            by_weight = class_weight is not None and groups is None and bool(self.bootstrap)
             settings = growth | {
                 "n_classes": problem.n_classes,
                 "n_estimators": plan.n_members,
-                "sampling": plan.sampling,
+                "sampling": plan.sampling | {"by_weight": by_weight},
                 "hard_voting": plan.hard_voting,
                 "tree_weights": plan.weighting,
                 "oob_score": plan.oob_score or searches,
@@ -221,7 +224,7 @@ class RandomForestClassifier(_Forest, TreeClassifier):
     voting : {"soft", "hard"}, default="soft"
         Whether to average the leaves' class shares, or to count each tree's one vote.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each class's rows.""",
+        Multiplies the weight of each class's rows. The bootstrap then draws rows by weight.""",
         example=""">>> import hornbeam as hb
     >>> X, y = [[0], [1], [8], [9]] * 5, ["low", "low", "high", "high"] * 5
     >>> forest = hb.RandomForestClassifier(oob_score=True).fit(X, y)

@@ -12,6 +12,10 @@ pub struct Sampling {
     /// The rows, or the groups, that a member draws.
     pub draws: usize,
     pub replace: bool,
+    /// Whether weights set the rows' chances, and so do not multiply their counts. Only for rows
+    /// that are drawn singly, with replacement.
+    #[serde(default)]
+    pub by_weight: bool,
 }
 
 pub struct Bootstrap {
@@ -20,6 +24,8 @@ pub struct Bootstrap {
     groups: Option<Vec<u32>>,
     /// The rows of positive weight, or the groups that have one.
     units: Vec<u32>,
+    /// The running sums of their weights, if those are their chances.
+    bounds: Option<Vec<f64>>,
 }
 
 impl Bootstrap {
@@ -45,7 +51,14 @@ impl Bootstrap {
         if !(1..=units.len()).contains(&sampling.draws) {
             return Err(misfit());
         }
-        Ok(Self { sampling, n_rows, groups: groups.map(<[u32]>::to_vec), units })
+        let bounds = weights.filter(|_| sampling.by_weight).map(|weights| {
+            let add = |sum: &mut f64, &row: &u32| {
+                *sum += weights[row as usize];
+                Some(*sum)
+            };
+            units.iter().scan(0.0, add).collect()
+        });
+        Ok(Self { sampling, n_rows, groups: groups.map(<[u32]>::to_vec), units, bounds })
     }
 
     fn key(&self, member: usize, purpose: u64) -> Key {
@@ -69,7 +82,14 @@ impl Bootstrap {
         let mut counts = vec![0; self.n_rows];
         if replace {
             for draw in 0..draws as u64 {
-                counts[self.units[key.below(draw, self.units.len())] as usize] += 1;
+                let place = match self.bounds.as_ref().and_then(|bounds| bounds.split_last()) {
+                    None => key.below(draw, self.units.len()),
+                    Some((total, inner)) => {
+                        let point = key.uniform(draw) * total;
+                        inner.partition_point(|&bound| bound <= point)
+                    }
+                };
+                counts[self.units[place] as usize] += 1;
             }
         } else {
             // Selection sampling (Knuth's Algorithm S).
@@ -98,7 +118,7 @@ mod tests {
     fn draws_are_even_and_pass_over_rows_of_no_weight() {
         let weights = [1.0, 0.0, 9.0, 1.0, 1.0];
         for replace in [true, false] {
-            let sampling = Sampling { seed: 3, draws: 2, replace };
+            let sampling = Sampling { seed: 3, draws: 2, replace, by_weight: false };
             let bootstrap = Bootstrap::new(sampling, 5, Some(&weights), None).unwrap();
             let mut totals = [0; 5];
             for counts in (0..4000).map(|member| bootstrap.counts(member)) {
@@ -113,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_group_is_drawn_whole() {
-        let sampling = Sampling { seed: 0, draws: 3, replace: true };
+        let sampling = Sampling { seed: 0, draws: 3, replace: true, by_weight: false };
         let bootstrap = Bootstrap::new(sampling, 5, None, Some(&[2, 0, 2, 1, 0])).unwrap();
         for counts in (0..50).map(|member| bootstrap.counts(member)) {
             assert_eq!((counts[0], counts[1]), (counts[2], counts[4]));

@@ -108,8 +108,9 @@ fn grow_trees(
     };
     let has_quantiles = settings.n_classes == 0 && training.exposure.is_none();
     let order = has_quantiles.then(|| quantiles::rows_by_target(training.targets.values()));
+    let factors = training.weights.filter(|_| !settings.sampling.by_weight);
     let grown = Workers::Pool(monitor).map(0..settings.n_estimators, |index| {
-        let weight = |(row, count)| f64::from(count) * training.weights.map_or(1.0, |all| all[row]);
+        let weight = |(row, count)| f64::from(count) * factors.map_or(1.0, |all| all[row]);
         let weights: Vec<f64> =
             bootstrap.counts(index).into_iter().enumerate().map(weight).collect();
         let outcomes = Outcomes {
