@@ -21,6 +21,17 @@ pub struct BinnedColumn {
 pub enum Codes {
     Byte(Vec<u8>),
     Wide(Vec<u16>),
+    /// For a numeric column in which nearly every row has the same code.
+    Sparse(SparseCodes),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SparseCodes {
+    /// The code of every row that is not listed: that of zero, say, or of a missing value.
+    pub default: u16,
+    /// In increasing order. None of their codes is the default.
+    pub rows: Vec<u32>,
+    pub codes: Vec<u16>,
 }
 
 impl Binning {
@@ -142,6 +153,7 @@ fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Res
         let blocks: Vec<_> = match codes {
             Codes::Byte(codes) => codes.chunks_mut(TASK_ROWS).map(Block::Byte).collect(),
             Codes::Wide(codes) => codes.chunks_mut(TASK_ROWS).map(Block::Wide).collect(),
+            Codes::Sparse(_) => unreachable!("an encoder is dense"),
         };
         for ((_, columns), block) in tasks.iter_mut().zip(blocks) {
             columns.push((*feature, &*lookup, block));

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{BinnedColumn, Codes};
+use super::{BinnedColumn, Codes, SparsePanel, SparseRows};
 use crate::error::Result;
 use crate::kernels::Buffer;
 use crate::kernels::histogram::{BYTE_STRIDE, ROW_BYTES};
@@ -29,10 +29,31 @@ pub struct Panel {
     pub stride: usize,
 }
 
+/// How the features are grouped. A constant feature is left out.
+pub struct Panels {
+    pub dense: Vec<Panel>,
+    pub sparse: Vec<SparsePanel>,
+}
+
+impl Panels {
+    /// `n_codes` is how many codes each feature uses.
+    pub fn plan(columns: &[BinnedColumn], n_codes: &[usize], n_rows: usize) -> Self {
+        let is_dense = |feature: &usize| {
+            n_codes[*feature] > 1 && !matches!(columns[*feature].codes, Codes::Sparse(_))
+        };
+        Self {
+            dense: Panel::plan((0..columns.len()).filter(is_dense), n_codes),
+            sparse: SparsePanel::plan(columns, n_codes, n_rows),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.dense.len() + self.sparse.len()
+    }
+}
+
 impl Panel {
-    /// Groups features, given how many codes each uses. A constant feature is left out.
-    pub fn plan(n_codes: &[usize]) -> Vec<Self> {
-        let varied = (0..n_codes.len()).filter(|&feature| n_codes[feature] > 1);
+    fn plan(varied: impl Iterator<Item = usize>, n_codes: &[usize]) -> Vec<Self> {
         let (bytes, mut wide): (Vec<usize>, Vec<usize>) =
             varied.partition(|&feature| n_codes[feature] <= 256);
         let mut panels: Vec<Self> = bytes
@@ -81,6 +102,7 @@ impl Panel {
                     stride,
                     bytemuck::cast_slice_mut(out),
                 ),
+                Codes::Sparse(_) => unreachable!("a sparse column has a sparse panel"),
                 Codes::Wide(codes) => spread::<u16, u16>(
                     &codes[rows.clone()],
                     position,
@@ -96,11 +118,12 @@ impl Panel {
 pub struct PanelCodes {
     bytes: Buffer<u8>,
     starts: Vec<usize>,
+    pub sparse: Vec<SparseRows>,
 }
 
 impl PanelCodes {
     pub fn new(
-        panels: &[Panel],
+        Panels { dense: panels, sparse }: &Panels,
         columns: &[BinnedColumn],
         n_rows: usize,
         monitor: &Monitor,
@@ -123,7 +146,10 @@ impl PanelCodes {
             }
             monitor.check()
         })?;
-        Ok(Self { bytes, starts })
+        let sparse = sparse
+            .par_iter()
+            .map(|panel| monitor.check().map(|()| SparseRows::new(panel, columns, n_rows)));
+        Ok(Self { bytes, starts, sparse: sparse.collect::<Result<_>>()? })
     }
 
     /// One panel's rows, followed by at least `ROW_BYTES` more bytes.

@@ -8,7 +8,7 @@ mod memory;
 
 pub use memory::MemoryStore;
 
-use crate::data::{Binning, Panel, Table};
+use crate::data::{Binning, Panels, Table};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::loss::{Metric, TargetTotals, Targets};
@@ -30,7 +30,7 @@ pub struct Catalog {
     pub binning: Binning,
     /// For each feature: its bins, and one more if any value is missing.
     pub n_codes: Vec<usize>,
-    pub panels: Vec<Panel>,
+    pub panels: Panels,
     pub totals: TargetTotals,
     /// How many observations the rows stand for: their total weight if the weights are counts, and
     /// otherwise the rows of positive weight.
@@ -52,7 +52,7 @@ pub struct NodeSums {
 
 /// The rows as one tree sees them. The methods are called in the order given here, with those of
 /// [`BinnedRows`] after `round`.
-pub trait TreeRows: BinnedRows {
+pub trait TreeRows: BinnedRows + Send {
     /// Draws the sample and computes its weighted gradients and Hessians. Returns their peaks.
     fn differentiate(&mut self, sample: RowSample) -> Result<[f64; 2]>;
 
@@ -62,6 +62,11 @@ pub trait TreeRows: BinnedRows {
 
     /// The fine sums of each leaf.
     fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>>;
+
+    /// Each leaf's best output, for a loss that Newton's step does not suit.
+    fn line_search(&self, _leaves: &[NodeId]) -> Result<Option<Vec<f64>>> {
+        Ok(None)
+    }
 
     /// Adds the finished tree to the scores of all rows, in the sample or not, and of the
     /// evaluation sets. Parents come before their children in `routes`.
@@ -76,10 +81,12 @@ pub trait RowStore {
     /// Gives every row these raw scores.
     fn start(&mut self, scores: &[f64]) -> Result<()>;
 
-    /// Calls `grow` once for each output, perhaps for several at the same time.
+    /// Calls `grow` once for each run of `width` outputs, with the first of them, perhaps for
+    /// several runs at the same time.
     fn boost<'a, T: Send>(
         &'a mut self,
-        grow: impl Fn(usize, &mut Self::Rows<'a>) -> Result<T> + Sync,
+        width: usize,
+        grow: impl Fn(usize, &mut [Self::Rows<'a>]) -> Result<T> + Sync,
     ) -> Result<Vec<T>>;
 
     fn n_evaluation_sets(&self) -> usize;

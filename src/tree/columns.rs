@@ -14,7 +14,7 @@ pub struct ColumnShares {
 pub struct FeatureSet(Vec<bool>);
 
 impl FeatureSet {
-    fn of(features: &[usize], n_features: usize) -> Self {
+    pub fn of(features: &[usize], n_features: usize) -> Self {
         let mut members = vec![false; n_features];
         features.iter().for_each(|&feature| members[feature] = true);
         Self(members)
@@ -30,6 +30,7 @@ pub struct ColumnSample {
     shares: ColumnShares,
     n_features: usize,
     of_tree: Vec<usize>,
+    tree_set: FeatureSet,
     key: Key,
 }
 
@@ -49,11 +50,12 @@ fn thin(mut features: Vec<usize>, share: f64, key: Key) -> Vec<usize> {
 
 impl ColumnSample {
     pub fn new(n_features: usize, shares: ColumnShares, key: Key) -> Self {
-        Self { shares, n_features, of_tree: thin((0..n_features).collect(), shares.tree, key), key }
+        let of_tree = thin((0..n_features).collect(), shares.tree, key);
+        Self { shares, n_features, tree_set: FeatureSet::of(&of_tree, n_features), of_tree, key }
     }
 
-    pub fn of_tree(&self) -> FeatureSet {
-        FeatureSet::of(&self.of_tree, self.n_features)
+    pub fn of_tree(&self) -> &FeatureSet {
+        &self.tree_set
     }
 
     /// `None` when the node may use all of its tree's features.

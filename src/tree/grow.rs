@@ -87,17 +87,27 @@ impl<S> PartialEq for Open<S> {
 
 impl<S> Eq for Open<S> {}
 
-/// Splits every node for which the finder has a split, a level at a time when its batches allow.
-/// With `max_leaves`, it splits one node at a time instead, always that of most gain.
+/// Which node to split next, and when to stop.
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    /// Every node that has a split, a level at a time when the finder's batches allow.
+    All,
+    /// One node at a time, the shallowest, up to this many leaves.
+    Shallowest(usize),
+    /// One node at a time, that of most gain, up to this many leaves.
+    Best(usize),
+}
+
 pub fn grow<F: SplitFinder>(
     finder: &mut F,
-    max_leaves: Option<usize>,
+    order: Order,
     key: Key,
     monitor: &Monitor,
 ) -> Result<Shape<F::Split>> {
     let root = Site { id: ROOT, depth: 0, key };
     let waiting = |(site, split): (Site, Option<F::Split>)| {
-        split.map(|split| Open { site, gain: F::gain(&split), split })
+        let gain = split.as_ref().filter(|_| matches!(order, Order::Best(_))).map_or(0.0, F::gain);
+        split.map(|split| Open { site, split, gain })
     };
     let mut open: Vec<_> = waiting((root, finder.search_root(root)?)).into_iter().collect();
     let mut by_gain = BinaryHeap::new();
@@ -105,7 +115,7 @@ pub fn grow<F: SplitFinder>(
     let (mut batch, mut found) = (Vec::new(), Vec::new());
     loop {
         monitor.check()?;
-        if let Some(max_leaves) = max_leaves {
+        if let Order::Shallowest(max_leaves) | Order::Best(max_leaves) = order {
             by_gain.extend(open.drain(..));
             open.extend(by_gain.pop().filter(|_| branches.len().div_ceil(2) < max_leaves));
         }
@@ -147,17 +157,24 @@ impl<S> Shape<S> {
         order
     }
 
+    /// Each node that is split and its left child, parents first. Pruning leaves none out of reach.
+    pub fn splits(&self) -> impl DoubleEndedIterator<Item = (NodeId, NodeId)> {
+        self.branches
+            .iter()
+            .enumerate()
+            .filter_map(|(node, branch)| Some((node, branch.as_ref()?.left)))
+    }
+
     pub fn leaves(&self) -> Vec<NodeId> {
         self.reachable().into_iter().filter(|&node| self.branches[node].is_none()).collect()
     }
 
     /// From the bottom up, removes each split that is weak and has no split left below it.
-    /// `is_weak` is given the split's left child.
     pub fn prune_weak(&mut self, is_weak: impl Fn(NodeId) -> bool) {
         for node in (0..self.branches.len()).rev() {
             if let Some(Branch { left, .. }) = self.branches[node]
                 && self.branches[left..left + 2].iter().all(Option::is_none)
-                && is_weak(left)
+                && is_weak(node)
             {
                 self.branches[node] = None;
             }

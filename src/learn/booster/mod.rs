@@ -1,15 +1,17 @@
 //! The booster: each round fits a tree to the loss's gradients and Hessians, one for each output.
 
+mod gradients;
 mod history;
 mod newton_tree;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod valuation;
 
 use std::sync::Arc;
 
 pub use history::History;
-pub use settings::{Objective, Settings};
+pub use settings::{GrowPolicy, MultiStrategy, Objective, Settings, TreeMethod};
 
 use self::newton_tree::TreeFitter;
 use crate::error::Result;
@@ -28,11 +30,12 @@ pub fn fit(
     let loss = settings.loss();
     monitor.expect_steps(settings.n_estimators as u64);
     let (mut store, catalog) =
-        MemoryStore::new(training, evaluation, &*loss, settings.max_bin, monitor)?;
+        MemoryStore::new(training, evaluation, &*loss, settings.stored_bins(), monitor)?;
     let base_scores = base_scores(settings, &*loss, &catalog);
     store.start(&base_scores)?;
     let fitter = TreeFitter::new(settings, &*loss, &catalog, monitor);
-    let (trees, history) = boost(&mut store, &fitter, settings, monitor)?;
+    let (trees, history) =
+        boost(&mut store, &fitter, settings, settings.tree_width(&*loss), monitor)?;
     Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))
 }
 
@@ -48,12 +51,13 @@ fn boost(
     store: &mut impl RowStore,
     fitter: &TreeFitter<'_>,
     settings: &Settings,
+    width: usize,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, History)> {
     let mut history = History::new(store, settings);
     let mut rounds = Vec::new();
     for round in 0..settings.n_estimators {
-        rounds.push(store.boost(|output, rows| fitter.fit(rows, round, output))?);
+        rounds.push(store.boost(width, |output, rows| fitter.fit(rows, round, output))?);
         monitor.finish_step()?;
         if history.record(store, settings)? {
             break;

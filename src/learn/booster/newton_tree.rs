@@ -1,24 +1,30 @@
 //! Fits one tree to the gradients and Hessians of the current scores.
 
 use super::Settings;
-use crate::error::{Error, Result};
+use super::gradients::{Gradients, overflow, prepare};
+use super::settings::GrowPolicy;
+use super::valuation::{Output, Valuation};
+use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::{Catalog, NodeSums, RowSample, TreeRows};
-use crate::tree::fixed_point::Scale;
-use crate::tree::histogram::{HistogramFinder, Layout, Noise, Proposal, Search, Spares};
+use crate::store::{Catalog, TreeRows};
+use crate::tree::fixed_point::Totals;
+use crate::tree::histogram::{
+    HistogramFinder, JointFinder, Layout, Proposal, Recut, Search, Spares,
+};
 use crate::tree::similarity::Similarity;
-use crate::tree::{Branch, ColumnSample, Node, NodeId, Shape, Tree, grow};
+use crate::tree::{Branch, ColumnSample, Constraints, Node, Shape, Tree, grow};
 
-/// The purposes of a round's random draws.
+/// The purposes of a tree's random draws.
 const ROWS: u64 = 0;
 const COLUMNS: u64 = 1;
 const NODES: u64 = 2;
 
 pub struct TreeFitter<'a> {
     settings: &'a Settings,
+    constraints: Constraints,
     loss: &'a dyn Loss,
     catalog: &'a Catalog,
     monitor: &'a Monitor,
@@ -32,112 +38,121 @@ impl<'a> TreeFitter<'a> {
         catalog: &'a Catalog,
         monitor: &'a Monitor,
     ) -> Self {
-        let spares = catalog.panels.iter().map(|_| Spares::default()).collect();
-        Self { settings, loss, catalog, monitor, spares }
+        let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
+        Self { settings, constraints: settings.constraints(), loss, catalog, monitor, spares }
     }
 
-    /// Grows, prunes and values the tree, and adds it to the scores.
-    pub fn fit(&self, rows: &mut impl TreeRows, round: usize, output: usize) -> Result<Tree> {
-        let key = Key::new(self.settings.seed).child(round as u64).child(output as u64);
-        let peaks =
-            rows.differentiate(RowSample { share: self.settings.subsample, key: key.child(ROWS) })?;
-        if !peaks.iter().all(|peak| peak.is_finite()) {
-            return Err(overflow(round));
-        }
-        let sizes = rows.measure(peaks)?;
-        let scale = Scale::choose(peaks, sizes);
-        let noise = self.noise([0, 1].map(|part| sizes[part].total(peaks[part])));
-        let totals = rows.round(scale)?;
-        let mut shape = match scale.packs {
-            true => self.grow::<Packed>(rows, scale, noise, totals.packed, key)?,
-            false => self.grow::<Pair>(rows, scale, noise, totals.fine, key)?,
+    /// Grows, prunes and values the tree, and adds it to the scores. `rows` holds each of its outputs.
+    pub fn fit(
+        &self,
+        rows: &mut [impl TreeRows],
+        round: usize,
+        first_output: usize,
+    ) -> Result<Tree> {
+        let key = Key::new(self.settings.seed).child(round as u64).child(first_output as u64);
+        let gradients = prepare(rows, self.settings, self.loss, self.catalog, key.child(ROWS))?;
+        let shape = match gradients.iter().all(|gradients| gradients.scale.packs) {
+            true => self.grow::<Packed>(rows, &gradients, |totals| totals.packed, key)?,
+            false => self.grow::<Pair>(rows, &gradients, |totals| totals.fine, key)?,
         };
-
-        // From here on the fine sums are used, so rounding for histograms never reaches a leaf.
-        let nodes = node_sums(&shape, rows)?;
-        let criterion = Similarity::new(self.settings.penalties(), scale.units::<Pair>());
-        let gain = |left: NodeId| criterion.gain(nodes[left].sums, nodes[left + 1].sums);
-        let is_void =
-            |left: NodeId| criterion.unit_gain(nodes[left].sums, nodes[left + 1].sums) == 0.0;
-        shape.prune_weak(|left| is_void(left) || gain(left) < self.settings.gamma);
-
-        let binning = &self.catalog.binning;
-        let (mut routes, mut leaves) = (Vec::new(), Vec::new());
-        let tree = shape.to_tree(output, |id, values| {
-            let NodeSums { sums, rows } = nodes[id];
-            let value = self.settings.learning_rate * criterion.output(sums);
-            values.push(value);
-            let branch = shape.branches[id].as_ref();
-            match branch {
-                Some(Branch { split, left }) => routes.push(split.split.route(binning, id, *left)),
-                None => leaves.push((id, value)),
-            }
-            let split =
-                branch.map(|Branch { split, left }| split.split.on_values(binning, gain(*left)));
-            Node { split, rows, cover: criterion.cover(sums), impurity: criterion.similarity(sums) }
-        });
-        let statistics = tree.nodes.iter().flat_map(|node| [node.cover, node.impurity]);
-        if !statistics.chain(tree.values.iter().copied()).all(f64::is_finite) {
-            return Err(overflow(round));
-        }
-        rows.add_tree(&routes, &leaves)?;
-        Ok(tree)
-    }
-
-    /// From the summed sizes of the sample's gradients and Hessians.
-    fn noise(&self, [gradient, hessian]: [f64; 2]) -> Noise {
-        let weight = self.catalog.totals.weight() * self.settings.subsample;
-        let row_weight = self.catalog.totals.weight() / self.catalog.observations;
-        let dispersion = self.loss.dispersion(gradient / weight, hessian / weight);
-        Noise { row_hessian: row_weight * hessian / weight, dispersion: row_weight * dispersion }
+        self.finish(shape, rows, &gradients, first_output)
     }
 
     fn grow<C: Cell>(
         &self,
-        rows: &mut impl TreeRows,
-        scale: Scale,
-        noise: Noise,
-        total: C,
+        rows: &mut [impl TreeRows],
+        gradients: &[Gradients],
+        total: fn(Totals) -> C,
         key: Key,
     ) -> Result<Shape<Proposal>> {
-        let Catalog { binning, n_codes, panels, .. } = self.catalog;
+        let (Catalog { binning, n_codes, panels, .. }, settings) = (self.catalog, self.settings);
         let columns =
-            ColumnSample::new(n_codes.len(), self.settings.column_shares(), key.child(COLUMNS));
-        let of_tree = columns.of_tree();
-        let layout =
-            Layout::new(panels, &self.spares, n_codes, |feature| of_tree.contains(feature));
-        let search = Search {
-            binning,
-            layout: &layout,
-            columns: &columns,
-            criterion: Similarity::new(self.settings.penalties(), scale.units::<C>()),
-            noise: noise.in_units(scale.units::<C>()),
-            max_depth: self.settings.depth_limit(),
-        };
-        grow(&mut HistogramFinder::new(search, rows, total), None, key.child(NODES), self.monitor)
-    }
-}
-
-/// Every node's sums, added up from the leaves.
-fn node_sums(shape: &Shape<Proposal>, rows: &impl TreeRows) -> Result<Vec<NodeSums>> {
-    let mut nodes = vec![NodeSums::default(); shape.branches.len()];
-    let leaves = shape.leaves();
-    for (&leaf, sums) in leaves.iter().zip(rows.leaf_sums(&leaves)?) {
-        nodes[leaf] = sums;
-    }
-    for (node, branch) in shape.branches.iter().enumerate().rev() {
-        if let Some(branch) = branch {
-            let (left, right) = (nodes[branch.left], nodes[branch.left + 1]);
-            nodes[node] = NodeSums { sums: left.sums + right.sums, rows: left.rows + right.rows };
+            &ColumnSample::new(n_codes.len(), settings.column_shares(), key.child(COLUMNS));
+        let layout = &Layout::new(panels, &self.spares, n_codes, columns.of_tree());
+        let recut =
+            |max_bins| Recut::new(&rows[0], layout, binning, total(gradients[0].totals), max_bins);
+        let recut = settings.bins_of_each_tree().map(recut).transpose()?;
+        let finders = rows.iter_mut().zip(gradients).map(|(rows, gradients)| {
+            let units = gradients.scale.units::<C>();
+            let search = Search {
+                binning,
+                layout,
+                columns,
+                constraints: &self.constraints,
+                recut: recut.as_ref(),
+                criterion: Similarity::new(settings.penalties(), units),
+                noise: gradients.noise.in_units(units),
+                max_depth: settings.depth_limit(),
+            };
+            HistogramFinder::new(search, rows, total(gradients.totals))
+        });
+        let mut finders: Vec<_> = finders.collect();
+        let (is_symmetric, order, key) =
+            (settings.grow_policy == GrowPolicy::Symmetric, settings.order(), key.child(NODES));
+        match &mut finders[..] {
+            [finder] if !is_symmetric => grow(finder, order, key, self.monitor),
+            _ => grow(&mut JointFinder::new(finders, is_symmetric), order, key, self.monitor),
         }
     }
-    Ok(nodes)
-}
 
-fn overflow(round: usize) -> Error {
-    Error::Value(format!(
-        "the gradients of round {} are too large for 64-bit floats. \
-         Rescale the target or the weights, or lower learning_rate.",
-        round + 1
-    ))
+    fn finish(
+        &self,
+        mut shape: Shape<Proposal>,
+        rows: &mut [impl TreeRows],
+        gradients: &[Gradients],
+        first_output: usize,
+    ) -> Result<Tree> {
+        let leaves = shape.leaves();
+        let mut outputs = Vec::with_capacity(rows.len());
+        for (rows, gradients) in rows.iter().zip(gradients) {
+            let criterion =
+                Similarity::new(self.settings.penalties(), gradients.scale.units::<Pair>());
+            outputs.push(Output::new(criterion, &shape, &leaves, rows.leaf_sums(&leaves)?));
+        }
+        let direction = |branch: &Option<Branch<Proposal>>| {
+            branch.as_ref().map_or(0, |branch| branch.split.split.direction(&self.constraints))
+        };
+        let valuation = Valuation {
+            outputs,
+            constraints: &self.constraints,
+            directions: shape.branches.iter().map(direction).collect(),
+            is_symmetric: self.settings.grow_policy == GrowPolicy::Symmetric,
+        };
+        let gains = valuation.prune(&mut shape, self.settings.gamma);
+
+        let (binning, leaves) = (&self.catalog.binning, shape.leaves());
+        let route = |(node, left): (usize, usize)| {
+            Some(shape.branches[node].as_ref()?.split.split.route(binning, node, left))
+        };
+        let routes: Vec<_> = shape.splits().filter_map(route).collect();
+        let mut values = Vec::with_capacity(rows.len());
+        for (rows, output) in rows.iter_mut().zip(&valuation.outputs) {
+            let mut of_nodes = match rows.line_search(&leaves)? {
+                Some(best) => output.averages(&shape, &leaves, best),
+                None => output.steps(),
+            };
+            valuation.constrain(&shape, &mut of_nodes);
+            of_nodes.iter_mut().for_each(|value| *value *= self.settings.learning_rate);
+            rows.add_tree(
+                &routes,
+                &leaves.iter().map(|&leaf| (leaf, of_nodes[leaf])).collect::<Vec<_>>(),
+            )?;
+            values.push(of_nodes);
+        }
+
+        let tree = shape.to_tree(first_output, |id, out| {
+            out.extend(values.iter().map(|of_nodes| of_nodes[id]));
+            let split = shape.branches[id]
+                .as_ref()
+                .map(|branch| branch.split.split.on_values(binning, gains[id]));
+            let rows = valuation.outputs[0].nodes[id].rows;
+            Node { split, rows, cover: valuation.cover(id), impurity: valuation.similarity(id) }
+        });
+        let statistics = tree.nodes.iter().flat_map(|node| [node.cover, node.impurity]);
+        if statistics.chain(tree.values.iter().copied()).all(f64::is_finite) {
+            Ok(tree)
+        } else {
+            Err(overflow())
+        }
+    }
 }

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use crate::loss::{Logistic, Loss, Metric, Softmax, SquaredError};
-use crate::tree::ColumnShares;
 use crate::tree::similarity::Penalties;
+use crate::tree::{ColumnShares, Constraints, Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -12,6 +12,34 @@ pub enum Objective {
     SquaredError,
     LogLoss,
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TreeMethod {
+    #[default]
+    Hist,
+    Approx,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GrowPolicy {
+    #[default]
+    Depthwise,
+    Lossguide,
+    Symmetric,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MultiStrategy {
+    #[default]
+    OneOutputPerTree,
+    MultiOutputTree,
+}
+
+/// The approximate search stores this many fine bins for each that a tree may use.
+const FINE_BINS: usize = 7;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +51,23 @@ pub struct Settings {
     pub learning_rate: f64,
     /// Zero means no limit.
     pub max_depth: u32,
+    /// Zero means no limit. A symmetric tree takes none.
+    #[serde(default)]
+    pub max_leaves: usize,
+    #[serde(default)]
+    pub tree_method: TreeMethod,
+    #[serde(default)]
+    pub grow_policy: GrowPolicy,
+    #[serde(default)]
+    pub multi_strategy: MultiStrategy,
+    /// Zero means no limit.
+    #[serde(default)]
+    pub max_delta_step: f64,
+    /// For each feature, or empty.
+    #[serde(default)]
+    pub monotone_constraints: Vec<i8>,
+    #[serde(default)]
+    pub interaction_constraints: Vec<Vec<usize>>,
     pub reg_lambda: f64,
     pub reg_alpha: f64,
     pub gamma: f64,
@@ -50,6 +95,37 @@ impl Settings {
 
     pub(super) fn depth_limit(&self) -> u32 {
         if self.max_depth == 0 { u32::MAX } else { self.max_depth }
+    }
+
+    pub(super) fn order(&self) -> Order {
+        match (self.grow_policy, self.max_leaves) {
+            (GrowPolicy::Symmetric, _) | (_, 0) => Order::All,
+            (GrowPolicy::Depthwise, leaves) => Order::Shallowest(leaves),
+            (GrowPolicy::Lossguide, leaves) => Order::Best(leaves),
+        }
+    }
+
+    /// The outputs that one tree adds to.
+    pub(super) fn tree_width(&self, loss: &dyn Loss) -> usize {
+        if self.multi_strategy == MultiStrategy::MultiOutputTree { loss.n_outputs() } else { 1 }
+    }
+
+    pub(super) fn stored_bins(&self) -> usize {
+        self.bins_of_each_tree()
+            .map_or(self.max_bin, |bins| (FINE_BINS * bins).clamp(256, u16::MAX.into()))
+    }
+
+    /// `None` if every tree uses the stored bins.
+    pub(super) fn bins_of_each_tree(&self) -> Option<usize> {
+        (self.tree_method == TreeMethod::Approx).then_some(self.max_bin)
+    }
+
+    pub(super) fn constraints(&self) -> Constraints {
+        Constraints {
+            monotone: self.monotone_constraints.clone(),
+            interactions: self.interaction_constraints.clone(),
+            max_output: (self.max_delta_step > 0.0).then_some(self.max_delta_step),
+        }
     }
 
     pub(super) fn penalties(&self) -> Penalties {

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use crate::data::{BinnedColumn, Codes};
+use crate::data::{BinnedColumn, Codes, SparseCodes};
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::kernels::prefetch_all;
 use crate::tree::histogram::Route;
@@ -21,8 +21,64 @@ pub fn block_rows(n_rows: usize) -> usize {
     n_rows.div_ceil(n_blocks).next_multiple_of(64).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
 }
 
+struct Scratch {
+    right: Vec<u16>,
+    /// By offset: whether a row parts ways with its sparse column's default. False between uses.
+    differs: Vec<bool>,
+}
+
 thread_local! {
-    static SCRATCH: RefCell<Vec<u16>> = RefCell::new(vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK]);
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { right: vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK], differs: vec![false; MAX_BLOCK_ROWS] });
+}
+
+impl Scratch {
+    /// Moves the offsets of the rows that go left to the front, and returns how many they are.
+    fn divide(
+        &mut self,
+        offsets: &mut [u16],
+        first_row: usize,
+        codes: &Codes,
+        goes_left: &[bool],
+    ) -> usize {
+        match codes {
+            Codes::Byte(codes) => {
+                let (codes, goes_left) = (&codes[first_row..], &goes_left.as_chunks::<256>().0[0]);
+                partition(
+                    offsets,
+                    move |at| goes_left[usize::from(codes[usize::from(at)])],
+                    &mut self.right,
+                )
+            }
+            Codes::Wide(codes) => {
+                let codes = &codes[first_row..];
+                partition(
+                    offsets,
+                    move |at| goes_left[usize::from(codes[usize::from(at)])],
+                    &mut self.right,
+                )
+            }
+            Codes::Sparse(SparseCodes { default, rows, codes }) => {
+                let position = |offset: usize| {
+                    rows.partition_point(|&row| (row as usize) < first_row + offset)
+                };
+                let stored = position(offsets[0].into())
+                    ..position(usize::from(offsets[offsets.len() - 1]) + 1);
+                let by_default = goes_left[usize::from(*default)];
+                for (&row, &code) in rows[stored.clone()].iter().zip(&codes[stored.clone()]) {
+                    self.differs[row as usize - first_row] =
+                        goes_left[usize::from(code)] != by_default;
+                }
+                let differs = &self.differs[..];
+                let n_left = partition(
+                    offsets,
+                    move |at| differs[usize::from(at)] != by_default,
+                    &mut self.right,
+                );
+                rows[stored].iter().for_each(|&row| self.differs[row as usize - first_row] = false);
+                n_left
+            }
+        }
+    }
 }
 
 /// Some of one block's rows, grouped by node.
@@ -82,26 +138,12 @@ impl Members {
                     continue;
                 }
                 let rows = &mut self.offsets[start.into()..end.into()];
-                let goes_left = &route.goes_left[..];
-                let n_left = match &columns[route.feature].codes {
-                    Codes::Byte(codes) => {
-                        let (codes, goes_left) =
-                            (&codes[self.first_row..], &goes_left.as_chunks::<256>().0[0]);
-                        partition(
-                            rows,
-                            move |row| goes_left[usize::from(codes[usize::from(row)])],
-                            scratch,
-                        )
-                    }
-                    Codes::Wide(codes) => {
-                        let codes = &codes[self.first_row..];
-                        partition(
-                            rows,
-                            move |row| goes_left[usize::from(codes[usize::from(row)])],
-                            scratch,
-                        )
-                    }
-                };
+                let n_left = scratch.divide(
+                    rows,
+                    self.first_row,
+                    &columns[route.feature].codes,
+                    &route.goes_left,
+                );
                 let middle = start + n_left as u16;
                 self.spans[route.left] = [start, middle];
                 self.spans[route.left + 1] = [middle, end];

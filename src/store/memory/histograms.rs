@@ -3,13 +3,13 @@
 use rayon::prelude::*;
 
 use super::blocks::Members;
-use crate::data::PanelCodes;
+use crate::data::{Entry, PanelCodes};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, RowCells};
 use crate::kernels::histogram::accumulate;
 use crate::runtime::Monitor;
 use crate::tree::NodeId;
-use crate::tree::histogram::{Histogram, Layout, Part, Request};
+use crate::tree::histogram::{Cells, Histogram, Layout, Listed, Part, Request};
 
 /// Work is counted in updates of one cell. Less than this is done sooner than a thread wakes.
 const MIN_TASK_WORK: usize = 1 << 16;
@@ -17,6 +17,8 @@ const MIN_TASK_WORK: usize = 1 << 16;
 const MAX_TASK_WORK: usize = 1 << 26;
 /// The work of clearing, subtracting and scanning one cell.
 const CELL_WORK: usize = 3;
+/// The work of one stored entry of a sparse panel.
+const SPARSE_WORK: usize = 3;
 const TASKS_PER_THREAD: usize = 4;
 
 pub struct Source<'a> {
@@ -26,12 +28,22 @@ pub struct Source<'a> {
     pub monitor: &'a Monitor,
 }
 
-fn row_work(blocks: &[Members], node: NodeId, part: &Part<'_>) -> usize {
-    // Gathering a row costs about as much as four updates.
-    blocks.iter().map(|members| members.of(node).len()).sum::<usize>() * (part.features.len() + 4)
+fn rows_of(blocks: &[Members], node: NodeId) -> impl Iterator<Item = usize> {
+    blocks.iter().flat_map(move |members| {
+        members.of(node).iter().map(|&offset| members.first_row() + usize::from(offset))
+    })
 }
 
 impl Source<'_> {
+    fn row_work(&self, blocks: &[Members], node: NodeId, part: &Part<'_>) -> usize {
+        let updates = match part.as_sparse() {
+            Some(panel) => SPARSE_WORK * panel.n_entries / self.cells.packed.len(),
+            None => part.features.len(),
+        };
+        // Gathering a row costs about as much as four updates.
+        blocks.iter().map(|members| members.of(node).len()).sum::<usize>() * (updates + 4)
+    }
+
     pub fn build_all<'a, C: Cell, T: Send, U: Send>(
         &self,
         layout: &'a Layout<'_>,
@@ -40,15 +52,23 @@ impl Source<'_> {
     ) -> Result<Vec<U>> {
         let work = |request: &Request<T>| {
             let part = &layout.parts[request.part];
-            row_work(self.blocks, request.node, part) + CELL_WORK * part.n_cells()
+            self.row_work(self.blocks, request.node, part) + CELL_WORK * part.n_cells()
         };
         let total: usize = requests.iter().map(work).sum();
         let threads = rayon::current_num_threads();
         let tasks = if threads == 1 { 1 } else { threads * TASKS_PER_THREAD };
         let grain = (total / tasks).clamp(MIN_TASK_WORK, MAX_TASK_WORK);
         let run = |request: Request<T>| {
-            let histogram =
-                self.build(self.blocks, request.node, &layout.parts[request.part], grain)?;
+            let (node, part) = (request.node, &layout.parts[request.part]);
+            let histogram = match part.as_sparse() {
+                None => Histogram::Dense(self.build(self.blocks, node, part, grain)?),
+                Some(_) if 4 * self.row_work(self.blocks, node, part) < part.n_cells() => {
+                    Histogram::Listed(self.list(node, part))
+                }
+                Some(_) => Histogram::Listed(Listed::from_dense(
+                    &self.build(self.blocks, node, part, grain)?[..part.n_cells()],
+                )),
+            };
             Ok(finish(request.context, histogram))
         };
         if total < 2 * MIN_TASK_WORK {
@@ -58,16 +78,28 @@ impl Source<'_> {
         }
     }
 
+    /// Sorts a node's few entries, where clearing every cell of the panel would cost more.
+    fn list<C: Cell>(&self, node: NodeId, part: &Part<'_>) -> Listed<C> {
+        let stored = &self.codes.sparse[part.panel_index];
+        let entries = rows_of(self.blocks, node)
+            .flat_map(|row| stored.of(row).iter().map(move |&id| Entry::new(id, row)));
+        let mut entries: Vec<Entry> = entries.collect();
+        entries.sort_unstable();
+        Listed::from_sorted(
+            entries.into_iter().map(|entry| (entry.rank(), C::load(&self.cells, entry.row()))),
+        )
+    }
+
     fn build<'a, C: Cell>(
         &self,
         blocks: &[Members],
         node: NodeId,
         part: &'a Part<'_>,
         grain: usize,
-    ) -> Result<Histogram<'a, C>> {
+    ) -> Result<Cells<'a, C>> {
         self.monitor.check()?;
         // Halving costs one more histogram to clear and add.
-        if blocks.len() > 1 && row_work(blocks, node, part) > grain.max(8 * part.n_cells()) {
+        if blocks.len() > 1 && self.row_work(blocks, node, part) > grain.max(8 * part.n_cells()) {
             let (first, second) = blocks.split_at(blocks.len() / 2);
             let (sum, more) = rayon::join(
                 || self.build(first, node, part, grain),
@@ -77,9 +109,22 @@ impl Source<'_> {
             part.add(&mut sum, &more?);
             return Ok(sum);
         }
-        let mut histogram = part.empty_histogram();
-        let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
-        accumulate(part.codes(self.codes.of(part.panel_index)), self.cells, lists, &mut histogram);
+        let mut histogram = part.zeroed();
+        if part.as_sparse().is_some() {
+            let (stored, sums) = (&self.codes.sparse[part.panel_index], &mut histogram[..]);
+            rows_of(blocks, node).for_each(|row| {
+                let cell = C::load(&self.cells, row);
+                stored.of(row).iter().for_each(|&id| sums[id as usize] += cell);
+            });
+        } else {
+            let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
+            accumulate(
+                part.codes(self.codes.of(part.panel_index)),
+                self.cells,
+                lists,
+                &mut histogram,
+            );
+        }
         Ok(histogram)
     }
 }

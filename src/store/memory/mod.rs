@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use self::blocks::block_rows;
 use self::tree_rows::{MemoryRows, Workspace};
 use super::{Catalog, Examples, RowStore};
-use crate::data::{BinnedColumn, Binning, Panel, PanelCodes};
+use crate::data::{BinnedColumn, Binning, PanelCodes, Panels};
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::kernels::math::{exponent, power_of_two};
@@ -111,7 +111,7 @@ impl<'a> MemoryStore<'a> {
         let n_codes: Vec<usize> = features
             .map(|(bins, column)| bins.n_bins() + usize::from(column.has_missing))
             .collect();
-        let panels = Panel::plan(&n_codes);
+        let panels = Panels::plan(&set.columns, &n_codes, set.n_rows());
         let are_counts = |weights: &&[f64]| {
             set.weight <= MAX_REPEATS && weights.iter().all(|weight| weight.fract() == 0.0)
         };
@@ -171,7 +171,8 @@ impl RowStore for MemoryStore<'_> {
 
     fn boost<'a, T: Send>(
         &'a mut self,
-        grow: impl Fn(usize, &mut MemoryRows<'a>) -> Result<T> + Sync,
+        width: usize,
+        grow: impl Fn(usize, &mut [MemoryRows<'a>]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (block_rows, loss) = (self.shared.training().block_rows, self.shared.loss);
         self.shared.coupling.par_chunks_mut(block_rows).enumerate().for_each(
@@ -181,20 +182,25 @@ impl RowStore for MemoryStore<'_> {
             },
         );
         let shared = &self.shared;
-        let grow = |(output, scores): (usize, &'a mut Vec<Vec<f64>>)| {
-            let workspace = shared
-                .spare_workspaces()
-                .pop()
-                .unwrap_or_else(|| Workspace::new(shared.training()));
-            let mut rows = MemoryRows { shared, output, scores, workspace };
-            let grown = grow(output, &mut rows);
-            shared.spare_workspaces().push(rows.workspace);
+        let grow = |(index, scores): (usize, &'a mut [Vec<Vec<f64>>])| {
+            let rows = (index * width..).zip(scores).map(|(output, scores)| {
+                let spare = shared.spare_workspaces().pop();
+                MemoryRows {
+                    shared,
+                    output,
+                    scores,
+                    workspace: spare.unwrap_or_else(|| Workspace::new(shared.training())),
+                }
+            });
+            let mut rows: Vec<_> = rows.collect();
+            let grown = grow(index * width, &mut rows);
+            shared.spare_workspaces().extend(rows.into_iter().map(|rows| rows.workspace));
             grown
         };
         if shared.training().n_rows() <= SIDE_BY_SIDE_ROWS {
-            self.scores.par_iter_mut().with_max_len(1).enumerate().map(grow).collect()
+            self.scores.par_chunks_mut(width).with_max_len(1).enumerate().map(grow).collect()
         } else {
-            self.scores.iter_mut().enumerate().map(grow).collect()
+            self.scores.chunks_mut(width).enumerate().map(grow).collect()
         }
     }
 

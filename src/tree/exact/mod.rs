@@ -22,7 +22,7 @@ pub use random::grow_random;
 pub use sample::{Facts, Outcomes};
 pub use sorted::SortedColumns;
 
-use super::Tree;
+use super::{Order, Tree};
 
 /// Says, from a node's facts and the root's, that no split of the node could be worth keeping.
 pub type IsSettled<'a> = dyn Fn(Facts<'_>, Facts<'_>) -> bool + Sync + 'a;
@@ -49,6 +49,10 @@ impl Limits<'_> {
         min_decrease: 0.0,
         is_settled: None,
     };
+
+    fn order(&self) -> Order {
+        self.max_leaves.map_or(Order::All, Order::Best)
+    }
 }
 
 /// The leaf of a row of weight 0, which growth never sees.

@@ -48,7 +48,7 @@ pub fn grow_random(
         window: Window::default(),
     };
     let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search, monitor };
-    let shape = grow(&mut finder, limits.max_leaves, key, monitor)?;
+    let shape = grow(&mut finder, limits.order(), key, monitor)?;
     Ok(finder.nodes.finish(&shape, &ranked.by_column.rankings))
 }
 

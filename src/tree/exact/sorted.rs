@@ -52,7 +52,7 @@ impl SortedColumns {
             nodes,
             monitor,
         };
-        let shape = grow(&mut finder, limits.max_leaves, Key::new(0), monitor)?;
+        let shape = grow(&mut finder, limits.order(), Key::new(0), monitor)?;
         let grown = finder.nodes.finish(&shape, &self.ranked.rankings);
         spares().push(finder.columns);
         Ok(grown)

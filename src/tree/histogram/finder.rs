@@ -2,145 +2,45 @@
 //! is its parent's less that.
 
 use super::rule::Candidate;
-use super::subset::{self, Levels, Noise};
-use super::{BinSplit, BinnedRows, Histogram, Layout, Part, Request, threshold};
-use crate::data::{Binning, FeatureBins};
+use super::search::{Finding, Search, Target, Task};
+use super::{BinSplit, BinnedRows, Histogram, Request};
 use crate::error::Result;
 use crate::kernels::cell::Cell;
-use crate::kernels::vectorised;
-use crate::tree::similarity::{Scorer, Similarity};
-use crate::tree::{ColumnSample, Expansion, FeatureSet, Site, SplitFinder};
+use crate::tree::{Bounds, Expansion, NodeId, Site, SplitFinder};
 
 /// The memory for the parents' histograms in one batch.
 const BATCH_BYTES: usize = 16 << 20;
 
-/// What stays the same through the search of one tree.
-pub struct Search<'a> {
-    pub binning: &'a Binning,
-    pub layout: &'a Layout<'a>,
-    pub columns: &'a ColumnSample,
-    pub criterion: Similarity,
-    pub noise: Noise,
-    pub max_depth: u32,
-}
-
 /// A node's best split.
+#[derive(Clone)]
 pub struct Proposal {
-    /// In cell units.
-    gain: f64,
+    /// In units that hold for one tree.
+    pub(super) gain: f64,
     pub split: BinSplit,
 }
 
 pub struct HistogramFinder<'a, C, R> {
-    search: Search<'a>,
+    pub(super) search: Search<'a>,
     rows: &'a mut R,
-    /// By node. Only a node that waits to be split has more than its total.
-    nodes: Vec<Sums<'a, C>>,
+    /// By node. Only a node that waits to be split holds anything.
+    pub(super) nodes: Vec<Open<'a, C>>,
+    /// Whether this finder scans its own histograms. If not, it keeps them all for a joint search.
+    pub(super) scans: bool,
 }
 
 #[derive(Default)]
-struct Sums<'a, C> {
-    total: C,
-    /// Those of the left child of its best split.
-    left: C,
-    parts: Vec<Histogram<'a, C>>,
+pub(super) struct Open<'a, C> {
+    pub total: C,
+    /// The sums of the left child of its best split.
+    pub left: C,
+    pub bounds: Bounds,
+    pub path: Vec<usize>,
+    pub parts: Vec<Histogram<'a, C>>,
 }
 
-/// A node to search.
-struct Target<C: Cell> {
-    site: Site,
-    scorer: Scorer<C>,
-    features: Option<FeatureSet>,
-    keeps_histogram: bool,
-}
-
-/// One part of the search of a node that is built from rows, and of its sibling.
-struct Task<'a, 't, C: Cell> {
-    part: &'a Part<'a>,
-    built: Option<&'t Target<C>>,
-    sibling: Option<(&'t Target<C>, Histogram<'a, C>)>,
-}
-
-struct Finding<'a, 't, C: Cell> {
-    target: &'t Target<C>,
-    best: Option<Candidate<C>>,
-    histogram: Option<Histogram<'a, C>>,
-}
-
-impl<'a> Search<'a> {
-    fn target<C: Cell>(&self, site: Site, total: C) -> Option<Target<C>> {
-        (site.depth < self.max_depth && self.criterion.can_split(total.unpack())).then(|| Target {
-            site,
-            scorer: self.criterion.scorer(total),
-            features: self.columns.of_node(site),
-            keeps_histogram: site.depth + 1 < self.max_depth,
-        })
-    }
-
-    /// Takes a feature at a time through every step, so that its cells are fetched once.
-    fn finish<'t, C: Cell>(
-        &self,
-        task: Task<'a, 't, C>,
-        mut built: Histogram<'a, C>,
-    ) -> [Option<Finding<'a, 't, C>>; 2] {
-        let Task { part, built: built_target, mut sibling } = task;
-        let (mut built_best, mut sibling_best) = (None, None);
-        vectorised!(for (feature, cells) in &part.features {
-            let own = &mut built[cells.clone()];
-            if let bins @ FeatureBins::Number { .. } = &self.binning.features[*feature] {
-                threshold::accumulate(own, bins.n_bins());
-            }
-            if let Some(target) = built_target {
-                self.improve(target, *feature, own, &mut built_best);
-            }
-            if let Some((target, parent)) = &mut sibling {
-                let other = &mut parent[cells.clone()];
-                for (other, &own) in other.iter_mut().zip(&*own) {
-                    *other -= own;
-                }
-                self.improve(target, *feature, other, &mut sibling_best);
-            }
-        });
-        [(built_target.map(|target| (target, built)), built_best), (sibling, sibling_best)].map(
-            |(searched, best)| {
-                let (target, histogram) = searched?;
-                Some(Finding {
-                    target,
-                    best,
-                    histogram: target.keeps_histogram.then_some(histogram),
-                })
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn improve<C: Cell>(
-        &self,
-        target: &Target<C>,
-        feature: usize,
-        cells: &[C],
-        best: &mut Option<Candidate<C>>,
-    ) {
-        if target.features.as_ref().is_some_and(|features| !features.contains(feature)) {
-            return;
-        }
-        let bar = Candidate::bar(best, feature);
-        let better = match &self.binning.features[feature] {
-            FeatureBins::Number { .. } => threshold::best(feature, cells, &target.scorer, bar),
-            bins @ FeatureBins::Category { levels, .. } => {
-                let levels = Levels { feature, n_single: levels.len(), missing: bins.n_bins() };
-                subset::best(levels, cells, &target.scorer, self.noise, bar)
-            }
-        };
-        if better.is_some() {
-            *best = better;
-        }
-    }
-}
-
-/// A node whose histogram is built from rows, with whichever of it and its sibling are searched.
+/// A node whose histogram is built from rows, with whichever of it and its sibling are wanted.
 struct Family<'a, C: Cell> {
-    node: usize,
+    node: NodeId,
     built: Option<Target<C>>,
     sibling: Option<Target<C>>,
     parent: Vec<Histogram<'a, C>>,
@@ -148,7 +48,24 @@ struct Family<'a, C: Cell> {
 
 impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
     pub fn new(search: Search<'a>, rows: &'a mut R, total: C) -> Self {
-        Self { search, rows, nodes: vec![Sums { total, ..Sums::default() }] }
+        let root = Open { total, bounds: search.constraints.root_bounds(), ..Open::default() };
+        Self { search, rows, nodes: vec![root], scans: true }
+    }
+
+    fn target(&self, site: Site) -> Option<Target<C>> {
+        let (Search { binning, columns, constraints, criterion, max_depth, .. }, node) =
+            (self.search, &self.nodes[site.id]);
+        if site.depth >= max_depth || self.scans && !criterion.can_split(node.total.unpack()) {
+            return None;
+        }
+        let features =
+            || constraints.allowed(&node.path, columns.of_node(site), binning.features.len());
+        Some(Target {
+            site,
+            scorer: self.scans.then(|| criterion.scorer(node.total, node.bounds)),
+            features: self.scans.then(features).flatten(),
+            keeps_histogram: !self.scans || site.depth + 1 < max_depth,
+        })
     }
 
     /// Pushes the best split of every node from `first` on.
@@ -187,17 +104,39 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
                 *so_far = best;
             }
         }
-        for (sums, best) in self.nodes[first..].iter_mut().zip(bests) {
-            let gain =
-                |left: C| search.criterion.unit_gain(left.unpack(), (sums.total - left).unpack());
+        for (node, best) in self.nodes[first..].iter_mut().zip(bests) {
+            let gain = |left: C| {
+                search
+                    .criterion
+                    .unit_gain([left.unpack(), (node.total - left).unpack()], node.bounds)
+            };
             let best = best.map(|best| (gain(best.left), best)).filter(|(gain, _)| *gain > 0.0);
             match &best {
-                Some((_, best)) => sums.left = best.left,
-                None => sums.parts.clear(),
+                Some((_, best)) => node.left = best.left,
+                None if self.scans => node.parts.clear(),
+                None => {}
             }
             found.push(best.map(|(gain, best)| Proposal { gain, split: best.split }));
         }
         Ok(())
+    }
+
+    /// Adds the two children of a node, and returns its histogram.
+    fn open_children(&mut self, parent: NodeId, split: &BinSplit) -> Vec<Histogram<'a, C>> {
+        let Search { constraints, criterion, .. } = self.search;
+        let Open { total, left, bounds, path, parts } = std::mem::take(&mut self.nodes[parent]);
+        let totals = [left, total - left];
+        let bounds = bounds.of_children(
+            split.direction(constraints),
+            totals.map(|total| criterion.output(total.unpack())),
+        );
+        self.nodes.extend([0, 1].map(|side| Open {
+            total: totals[side],
+            bounds: bounds[side],
+            path: constraints.extend_path(&path, split.feature),
+            ..Open::default()
+        }));
+        parts
     }
 }
 
@@ -209,7 +148,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
     }
 
     fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
-        let built = self.search.target(root, self.nodes[root.id].total);
+        let built = self.target(root);
         let family = built.is_some().then(|| Family {
             node: root.id,
             built,
@@ -222,7 +161,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
     }
 
     fn batch_size(&self) -> usize {
-        let n_cells: usize = self.search.layout.parts.iter().map(Part::n_cells).sum();
+        let n_cells: usize = self.search.layout.parts.iter().map(|part| part.n_cells()).sum();
         (BATCH_BYTES / (n_cells * size_of::<C>()).max(1)).max(1)
     }
 
@@ -238,12 +177,9 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
 
         let first = self.nodes.len();
         let mut families = Vec::with_capacity(batch.len());
-        for Expansion { parent, children, .. } in batch {
-            let Sums { total, left, parts } = std::mem::take(&mut self.nodes[*parent]);
-            let totals = [left, total - left];
-            self.nodes.extend(totals.map(|total| Sums { total, ..Sums::default() }));
-            let [mut built, mut sibling] =
-                [0, 1].map(|side| self.search.target(children[side], totals[side]));
+        for Expansion { parent, children, split } in batch {
+            let parent = self.open_children(*parent, &split.split);
+            let [mut built, mut sibling] = children.map(|child| self.target(child));
             if built.is_some() || sibling.is_some() {
                 let [left, right] = children.map(|child| child.id);
                 let node =
@@ -251,7 +187,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
                 if node == right {
                     std::mem::swap(&mut built, &mut sibling);
                 }
-                families.push(Family { node, built, sibling, parent: parts });
+                families.push(Family { node, built, sibling, parent });
             }
         }
         self.search(families, first, found)

@@ -6,10 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::data::{CELL_GROUP, Panel};
+use super::Listed;
+use crate::data::{CELL_GROUP, Panel, Panels, SparsePanel};
 use crate::kernels::cell::Cell;
 use crate::kernels::histogram::{ROW_BYTES, RowCodes};
 use crate::kernels::vectorised;
+use crate::tree::FeatureSet;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -27,12 +29,17 @@ impl Spares {
 
 /// The features of one panel that a tree may use.
 pub struct Part<'a> {
+    /// Among the panels of its own kind.
     pub panel_index: usize,
-    panel: &'a Panel,
+    storage: Storage<'a>,
     spares: &'a Spares,
-    /// Each feature and its cells: one for each code, then padding.
+    /// In a dense panel, each feature and its cells: one for each code, then padding.
     pub features: Vec<(usize, Range<usize>)>,
-    selection: Option<[u8; ROW_BYTES]>,
+}
+
+enum Storage<'a> {
+    Dense { panel: &'a Panel, selection: Option<[u8; ROW_BYTES]> },
+    Sparse(&'a SparsePanel),
 }
 
 /// A node's histogram has one part for each panel in use.
@@ -41,16 +48,17 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
+    /// `spares` has an entry for each panel.
     pub fn new(
-        panels: &'a [Panel],
+        panels: &'a Panels,
         spares: &'a [Spares],
         n_codes: &[usize],
-        used: impl Fn(usize) -> bool,
+        used: &FeatureSet,
     ) -> Self {
-        let part = |(panel_index, (panel, spares)): (usize, (&'a Panel, &'a Spares))| {
+        let dense = |(panel_index, (panel, spares)): (usize, (&'a Panel, &'a Spares))| {
             let (mut features, mut selection) = (Vec::new(), [0; ROW_BYTES]);
             for (position, &feature) in
-                panel.features.iter().enumerate().filter(|&(_, &feature)| used(feature))
+                panel.features.iter().enumerate().filter(|&(_, &feature)| used.contains(feature))
             {
                 for byte in 0..panel.code_bytes {
                     selection[features.len() * panel.code_bytes + byte] =
@@ -60,65 +68,124 @@ impl<'a> Layout<'a> {
                 features
                     .push((feature, start..start + n_codes[feature].next_multiple_of(CELL_GROUP)));
             }
-            let selection = (features.len() < panel.features.len()).then_some(selection);
-            (!features.is_empty()).then_some(Part {
-                panel_index,
+            let storage = Storage::Dense {
                 panel,
-                spares,
-                features,
-                selection,
-            })
+                selection: (features.len() < panel.features.len()).then_some(selection),
+            };
+            (!features.is_empty()).then_some(Part { panel_index, storage, spares, features })
         };
-        Self { parts: panels.iter().zip(spares).enumerate().filter_map(part).collect() }
+        let sparse = |(panel_index, (panel, spares))| Part {
+            panel_index,
+            storage: Storage::Sparse(panel),
+            spares,
+            features: Vec::new(),
+        };
+        let sparse =
+            panels.sparse.iter().zip(&spares[panels.dense.len()..]).enumerate().map(sparse);
+        Self {
+            parts: panels
+                .dense
+                .iter()
+                .zip(spares)
+                .enumerate()
+                .filter_map(dense)
+                .chain(sparse)
+                .collect(),
+        }
     }
 }
 
 impl Part<'_> {
     pub fn n_cells(&self) -> usize {
-        self.features.len() * self.panel.stride
-    }
-
-    /// How the kernel should read this part from its panel's bytes.
-    pub fn codes<'b>(&self, bytes: &'b [u8]) -> RowCodes<'b> {
-        RowCodes {
-            bytes,
-            row_stride: self.panel.row_stride(),
-            selection: self.selection,
-            n_features: self.features.len(),
-            wide_stride: (self.panel.code_bytes == 2).then_some(self.panel.stride),
+        match self.storage {
+            Storage::Dense { panel, .. } => self.features.len() * panel.stride,
+            Storage::Sparse(panel) => panel.owners.len(),
         }
     }
 
-    pub fn empty_histogram<C: Cell>(&self) -> Histogram<'_, C> {
+    pub fn as_sparse(&self) -> Option<&SparsePanel> {
+        if let Storage::Sparse(panel) = self.storage { Some(panel) } else { None }
+    }
+
+    /// The panel of a [`Histogram::Listed`].
+    pub fn sparse_panel(&self) -> &SparsePanel {
+        self.as_sparse().expect("only a sparse panel's cells are listed")
+    }
+
+    /// The features, by position.
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        let sparse = self.as_sparse().into_iter().flat_map(|panel| &panel.features);
+        self.features.iter().map(|(feature, _)| *feature).chain(sparse.map(|member| member.feature))
+    }
+
+    /// How the kernel should read a dense part from its panel's bytes.
+    pub fn codes<'b>(&self, bytes: &'b [u8]) -> RowCodes<'b> {
+        let Storage::Dense { panel, selection } = self.storage else {
+            unreachable!("a sparse part has no rows of codes")
+        };
+        RowCodes {
+            bytes,
+            row_stride: panel.row_stride(),
+            selection,
+            n_features: self.features.len(),
+            wide_stride: (panel.code_bytes == 2).then_some(panel.stride),
+        }
+    }
+
+    /// The cells in use.
+    fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.features
+            .iter()
+            .map(|(_, span)| span.clone())
+            .chain(self.as_sparse().map(|_| 0..self.n_cells()))
+    }
+
+    pub fn zeroed<C: Cell>(&self) -> Cells<'_, C> {
         let mut lines = self.spares.lock().pop().unwrap_or_default();
         let needed = (self.n_cells() * size_of::<C>()).div_ceil(size_of::<CacheLine>());
         if lines.len() < needed {
             lines = vec![CacheLine::zeroed(); needed];
         }
-        let mut histogram = Histogram { lines, spares: self.spares, cells: PhantomData };
-        for (_, cells) in &self.features {
-            histogram[cells.clone()].fill(C::default());
-        }
-        histogram
+        let mut cells = Cells { lines, spares: self.spares, cells: PhantomData };
+        self.spans().for_each(|span| cells[span].fill(C::default()));
+        cells
     }
 
     pub fn add<C: Cell>(&self, sum: &mut [C], more: &[C]) {
-        vectorised!(for (_, cells) in &self.features {
-            for (sum, &more) in sum[cells.clone()].iter_mut().zip(&more[cells.clone()]) {
+        vectorised!(for span in self.spans() {
+            for (sum, &more) in sum[span.clone()].iter_mut().zip(&more[span]) {
                 *sum += more;
             }
         });
     }
 }
 
-/// The cells of one [`Part`]. Those outside its features' ranges hold anything.
-pub struct Histogram<'a, C> {
+/// One node's sums for one [`Part`], in the form that goes with its panel.
+pub enum Histogram<'a, C> {
+    Dense(Cells<'a, C>),
+    Listed(Listed<C>),
+}
+
+impl<C: Cell> Histogram<'_, C> {
+    pub fn dense_mut(&mut self) -> &mut [C] {
+        let Self::Dense(cells) = self else { unreachable!("a part keeps its form") };
+        cells
+    }
+
+    pub fn listed_mut(&mut self) -> &mut Listed<C> {
+        let Self::Listed(listed) = self else { unreachable!("a part keeps its form") };
+        listed
+    }
+}
+
+/// All the cells of one [`Part`]. Those that it does not use hold anything.
+pub struct Cells<'a, C> {
     lines: Vec<CacheLine>,
     spares: &'a Spares,
     cells: PhantomData<C>,
 }
 
-impl<C: Cell> Deref for Histogram<'_, C> {
+impl<C: Cell> Deref for Cells<'_, C> {
     type Target = [C];
 
     fn deref(&self) -> &[C] {
@@ -126,13 +193,13 @@ impl<C: Cell> Deref for Histogram<'_, C> {
     }
 }
 
-impl<C: Cell> DerefMut for Histogram<'_, C> {
+impl<C: Cell> DerefMut for Cells<'_, C> {
     fn deref_mut(&mut self) -> &mut [C] {
         bytemuck::cast_slice_mut(&mut self.lines)
     }
 }
 
-impl<C> Drop for Histogram<'_, C> {
+impl<C> Drop for Cells<'_, C> {
     fn drop(&mut self) {
         self.spares.lock().push(std::mem::take(&mut self.lines));
     }

@@ -1,14 +1,22 @@
 //! Finding splits from histograms of binned features.
 
 mod finder;
+mod joint;
 mod layout;
+mod listed;
+mod recut;
 mod rule;
+mod search;
 mod subset;
 mod threshold;
 
-pub use finder::{HistogramFinder, Proposal, Search};
-pub use layout::{Histogram, Layout, Part, Spares};
+pub use finder::{HistogramFinder, Proposal};
+pub use joint::JointFinder;
+pub use layout::{Cells, Histogram, Layout, Part, Spares};
+pub use listed::Listed;
+pub use recut::Recut;
 pub use rule::{BinSplit, Route};
+pub use search::Search;
 pub use subset::Noise;
 
 use super::NodeId;

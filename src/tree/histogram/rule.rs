@@ -1,7 +1,7 @@
 //! A split in terms of bins, and its two translations: for binned rows, and for raw values.
 
 use crate::data::{Binning, FeatureBins};
-use crate::tree::{NodeId, Rule, Split};
+use crate::tree::{Constraints, NodeId, Rule, Split};
 
 /// Which bins of present values go left.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +28,11 @@ pub struct Route {
 }
 
 impl BinSplit {
+    /// How the split must order its children's outputs. Missing values have no place in that order.
+    pub fn direction(&self, constraints: &Constraints) -> i8 {
+        if self.rule == BinRule::Below(0) { 0 } else { constraints.direction(self.feature) }
+    }
+
     pub fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route {
         let missing = binning.features[self.feature].n_bins();
         // Covering every byte spares the kernel a bounds check.
@@ -57,7 +62,7 @@ impl BinSplit {
 /// A split that a search found.
 pub struct Candidate<C> {
     pub score: f32,
-    /// The sums of the left child.
+    /// The sums of the left child, or what is needed to find them.
     pub left: C,
     pub split: BinSplit,
 }

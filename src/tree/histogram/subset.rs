@@ -7,7 +7,7 @@
 //! features. The guards are off for a few levels, where the search is exact.
 
 use super::rule::{BinRule, BinSplit, Candidate};
-use crate::data::CELL_GROUP;
+use crate::data::{Binning, CELL_GROUP, FeatureBins};
 use crate::kernels::cell::Cell;
 use crate::tree::fixed_point::Units;
 use crate::tree::similarity::Scorer;
@@ -48,6 +48,17 @@ pub struct Levels {
     pub missing: usize,
 }
 
+impl Levels {
+    /// `None` for a number.
+    #[inline]
+    pub fn of(binning: &Binning, feature: usize) -> Option<Self> {
+        let bins @ FeatureBins::Category { levels, .. } = &binning.features[feature] else {
+            return None;
+        };
+        Some(Self { feature, n_single: levels.len(), missing: bins.n_bins() })
+    }
+}
+
 /// The best split that scores above `bar`.
 #[inline(always)]
 pub fn best<C: Cell>(
@@ -57,31 +68,17 @@ pub fn best<C: Cell>(
     noise: Noise,
     bar: f32,
 ) -> Option<Candidate<C>> {
-    let (mut keys, doubt) = rate_levels(levels, cells, scorer.total, noise);
-    let most = ((LISTED_IN_NOISE / doubt) as usize).min(keys.len());
-    sort_ends(&mut keys, most);
-    let bin = |key: i64| key as u16;
-
+    let ends = rate_levels(levels, cells, scorer.total, noise).ends();
     let (mut top, mut found) = (0.0, None);
-    for from_top in [false, true] {
-        let mut left = C::default();
-        for count in 1..=most {
-            let (added, listed) = match from_top {
-                false => (count - 1, 0..count),
-                true => (keys.len() - count, keys.len() - count..keys.len()),
-            };
-            left += cells[usize::from(bin(keys[added]))];
-            let score = scorer.score(left);
-            if score > top {
-                (top, found) = (score, Some((listed, left)));
-            }
+    for (index, left) in ends.lefts(cells).enumerate() {
+        let score = scorer.score(left);
+        if score > top {
+            (top, found) = (score, Some((index, left)));
         }
     }
-    let score = (f64::from(top) - doubt * (f64::from(top) - scorer.neutral).max(0.0)) as f32;
-    let (listed, left) = found.filter(|_| score > bar)?;
-    let mut bins: Vec<u16> = keys[listed].iter().copied().map(bin).collect();
-    bins.sort_unstable();
-    let lists_missing = bins.pop_if(|&mut bin| usize::from(bin) == levels.missing).is_some();
+    let score = (f64::from(top) - ends.doubt * (f64::from(top) - scorer.neutral).max(0.0)) as f32;
+    let (index, left) = found.filter(|_| score > bar)?;
+    let (bins, lists_missing) = ends.listed(index, levels);
     let missing = cells.get(levels.missing).copied().unwrap_or_default();
     let missing_left = scorer.missing_goes_left(left, missing, lists_missing);
     Some(Candidate {
@@ -91,10 +88,17 @@ pub fn best<C: Cell>(
     })
 }
 
-/// A sort key for each level that is not rare, with its bin in the low bits, and the share of the
-/// levels' spread to put down to chance.
+pub struct Rating {
+    /// A sort key for each level that is not rare, with its bin in the low bits.
+    keys: Vec<i64>,
+    /// What splitting every level apart would gain, in cell units.
+    pub spread: f64,
+    /// The share of the spread to put down to chance.
+    doubt: f64,
+}
+
 #[inline(always)]
-fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise) -> (Vec<i64>, f64) {
+pub fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise) -> Rating {
     let strength = ((levels.n_single as f64 - UNGUARDED_LEVELS)
         / (FULLY_GUARDED_LEVELS - UNGUARDED_LEVELS))
         .clamp(0.0, 1.0);
@@ -130,16 +134,56 @@ fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise) -> 
     }
     rate(levels.missing);
     let by_chance = noise.dispersion * freedom * strength.sqrt();
-    (keys, if by_chance > 0.0 { (by_chance / spread).min(MAX_DOUBT) } else { 0.0 })
+    Rating {
+        keys,
+        spread,
+        doubt: if by_chance > 0.0 { (by_chance / spread).min(MAX_DOUBT) } else { 0.0 },
+    }
 }
 
-/// Sorts the lowest and the highest `count` keys, and drops those between.
-fn sort_ends(keys: &mut Vec<i64>, count: usize) {
-    let len = keys.len();
-    if len > 2 * count {
-        keys.select_nth_unstable(count);
-        keys[count..].select_nth_unstable(len - 2 * count);
-        keys.drain(count..len - count);
+/// The subsets to try: the first one to `most` levels from the bottom of the order, then the top.
+pub struct Ends {
+    keys: Vec<i64>,
+    most: usize,
+    pub doubt: f64,
+}
+
+impl Rating {
+    pub fn ends(self) -> Ends {
+        let Self { mut keys, doubt, .. } = self;
+        let (len, most) = (keys.len(), ((LISTED_IN_NOISE / doubt) as usize).min(keys.len()));
+        if len > 2 * most {
+            keys.select_nth_unstable(most);
+            keys[most..].select_nth_unstable(len - 2 * most);
+            keys.drain(most..len - most);
+        }
+        keys.sort_unstable();
+        Ends { keys, most, doubt }
     }
-    keys.sort_unstable();
+}
+
+impl Ends {
+    /// The bin that subset `index` adds to the one before.
+    fn added(&self, index: usize) -> u16 {
+        self.keys[if index < self.most { index } else { self.keys.len() - 1 - (index - self.most) }]
+            as u16
+    }
+
+    /// The sums of each subset.
+    pub fn lefts<C: Cell>(&self, cells: &[C]) -> impl Iterator<Item = C> {
+        (0..2 * self.most).scan(C::default(), |left, index| {
+            *left = if index == self.most { C::default() } else { *left }
+                + cells[usize::from(self.added(index))];
+            Some(*left)
+        })
+    }
+
+    /// The bins of levels in subset `index`, in order, and whether missing values are in it too.
+    pub fn listed(&self, index: usize, levels: Levels) -> (Vec<u16>, bool) {
+        let mut bins: Vec<u16> =
+            (index - index % self.most..=index).map(|index| self.added(index)).collect();
+        bins.sort_unstable();
+        let lists_missing = bins.pop_if(|&mut bin| usize::from(bin) == levels.missing).is_some();
+        (bins, lists_missing)
+    }
 }

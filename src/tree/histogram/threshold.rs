@@ -6,7 +6,30 @@
 use super::rule::{BinRule, BinSplit, Candidate};
 use crate::data::CELL_GROUP;
 use crate::kernels::cell::Cell;
-use crate::tree::similarity::Scorer;
+use crate::tree::similarity::{Scorer, for_each_form};
+
+/// The bins that a scan's positions stand for.
+#[derive(Clone, Copy)]
+pub enum Bins<'a> {
+    All,
+    /// Only these, for the others are empty.
+    Present(&'a [u16]),
+    /// Runs of bins, which end at these and may not be cut.
+    EndingAt(&'a [u16]),
+}
+
+impl Bins<'_> {
+    /// The first bin on the right of a cut between two positions with no rows between them. Any
+    /// edge in that gap divides the rows alike, and the middle one is safest.
+    pub fn edge(self, last_left: usize, first_right: usize) -> usize {
+        let middle = |low: usize, high: usize| (low + high).div_ceil(2);
+        match self {
+            Self::All => middle(last_left, first_right),
+            Self::Present(bins) => middle(bins[last_left].into(), bins[first_right].into()),
+            Self::EndingAt(ends) => usize::from(ends[middle(last_left, first_right) - 1]) + 1,
+        }
+    }
+}
 
 /// Turns the first `n_bins` cells into running sums, and pads the rest with their total.
 #[inline(always)]
@@ -28,6 +51,7 @@ pub fn accumulate<C: Cell>(cells: &mut [C], n_bins: usize) {
 pub fn best<C: Cell>(
     feature: usize,
     running: &[C],
+    bins: Bins<'_>,
     scorer: &Scorer<C>,
     bar: f32,
 ) -> Option<Candidate<C>> {
@@ -52,10 +76,9 @@ pub fn best<C: Cell>(
     let left = running[last_left] + joining;
     let (left, below, missing_left) =
         match running[last_left..].iter().position(|&sum| sum != running[last_left]) {
-            // Any edge across a run of empty bins divides the rows alike. The middle one is safest.
             Some(gap) => (
                 left,
-                last_left + gap.div_ceil(2),
+                bins.edge(last_left, last_left + gap),
                 scorer.missing_goes_left(left, missing, joining == missing),
             ),
             None => (missing, 0, true),
@@ -70,19 +93,15 @@ pub fn best<C: Cell>(
 #[inline(always)]
 fn top_score<C: Cell>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
     #[inline(always)]
-    fn scan<C: Cell, const SHRINKS: bool>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
+    fn scan<C: Cell, const FORM: u8>(running: &[C], joining: C, scorer: &Scorer<C>) -> f32 {
         // Positive floats order as their bits do, and no other score can win.
         let mut top = 0;
         let [hessian, gradient]: [C::Half; 2] = bytemuck::cast(joining);
         for sum in bytemuck::cast_slice::<C, [C::Half; 2]>(running) {
-            let score = scorer.score_as::<SHRINKS>(sum[0] + hessian, sum[1] + gradient);
+            let score = scorer.score_as::<FORM>(sum[0] + hessian, sum[1] + gradient);
             top = i32::max(top, score.to_bits() as i32);
         }
         f32::from_bits(top as u32)
     }
-    if scorer.shrinks {
-        scan::<C, true>(running, joining, scorer)
-    } else {
-        scan::<C, false>(running, joining, scorer)
-    }
+    for_each_form!(scorer, FORM => scan::<C, FORM>(running, joining, scorer))
 }

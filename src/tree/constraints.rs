@@ -1,0 +1,81 @@
+//! What the user requires of a tree's shape and outputs, and what that leaves each node free to do.
+
+use super::FeatureSet;
+
+#[derive(Clone, Debug, Default)]
+pub struct Constraints {
+    /// For each feature: 1 if the output may only rise with it, −1 only fall, else 0. May be empty.
+    pub monotone: Vec<i8>,
+    /// Features that may share a path. With no groups, any may.
+    pub interactions: Vec<Vec<usize>>,
+    /// The largest size of an output, before the learning rate.
+    pub max_output: Option<f64>,
+}
+
+/// The range that a node's output, and every output below it, must lie in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bounds {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self { low: f64::NEG_INFINITY, high: f64::INFINITY }
+    }
+}
+
+impl Bounds {
+    pub fn clamp(self, output: f64) -> f64 {
+        output.max(self.low).min(self.high)
+    }
+
+    /// The bounds of two children that would have these outputs if they were free. Along a monotone
+    /// feature they meet halfway, so that nothing on one side can pass anything on the other.
+    pub fn of_children(self, direction: i8, outputs: [f64; 2]) -> [Self; 2] {
+        let middle = self.clamp(outputs[0]).midpoint(self.clamp(outputs[1]));
+        let (lower, upper) = (Self { high: middle, ..self }, Self { low: middle, ..self });
+        match direction {
+            0 => [self, self],
+            1.. => [lower, upper],
+            _ => [upper, lower],
+        }
+    }
+}
+
+impl Constraints {
+    pub fn root_bounds(&self) -> Bounds {
+        self.max_output.map_or_else(Bounds::default, |high| Bounds { low: -high, high })
+    }
+
+    #[inline]
+    pub fn direction(&self, feature: usize) -> i8 {
+        self.monotone.get(feature).copied().unwrap_or(0)
+    }
+
+    /// The features used down to the children of a split, if that matters.
+    pub fn extend_path(&self, path: &[usize], feature: usize) -> Vec<usize> {
+        if self.interactions.is_empty() { Vec::new() } else { [path, &[feature]].concat() }
+    }
+
+    /// Narrows a node's `sampled` features to those on its path, and those of each group that holds
+    /// the whole path. `None` stands for all features.
+    pub fn allowed(
+        &self,
+        path: &[usize],
+        sampled: Option<FeatureSet>,
+        n_features: usize,
+    ) -> Option<FeatureSet> {
+        if path.is_empty() {
+            return sampled;
+        }
+        let groups = self
+            .interactions
+            .iter()
+            .filter(|group| path.iter().all(|feature| group.contains(feature)));
+        let mut features: Vec<usize> = groups.flatten().chain(path).copied().collect();
+        features
+            .retain(|&feature| sampled.as_ref().is_none_or(|sampled| sampled.contains(feature)));
+        Some(FeatureSet::of(&features, n_features))
+    }
+}

@@ -1,0 +1,412 @@
+//! One split for several histograms at once: those of all of a tree's outputs (vector leaves), and
+//! those of a whole level (symmetric trees, as in CatBoost). The split of most total gain wins.
+
+use rayon::prelude::*;
+
+use super::finder::{HistogramFinder, Proposal};
+use super::recut::coarsen;
+use super::rule::{BinRule, BinSplit, Candidate};
+use super::subset::{self, Levels, Rating};
+use super::threshold::Bins;
+use super::{BinnedRows, Histogram, Search};
+use crate::error::Result;
+use crate::kernels::cell::{Cell, Pair, Real};
+use crate::kernels::vectorised;
+use crate::tree::similarity::{Scorer, for_each_form};
+use crate::tree::{Expansion, FeatureSet, Site, SplitFinder};
+
+/// Features searched in one task.
+const TASK_FEATURES: usize = 8;
+
+pub struct JointFinder<'a, C, R> {
+    /// One for each output. They split alike, and keep their own sums.
+    finders: Vec<HistogramFinder<'a, C, R>>,
+    is_symmetric: bool,
+}
+
+/// One output of one node.
+struct Member<'a, C: Cell> {
+    parts: &'a [Histogram<'a, C>],
+    scorer: Scorer<C>,
+    /// From a score to a gain, and from a Hessian to a cover, in units that all members share.
+    gain_of_score: f32,
+    cover_of_hessian: f64,
+}
+
+/// Nodes that must share a split.
+struct Group<'a, C: Cell> {
+    searches: &'a [Search<'a>],
+    /// Shape (nodes, outputs).
+    members: Vec<Member<'a, C>>,
+    features: Option<FeatureSet>,
+    min_cover: f32,
+}
+
+/// Where a feature's cells are.
+#[derive(Clone, Copy)]
+struct Place {
+    feature: usize,
+    part: usize,
+    position: usize,
+}
+
+/// One thread's working space. The gains and covers are by candidate.
+#[derive(Default)]
+struct Scratch<C> {
+    cells: Vec<C>,
+    lefts: Vec<C>,
+    gains: Vec<f32>,
+    node: Vec<[f32; 3]>,
+}
+
+impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
+    pub fn new(mut finders: Vec<HistogramFinder<'a, C, R>>, is_symmetric: bool) -> Self {
+        finders.iter_mut().for_each(|finder| finder.scans = false);
+        Self { finders, is_symmetric }
+    }
+
+    /// Pushes the split of each of `sites`, whose histograms are built.
+    fn search(&mut self, sites: &[Site], found: &mut Vec<Option<Proposal>>) {
+        let searches: Vec<Search<'a>> = self.finders.iter().map(|finder| finder.search).collect();
+        let nodes: Vec<_> = self.finders.iter().map(|finder| &finder.nodes[..]).collect();
+        let Search { binning, columns, constraints, criterion, max_depth, .. } = searches[0];
+        let gain_unit = searches
+            .iter()
+            .map(|search| search.criterion.real(1.0))
+            .fold(f64::MIN_POSITIVE, f64::max);
+        let cover = |search: &Search<'_>| search.criterion.cover(Pair { hessian: 1, gradient: 0 });
+        let cover_unit = searches.iter().map(cover).fold(0.0, f64::max);
+
+        let groups: Vec<&[Site]> =
+            sites.chunks(if self.is_symmetric { sites.len() } else { 1 }).collect();
+        let best_of = |sites: &[Site]| {
+            let first = Some(sites[0]).filter(|site| site.depth < max_depth)?;
+            let member = |site: &Site, output: usize| {
+                let (node, search) = (&nodes[output][site.id], &searches[output]);
+                let scorer = search.criterion.for_any_cover().scorer(node.total, node.bounds);
+                let gain_of_score =
+                    (search.criterion.real(scorer.gain_of_score) / gain_unit / C::FINENESS) as f32;
+                Member {
+                    parts: &node.parts,
+                    scorer,
+                    gain_of_score,
+                    cover_of_hessian: cover(search) / cover_unit,
+                }
+            };
+            let group = Group {
+                searches: &searches,
+                members: sites
+                    .iter()
+                    .flat_map(|site| (0..searches.len()).map(|output| member(site, output)))
+                    .collect(),
+                features: constraints.allowed(
+                    &nodes[0][first.id].path,
+                    columns.of_node(first),
+                    binning.features.len(),
+                ),
+                min_cover: (criterion.min_cover() / cover_unit) as f32,
+            };
+            group.best()
+        };
+        let bests: Vec<_> = groups.par_iter().map(|sites| best_of(sites)).collect();
+
+        for (sites, best) in groups.into_iter().zip(bests) {
+            for (index, site) in sites.iter().enumerate() {
+                for (output, finder) in self.finders.iter_mut().enumerate() {
+                    let node = &mut finder.nodes[site.id];
+                    if let Some(best) = &best {
+                        node.left = best.left[index * searches.len() + output];
+                    }
+                    if best.is_none() || site.depth + 1 >= max_depth {
+                        node.parts.clear();
+                    }
+                }
+                found.push(
+                    best.as_ref().map(|best| Proposal {
+                        gain: best.score.into(),
+                        split: best.split.clone(),
+                    }),
+                );
+            }
+        }
+    }
+}
+
+impl<C: Cell> Group<'_, C> {
+    /// The best split, with each member's left sums.
+    fn best(&self) -> Option<Candidate<Vec<C>>> {
+        let Search { layout, columns, .. } = self.searches[0];
+        let mut places = Vec::new();
+        for (index, part) in layout.parts.iter().enumerate() {
+            places.extend(part.members().enumerate().map(|(position, feature)| Place {
+                feature,
+                part: index,
+                position,
+            }));
+        }
+        places.retain(|place| {
+            self.features.as_ref().unwrap_or(columns.of_tree()).contains(place.feature)
+        });
+        let better = |best: Option<Candidate<Place>>, other: Option<Candidate<Place>>| match other {
+            Some(other) if other.score > Candidate::bar(&best, other.split.feature) => Some(other),
+            _ => best,
+        };
+        let of_task = |scratch: &mut Scratch<C>, places: &[Place]| {
+            places.iter().map(|&place| self.best_of_feature(place, scratch)).fold(None, better)
+        };
+        let tasks = places.par_chunks(TASK_FEATURES).map_init(Scratch::default, of_task);
+        let Candidate { score, left: place, mut split } = tasks.reduce(|| None, better)?;
+
+        let mut scratch = Vec::new();
+        let sides: Vec<[C; 2]> = self
+            .members
+            .iter()
+            .map(|member| self.sides(member, place, &split, &mut scratch))
+            .collect();
+        if sides.iter().all(|[_, missing]| *missing == C::default()) {
+            let excess = |(member, [left, _]): (&Member<'_, C>, &[C; 2])| {
+                (2 * left.unpack().hessian - member.scorer.total.unpack().hessian) as f64
+                    * member.cover_of_hessian
+            };
+            split.missing_left = self.members.iter().zip(&sides).map(excess).sum::<f64>() >= 0.0;
+        }
+        let left = sides
+            .into_iter()
+            .map(|[left, missing]| if split.missing_left { left + missing } else { left })
+            .collect();
+        Some(Candidate { score, left, split })
+    }
+
+    /// A member's cells for a feature: running sums for a number, plain ones for a category.
+    fn cells<'s>(
+        &self,
+        member: &'s Member<'_, C>,
+        place: Place,
+        scratch: &'s mut Vec<C>,
+    ) -> &'s [C] {
+        let Search { binning, layout, .. } = self.searches[0];
+        let part = &layout.parts[place.part];
+        match &member.parts[place.part] {
+            Histogram::Dense(cells) => &cells[part.features[place.position].1.clone()],
+            Histogram::Listed(listed) => {
+                let stored = listed.feature(part.sparse_panel(), place.position);
+                stored.accumulate_all(
+                    member.scorer.total,
+                    binning.features[place.feature].n_bins(),
+                    scratch,
+                );
+                scratch
+            }
+        }
+    }
+
+    /// The sums of a member's present values that go left, and of its missing ones.
+    fn sides(
+        &self,
+        member: &Member<'_, C>,
+        place: Place,
+        split: &BinSplit,
+        scratch: &mut Vec<C>,
+    ) -> [C; 2] {
+        let cells = self.cells(member, place, scratch);
+        match &split.rule {
+            BinRule::Below(bin) => [
+                bin.checked_sub(1).map_or(C::default(), |last| cells[last]),
+                member.scorer.total - cells[cells.len() - 1],
+            ],
+            BinRule::OneOf(bins) => {
+                let missing = cells.get(self.searches[0].binning.features[place.feature].n_bins());
+                [
+                    bins.iter().fold(C::default(), |sum, &bin| sum + cells[usize::from(bin)]),
+                    missing.copied().unwrap_or_default(),
+                ]
+            }
+        }
+    }
+
+    fn best_of_feature(&self, place: Place, scratch: &mut Scratch<C>) -> Option<Candidate<Place>> {
+        let (score, rule, missing_left) = match Levels::of(self.searches[0].binning, place.feature)
+        {
+            Some(levels) => self.best_subset(place, levels, scratch)?,
+            None => self.best_threshold(place, scratch)?,
+        };
+        Some(Candidate {
+            score,
+            left: place,
+            split: BinSplit { feature: place.feature, rule, missing_left },
+        })
+    }
+
+    fn best_threshold(
+        &self,
+        place: Place,
+        scratch: &mut Scratch<C>,
+    ) -> Option<(f32, BinRule, bool)> {
+        let Search { binning, recut, constraints, .. } = self.searches[0];
+        let ends = recut.and_then(|recut| recut.ends(place.feature));
+        let n_bins = ends.map_or(binning.features[place.feature].n_bins(), <[u16]>::len);
+        let (mut best, mut has_missing) = (None, false);
+        for missing_left in [false, true] {
+            if missing_left && !has_missing {
+                break;
+            }
+            let found = self.best_candidate(
+                place,
+                constraints.direction(place.feature),
+                scratch,
+                |total, running, lefts| {
+                    match ends {
+                        Some(ends) => coarsen(running, ends, lefts),
+                        None => running.clone_into(lefts),
+                    }
+                    let missing = total - running[running.len() - 1];
+                    has_missing |= missing != C::default();
+                    lefts.truncate(n_bins);
+                    if missing_left {
+                        lefts.iter_mut().for_each(|left| *left += missing);
+                    }
+                },
+            );
+            let Some((last_left, gain)) =
+                found.filter(|&(_, gain)| best.as_ref().is_none_or(|(top, _, _)| gain > *top))
+            else {
+                continue;
+            };
+            // Equal gains in a row come from bins that are empty in every member.
+            best = Some(match scratch.gains[last_left..].iter().position(|&other| other != gain) {
+                Some(gap) => (
+                    gain,
+                    BinRule::Below(
+                        ends.map_or(Bins::All, Bins::EndingAt).edge(last_left, last_left + gap),
+                    ),
+                    missing_left,
+                ),
+                None => (gain, BinRule::Below(0), true),
+            });
+        }
+        best
+    }
+
+    /// The levels are ordered by the output whose gradients they spread most, each node's taken
+    /// about its own mean.
+    fn best_subset(
+        &self,
+        place: Place,
+        levels: Levels,
+        scratch: &mut Scratch<C>,
+    ) -> Option<(f32, BinRule, bool)> {
+        let rate = |(output, search): (usize, &Search<'_>)| {
+            let mut pooled = vec![Pair::default(); levels.missing + 1];
+            for member in self.members[output..].iter().step_by(self.searches.len()) {
+                let total = member.scorer.total.unpack();
+                let mean = total.gradient as f64 / total.hessian.max(1) as f64;
+                for (sum, cell) in
+                    pooled.iter_mut().zip(self.cells(member, place, &mut scratch.cells))
+                {
+                    let Pair { hessian, gradient } = cell.unpack();
+                    *sum += Pair { hessian, gradient: gradient - (mean * hessian as f64) as i64 };
+                }
+            }
+            let rating =
+                subset::rate_levels(levels, &pooled, pooled.iter().copied().sum(), search.noise);
+            (search.criterion.real(rating.spread), rating)
+        };
+        let (_, rating): (f64, Rating) = self
+            .searches
+            .iter()
+            .enumerate()
+            .map(rate)
+            .reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+        let ends = rating.ends();
+        let (index, gain) = self.best_candidate(place, 0, scratch, |_, cells, lefts| {
+            lefts.clear();
+            lefts.extend(ends.lefts(cells));
+        })?;
+        let (bins, lists_missing) = ends.listed(index, levels);
+        Some((gain * (1.0 - ends.doubt) as f32, BinRule::OneOf(bins), lists_missing))
+    }
+
+    /// The first candidate of most gain. `lefts_of` writes a member's left sums for each candidate,
+    /// from its total and its cells. A node that a candidate cannot split adds nothing to its gain.
+    fn best_candidate(
+        &self,
+        place: Place,
+        direction: i8,
+        scratch: &mut Scratch<C>,
+        mut lefts_of: impl FnMut(C, &[C], &mut Vec<C>),
+    ) -> Option<(usize, f32)> {
+        let Scratch { cells, lefts, gains, node } = scratch;
+        gains.clear();
+        for members in self.members.chunks(self.searches.len()) {
+            if members[0].scorer.total == C::default() {
+                continue;
+            }
+            node.clear();
+            for member in members {
+                lefts_of(member.scorer.total, self.cells(member, place, cells), lefts);
+                node.resize(lefts.len(), [0.0; 3]);
+                let scorer = member.scorer.along(direction);
+                vectorised!(
+                    for_each_form!(scorer, FORM => member.add_gains::<FORM>(&scorer, lefts, node))
+                );
+            }
+            gains.resize(node.len(), 0.0);
+            vectorised!(for (sum, &[gain, left, right]) in gains.iter_mut().zip(&*node) {
+                *sum += if (left.lesser(right) >= self.min_cover) & (gain > f32::NEG_INFINITY) {
+                    gain
+                } else {
+                    0.0
+                };
+            });
+        }
+        let top = gains.iter().copied().fold(0.0, Real::greater);
+        Some((gains.iter().position(|&gain| gain == top)?, top)).filter(|_| top > 0.0)
+    }
+}
+
+impl<C: Cell> Member<'_, C> {
+    /// Adds each candidate's gain and its children's covers.
+    #[inline(always)]
+    fn add_gains<const FORM: u8>(&self, scorer: &Scorer<C>, lefts: &[C], node: &mut [[f32; 3]]) {
+        let [total, _]: [C::Half; 2] = bytemuck::cast(scorer.total);
+        let (neutral, cover) = (scorer.neutral as f32, self.cover_of_hessian as f32);
+        for (sums, left) in node.iter_mut().zip(bytemuck::cast_slice::<C, [C::Half; 2]>(lefts)) {
+            sums[0] += (scorer.score_as::<FORM>(left[0], left[1]) - neutral) * self.gain_of_score;
+            sums[1] += C::real(left[0]).single() * cover;
+            sums[2] += C::real(total - left[0]).single() * cover;
+        }
+    }
+}
+
+impl<C: Cell, R: BinnedRows + Send> SplitFinder for JointFinder<'_, C, R> {
+    type Split = Proposal;
+
+    fn gain(proposal: &Proposal) -> f64 {
+        proposal.gain
+    }
+
+    fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
+        self.finders.par_iter_mut().try_for_each(|finder| finder.search_root(root).map(drop))?;
+        let mut found = Vec::new();
+        self.search(&[root], &mut found);
+        Ok(found.pop().flatten())
+    }
+
+    fn batch_size(&self) -> usize {
+        if self.is_symmetric {
+            usize::MAX
+        } else {
+            self.finders[0].batch_size().div_ceil(self.finders.len())
+        }
+    }
+
+    fn expand(
+        &mut self,
+        batch: &[Expansion<Proposal>],
+        found: &mut Vec<Option<Proposal>>,
+    ) -> Result<()> {
+        self.finders.par_iter_mut().try_for_each(|finder| finder.expand(batch, &mut Vec::new()))?;
+        self.search(&batch.iter().flat_map(|node| node.children).collect::<Vec<_>>(), found);
+        Ok(())
+    }
+}
