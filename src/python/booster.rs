@@ -1,8 +1,8 @@
 //! Training the booster from Python.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
@@ -20,8 +20,7 @@ fn fit_booster(
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
-    let settings: Settings = serde_json::from_str(settings)
-        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let settings: Settings = parse(settings)?;
     let training = training.borrow()?;
     let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
     let (model, History { metrics, best_round }) =

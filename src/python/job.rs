@@ -1,14 +1,49 @@
-//! Runs core work on a pool, while the calling thread watches for Ctrl-C and reports progress.
+//! Runs core work on a pool, while the calling thread watches for Ctrl-C, reports progress and
+//! runs the user's Python functions.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::{self, Monitor};
 
 const POLL: Duration = Duration::from_millis(50);
+
+type Call = Box<dyn FnOnce(Python<'_>) -> PyResult<()> + Send>;
+
+enum Message {
+    Call(Call),
+    Ended,
+}
+
+/// The way from a job back to the thread that started it.
+#[derive(Clone)]
+pub struct Caller(Sender<Message>);
+
+impl Caller {
+    /// Runs `function` on that thread, where the user's context and signals are, and waits for it.
+    /// If it raises, the job is interrupted and ends with that very exception.
+    pub fn call<T: Send + 'static>(
+        &self,
+        function: impl FnOnce(Python<'_>) -> PyResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, answer) = mpsc::channel();
+        let call: Call = Box::new(move |py| function(py).map(|value| drop(sender.send(value))));
+        self.0.send(Message::Call(call)).map_err(|_| Error::Interrupted)?;
+        answer.recv().map_err(|_| Error::Interrupted)
+    }
+}
+
+/// Announces the end of a job, even of one that panics.
+struct Running(Caller);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        drop(self.0.0.send(Message::Ended));
+    }
+}
 
 /// Runs `job` without the GIL. `report(done, total)` is called while it runs and when it ends.
 pub fn run<T: Send>(
@@ -16,6 +51,16 @@ pub fn run<T: Send>(
     threads: usize,
     report: Option<&Py<PyAny>>,
     job: impl FnOnce(&Monitor) -> Result<T> + Send,
+) -> PyResult<T> {
+    run_with_caller(py, threads, report, |monitor, _| job(monitor))
+}
+
+/// As [`run`], for a job that calls Python.
+pub fn run_with_caller<T: Send>(
+    py: Python<'_>,
+    threads: usize,
+    report: Option<&Py<PyAny>>,
+    job: impl FnOnce(&Monitor, &Caller) -> Result<T> + Send,
 ) -> PyResult<T> {
     let pool = runtime::pool(threads)?;
     let monitor = &Monitor::default();
@@ -27,24 +72,34 @@ pub fn run<T: Send>(
         }
         Ok(())
     };
-    let outcome = py.detach(|| {
-        let (sender, receiver) = mpsc::channel();
+    let mut outcome = Err(Error::Interrupted);
+    py.detach(|| {
         pool.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(job(monitor))));
+            // The receiver goes before the scope waits for the job, which frees a waiting call.
+            let (sender, receiver) = mpsc::channel();
+            let (running, outcome) = (Running(Caller(sender)), &mut outcome);
+            scope.spawn(move |_| {
+                let running = running;
+                *outcome = job(monitor, &running.0);
+            });
+            let mut polled = Instant::now();
             loop {
-                match receiver.recv_timeout(POLL) {
-                    Ok(outcome) => return outcome.map_err(PyErr::from),
-                    Err(RecvTimeoutError::Timeout) => {
-                        Python::attach(poll).inspect_err(|_| monitor.cancel())?;
+                let served = match receiver.recv_timeout(POLL.saturating_sub(polled.elapsed())) {
+                    Ok(Message::Call(call)) => Python::attach(call),
+                    Err(RecvTimeoutError::Timeout) => Ok(()),
+                    Ok(Message::Ended) | Err(RecvTimeoutError::Disconnected) => {
+                        return PyResult::Ok(());
                     }
-                    // The job panicked. The scope raises that panic as it closes.
-                    Err(RecvTimeoutError::Disconnected) => {
-                        return Err(crate::error::Error::Interrupted.into());
-                    }
+                };
+                served.inspect_err(|_| monitor.cancel())?;
+                if polled.elapsed() >= POLL {
+                    Python::attach(poll).inspect_err(|_| monitor.cancel())?;
+                    polled = Instant::now();
                 }
             }
         })
     })?;
+    let outcome = outcome?;
     poll(py)?;
     Ok(outcome)
 }

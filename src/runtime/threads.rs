@@ -27,7 +27,12 @@ pub fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     LAST_POOL.with_borrow_mut(|last| {
         let process = std::process::id();
         let pool = match last.take() {
-            Some((owner, pool)) if owner == process && pool.current_num_threads() == threads => {
+            // A pool that is still held runs a job which waits for this caller, as in a callback.
+            Some((owner, pool))
+                if owner == process
+                    && pool.current_num_threads() == threads
+                    && Arc::strong_count(&pool) == 1 =>
+            {
                 pool
             }
             Some((owner, inherited)) if owner != process => {
