@@ -19,7 +19,8 @@ def expected_failures(estimator):
     family = family_named(type(estimator).__name__)
     is_plain = estimator.get_params() == family.plain().get_params()
     reason = family.plain_weights_differ if is_plain else family.default_weights_differ
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if reason else {}
+    checks = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    return dict.fromkeys(checks, reason) if reason else {}
 
 
 @pytest.mark.filterwarnings("ignore:alpha does not apply")

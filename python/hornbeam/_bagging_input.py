@@ -14,6 +14,7 @@ from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import series_name
 from hornbeam._input.rows import _named_columns, _read_arguments
 from hornbeam._input.selection import choose_features, positions
+from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import is_instance
 
 
@@ -89,7 +90,9 @@ def _from_frame(frame: Frame, names: list[str], per_row: Mapping[str, object]) -
 
 
 def _from_array(X: Any, per_row: Mapping[str, object]) -> Sample:
-    if hasattr(X, "tocsr"):
+    if is_sparse(X):
+        if X.ndim == 2:
+            as_sparse(X)  # SciPy would draw rows by indices that it has not checked.
         X = X.tocsr()
     elif not hasattr(X, "shape"):
         # As objects, so that numbers beside text stay numbers and documents are not padded.

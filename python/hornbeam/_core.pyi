@@ -19,6 +19,18 @@ class Column:
     @staticmethod
     def from_dictionary(keys: NDArray[np.generic], strings: object) -> Column: ...
 
+class SparseMatrix:
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        by_row: bool,
+        starts: NDArray[np.generic],
+        indices: NDArray[np.generic],
+        values: NDArray[np.generic],
+    ) -> None: ...
+    @property
+    def has_duplicates(self) -> bool: ...
+
 class Schema:
     @property
     def names(self) -> list[str]: ...
@@ -32,14 +44,14 @@ class Schema:
 class Table:
     @staticmethod
     def learn(
-        columns: NDArray[np.generic] | Sequence[Column],
+        columns: NDArray[np.generic] | SparseMatrix | Sequence[Column],
         names: Sequence[str] | None,
         categorical: Sequence[int],
         threads: int,
     ) -> Table: ...
     @staticmethod
     def conform(
-        columns: NDArray[np.generic] | Sequence[Column], schema: Schema, threads: int
+        columns: NDArray[np.generic] | SparseMatrix | Sequence[Column], schema: Schema, threads: int
     ) -> Table: ...
     @property
     def schema(self) -> Schema: ...

@@ -29,6 +29,18 @@ pub enum Element {
     F64,
 }
 
+impl Element {
+    /// In the unit that positions count.
+    pub(super) fn size(self) -> usize {
+        match self {
+            Self::Bit | Self::Bool | Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
 /// A bit for each row, set where the row has a value.
 #[derive(Clone)]
 pub struct Validity {

@@ -37,6 +37,12 @@ pub enum Labels {
 }
 
 impl Schema {
+    /// The positions of the features that are not plain numbers.
+    pub fn non_numeric(&self) -> Vec<usize> {
+        let is_other = |&at: &usize| !matches!(self.features[at].kind, FeatureKind::Number);
+        (0..self.features.len()).filter(is_other).collect()
+    }
+
     /// Checks a schema that came from a file.
     pub fn validate(&self) -> Result<()> {
         let mut names = hashbrown::HashSet::new();

@@ -1,12 +1,13 @@
 //! The user's columns, lined up with a schema. Numbers stay where they are; categories become codes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::chunk::{Chunk, Matrix};
 use super::column::Column;
 use super::schema::positional_name;
 use super::source::Source;
-use super::{Feature, FeatureKind, Schema};
+use super::{Feature, FeatureKind, Schema, SparseMatrix, Stored};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
@@ -20,6 +21,11 @@ enum Columns {
     Separate(Vec<Column>),
     /// Nothing is built for each column, which for a single wide row would outweigh predicting it.
     Numbers(Matrix),
+    /// `dense` replaces the columns that are not plain numbers, in order of position.
+    Sparse {
+        matrix: Arc<SparseMatrix>,
+        dense: Vec<(usize, Column)>,
+    },
 }
 
 impl Table {
@@ -54,6 +60,42 @@ impl Table {
         Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
     }
 
+    /// As [`Table::learn`], from a sparse matrix.
+    pub fn learn_sparse(
+        matrix: Arc<SparseMatrix>,
+        categorical: &[usize],
+        workers: Workers,
+    ) -> Result<Self> {
+        let mut features = numbered_features(matrix.n_columns());
+        let categorical: Vec<_> = BTreeSet::from_iter(categorical).into_iter().copied().collect();
+        let learned = workers.map(dense_sources(&matrix, &categorical)?, |(at, source)| {
+            Ok((at, source.learn(positional_name(at), true, workers)?))
+        })?;
+        let mut dense = Vec::new();
+        for (at, (feature, column)) in learned {
+            features[at] = feature;
+            dense.push((at, column));
+        }
+        let (schema, n_rows) = (Arc::new(Schema { features, named: false }), matrix.n_rows());
+        Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
+    }
+
+    /// As [`Table::conform`], from a sparse matrix. The caller keeps [`Schema::non_numeric`], since
+    /// for one wide row finding it would outweigh predicting.
+    pub fn conform_sparse(
+        matrix: Arc<SparseMatrix>,
+        schema: Arc<Schema>,
+        non_numeric: &[usize],
+        workers: Workers,
+    ) -> Result<Self> {
+        check_width(matrix.n_columns(), schema.features.len())?;
+        let dense = workers.map(dense_sources(&matrix, non_numeric)?, |(at, source)| {
+            Ok((at, source.conform(&schema.features[at], workers)?))
+        })?;
+        let n_rows = matrix.n_rows();
+        Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
+    }
+
     /// A table of new rows, if the schema has only a number for each column of the matrix.
     pub fn from_matrix(matrix: Matrix, schema: &Arc<Schema>) -> Option<Self> {
         let fits = schema.features.len() == matrix.n_columns
@@ -71,9 +113,7 @@ impl Table {
 
     /// Numeric columns named `x0`, `x1` and so on.
     pub fn from_numbers(columns: Vec<Vec<f64>>) -> Self {
-        let features = (0..columns.len())
-            .map(|position| Feature { name: positional_name(position), kind: FeatureKind::Number })
-            .collect();
+        let features = numbered_features(columns.len());
         Self::from_values(Arc::new(Schema { features, named: false }), columns)
     }
 
@@ -95,14 +135,70 @@ impl Table {
         match &self.columns {
             Columns::Separate(columns) => columns[feature].read(first_row, out),
             Columns::Numbers(matrix) => matrix.read(feature, first_row, out),
+            Columns::Sparse { matrix, dense } => match find(dense, feature) {
+                Some(column) => column.read(first_row, out),
+                None => matrix.column(feature).read(first_row, out),
+            },
         }
+    }
+
+    /// The values other than zero of a numeric feature of a sparse table, and else `None`. The
+    /// first call, or the first [`Table::read`], groups all of the table's entries by column.
+    pub fn stored(&self, feature: usize) -> Option<Stored<'_>> {
+        let Columns::Sparse { matrix, dense } = &self.columns else { return None };
+        find(dense, feature).is_none().then(|| matrix.column(feature))
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.columns, Columns::Sparse { .. })
+    }
+
+    /// The number of values held, which in a sparse table leaves out the absent zeros.
+    pub fn n_values(&self) -> usize {
+        match &self.columns {
+            Columns::Sparse { matrix, dense } => matrix.n_entries() + dense.len() * self.n_rows,
+            _ => self.n_rows.saturating_mul(self.n_features()),
+        }
+    }
+
+    /// The sparse matrix, if going through its rows is quicker than reading `n_wanted` features.
+    /// It speaks only for the features of kind [`FeatureKind::Number`].
+    pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
+        let Columns::Sparse { matrix, .. } = &self.columns else { return None };
+        let are_few = n_wanted.saturating_mul(self.n_rows) <= matrix.n_entries();
+        (!(are_few && matrix.has_columns())).then_some(matrix)
     }
 }
 
-fn common_length(sources: &[Source], n_features: usize) -> Result<usize> {
-    if sources.len() != n_features {
-        return Err(Error::Value(format!("{} columns for {n_features} features", sources.len())));
+fn find(dense: &[(usize, Column)], feature: usize) -> Option<&Column> {
+    dense.binary_search_by_key(&feature, |&(at, _)| at).ok().map(|index| &dense[index].1)
+}
+
+fn numbered_features(count: usize) -> Vec<Feature> {
+    (0..count).map(|at| Feature { name: positional_name(at), kind: FeatureKind::Number }).collect()
+}
+
+/// Dense copies of the columns at some increasing positions.
+fn dense_sources(matrix: &SparseMatrix, positions: &[usize]) -> Result<Vec<(usize, Source)>> {
+    if matrix.has_duplicates() {
+        return Err(Error::Value("a sparse matrix must have its duplicates summed".into()));
     }
+    if let Some(last) = positions.last().filter(|&&last| last >= matrix.n_columns()) {
+        return Err(Error::Value(format!("there is no column {last}")));
+    }
+    let sources = matrix.dense_columns(positions).into_iter().map(|c| Source::Numbers(vec![c]));
+    Ok(positions.iter().copied().zip(sources).collect())
+}
+
+fn check_width(n_columns: usize, n_features: usize) -> Result<()> {
+    if n_columns != n_features {
+        return Err(Error::Value(format!("{n_columns} columns for {n_features} features")));
+    }
+    Ok(())
+}
+
+fn common_length(sources: &[Source], n_features: usize) -> Result<usize> {
+    check_width(sources.len(), n_features)?;
     let n_rows = sources.first().map_or(0, Source::n_rows);
     match sources.iter().map(Source::n_rows).find(|&length| length != n_rows) {
         Some(other) => Err(Error::Value(format!("columns have {n_rows} and {other} rows"))),

@@ -18,6 +18,6 @@ pub fn spans(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<u
 }
 
 pub fn workers_for<'a>(table: &Table, monitor: &'a Monitor) -> Workers<'a> {
-    let is_small = table.n_rows() * table.n_features() < PARALLEL_VALUES;
+    let is_small = table.n_values().max(table.n_rows()).max(table.n_features()) < PARALLEL_VALUES;
     if is_small { Workers::Inline } else { Workers::Pool(monitor) }
 }

@@ -11,9 +11,6 @@ use crate::error::{Error, Result};
 use crate::runtime::Workers;
 use crate::tree::Tree;
 
-/// Enough rows to repay fetching a tree, and few enough for their keys to stay in cache.
-const TILE_ROWS: usize = 128;
-
 /// One thread's working space.
 pub(super) struct Scratch {
     pub tile: Tile,
@@ -66,9 +63,9 @@ impl Model {
     }
 
     /// Roughly the steps that predicting takes, for choosing [`Workers`].
-    pub fn prediction_cost(&self, rows: usize) -> usize {
+    pub fn prediction_cost(&self, table: &Table) -> usize {
         let walking = self.depths.iter().sum::<usize>() + self.trees.len();
-        rows.saturating_mul(walking + self.schema.features.len() + self.n_outputs())
+        table.n_rows().saturating_mul(walking + self.n_outputs()).saturating_add(table.n_values())
     }
 
     pub(super) fn compiled(&self) -> &Compiled {
@@ -139,14 +136,15 @@ pub(super) fn fill_tiles<T: Send>(
     if out.is_empty() {
         return Ok(());
     }
+    let tile_rows = compiled.tile_rows();
     let new_scratch = || Scratch {
-        tile: compiled.new_tile(TILE_ROWS.min(table.n_rows())),
+        tile: compiled.new_tile(tile_rows.min(table.n_rows())),
         totals: Vec::new(),
         raw: Vec::new(),
         probabilities: Vec::new(),
     };
-    workers.fill(out, TILE_ROWS * width, new_scratch, |scratch, index, out| {
-        let first = index * TILE_ROWS;
+    workers.fill(out, tile_rows * width, new_scratch, |scratch, index, out| {
+        let first = index * tile_rows;
         task(first..first + out.len() / width, scratch, out);
     })
 }

@@ -50,7 +50,7 @@ impl PyModel {
         let array = PyArray2::zeros(py, [table.n_rows(), width], false);
         let mut borrowed = array.readwrite();
         let out = borrowed.as_slice_mut()?;
-        let is_small = self.0.prediction_cost(table.n_rows()) < INLINE_STEPS;
+        let is_small = self.0.prediction_cost(table) < INLINE_STEPS;
         run(py, is_small, threads, |workers| method(&self.0, table, out, workers))?;
         Ok(array)
     }
@@ -65,7 +65,7 @@ impl PyModel {
 impl PyModel {
     #[getter]
     fn schema(&self) -> PySchema {
-        PySchema(self.0.schema().clone())
+        PySchema::new(self.0.schema())
     }
 
     #[getter]

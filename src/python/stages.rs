@@ -42,7 +42,7 @@ impl PyStages {
 
     fn advance(&mut self, py: Python<'_>, n_trees: usize, threads: Option<usize>) -> PyResult<()> {
         let (model, table, stages) = (&self.model.get().0, &self.table.get().0, &mut self.stages);
-        let cost_of_tree = model.prediction_cost(table.n_rows()) / model.trees().len().max(1);
+        let cost_of_tree = model.prediction_cost(table) / model.trees().len().max(1);
         let is_small = cost_of_tree.saturating_mul(n_trees) < INLINE_STEPS;
         run(py, is_small, threads, |workers| stages.advance(model, table, n_trees, workers))
     }

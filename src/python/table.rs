@@ -1,6 +1,6 @@
 //! Columns, tables and schemas as Python objects.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ::numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 
 use super::{arrow, job, numpy};
 use crate::data::{
-    Chunk, Feature, FeatureKind, Labels, Schema, Source, Table, TextChunk, Validity,
+    Axis, Chunk, Feature, FeatureKind, Labels, Schema, Source, SparseMatrix, Table, TextChunk,
+    Validity,
 };
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -55,6 +56,32 @@ impl PyColumn {
     }
 }
 
+#[pyclass(frozen, name = "SparseMatrix", module = "hornbeam._core")]
+struct PySparseMatrix(Arc<SparseMatrix>);
+
+#[pymethods]
+impl PySparseMatrix {
+    #[new]
+    fn new(
+        shape: [usize; 2],
+        by_row: bool,
+        starts: &Bound<'_, PyUntypedArray>,
+        indices: &Bound<'_, PyUntypedArray>,
+        values: &Bound<'_, PyUntypedArray>,
+    ) -> PyResult<Self> {
+        let (py, axis) = (values.py(), if by_row { Axis::Rows } else { Axis::Columns });
+        let (starts, indices, values) =
+            (only_chunk(starts)?, only_chunk(indices)?, only_chunk(values)?);
+        let matrix = py.detach(|| SparseMatrix::new(shape, axis, &starts, indices, values))?;
+        Ok(Self(Arc::new(matrix)))
+    }
+
+    #[getter]
+    fn has_duplicates(&self) -> bool {
+        self.0.has_duplicates()
+    }
+}
+
 fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
     if values.ndim() != 1 {
         return Err(PyValueError::new_err("a column must have one dimension"));
@@ -63,7 +90,17 @@ fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
 }
 
 #[pyclass(frozen, name = "Schema", module = "hornbeam._core")]
-pub struct PySchema(pub Arc<Schema>);
+pub struct PySchema(pub Arc<Schema>, OnceLock<Vec<usize>>);
+
+impl PySchema {
+    pub fn new(schema: &Arc<Schema>) -> Self {
+        Self(Arc::clone(schema), OnceLock::new())
+    }
+
+    fn non_numeric(&self) -> &[usize] {
+        self.1.get_or_init(|| self.0.non_numeric())
+    }
+}
 
 #[pymethods]
 impl PySchema {
@@ -117,10 +154,16 @@ impl PyTable {
         categorical: Vec<usize>,
         threads: usize,
     ) -> PyResult<Self> {
+        if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
+            let matrix = Arc::clone(&matrix.get().0);
+            return build(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
+                Table::learn_sparse(matrix, &categorical, workers)
+            });
+        }
         let sources = sources(columns)?;
         let n_texts = sources.iter().filter(|source| matches!(source, Source::Text(_))).count();
         let n_categories = n_texts + categorical.len();
-        build(columns.py(), sources, n_categories, threads, |sources, workers| {
+        build(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
             Table::learn(sources, names, &categorical, workers)
         })
     }
@@ -133,15 +176,22 @@ impl PyTable {
         {
             return Ok(Self(table));
         }
+        if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
+            let (matrix, others) = (Arc::clone(&matrix.get().0), schema.non_numeric());
+            return build(columns.py(), others.len() * matrix.n_rows(), threads, |workers| {
+                Table::conform_sparse(matrix, Arc::clone(&schema.0), others, workers)
+            });
+        }
+        let sources = sources(columns)?;
         let n_categories = schema.0.features.iter().filter_map(Feature::n_levels).count();
-        build(columns.py(), sources(columns)?, n_categories, threads, |sources, workers| {
+        build(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
             Table::conform(sources, Arc::clone(&schema.0), workers)
         })
     }
 
     #[getter]
     fn schema(&self) -> PySchema {
-        PySchema(Arc::clone(self.0.schema()))
+        PySchema::new(self.0.schema())
     }
 
     #[getter]
@@ -179,22 +229,26 @@ fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<Source>> {
     columns.try_iter()?.map(|column| Ok(column?.cast::<PyColumn>()?.get().0.clone())).collect()
 }
 
+fn n_rows(sources: &[Source]) -> usize {
+    sources.first().map_or(0, Source::n_rows)
+}
+
 /// Only categories take time, so only they can call for a pool.
 fn build(
     py: Python<'_>,
-    sources: Vec<Source>,
-    n_categories: usize,
+    n_labels: usize,
     threads: usize,
-    table: impl FnOnce(Vec<Source>, Workers) -> Result<Table> + Send,
+    table: impl FnOnce(Workers) -> Result<Table> + Send,
 ) -> PyResult<PyTable> {
-    if n_categories * sources.first().map_or(0, Source::n_rows) < LABELS_WORTH_A_POOL {
-        return Ok(PyTable(table(sources, Workers::Inline)?));
+    if n_labels < LABELS_WORTH_A_POOL {
+        return Ok(PyTable(table(Workers::Inline)?));
     }
-    job::run(py, threads, None, |monitor| table(sources, Workers::Pool(monitor))).map(PyTable)
+    job::run(py, threads, None, |monitor| table(Workers::Pool(monitor))).map(PyTable)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyColumn>()?;
+    module.add_class::<PySparseMatrix>()?;
     module.add_class::<PySchema>()?;
     module.add_class::<PyTable>()
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.selection import choose_features, positions, unknown_column
+from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import Array, as_array, as_column, as_vector, is_plain_number
 
 
@@ -153,10 +155,9 @@ def _read_arguments(
     return arguments
 
 
-def _as_matrix(X: object) -> Array:
-    if hasattr(X, "nnz"):
-        raise TypeError("X is sparse, and sparse input is not supported. Pass X.toarray().")
-    matrix = as_array(X, "X")
+def _as_matrix(X: Any) -> Any:
+    """An array or a sparse matrix, of two dimensions."""
+    matrix = X if is_sparse(X) else as_array(X, "X")
     if matrix.ndim == 0 and matrix.dtype.kind in "OU":
         raise TypeError(
             f"X must be an array or a Polars, pandas or Arrow table, not {type(X).__name__}."
@@ -169,7 +170,9 @@ def _as_matrix(X: object) -> Array:
     return matrix
 
 
-def _matrix_columns(matrix: Array) -> Array | list[_core.Column]:
+def _matrix_columns(matrix: Array) -> Array | _core.SparseMatrix | list[_core.Column]:
+    if is_sparse(matrix):
+        return as_sparse(matrix)
     if is_plain_number(matrix.dtype) and not np.ma.is_masked(matrix):
         return matrix
     return [as_column(as_vector(values, f"column 'x{i}'")) for i, values in enumerate(matrix.T)]

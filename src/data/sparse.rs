@@ -1,0 +1,258 @@
+//! A matrix in compressed rows or columns. An entry that is absent is zero.
+//!
+//! The user's arrays are borrowed. Training reads columns and prediction reads rows, so a regrouped
+//! copy is made only when it is first asked for.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::chunk::{Chunk, Element};
+use super::tiles::spans;
+use crate::error::{Error, Result};
+
+/// Entries converted at one time.
+const BATCH: usize = 256;
+
+/// The values of a column that are not zero. NaN is among them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stored<'a> {
+    /// Strictly increasing.
+    pub rows: &'a [u32],
+    pub values: &'a [f64],
+}
+
+impl Stored<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.rows.iter().zip(self.values).map(|(&row, &value)| (row as usize, value))
+    }
+
+    pub(super) fn read(&self, first_row: usize, out: &mut [f64]) {
+        out.fill(0.0);
+        let first = self.rows.partition_point(|&row| (row as usize) < first_row);
+        for (&row, &value) in self.rows[first..].iter().zip(&self.values[first..]) {
+            let Some(slot) = out.get_mut(row as usize - first_row) else { break };
+            *slot = value;
+        }
+    }
+}
+
+/// What a line of a compressed matrix is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    Rows,
+    Columns,
+}
+
+pub struct SparseMatrix {
+    n_rows: usize,
+    n_columns: usize,
+    axis: Axis,
+    /// Where each line's entries start, and where the last one's end.
+    starts: Vec<usize>,
+    indices: Chunk,
+    values: Chunk,
+    has_duplicates: bool,
+    rows: OnceLock<Lines>,
+    columns: OnceLock<Lines>,
+}
+
+/// Entries that are not zero, line by line.
+struct Lines {
+    starts: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl SparseMatrix {
+    /// Checks every index. They may come in any order within a line.
+    pub fn new(
+        [n_rows, n_columns]: [usize; 2],
+        axis: Axis,
+        starts: &Chunk,
+        indices: Chunk,
+        values: Chunk,
+    ) -> Result<Self> {
+        if u32::try_from(n_rows.max(n_columns)).is_err() {
+            return Err(Error::Value(format!(
+                "X has the shape ({n_rows}, {n_columns}), but a sparse matrix may have at most {} \
+                 rows or columns.",
+                u32::MAX
+            )));
+        }
+        let is_real =
+            |chunk: &Chunk| matches!(chunk.element, Element::F16 | Element::F32 | Element::F64);
+        if is_real(starts) || is_real(&indices) {
+            return Err(malformed("its indices and indptr must be integers".into()));
+        }
+        let (n_lines, length) =
+            if axis == Axis::Rows { (n_rows, n_columns) } else { (n_columns, n_rows) };
+        let starts = read_starts(starts, n_lines, indices.n_rows.min(values.n_rows))?;
+        let has_duplicates = check_indices(&starts, &indices, length)?;
+        let (rows, columns) = Default::default();
+        Ok(Self { n_rows, n_columns, axis, starts, indices, values, has_duplicates, rows, columns })
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    pub fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    pub fn n_entries(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    /// Whether some position is stored twice. No table is made of such a matrix.
+    pub fn has_duplicates(&self) -> bool {
+        self.has_duplicates
+    }
+
+    /// Whether [`Self::column`] needs no transposing.
+    pub(super) fn has_columns(&self) -> bool {
+        self.axis == Axis::Columns || self.columns.get().is_some()
+    }
+
+    pub(super) fn column(&self, column: usize) -> Stored<'_> {
+        let lines = self.columns.get_or_init(|| self.regroup(Axis::Columns).sorted());
+        let span = lines.span(column);
+        Stored { rows: &lines.indices[span.clone()], values: &lines.values[span] }
+    }
+
+    /// Calls `visit(row, column, value)` on the entries of some rows.
+    #[inline]
+    pub fn for_each_in_rows(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
+        if self.axis == Axis::Rows {
+            return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
+        }
+        let lines = self.rows.get_or_init(|| self.regroup(Axis::Rows));
+        for row in rows {
+            for at in lines.span(row) {
+                visit(row, lines.indices[at] as usize, lines.values[at]);
+            }
+        }
+    }
+
+    /// Dense copies of some columns, which must increase, in the type of the values.
+    pub(super) fn dense_columns(&self, columns: &[usize]) -> Vec<Chunk> {
+        if columns.is_empty() {
+            return Vec::new();
+        }
+        let Chunk { ref bytes, element, start, stride, .. } = self.values;
+        let size = element.size();
+        let mut copies = vec![vec![0u8; self.n_rows * size]; columns.len()];
+        self.for_each_given(0..self.starts.len() - 1, |line, index, at, _| {
+            let (row, column) = if self.axis == Axis::Rows { (line, index) } else { (index, line) };
+            if let Ok(copy) = columns.binary_search(&column) {
+                let first = start.wrapping_add_signed(at as isize * stride);
+                copies[copy][row * size..][..size].copy_from_slice(&bytes[first..][..size]);
+            }
+        });
+        let chunk = |copy| Chunk {
+            bytes: Arc::new(copy),
+            start: 0,
+            stride: size as isize,
+            n_rows: self.n_rows,
+            ..self.values.clone()
+        };
+        copies.into_iter().map(chunk).collect()
+    }
+
+    /// Calls `visit(line, index, position, value)` on the entries of some of the user's lines.
+    #[inline]
+    fn for_each_given(&self, lines: Range<usize>, mut visit: impl FnMut(usize, usize, usize, f64)) {
+        let (mut indices, mut values, mut line) = ([0.0; BATCH], [0.0; BATCH], lines.start);
+        for batch in spans(self.starts[lines.start]..self.starts[lines.end], BATCH) {
+            self.indices.read(batch.start, &mut indices[..batch.len()]);
+            self.values.read(batch.start, &mut values[..batch.len()]);
+            for ((at, &index), &value) in batch.zip(&indices).zip(&values) {
+                while self.starts[line + 1] <= at {
+                    line += 1;
+                }
+                visit(line, index as u32 as usize, at, value);
+            }
+        }
+    }
+
+    /// A counting sort of the entries.
+    fn regroup(&self, axis: Axis) -> Lines {
+        let n_lines = if axis == Axis::Rows { self.n_rows } else { self.n_columns };
+        let given = 0..self.starts.len() - 1;
+        let turned = |line, index| if axis == self.axis { (line, index) } else { (index, line) };
+        // Each line's start is counted one place late, and moves to its end as the line is filled.
+        let mut starts = vec![0; n_lines + 2];
+        self.for_each_given(given.clone(), |line, index, _, value| {
+            starts[turned(line, index).0 + 2] += usize::from(value != 0.0);
+        });
+        (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);
+        let n_entries = starts[n_lines + 1];
+        let (mut indices, mut values) = (vec![0; n_entries], vec![0.0; n_entries]);
+        self.for_each_given(given, |line, index, _, value| {
+            if value != 0.0 {
+                let (line, index) = turned(line, index);
+                let next = &mut starts[line + 1];
+                (indices[*next], values[*next]) = (index as u32, value);
+                *next += 1;
+            }
+        });
+        starts.pop();
+        Lines { starts, indices, values }
+    }
+}
+
+impl Lines {
+    fn span(&self, line: usize) -> Range<usize> {
+        self.starts[line]..self.starts[line + 1]
+    }
+
+    fn sorted(mut self) -> Self {
+        for line in 0..self.starts.len() - 1 {
+            let span = self.span(line);
+            let (indices, values) = (&mut self.indices[span.clone()], &mut self.values[span]);
+            if !indices.is_sorted() {
+                let mut entries: Vec<_> = indices.iter().copied().zip(values.to_vec()).collect();
+                entries.sort_unstable_by_key(|&(index, _)| index);
+                for (at, entry) in entries.into_iter().enumerate() {
+                    (indices[at], values[at]) = entry;
+                }
+            }
+        }
+        self
+    }
+}
+
+fn malformed(cause: String) -> Error {
+    Error::Value(format!("X is not a valid sparse matrix: {cause}. Build it again."))
+}
+
+fn read_starts(chunk: &Chunk, n_lines: usize, n_entries: usize) -> Result<Vec<usize>> {
+    if chunk.n_rows != n_lines + 1 {
+        let (found, needed) = (chunk.n_rows, n_lines + 1);
+        return Err(malformed(format!("its indptr has {found} values, not {needed}")));
+    }
+    let mut starts = vec![0.0; chunk.n_rows];
+    chunk.read(0, &mut starts);
+    if starts[0] != 0.0 || !starts.is_sorted() || starts[n_lines] > n_entries as f64 {
+        return Err(malformed(format!("its indptr must rise from 0 to at most {n_entries}")));
+    }
+    Ok(starts.into_iter().map(|start| start as usize).collect())
+}
+
+/// Returns whether a line holds an index twice.
+fn check_indices(starts: &[usize], indices: &Chunk, length: usize) -> Result<bool> {
+    let (mut line, mut has_duplicates) = (Vec::<f64>::new(), false);
+    for span in starts.windows(2).filter(|span| span[0] < span[1]) {
+        line.resize(span[1] - span[0], 0.0);
+        indices.read(span[0], &mut line);
+        if !line.is_sorted_by(|a, b| a < b) {
+            line.sort_unstable_by(f64::total_cmp);
+            has_duplicates |= line.windows(2).any(|pair| pair[0] == pair[1]);
+        }
+        let ends = [line[0], line[line.len() - 1]];
+        if let Some(index) = ends.iter().find(|&index| !(0.0..length as f64).contains(index)) {
+            return Err(malformed(format!("it holds the index {index}, on an axis of {length}")));
+        }
+    }
+    Ok(has_duplicates)
+}
