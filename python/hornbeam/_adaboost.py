@@ -12,6 +12,7 @@ from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
     Choice,
+    Flag,
     Integer,
     Real,
     Setting,
@@ -22,20 +23,12 @@ from hornbeam._settings import (
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
 
-
-class _Flag:
-    def check(self, name: str, value: object) -> bool:
-        if not isinstance(value, bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {value!r}.")
-        return bool(value)
-
-
 _SETTINGS = {
     "n_estimators": Setting(Integer(1), 50),
     "learning_rate": Setting(Real(above=0), 1.0),
     "max_depth": Setting(Integer(1)),
     "min_samples_leaf": Setting(Integer(1), 1),
-    "resample": Setting(_Flag(), False),
+    "resample": Setting(Flag(), False),
 }
 _ROW_LOSS = Choice({name: name for name in ("linear", "square", "exponential")})
 

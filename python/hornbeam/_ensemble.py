@@ -9,19 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
-from hornbeam._settings import Choice, Integer, Real
+from hornbeam._settings import Flag, Integer, Real, words
 
 Floats = NDArray[np.float64]
-
-
-def words(*choices: str) -> Choice:
-    return Choice({word: word for word in choices})
-
-
-def check_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def count_or_share(name: str, value: object, total: int, unit: str) -> int:
@@ -111,7 +101,7 @@ class Ensemble:
         if self.max_samples is not None:
             unit = "rows to draw" if groups is None else "groups to draw"
             draws = count_or_share("max_samples", self.max_samples, n_units, unit)
-        replace = check_flag("bootstrap", self.bootstrap)
+        replace = Flag().check("bootstrap", self.bootstrap)
         weighting = words("equal", "accuracy", "optimized").check("tree_weights", self.tree_weights)
         plan = Plan(
             n_members=Integer(1, 1_000_000).check("n_estimators", self.n_estimators),
@@ -120,7 +110,7 @@ class Ensemble:
             weighting=weighting,
             hard_voting=words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
             == "hard",
-            oob_score=check_flag("oob_score", self.oob_score),
+            oob_score=Flag().check("oob_score", self.oob_score),
             leaves_rows_out=replace or draws < n_units,
         )
         if plan.oob_score:

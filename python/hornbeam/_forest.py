@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 
 from hornbeam import _core
 from hornbeam._class_weight import ClassWeight, weigh_classes
-from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results, words
+from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
 from hornbeam._forest_features import Fit, resolve_max_features, search_max_features
 from hornbeam._input import read_evaluation, read_prediction
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Labelled
-from hornbeam._settings import Choice, Integer, Real, resolve_seed
+from hornbeam._settings import Choice, Integer, Real, resolve_seed, words
 from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:

@@ -55,6 +55,15 @@ class Real:
         return f"{name} must be a finite number{limits}, not {value!r}."
 
 
+class Flag:
+    """True or False."""
+
+    def check(self, name: str, value: object) -> bool:
+        if not isinstance(value, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {value!r}.")
+        return bool(value)
+
+
 @dataclass(frozen=True)
 class Choice:
     """One of a few words. `meanings` takes each accepted spelling to the plain one."""
@@ -66,6 +75,10 @@ class Choice:
             return self.meanings[value]
         problem = f"{name} must be one of {', '.join(map(repr, self.meanings))}, not {value!r}."
         raise ValueError(problem) if isinstance(value, str) else TypeError(problem)
+
+
+def words(*choices: str) -> Choice:
+    return Choice({word: word for word in choices})
 
 
 @dataclass(frozen=True)
