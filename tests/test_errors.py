@@ -31,7 +31,11 @@ SETTINGS = [
     (R(base_score=np.nan), ValueError, "base_score must be a finite number, not nan."),
     (R(subsample=2), ValueError, "subsample must be a finite number above 0 and at most 1, not 2."),
     (R(gamma=10**400), ValueError, f"gamma must be a finite number of at least 0, not {10**400}."),
-    (R(tree_method="gpu"), ValueError, "tree_method must be one of 'hist', 'auto', not 'gpu'."),
+    (
+        R(tree_method="gpu"),
+        ValueError,
+        "tree_method must be one of 'hist', 'approx', 'exact', 'auto', not 'gpu'.",
+    ),
     (
         R(eval_metric=["mae", "auc"]),
         ValueError,

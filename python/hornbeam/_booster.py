@@ -1,17 +1,31 @@
 """Second-order gradient boosting (Chen and Guestrin, 2016), under XGBoost's setting names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from hornbeam import _booster_settings, _core
-from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply, metric_names, trainer_json
-from hornbeam._estimator import BoostedClassifier, Columns, Seed, TreeEstimator, TreeRegressor
+from hornbeam._booster_constraints import resolve_constraints
+from hornbeam._booster_settings import (
+    EVALUATION_ONLY,
+    check_all_apply,
+    metric_names,
+    trainer_json,
+    with_defaults,
+)
+from hornbeam._class_weight import ClassWeight, weigh_classes
+from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._input.frames import as_frame
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
-from hornbeam._rows import Labelled
-from hornbeam._settings import Setting, default_settings, given_settings, resolve_seed
+from hornbeam._rows import Labelled, Problem
+from hornbeam._settings import Setting, given_settings, resolve_seed
+from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import Run, tune
+
+Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
+Groups = Sequence[Collection[str | int]] | str
 
 _SHARED_DOC = """
     Give `n_estimators` and you get exactly the model you describe, with XGBoost's defaults for
@@ -86,7 +100,41 @@ def _with_shared_doc(own: str) -> str:
     return f"{summary}\n{_SHARED_DOC}{examples}"
 
 
-class _Booster(TreeEstimator):
+# A dataclass writes each `__init__`, so that a subclass lists only the settings that it adds.
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    grow_policy: str | None = None
+    reg_lambda: float | None = None
+    reg_alpha: float | None = None
+    gamma: float | None = None
+    min_child_weight: float | None = None
+    max_delta_step: float | None = None
+    subsample: float | None = None
+    colsample_bytree: float | None = None
+    colsample_bylevel: float | None = None
+    colsample_bynode: float | None = None
+    max_bin: int | None = None
+    tree_method: str | None = None
+    multi_strategy: str | None = None
+    base_score: float | None = None
+    objective: str | None = None
+    monotone_constraints: Directions | None = None
+    interaction_constraints: Groups | None = None
+    early_stopping_rounds: int | None = None
+    eval_metric: str | Sequence[str] | None = None
+    features: Columns = None
+    ignore: Columns = None
+    categorical_features: Columns = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    verbose: bool | None = None
+
+
+class _Booster(_Parameters, Staged):
     _declared: ClassVar[Mapping[str, Setting]]
     _results = ("settings_", "best_iteration_", "best_score_", "evals_result_")
 
@@ -94,59 +142,6 @@ class _Booster(TreeEstimator):
     best_iteration_: int | None
     best_score_: float | None
     evals_result_: dict[str, dict[str, list[float]]]
-
-    def __init__(
-        self,
-        *,
-        n_estimators: int | None = None,
-        learning_rate: float | None = None,
-        max_depth: int | None = None,
-        reg_lambda: float | None = None,
-        reg_alpha: float | None = None,
-        gamma: float | None = None,
-        min_child_weight: float | None = None,
-        subsample: float | None = None,
-        colsample_bytree: float | None = None,
-        colsample_bylevel: float | None = None,
-        colsample_bynode: float | None = None,
-        max_bin: int | None = None,
-        tree_method: str | None = None,
-        grow_policy: str | None = None,
-        base_score: float | None = None,
-        objective: str | None = None,
-        early_stopping_rounds: int | None = None,
-        eval_metric: str | Sequence[str] | None = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.reg_lambda = reg_lambda
-        self.reg_alpha = reg_alpha
-        self.gamma = gamma
-        self.min_child_weight = min_child_weight
-        self.subsample = subsample
-        self.colsample_bytree = colsample_bytree
-        self.colsample_bylevel = colsample_bylevel
-        self.colsample_bynode = colsample_bynode
-        self.max_bin = max_bin
-        self.tree_method = tree_method
-        self.grow_policy = grow_policy
-        self.base_score = base_score
-        self.objective = objective
-        self.early_stopping_rounds = early_stopping_rounds
-        self.eval_metric = eval_metric
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def fit(
         self,
@@ -192,12 +187,16 @@ class _Booster(TreeEstimator):
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
 
         with progress_bar(self.verbose, type(self).__name__) as report:
+            frame = as_frame(X)
+            X, columns = (X, None) if frame is None else (frame, frame.keys)
             problem = self._read(X, per_row, eval_set, sample_weight_eval_set, threads)
             check_all_apply(given, problem.n_classes, bool(problem.evaluation))
+            problem = self._weigh(problem, given)
+            constraints = resolve_constraints(given, problem, columns)
 
             def train(chosen: Mapping[str, Any], rows: Labelled, held: list[Labelled]) -> Run:
-                settings = {**default_settings(self._declared), **chosen}
-                encoded = trainer_json(settings, problem.n_classes, seed)
+                settings = with_defaults(chosen, self._declared)
+                encoded = trainer_json(settings, problem.n_classes, seed, constraints)
                 model, history, best = _core.fit_booster(encoded, rows, held, threads, report)
                 if best is not None:
                     settings["n_estimators"] = best + 1
@@ -210,6 +209,13 @@ class _Booster(TreeEstimator):
 
         results = {"settings_": self._replay(run, seed), **_scores(run, problem.n_classes)}
         return self._keep(Model(run.model, problem.classes), results)
+
+    @property
+    def _trees_in_round(self) -> int:
+        return self._model._native.trees_in_round
+
+    def _weigh(self, problem: Problem, given: Mapping[str, Any]) -> Problem:
+        return problem
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
         return {
@@ -246,7 +252,13 @@ class BoosterRegressor(_Booster, TreeRegressor):
     _declared = _booster_settings.REGRESSOR
 
 
-class BoosterClassifier(_Booster, BoostedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _ClassParameters(_Parameters):
+    class_weight: ClassWeight = None
+    scale_pos_weight: float | None = None
+
+
+class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
     __doc__ = _with_shared_doc("""Boosted trees that predict one of two or more classes.
 
     >>> import hornbeam as hb
@@ -258,3 +270,12 @@ class BoosterClassifier(_Booster, BoostedClassifier):
     """)
 
     _declared = _booster_settings.CLASSIFIER
+
+    def _weigh(self, problem: Problem, given: Mapping[str, Any]) -> Problem:
+        problem = weigh_classes(problem, self.class_weight)
+        if (scale := given.get("scale_pos_weight", 1)) == 1 or problem.classes is None:
+            return problem
+        return weigh_classes(problem, {problem.classes[1]: scale})
+
+    def _replay(self, run: Run, seed: int) -> dict[str, Any]:
+        return super()._replay(run, seed) | {"class_weight": self.class_weight}

@@ -4,16 +4,26 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from hornbeam._settings import Choice, Integer, Real, Setting, Several
+from hornbeam._booster_constraints import Interactions, Monotone
+from hornbeam._settings import Choice, Integer, Real, Setting, Several, default_settings, words
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
+_BINS = {"hist": 256, "approx": 33, "exact": None}
+_DEEPEST_SYMMETRIC = 16
 
 # These reach the trainer as they are. The defaults are XGBoost's.
 _TRAINER = {
     "n_estimators": Setting(Integer(0)),
     "learning_rate": Setting(Real(above=0), 0.3),
     "max_depth": Setting(Integer(0), 6),
+    "max_leaves": Setting(Integer(0), 0),
+    "grow_policy": Setting(words("depthwise", "lossguide", "symmetric"), "depthwise"),
+    "tree_method": Setting(Choice({name: name for name in _BINS} | {"auto": "hist"}), "hist"),
+    "multi_strategy": Setting(
+        words("one_output_per_tree", "multi_output_tree"), "one_output_per_tree"
+    ),
+    "max_delta_step": Setting(_PENALTY, 0.0),
     "reg_lambda": Setting(_PENALTY, 1.0),
     "reg_alpha": Setting(_PENALTY, 0.0),
     "gamma": Setting(_PENALTY, 0.0),
@@ -22,14 +32,14 @@ _TRAINER = {
     "colsample_bytree": Setting(_SHARE, 1.0),
     "colsample_bylevel": Setting(_SHARE, 1.0),
     "colsample_bynode": Setting(_SHARE, 1.0),
-    "max_bin": Setting(Integer(2, 65_535), 256),
+    "max_bin": Setting(Integer(2, 65_535)),
     "base_score": Setting(Real()),
     "early_stopping_rounds": Setting(Integer(1)),
 }
 
 _SHARED = _TRAINER | {
-    "tree_method": Setting(Choice({"hist": "hist", "auto": "hist"}), "hist"),
-    "grow_policy": Setting(Choice({"depthwise": "depthwise"}), "depthwise"),
+    "monotone_constraints": Setting(Monotone()),
+    "interaction_constraints": Setting(Interactions()),
 }
 
 _SQUARED_ERROR = ("squared_error", "reg:squarederror")
@@ -49,6 +59,7 @@ REGRESSOR = _SHARED | {
 CLASSIFIER = _SHARED | {
     "objective": Setting(Choice(dict.fromkeys(_LOG_LOSS, "log_loss")), "log_loss"),
     "eval_metric": Setting(Several(Choice(_CLASS_METRICS))),
+    "scale_pos_weight": Setting(Real(above=0)),
 }
 
 # These choose the number of rounds and have no other effect on the model.
@@ -57,6 +68,12 @@ EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
 
 def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool) -> None:
     """Refuse a setting that this fit would have to ignore."""
+    _check_growth(given)
+    if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:
+        raise ValueError(
+            f"scale_pos_weight applies to two classes, but the target has {n_classes}. "
+            "Use class_weight."
+        )
     if "n_estimators" in given and not has_eval_set:
         for name in EVALUATION_ONLY:
             if name in given:
@@ -77,17 +94,52 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
             )
 
 
+def _check_growth(given: Mapping[str, Any]) -> None:
+    method, is_symmetric = given.get("tree_method", "hist"), given.get("grow_policy") == "symmetric"
+    if method != "hist" and given.get("multi_strategy") == "multi_output_tree":
+        raise ValueError(
+            f"multi_strategy='multi_output_tree' needs tree_method='hist', not {method!r}."
+        )
+    if method == "exact" and "max_bin" in given:
+        raise ValueError("max_bin does not apply to tree_method='exact', which has no bins.")
+    if method == "exact" and is_symmetric:
+        raise ValueError(
+            "grow_policy='symmetric' needs tree_method 'hist' or 'approx', not 'exact'."
+        )
+    if is_symmetric and given.get("max_leaves"):
+        raise ValueError(
+            "max_leaves does not apply to grow_policy='symmetric', which splits whole levels. "
+            "Set max_depth."
+        )
+    if is_symmetric and not 1 <= given.get("max_depth", 1) <= _DEEPEST_SYMMETRIC:
+        raise ValueError(
+            f"max_depth must be from 1 to {_DEEPEST_SYMMETRIC} with grow_policy='symmetric', "
+            f"not {given['max_depth']}."
+        )
+
+
+def with_defaults(chosen: Mapping[str, Any], declared: Mapping[str, Setting]) -> dict[str, Any]:
+    """Every setting. One that does not apply is None."""
+    settings = default_settings(declared) | dict(chosen)
+    following = {"max_bin": _BINS[settings["tree_method"]]}
+    return settings | {name: value for name, value in following.items() if name not in chosen}
+
+
 def metric_names(settings: Mapping[str, Any], n_classes: int) -> list[str]:
     """The metrics as the user spelled them, or the loss as XGBoost spells it."""
     loss = "rmse" if n_classes == 0 else "logloss" if n_classes <= 2 else "mlogloss"
     return settings["eval_metric"] or [loss]
 
 
-def trainer_json(settings: Mapping[str, Any], n_classes: int, seed: int) -> str:
+def trainer_json(
+    settings: Mapping[str, Any], n_classes: int, seed: int, constraints: Mapping[str, object]
+) -> str:
     meanings = _REGRESSION_METRICS | _CLASS_METRICS
     return json.dumps(
         {
             **{name: settings[name] for name in _TRAINER},
+            **constraints,
+            "max_bin": settings["max_bin"] or _BINS["hist"],
             "objective": settings["objective"],
             "metrics": [meanings[name] for name in metric_names(settings, n_classes)],
             "n_classes": n_classes,

@@ -101,6 +101,11 @@ impl Model {
         self.link.n_classes(self.n_outputs())
     }
 
+    /// In a boosted model: one with vector leaves, and otherwise one for each output.
+    pub fn trees_in_round(&self) -> usize {
+        self.n_outputs() / self.trees.first().map_or(1, Tree::width)
+    }
+
     pub fn n_nodes(&self) -> usize {
         self.trees.iter().map(|tree| tree.nodes.len()).sum()
     }

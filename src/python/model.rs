@@ -84,6 +84,11 @@ impl PyModel {
     }
 
     #[getter]
+    fn trees_in_round(&self) -> usize {
+        self.0.trees_in_round()
+    }
+
+    #[getter]
     fn n_nodes(&self) -> usize {
         self.0.n_nodes()
     }

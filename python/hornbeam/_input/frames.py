@@ -73,6 +73,8 @@ class Frame:
 
 def as_frame(X: Any) -> Frame | None:
     """`X` as a frame, or None if it is not a table."""
+    if isinstance(X, Frame):
+        return X
     if is_instance(X, "polars", "DataFrame") or is_instance(X, "pandas", "DataFrame"):
         return Frame(X, list(X.columns))
     if is_instance(X, "polars", "LazyFrame"):

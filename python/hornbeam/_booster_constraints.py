@@ -1,0 +1,120 @@
+"""Monotone and interaction constraints, from the forms that users give to feature positions."""
+
+import ast
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._input.selection import positions
+from hornbeam._rows import Problem
+
+
+class Monotone:
+    """A direction by column, or one for each feature. XGBoost's "(1,0,-1)" is the latter."""
+
+    def check(self, name: str, value: object) -> dict[Any, int] | list[int]:
+        form = "a dict from column to direction, or a direction for each feature"
+        given: Any = _literal(name, value, form)
+        if isinstance(value, str) and isinstance(given, int):
+            given = [given]
+        # A pandas Series is keyed by column, but is not a Mapping.
+        if hasattr(given, "items"):
+            return {_column(name, key): _direction(name, each) for key, each in given.items()}
+        if not _is_collection(given) or isinstance(given, set | frozenset):
+            raise TypeError(f"{name} must be {form}, not {value!r}.")
+        return [_direction(name, each) for each in given]
+
+
+class Interactions:
+    """Groups of columns. XGBoost's "[[0, 1], [2, 3]]" is the same."""
+
+    def check(self, name: str, value: object) -> list[list[str | int]]:
+        form = "a list of lists of columns"
+        given: Any = _literal(name, value, form)
+        if not _is_collection(given) or not all(map(_is_collection, groups := list(given))):
+            raise TypeError(f"{name} must be {form}, not {value!r}.")
+        return [sorted({_column(name, each) for each in group}, key=repr) for group in groups]
+
+
+def _literal(name: str, value: object, form: str) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval(value.strip() or "()")
+    except (SyntaxError, TypeError, ValueError):
+        raise ValueError(f"{name} must be {form}, not {value!r}.") from None
+
+
+def _is_collection(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def _direction(name: str, value: Any) -> int:
+    if not isinstance(value, int | float | np.integer | np.floating) or value not in (-1, 0, 1):
+        raise ValueError(f"{name} holds {value!r}. Use 1 to rise, -1 to fall and 0 for neither.")
+    return int(value)
+
+
+def _column(name: str, value: object) -> str | int:
+    if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
+        raise TypeError(f"{name} holds {value!r}, which is not a column's name or position.")
+    return str(value) if isinstance(value, str) else int(value)
+
+
+def resolve_constraints(
+    given: Mapping[str, Any], problem: Problem, columns: Sequence[object] | None
+) -> dict[str, object]:
+    """Both constraints as the trainer takes them. `columns` labels those of X, if it is a table."""
+    features = _Features(problem.training.table.schema, columns)
+    name = "interaction_constraints"
+    return {
+        "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
+        name: [sorted(features.find(group, name)) for group in given.get(name, [])],
+    }
+
+
+@dataclass(frozen=True)
+class _Features:
+    schema: _core.Schema
+    columns: Sequence[object] | None
+
+    def find(self, chosen: list[str | int], setting: str) -> list[int]:
+        """Positions count the columns of X as it was passed, as in `categorical_features`."""
+        if self.columns is None:
+            return positions(chosen, range(len(self.schema)), setting)
+        known = {name: position for position, name in enumerate(self.schema.names)}
+        names = [str(self.columns[at]) for at in positions(chosen, self.columns, setting)]
+        for name in names:
+            if name not in known:
+                raise ValueError(f"{setting} names the column {name!r}, which is not a feature.")
+        return [known[name] for name in names]
+
+
+def _directions(given: Any, features: _Features, problem: Problem) -> list[int]:
+    if not given:
+        return []
+    name, schema, directions = "monotone_constraints", features.schema, given
+    if isinstance(given, dict):
+        by_feature = dict(zip(features.find(list(given), name), given.values(), strict=True))
+        directions = [by_feature.get(feature, 0) for feature in range(len(schema))]
+    if len(directions) != len(schema):
+        raise ValueError(
+            f"{name} has {len(directions):,} directions for {len(schema):,} features. "
+            "Give one for each feature, or a dict by column."
+        )
+    constrained = [feature for feature, direction in enumerate(directions) if direction]
+    if constrained and problem.n_classes > 2:
+        raise ValueError(
+            f"{name} applies to two classes, but the target has {problem.n_classes}: their "
+            "probabilities cannot all rise together. Leave it out."
+        )
+    for feature in constrained:
+        if schema.labels(feature) is not None:
+            raise ValueError(
+                f"{name} names the category {schema.names[feature]!r}, whose levels have no "
+                "order. Turn it into numbers, or leave it unconstrained."
+            )
+    return list(directions) if constrained else []
