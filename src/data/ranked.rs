@@ -1,10 +1,14 @@
 //! Columns sorted once, with each value replaced by its rank, for the searches that use no bins.
+//!
+//! Whether a column is held as sparse follows from its values, never from the form they came in,
+//! so dense and sparse input give the same trees.
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
 use super::Table;
 use super::sketch::edge_between;
+use super::sparse_ranks::{SlotRows, SparseRanks};
 use crate::error::{Error, Result};
 use crate::kernels::Buffer;
 use crate::runtime::Monitor;
@@ -50,15 +54,37 @@ impl Ranking {
     }
 }
 
+/// A feature's place among the dense columns, or among the sparse ones.
+#[derive(Clone, Copy)]
+pub enum Home {
+    Dense(usize),
+    Sparse(usize),
+}
+
+pub struct DenseColumn<T> {
+    pub feature: usize,
+    pub ranks: Vec<T>,
+}
+
 /// Each feature's ranking, and its rows in some form.
 pub struct Ranked<T> {
     pub rankings: Vec<Ranking>,
-    pub columns: Vec<Vec<T>>,
+    pub homes: Vec<Home>,
+    pub dense: Vec<DenseColumn<T>>,
+    pub sparse: SparseRanks,
+}
+
+enum Sorted<T> {
+    Dense(Vec<T>),
+    /// The default rank, the number of ranks, and the entries of the other rows.
+    Sparse(u32, usize, Vec<Entry>),
 }
 
 impl<T: Send> Ranked<T> {
+    /// A numeric column is sparse if at most one row in `sparsity` needs an entry.
     fn build(
         table: &Table,
+        sparsity: usize,
         monitor: &Monitor,
         form: impl Fn(Vec<Entry>) -> Vec<T> + Sync,
     ) -> Result<Self> {
@@ -67,18 +93,30 @@ impl<T: Send> Ranked<T> {
         }
         let columns = (0..table.n_features()).into_par_iter().map(|feature| {
             monitor.check()?;
-            let (ranking, entries) = sort(table, feature);
-            Ok((ranking, form(entries)))
+            Ok(sort_column(table, feature, table.n_rows() / sparsity, &form))
         });
-        let (rankings, columns) = columns.collect::<Result<_>>()?;
-        Ok(Self { rankings, columns })
+        let (rankings, columns): (_, Vec<_>) = columns.collect::<Result<_>>()?;
+        let (mut homes, mut dense, mut sparse) = (Vec::new(), Vec::new(), SparseRanks::default());
+        for (feature, column) in columns.into_iter().enumerate() {
+            match column {
+                Sorted::Dense(ranks) => {
+                    homes.push(Home::Dense(dense.len()));
+                    dense.push(DenseColumn { feature, ranks });
+                }
+                Sorted::Sparse(default, n_ranks, entries) => {
+                    homes.push(Home::Sparse(sparse.columns.len()));
+                    sparse.push(feature, default, n_ranks, &entries)?;
+                }
+            }
+        }
+        Ok(Self { rankings, homes, dense, sparse })
     }
 }
 
 impl Ranked<Entry> {
     /// Each column's entries, in order.
-    pub fn sorted(table: &Table, monitor: &Monitor) -> Result<Self> {
-        Self::build(table, monitor, |entries| entries)
+    pub fn sorted(table: &Table, sparsity: usize, monitor: &Monitor) -> Result<Self> {
+        Self::build(table, sparsity, monitor, |entries| entries)
     }
 }
 
@@ -86,46 +124,96 @@ impl Ranked<Entry> {
 /// whose other features will be wanted next, from the rows.
 pub struct RankTable {
     pub by_column: Ranked<u32>,
+    /// The dense columns.
     by_row: Buffer<u32>,
+    /// The sparse columns.
+    pub slots: SlotRows,
 }
 
 impl RankTable {
     pub fn new(table: &Table, monitor: &Monitor) -> Result<Self> {
         const TILE_ROWS: usize = 256;
-        let by_column = Ranked::build(table, monitor, |entries| {
+        // A node may read its rows' entries in all sparse columns, to search only a few.
+        const SPARSITY: usize = 16;
+        let by_column = Ranked::build(table, SPARSITY, monitor, |entries| {
             let mut ranks = vec![0; entries.len()];
             entries.iter().for_each(|entry| ranks[entry.row()] = entry.rank());
             ranks
         })?;
-        let n_features = table.n_features();
-        let mut by_row = Buffer::zeroed(table.n_rows() * n_features);
-        by_row.par_chunks_mut(TILE_ROWS * n_features).enumerate().try_for_each(|(tile, out)| {
-            for (feature, ranks) in by_column.columns.iter().enumerate() {
-                let rows = out.chunks_exact_mut(n_features).zip(&ranks[tile * TILE_ROWS..]);
-                rows.for_each(|(row, &rank)| row[feature] = rank);
-            }
-            monitor.check()
-        })?;
-        Ok(Self { by_column, by_row })
+        let width = by_column.dense.len();
+        let mut by_row = Buffer::zeroed(table.n_rows() * width);
+        by_row.par_chunks_mut(TILE_ROWS * width.max(1)).enumerate().try_for_each(
+            |(tile, out)| {
+                for (index, column) in by_column.dense.iter().enumerate() {
+                    let rows = out.chunks_exact_mut(width).zip(&column.ranks[tile * TILE_ROWS..]);
+                    rows.for_each(|(row, &rank)| row[index] = rank);
+                }
+                monitor.check()
+            },
+        )?;
+        let slots = SlotRows::new(&by_column.sparse, table.n_rows());
+        Ok(Self { by_column, by_row, slots })
     }
 
-    /// One feature's ranks and the step from a row's to the next, in the better form for `n_rows`.
+    /// A dense column's ranks and the step from a row's to the next, in the better form for `n_rows`.
     #[inline]
-    pub fn feature(&self, feature: usize, n_rows: usize) -> (&[u32], usize) {
-        let columns = &self.by_column.columns;
+    pub fn dense(&self, index: usize, n_rows: usize) -> (&[u32], usize) {
+        let columns = &self.by_column.dense;
         // Below this share of the rows, each would be alone on its cache line of the column.
-        if 16 * n_rows < columns[feature].len() {
-            (&self.by_row[feature..], columns.len())
+        if 16 * n_rows < columns[index].ranks.len() {
+            (&self.by_row[index..], columns.len())
         } else {
-            (&columns[feature], 1)
+            (&columns[index].ranks, 1)
         }
     }
 }
 
-fn sort(table: &Table, feature: usize) -> (Ranking, Vec<Entry>) {
+/// The column is sparse if it then needs no more than `most` entries.
+fn sort_column<T>(
+    table: &Table,
+    feature: usize,
+    most: usize,
+    form: impl Fn(Vec<Entry>) -> Vec<T>,
+) -> (Ranking, Sorted<T>) {
+    let n_levels = table.schema().features[feature].n_levels();
     let mut values = vec![0.0; table.n_rows()];
     table.read(feature, 0, &mut values);
-    let n_levels = table.schema().features[feature].n_levels();
+    let rows = || values.iter().copied().enumerate();
+    let defaults: &[f64] = if n_levels.is_none() { &[0.0, f64::NAN] } else { &[] };
+    for &default in defaults {
+        if rows().filter(|&(_, value)| differs(value, default)).nth(most).is_none() {
+            return sort_sparse(rows(), default);
+        }
+    }
+    let (ranking, entries) = sort(&values, n_levels);
+    (ranking, Sorted::Dense(form(entries)))
+}
+
+fn differs(value: f64, default: f64) -> bool {
+    value != default && !(value.is_nan() && default.is_nan())
+}
+
+fn sort_sparse<T>(rows: impl Iterator<Item = (usize, f64)>, default: f64) -> (Ranking, Sorted<T>) {
+    let (rows, mut values): (Vec<usize>, Vec<f64>) =
+        rows.filter(|&(_, value)| differs(value, default)).unzip();
+    // The default is sorted with the others, to find its rank.
+    values.push(default);
+    let (ranking, mut entries) = sort(&values, None);
+    let mut default = MISSING;
+    entries.retain_mut(|entry| {
+        let row = rows.get(entry.row());
+        match row {
+            Some(&row) => *entry = Entry::new(entry.rank(), row),
+            None => default = entry.rank(),
+        }
+        row.is_some()
+    });
+    let Ranking::Values(distinct) = &ranking else { unreachable!("numbers have values") };
+    let sorted = Sorted::Sparse(default, distinct.len(), entries);
+    (ranking, sorted)
+}
+
+fn sort(values: &[f64], n_levels: Option<usize>) -> (Ranking, Vec<Entry>) {
     // Sorting on 32 bits of each value is quicker, and leaves few ties to settle.
     let key = |value: f64| match n_levels {
         _ if value.is_nan() => MISSING,
@@ -201,7 +289,7 @@ mod tests {
 
         #[test]
         fn ranks_follow_values(values in proptest::collection::vec(awkward_float(), 1..5000)) {
-            let (ranking, entries) = sort(&Table::from_numbers(vec![values.clone()]), 0);
+            let (ranking, entries) = sort(&values, None);
             let Ranking::Values(distinct) = ranking else { unreachable!() };
             prop_assert!(distinct.is_sorted_by(|a, b| a < b) && entries.is_sorted_by(|a, b| a < b));
             prop_assert_eq!(entries.len(), values.len());

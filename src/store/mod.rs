@@ -60,6 +60,9 @@ pub trait TreeRows: BinnedRows + Send {
 
     fn round(&mut self, scale: Scale) -> Result<Totals>;
 
+    /// Every row's fine sums, for the exact search, which alone needs all rows at hand.
+    fn cells(&self) -> Vec<Pair>;
+
     /// The fine sums of each leaf.
     fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>>;
 

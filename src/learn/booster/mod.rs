@@ -33,7 +33,7 @@ pub fn fit(
         MemoryStore::new(training, evaluation, &*loss, settings.stored_bins(), monitor)?;
     let base_scores = base_scores(settings, &*loss, &catalog);
     store.start(&base_scores)?;
-    let fitter = TreeFitter::new(settings, &*loss, &catalog, monitor);
+    let fitter = TreeFitter::new(settings, &*loss, &catalog, training.table, monitor)?;
     let (trees, history) =
         boost(&mut store, &fitter, settings, settings.tree_width(&*loss), monitor)?;
     Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))

@@ -2,20 +2,24 @@
 
 use super::Settings;
 use super::gradients::{Gradients, overflow, prepare};
-use super::settings::GrowPolicy;
+use super::settings::{GrowPolicy, TreeMethod};
 use super::valuation::{Output, Valuation};
-use crate::error::Result;
+use crate::data::{Binning, Table};
+use crate::error::{Error, Result};
 use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::store::{Catalog, TreeRows};
+use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
-    HistogramFinder, JointFinder, Layout, Proposal, Recut, Search, Spares,
+    HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, RouteTest, Search, Spares,
 };
 use crate::tree::similarity::Similarity;
-use crate::tree::{Branch, ColumnSample, Constraints, Node, Shape, Tree, grow};
+use crate::tree::{
+    Branch, ColumnSample, Constraints, Node, NodeId, Rule, Shape, Split, Tree, grow,
+};
 
 /// The purposes of a tree's random draws.
 const ROWS: u64 = 0;
@@ -29,6 +33,71 @@ pub struct TreeFitter<'a> {
     catalog: &'a Catalog,
     monitor: &'a Monitor,
     spares: Vec<Spares>,
+    /// For the exact search.
+    sorted: Option<SortedColumns>,
+}
+
+/// A split as a search finds it: between bins, or between values.
+trait Found {
+    /// How the split must order its children's outputs.
+    fn direction(&self, constraints: &Constraints) -> i8;
+
+    fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route;
+
+    fn on_values(&self, binning: &Binning, gain: f64) -> Split;
+}
+
+impl Found for Proposal {
+    fn direction(&self, constraints: &Constraints) -> i8 {
+        self.split.direction(constraints)
+    }
+
+    fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route {
+        self.split.route(binning, node, left)
+    }
+
+    fn on_values(&self, binning: &Binning, gain: f64) -> Split {
+        self.split.on_values(binning, gain)
+    }
+}
+
+impl Found for Split {
+    fn direction(&self, constraints: &Constraints) -> i8 {
+        let sets_missing_apart = self.rule == Rule::Below(f64::NEG_INFINITY);
+        if sets_missing_apart { 0 } else { constraints.direction(self.feature as usize) }
+    }
+
+    fn route(&self, _: &Binning, node: NodeId, left: NodeId) -> Route {
+        Route { node, left, feature: self.feature as usize, test: RouteTest::Values(self.clone()) }
+    }
+
+    fn on_values(&self, _: &Binning, gain: f64) -> Split {
+        Split { gain, ..self.clone() }
+    }
+}
+
+fn routes(shape: &Shape<impl Found>, binning: &Binning) -> Vec<Route> {
+    let route = |(node, left): (NodeId, NodeId)| {
+        Some(shape.branches[node].as_ref()?.split.route(binning, node, left))
+    };
+    shape.splits().filter_map(route).collect()
+}
+
+/// The exact search takes one node and one output at a time.
+fn sort_columns(
+    settings: &Settings,
+    loss: &dyn Loss,
+    table: &Table,
+    monitor: &Monitor,
+) -> Result<SortedColumns> {
+    let refused = match (settings.grow_policy, settings.tree_width(loss)) {
+        (GrowPolicy::Symmetric, _) => "grow_policy='symmetric'",
+        (_, 2..) => "multi_strategy='multi_output_tree'",
+        _ => return SortedColumns::new(table, monitor),
+    };
+    Err(Error::Value(format!(
+        "tree_method='exact' does not support {refused}. Use tree_method='hist' or 'approx'."
+    )))
 }
 
 impl<'a> TreeFitter<'a> {
@@ -36,10 +105,21 @@ impl<'a> TreeFitter<'a> {
         settings: &'a Settings,
         loss: &'a dyn Loss,
         catalog: &'a Catalog,
+        table: &Table,
         monitor: &'a Monitor,
-    ) -> Self {
+    ) -> Result<Self> {
+        let is_exact = settings.tree_method == TreeMethod::Exact;
+        let sorted = is_exact.then(|| sort_columns(settings, loss, table, monitor)).transpose()?;
         let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
-        Self { settings, constraints: settings.constraints(), loss, catalog, monitor, spares }
+        Ok(Self {
+            settings,
+            constraints: settings.constraints(),
+            loss,
+            catalog,
+            monitor,
+            spares,
+            sorted,
+        })
     }
 
     /// Grows, prunes and values the tree, and adds it to the scores. `rows` holds each of its outputs.
@@ -51,11 +131,50 @@ impl<'a> TreeFitter<'a> {
     ) -> Result<Tree> {
         let key = Key::new(self.settings.seed).child(round as u64).child(first_output as u64);
         let gradients = prepare(rows, self.settings, self.loss, self.catalog, key.child(ROWS))?;
+        if let Some(sorted) = &self.sorted {
+            let shape = self.grow_exact(sorted, &mut rows[0], &gradients[0], key)?;
+            return self.finish(shape, rows, &gradients, first_output);
+        }
         let shape = match gradients.iter().all(|gradients| gradients.scale.packs) {
             true => self.grow::<Packed>(rows, &gradients, |totals| totals.packed, key)?,
             false => self.grow::<Pair>(rows, &gradients, |totals| totals.fine, key)?,
         };
         self.finish(shape, rows, &gradients, first_output)
+    }
+
+    fn columns(&self, key: Key) -> ColumnSample {
+        ColumnSample::new(
+            self.catalog.n_codes.len(),
+            self.settings.column_shares(),
+            key.child(COLUMNS),
+        )
+    }
+
+    fn grow_exact(
+        &self,
+        sorted: &SortedColumns,
+        rows: &mut impl TreeRows,
+        gradients: &Gradients,
+        key: Key,
+    ) -> Result<Shape<Split>> {
+        let (settings, units) = (self.settings, gradients.scale.units::<Pair>());
+        let search = NewtonSearch {
+            binning: &self.catalog.binning,
+            columns: &self.columns(key),
+            constraints: &self.constraints,
+            criterion: Similarity::new(settings.penalties(), units),
+            noise: gradients.noise.in_units(units),
+            max_depth: settings.depth_limit(),
+        };
+        let shape = sorted.grow_newton(
+            search,
+            &rows.cells(),
+            settings.order(),
+            key.child(NODES),
+            self.monitor,
+        )?;
+        rows.split(&routes(&shape, search.binning))?;
+        Ok(shape)
     }
 
     fn grow<C: Cell>(
@@ -66,8 +185,7 @@ impl<'a> TreeFitter<'a> {
         key: Key,
     ) -> Result<Shape<Proposal>> {
         let (Catalog { binning, n_codes, panels, .. }, settings) = (self.catalog, self.settings);
-        let columns =
-            &ColumnSample::new(n_codes.len(), settings.column_shares(), key.child(COLUMNS));
+        let columns = &self.columns(key);
         let layout = &Layout::new(panels, &self.spares, n_codes, columns.of_tree());
         let recut =
             |max_bins| Recut::new(&rows[0], layout, binning, total(gradients[0].totals), max_bins);
@@ -95,9 +213,9 @@ impl<'a> TreeFitter<'a> {
         }
     }
 
-    fn finish(
+    fn finish<S: Found>(
         &self,
-        mut shape: Shape<Proposal>,
+        mut shape: Shape<S>,
         rows: &mut [impl TreeRows],
         gradients: &[Gradients],
         first_output: usize,
@@ -109,8 +227,8 @@ impl<'a> TreeFitter<'a> {
                 Similarity::new(self.settings.penalties(), gradients.scale.units::<Pair>());
             outputs.push(Output::new(criterion, &shape, &leaves, rows.leaf_sums(&leaves)?));
         }
-        let direction = |branch: &Option<Branch<Proposal>>| {
-            branch.as_ref().map_or(0, |branch| branch.split.split.direction(&self.constraints))
+        let direction = |branch: &Option<Branch<S>>| {
+            branch.as_ref().map_or(0, |branch| branch.split.direction(&self.constraints))
         };
         let valuation = Valuation {
             outputs,
@@ -121,10 +239,7 @@ impl<'a> TreeFitter<'a> {
         let gains = valuation.prune(&mut shape, self.settings.gamma);
 
         let (binning, leaves) = (&self.catalog.binning, shape.leaves());
-        let route = |(node, left): (usize, usize)| {
-            Some(shape.branches[node].as_ref()?.split.split.route(binning, node, left))
-        };
-        let routes: Vec<_> = shape.splits().filter_map(route).collect();
+        let routes = routes(&shape, binning);
         let mut values = Vec::with_capacity(rows.len());
         for (rows, output) in rows.iter_mut().zip(&valuation.outputs) {
             let mut of_nodes = match rows.line_search(&leaves)? {
@@ -144,7 +259,7 @@ impl<'a> TreeFitter<'a> {
             out.extend(values.iter().map(|of_nodes| of_nodes[id]));
             let split = shape.branches[id]
                 .as_ref()
-                .map(|branch| branch.split.split.on_values(binning, gains[id]));
+                .map(|branch| branch.split.on_values(binning, gains[id]));
             let rows = valuation.outputs[0].nodes[id].rows;
             Node { split, rows, cover: valuation.cover(id), impurity: valuation.similarity(id) }
         });

@@ -19,6 +19,7 @@ pub enum TreeMethod {
     #[default]
     Hist,
     Approx,
+    Exact,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -111,6 +112,10 @@ impl Settings {
     }
 
     pub(super) fn stored_bins(&self) -> usize {
+        // The exact search reads only the bins of categories, which have no such limit.
+        if self.tree_method == TreeMethod::Exact {
+            return 2;
+        }
         self.bins_of_each_tree()
             .map_or(self.max_bin, |bins| (FINE_BINS * bins).clamp(256, u16::MAX.into()))
     }

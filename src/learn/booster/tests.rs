@@ -38,6 +38,10 @@ fn settings() -> Settings {
     }
 }
 
+fn exact(settings: Settings) -> Settings {
+    Settings { tree_method: TreeMethod::Exact, ..settings }
+}
+
 /// Columns of whole numbers with from 2 to 600 values, some missing, and a target that uses them.
 fn problem(n_rows: u64, n_features: u64, key: Key) -> (Vec<Vec<f64>>, Vec<f64>) {
     let value = |feature: u64, row: u64| match key.child(feature).uniform(row) {
@@ -127,8 +131,10 @@ fn each_split_is_the_best_there_is() {
         let table = Table::from_numbers(columns.clone());
         let rows =
             Examples { table: &table, targets: Targets::Values(&y), weights: Some(&weights) };
-        let (model, _) = fit(&settings, rows, &[], &Monitor::default()).unwrap();
-        check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
+        for settings in [exact(settings.clone()), settings] {
+            let (model, _) = fit(&settings, rows, &[], &Monitor::default()).unwrap();
+            check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
+        }
     }
 }
 
@@ -161,9 +167,11 @@ fn threads_and_blocks_change_nothing() {
     let classes: Vec<u16> = y.iter().map(|value| (value.abs() as u16) % 3).collect();
     let three_classes =
         Settings { objective: Objective::LogLoss, n_classes: 3, metrics: Vec::new(), ..sampled() };
-    for (settings, targets) in
-        [(sampled(), Targets::Values(&y)), (three_classes, Targets::Classes(&classes))]
-    {
+    for (settings, targets) in [
+        (sampled(), Targets::Values(&y)),
+        (exact(sampled()), Targets::Values(&y)),
+        (three_classes, Targets::Classes(&classes)),
+    ] {
         let rows = Examples { table: &table, targets, weights: None };
         let on = |threads| {
             pool(threads)
@@ -178,9 +186,11 @@ fn threads_and_blocks_change_nothing() {
 fn scores_kept_in_training_are_the_models_predictions() {
     let (table, y) = mixed_table();
     let rows = Examples { table: &table, targets: Targets::Values(&y), weights: None };
-    let (model, history) = fit(&sampled(), rows, &[rows], &Monitor::default()).unwrap();
-    let mut predicted = vec![0.0; y.len()];
-    model.predict_raw(&table, &mut predicted, Workers::Inline).unwrap();
-    let sum = Metric::Rmse.sum(Link::Identity, &[&predicted], rows.targets, None).value();
-    assert_eq!(history.metrics[0][0][3], (sum / y.len() as f64).sqrt());
+    for settings in [sampled(), exact(sampled())] {
+        let (model, history) = fit(&settings, rows, &[rows], &Monitor::default()).unwrap();
+        let mut predicted = vec![0.0; y.len()];
+        model.predict_raw(&table, &mut predicted, Workers::Inline).unwrap();
+        let sum = Metric::Rmse.sum(Link::Identity, &[&predicted], rows.targets, None).value();
+        assert_eq!(history.metrics[0][0][3], (sum / y.len() as f64).sqrt());
+    }
 }

@@ -6,11 +6,12 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use crate::data::{BinnedColumn, Codes, SparseCodes};
+use super::BinnedSet;
+use crate::data::{Codes, SparseCodes, Table};
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::kernels::prefetch_all;
-use crate::tree::histogram::Route;
-use crate::tree::{NodeId, ROOT};
+use crate::tree::histogram::{Route, RouteTest};
+use crate::tree::{NodeId, ROOT, Split};
 
 const MIN_BLOCK_ROWS: usize = 1 << 12;
 const MAX_BLOCK_ROWS: usize = 1 << 14;
@@ -25,10 +26,12 @@ struct Scratch {
     right: Vec<u16>,
     /// By offset: whether a row parts ways with its sparse column's default. False between uses.
     differs: Vec<bool>,
+    /// By offset: one feature's raw values.
+    values: Vec<f64>,
 }
 
 thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { right: vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK], differs: vec![false; MAX_BLOCK_ROWS] });
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { right: vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK], differs: vec![false; MAX_BLOCK_ROWS], values: Vec::new() });
 }
 
 impl Scratch {
@@ -79,6 +82,30 @@ impl Scratch {
             }
         }
     }
+
+    /// The same, by raw values.
+    fn divide_values(
+        &mut self,
+        offsets: &mut [u16],
+        first_row: usize,
+        table: &Table,
+        split: &Split,
+    ) -> usize {
+        /// Reading one value alone costs as much as reading this many in a run.
+        const RUN: usize = 8;
+        let (start, end) = (usize::from(offsets[0]), usize::from(offsets[offsets.len() - 1]) + 1);
+        self.values.resize(MAX_BLOCK_ROWS, 0.0);
+        let mut read = |run: Range<usize>| {
+            table.read(split.feature as usize, first_row + run.start, &mut self.values[run])
+        };
+        if end - start <= RUN * offsets.len() {
+            read(start..end);
+        } else {
+            offsets.iter().for_each(|&at| read(at.into()..usize::from(at) + 1));
+        }
+        let values = &self.values[..];
+        partition(offsets, move |at| split.goes_left(values[usize::from(at)]), &mut self.right)
+    }
 }
 
 /// Some of one block's rows, grouped by node.
@@ -127,7 +154,7 @@ impl Members {
         &self.offsets[start.into()..end.into()]
     }
 
-    pub fn split(&mut self, routes: &[Route], columns: &[BinnedColumn]) {
+    pub(super) fn split(&mut self, routes: &[Route], set: &BinnedSet<'_>) {
         let n_nodes =
             routes.iter().fold(self.spans.len(), |n_nodes, route| n_nodes.max(route.left + 2));
         self.spans.resize(n_nodes, [0, 0]);
@@ -138,12 +165,15 @@ impl Members {
                     continue;
                 }
                 let rows = &mut self.offsets[start.into()..end.into()];
-                let n_left = scratch.divide(
-                    rows,
-                    self.first_row,
-                    &columns[route.feature].codes,
-                    &route.goes_left,
-                );
+                let n_left = match &route.test {
+                    RouteTest::Codes(goes_left) => {
+                        let codes = &set.columns[route.feature].codes;
+                        scratch.divide(rows, self.first_row, codes, goes_left)
+                    }
+                    RouteTest::Values(split) => {
+                        scratch.divide_values(rows, self.first_row, set.table, split)
+                    }
+                };
                 let middle = start + n_left as u16;
                 self.spans[route.left] = [start, middle];
                 self.spans[route.left + 1] = [middle, end];

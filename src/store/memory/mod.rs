@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use self::blocks::block_rows;
 use self::tree_rows::{MemoryRows, Workspace};
 use super::{Catalog, Examples, RowStore};
-use crate::data::{BinnedColumn, Binning, PanelCodes, Panels};
+use crate::data::{BinnedColumn, Binning, PanelCodes, Panels, Table};
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::kernels::math::{exponent, power_of_two};
@@ -27,6 +27,7 @@ const MAX_REPEATS: f64 = (1 << 20) as f64;
 
 /// The training rows, or an evaluation set.
 struct BinnedSet<'a> {
+    table: &'a Table,
     columns: Vec<BinnedColumn>,
     targets: Targets<'a>,
     weights: Option<&'a [f64]>,
@@ -42,8 +43,14 @@ impl<'a> BinnedSet<'a> {
     ) -> Result<(Self, TargetTotals)> {
         let Examples { table, targets, weights } = examples;
         let columns = binning.encode(table, monitor)?;
-        let mut set =
-            Self { columns, targets, weights, weight: 0.0, block_rows: block_rows(table.n_rows()) };
+        let mut set = Self {
+            table,
+            columns,
+            targets,
+            weights,
+            weight: 0.0,
+            block_rows: block_rows(table.n_rows()),
+        };
         let totals = set
             .blocks()
             .map(|rows| TargetTotals::of(targets.slice(rows.clone()), set.weights_of(rows)));

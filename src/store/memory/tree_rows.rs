@@ -57,8 +57,8 @@ pub struct MemoryRows<'a> {
 
 impl BinnedRows for MemoryRows<'_> {
     fn split(&mut self, routes: &[Route]) -> Result<()> {
-        let columns = &self.shared.training().columns;
-        self.workspace.sample.par_iter_mut().for_each(|members| members.split(routes, columns));
+        let set = self.shared.training();
+        self.workspace.sample.par_iter_mut().for_each(|members| members.split(routes, set));
         Ok(())
     }
 
@@ -159,6 +159,12 @@ impl TreeRows for MemoryRows<'_> {
         Ok(totals.reduce(Totals::default, Add::add))
     }
 
+    fn cells(&self) -> Vec<Pair> {
+        let rows = (self.workspace.gradients.par_iter(), self.workspace.hessians.par_iter());
+        let rows = rows.into_par_iter().with_min_len(self.shared.training().block_rows);
+        rows.map(|(&gradient, &hessian)| Pair { gradient, hessian }).collect()
+    }
+
     fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>> {
         let Workspace { gradients, hessians, sample, .. } = &self.workspace;
         let empty = || vec![Pair::default(); leaves.len()];
@@ -193,7 +199,7 @@ impl TreeRows for MemoryRows<'_> {
         );
         blocks.into_par_iter().for_each(|(scores, sample, rest)| {
             sample.add_leaves(leaves, scores);
-            rest.split(routes, &set.columns);
+            rest.split(routes, set);
             rest.add_leaves(leaves, scores);
         });
         for (set, scores) in self.shared.sets[1..].iter().zip(evaluation) {
@@ -203,7 +209,7 @@ impl TreeRows for MemoryRows<'_> {
                     Some(weights) => members.restart(rows, |offset| weights[offset] > 0.0),
                     None => members.restart_with_all(rows),
                 }
-                members.split(routes, &set.columns);
+                members.split(routes, set);
                 members.add_leaves(leaves, scores);
             });
         }

@@ -2,6 +2,7 @@
 
 use super::criterion::Criterion;
 use super::cut::{NO_GAIN, Scope};
+use super::judge::Scoring;
 use crate::data::Entry;
 use crate::kernels::cell::Pair;
 

@@ -5,6 +5,7 @@
 
 use serde::Deserialize;
 
+use super::judge::{Scoring, accumulate_pairs, add_pairs};
 use crate::kernels::cell::{Pair, Real};
 use crate::kernels::math::{int_to_float, ln};
 use crate::kernels::vectorised;
@@ -63,20 +64,19 @@ impl Criterion {
             }
         }
     }
+}
 
+impl Scoring for Criterion {
     #[inline(always)]
-    pub fn add(self, cells: impl Iterator<Item = Pair>, sums: &mut [i64]) {
+    fn add(self, cells: impl Iterator<Item = Pair>, sums: &mut [i64]) {
         if self.sums_pairs() {
-            let Pair { hessian, gradient } = cells.sum();
-            sums[0] += hessian;
-            sums[1] += gradient;
+            add_pairs(cells, sums);
         } else {
             self.scatter(cells.map(|cell| (0, cell)), sums);
         }
     }
 
-    /// Two gains this close are equal but for rounding, and the earlier split wins.
-    pub fn rounding(self, gain: f64, total: &[i64]) -> f64 {
+    fn rounding(self, gain: f64, total: &[i64]) -> f64 {
         let cancelled = match self.impurity {
             Impurity::SquaredError => 0,
             Impurity::Poisson => total[1],
@@ -85,8 +85,7 @@ impl Criterion {
         1e-12 * gain.abs() + 1e-14 * cancelled as f64
     }
 
-    /// The gain of each split whose left sums are a row of `lefts`.
-    pub fn gains(self, lefts: &[i64], total: &[i64], gains: &mut [f64]) {
+    fn gains(self, lefts: &[i64], total: &[i64], gains: &mut [f64]) {
         if !self.sums_pairs() {
             return vectorised!(self.class_gains(lefts, total, gains));
         }
@@ -138,20 +137,15 @@ impl Criterion {
         });
     }
 
-    /// Moves the rows to the left one by one, and writes the gain after each. `cells` is spoiled.
-    pub fn sweep(self, cells: &mut [Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
+    fn sweep(self, cells: &mut [Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
         if !self.sums_pairs() {
             return self.sweep_classes(cells, left, total, gains);
         }
-        let mut sum = Pair { hessian: left[0], gradient: left[1] };
-        for cell in cells.iter_mut() {
-            sum += *cell;
-            *cell = sum;
-        }
-        left.copy_from_slice(&[sum.hessian, sum.gradient]);
-        self.gains(bytemuck::cast_slice(cells), total, gains);
+        self.gains(accumulate_pairs(cells, left), total, gains);
     }
+}
 
+impl Criterion {
     #[inline(always)]
     fn class_gains(self, lefts: &[i64], total: &[i64], gains: &mut [f64]) {
         let whole = self.weight(total) as f64;

@@ -1,6 +1,7 @@
 //! A split in terms of ranks, and the rule for choosing between two.
 
 use super::criterion::Criterion;
+use super::judge::Scoring;
 use crate::data::{MISSING, Ranking};
 use crate::tree::{Rule, Split};
 
@@ -63,8 +64,8 @@ impl Cut {
 
 /// The node being searched.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    pub criterion: Criterion,
+pub struct Scope<'a, S = Criterion> {
+    pub criterion: S,
     pub total: &'a [i64],
     pub n_rows: usize,
     pub min_leaf_rows: usize,
@@ -73,7 +74,7 @@ pub struct Scope<'a> {
 /// The gain of a split that is not allowed, and of no split.
 pub const NO_GAIN: f64 = f64::NEG_INFINITY;
 
-impl Scope<'_> {
+impl<S: Scoring> Scope<'_, S> {
     /// Whether `gain` replaces an `earlier` one.
     pub fn beats(&self, gain: f64, earlier: f64) -> bool {
         gain - self.criterion.rounding(gain, self.total) > earlier

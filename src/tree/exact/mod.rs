@@ -3,13 +3,17 @@
 //!
 //! There are two finders. [`SortedColumns`] tries every midpoint of every feature, on columns
 //! sorted once, and uses all threads for one tree. [`grow_random`] draws a few features at each
-//! node and uses one thread, as a forest wants.
+//! node and uses one thread, as a forest wants. The first also grows the booster's exact trees.
 
 mod buckets;
 mod criterion;
 mod cut;
+mod deck;
+mod judge;
+mod newton;
 mod nodes;
 mod random;
+mod rows;
 mod sample;
 mod sorted;
 mod subsets;
@@ -18,6 +22,7 @@ mod sweep;
 mod tests;
 
 pub use criterion::Impurity;
+pub use newton::NewtonSearch;
 pub use random::grow_random;
 pub use sample::{Facts, Outcomes};
 pub use sorted::SortedColumns;

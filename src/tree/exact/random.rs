@@ -6,11 +6,13 @@
 
 use super::buckets::Buckets;
 use super::cut::{Cut, NO_GAIN, RankRule, Scope};
+use super::deck::Deck;
+use super::judge::Judge;
 use super::nodes::Nodes;
 use super::sample::Sample;
 use super::sweep::Sweeper;
 use super::{Grown, Limits, Outcomes, subsets};
-use crate::data::{Entry, MISSING, RankTable, Ranking};
+use crate::data::{Entry, Home, MISSING, RankTable, Ranking};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
@@ -39,7 +41,7 @@ pub fn grow_random(
     let search = Search {
         ranked,
         max_features,
-        features: (0..ranked.by_column.columns.len()).collect(),
+        deck: Deck::new(ranked, sample.cells.len()),
         cells: Vec::new(),
         ranks: Vec::new(),
         entries: Vec::new(),
@@ -61,8 +63,7 @@ struct RandomFinder<'a> {
 struct Search<'a> {
     ranked: &'a RankTable,
     max_features: usize,
-    /// Shuffled further at each node. One thread takes the nodes in one order, so this is repeatable.
-    features: Vec<usize>,
+    deck: Deck<'a>,
     /// The node's cells, and its ranks in the feature being tried.
     cells: Vec<Pair>,
     ranks: Vec<u32>,
@@ -98,24 +99,15 @@ impl Search<'_> {
         self.cells.clear();
         self.cells.extend(rows.iter().map(|&row| cells[row as usize]));
         let (mut best, mut tried) = (None::<Cut>, 0);
-        for place in 0..self.features.len() {
+        self.deck.start(rows.len());
+        while let Some(feature) = self.deck.draw(key) {
             monitor.check()?;
-            // Draws 0 and 1 of the key belong to the node's children.
-            let drawn = place + key.below(2 + place as u64, self.features.len() - place);
-            self.features.swap(place, drawn);
-            let feature = self.features[place];
-            let Some(range) = self.gather(feature, rows) else { continue };
             let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
-            let (cut, is_coarse) = match self.ranked.by_column.rankings[feature] {
-                Ranking::Levels(n_levels) => {
-                    (self.divide_levels(scope, feature, n_levels, key), false)
-                }
-                Ranking::Values(_) if rows.len() <= MAX_SORTED_ROWS => {
-                    self.sort();
-                    (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
-                }
-                Ranking::Values(_) => (self.cut_buckets(scope, feature, range, earlier), true),
+            let found = match self.ranked.by_column.homes[feature] {
+                Home::Dense(index) => self.try_dense(scope, index, rows, key, earlier),
+                Home::Sparse(index) => self.try_sparse(scope, index, rows, cells),
             };
+            let Some((cut, is_coarse)) = found else { continue };
             if cut.as_ref().is_some_and(|cut| scope.beats(cut.gain, earlier)) {
                 (best, self.window.is_open) = (cut, is_coarse);
             }
@@ -131,9 +123,46 @@ impl Search<'_> {
         })
     }
 
+    /// A column's best cut, and whether it is only between buckets. `None` if it is constant.
+    #[inline(always)]
+    fn try_dense(
+        &mut self,
+        scope: Scope<'_>,
+        index: usize,
+        rows: &[u32],
+        key: Key,
+        earlier: f64,
+    ) -> Option<(Option<Cut>, bool)> {
+        let (range, feature) =
+            (self.gather(index, rows)?, self.ranked.by_column.dense[index].feature);
+        Some(match self.ranked.by_column.rankings[feature] {
+            Ranking::Levels(n_levels) => (self.divide_levels(scope, feature, n_levels, key), false),
+            Ranking::Values(_) if rows.len() <= MAX_SORTED_ROWS => {
+                self.sort();
+                (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
+            }
+            Ranking::Values(_) => (self.cut_buckets(scope, feature, range, earlier), true),
+        })
+    }
+
+    /// The same for a sparse column. `cells` are those of all rows.
+    fn try_sparse(
+        &mut self,
+        scope: Scope<'_>,
+        index: usize,
+        rows: &[u32],
+        cells: &[Pair],
+    ) -> Option<(Option<Cut>, bool)> {
+        let (column, entries) = (&self.ranked.by_column.sparse.columns[index], &mut self.entries);
+        self.deck.gather(column, rows, entries);
+        let varies =
+            entries.first()?.rank() != entries.last()?.rank() || entries.len() < rows.len();
+        varies.then(|| (self.sweeper.best_sparse(scope, column, entries, cells), false))
+    }
+
     /// Reads the node's ranks. Returns the lowest and the highest present, unless all are the same.
-    fn gather(&mut self, feature: usize, rows: &[u32]) -> Option<[u32; 2]> {
-        let (ranks, step) = self.ranked.feature(feature, rows.len());
+    fn gather(&mut self, index: usize, rows: &[u32]) -> Option<[u32; 2]> {
+        let (ranks, step) = self.ranked.dense(index, rows.len());
         self.ranks.clear();
         self.ranks.extend(rows.iter().map(|&row| ranks[row as usize * step]));
         vectorised!({
@@ -256,12 +285,12 @@ impl RandomFinder<'_> {
         let Some(scope) = nodes.scope(site) else { return Ok(None) };
         let best = self.search.best(
             scope,
-            nodes.rows(site.id),
-            &nodes.sample.cells,
+            nodes.rows().of(site.id),
+            nodes.cells(),
             site.key,
             self.monitor,
         )?;
-        Ok(best.filter(|cut| nodes.is_worth_making(scope, cut)))
+        Ok(best.filter(|cut| nodes.is_worth_making(site.id, cut)))
     }
 }
 
@@ -282,10 +311,15 @@ impl SplitFinder for RandomFinder<'_> {
     }
 
     fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
-        for Expansion { parent, split, children } in batch {
-            let (ranks, step) =
-                self.search.ranked.feature(split.feature, self.nodes.rows(*parent).len());
-            self.nodes.split(*parent, |row| split.goes_left(ranks[row as usize * step]));
+        let ranked = self.search.ranked;
+        for expansion @ Expansion { parent, split, children } in batch {
+            match ranked.by_column.homes[split.feature] {
+                Home::Dense(index) => {
+                    let (ranks, step) = ranked.dense(index, self.nodes.rows().of(*parent).len());
+                    self.nodes.split(expansion, |row| split.goes_left(ranks[row as usize * step]));
+                }
+                Home::Sparse(index) => self.search.deck.split(&mut self.nodes, expansion, index),
+            }
             for &child in children {
                 found.push(self.search(child)?);
             }

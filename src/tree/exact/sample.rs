@@ -119,18 +119,6 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// The rows of positive weight, in order.
-    pub fn rows(&self) -> Vec<u32> {
-        let mut rows = vec![0; self.cells.len()];
-        let mut count = 0;
-        for (row, cell) in self.cells.iter().enumerate() {
-            rows[count] = row as u32;
-            count += usize::from(cell.hessian > 0);
-        }
-        rows.truncate(count);
-        rows
-    }
-
     /// The number of values in a node.
     pub fn n_values(&self) -> usize {
         self.outcomes.n_classes.max(1)

@@ -1,36 +1,71 @@
 //! The exact finder. Each column is sorted once; a split then divides every column stably, so each
 //! node's rows stay in order and no node sorts again.
+//!
+//! Sparse columns are divided many at a time, as one list, so a node meets only those in which it
+//! has an entry.
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::buckets::Buckets;
 use super::cut::{Cut, Scope};
+use super::judge::Judge;
+use super::newton::{NewtonNodes, NewtonSearch};
 use super::nodes::Nodes;
 use super::sample::Sample;
 use super::sweep::Sweeper;
-use super::{Grown, Limits, Outcomes, subsets};
-use crate::data::{Entry, Ranked, Ranking, Table};
+use super::{Grown, Limits, Outcomes};
+use crate::data::{Entry, Home, Ranked, Ranking, Table};
 use crate::error::Result;
+use crate::kernels::cell::Pair;
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::tree::{Expansion, ROOT, Site, SplitFinder, grow};
+use crate::tree::{Branch, Expansion, NodeId, Order, ROOT, Shape, Site, Split, SplitFinder, grow};
 
 /// Entries that are searched sooner than a thread wakes.
 const MIN_TASK_ENTRIES: usize = 1 << 13;
+/// A column is sparse if at most one row in this many needs an entry.
+const SPARSITY: usize = 8;
+/// Every node keeps a span in each list of sparse columns, so there are few.
+const MAX_SPARSE_LISTS: usize = 32;
 
 /// A table's columns in order, for any number of trees, which may grow at the same time.
 pub struct SortedColumns {
     ranked: Ranked<Entry>,
-    /// Copies of the columns that earlier trees divided, kept for their memory.
-    spares: Mutex<Vec<Vec<Vec<Entry>>>>,
+    /// The sparse entries, cut between columns. These lists come after the dense columns.
+    sparse_lists: Vec<Range<usize>>,
+    /// Copies of the lists that earlier trees divided, kept for their memory.
+    spares: Mutex<Vec<Vec<List>>>,
+}
+
+/// One tree's copy of a dense column, or of many sparse ones.
+#[derive(Default)]
+struct List {
+    /// The sample's entries, grouped by node. It is empty while the sorted ones will do, so a stump
+    /// on all rows copies nothing.
+    entries: Vec<Entry>,
+    /// By node, if the columns are sparse. A dense column's spans are those of the rows.
+    spans: Vec<Range<usize>>,
 }
 
 impl SortedColumns {
     pub fn new(table: &Table, monitor: &Monitor) -> Result<Self> {
-        Ok(Self { ranked: Ranked::sorted(table, monitor)?, spares: Mutex::default() })
+        Self::with_sparsity(table, SPARSITY, monitor)
+    }
+
+    pub(super) fn with_sparsity(table: &Table, sparsity: usize, monitor: &Monitor) -> Result<Self> {
+        let ranked = Ranked::sorted(table, sparsity, monitor)?;
+        let size = ranked.sparse.entries.len().div_ceil(MAX_SPARSE_LISTS).max(MIN_TASK_ENTRIES);
+        let mut sparse_lists: Vec<Range<usize>> = Vec::new();
+        for column in &ranked.sparse.columns {
+            match sparse_lists.last_mut() {
+                Some(list) if list.len() < size => list.end = column.entries.end,
+                _ => sparse_lists.push(column.entries.clone()),
+            }
+        }
+        Ok(Self { ranked, sparse_lists, spares: Mutex::default() })
     }
 
     pub fn grow(
@@ -39,128 +74,229 @@ impl SortedColumns {
         limits: Limits<'_>,
         monitor: &Monitor,
     ) -> Result<Grown> {
-        let spares = || self.spares.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut columns =
-            spares().pop().unwrap_or_else(|| vec![Vec::new(); self.ranked.columns.len()]);
-        columns.iter_mut().for_each(Vec::clear);
         let sample = Sample::new(outcomes)?;
-        let nodes = Nodes::new(&sample, limits);
-        let mut finder = SortedFinder {
-            ranked: &self.ranked,
-            columns,
-            goes_left: vec![false; sample.cells.len()],
-            nodes,
-            monitor,
-        };
-        let shape = grow(&mut finder, limits.order(), Key::new(0), monitor)?;
-        let grown = finder.nodes.finish(&shape, &self.ranked.rankings);
-        spares().push(finder.columns);
-        Ok(grown)
+        let mut nodes = Nodes::new(&sample, limits);
+        let shape = self.grow_by(&mut nodes, limits.order(), Key::new(0), monitor)?;
+        Ok(nodes.finish(&shape, &self.ranked.rankings))
+    }
+
+    /// The booster's tree, from every row's fine sums. Its splits have no gains or children yet.
+    pub fn grow_newton(
+        &self,
+        search: NewtonSearch<'_>,
+        cells: &[Pair],
+        order: Order,
+        key: Key,
+        monitor: &Monitor,
+    ) -> Result<Shape<Split>> {
+        let mut nodes = NewtonNodes::new(search, cells, key);
+        let branches = self.grow_by(&mut nodes, order, key, monitor)?.branches.into_iter();
+        let branches = branches.map(|branch| {
+            let Branch { split: cut, left } = branch?;
+            let ranking = &self.ranked.rankings[cut.feature];
+            Some(Branch { split: cut.on_values(ranking, 0.0, nodes.is_larger(left)), left })
+        });
+        Ok(Shape { branches: branches.collect() })
+    }
+
+    fn grow_by(
+        &self,
+        judge: &mut impl Judge,
+        order: Order,
+        key: Key,
+        monitor: &Monitor,
+    ) -> Result<Shape<Cut>> {
+        let spares = || self.spares.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut lists = spares().pop().unwrap_or_default();
+        lists.resize_with(self.ranked.dense.len() + self.sparse_lists.len(), List::default);
+        for list in &mut lists {
+            list.entries.clear();
+            list.spans.clear();
+        }
+        let goes_left = vec![false; judge.cells().len()];
+        let mut finder = SortedFinder { columns: self, lists, goes_left, judge, monitor };
+        let shape = grow(&mut finder, order, key, monitor)?;
+        spares().push(finder.lists);
+        Ok(shape)
+    }
+
+    /// A list's entries in order, for all rows.
+    fn sorted(&self, list: usize) -> &[Entry] {
+        match list.checked_sub(self.ranked.dense.len()) {
+            Some(index) => &self.ranked.sparse.entries[self.sparse_lists[index].clone()],
+            None => &self.ranked.dense[list].ranks,
+        }
+    }
+
+    /// Visits the row and rank of each entry that a node has in one feature. `span` is its rows'.
+    #[inline(always)]
+    fn visit(
+        &self,
+        lists: &[List],
+        (node, span): (NodeId, Range<usize>),
+        feature: usize,
+        mut visit: impl FnMut(usize, u32),
+    ) {
+        match self.ranked.homes[feature] {
+            Home::Dense(index) => {
+                let entries = &lists[index].or(self.sorted(index))[span];
+                entries.iter().for_each(|entry| visit(entry.row(), entry.rank()));
+            }
+            Home::Sparse(index) => {
+                let column = &self.ranked.sparse.columns[index];
+                let index = self.ranked.dense.len()
+                    + self.sparse_lists.partition_point(|list| list.end <= column.entries.start);
+                let list = &lists[index];
+                let entries = column.among(&list.or(self.sorted(index))[list.spans[node].clone()]);
+                entries.iter().for_each(|entry| visit(entry.row(), column.rank(entry.rank())));
+            }
+        }
+    }
+
+    /// Whether a cut sends left the rows that have no entry, if its feature is sparse.
+    fn default_side(&self, cut: &Cut) -> Option<bool> {
+        let Home::Sparse(index) = self.ranked.homes[cut.feature] else { return None };
+        Some(cut.goes_left(self.ranked.sparse.columns[index].default))
     }
 }
 
-struct SortedFinder<'a> {
-    ranked: &'a Ranked<Entry>,
-    /// The sample's entries, grouped by node. A column is empty while the sorted one will do, so a
-    /// stump on all rows copies nothing.
-    columns: Vec<Vec<Entry>>,
+impl List {
+    fn or<'a>(&'a self, sorted: &'a [Entry]) -> &'a [Entry] {
+        if self.entries.is_empty() { sorted } else { &self.entries }
+    }
+}
+
+struct SortedFinder<'a, J> {
+    columns: &'a SortedColumns,
+    lists: Vec<List>,
     /// By row, for the nodes being split.
     goes_left: Vec<bool>,
-    nodes: Nodes<'a>,
+    judge: &'a mut J,
     monitor: &'a Monitor,
 }
 
 /// One thread's working space.
-struct Scratch {
+struct Scratch<J: Judge> {
     sweeper: Sweeper,
-    buckets: Buckets,
+    levels: J::Levels,
     right: Vec<u64>,
+    /// One sparse column's entries in a node, with their ranks.
+    stored: Vec<Entry>,
 }
 
-/// Nodes to search, side by side in every column, and the parent to divide first.
-struct Job<'a> {
-    parent: Option<usize>,
-    scopes: [Option<(usize, Scope<'a>)>; 2],
+/// Nodes to search, side by side in every list, and the parent to divide first.
+struct Job<'a, S> {
+    parent: Option<NodeId>,
+    /// The root, or the left child.
+    first: NodeId,
+    scopes: [Option<(NodeId, Scope<'a, S>)>; 2],
 }
 
-impl SortedFinder<'_> {
+impl<J: Judge> SortedFinder<'_, J> {
     /// Pushes the best split of each site. `sites` gives each group's parent, if it has one.
     fn search(
         &mut self,
-        sites: &[(Option<usize>, &[Site])],
+        sites: &[(Option<NodeId>, &[Site])],
         found: &mut Vec<Option<Cut>>,
     ) -> Result<()> {
-        let Self { ranked, columns, goes_left, nodes, monitor } = self;
-        let (nodes, cells) = (&*nodes, &nodes.sample.cells);
-        let scope = |site: &Site| Some((site.id, nodes.scope(*site)?));
+        let Self { columns, lists, goes_left, judge, monitor } = self;
+        let (judge, ranked) = (&**judge, &columns.ranked);
+        let (cells, rows) = (judge.cells(), judge.rows());
+        let scope = |site: &Site| Some((site.id, judge.scope(*site)?));
         let jobs = sites.iter().map(|&(parent, sites)| Job {
             parent,
+            first: sites[0].id,
             scopes: [0, 1].map(|side| sites.get(side).and_then(scope)),
         });
-        let jobs: Vec<Job<'_>> =
-            jobs.filter(|job| job.scopes.iter().any(Option::is_some)).collect();
-        let n_entries: usize =
-            jobs.iter().map(|job| nodes.span(job.parent.unwrap_or(ROOT)).len()).sum();
+        let jobs: Vec<_> = jobs.filter(|job| job.scopes.iter().any(Option::is_some)).collect();
+        let n_rows: usize =
+            jobs.iter().map(|job| rows.span(job.parent.unwrap_or(ROOT)).len()).sum();
+        let is_sampled = rows.span(ROOT).len() < cells.len();
 
-        let search_column = |scratch: &mut Scratch, (feature, column): (usize, &mut Vec<Entry>)| {
-            let sorted = &ranked.columns[feature];
+        let search_list = |scratch: &mut Scratch<J>, (index, list): (usize, &mut List)| {
+            let (sorted, dense) = (columns.sorted(index), ranked.dense.get(index));
             let mut cuts = Vec::with_capacity(2 * jobs.len());
+            if dense.is_some_and(|column| !judge.uses(column.feature)) {
+                return Ok(cuts);
+            }
             for job in &jobs {
                 monitor.check()?;
-                if column.is_empty()
-                    && (job.parent.is_some() || nodes.span(ROOT).len() < sorted.len())
-                {
-                    column.extend_from_slice(sorted);
-                    if nodes.span(ROOT).len() < sorted.len() {
-                        let n_kept = scratch.divide(column, |row| cells[row].hessian > 0);
-                        column.truncate(n_kept);
+                if job.parent.is_none() {
+                    let mut n_kept = sorted.len();
+                    if is_sampled {
+                        list.entries.extend_from_slice(sorted);
+                        n_kept = scratch.divide(&mut list.entries, |row| cells[row].hessian > 0);
+                    }
+                    list.spans.push(0..n_kept);
+                }
+                let span = |list: &List, node: NodeId| match dense {
+                    Some(_) => rows.span(node),
+                    None => list.spans[node].clone(),
+                };
+                if let Some(parent) = job.parent {
+                    if list.entries.is_empty() {
+                        list.entries.extend_from_slice(sorted);
+                    }
+                    let Range { start, end } = span(list, parent);
+                    let middle =
+                        start + scratch.divide(&mut list.entries[start..end], |row| goes_left[row]);
+                    if dense.is_none() {
+                        list.spans.resize(job.first, 0..0);
+                        list.spans.extend([start..middle, middle..end]);
                     }
                 }
-                if let Some(parent) = job.parent {
-                    scratch.divide(&mut column[nodes.span(parent)], |row| goes_left[row]);
-                }
-                let entries = if column.is_empty() { sorted } else { &*column };
                 for &(node, scope) in job.scopes.iter().flatten() {
-                    let entries = &entries[nodes.span(node)];
-                    cuts.push(match ranked.rankings[feature] {
-                        Ranking::Values(_) => scratch.sweeper.best(scope, feature, entries, cells),
-                        Ranking::Levels(_) => {
-                            scratch.buckets.fill_from_runs(entries, cells);
-                            subsets::best(scope, feature, &mut scratch.buckets)
-                        }
+                    let entries = &list.or(sorted)[span(list, node)];
+                    cuts.push(match dense {
+                        Some(column) => scratch.best(judge, scope, ranked, column.feature, entries),
+                        None => scratch.best_sparse(judge, scope, ranked, entries),
                     });
                 }
             }
             Ok(cuts)
         };
-        let criterion = nodes.sample.criterion;
         let new_scratch = || Scratch {
-            sweeper: Sweeper::new(criterion.width),
-            buckets: Buckets::new(criterion),
+            sweeper: Sweeper::new(judge.width()),
+            levels: judge.levels(),
             right: Vec::new(),
+            stored: Vec::new(),
         };
-        let by_feature = columns
+        let n_entries = ranked.dense.len() * cells.len() + ranked.sparse.entries.len();
+        let per_list = (n_entries / lists.len().max(1)).saturating_mul(n_rows) / cells.len();
+        let by_list = lists
             .par_iter_mut()
             .enumerate()
-            .with_min_len(MIN_TASK_ENTRIES.div_ceil(n_entries.max(1)));
-        let mut by_feature: Vec<Vec<Option<Cut>>> =
-            by_feature.map_init(new_scratch, search_column).collect::<Result<_>>()?;
+            .with_min_len(MIN_TASK_ENTRIES.div_ceil(per_list.max(1)));
+        let mut by_list: Vec<Vec<Option<Cut>>> =
+            by_list.map_init(new_scratch, search_list).collect::<Result<_>>()?;
 
         let (first_site, first_found) = (sites[0].1[0].id, found.len());
         found.resize(first_found + sites.iter().map(|(_, sites)| sites.len()).sum::<usize>(), None);
+        let mut rivals: Vec<Cut> = Vec::new();
         for (index, &(node, scope)) in
             jobs.iter().flat_map(|job| job.scopes.iter().flatten()).enumerate()
         {
+            rivals.extend(by_list.iter_mut().filter_map(|cuts| cuts.get_mut(index)?.take()));
+            rivals.sort_by_key(|cut| cut.feature);
             let mut best = None;
-            by_feature.iter_mut().for_each(|cuts| scope.keep_better(&mut best, cuts[index].take()));
+            rivals.drain(..).for_each(|cut| scope.keep_better(&mut best, Some(cut)));
+            let side = |cut: &Cut| {
+                let (other, mut sums) = (columns.default_side(cut) == Some(true), Pair::default());
+                columns.visit(lists, (node, rows.span(node)), cut.feature, |row, rank| {
+                    if cut.goes_left(rank) != other {
+                        sums += cells[row];
+                    }
+                });
+                sums
+            };
             found[first_found + node - first_site] =
-                best.filter(|cut| nodes.is_worth_making(scope, cut));
+                best.and_then(|cut| judge.accept(node, cut, side));
         }
         Ok(())
     }
 }
 
-impl Scratch {
+impl<J: Judge> Scratch<J> {
     #[inline(always)]
     fn divide(&mut self, entries: &mut [Entry], goes_left: impl Fn(usize) -> bool) -> usize {
         if self.right.len() < entries.len() + SCRATCH_SLACK {
@@ -172,9 +308,49 @@ impl Scratch {
             &mut self.right,
         )
     }
+
+    /// The best cut of a dense column.
+    #[inline(always)]
+    fn best<'a>(
+        &mut self,
+        judge: &'a J,
+        scope: Scope<'a, J::Scoring<'a>>,
+        ranked: &Ranked<Entry>,
+        feature: usize,
+        entries: &[Entry],
+    ) -> Option<Cut> {
+        let scope = judge.along(scope, feature)?;
+        match ranked.rankings[feature] {
+            Ranking::Values(_) => self.sweeper.best(scope, feature, entries, judge.cells()),
+            Ranking::Levels(_) => judge.best_subset(scope, feature, entries, &mut self.levels),
+        }
+    }
+
+    /// The best cut of any of the sparse columns in a list.
+    fn best_sparse<'a>(
+        &mut self,
+        judge: &'a J,
+        scope: Scope<'a, J::Scoring<'a>>,
+        ranked: &Ranked<Entry>,
+        mut entries: &[Entry],
+    ) -> Option<Cut> {
+        let mut best = None;
+        while let Some(first) = entries.first() {
+            let column = ranked.sparse.column_of(first.rank());
+            let own = entries.iter().take_while(|entry| entry.rank() < column.slots.end);
+            self.stored.clear();
+            self.stored.extend(own.map(|entry| Entry::new(column.rank(entry.rank()), entry.row())));
+            entries = &entries[self.stored.len()..];
+            if let Some(scope) = judge.along(scope, column.feature) {
+                let cut = self.sweeper.best_sparse(scope, column, &self.stored, judge.cells());
+                scope.keep_better(&mut best, cut);
+            }
+        }
+        best
+    }
 }
 
-impl SplitFinder for SortedFinder<'_> {
+impl<J: Judge> SplitFinder for SortedFinder<'_, J> {
     type Split = Cut;
 
     fn gain(cut: &Cut) -> f64 {
@@ -192,14 +368,17 @@ impl SplitFinder for SortedFinder<'_> {
     }
 
     fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
-        for Expansion { parent, split, .. } in batch {
-            let column = &self.columns[split.feature];
-            let column =
-                if column.is_empty() { &self.ranked.columns[split.feature] } else { column };
-            for entry in &column[self.nodes.span(*parent)] {
-                self.goes_left[entry.row()] = split.goes_left(entry.rank());
+        let Self { columns, lists, goes_left, judge, .. } = self;
+        let goes_left = &mut goes_left[..];
+        for expansion @ Expansion { parent, split, .. } in batch {
+            if let Some(side) = columns.default_side(split) {
+                judge.rows().of(*parent).iter().for_each(|&row| goes_left[row as usize] = side);
             }
-            self.nodes.split(*parent, |row| self.goes_left[row as usize]);
+            let node = (*parent, judge.rows().span(*parent));
+            columns.visit(lists, node, split.feature, |row, rank| {
+                goes_left[row] = split.goes_left(rank)
+            });
+            judge.split(expansion, |row| goes_left[row as usize]);
         }
         let sites: Vec<_> =
             batch.iter().map(|node| (Some(node.parent), &node.children[..])).collect();

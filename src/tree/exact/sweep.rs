@@ -1,7 +1,10 @@
 //! The best threshold among rows in order of a numeric feature.
 
+use std::ops::Range;
+
 use super::cut::{Cut, NO_GAIN, Scope};
-use crate::data::{Entry, MISSING};
+use super::judge::Scoring;
+use crate::data::{Entry, MISSING, SparseColumn};
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
 
@@ -13,6 +16,9 @@ pub struct Sweeper {
     gains: Vec<f64>,
     /// The sums of the rows that are on the left before the sweep starts.
     pub left: Vec<i64>,
+    /// The sums of the missing values, and of the rows with no entry in a sparse column.
+    missing: Vec<i64>,
+    absent: Vec<i64>,
 }
 
 impl Sweeper {
@@ -21,55 +27,142 @@ impl Sweeper {
             cells: vec![Pair::default(); CHUNK_ROWS],
             gains: vec![0.0; CHUNK_ROWS],
             left: vec![0; width],
+            missing: vec![0; width],
+            absent: vec![0; width],
         }
     }
 
     /// Tries every threshold of a node's sorted entries, with missing values on the right and then
     /// on the left. An entry's row is its place in `cells`.
-    pub fn best(
+    pub fn best<S: Scoring>(
         &mut self,
-        scope: Scope<'_>,
+        scope: Scope<'_, S>,
         feature: usize,
         entries: &[Entry],
         cells: &[Pair],
     ) -> Option<Cut> {
-        let has_missing = entries.last()?.rank() == MISSING;
-        self.left.fill(0);
-        let mut best = self
-            .best_after(scope, 0, entries, cells)
-            .map(|(gain, ranks)| Cut::between(gain, feature, ranks, has_missing.then_some(false)));
-        if has_missing {
-            let (present, missing) =
-                entries.split_at(entries.partition_point(|entry| entry.rank() != MISSING));
-            self.left.fill(0);
-            scope.criterion.add(missing.iter().map(|entry| cells[entry.row()]), &mut self.left);
-            let found = self.best_after(scope, missing.len(), present, cells);
-            scope.keep_better(
-                &mut best,
-                found.map(|(gain, ranks)| Cut::between(gain, feature, ranks, Some(true))),
-            );
+        if entries.last()?.rank() == MISSING {
+            let n_present = entries.partition_point(|entry| entry.rank() != MISSING);
+            return self.best_with_missing(scope, feature, &entries[..n_present], cells);
         }
-        best
+        self.left.fill(0);
+        let (gain, ranks) = self.best_after(scope, 0, entries, cells)?;
+        Some(Cut::between(gain, feature, ranks, None))
     }
 
-    /// The best gain between two of `entries`, and their ranks, when `rows_before` rows whose sums
-    /// are `self.left` are on the left already.
-    pub fn best_after(
+    /// The same, from the entries of present values alone. Some of the node's are missing.
+    fn best_with_missing<S: Scoring>(
         &mut self,
-        scope: Scope<'_>,
+        scope: Scope<'_, S>,
+        feature: usize,
+        present: &[Entry],
+        cells: &[Pair],
+    ) -> Option<Cut> {
+        let highest = present.last()?.rank();
+        let mut contest = Contest { scope, feature, missing_left: Some(false), best: None };
+        self.left.fill(0);
+        contest.enter(self.best_through(scope, 0, present, cells));
+        contest.enter(self.here(scope, present.len(), [highest, MISSING]));
+        complement(&mut self.left, scope.total);
+        contest.missing_left = Some(true);
+        contest.enter(self.best_after(scope, scope.n_rows - present.len(), present, cells));
+        contest.best
+    }
+
+    /// As [`Self::best`], when the rows that have no entry are one run of the column's default.
+    pub fn best_sparse<S: Scoring>(
+        &mut self,
+        scope: Scope<'_, S>,
+        column: &SparseColumn,
+        entries: &[Entry],
+        cells: &[Pair],
+    ) -> Option<Cut> {
+        let (feature, zero, n_absent) =
+            (column.feature, column.default, scope.n_rows - entries.len());
+        if n_absent == 0 {
+            return self.best(scope, feature, entries, cells);
+        }
+        // One child of any split holds nothing but entries.
+        if entries.len() < scope.min_leaf_rows {
+            return None;
+        }
+        if zero == MISSING {
+            return self.best_with_missing(scope, feature, entries, cells);
+        }
+        let position = |rank: u32| entries.partition_point(|entry| entry.rank() < rank);
+        let (present, missing) = entries.split_at(position(MISSING));
+        let (below, above) = present.split_at(position(zero));
+        self.missing.fill(0);
+        scope.criterion.add(missing.iter().map(|entry| cells[entry.row()]), &mut self.missing);
+        self.absent.copy_from_slice(&self.missing);
+        scope.criterion.add(present.iter().map(|entry| cells[entry.row()]), &mut self.absent);
+        complement(&mut self.absent, scope.total);
+
+        let mut contest = Contest { scope, feature, missing_left: None, best: None };
+        let sides: &[_] = if missing.is_empty() { &[None] } else { &[Some(false), Some(true)] };
+        for &missing_left in sides {
+            contest.missing_left = missing_left;
+            let mut rows = 0;
+            self.left.fill(0);
+            if missing_left == Some(true) {
+                rows = missing.len();
+                self.left.copy_from_slice(&self.missing);
+            }
+            if let Some(last) = below.last() {
+                contest.enter(self.best_through(scope, rows, below, cells));
+                rows += below.len();
+                contest.enter(self.here(scope, rows, [last.rank(), zero]));
+            }
+            self.left.iter_mut().zip(&self.absent).for_each(|(left, absent)| *left += absent);
+            rows += n_absent;
+            let next = above.first().map_or(MISSING, |entry| entry.rank());
+            contest.enter(self.here(scope, rows, [zero, next]));
+            // The first missing entry, if on the right, gives the cut that sets them all apart.
+            let n_more = above.len() + usize::from(missing_left == Some(false));
+            contest.enter(self.best_after(scope, rows, &entries[below.len()..][..n_more], cells));
+        }
+        contest.best
+    }
+
+    /// The cut between two ranks that leaves `rows` rows, whose sums are `self.left`, on the left.
+    fn here<S: Scoring>(
+        &self,
+        scope: Scope<'_, S>,
+        rows: usize,
+        ranks: [u32; 2],
+    ) -> Option<(f64, [u32; 2])> {
+        scope.allows(rows).then(|| {
+            let mut gain = [0.0];
+            scope.criterion.gains(&self.left, scope.total, &mut gain);
+            (gain[0], ranks)
+        })
+    }
+
+    /// As [`Self::best_after`], but it leaves all of `entries` on the left.
+    fn best_through<S: Scoring>(
+        &mut self,
+        scope: Scope<'_, S>,
         rows_before: usize,
         entries: &[Entry],
         cells: &[Pair],
     ) -> Option<(f64, [u32; 2])> {
-        // Cutting after entry i leaves rows_before + i + 1 rows on the left.
-        let start = scope.min_leaf_rows.saturating_sub(rows_before + 1);
-        let end = scope
-            .n_rows
-            .checked_sub(scope.min_leaf_rows + rows_before)?
-            .min(entries.len().checked_sub(1)?);
-        if start >= end || entries[start].rank() == entries[end].rank() {
-            return None;
-        }
+        let found = self.best_after(scope, rows_before, entries, cells);
+        let n_moved = places(scope, rows_before, entries).map_or(0, |places| places.end);
+        let rest = entries[n_moved..].iter().map(|entry| cells[entry.row()]);
+        scope.criterion.add(rest, &mut self.left);
+        found
+    }
+
+    /// The best gain between two of `entries`, and their ranks, when `rows_before` rows whose sums
+    /// are `self.left` are on the left already.
+    pub fn best_after<S: Scoring>(
+        &mut self,
+        scope: Scope<'_, S>,
+        rows_before: usize,
+        entries: &[Entry],
+        cells: &[Pair],
+    ) -> Option<(f64, [u32; 2])> {
+        let Range { start, end } = places(scope, rows_before, entries)?;
         scope
             .criterion
             .add(entries[..start].iter().map(|entry| cells[entry.row()]), &mut self.left);
@@ -97,5 +190,39 @@ impl Sweeper {
             }
         }
         found
+    }
+}
+
+/// The entries after which a cut leaves enough rows on both sides, if any is between two ranks.
+#[inline(always)]
+fn places<S>(scope: Scope<'_, S>, rows_before: usize, entries: &[Entry]) -> Option<Range<usize>> {
+    // Cutting after entry i leaves rows_before + i + 1 rows on the left.
+    let start = scope.min_leaf_rows.saturating_sub(rows_before + 1);
+    let end = scope
+        .n_rows
+        .checked_sub(scope.min_leaf_rows + rows_before)?
+        .min(entries.len().checked_sub(1)?);
+    (start < end && entries[start].rank() != entries[end].rank()).then_some(start..end)
+}
+
+fn complement(sums: &mut [i64], total: &[i64]) {
+    sums.iter_mut().zip(total).for_each(|(sum, total)| *sum = total - *sum);
+}
+
+/// The best of one feature's cuts so far.
+struct Contest<'a, S> {
+    scope: Scope<'a, S>,
+    feature: usize,
+    /// For the cuts being entered.
+    missing_left: Option<bool>,
+    best: Option<Cut>,
+}
+
+impl<S: Scoring> Contest<'_, S> {
+    #[inline(always)]
+    fn enter(&mut self, found: Option<(f64, [u32; 2])>) {
+        let cut =
+            found.map(|(gain, ranks)| Cut::between(gain, self.feature, ranks, self.missing_left));
+        self.scope.keep_better(&mut self.best, cut);
     }
 }

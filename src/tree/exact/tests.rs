@@ -51,6 +51,22 @@ impl Case {
         }
     }
 
+    /// Leaves numbers in one row of 25: of both signs or missing among zeros, or among gaps.
+    fn thinned(mut self, key: Key) -> Self {
+        for (index, column) in self.columns[..3].iter_mut().enumerate() {
+            for (row, value) in column.iter_mut().enumerate() {
+                *value = match (index, key.child(index as u64).uniform(row as u64)) {
+                    (1, 0.04..) => f64::NAN,
+                    (_, 0.04..) => 0.0,
+                    (0, ..0.01) => f64::NAN,
+                    (0, ..0.03) => -*value,
+                    _ => *value,
+                };
+            }
+        }
+        self
+    }
+
     fn table(&self) -> Table {
         let kind = |index| {
             if index == 3 {
@@ -219,6 +235,68 @@ fn each_split_is_the_best_there_is() {
             assert!(share > 0.95, "{:?} gains {share} of the best", case.impurity);
         }
     }
+}
+
+#[test]
+fn each_split_of_a_sparse_column_is_the_best_there_is() {
+    let monitor = &Monitor::default();
+    for (case, min_leaf_rows) in
+        cases(600).map(|case| (case, 1)).chain(cases(600).map(|case| (case, 4)))
+    {
+        let case = case.thinned(Key::new(5));
+        let (table, limits) =
+            (case.table(), Limits { max_depth: 9, min_leaf_rows, ..Limits::NONE });
+        let sorted = SortedColumns::new(&table, monitor).unwrap();
+        case.check(&sorted.grow(case.outcomes(), limits, monitor).unwrap(), limits, usize::MAX);
+        let ranked = RankTable::new(&table, monitor).unwrap();
+        assert_eq!(ranked.by_column.sparse.columns.len(), 3);
+        let grown = grow_random(&ranked, case.outcomes(), limits, 4, Key::new(0), monitor).unwrap();
+        case.check(&grown, limits, usize::MAX);
+    }
+}
+
+#[test]
+fn columns_held_as_sparse_give_the_tree_of_dense_ones() {
+    let monitor = &Monitor::default();
+    for case in cases(12_000).chain(cases(3000).map(|case| case.thinned(Key::new(1)))) {
+        let limits = Limits { max_depth: 8, min_leaf_rows: 3, ..Limits::NONE };
+        let [dense, sparse] = [usize::MAX, 1].map(|sparsity| {
+            let sorted = SortedColumns::with_sparsity(&case.table(), sparsity, monitor).unwrap();
+            let mut tree = sorted.grow(case.outcomes(), limits, monitor).unwrap().tree;
+            // With many classes, a gain's last digits depend on where its sweep began.
+            for split in tree.nodes.iter_mut().flat_map(|node| &mut node.split) {
+                split.gain *= f64::from(case.n_classes <= 2);
+            }
+            tree
+        });
+        assert!(dense == sparse, "{:?} of {} classes", case.impurity, case.n_classes);
+    }
+}
+
+#[test]
+fn every_live_feature_is_drawn_once_and_as_early_as_any_other() {
+    // Feature f has entries in the rows that are f modulo 40. The last is dense.
+    let entries = |feature| (0..400).map(|row| f64::from(row % 40 == feature)).collect();
+    let columns = (0..40).map(entries).chain([(0..400).map(f64::from).collect()]).collect();
+    let ranked = RankTable::new(&Table::from_numbers(columns), &Monitor::default()).unwrap();
+    let (mut deck, mut out) = (deck::Deck::new(&ranked, 400), Vec::new());
+    let rows: Vec<u32> = (0..400).filter(|row| row % 40 < 4).collect();
+    let mut firsts = [0; 41];
+    for seed in 0..5000 {
+        deck.start(rows.len());
+        let mut live = Vec::new();
+        while let Some(feature) = deck.draw(Key::new(seed)) {
+            if let Some(column) = ranked.by_column.sparse.columns.get(feature) {
+                deck.gather(column, &rows, &mut out);
+                assert_eq!(out.len(), if feature < 4 { 10 } else { 0 });
+            }
+            live.extend((feature < 4 || feature == 40).then_some(feature));
+        }
+        firsts[live[0]] += 1;
+        live.sort_unstable();
+        assert_eq!(live, [0, 1, 2, 3, 40]);
+    }
+    assert!([0, 1, 2, 3, 40].iter().all(|&at| (900..1100).contains(&firsts[at])), "{firsts:?}");
 }
 
 #[test]

@@ -15,9 +15,9 @@ pub use joint::JointFinder;
 pub use layout::{Cells, Histogram, Layout, Part, Spares};
 pub use listed::Listed;
 pub use recut::Recut;
-pub use rule::{BinSplit, Route};
+pub use rule::{BinSplit, Route, RouteTest};
 pub use search::Search;
-pub use subset::Noise;
+pub use subset::{Levels, Noise, best as best_subset};
 
 use super::NodeId;
 use crate::error::Result;

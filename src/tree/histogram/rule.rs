@@ -23,8 +23,14 @@ pub struct Route {
     /// The right child is the next node.
     pub left: NodeId,
     pub feature: usize,
-    /// For each code, that of a missing value included.
-    pub goes_left: Vec<bool>,
+    pub test: RouteTest,
+}
+
+pub enum RouteTest {
+    /// Whether each code goes left, that of a missing value included.
+    Codes(Vec<bool>),
+    /// For the exact search, whose thresholds lie between any two values.
+    Values(Split),
 }
 
 impl BinSplit {
@@ -42,7 +48,7 @@ impl BinSplit {
             BinRule::OneOf(bins) => bins.iter().for_each(|&bin| goes_left[usize::from(bin)] = true),
         }
         goes_left[missing] = self.missing_left;
-        Route { node, left, feature: self.feature, goes_left }
+        Route { node, left, feature: self.feature, test: RouteTest::Codes(goes_left) }
     }
 
     /// The same split on raw values, with its children still to be placed.
