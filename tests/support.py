@@ -109,7 +109,7 @@ _FOREST = {
     "sampling_settings": {"bootstrap": True, "max_samples": 0.8, "max_features": 0.6},
     "endless_settings": {"n_estimators": 100_000},
     "default_weights_differ": "rows are sampled",
-    "plain_weights_differ": "rows are counted to choose a large node's buckets",
+    "plain_weights_differ": "limits on node size count rows",
 }
 FOREST_REGRESSOR = Family(hb.RandomForestRegressor, **_FOREST)
 FOREST_CLASSIFIER = Family(hb.RandomForestClassifier, **_FOREST)

@@ -126,10 +126,10 @@ def test_rows_of_no_weight_are_as_if_dropped(kind):
 
 
 @both
-def test_weights_are_repeated_rows_where_nodes_are_small_enough_to_sort(kind):
-    (X, y), weights = kind.numeric(33), np.array([3, 1, 0] * 11)
-    weighted = kind.plain(max_depth=2, min_samples_leaf=1).fit(X, y, weights)
-    repeated = kind.plain(max_depth=2, min_samples_leaf=1).fit(
+def test_weights_are_repeated_rows_without_sampling(kind):
+    (X, y), weights = kind.numeric(600), np.array([3, 1, 0] * 200)
+    weighted = kind.plain(max_depth=4, min_samples_leaf=1).fit(X, y, weights)
+    repeated = kind.plain(max_depth=4, min_samples_leaf=1).fit(
         X.repeat(weights, axis=0), y.repeat(weights)
     )
     assert_allclose(scores(weighted, X), scores(repeated, X), rtol=0, atol=1e-9)

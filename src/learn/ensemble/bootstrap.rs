@@ -61,6 +61,11 @@ impl Bootstrap {
         Ok(Self { sampling, n_rows, groups: groups.map(<[u32]>::to_vec), units, bounds })
     }
 
+    /// Whether every member gets every row, once.
+    pub fn takes_all(&self) -> bool {
+        !self.sampling.replace && self.sampling.draws == self.units.len()
+    }
+
     fn key(&self, member: usize, purpose: u64) -> Key {
         Key::new(self.sampling.seed).child(member as u64).child(purpose)
     }

@@ -20,7 +20,7 @@ use crate::loss::{Link, Targets};
 use crate::model::{Combination, Model};
 use crate::runtime::{Monitor, Workers};
 use crate::tree::Tree;
-use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, grow_random};
+use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, SortedColumns, grow_random};
 
 /// Ranges and defaults are declared and checked in Python.
 #[derive(Clone, Debug, Deserialize)]
@@ -93,13 +93,23 @@ pub fn fit(
     Ok(Forest { model, record, tree_weights, out_of_bag })
 }
 
+enum Columns {
+    Sorted(SortedColumns),
+    Ranked(RankTable),
+}
+
 fn grow_trees(
     settings: &Settings,
     training: Cases<'_>,
     bootstrap: &Bootstrap,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, Option<LeafRows>)> {
-    let ranked = RankTable::new(training.table, monitor)?;
+    // With nothing left to chance, each tree is the one exact tree.
+    let columns =
+        match bootstrap.takes_all() && settings.max_features >= training.table.n_features() {
+            true => Columns::Sorted(SortedColumns::new(training.table, monitor)?),
+            false => Columns::Ranked(RankTable::new(training.table, monitor)?),
+        };
     let limits = Limits {
         max_depth: settings.max_depth.unwrap_or(u32::MAX),
         min_split_rows: settings.min_samples_split,
@@ -121,8 +131,12 @@ fn grow_trees(
             exposure: training.exposure,
         };
         let key = bootstrap.member_key(index);
-        let Grown { mut tree, leaves } =
-            grow_random(&ranked, outcomes, limits, settings.max_features, key, monitor)?;
+        let Grown { mut tree, leaves } = match &columns {
+            Columns::Sorted(sorted) => sorted.grow(outcomes, limits, monitor),
+            Columns::Ranked(ranked) => {
+                grow_random(ranked, outcomes, limits, settings.max_features, key, monitor)
+            }
+        }?;
         shorten_statistics(&mut tree);
         if settings.hard_voting {
             tree.values.chunks_exact_mut(settings.n_classes).for_each(harden);

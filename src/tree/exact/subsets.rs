@@ -13,6 +13,8 @@ use crate::runtime::random::Key;
 
 const MAX_EXHAUSTIVE_LEVELS: usize = 10;
 const MAX_ORDERING_CLASSES: usize = 8;
+/// The pivot that sends unseen levels to the heavier side.
+const HEAVIER: f64 = 0.5;
 
 pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<Cut> {
     let criterion = scope.criterion;
@@ -24,7 +26,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
     if buckets.len() < 2 {
         None
     } else if criterion.sums_pairs() {
-        best_in_order(scope, feature, &by_share(buckets, 1), buckets)
+        best_in_order(scope, feature, &by_share(buckets, 1), buckets, HEAVIER)
     } else if buckets.len() <= MAX_EXHAUSTIVE_LEVELS {
         // In a Gray code each subset differs from the last by one level. The last level stays right.
         let subset = |step: usize| (step + 1) ^ ((step + 1) >> 1);
@@ -35,7 +37,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
         let (step, gain) = buckets.best_step(scope, steps, NO_GAIN)?;
         let (chosen, others): (Vec<_>, Vec<_>) =
             (0..buckets.len()).partition(|level| subset(step) >> level & 1 == 1);
-        Some(division(scope, feature, gain, buckets, step, [&chosen, &others]))
+        Some(division(scope, feature, gain, buckets, step, [&chosen, &others], HEAVIER))
     } else {
         let mut classes: Vec<usize> =
             (0..criterion.width).filter(|&class| scope.total[class] > 0).collect();
@@ -45,7 +47,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
         for class in classes {
             scope.keep_better(
                 &mut best,
-                best_in_order(scope, feature, &by_share(buckets, class), buckets),
+                best_in_order(scope, feature, &by_share(buckets, class), buckets, HEAVIER),
             );
         }
         best
@@ -53,6 +55,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
 }
 
 /// The best cut of the levels in a random order, which cannot fit noise as the best order does.
+/// Unseen levels take a side at random too, by weight, so that a forest is unsure of them.
 pub fn best_shuffled(
     scope: Scope<'_>,
     feature: usize,
@@ -60,7 +63,7 @@ pub fn best_shuffled(
     key: Key,
 ) -> Option<Cut> {
     let order = order_by(buckets, |bucket| key.uniform(buckets.ranks[bucket].into()));
-    best_in_order(scope, feature, &order, buckets)
+    best_in_order(scope, feature, &order, buckets, key.uniform(u64::MAX))
 }
 
 fn order_by(buckets: &Buckets, key: impl Fn(usize) -> f64) -> Vec<usize> {
@@ -75,13 +78,15 @@ fn best_in_order(
     feature: usize,
     order: &[usize],
     buckets: &mut Buckets,
+    pivot: f64,
 ) -> Option<Cut> {
     let (step, gain) =
         buckets.best_step(scope, order.iter().map(|&bucket| (bucket, 1)), NO_GAIN)?;
-    Some(division(scope, feature, gain, buckets, step, order.split_at(step + 1).into()))
+    Some(division(scope, feature, gain, buckets, step, order.split_at(step + 1).into(), pivot))
 }
 
-/// The lighter side is listed and goes left, so a level that the node never saw joins the heavier.
+/// One side is listed and goes left, so a level that the node never saw joins the other: the first
+/// of `sides` if it has more than the share `pivot` of the weight.
 fn division(
     scope: Scope<'_>,
     feature: usize,
@@ -89,11 +94,12 @@ fn division(
     buckets: &Buckets,
     step: usize,
     sides: [&[usize]; 2],
+    pivot: f64,
 ) -> Cut {
-    let is_heavier = 2 * scope.criterion.weight(buckets.left_after(step + 1).0)
-        > scope.criterion.weight(scope.total);
+    let weight = |sums: &[i64]| scope.criterion.weight(sums) as f64;
+    let takes_unseen = weight(buckets.left_after(step + 1).0) > pivot * weight(scope.total);
     let mut levels: Vec<u32> =
-        sides[usize::from(is_heavier)].iter().map(|&bucket| buckets.ranks[bucket]).collect();
+        sides[usize::from(takes_unseen)].iter().map(|&bucket| buckets.ranks[bucket]).collect();
     levels.sort_unstable();
     let lists_missing = levels.pop_if(|&mut rank| rank == MISSING).is_some();
     let missing_left = (buckets.ranks.last() == Some(&MISSING)).then_some(lists_missing);
