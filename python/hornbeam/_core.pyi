@@ -76,6 +76,7 @@ class Model:
     def n_nodes(self) -> int: ...
     @property
     def depth(self) -> int: ...
+    def respond(self, raw: NDArray[np.float64]) -> NDArray[np.float64]: ...
     def class_of(self, raw: Sequence[float]) -> int: ...
     def predict_raw(self, table: Table, threads: int | None) -> NDArray[np.float64]: ...
     def predict(self, table: Table, threads: int | None) -> NDArray[np.float64]: ...
@@ -100,8 +101,16 @@ class Stages:
 # Learners
 
 _Floats = NDArray[np.float64]
-_Rows = tuple[Table, _Floats | NDArray[np.uint16], _Floats | None, _Floats | None]
+_Rows = tuple[
+    Table,
+    _Floats | NDArray[np.uint16],
+    _Floats | None,
+    _Floats | None,
+    _Floats | None,
+    NDArray[np.uint32] | None,
+]
 
+def logarithms(values: _Floats) -> _Floats: ...
 def fit_adaboost(
     settings: str, training: _Rows, threads: int, report: Callable[[int, int], None] | None
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -126,6 +135,7 @@ def fit_booster(
     evaluation: Sequence[_Rows],
     threads: int,
     report: Callable[[int, int], None] | None,
+    objective: Callable[[_Floats], list[_Floats]] | None = None,
 ) -> tuple[Model, list[list[list[float]]], int | None]: ...
 
 # Forests and bagging

@@ -13,12 +13,18 @@ from hornbeam._model import NEEDED_AGAIN, Model
 
 
 class Labelled(NamedTuple):
-    """Rows in the form that the core's learners take. They ignore a row of weight zero."""
+    """Rows in the form that the core's learners take. They ignore a row of weight zero.
+
+    Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
+    `groups` (query numbers), and takes targets or offsets of several columns, in Fortran order.
+    """
 
     table: _core.Table
     targets: NDArray[np.float64] | NDArray[np.uint16]
     weights: NDArray[np.float64] | None
     exposure: NDArray[np.float64] | None = None
+    offsets: NDArray[np.float64] | None = None
+    groups: NDArray[np.uint32] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class Problem:
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.training.targets.size) // self.training.table.n_rows
 
     def model(self, core: _core.Model) -> Model:
         """A learner's trees, with these labels and the arguments that prediction needs again."""

@@ -1,6 +1,7 @@
 //! Huber's loss: half the squared error near zero, and a straight line beyond a threshold.
 
 use super::{RobustLoss, weighted_quantile};
+use crate::kernels::ExactSum;
 use crate::kernels::cell::Real;
 
 pub struct Huber {
@@ -13,6 +14,10 @@ impl Huber {
     /// There is no threshold until the first [`RobustLoss::rescale`].
     pub fn new(inliers: f64) -> Self {
         Self { inliers, threshold: f64::INFINITY }
+    }
+
+    pub fn with_threshold(threshold: f64) -> Self {
+        Self { inliers: 1.0, threshold }
     }
 }
 
@@ -41,12 +46,12 @@ impl RobustLoss for Huber {
     /// One step from the median towards the minimum (Friedman, 2001, section 4.4).
     fn best_shift(&self, residuals: &mut [(f64, f64)]) -> f64 {
         let median = weighted_quantile(&mut residuals.to_vec(), 0.5);
-        let (mut pull, mut total) = (0.0, 0.0);
+        let (mut pull, mut total) = (ExactSum::default(), ExactSum::default());
         for &mut (residual, weight) in residuals {
-            pull += weight * self.slope(residual - median);
-            total += weight;
+            pull.push(weight * self.slope(residual - median));
+            total.push(weight);
         }
-        median + pull / total
+        median + pull.value() / total.value()
     }
 }
 

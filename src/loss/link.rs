@@ -14,15 +14,28 @@ pub enum Link {
     Softmax,
     /// One raw score for each class, which is its probability.
     Shares,
+    /// The raw score is the logarithm of the prediction.
+    Log,
+    /// One raw score for each of several quantiles. They are sorted, so that they never cross.
+    Sorted,
 }
 
 impl Link {
     /// The classes that `n_outputs` raw scores tell apart, or `None` in regression.
     pub fn n_classes(self, n_outputs: usize) -> Option<usize> {
         match self {
-            Self::Identity => None,
+            Self::Identity | Self::Log | Self::Sorted => None,
             Self::Logistic => Some(2),
             Self::Softmax | Self::Shares => Some(n_outputs),
+        }
+    }
+
+    /// The raw score of a mean, or of the second class's probability.
+    pub fn score_of(self, prediction: f64) -> f64 {
+        match self {
+            Self::Identity | Self::Shares | Self::Sorted => prediction,
+            Self::Log | Self::Softmax => math::ln(prediction),
+            Self::Logistic => super::Logistic::log_odds(prediction),
         }
     }
 
@@ -31,6 +44,13 @@ impl Link {
     pub fn respond(self, raw: &[f64], n_outputs: usize, out: &mut [f64]) {
         match self {
             Self::Identity | Self::Shares => out.copy_from_slice(raw),
+            Self::Log => vectorised!(for (mean, &score) in out.iter_mut().zip(raw) {
+                *mean = math::exp(score);
+            }),
+            Self::Sorted => {
+                out.copy_from_slice(raw);
+                out.chunks_exact_mut(n_outputs).for_each(|row| row.sort_by(f64::total_cmp));
+            }
             Self::Logistic => vectorised!(logistic(raw, out)),
             Self::Softmax => vectorised!(softmax(raw, n_outputs, out)),
         }

@@ -1,7 +1,10 @@
 //! Losses, their links and the metrics that judge them.
 
 mod absolute_error;
+mod custom;
+mod each_target;
 mod huber;
+mod line_searched;
 mod link;
 mod log_loss;
 mod metric;
@@ -9,12 +12,16 @@ mod quantile;
 mod robust;
 mod squared_error;
 mod targets;
+mod tweedie;
 mod weighted_quantile;
 
 use std::f64::consts::FRAC_PI_2;
 
 pub use absolute_error::AbsoluteError;
+pub use custom::{Custom, LossFunction};
+pub use each_target::EachTarget;
 pub use huber::Huber;
+pub use line_searched::LineSearched;
 pub use link::Link;
 pub use log_loss::{Logistic, Softmax};
 pub use metric::Metric;
@@ -22,16 +29,32 @@ pub use quantile::Quantile;
 pub use robust::RobustLoss;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
+pub use tweedie::Tweedie;
 pub use weighted_quantile::{interpolated_quantile, weighted_quantile};
+
+use crate::error::Result;
 
 /// A run of rows, as a loss sees them for one output.
 #[derive(Clone, Copy)]
 pub struct Scored<'a> {
     pub output: usize,
+    /// The output's own, if there are several.
     pub targets: Targets<'a>,
+    /// With their offsets.
     pub scores: &'a [f64],
-    /// What [`Loss::couple`] wrote at the start of the round. Empty if there is one output.
+    /// What [`Loss::couple`] wrote at the start of the round. Empty unless the link is the softmax.
     pub coupling: &'a [f64],
+}
+
+/// All the rows of the training set or of an evaluation set.
+#[derive(Clone, Copy)]
+pub struct ScoredSet<'a> {
+    /// Several numeric targets follow one another.
+    pub targets: Targets<'a>,
+    /// Shape (outputs, rows), with their offsets. Those of a row of weight 0 are not kept up.
+    pub scores: &'a [&'a [f64]],
+    pub weights: Option<&'a [f64]>,
+    pub groups: Option<&'a [u32]>,
 }
 
 pub trait Loss: Sync {
@@ -41,15 +64,52 @@ pub trait Loss: Sync {
         1
     }
 
-    /// The raw scores that minimise the loss when every row gets the same.
+    /// The raw scores that minimise the loss when every row gets the same and has no offset. With
+    /// offsets, a line search or no closed form, the store goes on from these.
     fn best_constant(&self, totals: &TargetTotals) -> Vec<f64>;
+
+    fn has_closed_form(&self) -> bool {
+        true
+    }
 
     /// Sums up, in one number for each row, all that an output's gradient needs from the other
     /// outputs. The trees of a round can then grow independently. `scores` is (outputs, rows).
     fn couple(&self, _scores: &[&[f64]], _coupling: &mut [f64]) {}
 
     /// Writes unweighted gradients and Hessians. Every Hessian is positive.
-    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]);
+    fn derivatives(&self, _rows: Scored<'_>, _gradients: &mut [f64], _hessians: &mut [f64]) {
+        unreachable!("a row-wise loss has derivatives");
+    }
+
+    /// If not, [`Loss::all_derivatives`] is called in place of [`Loss::derivatives`].
+    fn is_row_wise(&self) -> bool {
+        true
+    }
+
+    /// Writes the same for every training row at the start of a round, as (outputs, rows).
+    fn all_derivatives(
+        &self,
+        _rows: ScoredSet<'_>,
+        _gradients: &mut [f64],
+        _hessians: &mut [f64],
+    ) -> Result<()> {
+        unreachable!("a loss that is not row-wise has all its derivatives at once");
+    }
+
+    /// How many times too large the Hessians are, to shorten each step.
+    fn damping(&self) -> f64 {
+        1.0
+    }
+
+    /// If so, every Hessian is 1, and leaves come from [`Loss::best_shift`].
+    fn needs_line_search(&self) -> bool {
+        false
+    }
+
+    /// What to add to the scores of these (residual, weight) pairs, whatever their order.
+    fn best_shift(&self, _output: usize, _residuals: &mut [(f64, f64)]) -> f64 {
+        unreachable!("a loss that needs a line search has one");
+    }
 
     /// A gradient's variance for each unit of Hessian, judged from the mean sizes of the two. The
     /// default takes the gradients to be normal.

@@ -43,7 +43,7 @@ impl<'a> Targets<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct TargetTotals {
     weight: ExactSum,
-    /// The one weighted sum of numeric targets, or the weight of each class.
+    /// The weighted sum of each numeric target, or the weight of each class.
     sums: Vec<ExactSum>,
 }
 
@@ -66,11 +66,22 @@ impl TargetTotals {
         Self { weight: (0..targets.n_rows()).map(weight).collect(), sums }
     }
 
+    /// Adds the sums of another target of the same rows.
+    pub fn beside(mut self, other: Self) -> Self {
+        self.sums.extend(other.sums);
+        self
+    }
+
+    /// The totals of one of several targets.
+    pub fn only(&self, target: usize) -> Self {
+        Self { weight: self.weight.clone(), sums: vec![self.sums[target].clone()] }
+    }
+
     pub fn weight(&self) -> f64 {
         self.weight.value()
     }
 
-    /// The weighted mean of numeric targets (`index` 0), or the share of a class.
+    /// The weighted mean of a numeric target, or the share of a class.
     pub fn mean(&self, index: usize) -> f64 {
         self.sums.get(index).map_or(0.0, ExactSum::value) / self.weight()
     }

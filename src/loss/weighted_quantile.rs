@@ -7,7 +7,8 @@ use crate::kernels::math::{exponent, int_to_float, power_of_two, round_to_int};
 pub fn weighted_quantile(mut items: &mut [(f64, f64)], level: f64) -> f64 {
     let sum = |items: &[(f64, f64)]| items.iter().map(|item| item.1).sum::<f64>();
     // Whole weights add up exactly, so the order that selection leaves cannot matter.
-    let scale = power_of_two((49 - exponent(sum(items))).min(1000));
+    let most = items.iter().fold(0.0, |most, item| item.1.max(most)) * items.len() as f64;
+    let scale = power_of_two((49 - exponent(most)).min(1000));
     for (_, weight) in items.iter_mut() {
         *weight = int_to_float(round_to_int(*weight * scale));
     }

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
+use super::losses::loss_function;
 use super::model::PyModel;
 use crate::learn::booster::{self, History, Settings};
 
@@ -12,6 +13,7 @@ type Fitted = (PyModel, Vec<Vec<Vec<f64>>>, Option<usize>);
 
 /// Returns the model, its metrics by set, metric and round, and the best round.
 #[pyfunction]
+#[pyo3(signature = (settings, training, evaluation, threads, report, objective=None))]
 fn fit_booster(
     py: Python<'_>,
     settings: &str,
@@ -19,12 +21,14 @@ fn fit_booster(
     evaluation: Vec<PyExamples<'_>>,
     threads: usize,
     report: Option<Py<PyAny>>,
+    objective: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
-    let settings: Settings = parse(settings)?;
+    let mut settings: Settings = parse(settings)?;
     let training = training.borrow()?;
     let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
     let (model, History { metrics, best_round }) =
-        job::run(py, threads, report.as_ref(), |monitor| {
+        job::run_with_caller(py, threads, report.as_ref(), |monitor, caller| {
+            settings.function = objective.map(|function| loss_function(function, caller));
             booster::fit(&settings, training, &evaluation, monitor)
         })?;
     Ok((PyModel(model), metrics, best_round))

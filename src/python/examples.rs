@@ -1,6 +1,7 @@
-//! A table with its targets, weights and exposure, as a learner receives them from Python.
+//! A table with its per-row arguments, as a learner receives them from Python.
 
-use numpy::PyReadonlyArray1;
+use numpy::{Element, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::table::PyTable;
@@ -9,26 +10,50 @@ use crate::store::Examples;
 
 #[derive(FromPyObject)]
 enum PyTargets<'py> {
-    Values(PyReadonlyArray1<'py, f64>),
+    Values(PyReadonlyArrayDyn<'py, f64>),
     Classes(PyReadonlyArray1<'py, u16>),
 }
 
-type PyOptional<'py> = Option<PyReadonlyArray1<'py, f64>>;
-
 #[derive(FromPyObject)]
-pub struct PyExamples<'py>(Bound<'py, PyTable>, PyTargets<'py>, PyOptional<'py>, PyOptional<'py>);
+pub struct PyExamples<'py> {
+    table: Bound<'py, PyTable>,
+    targets: PyTargets<'py>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    exposure: Option<PyReadonlyArray1<'py, f64>>,
+    offsets: Option<PyReadonlyArrayDyn<'py, f64>>,
+    groups: Option<PyReadonlyArray1<'py, u32>>,
+}
+
+fn optional<'a, T: Element>(
+    array: &'a Option<PyReadonlyArray1<'_, T>>,
+) -> PyResult<Option<&'a [T]>> {
+    Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
+}
+
+/// An array of shape (rows,) or (rows, columns), one column after another.
+fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<&'a [f64]> {
+    if !array.is_fortran_contiguous() {
+        return Err(PyValueError::new_err("targets and offsets must be in Fortran order"));
+    }
+    Ok(array.as_slice()?)
+}
 
 impl PyExamples<'_> {
     pub fn borrow(&self) -> PyResult<Examples<'_>> {
-        let targets = match &self.1 {
-            PyTargets::Values(values) => Targets::Values(values.as_slice()?),
+        let targets = match &self.targets {
+            PyTargets::Values(values) => Targets::Values(columns(values)?),
             PyTargets::Classes(classes) => Targets::Classes(classes.as_slice()?),
         };
-        let weights = self.2.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        Ok(Examples { table: &self.0.get().0, targets, weights })
+        Ok(Examples {
+            table: &self.table.get().0,
+            targets,
+            weights: optional(&self.weights)?,
+            offsets: self.offsets.as_ref().map(columns).transpose()?,
+            groups: optional(&self.groups)?,
+        })
     }
 
     pub fn exposure(&self) -> PyResult<Option<&[f64]>> {
-        Ok(self.3.as_ref().map(|exposure| exposure.as_slice()).transpose()?)
+        optional(&self.exposure)
     }
 }

@@ -65,7 +65,7 @@ impl PyRecord {
 }
 
 fn cases<'a>(examples: &'a PyExamples<'_>) -> PyResult<Cases<'a>> {
-    let Examples { table, targets, weights } = examples.borrow()?;
+    let Examples { table, targets, weights, .. } = examples.borrow()?;
     Ok(Cases { table, targets, weights, exposure: examples.exposure()? })
 }
 

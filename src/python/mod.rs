@@ -10,6 +10,7 @@ mod examples;
 mod forest;
 mod gradient_boosting;
 mod job;
+mod losses;
 mod model;
 mod numpy;
 mod stages;
@@ -37,6 +38,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     table::register(module)?;
     model::register(module)?;
+    losses::register(module)?;
     decision_tree::register(module)?;
     ensemble::register(module)?;
     forest::register(module)?;

@@ -98,6 +98,14 @@ impl PyModel {
         self.0.depth()
     }
 
+    /// The predictions for raw scores of shape (rows, outputs), in C order.
+    fn respond<'py>(&self, raw: numpy::PyReadonlyArray2<'py, f64>) -> Matrix<'py, f64> {
+        let array = PyArray2::zeros(raw.py(), [raw.dims()[0], self.0.n_responses()], false);
+        let (link, n_outputs) = (self.0.link(), self.0.n_outputs());
+        link.respond(raw.as_slice()?, n_outputs, array.readwrite().as_slice_mut()?);
+        Ok(array)
+    }
+
     fn class_of(&self, raw: Vec<f64>) -> u32 {
         self.0.class_of(&raw)
     }

@@ -1,11 +1,12 @@
 //! Readies one output's rows for a tree: draws the sample, differentiates the loss, and rounds.
 
 use super::Settings;
+use super::settings::SamplingMethod;
 use crate::error::{Error, Result};
 use crate::loss::Loss;
 use crate::runtime::random::Key;
 use crate::store::{Catalog, RowSample, TreeRows};
-use crate::tree::fixed_point::{Scale, Totals};
+use crate::tree::fixed_point::{Scale, Sizes, Totals};
 use crate::tree::histogram::Noise;
 
 pub struct Gradients {
@@ -15,30 +16,60 @@ pub struct Gradients {
 }
 
 /// `rows` holds each output of one tree. They all get the same sample.
-pub fn prepare(
-    rows: &mut [impl TreeRows],
+pub fn prepare<R: TreeRows>(
+    rows: &mut [R],
     settings: &Settings,
     loss: &dyn Loss,
     catalog: &Catalog,
     key: Key,
 ) -> Result<Vec<Gradients>> {
-    let weight = catalog.totals.weight() * settings.subsample;
-    let row_weight = catalog.totals.weight() / catalog.observations;
-    let of_output = |rows: &mut _| {
-        let peaks = TreeRows::differentiate(rows, RowSample { share: settings.subsample, key })?;
-        if !peaks.iter().all(|peak| peak.is_finite()) {
-            return Err(overflow());
-        }
-        let sizes = TreeRows::measure(rows, peaks)?;
-        let scale = Scale::choose(peaks, sizes);
-        let [gradient, hessian] = [0, 1].map(|part| sizes[part].total(peaks[part]) / weight);
+    let by_gradient =
+        settings.sampling_method == SamplingMethod::GradientBased && settings.subsample < 1.0;
+    let share = if by_gradient { 1.0 } else { settings.subsample };
+    let differentiate = |rows: &mut R| {
+        let peaks = rows.differentiate(RowSample { share, key })?;
+        Measures::of(rows, peaks)
+    };
+    let mut measures = rows.iter_mut().map(differentiate).collect::<Result<Vec<_>>>()?;
+    if by_gradient {
+        let totals: Vec<_> = measures.iter().map(Measures::totals).collect();
+        let threshold = R::importances(rows, &totals)?.threshold(settings.subsample);
+        let peaks = R::thin(rows, &totals, threshold, key)?;
+        let again = rows.iter().zip(peaks).map(|(rows, peaks)| Measures::of(rows, peaks));
+        measures = again.collect::<Result<_>>()?;
+    }
+    let weight = catalog.totals.weight() * share;
+    // A row drawn by its gradient stands for those that were not.
+    let row_weight = catalog.totals.weight() / catalog.observations * (share / settings.subsample);
+    let round = |(rows, measures): (&mut R, Measures)| {
+        let scale = Scale::choose(measures.peaks, measures.sizes);
+        let [gradient, hessian] = measures.totals().map(|total| total / weight);
         let noise = Noise {
             row_hessian: row_weight * hessian,
             dispersion: row_weight * loss.dispersion(gradient, hessian),
         };
-        Ok(Gradients { scale, totals: TreeRows::round(rows, scale)?, noise })
+        Ok(Gradients { scale, totals: rows.round(scale)?, noise })
     };
-    rows.iter_mut().map(of_output).collect()
+    rows.iter_mut().zip(measures).map(round).collect()
+}
+
+/// Of one output's gradients, then its Hessians.
+struct Measures {
+    peaks: [f64; 2],
+    sizes: [Sizes; 2],
+}
+
+impl Measures {
+    fn of(rows: &impl TreeRows, peaks: [f64; 2]) -> Result<Self> {
+        if !peaks.iter().all(|peak| peak.is_finite()) {
+            return Err(overflow());
+        }
+        Ok(Self { peaks, sizes: rows.measure(peaks)? })
+    }
+
+    fn totals(&self) -> [f64; 2] {
+        [0, 1].map(|part| self.sizes[part].total(self.peaks[part]))
+    }
 }
 
 pub fn overflow() -> Error {

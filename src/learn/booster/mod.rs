@@ -11,14 +11,13 @@ mod valuation;
 use std::sync::Arc;
 
 pub use history::History;
-pub use settings::{GrowPolicy, MultiStrategy, Objective, Settings, TreeMethod};
+pub use settings::{GrowPolicy, MultiStrategy, Objective, SamplingMethod, Settings, TreeMethod};
 
 use self::newton_tree::TreeFitter;
 use crate::error::Result;
-use crate::loss::{Link, Logistic, Loss};
 use crate::model::Model;
 use crate::runtime::Monitor;
-use crate::store::{Catalog, Examples, MemoryStore, RowStore};
+use crate::store::{Examples, MemoryStore, RowStore};
 use crate::tree::Tree;
 
 pub fn fit(
@@ -27,24 +26,16 @@ pub fn fit(
     evaluation: &[Examples<'_>],
     monitor: &Monitor,
 ) -> Result<(Model, History)> {
-    let loss = settings.loss();
+    let loss = settings.loss()?;
     monitor.expect_steps(settings.n_estimators as u64);
     let (mut store, catalog) =
         MemoryStore::new(training, evaluation, &*loss, settings.stored_bins(), monitor)?;
-    let base_scores = base_scores(settings, &*loss, &catalog);
+    let base_scores = settings.base_scores(&*loss, &mut store)?;
     store.start(&base_scores)?;
     let fitter = TreeFitter::new(settings, &*loss, &catalog, training.table, monitor)?;
     let (trees, history) =
         boost(&mut store, &fitter, settings, settings.tree_width(&*loss), monitor)?;
     Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))
-}
-
-fn base_scores(settings: &Settings, loss: &dyn Loss, catalog: &Catalog) -> Vec<f64> {
-    match (settings.base_score, loss.link()) {
-        (Some(value), Link::Identity) => vec![value],
-        (Some(probability), Link::Logistic) => vec![Logistic::log_odds(probability)],
-        _ => loss.best_constant(&catalog.totals),
-    }
 }
 
 fn boost(

@@ -2,7 +2,12 @@
 
 use serde::Deserialize;
 
-use crate::loss::{Logistic, Loss, Metric, Softmax, SquaredError};
+use crate::error::{Error, Result};
+use crate::loss::{
+    AbsoluteError, Custom, EachTarget, Huber, LineSearched, Link, Logistic, Loss, LossFunction,
+    Metric, Quantile, Softmax, SquaredError, Tweedie,
+};
+use crate::store::RowStore;
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -10,7 +15,14 @@ use crate::tree::{ColumnShares, Constraints, Order};
 #[serde(rename_all = "snake_case")]
 pub enum Objective {
     SquaredError,
+    AbsoluteError,
+    Huber,
+    Quantile,
+    Poisson,
+    Gamma,
+    Tweedie,
     LogLoss,
+    Custom,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -39,6 +51,14 @@ pub enum MultiStrategy {
     MultiOutputTree,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SamplingMethod {
+    #[default]
+    Uniform,
+    GradientBased,
+}
+
 /// The approximate search stores this many fine bins for each that a tree may use.
 const FINE_BINS: usize = 7;
 
@@ -48,6 +68,18 @@ pub struct Settings {
     pub objective: Objective,
     /// Zero for regression.
     pub n_classes: usize,
+    #[serde(default)]
+    pub n_targets: usize,
+    /// Increasing. This and the next two are read only by their own objectives.
+    #[serde(default)]
+    pub quantile_alpha: Vec<f64>,
+    #[serde(default)]
+    pub huber_slope: f64,
+    #[serde(default)]
+    pub tweedie_variance_power: f64,
+    /// That of a custom objective.
+    #[serde(skip)]
+    pub function: Option<LossFunction>,
     pub n_estimators: usize,
     pub learning_rate: f64,
     /// Zero means no limit.
@@ -74,6 +106,8 @@ pub struct Settings {
     pub gamma: f64,
     pub min_child_weight: f64,
     pub subsample: f64,
+    #[serde(default)]
+    pub sampling_method: SamplingMethod,
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
@@ -86,11 +120,51 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn loss(&self) -> Box<dyn Loss> {
-        match (self.objective, self.n_classes) {
-            (Objective::SquaredError, _) => Box::new(SquaredError),
-            (Objective::LogLoss, 2) => Box::new(Logistic),
-            (Objective::LogLoss, n_classes) => Box::new(Softmax { n_classes }),
+    pub(super) fn loss(&self) -> Result<Box<dyn Loss>> {
+        let loss: Box<dyn Loss> = match self.objective {
+            Objective::SquaredError => Box::new(SquaredError),
+            Objective::AbsoluteError => Box::new(LineSearched(vec![AbsoluteError])),
+            Objective::Huber => {
+                Box::new(LineSearched(vec![Huber::with_threshold(self.huber_slope)]))
+            }
+            Objective::Quantile => {
+                let levels = self.quantile_alpha.iter().map(|&level| Quantile { level });
+                Box::new(LineSearched(levels.collect()))
+            }
+            Objective::Poisson => Box::new(Tweedie::poisson(self.max_delta_step)),
+            Objective::Gamma => Box::new(Tweedie::gamma()),
+            Objective::Tweedie => Box::new(Tweedie::new(self.tweedie_variance_power)),
+            Objective::LogLoss if self.n_classes == 2 => Box::new(Logistic),
+            Objective::LogLoss => Box::new(Softmax { n_classes: self.n_classes }),
+            Objective::Custom => return self.custom_loss(),
+        };
+        let n_targets = self.n_targets;
+        Ok(if n_targets > 1 { Box::new(EachTarget { loss, n_targets }) } else { loss })
+    }
+
+    fn custom_loss(&self) -> Result<Box<dyn Loss>> {
+        let missing = || Error::Value("a custom objective needs its function".into());
+        let (link, n_outputs) = match self.n_classes {
+            0 => (Link::Identity, self.n_targets.max(1)),
+            2 => (Link::Logistic, 1),
+            n_classes => (Link::Softmax, n_classes),
+        };
+        Ok(Box::new(Custom {
+            function: self.function.clone().ok_or_else(missing)?,
+            link,
+            n_outputs,
+        }))
+    }
+
+    /// Every row's first raw scores.
+    pub(super) fn base_scores(
+        &self,
+        loss: &dyn Loss,
+        store: &mut impl RowStore,
+    ) -> Result<Vec<f64>> {
+        match self.base_score {
+            Some(prediction) => Ok(vec![loss.link().score_of(prediction); loss.n_outputs()]),
+            None => store.best_constant(),
         }
     }
 

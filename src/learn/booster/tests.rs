@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
-use crate::loss::{Metric, Targets};
+use crate::loss::{Link, Metric, Targets};
 use crate::runtime::random::Key;
 use crate::runtime::{Workers, pool};
 
@@ -12,6 +12,12 @@ fn settings() -> Settings {
     Settings {
         objective: Objective::SquaredError,
         n_classes: 0,
+        n_targets: 1,
+        quantile_alpha: Vec::new(),
+        huber_slope: 0.0,
+        tweedie_variance_power: 0.0,
+        function: None,
+        sampling_method: SamplingMethod::Uniform,
         n_estimators: 1,
         learning_rate: 0.5,
         max_depth: 5,
@@ -129,8 +135,7 @@ fn each_split_is_the_best_there_is() {
             ..settings()
         };
         let table = Table::from_numbers(columns.clone());
-        let rows =
-            Examples { table: &table, targets: Targets::Values(&y), weights: Some(&weights) };
+        let rows = Examples::new(&table, Targets::Values(&y), Some(&weights));
         for settings in [exact(settings.clone()), settings] {
             let (model, _) = fit(&settings, rows, &[], &Monitor::default()).unwrap();
             check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
@@ -172,7 +177,7 @@ fn threads_and_blocks_change_nothing() {
         (exact(sampled()), Targets::Values(&y)),
         (three_classes, Targets::Classes(&classes)),
     ] {
-        let rows = Examples { table: &table, targets, weights: None };
+        let rows = Examples::new(&table, targets, None);
         let on = |threads| {
             pool(threads)
                 .unwrap()
@@ -185,7 +190,7 @@ fn threads_and_blocks_change_nothing() {
 #[test]
 fn scores_kept_in_training_are_the_models_predictions() {
     let (table, y) = mixed_table();
-    let rows = Examples { table: &table, targets: Targets::Values(&y), weights: None };
+    let rows = Examples::new(&table, Targets::Values(&y), None);
     for settings in [sampled(), exact(sampled())] {
         let (model, history) = fit(&settings, rows, &[rows], &Monitor::default()).unwrap();
         let mut predicted = vec![0.0; y.len()];

@@ -56,7 +56,7 @@ pub struct Fitted {
 
 pub fn fit(
     settings: &Settings,
-    Examples { table, targets, weights }: Examples<'_>,
+    Examples { table, targets, weights, .. }: Examples<'_>,
     exposure: Option<&[f64]>,
     folds: &[Fold<'_>],
     monitor: &Monitor,

@@ -1,16 +1,16 @@
 //! The passes over rows that one tree makes, each parallel over blocks.
 
-use std::ops::Add;
+use std::ops::{Add, Range};
 
 use rayon::prelude::*;
 
 use super::blocks::Members;
-use super::{BinnedSet, Shared, histograms};
+use super::{BinnedSet, Shared, histograms, sampling};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair, RowCells};
 use crate::kernels::{Buffer, prefetch_all, vectorised};
-use crate::loss::Scored;
-use crate::store::{NodeSums, RowSample, TreeRows};
+use crate::runtime::random::Key;
+use crate::store::{Importances, NodeSums, RowSample, TreeRows};
 use crate::tree::NodeId;
 use crate::tree::fixed_point::{Scale, Sizes, Totals, peak};
 use crate::tree::histogram::{BinnedRows, Histogram, Layout, Request, Route};
@@ -26,6 +26,8 @@ pub struct Workspace {
     sample: Vec<Members>,
     /// For each block, its rows outside the sample.
     rest: Vec<Members>,
+    /// The real value of a rounded Hessian's unit.
+    hessian_unit: f64,
 }
 
 impl Workspace {
@@ -39,7 +41,13 @@ impl Workspace {
             packed: Buffer::zeroed(n_rows),
             sample: members(),
             rest: members(),
+            hessian_unit: 0.0,
         }
+    }
+
+    /// Some rows' gradients and Hessians, before they are rounded.
+    pub(super) fn unrounded(&self, rows: Range<usize>) -> [&[f64]; 2] {
+        [&self.gradients, &self.hessians].map(|part| bytemuck::cast_slice(&part[rows.clone()]))
     }
 
     fn cells(&self) -> RowCells<'_> {
@@ -82,34 +90,25 @@ impl BinnedRows for MemoryRows<'_> {
     }
 }
 
-impl TreeRows for MemoryRows<'_> {
-    fn differentiate(&mut self, row_sample: RowSample) -> Result<[f64; 2]> {
-        let (shared, output, scores) = (self.shared, self.output, &self.scores[0]);
-        let set = shared.training();
-        let Workspace { gradients, hessians, sample, rest, .. } = &mut self.workspace;
+impl Workspace {
+    /// Lets `write` set each block's gradients and Hessians. If it `may_drop` rows, those that it
+    /// gives no Hessian leave the sample. Returns the peaks.
+    fn fill(
+        &mut self,
+        set: &BinnedSet<'_>,
+        may_drop: bool,
+        write: impl Fn(Range<usize>, &mut [f64], &mut [f64]) + Sync,
+    ) -> [f64; 2] {
+        let Self { gradients, hessians, sample, rest, .. } = self;
         let derivatives =
             (gradients.par_chunks_mut(set.block_rows), hessians.par_chunks_mut(set.block_rows));
         let blocks = (set.blocks(), derivatives.0, derivatives.1, sample, rest).into_par_iter();
         let peaks = blocks.map(|(rows, gradients, hessians, sample, rest)| {
             let [gradients, hessians]: [&mut [f64]; 2] =
                 [gradients, hessians].map(bytemuck::cast_slice_mut);
-            let scored = Scored {
-                output,
-                targets: set.targets.slice(rows.clone()),
-                scores: &scores[rows.clone()],
-                coupling: shared.coupling.get(rows.clone()).unwrap_or_default(),
-            };
-            shared.loss.derivatives(scored, gradients, hessians);
+            write(rows.clone(), gradients, hessians);
             let weights = set.weights_of(rows.clone());
-            if let Some(weights) = weights {
-                scale_rows(gradients, hessians, weights.iter().copied());
-            }
-            if row_sample.share < 1.0 {
-                let drawn =
-                    |row: usize| f64::from(row_sample.key.uniform(row as u64) < row_sample.share);
-                scale_rows(gradients, hessians, rows.clone().map(drawn));
-            }
-            if weights.is_some() || row_sample.share < 1.0 {
+            if weights.is_some() || may_drop {
                 sample.restart(rows.clone(), |offset| hessians[offset] > 0.0);
                 // A row of weight 0 never trains, so its score is never needed.
                 let waits = |offset: usize| {
@@ -123,28 +122,55 @@ impl TreeRows for MemoryRows<'_> {
             [peak(gradients), peak(hessians)]
         });
         // `total_cmp` keeps a NaN, which `max` would hide.
-        Ok(peaks.reduce(
+        peaks.reduce(
             || [0.0; 2],
             |a, b| [0, 1].map(|part| std::cmp::max_by(a[part], b[part], f64::total_cmp)),
-        ))
+        )
+    }
+}
+
+impl TreeRows for MemoryRows<'_> {
+    fn differentiate(&mut self, RowSample { share, key }: RowSample) -> Result<[f64; 2]> {
+        let (shared, output, scores) = (self.shared, self.output, &self.scores[0]);
+        Ok(self.workspace.fill(shared.training(), share < 1.0, |rows, gradients, hessians| {
+            shared.differentiate(output, scores, rows.clone(), gradients, hessians);
+            if share < 1.0 {
+                let drawn = |row: usize| f64::from(key.uniform(row as u64) < share);
+                scale_rows(gradients, hessians, rows.map(drawn));
+            }
+        }))
+    }
+
+    fn importances(outputs: &[Self], totals: &[[f64; 2]]) -> Result<Importances> {
+        Ok(sampling::importances(outputs, totals))
+    }
+
+    fn thin(
+        outputs: &mut [Self],
+        totals: &[[f64; 2]],
+        threshold: f64,
+        key: Key,
+    ) -> Result<Vec<[f64; 2]>> {
+        let factors = sampling::draw(outputs, totals, threshold, key);
+        let thin = |output: &mut Self| {
+            output.workspace.fill(output.shared.training(), true, |rows, gradients, hessians| {
+                scale_rows(gradients, hessians, factors[rows].iter().copied());
+            })
+        };
+        Ok(outputs.iter_mut().map(thin).collect())
     }
 
     fn measure(&self, peaks: [f64; 2]) -> Result<[Sizes; 2]> {
-        let (parts, shared) = ([&self.workspace.gradients, &self.workspace.hessians], self.shared);
-        let sizes = shared.training().blocks().map(|rows| {
-            [0, 1].map(|part| {
-                Sizes::of(
-                    bytemuck::cast_slice(&parts[part][rows.clone()]),
-                    peaks[part],
-                    shared.negligible,
-                )
-            })
+        let sizes = self.shared.training().blocks().map(|rows| {
+            let parts = self.workspace.unrounded(rows);
+            [0, 1].map(|part| Sizes::of(parts[part], peaks[part], self.shared.negligible))
         });
         Ok(sizes.reduce(Default::default, |a, b| [a[0] + b[0], a[1] + b[1]]))
     }
 
     fn round(&mut self, scale: Scale) -> Result<Totals> {
         let (set, repeats) = (self.shared.training(), self.shared.repeats);
+        self.workspace.hessian_unit = scale.units::<Pair>().hessian;
         let Workspace { gradients, hessians, packed, .. } = &mut self.workspace;
         let size = set.block_rows;
         let blocks = (
@@ -188,6 +214,26 @@ impl TreeRows for MemoryRows<'_> {
             .collect())
     }
 
+    fn line_search(&self, leaves: &[NodeId]) -> Result<Option<Vec<f64>>> {
+        let (loss, set) = (self.shared.loss, self.shared.training());
+        let Workspace { hessians, sample, hessian_unit, .. } = &self.workspace;
+        let of_leaf = |residuals: &mut Vec<_>, &leaf: &NodeId| {
+            residuals.clear();
+            for members in sample {
+                residuals.extend(members.of(leaf).iter().map(|&offset| {
+                    let row = members.first_row() + usize::from(offset);
+                    // The Hessian is the row's weight in this tree, with any that sampling gave it.
+                    let weight = hessians[row] as f64 * hessian_unit;
+                    (set.residual(self.output, row, self.scores[0][row]), weight)
+                }));
+            }
+            if residuals.is_empty() { 0.0 } else { loss.best_shift(self.output, residuals) }
+        };
+        Ok(loss
+            .needs_line_search()
+            .then(|| leaves.par_iter().map_init(Vec::new, of_leaf).collect()))
+    }
+
     fn add_tree(&mut self, routes: &[Route], leaves: &[(NodeId, f64)]) -> Result<()> {
         let (training, evaluation) =
             self.scores.split_first_mut().expect("the training set is first");
@@ -217,7 +263,11 @@ impl TreeRows for MemoryRows<'_> {
     }
 }
 
-fn scale_rows(gradients: &mut [f64], hessians: &mut [f64], factors: impl Iterator<Item = f64>) {
+pub(super) fn scale_rows(
+    gradients: &mut [f64],
+    hessians: &mut [f64],
+    factors: impl Iterator<Item = f64>,
+) {
     vectorised!(
         for ((gradient, hessian), factor) in gradients.iter_mut().zip(hessians).zip(factors) {
             *gradient *= factor;

@@ -1,0 +1,56 @@
+//! Robust losses in the booster. A tree is fitted to their slopes by least squares, and each leaf
+//! is then set from its residuals.
+
+use super::{Link, Loss, RobustLoss, Scored, TargetTotals};
+use crate::kernels::vectorised;
+
+/// One loss for each output. Several are quantiles of one target, in increasing order.
+pub struct LineSearched<L>(pub Vec<L>);
+
+impl<L: RobustLoss> Loss for LineSearched<L> {
+    fn link(&self) -> Link {
+        if self.0.len() > 1 { Link::Sorted } else { Link::Identity }
+    }
+
+    fn n_outputs(&self) -> usize {
+        self.0.len()
+    }
+
+    fn best_constant(&self, _totals: &TargetTotals) -> Vec<f64> {
+        vec![0.0; self.0.len()]
+    }
+
+    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        let (loss, inputs) = (&self.0[rows.output], rows.scores.iter().zip(rows.targets.values()));
+        // A row on the kink pulls neither way. If it sided with the rows above it, a target that
+        // is mostly zero would give every row the same gradient, and no split would gain.
+        vectorised!(for (gradient, (score, target)) in gradients.iter_mut().zip(inputs) {
+            *gradient = if target == score { 0.0 } else { -loss.slope(target - score) };
+        });
+        hessians.fill(1.0);
+    }
+
+    fn needs_line_search(&self) -> bool {
+        true
+    }
+
+    fn best_shift(&self, output: usize, residuals: &mut [(f64, f64)]) -> f64 {
+        self.0[output].best_shift(residuals)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loss::{Quantile, Targets};
+
+    #[test]
+    fn four_rows_by_hand() {
+        let loss = LineSearched(vec![Quantile { level: 0.25 }, Quantile { level: 0.75 }]);
+        let (targets, [mut gradients, mut hessians]) =
+            (Targets::Values(&[-10.0, 7.0, 8.0, -7.0]), [[0.0; 4]; 2]);
+        let rows = Scored { output: 1, targets, scores: &[7.0; 4], coupling: &[] };
+        loss.derivatives(rows, &mut gradients, &mut hessians);
+        assert_eq!((gradients, hessians), ([0.25, 0.0, -0.75, 0.25], [1.0; 4]));
+    }
+}

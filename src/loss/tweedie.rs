@@ -1,0 +1,84 @@
+//! Half the Tweedie deviance under a log link: the variance is the mean to some power.
+
+use super::{Link, Loss, Scored, TargetTotals};
+use crate::kernels::cell::Real;
+use crate::kernels::math::{exp, ln};
+use crate::kernels::vectorised;
+
+/// Keeps the score of a target that is always zero finite, and Hessians positive.
+const TINY: f64 = 1e-200;
+
+#[derive(Clone, Copy)]
+pub struct Tweedie {
+    /// From 1 to 2.
+    power: f64,
+    damping: f64,
+}
+
+impl Tweedie {
+    pub fn new(power: f64) -> Self {
+        Self { power, damping: 1.0 }
+    }
+
+    /// The Hessian is the largest within a step of `max_step`, as in XGBoost and LightGBM.
+    pub fn poisson(max_step: f64) -> Self {
+        Self { power: 1.0, damping: exp(max_step) }
+    }
+
+    pub fn gamma() -> Self {
+        Self::new(2.0)
+    }
+}
+
+impl Loss for Tweedie {
+    fn link(&self) -> Link {
+        Link::Log
+    }
+
+    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+        vec![ln(totals.mean(0).max(TINY))]
+    }
+
+    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        let (inputs, Self { power, damping }) =
+            (rows.scores.iter().zip(rows.targets.values()), *self);
+        vectorised!(for ((gradient, hessian), (&score, &target)) in
+            gradients.iter_mut().zip(hessians).zip(inputs)
+        {
+            let (expected, observed) =
+                (exp((2.0 - power) * score), target * exp((1.0 - power) * score));
+            *gradient = expected - observed;
+            let curvature = (2.0 - power) * expected + (power - 1.0) * observed;
+            *hessian = (damping * curvature).greater(TINY);
+        });
+    }
+
+    fn damping(&self) -> f64 {
+        self.damping
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::loss::Targets;
+
+    /// Every row's mean is 4.
+    fn assert_derivatives(loss: Tweedie, expected: [[f64; 4]; 2]) {
+        let targets = Targets::Values(&[1.0, 2.0, 4.0, 9.0]);
+        let start = loss.best_constant(&TargetTotals::of(targets, None))[0];
+        let [mut gradients, mut hessians] = [[0.0; 4]; 2];
+        let rows = Scored { output: 0, targets, scores: &[start; 4], coupling: &[] };
+        loss.derivatives(rows, &mut gradients, &mut hessians);
+        for (actual, expected) in gradients.iter().chain(&hessians).zip(expected.as_flattened()) {
+            assert!((actual - expected).abs() < 1e-13, "{actual} is not {expected}");
+        }
+    }
+
+    #[test]
+    fn four_rows_by_hand() {
+        assert_derivatives(Tweedie::poisson(2f64.ln()), [[3.0, 2.0, 0.0, -5.0], [8.0; 4]]);
+        assert_derivatives(Tweedie::gamma(), [[0.75, 0.5, 0.0, -1.25], [0.25, 0.5, 1.0, 2.25]]);
+        assert_derivatives(Tweedie::new(1.5), [[1.5, 1.0, 0.0, -2.5], [1.25, 1.5, 2.0, 3.25]]);
+    }
+}
