@@ -37,9 +37,9 @@ SETTINGS = [
         "tree_method must be one of 'hist', 'approx', 'exact', 'auto', not 'gpu'.",
     ),
     (
-        R(eval_metric=["mae", "auc"]),
+        R(eval_metric=["mae", "rmse@3"]),
         ValueError,
-        "eval_metric must be one of 'rmse', 'mae', not 'auc'.",
+        "eval_metric 'rmse' takes nothing after '@', not 'rmse@3'.",
     ),
     (
         R(eval_metric=[]),

@@ -9,13 +9,14 @@ from hornbeam._booster_constraints import resolve_constraints
 from hornbeam._booster_settings import (
     EVALUATION_ONLY,
     check_all_apply,
-    metric_names,
+    chosen_metrics,
     trainer_json,
     with_defaults,
 )
 from hornbeam._class_weight import ClassWeight, weigh_classes
 from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._input.frames import as_frame
+from hornbeam._metrics import Metrics, metric_names
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Labelled, Problem
@@ -196,8 +197,15 @@ class _Booster(_Parameters, Staged):
 
             def train(chosen: Mapping[str, Any], rows: Labelled, held: list[Labelled]) -> Run:
                 settings = with_defaults(chosen, self._declared)
-                encoded = trainer_json(settings, problem.n_classes, seed, constraints)
-                model, history, best = _core.fit_booster(encoded, rows, held, threads, report)
+                metrics = Metrics(
+                    chosen_metrics(settings, problem.n_classes), settings, problem, held
+                )
+                encoded = trainer_json(
+                    settings, problem.n_classes, seed, {**constraints, "metrics": metrics.records}
+                )
+                model, history, best = _core.fit_booster(
+                    encoded, rows, held, threads, report, metrics=metrics.custom
+                )
                 if best is not None:
                     settings["n_estimators"] = best + 1
                 return Run(settings, model, history, best)
@@ -228,7 +236,7 @@ class _Booster(_Parameters, Staged):
 
 
 def _scores(run: Run, n_classes: int) -> dict[str, object]:
-    names = metric_names(run.settings, n_classes)
+    names = metric_names(chosen_metrics(run.settings, n_classes))
     return {
         "best_iteration_": run.best_round,
         "best_score_": None if run.best_round is None else run.history[-1][-1][run.best_round],

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hornbeam._booster_constraints import Interactions, Monotone
-from hornbeam._settings import Choice, Integer, Real, Setting, Several, default_settings, words
+from hornbeam._metrics import metric_setting
+from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, words
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
@@ -45,20 +46,14 @@ _SHARED = _TRAINER | {
 _SQUARED_ERROR = ("squared_error", "reg:squarederror")
 _LOG_LOSS = ("log_loss", "binary:logistic", "multi:softprob", "multi:softmax")
 
-_REGRESSION_METRICS = {"rmse": "rmse", "mae": "mae"}
-_CLASS_METRICS = {
-    **dict.fromkeys(("log_loss", "logloss", "mlogloss"), "log_loss"),
-    **dict.fromkeys(("error", "merror"), "error"),
-}
-
 REGRESSOR = _SHARED | {
     "objective": Setting(Choice(dict.fromkeys(_SQUARED_ERROR, "squared_error")), "squared_error"),
-    "eval_metric": Setting(Several(Choice(_REGRESSION_METRICS))),
+    "eval_metric": metric_setting("regression"),
 }
 
 CLASSIFIER = _SHARED | {
     "objective": Setting(Choice(dict.fromkeys(_LOG_LOSS, "log_loss")), "log_loss"),
-    "eval_metric": Setting(Several(Choice(_CLASS_METRICS))),
+    "eval_metric": metric_setting("classification"),
     "scale_pos_weight": Setting(Real(above=0)),
 }
 
@@ -125,7 +120,7 @@ def with_defaults(chosen: Mapping[str, Any], declared: Mapping[str, Setting]) ->
     return settings | {name: value for name, value in following.items() if name not in chosen}
 
 
-def metric_names(settings: Mapping[str, Any], n_classes: int) -> list[str]:
+def chosen_metrics(settings: Mapping[str, Any], n_classes: int) -> list[Any]:
     """The metrics as the user spelled them, or the loss as XGBoost spells it."""
     loss = "rmse" if n_classes == 0 else "logloss" if n_classes <= 2 else "mlogloss"
     return settings["eval_metric"] or [loss]
@@ -134,14 +129,12 @@ def metric_names(settings: Mapping[str, Any], n_classes: int) -> list[str]:
 def trainer_json(
     settings: Mapping[str, Any], n_classes: int, seed: int, constraints: Mapping[str, object]
 ) -> str:
-    meanings = _REGRESSION_METRICS | _CLASS_METRICS
     return json.dumps(
         {
             **{name: settings[name] for name in _TRAINER},
             **constraints,
             "max_bin": settings["max_bin"] or _BINS["hist"],
             "objective": settings["objective"],
-            "metrics": [meanings[name] for name in metric_names(settings, n_classes)],
             "n_classes": n_classes,
             "seed": seed,
         }

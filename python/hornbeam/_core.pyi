@@ -136,7 +136,16 @@ def fit_booster(
     threads: int,
     report: Callable[[int, int], None] | None,
     objective: Callable[[_Floats], list[_Floats]] | None = None,
+    metrics: Callable[[int, int, _Floats], float] | None = None,
 ) -> tuple[Model, list[list[list[float]]], int | None]: ...
+def score_lists(
+    metric: str,
+    scores: _Floats,
+    labels: _Floats,
+    weights: _Floats | None,
+    groups: NDArray[np.uint32],
+    threads: int,
+) -> float: ...
 
 # Forests and bagging
 

@@ -9,6 +9,7 @@ mod link;
 mod log_loss;
 mod metric;
 mod quantile;
+mod ranking;
 mod robust;
 mod squared_error;
 mod targets;
@@ -24,8 +25,9 @@ pub use huber::Huber;
 pub use line_searched::LineSearched;
 pub use link::Link;
 pub use log_loss::{Logistic, Softmax};
-pub use metric::Metric;
+pub use metric::{Curve, ListMetric, Measure, Metric, MetricFunction, predictions};
 pub use quantile::Quantile;
+pub use ranking::{Gain, LambdaMart, Pairs, Queries};
 pub use robust::RobustLoss;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
@@ -49,6 +51,7 @@ pub struct Scored<'a> {
 /// All the rows of the training set or of an evaluation set.
 #[derive(Clone, Copy)]
 pub struct ScoredSet<'a> {
+    pub link: Link,
     /// Several numeric targets follow one another.
     pub targets: Targets<'a>,
     /// Shape (outputs, rows), with their offsets. Those of a row of weight 0 are not kept up.

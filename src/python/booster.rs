@@ -6,6 +6,7 @@ use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::losses::loss_function;
+use super::metrics::metric_function;
 use super::model::PyModel;
 use crate::learn::booster::{self, History, Settings};
 
@@ -13,7 +14,8 @@ type Fitted = (PyModel, Vec<Vec<Vec<f64>>>, Option<usize>);
 
 /// Returns the model, its metrics by set, metric and round, and the best round.
 #[pyfunction]
-#[pyo3(signature = (settings, training, evaluation, threads, report, objective=None))]
+#[allow(clippy::too_many_arguments)]
+#[pyo3(signature = (settings, training, evaluation, threads, report, objective=None, metrics=None))]
 fn fit_booster(
     py: Python<'_>,
     settings: &str,
@@ -22,13 +24,15 @@ fn fit_booster(
     threads: usize,
     report: Option<Py<PyAny>>,
     objective: Option<Py<PyAny>>,
+    metrics: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
     let mut settings: Settings = parse(settings)?;
     let training = training.borrow()?;
     let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
-    let (model, History { metrics, best_round }) =
+    let (model, History { metrics, best_round, .. }) =
         job::run_with_caller(py, threads, report.as_ref(), |monitor, caller| {
             settings.function = objective.map(|function| loss_function(function, caller));
+            settings.metric_function = metrics.map(|function| metric_function(function, caller));
             booster::fit(&settings, training, &evaluation, monitor)
         })?;
     Ok((PyModel(model), metrics, best_round))

@@ -11,6 +11,7 @@ mod forest;
 mod gradient_boosting;
 mod job;
 mod losses;
+mod metrics;
 mod model;
 mod numpy;
 mod stages;
@@ -37,6 +38,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     table::register(module)?;
+    metrics::register(module)?;
     model::register(module)?;
     losses::register(module)?;
     decision_tree::register(module)?;

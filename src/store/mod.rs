@@ -130,7 +130,7 @@ pub trait RowStore {
 
     fn n_evaluation_sets(&self) -> usize;
 
-    fn evaluate(&self, set: usize, metric: Metric) -> Result<f64>;
+    fn evaluate(&self, set: usize, metric: &Metric) -> Result<f64>;
 
     /// Shows `read` a whole evaluation set, for a metric that is no sum over rows.
     fn read_scores<T>(

@@ -1,36 +1,76 @@
 //! Metrics on the evaluation sets after each round, and the early stopping that they drive.
 
+use std::cell::OnceCell;
+
 use super::Settings;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::loss::{Measure, Queries, predictions};
 use crate::store::RowStore;
 
 pub struct History {
     /// Shape (sets, metrics, rounds).
     pub metrics: Vec<Vec<Vec<f64>>>,
-    /// With early stopping, the first round at which the last set's last metric was lowest.
+    /// With early stopping, the first round at which the last set's last metric was at its best.
     pub best_round: Option<usize>,
+    /// Each set's, gathered when a metric first needs them.
+    queries: Vec<OnceCell<Queries>>,
 }
 
 impl History {
     pub(super) fn new(store: &impl RowStore, settings: &Settings) -> Self {
-        let of_set = vec![Vec::new(); settings.metrics.len()];
-        Self { metrics: vec![of_set; store.n_evaluation_sets()], best_round: None }
+        let n_sets = store.n_evaluation_sets();
+        Self {
+            metrics: vec![vec![Vec::new(); settings.metrics.len()]; n_sets],
+            best_round: None,
+            queries: (0..n_sets).map(|_| OnceCell::new()).collect(),
+        }
     }
 
     /// Scores the round just finished. Returns whether training should stop.
     pub(super) fn record(&mut self, store: &impl RowStore, settings: &Settings) -> Result<bool> {
-        for (set, curves) in self.metrics.iter_mut().enumerate() {
-            for (curve, &metric) in curves.iter_mut().zip(&settings.metrics) {
-                curve.push(store.evaluate(set, metric)?);
+        for set in 0..self.metrics.len() {
+            for position in 0..settings.metrics.len() {
+                let value = self.score(store, settings, set, position)?;
+                self.metrics[set][position].push(value);
             }
         }
         let watched = self.metrics.last().and_then(|curves| curves.last());
         let Some((curve, patience)) = watched.zip(settings.early_stopping_rounds) else {
             return Ok(false);
         };
+        let rises = settings.metrics.last().is_some_and(Measure::greater_is_better);
         let round = curve.len() - 1;
-        let best = self.best_round.filter(|&best| curve[best] <= curve[round]).unwrap_or(round);
+        let beaten = |best: usize| {
+            if rises { curve[round] > curve[best] } else { curve[round] < curve[best] }
+        };
+        let best = self.best_round.filter(|&best| !beaten(best)).unwrap_or(round);
         self.best_round = Some(best);
         Ok(round - best >= patience)
+    }
+
+    fn score(
+        &self,
+        store: &impl RowStore,
+        settings: &Settings,
+        set: usize,
+        position: usize,
+    ) -> Result<f64> {
+        let lacks = |what: &str| Error::Value(format!("eval_metric[{position}] needs {what}."));
+        match &settings.metrics[position] {
+            Measure::Mean(metric) => store.evaluate(set, metric),
+            Measure::Curve(curve) => store.read_scores(set, |rows| {
+                Ok(curve.area(rows.link, rows.scores, rows.targets.classes(), rows.weights))
+            }),
+            Measure::List(metric) => store.read_scores(set, |rows| {
+                let groups = rows.groups.ok_or_else(|| lacks("groups"))?;
+                let queries = self.queries[set].get_or_init(|| Queries::new(groups, rows.weights));
+                Ok(metric.mean(queries, rows.scores[0], rows.targets.values(), rows.weights))
+            }),
+            Measure::Custom { .. } => store.read_scores(set, |rows| {
+                let function =
+                    settings.metric_function.as_ref().ok_or_else(|| lacks("its code"))?;
+                function.0(position, set, predictions(rows.link, rows.scores))
+            }),
+        }
     }
 }

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::loss::{
-    AbsoluteError, Custom, EachTarget, Huber, LineSearched, Link, Logistic, Loss, LossFunction,
-    Metric, Quantile, Softmax, SquaredError, Tweedie,
+    AbsoluteError, Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss,
+    LossFunction, Measure, MetricFunction, Pairs, Quantile, Softmax, SquaredError, Tweedie,
 };
 use crate::store::RowStore;
 use crate::tree::similarity::Penalties;
@@ -22,6 +22,8 @@ pub enum Objective {
     Gamma,
     Tweedie,
     LogLoss,
+    Ndcg,
+    Pairwise,
     Custom,
 }
 
@@ -77,6 +79,11 @@ pub struct Settings {
     pub huber_slope: f64,
     #[serde(default)]
     pub tweedie_variance_power: f64,
+    /// This and the next are sent only for the ranking objectives.
+    #[serde(default)]
+    pub lambdarank_num_pair_per_sample: usize,
+    #[serde(default)]
+    pub ndcg_exp_gain: bool,
     /// That of a custom objective.
     #[serde(skip)]
     pub function: Option<LossFunction>,
@@ -115,7 +122,9 @@ pub struct Settings {
     /// The first prediction: a value, or the probability of the second class.
     pub base_score: Option<f64>,
     pub seed: u64,
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<Measure>,
+    #[serde(skip)]
+    pub metric_function: Option<MetricFunction>,
     pub early_stopping_rounds: Option<usize>,
 }
 
@@ -136,6 +145,13 @@ impl Settings {
             Objective::Tweedie => Box::new(Tweedie::new(self.tweedie_variance_power)),
             Objective::LogLoss if self.n_classes == 2 => Box::new(Logistic),
             Objective::LogLoss => Box::new(Softmax { n_classes: self.n_classes }),
+            Objective::Ndcg | Objective::Pairwise => {
+                let gain = if self.ndcg_exp_gain { Gain::Exponential } else { Gain::Linear };
+                Box::new(LambdaMart::new(Pairs {
+                    ndcg: (self.objective == Objective::Ndcg).then_some(gain),
+                    truncation: self.lambdarank_num_pair_per_sample,
+                }))
+            }
             Objective::Custom => return self.custom_loss(),
         };
         let n_targets = self.n_targets;

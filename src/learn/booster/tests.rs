@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
-use crate::loss::{Link, Metric, Targets};
+use crate::loss::{Link, Measure, Metric, Targets};
 use crate::runtime::random::Key;
 use crate::runtime::{Workers, pool};
 
@@ -12,6 +12,8 @@ fn settings() -> Settings {
     Settings {
         objective: Objective::SquaredError,
         n_classes: 0,
+        lambdarank_num_pair_per_sample: 0,
+        ndcg_exp_gain: false,
         n_targets: 1,
         quantile_alpha: Vec::new(),
         huber_slope: 0.0,
@@ -39,7 +41,8 @@ fn settings() -> Settings {
         max_bin: 1000,
         base_score: Some(0.0),
         seed: 0,
-        metrics: vec![Metric::Rmse],
+        metrics: vec![Measure::Mean(Metric::Rmse)],
+        metric_function: None,
         early_stopping_rounds: None,
     }
 }

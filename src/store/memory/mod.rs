@@ -206,7 +206,7 @@ impl<'a> MemoryStore<'a> {
     fn with_set<T>(&self, set: usize, read: impl FnOnce(ScoredSet<'_>) -> T) -> T {
         let BinnedSet { targets, weights, groups, n_rows, .. } = self.shared.sets[set];
         self.with_scores(set, 0..n_rows, |scores| {
-            read(ScoredSet { targets, scores, weights, groups })
+            read(ScoredSet { link: self.shared.loss.link(), targets, scores, weights, groups })
         })
     }
 
@@ -327,7 +327,7 @@ impl RowStore for MemoryStore<'_> {
         self.shared.sets.len() - 1
     }
 
-    fn evaluate(&self, set: usize, metric: Metric) -> Result<f64> {
+    fn evaluate(&self, set: usize, metric: &Metric) -> Result<f64> {
         let (rows_of, link) = (&self.shared.sets[set + 1], self.shared.loss.link());
         let n_targets = rows_of.n_targets();
         let sums = rows_of.blocks().map(|rows| {

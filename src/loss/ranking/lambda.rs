@@ -1,0 +1,273 @@
+//! LambdaMART's derivatives (Burges, 2010), with XGBoost's two normalisations.
+//!
+//! A row's derivatives depend only on the scores and labels of its own query, as a set. So neither
+//! the order of the rows nor the number of threads can change them.
+
+use std::cmp::Reverse;
+use std::f64::consts::LN_2;
+
+use rayon::prelude::*;
+
+use super::{Gain, Queries};
+use crate::kernels::cell::Real;
+use crate::kernels::math::{exp, ln};
+use crate::kernels::vectorised;
+use crate::loss::metric::sort_key;
+
+/// A pair's weight is divided by this plus the gap between its scores.
+const LEAST_GAP: f64 = 0.01;
+/// Keeps the Hessian of a row in no pair positive.
+const LEAST_HESSIAN: f64 = 1e-16;
+/// Scores this far below the best have odds that a float no longer tells apart.
+const WIDEST_SPREAD: f64 = 300.0;
+/// A row's pairs are summed in this many interleaved parts, whatever the width of the vectors.
+const LANES: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pairs {
+    /// With a gain, a pair counts by the change in NDCG if its rows swapped. Without, all are equal.
+    pub ndcg: Option<Gain>,
+    /// A pair counts only if one of its rows is in this many first places.
+    pub truncation: usize,
+}
+
+/// One query's rows, best score first. The columns are padded to whole lanes.
+#[derive(Default)]
+struct List {
+    /// The sort key, then the position in the query.
+    order: Vec<(Reverse<i64>, i64, u32)>,
+    scores: Vec<f64>,
+    /// e^(score − best score), so that a pair needs no exponential of its own.
+    odds: Vec<f64>,
+    gains: Vec<f64>,
+    discounts: Vec<f64>,
+    /// 1 for a row that the row in hand is paired with, and 0 for the others and for padding.
+    paired: Vec<f64>,
+    gradients: Vec<f64>,
+    hessians: Vec<f64>,
+}
+
+impl Pairs {
+    /// Writes the unweighted derivatives of every row that is in a query.
+    pub fn derivatives(
+        self,
+        queries: &Queries,
+        scores: &[f64],
+        labels: &[f64],
+        gradients: &mut [f64],
+        hessians: &mut [f64],
+    ) {
+        let start = || (List::default(), Vec::new());
+        let parts = queries.par_iter().fold(start, |(mut list, mut found), rows| {
+            list.arrange(self, rows, scores, labels, queries.discounts());
+            list.differentiate(self);
+            list.emit(&mut found);
+            (list, found)
+        });
+        let parts: Vec<_> = parts.map(|(_, found)| found).collect();
+        for (row, gradient, hessian) in parts.into_iter().flatten() {
+            (gradients[row as usize], hessians[row as usize]) = (gradient, hessian);
+        }
+    }
+}
+
+impl List {
+    /// Among equal scores the less relevant row goes first, so a tie is an error to be mended.
+    fn arrange(
+        &mut self,
+        pairs: Pairs,
+        rows: &[u32],
+        scores: &[f64],
+        labels: &[f64],
+        discounts: &[f64],
+    ) {
+        let key = |&row: &u32| {
+            (Reverse(sort_key(scores[row as usize])), sort_key(labels[row as usize]), row)
+        };
+        self.order.clear();
+        self.order.extend(rows.iter().map(key));
+        self.order.sort_unstable();
+
+        let width = rows.len().next_multiple_of(LANES);
+        let rows = || self.order.iter().map(|place| place.2 as usize);
+        let gain = pairs.ndcg.unwrap_or(Gain::Linear);
+        refill(&mut self.scores, rows().map(|row| scores[row]), width);
+        refill(&mut self.gains, rows().map(|row| gain.of(labels[row])), width);
+        refill(&mut self.discounts, discounts[..self.order.len()].iter().copied(), width);
+        refill(&mut self.paired, rows().map(|_| 1.0), width);
+        for column in [&mut self.odds, &mut self.gradients, &mut self.hessians] {
+            refill(column, std::iter::empty(), width);
+        }
+    }
+
+    fn differentiate(&mut self, pairs: Pairs) {
+        let n_rows = self.order.len();
+        if self.gains[..n_rows].iter().all(|&gain| gain == self.gains[0]) {
+            return;
+        }
+        let top = pairs.truncation.min(n_rows);
+        let spread = self.scores[0] - self.scores[n_rows - 1];
+        let unit = pairs.ndcg.map_or(1.0, |_| 1.0 / self.ideal(top));
+        let shape = Shape { least_gap: if spread > 0.0 { LEAST_GAP } else { 1.0 }, unit };
+        let pull = match (pairs.ndcg.is_some(), spread > WIDEST_SPREAD) {
+            (true, false) => vectorised!(self.add_pairs::<true, false>(top, shape)),
+            (false, false) => vectorised!(self.add_pairs::<false, false>(top, shape)),
+            (true, true) => vectorised!(self.add_pairs::<true, true>(top, shape)),
+            (false, true) => vectorised!(self.add_pairs::<false, true>(top, shape)),
+        };
+        // A query with many wrong pairs counts by the logarithm of their pull, not by its size.
+        let damping = if pull > 1e-9 { ln(1.0 + pull) / pull } else { 1.0 } / LN_2;
+        for value in self.gradients.iter_mut().chain(&mut self.hessians) {
+            *value *= damping;
+        }
+    }
+
+    /// The best discounted gain that the first `top` places could have.
+    fn ideal(&mut self, top: usize) -> f64 {
+        // The odds are written later, so their room is free.
+        let gains = &mut self.odds;
+        gains.copy_from_slice(&self.gains);
+        gains.sort_unstable_by_key(|gain| Reverse(gain.to_bits()));
+        gains.iter().zip(&self.discounts[..top]).map(|(gain, discount)| gain * discount).sum()
+    }
+
+    /// Pairs each of the first `top` rows with every row below it. Returns the sum of the sizes of
+    /// all the terms added to the gradients.
+    #[inline(always)]
+    fn add_pairs<const NDCG: bool, const WIDE: bool>(&mut self, top: usize, shape: Shape) -> f64 {
+        let mut pulls = [0.0; LANES];
+        for upper in 0..top {
+            // On a wide list, odds are taken against the row in hand, and so stay in range.
+            if WIDE || upper == 0 {
+                for (odds, score) in self.odds.iter_mut().zip(&self.scores) {
+                    *odds = exp((score - self.scores[upper]).clamp(-WIDEST_SPREAD, 0.0));
+                }
+            }
+            self.paired[upper] = 0.0;
+            let [score, odds, gain, discount] =
+                [self.scores[upper], self.odds[upper], self.gains[upper], self.discounts[upper]];
+            let (mut gradient, mut hessian) = ([0.0; LANES], [0.0; LANES]);
+            let (first, end) = ((upper + 1) / LANES, self.scores.len() / LANES);
+            let scores = &self.scores.as_chunks::<LANES>().0[first..end];
+            let other_odds = &self.odds.as_chunks::<LANES>().0[first..end];
+            let gains = &self.gains.as_chunks::<LANES>().0[first..end];
+            let discounts = &self.discounts.as_chunks::<LANES>().0[first..end];
+            let paired = &self.paired.as_chunks::<LANES>().0[first..end];
+            let gradients = &mut self.gradients.as_chunks_mut::<LANES>().0[first..end];
+            let hessians = &mut self.hessians.as_chunks_mut::<LANES>().0[first..end];
+            for at in 0..end - first {
+                let (mut lower_gradients, mut lower_hessians) = (gradients[at], hessians[at]);
+                for lane in 0..LANES {
+                    let (lower_odds, surplus) = (other_odds[at][lane], gain - gains[at][lane]);
+                    let stake = if NDCG {
+                        (surplus * (discount - discounts[at][lane])).abs() * shape.unit
+                    } else {
+                        f64::from(surplus != 0.0)
+                    };
+                    let total = odds + lower_odds;
+                    let gap = (score - scores[at][lane]).abs() + shape.least_gap;
+                    let factor = paired[at][lane] * stake / (gap * total * total);
+                    // The chance of the wrong order, with the sign of the upper row's gradient.
+                    let slope = factor * total * if surplus > 0.0 { -lower_odds } else { odds };
+                    let curvature = 2.0 * factor * odds * lower_odds;
+                    gradient[lane] += slope;
+                    hessian[lane] += curvature;
+                    pulls[lane] += slope.abs();
+                    lower_gradients[lane] -= slope;
+                    lower_hessians[lane] += curvature;
+                }
+                (gradients[at], hessians[at]) = (lower_gradients, lower_hessians);
+            }
+            self.gradients[upper] += total_of(gradient);
+            self.hessians[upper] += total_of(hessian);
+        }
+        2.0 * total_of(pulls)
+    }
+
+    /// Rows of one score and one label could stand in each other's places, so they share the mean.
+    fn emit(&self, found: &mut Vec<(u32, f64, f64)>) {
+        let mut start = 0;
+        for twins in self.order.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+            let places = start..start + twins.len();
+            let [gradient, hessian] = [&self.gradients, &self.hessians]
+                .map(|values| values[places.clone()].iter().sum::<f64>() / twins.len() as f64);
+            found.extend(
+                twins.iter().map(|twin| (twin.2, gradient, hessian.greater(LEAST_HESSIAN))),
+            );
+            start = places.end;
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    least_gap: f64,
+    /// One over the ideal discounted gain.
+    unit: f64,
+}
+
+#[inline(always)]
+fn total_of([a, b, c, d]: [f64; LANES]) -> f64 {
+    (a + b) + (c + d)
+}
+
+fn refill(column: &mut Vec<f64>, values: impl Iterator<Item = f64>, width: usize) {
+    column.clear();
+    column.extend(values);
+    column.resize(width, 0.0);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::random::Key;
+
+    fn derive(pairs: Pairs, scores: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
+        let [mut gradients, mut hessians] = [0, 1].map(|_| vec![0.0; scores.len()]);
+        let queries = Queries::new(&vec![0; scores.len()], None);
+        pairs.derivatives(&queries, scores, labels, &mut gradients, &mut hessians);
+        [gradients, hessians]
+    }
+
+    /// One pair at a time. The scores must be distinct and falling.
+    fn naive(pairs: Pairs, scores: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
+        let (n, discount) = (scores.len(), |place: usize| 1.0 / (place as f64 + 2.0).log2());
+        let gains: Vec<f64> = labels.iter().map(|label| label.exp2() - 1.0).collect();
+        let mut best = gains.clone();
+        best.sort_by(|a, b| b.total_cmp(a));
+        let ideal: f64 = (0..pairs.truncation.min(n)).map(|i| best[i] * discount(i)).sum();
+        let (mut gradients, mut hessians, mut pull) = (vec![0.0; n], vec![0.0; n], 0.0);
+        for i in 0..pairs.truncation.min(n) {
+            for j in (i + 1..n).filter(|&j| labels[i] != labels[j]) {
+                let (high, low) = if labels[i] > labels[j] { (i, j) } else { (j, i) };
+                let swap = ((gains[i] - gains[j]) * (discount(i) - discount(j))).abs() / ideal;
+                let weight = pairs.ndcg.map_or(1.0, |_| swap) / (scores[i] - scores[j] + 0.01);
+                let wrong = 1.0 / (1.0 + (scores[high] - scores[low]).exp());
+                gradients[high] -= weight * wrong;
+                gradients[low] += weight * wrong;
+                hessians[high] += 2.0 * weight * wrong * (1.0 - wrong);
+                hessians[low] += 2.0 * weight * wrong * (1.0 - wrong);
+                pull += 2.0 * weight * wrong;
+            }
+        }
+        let damping = if pull > 0.0 { pull.ln_1p() / LN_2 / pull } else { 1.0 };
+        [gradients, hessians].map(|values| values.iter().map(|value| value * damping).collect())
+    }
+
+    #[test]
+    fn the_vector_loop_agrees_with_one_pair_at_a_time() {
+        for seed in 0..400 {
+            let (key, n) = (Key::new(seed), 1 + seed % 23);
+            let scale = [3.0, 0.01, 5000.0][seed as usize % 3];
+            let mut scores: Vec<f64> = (0..n).map(|i| (key.uniform(i) - 0.7) * scale).collect();
+            scores.sort_by(|a, b| b.total_cmp(a));
+            let labels: Vec<f64> = (0..n).map(|i| (key.uniform(99 + i) * 4.0).floor()).collect();
+            let ndcg = (seed % 2 == 0).then_some(Gain::Exponential);
+            let pairs = Pairs { ndcg, truncation: [1, 5, 32, 2, 8][seed as usize % 5] };
+            let (fast, slow) = (derive(pairs, &scores, &labels), naive(pairs, &scores, &labels));
+            for (fast, slow) in fast.concat().iter().zip(slow.concat()) {
+                assert!((fast - slow).abs() < 1e-7, "seed {seed}: {fast} is not {slow}");
+            }
+        }
+    }
+}
