@@ -1,7 +1,10 @@
 //! Replaces each value of a table by the code of its bin.
 
+use std::ops::Range;
+
 use super::sketch::BYTE_CODES;
-use super::tiles::{TILE_FEATURES, TILE_ROWS, spans, workers_for};
+use super::sparse_codes::{SparseCodes, from_stored, thin_out};
+use super::tiles::{BATCH_FEATURES, TILE_FEATURES, TILE_ROWS, spans, workers_for};
 use super::{Binning, FeatureBins, Table};
 use crate::error::Result;
 use crate::kernels::search::EdgeSearch;
@@ -25,31 +28,39 @@ pub enum Codes {
     Sparse(SparseCodes),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SparseCodes {
-    /// The code of every row that is not listed: that of zero, say, or of a missing value.
-    pub default: u16,
-    /// In increasing order. None of their codes is the default.
-    pub rows: Vec<u32>,
-    pub codes: Vec<u16>,
-}
-
 impl Binning {
     /// `table` must have the schema of the table that was fitted.
     pub fn encode(&self, table: &Table, monitor: &Monitor) -> Result<Vec<BinnedColumn>> {
         monitor.check()?;
         let workers = workers_for(table, monitor);
-        let groups = spans(0..self.features.len(), TILE_FEATURES);
-        let groups = workers.map(groups, |group| {
-            let mut encoders: Vec<_> =
-                group.map(|f| Encoder::new(f, &self.features[f], table)).collect();
-            fill(encoders.iter_mut().collect(), table, workers)?;
-            // A missing value among 256 bins shows only now that a byte is too small.
-            let overflowed = encoders.iter_mut().filter_map(Encoder::widened_if_overflowed);
-            fill(overflowed.collect(), table, workers)?;
-            Ok(encoders.into_iter().map(Encoder::finish).collect::<Vec<_>>())
-        });
-        Ok(groups?.into_iter().flatten().collect())
+        let n_rows = table.n_rows();
+        let mut columns = Vec::with_capacity(self.features.len());
+        for batch in spans(0..self.features.len(), BATCH_FEATURES) {
+            let groups = workers
+                .map(spans(batch, TILE_FEATURES), |group| self.encode_group(group, table, workers));
+            columns.extend(groups?.into_iter().flatten());
+        }
+        thin_out(&mut columns, &self.features, n_rows, workers)?;
+        Ok(columns)
+    }
+
+    fn encode_group(
+        &self,
+        group: Range<usize>,
+        table: &Table,
+        workers: Workers,
+    ) -> Result<Vec<BinnedColumn>> {
+        let if_sparse = |f: usize| from_stored(&self.features[f], table.stored(f)?, table.n_rows());
+        let sparse: Vec<_> = group.clone().map(if_sparse).collect();
+        let dense = group.zip(&sparse).filter(|(_, column)| column.is_none());
+        let mut encoders: Vec<_> =
+            dense.map(|(f, _)| Encoder::new(f, &self.features[f], table)).collect();
+        fill(encoders.iter_mut().collect(), table, workers)?;
+        // A missing value among 256 bins shows only now that a byte is too small.
+        let overflowed = encoders.iter_mut().filter_map(Encoder::widened_if_overflowed);
+        fill(overflowed.collect(), table, workers)?;
+        let mut dense = encoders.into_iter().map(Encoder::finish);
+        Ok(sparse.into_iter().filter_map(|column| column.or_else(|| dense.next())).collect())
     }
 }
 

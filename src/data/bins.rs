@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::sketch::{BYTE_CODES, RowWeights, Sampling, Sketch};
-use super::tiles::{TILE_FEATURES, TILE_ROWS, spans, workers_for};
+use super::sketch::{BYTE_CODES, Census, RowWeights, Sampling, Sketch, StoredSketcher};
+use super::tiles::{BATCH_FEATURES, TILE_FEATURES, TILE_ROWS, spans, workers_for};
 use super::{Feature, Table};
 use crate::error::{Error, Result};
 use crate::runtime::{Monitor, Workers};
@@ -83,6 +83,9 @@ impl Binning {
         let sampling = Sampling::new(table.n_rows(), weights);
         let workers = workers_for(table, monitor);
         let survey = Survey { table, weights, sampling, max_bin, workers, monitor };
+        if table.is_sparse() {
+            return Ok(Self { features: survey.sparse_bins()? });
+        }
 
         let value_bytes = if weights.is_some() { 16 } else { 8 };
         let group_bytes =
@@ -138,11 +141,16 @@ impl Summary {
         self
     }
 
-    fn bins(&self, sampling: &Sampling) -> FeatureBins {
+    /// The bins, and a census if one may find more.
+    fn bins(&self, sampling: &Sampling) -> (FeatureBins, Option<Census>) {
         match self {
-            Self::Number(sketch) => FeatureBins::Number { edges: sketch.edges() },
+            Self::Number(sketch) => {
+                let edges = sketch.edges();
+                let census = sketch.census_if_short(&edges);
+                (FeatureBins::Number { edges }, census)
+            }
             Self::Category(weights) => {
-                FeatureBins::from_level_weights(weights, sampling.row_worth())
+                (FeatureBins::from_level_weights(weights, sampling.row_worth()), None)
             }
         }
     }
@@ -159,6 +167,19 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
+    fn sparse_bins(&self) -> Result<Vec<FeatureBins>> {
+        let Self { table, weights, ref sampling, max_bin, .. } = *self;
+        let sketcher = StoredSketcher::new(sampling, table.n_rows(), weights, max_bin);
+        let mut features = Vec::with_capacity(table.n_features());
+        for batch in spans(0..table.n_features(), BATCH_FEATURES) {
+            features.extend(self.workers.map(batch, |feature| match table.stored(feature) {
+                Some(stored) => Ok(FeatureBins::Number { edges: sketcher.edges(stored) }),
+                None => Ok(self.bins(&(feature..feature + 1), 1)?.remove(0)),
+            })?);
+        }
+        Ok(features)
+    }
+
     /// Summarises a group of features in up to `n_parts` parts of the rows, and merges them.
     fn bins(&self, group: &Range<usize>, n_parts: usize) -> Result<Vec<FeatureBins>> {
         let n_rows = self.table.n_rows();
@@ -173,11 +194,44 @@ impl Survey<'_> {
         let by_feature = features.iter().map(|feature| {
             (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
         });
-        self.workers.map(by_feature, |(feature, parts)| {
+        let found = self.workers.map(by_feature, |(feature, parts)| {
             self.monitor.check()?;
             let whole = parts.into_iter().reduce(Summary::merged);
             Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)).bins(&self.sampling))
-        })
+        });
+        let (mut bins, censuses): (Vec<_>, Vec<_>) = found?.into_iter().unzip();
+        let short = group.clone().zip(censuses).filter_map(|(f, census)| Some((f, census?)));
+        for (feature, census) in self.take_censuses(short.collect())? {
+            if let Some(edges) = census.edges() {
+                bins[feature - group.start] = FeatureBins::Number { edges };
+            }
+        }
+        Ok(bins)
+    }
+
+    /// Fills each feature's census, and drops those that fail.
+    fn take_censuses(&self, mut censuses: Vec<(usize, Census)>) -> Result<Vec<(usize, Census)>> {
+        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
+        for tile in spans(0..self.table.n_rows(), TILE_ROWS) {
+            if censuses.is_empty() {
+                break;
+            }
+            self.weigh(&tile, &mut row_weights)?;
+            let values = &mut values[..tile.len()];
+            for (feature, census) in &mut censuses {
+                self.table.read(*feature, tile.start, values);
+                let rows = values.iter().zip(&row_weights.units);
+                rows.for_each(|(&value, &units)| census.add(value, units));
+            }
+            censuses.retain(|(_, census)| !census.has_failed());
+        }
+        Ok(censuses)
+    }
+
+    fn weigh(&self, tile: &Range<usize>, row_weights: &mut RowWeights) -> Result<()> {
+        let weights = self.weights.map(|weights| &weights[tile.clone()]);
+        self.sampling.weigh(tile.start as u64, tile.len(), weights, row_weights);
+        self.monitor.check()
     }
 
     fn summarise(&self, group: &Range<usize>, rows: Range<usize>) -> Result<Vec<Summary>> {
@@ -188,9 +242,7 @@ impl Survey<'_> {
         let room = rows.len() * Sampling::sample_rows(n_rows) / n_rows;
         let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
         for tile in spans(rows, TILE_ROWS) {
-            self.monitor.check()?;
-            let weights = self.weights.map(|weights| &weights[tile.clone()]);
-            self.sampling.weigh(tile.start as u64, tile.len(), weights, &mut row_weights);
+            self.weigh(&tile, &mut row_weights)?;
             let values = &mut values[..tile.len()];
             for (feature, summary) in group.clone().zip(&mut summaries) {
                 self.table.read(feature, tile.start, values);

@@ -11,13 +11,16 @@ mod schema;
 mod sketch;
 mod source;
 mod sparse;
+mod sparse_codes;
 mod sparse_panels;
 mod sparse_ranks;
+#[cfg(test)]
+mod sparse_tests;
 mod table;
 mod text;
 mod tiles;
 
-pub use binned::{BinnedColumn, Codes, SparseCodes};
+pub use binned::{BinnedColumn, Codes};
 pub use bins::{Binning, FeatureBins};
 pub use chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use column::Tick;
@@ -26,6 +29,7 @@ pub use ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use schema::{Feature, FeatureKind, Labels, Schema};
 pub use source::Source;
 pub use sparse::{Axis, SparseMatrix, Stored};
+pub use sparse_codes::SparseCodes;
 pub use sparse_panels::{SparseFeature, SparsePanel, SparseRows};
 pub use sparse_ranks::SparseColumn;
 pub use table::Table;

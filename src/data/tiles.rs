@@ -9,6 +9,8 @@ use crate::runtime::{Monitor, Workers};
 pub const TILE_ROWS: usize = 512;
 /// A cache line of 32-bit floats.
 pub const TILE_FEATURES: usize = 16;
+/// Features handed out at one time, so that a very wide table's results are not held twice.
+pub const BATCH_FEATURES: usize = 1 << 14;
 /// Fewer values than this are done sooner than threads wake.
 const PARALLEL_VALUES: usize = 1 << 15;
 

@@ -15,17 +15,21 @@
 //! that do not depend on the hash, it is within **0.015 W at every value at once**, except with
 //! probability below 10⁻⁶. The usual error is a fifth of that.
 //!
-//! W includes the rows where the value is missing. A column with more distinct values than bins, but
-//! only a few hundred of them in the sample, can get fewer bins than it is allowed.
+//! W includes the rows where the value is zero or missing, so a sample may hold too few of the other
+//! values to fill the bins. Up to S of them are then gathered exactly, by a [`Census`].
 
+mod census;
 mod cuts;
 mod ranks;
 mod sampling;
+mod stored;
 mod tally;
 #[cfg(test)]
 mod tests;
 
+pub use census::Census;
 pub use sampling::{RowWeights, Sampling};
+pub use stored::StoredSketcher;
 
 use ranks::{Ranks, Sample};
 use tally::Tally;
@@ -79,6 +83,22 @@ impl Sketch {
         }
     }
 
+    /// Adds a value of positive weight, given its weight in the sample.
+    fn add_one(&mut self, value: f64, in_sample: u64) {
+        match &mut self.distinct {
+            Some(distinct) => {
+                distinct.add(value, in_sample);
+                if distinct.n_values() > self.max_bin {
+                    self.give_up_distinct();
+                }
+            }
+            None => {
+                self.has_missing |= value.is_nan();
+                self.sample.weighted.extend((in_sample > 0).then_some((value, in_sample)));
+            }
+        }
+    }
+
     pub fn merge(&mut self, mut other: Self) {
         if let (Some(ours), Some(theirs)) = (&mut self.distinct, &other.distinct) {
             theirs.entries().for_each(|(value, weight)| ours.add(value, weight));
@@ -96,18 +116,21 @@ impl Sketch {
 
     /// The increasing edges of at most `max_bin` bins.
     pub fn edges(&self) -> Vec<f64> {
-        if let Some(distinct) = &self.distinct {
-            let mut values: Vec<f64> = distinct
-                .entries()
-                .map(|(value, _)| value)
-                .filter(|value| !value.is_nan())
-                .collect();
-            values.sort_unstable_by(f64::total_cmp);
-            return values.windows(2).map(|pair| edge_between(pair[0], pair[1])).collect();
+        match &self.distinct {
+            Some(distinct) => between_all(distinct.entries().map(|(value, _)| value).collect()),
+            None => cut(&self.sample, self.n_bins()),
         }
-        let n_bins = self.max_bin - usize::from(self.has_missing && self.max_bin == BYTE_CODES);
-        let gaps = cuts::choose(&mut Ranks::new(&self.sample), n_bins as u64);
-        gaps.into_iter().map(|[low, high]| edge_between(low, high)).collect()
+    }
+
+    /// An empty census, if this sketch's `edges` leave bins unused though there are values for more.
+    pub fn census_if_short(&self, edges: &[f64]) -> Option<Census> {
+        let is_short = self.distinct.is_none() && edges.len() + 1 < self.n_bins();
+        is_short.then(|| Census::new(self.n_bins()))
+    }
+
+    /// The bins of a sampled column, which leave a missing value's code within a byte.
+    fn n_bins(&self) -> usize {
+        self.max_bin - usize::from(self.has_missing && self.max_bin == BYTE_CODES)
     }
 
     fn give_up_distinct(&mut self) {
@@ -116,6 +139,19 @@ impl Sketch {
             self.sample.weighted.extend(distinct.entries().filter(|&(_, weight)| weight > 0));
         }
     }
+}
+
+/// Gives each distinct value a bin.
+fn between_all(mut values: Vec<f64>) -> Vec<f64> {
+    values.retain(|value| !value.is_nan());
+    values.sort_unstable_by(f64::total_cmp);
+    values.dedup();
+    values.windows(2).map(|pair| edge_between(pair[0], pair[1])).collect()
+}
+
+fn cut(sample: &Sample, n_bins: usize) -> Vec<f64> {
+    let gaps = cuts::choose(&mut Ranks::new(sample), n_bins as u64);
+    gaps.into_iter().map(|[low, high]| edge_between(low, high)).collect()
 }
 
 /// The midpoint, or `high` where that would not lie above `low`.

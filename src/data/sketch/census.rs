@@ -1,0 +1,39 @@
+//! A second look at a column whose sample was too thin to fill its bins, as when nearly every value
+//! is zero or missing. The other values are then few enough to keep them all.
+
+use super::ranks::Sample;
+use super::sampling::SAMPLE_ROWS;
+
+pub struct Census {
+    n_bins: usize,
+    zeros: u64,
+    others: Vec<(f64, u64)>,
+}
+
+impl Census {
+    pub(super) fn new(n_bins: usize) -> Self {
+        Self { n_bins, zeros: 0, others: Vec::new() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, value: f64, units: u64) {
+        if value == 0.0 {
+            self.zeros += units;
+        } else if units > 0 && !value.is_nan() && !self.has_failed() {
+            self.others.push((value, units));
+        }
+    }
+
+    /// Whether the values proved too many, so that the sample's edges must stand.
+    pub fn has_failed(&self) -> bool {
+        self.others.len() as u64 > SAMPLE_ROWS
+    }
+
+    pub fn edges(mut self) -> Option<Vec<f64>> {
+        if self.has_failed() {
+            return None;
+        }
+        self.others.extend((self.zeros > 0).then_some((0.0, self.zeros)));
+        Some(super::cut(&Sample { unit: Vec::new(), weighted: self.others }, self.n_bins))
+    }
+}
