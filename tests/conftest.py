@@ -2,12 +2,17 @@ import os
 from pathlib import Path
 
 import pytest
-from support import FAMILIES, ROOT
+from support import FAMILIES, MODES, ROOT
 
 
 @pytest.fixture(params=FAMILIES, ids=lambda family: family.estimator.__name__)
 def family(request):
     return request.param
+
+
+@pytest.fixture(params=MODES)
+def mode(request):
+    return MODES[request.param]
 
 
 @pytest.fixture(scope="session")

@@ -97,6 +97,58 @@ BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
 BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)
 BOOSTERS = [BOOSTER_REGRESSOR, BOOSTER_CLASSIFIER]
 
+
+def squared_error(y, raw):
+    return raw - y, np.ones_like(raw)
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One of the booster's losses or searches, with every random draw, and rows that suit it."""
+
+    settings: dict
+    n_classes: int = 0
+    needs: str | None = None
+
+    def booster(self, **settings):
+        family = BOOSTER_CLASSIFIER if self.n_classes else BOOSTER_REGRESSOR
+        return family.sampling(**self.settings | settings)
+
+    def table(self, rows=600, seed=0):
+        family = BOOSTER_CLASSIFIER if self.n_classes else BOOSTER_REGRESSOR
+        table = family.table(rows, seed, max(self.n_classes, 2))
+        table = table if self.n_classes else table.with_columns(pl.col("y").abs() + 0.125)
+        extra = {self.needs: 0.5 + np.arange(rows) % 5 / 4} if self.needs else {}
+        return table.with_columns(**extra)
+
+    def fit(self, model, table, **arguments):
+        return model.fit(
+            table, "y", **arguments, **({self.needs: self.needs} if self.needs else {})
+        )
+
+
+_CONSTRAINTS = {"monotone_constraints": {"a": 1}, "interaction_constraints": [["a", "b"], ["few"]]}
+MODES = {
+    "hist": Mode({}),
+    "approx": Mode({"tree_method": "approx"}, 2),
+    "exact": Mode({"tree_method": "exact"}),
+    "exact classes": Mode({"tree_method": "exact"}, 3),
+    "lossguide": Mode({"grow_policy": "lossguide", "max_leaves": 11}),
+    "symmetric": Mode({"grow_policy": "symmetric"}, 3),
+    "vector leaves": Mode({"multi_strategy": "multi_output_tree"}, 3),
+    "constraints": Mode(_CONSTRAINTS | {"max_delta_step": 0.5, "base_score": 0.3}, 2),
+    "class weights": Mode({"class_weight": "balanced", "scale_pos_weight": 2.5}, 2),
+    "gradient sampling": Mode({"sampling_method": "gradient_based", "subsample": 0.4}, 2),
+    "offset": Mode({}, 2, "offset"),
+    "absolute_error": Mode({"objective": "absolute_error"}, needs="offset"),
+    "huber": Mode({"objective": "huber", "tree_method": "approx"}),
+    "quantile": Mode({"objective": "quantile", "quantile_alpha": [0.4, 0.5, 0.6]}),
+    "poisson": Mode({"objective": "poisson"}, needs="exposure"),
+    "gamma": Mode({"objective": "gamma", "tree_method": "exact"}),
+    "tweedie": Mode({"objective": "tweedie", "tweedie_variance_power": 1.3}, needs="exposure"),
+    "custom": Mode({"objective": squared_error}),
+}
+
 _FOREST = {
     "plain_settings": {
         "n_estimators": 8,

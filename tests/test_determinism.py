@@ -25,6 +25,13 @@ CODE = """
         for family in support.FAMILIES
         for n_classes in (2, 3)
     }
+    for name, mode in support.MODES.items():
+        table = mode.table(40_000)
+        model = mode.booster(n_estimators=3, n_jobs=int(sys.argv[2]))
+        mode.fit(model, table[:36_000], eval_set=[table[36_000:]])
+        mode.fit(model, table[2_000:], init_model=model)
+        saved = support.saved_bytes(model, pathlib.Path(sys.argv[1]))
+        digests[name] = hashlib.sha256(saved + model.predict(table).tobytes()).hexdigest()
     print(json.dumps([_core.simd_level(), digests]))
 """
 

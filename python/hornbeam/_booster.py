@@ -1,30 +1,33 @@
 """Second-order gradient boosting (Chen and Guestrin, 2016), under XGBoost's setting names."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, ClassVar, Self
 
-from hornbeam import _booster_settings, _core
+from sklearn.base import is_classifier
+
+from hornbeam import _booster_settings
 from hornbeam._booster_constraints import resolve_constraints
-from hornbeam._booster_settings import (
-    EVALUATION_ONLY,
-    check_all_apply,
-    chosen_metrics,
-    trainer_json,
-    with_defaults,
-)
-from hornbeam._class_weight import ClassWeight, weigh_classes
+from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply
+from hornbeam._booster_trainer import Trainer
+from hornbeam._callbacks import Callback
+from hornbeam._checkpoint import Checkpoint, check_interval
+from hornbeam._class_weight import ClassWeight
+from hornbeam._continuing import line_up, open_model
 from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._input import Rows
 from hornbeam._input.frames import as_frame
-from hornbeam._metrics import Metrics, metric_names
-from hornbeam._model import Model
+from hornbeam._objectives import Loss, prepare_loss
 from hornbeam._progress import progress_bar
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Problem, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import Run, tune
 
+Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
 Groups = Sequence[Collection[str | int]] | str
 
@@ -41,32 +44,47 @@ _SHARED_DOC = """
         Scales every leaf. XGBoost's default is 0.3.
     max_depth : int, optional
         The depth of each tree, 6 by default. 0 means no limit.
+    max_leaves : int, optional
+        The most leaves in a tree. 0, the default, means no limit.
+    grow_policy : {"depthwise", "lossguide", "symmetric"}, optional
+        Split the shallowest node first, or that of most gain, or give each level a single split.
     reg_lambda, reg_alpha : float, optional
         The L2 and L1 penalties on leaf values, 1 and 0 by default.
     gamma : float, optional
         After growth, a split with less gain is pruned unless one below it stays. 0 by default.
     min_child_weight : float, optional
         The least sum of weighted Hessians in a leaf, 1 by default.
+    max_delta_step : float, optional
+        The largest size of a leaf before the learning rate. 0 means no limit.
     subsample : float, optional
         The share of rows drawn for each round, 1 by default.
+    sampling_method : {"uniform", "gradient_based"}, optional
+        Whether every row has the same chance, or one that follows its gradient.
     colsample_bytree, colsample_bylevel, colsample_bynode : float, optional
         The share of features drawn at each stage, from those of the stage before. 1 by default.
     max_bin : int, optional
-        The most bins for a numeric feature, 256 by default.
-    tree_method : {"hist", "auto"}, optional
-        Features are binned once, before the first round.
-    grow_policy : {"depthwise"}, optional
-        Trees grow a level at a time.
+        The most bins for a numeric feature: by default 256 with "hist" and 33 with "approx".
+    tree_method : {"hist", "approx", "exact", "auto"}, optional
+        Bin once (the default), bin for each tree by the Hessians, or try every midpoint.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, optional
+        With several classes, targets or quantiles: a tree for each, or one with vector leaves.
     base_score : float, optional
         The first prediction: a value, or the probability of the second of two classes. By default
         it is the best constant.
-    objective : str, optional
-        "squared_error" for a regressor and "log_loss" for a classifier, or XGBoost's spellings.
+    objective : str or callable, optional
+        The loss, by its short name or XGBoost's, or ``f(y, raw) -> (gradient, hessian)``.{own}
+    monotone_constraints : dict, sequence or str, optional
+        1 where predictions may only rise with a feature and -1 where they may only fall: by
+        column, or for each feature.
+    interaction_constraints : list of lists or str, optional
+        The groups of columns that may share a path from the root.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a better last metric on the last evaluation set, and
         keep the rounds up to the best.
-    eval_metric : str or list of str, optional
-        "rmse" or "mae" for a regressor; "log_loss" or "error" for a classifier. Default: the loss.
+    eval_metric : str, callable or a list of them, optional
+        Names, or functions ``f(y, prediction)``. By default, the loss.
+    callbacks : callable or a list of them, optional
+        Called as ``f(round, metrics)`` after each round. Returning True stops training.
     features, ignore : list of str or int, optional
         The columns to use, or to leave out.
     categorical_features : list of str or int, optional
@@ -96,9 +114,9 @@ _SHARED_DOC = """
     --------"""
 
 
-def _with_shared_doc(own: str) -> str:
+def _with_shared_doc(own: str, parameters: str = "") -> str:
     summary, _, examples = own.partition("\n")
-    return f"{summary}\n{_SHARED_DOC}{examples}"
+    return f"{summary}\n{_SHARED_DOC.replace('{own}', parameters)}{examples}"
 
 
 # A dataclass writes each `__init__`, so that a subclass lists only the settings that it adds.
@@ -115,6 +133,7 @@ class _Parameters:
     min_child_weight: float | None = None
     max_delta_step: float | None = None
     subsample: float | None = None
+    sampling_method: str | None = None
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | None = None
@@ -122,11 +141,12 @@ class _Parameters:
     tree_method: str | None = None
     multi_strategy: str | None = None
     base_score: float | None = None
-    objective: str | None = None
+    objective: str | Function | None = None
     monotone_constraints: Directions | None = None
     interaction_constraints: Groups | None = None
     early_stopping_rounds: int | None = None
-    eval_metric: str | Sequence[str] | None = None
+    eval_metric: str | Function | Sequence[str | Function] | None = None
+    callbacks: Callback | Sequence[Callback] | None = None
     features: Columns = None
     ignore: Columns = None
     categorical_features: Columns = None
@@ -154,11 +174,16 @@ class _Booster(_Parameters, Staged):
         sample_weight_eval_set: Sequence[object] | None = None,
         groups: object = None,
         time: object = None,
+        offset: object = None,
+        exposure: object = None,
+        init_model: object = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: int | timedelta | None = None,
     ) -> Self:
         """Train the booster.
 
-        With a table, `y`, `sample_weight`, `groups` and `time` may each be a column name, and
-        that column is then not a feature.
+        With a table, `y` and every other argument with a value for each row may be a column name,
+        and that column is then not a feature.
 
         Parameters
         ----------
@@ -177,6 +202,16 @@ class _Booster(_Parameters, Staged):
             The internal holdout keeps each group on one side.
         time : array or str, optional
             The internal holdout comes after the rows that it is trained on.
+        offset : array or str, optional
+            Added to the raw scores. The model needs it again to predict.
+        exposure : array or str, optional
+            Multiplies the mean, under a log link. The model needs it again to predict.
+        init_model : estimator, Model or path, optional
+            A boosted model, after whose rounds this fit adds its own. It is left unchanged.
+        checkpoint : str or path, optional
+            A file for the fit's progress. The same call, run again, goes on from there.
+        checkpoint_every : int or timedelta, optional
+            The rounds or the time between checkpoints. A minute by default.
 
         Returns
         -------
@@ -185,49 +220,55 @@ class _Booster(_Parameters, Staged):
         given = given_settings(self, self._declared)
         seed = resolve_seed(self.random_state)
         threads = resolve_threads(self.n_jobs)
+        interval = check_interval(checkpoint, checkpoint_every, self.random_state)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+        per_row |= {"offset": offset, "exposure": exposure}
 
         with progress_bar(self.verbose, type(self).__name__) as report:
+            # As a frame, a query or a stream runs only once, however often its columns are read.
             frame = as_frame(X)
             X, columns = (X, None) if frame is None else (frame, frame.keys)
-            problem = self._read(X, per_row, eval_set, sample_weight_eval_set, threads)
+            rows, start, classes = self._read_training(X, per_row, threads), None, None
+            if init_model is not None:
+                earlier = open_model(init_model, classify=is_classifier(self))
+                start, rows = line_up(earlier, X, per_row, rows, threads)
+                classes = earlier._classes
+            problem = self._pose(rows, eval_set, sample_weight_eval_set, classes, threads)
             check_all_apply(given, problem.n_classes, bool(problem.evaluation))
-            problem = self._weigh(problem, given)
-            constraints = resolve_constraints(given, problem, columns)
-
-            def train(chosen: Mapping[str, Any], rows: Labelled, held: list[Labelled]) -> Run:
-                settings = with_defaults(chosen, self._declared)
-                metrics = Metrics(
-                    chosen_metrics(settings, problem.n_classes), settings, problem, held
-                )
-                encoded = trainer_json(
-                    settings, problem.n_classes, seed, {**constraints, "metrics": metrics.records}
-                )
-                model, history, best = _core.fit_booster(
-                    encoded, rows, held, threads, report, metrics=metrics.custom
-                )
-                if best is not None:
-                    settings["n_estimators"] = best + 1
-                return Run(settings, model, history, best)
-
+            loss = self._loss(given, problem)
+            fixed = resolve_constraints(given, problem, columns)
+            fixed |= {"n_classes": problem.n_classes, "seed": seed}
+            file = (
+                None if checkpoint is None else Checkpoint(checkpoint, interval, problem, threads)
+            )
+            trainer = Trainer(self._declared, loss, fixed, start, file, threads, report)
             if "n_estimators" in given:
-                run = train(given, problem.training, problem.evaluation)
+                run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
             else:
-                run = tune(train, given, problem, seed)
+                run = tune(trainer.train, given, loss.problem, seed)
 
-        results = {"settings_": self._replay(run, seed), **_scores(run, problem.n_classes)}
-        return self._keep(Model(run.model, problem.classes), results)
+        results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
+        return self._keep(problem.model(run.model), results)
 
     @property
     def _trees_in_round(self) -> int:
         return self._model._native.trees_in_round
 
-    def _weigh(self, problem: Problem, given: Mapping[str, Any]) -> Problem:
-        return problem
+    def _pose(
+        self, rows: Rows, eval_set: object, eval_weights: object, classes: Any, threads: int
+    ) -> Problem:
+        classify = is_classifier(self)
+        return read_problem(
+            rows, eval_set, eval_weights, classify=classify, threads=threads, known=classes
+        )
+
+    def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:
+        return prepare_loss(given, problem)
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
+        watching = (*EVALUATION_ONLY, "callbacks")
         return {
-            **{name: value for name, value in run.settings.items() if name not in EVALUATION_ONLY},
+            **{name: value for name, value in run.settings.items() if name not in watching},
             "features": self.features,
             "ignore": self.ignore,
             "categorical_features": self.categorical_features,
@@ -235,27 +276,41 @@ class _Booster(_Parameters, Staged):
         }
 
 
-def _scores(run: Run, n_classes: int) -> dict[str, object]:
-    names = metric_names(chosen_metrics(run.settings, n_classes))
-    return {
-        "best_iteration_": run.best_round,
-        "best_score_": None if run.best_round is None else run.history[-1][-1][run.best_round],
-        "evals_result_": {
-            f"validation_{position}": dict(zip(names, curves, strict=True))
-            for position, curves in enumerate(run.history)
-        },
-    }
+def _scores(run: Run, rounds_before: int) -> dict[str, object]:
+    best: dict[str, object] = {"best_iteration_": None, "best_score_": None}
+    if run.best_round is not None:
+        *_, last_set = run.history.values()
+        *_, curve = last_set.values()
+        best = {
+            "best_iteration_": rounds_before + run.best_round,
+            "best_score_": curve[run.best_round],
+        }
+    return best | {"evals_result_": run.history}
 
 
-class BoosterRegressor(_Booster, TreeRegressor):
-    __doc__ = _with_shared_doc("""Boosted trees that predict a number.
+@dataclass(kw_only=True, eq=False, repr=False)
+class _RegressionParameters(_Parameters):
+    quantile_alpha: float | Sequence[float] | None = None
+    huber_slope: float | None = None
+    tweedie_variance_power: float | None = None
+
+
+class BoosterRegressor(_RegressionParameters, _Booster, TreeRegressor):
+    __doc__ = _with_shared_doc(
+        """Boosted trees that predict a number.
 
     >>> import hornbeam as hb
     >>> X, y = [[10], [20], [25], [35]], [-10, 7, 8, -7]
     >>> model = hb.BoosterRegressor(n_estimators=1, max_depth=2, reg_lambda=0, base_score=0.5)
     >>> model.fit(X, y).predict(X).round(2).tolist()
     [-2.65, 2.6, 2.6, -1.75]
-    """)
+    """,
+        """
+        "squared_error" by default; "absolute_error", "huber", "quantile", "poisson", "gamma" or
+        "tweedie".
+    quantile_alpha, huber_slope, tweedie_variance_power : float, optional
+        Each belongs to one objective. `quantile_alpha` may list several levels.""",
+    )
 
     _declared = _booster_settings.REGRESSOR
 
@@ -267,7 +322,8 @@ class _ClassParameters(_Parameters):
 
 
 class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
-    __doc__ = _with_shared_doc("""Boosted trees that predict one of two or more classes.
+    __doc__ = _with_shared_doc(
+        """Boosted trees that predict one of two or more classes.
 
     >>> import hornbeam as hb
     >>> import polars as pl
@@ -275,15 +331,19 @@ class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
     >>> model = hb.BoosterClassifier().fit(days, "go")
     >>> model.predict(pl.DataFrame({"sky": ["rain", "sun"]})).tolist()
     ['no', 'yes']
-    """)
+    """,
+        """
+        "log_loss" by default.
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's training rows.
+    scale_pos_weight : float, optional
+        Does the same for the second of two classes.""",
+    )
 
     _declared = _booster_settings.CLASSIFIER
 
-    def _weigh(self, problem: Problem, given: Mapping[str, Any]) -> Problem:
-        problem = weigh_classes(problem, self.class_weight)
-        if (scale := given.get("scale_pos_weight", 1)) == 1 or problem.classes is None:
-            return problem
-        return weigh_classes(problem, {problem.classes[1]: scale})
+    def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:
+        return prepare_loss(given, problem, self.class_weight)
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
         return super()._replay(run, seed) | {"class_weight": self.class_weight}

@@ -83,7 +83,7 @@ class _Features:
 
     def find(self, chosen: list[str | int], setting: str) -> list[int]:
         """Positions count the columns of X as it was passed, as in `categorical_features`."""
-        if self.columns is None:
+        if self.columns is None or not self.schema.named:
             return positions(chosen, range(len(self.schema)), setting)
         known = {name: position for position, name in enumerate(self.schema.names)}
         names = [str(self.columns[at]) for at in positions(chosen, self.columns, setting)]

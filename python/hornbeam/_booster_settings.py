@@ -1,11 +1,12 @@
 """The booster's settings: the one place where each is declared and checked."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from hornbeam._booster_constraints import Interactions, Monotone
+from hornbeam._callbacks import Callbacks
 from hornbeam._metrics import metric_setting
+from hornbeam._objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, words
 
 _SHARE = Real(above=0, at_most=1)
@@ -30,6 +31,7 @@ _TRAINER = {
     "gamma": Setting(_PENALTY, 0.0),
     "min_child_weight": Setting(_PENALTY, 1.0),
     "subsample": Setting(_SHARE, 1.0),
+    "sampling_method": Setting(words("uniform", "gradient_based"), "uniform"),
     "colsample_bytree": Setting(_SHARE, 1.0),
     "colsample_bylevel": Setting(_SHARE, 1.0),
     "colsample_bynode": Setting(_SHARE, 1.0),
@@ -38,24 +40,22 @@ _TRAINER = {
     "early_stopping_rounds": Setting(Integer(1)),
 }
 
-_SHARED = _TRAINER | {
+SHARED = _TRAINER | {
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
+    "callbacks": Setting(Callbacks()),
 }
 
-_SQUARED_ERROR = ("squared_error", "reg:squarederror")
-_LOG_LOSS = ("log_loss", "binary:logistic", "multi:softprob", "multi:softmax")
+REGRESSOR = SHARED | REGRESSION_SETTINGS | {"eval_metric": metric_setting("regression")}
 
-REGRESSOR = _SHARED | {
-    "objective": Setting(Choice(dict.fromkeys(_SQUARED_ERROR, "squared_error")), "squared_error"),
-    "eval_metric": metric_setting("regression"),
-}
-
-CLASSIFIER = _SHARED | {
-    "objective": Setting(Choice(dict.fromkeys(_LOG_LOSS, "log_loss")), "log_loss"),
-    "eval_metric": metric_setting("classification"),
-    "scale_pos_weight": Setting(Real(above=0)),
-}
+CLASSIFIER = (
+    SHARED
+    | CLASSIFICATION_SETTINGS
+    | {
+        "eval_metric": metric_setting("classification"),
+        "scale_pos_weight": Setting(Real(above=0)),
+    }
+)
 
 # These choose the number of rounds and have no other effect on the model.
 EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
@@ -64,6 +64,10 @@ EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
 def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool) -> None:
     """Refuse a setting that this fit would have to ignore."""
     _check_growth(given)
+    if given.get("sampling_method") == "gradient_based" and "subsample" not in given:
+        raise ValueError(
+            "sampling_method='gradient_based' needs subsample, the share of rows to draw."
+        )
     if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:
         raise ValueError(
             f"scale_pos_weight applies to two classes, but the target has {n_classes}. "
@@ -120,22 +124,8 @@ def with_defaults(chosen: Mapping[str, Any], declared: Mapping[str, Setting]) ->
     return settings | {name: value for name, value in following.items() if name not in chosen}
 
 
-def chosen_metrics(settings: Mapping[str, Any], n_classes: int) -> list[Any]:
-    """The metrics as the user spelled them, or the loss as XGBoost spells it."""
-    loss = "rmse" if n_classes == 0 else "logloss" if n_classes <= 2 else "mlogloss"
-    return settings["eval_metric"] or [loss]
-
-
-def trainer_json(
-    settings: Mapping[str, Any], n_classes: int, seed: int, constraints: Mapping[str, object]
-) -> str:
-    return json.dumps(
-        {
-            **{name: settings[name] for name in _TRAINER},
-            **constraints,
-            "max_bin": settings["max_bin"] or _BINS["hist"],
-            "objective": settings["objective"],
-            "n_classes": n_classes,
-            "seed": seed,
-        }
-    )
+def trainer_record(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """These settings' part of the trainer's JSON."""
+    return {name: settings[name] for name in _TRAINER} | {
+        "max_bin": settings["max_bin"] or _BINS["hist"]
+    }

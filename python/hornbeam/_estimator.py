@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from hornbeam._input import read_evaluation, read_training
+from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, write_model
 from hornbeam._record import encode
@@ -128,12 +128,16 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         eval_weights: object,
         threads: int,
     ) -> Problem:
+        rows, classify = self._read_training(X, per_row, threads), is_classifier(self)
+        return read_problem(rows, eval_set, eval_weights, classify=classify, threads=threads)
+
+    def _read_training(self, X: object, per_row: dict[str, object], threads: int) -> Rows:
         if per_row["y"] is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Give the target's values, or its column name."
             )
-        rows = read_training(
+        return read_training(
             X,
             per_row,
             features=self.features,
@@ -141,8 +145,6 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             categorical_features=self.categorical_features,
             threads=threads,
         )
-        classify = is_classifier(self)
-        return read_problem(rows, eval_set, eval_weights, classify=classify, threads=threads)
 
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         per_row = {"y": y, "sample_weight": sample_weight}

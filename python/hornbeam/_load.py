@@ -63,6 +63,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     match record:
         case None:
             raise ValueError(f"{where} holds a model but no estimator. Open it with Model.load.")
+        case {"checkpoint": _}:
+            raise ValueError(
+                f"{where} is a checkpoint. Resume its fit, or open it with Model.load."
+            )
         case {"class": str(name), "settings": dict(settings), "results": dict(results)}:
             pass
         case _:

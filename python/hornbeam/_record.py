@@ -10,7 +10,7 @@ from hornbeam._labels import decode_labels, encode_labels
 
 
 def encode(value: object) -> object:
-    """The value in JSON's types. A random generator becomes None, and a splitter its name."""
+    """The value in JSON's types. A random generator becomes None, and code its name."""
     if value is None or isinstance(value, np.random.RandomState | np.random.Generator):
         return None
     if isinstance(value, np.generic):
@@ -32,6 +32,9 @@ def encode(value: object) -> object:
         return sorted(map(encode, value), key=repr)
     if isinstance(value, Iterable):
         return [encode(each) for each in value]
+    if callable(value):
+        # In brackets, so that a function called "huber" is never taken for the built-in loss.
+        return f"<function {getattr(value, '__name__', type(value).__name__)}>"
     if hasattr(value, "split"):
         return type(value).__name__
     raise TypeError(f"cannot save the setting value {value!r}. Use a number, a string or a list.")

@@ -60,10 +60,22 @@ class Problem:
 
 
 def read_problem(
-    rows: Rows, eval_set: object, eval_weights: object, *, classify: bool, threads: int
+    rows: Rows,
+    eval_set: object,
+    eval_weights: object,
+    *,
+    classify: bool,
+    threads: int,
+    known: NDArray[Any] | None = None,
 ) -> Problem:
+    """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
     classes, targets = target.classes() if classify else (None, target.numbers())
+    if known is not None:
+        classes, targets = (
+            known,
+            target.codes_in(known, "init_model lacks. Drop those rows, or fit afresh"),
+        )
     evaluation = []
     for X, per_row in _evaluation_arguments(rows, eval_set, eval_weights):
         try:

@@ -18,11 +18,11 @@ _MOST_ROUNDS = 20_000
 
 @dataclass(frozen=True)
 class Run:
-    """One call of the trainer. `history` is indexed by evaluation set, metric and round."""
+    """One call of the trainer. `history` becomes `evals_result_`."""
 
     settings: dict[str, Any]
     model: _core.Model
-    history: list[list[list[float]]]
+    history: dict[str, dict[str, list[float]]]
     best_round: int | None
 
 
@@ -48,5 +48,6 @@ def tune(train: Train, given: Mapping[str, Any], problem: Problem, seed: int) ->
         return train(tiny | settings | no_stopping, problem.training, [])
 
     trial = train(search | settings, sides[0], [sides[1]])
-    final = train(trial.settings | no_stopping, problem.training, [])
+    # Callbacks have watched these rounds once, and would now get no metrics.
+    final = train(trial.settings | no_stopping | {"callbacks": None}, problem.training, [])
     return replace(trial, model=final.model)

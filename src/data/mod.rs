@@ -4,6 +4,7 @@ mod binned;
 mod bins;
 mod chunk;
 mod column;
+mod digest;
 mod levels;
 mod panels;
 mod ranked;

@@ -11,6 +11,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod widen;
 
 use std::sync::{Arc, OnceLock};
 

@@ -16,6 +16,7 @@ mod model;
 mod numpy;
 mod stages;
 mod table;
+mod watcher;
 
 use pyo3::prelude::*;
 

@@ -106,6 +106,10 @@ impl PyModel {
         Ok(array)
     }
 
+    fn widened(&self, py: Python<'_>, schema: &PySchema) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.widened(&schema.0))?))
+    }
+
     fn class_of(&self, raw: Vec<f64>) -> u32 {
         self.0.class_of(&raw)
     }

@@ -199,6 +199,10 @@ impl PyTable {
         self.0.n_rows()
     }
 
+    fn digest(&self, py: Python<'_>, threads: usize) -> PyResult<u64> {
+        job::run(py, threads, None, |monitor| self.0.digest(Workers::Pool(monitor)))
+    }
+
     /// One feature's values in the rows from `start` to `stop`, as learners see them.
     #[pyo3(signature = (feature, start=0, stop=usize::MAX))]
     fn values<'py>(

@@ -28,6 +28,7 @@ from hornbeam._input.vectors import (
 _MOST_CLASSES = 65_535
 # Labels are coded a block at a time, so that no temporary array is as long as the data.
 _BLOCK = 1 << 16
+_UNTRAINED = "no training row has. Drop those rows, or train on some of them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +103,7 @@ class PerRow:
             classes = classes.astype(self.class_dtype)
         return classes, self._code(codes_of)
 
-    def codes_in(self, classes: Array) -> NDArray[np.uint16]:
+    def codes_in(self, classes: Array, lack: str = _UNTRAINED) -> NDArray[np.uint16]:
         """Each row's position among the classes of the training rows."""
         own, codes_of = self._distinct()
         if self.class_dtype is not None:
@@ -114,10 +115,7 @@ class PerRow:
         labels = own.tolist()
         for label in labels:
             if label not in known:
-                raise ValueError(
-                    f"{self.label} holds the class {label!r}, which no training row has. "
-                    "Drop those rows, or train on some of them."
-                )
+                raise ValueError(f"{self.label} holds the class {label!r}, which {lack}.")
         codes = np.array([known[label] for label in labels], dtype=np.uint16)
         return self._code(lambda start, stop: codes[codes_of(start, stop)])
 

@@ -1,5 +1,6 @@
 //! The booster: each round fits a tree to the loss's gradients and Hessians, one for each output.
 
+mod course;
 mod gradients;
 mod history;
 mod newton_tree;
@@ -8,52 +9,54 @@ mod settings;
 mod tests;
 mod valuation;
 
-use std::sync::Arc;
-
-pub use history::History;
+pub use course::{Course, Progress, Start};
 pub use settings::{GrowPolicy, MultiStrategy, Objective, SamplingMethod, Settings, TreeMethod};
 
+use self::history::History;
 use self::newton_tree::TreeFitter;
 use crate::error::Result;
 use crate::model::Model;
 use crate::runtime::Monitor;
 use crate::store::{Examples, MemoryStore, RowStore};
-use crate::tree::Tree;
+
+/// Looks at a fit after each round, and says whether to stop it.
+pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
 
 pub fn fit(
     settings: &Settings,
     training: Examples<'_>,
     evaluation: &[Examples<'_>],
     monitor: &Monitor,
-) -> Result<(Model, History)> {
+) -> Result<(Model, Progress)> {
+    fit_from(None, settings, training, evaluation, None, monitor)
+}
+
+/// As [`fit`], perhaps after the rounds of another model and perhaps watched.
+pub fn fit_from(
+    start: Option<Start<'_>>,
+    settings: &Settings,
+    training: Examples<'_>,
+    evaluation: &[Examples<'_>],
+    watch: Option<Watch<'_>>,
+    monitor: &Monitor,
+) -> Result<(Model, Progress)> {
     let loss = settings.loss()?;
+    start.iter().try_for_each(|start| start.check(settings, &*loss))?;
     monitor.expect_steps(settings.n_estimators as u64);
     let (mut store, catalog) =
         MemoryStore::new(training, evaluation, &*loss, settings.stored_bins(), monitor)?;
-    let base_scores = settings.base_scores(&*loss, &mut store)?;
-    store.start(&base_scores)?;
+    let tables: Vec<_> = [&training].into_iter().chain(evaluation).map(|set| set.table).collect();
+    let mut course = Course::begin(&mut store, &tables, start, settings, &*loss, monitor)?;
     let fitter = TreeFitter::new(settings, &*loss, &catalog, training.table, monitor)?;
-    let (trees, history) =
-        boost(&mut store, &fitter, settings, settings.tree_width(&*loss), monitor)?;
-    Ok((Model::new(Arc::clone(training.table.schema()), loss.link(), base_scores, trees)?, history))
-}
-
-fn boost(
-    store: &mut impl RowStore,
-    fitter: &TreeFitter<'_>,
-    settings: &Settings,
-    width: usize,
-    monitor: &Monitor,
-) -> Result<(Vec<Tree>, History)> {
-    let mut history = History::new(store, settings);
-    let mut rounds = Vec::new();
-    for round in 0..settings.n_estimators {
-        rounds.push(store.boost(width, |output, rows| fitter.fit(rows, round, output))?);
+    let (width, rounds_left) = (settings.tree_width(&*loss), course.rounds_left(settings));
+    monitor.expect_steps(rounds_left as u64);
+    for round in (course.n_rounds()..).take(rounds_left) {
+        let trees = store.boost(width, |output, rows| fitter.fit(rows, round, output))?;
         monitor.finish_step()?;
-        if history.record(store, settings)? {
+        course.record(trees, &store, settings)?;
+        if watch.map_or(Ok(false), |watch| watch(&course))? || course.has_converged() {
             break;
         }
     }
-    rounds.truncate(history.best_round.map_or(rounds.len(), |best| best + 1));
-    Ok((rounds.into_iter().flatten().collect(), history))
+    course.finish()
 }

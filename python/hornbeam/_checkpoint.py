@@ -1,0 +1,135 @@
+"""The file from which a killed fit resumes: a model file, with the fit's progress beside it."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._model import read_model, write_model
+from hornbeam._record import encode
+from hornbeam._rows import Labelled, Problem
+from hornbeam._settings import Integer
+
+# The rounds done, their metrics by set, metric and round, and the best of them.
+Progress = tuple[int, list[list[list[float]]], int | None]
+
+_USUAL_INTERVAL = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """One call of the trainer: digests of what it was given, and how far it has come."""
+
+    settings: str
+    data: str
+    progress: Progress = (0, [], None)
+    is_finished: bool = False
+
+
+class Saved(NamedTuple):
+    model: _core.Model
+    progress: Progress
+    is_finished: bool
+
+
+def check_interval(path: object, every: object, random_state: object) -> int | timedelta:
+    """Check the arguments that ask for checkpoints, and return the interval between them."""
+    if path is None and every is not None:
+        raise ValueError("checkpoint_every has no file to write. Pass checkpoint= too.")
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise TypeError(f"checkpoint must be the path of a file, not {path!r}.")
+    if path is not None and random_state is None:
+        raise ValueError("a checkpoint cannot resume with random_state=None. Give an integer.")
+    if every is None or isinstance(every, timedelta):
+        return _USUAL_INTERVAL if every is None else every
+    return Integer(1).check("checkpoint_every, unless it is a timedelta,", every)
+
+
+class Checkpoint:
+    """A fit calls the trainer once or, if it tunes itself, more often. The file holds the stage of
+    each call so far and the model of the last, which is the only one still needed.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], every: int | timedelta, problem: Problem, threads: int
+    ) -> None:
+        # A callback may change the working directory.
+        self._path, self._every = Path(path).absolute(), every
+        self._problem, self._threads = problem, threads
+        if not self._path.parent.is_dir():
+            raise ValueError(f"checkpoint {str(self._path)!r} is in no folder. Create the folder.")
+        self._saved, self._model = self._read()
+        self._stages: list[_Stage] = []
+        self._written_at = time.monotonic()
+
+    def enter(
+        self, settings: object, sets: Sequence[Labelled], start: _core.Model | None
+    ) -> Saved | None:
+        """Begin the next call, and return what the file holds of it."""
+        stage = _Stage(_digest(json.dumps(encode(settings)).encode()), self._data(sets, start))
+        if self._model is None or len(self._stages) >= len(self._saved):
+            self._stages.append(stage)
+            return None
+        saved = self._saved[len(self._stages)]
+        if (saved.data, saved.settings) != (stage.data, stage.settings):
+            other = "other settings" if saved.data == stage.data else "other data"
+            raise ValueError(
+                f"checkpoint {str(self._path)!r} is from a fit with {other}. "
+                "Delete it to start afresh, or give another path."
+            )
+        self._stages.append(saved)
+        rounds, history, best_round = saved.progress
+        return Saved(self._model, (rounds, history, best_round), saved.is_finished)
+
+    def is_due(self, round_: int) -> bool:
+        if isinstance(self._every, timedelta):
+            return time.monotonic() - self._written_at >= self._every.total_seconds()
+        return (round_ + 1) % self._every == 0
+
+    def write(self, progress: Progress, model: _core.Model) -> None:
+        self._stages[-1] = replace(self._stages[-1], progress=progress)
+        self._read()  # Something else may have been saved there since.
+        record = {"checkpoint": [vars(stage) for stage in self._stages]}
+        write_model(self._path, self._problem.model(model), record)
+        self._written_at = time.monotonic()
+
+    def finish(self, progress: Progress, model: _core.Model | None) -> None:
+        """End the present call. Without a model, the file stays as it is until the next write."""
+        self._stages[-1] = replace(self._stages[-1], progress=progress, is_finished=True)
+        if model is not None:
+            self.write(progress, model)
+
+    def _read(self) -> tuple[list[_Stage], _core.Model | None]:
+        if not self._path.exists():
+            return [], None
+        problem = (
+            f"checkpoint {str(self._path)!r} exists, but is not a whole checkpoint. "
+            "It is left as it is: give another path."
+        )
+        if not self._path.is_file():
+            raise ValueError(problem)
+        try:
+            model, record = read_model(self._path)
+            return [_Stage(**stage) for stage in (record or {})["checkpoint"]], model._native
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(problem) from error
+
+    def _data(self, sets: Sequence[Labelled], start: _core.Model | None) -> str:
+        parts = [json.dumps(encode(self._problem.classes))]
+        parts.append("" if start is None else _digest(start.to_bytes("{}")))
+        for table, *arrays in sets:
+            parts.append(str(table.digest(self._threads)))
+            parts += ["" if each is None else _digest(np.ravel(each, "F").data) for each in arrays]
+        return _digest(json.dumps(parts).encode())
+
+
+def _digest(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,82 @@
+//! Teaches a model the category levels of new rows, and changes none of its predictions.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::Model;
+use crate::data::{Feature, FeatureKind, Labels, Schema};
+use crate::error::{Error, Result};
+use crate::tree::Rule;
+
+/// Where a feature's levels are among those of the union.
+#[derive(Default)]
+struct Recoding {
+    old: Vec<u32>,
+    added: Vec<u32>,
+}
+
+impl Model {
+    /// The same model, on a schema that also has the levels of `other`. An added level goes the way
+    /// of a missing value, as it did while it was unknown.
+    ///
+    /// Features are matched by name if both schemas have names, and otherwise by position.
+    pub fn widened(&self, other: &Schema) -> Result<Self> {
+        let by_name: HashMap<_, _> = other.features.iter().map(|each| (&each.name, each)).collect();
+        let (mut schema, mut recodings) = (Schema::clone(&self.schema), Vec::new());
+        for (position, feature) in schema.features.iter_mut().enumerate() {
+            let twin = match self.schema.named && other.named {
+                true => by_name.get(&feature.name).copied(),
+                false => other.features.get(position),
+            };
+            recodings.push(twin.map(|twin| widen(feature, twin)).transpose()?.unwrap_or_default());
+        }
+        let mut trees = self.trees.clone();
+        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+        for split in nodes.filter_map(|node| node.split.as_mut()) {
+            let Recoding { old, added } = &recodings[split.feature as usize];
+            if let (Rule::OneOf(levels), false) = (&mut split.rule, added.is_empty()) {
+                let mut left: Vec<u32> = levels.iter().map(|&level| old[level as usize]).collect();
+                left.extend(if split.missing_left { &added[..] } else { &[] });
+                left.sort();
+                *levels = left.into();
+            }
+        }
+        let model = Self::new(Arc::new(schema), self.link, self.base_scores.clone(), trees)?;
+        self.costs
+            .clone()
+            .into_iter()
+            .try_fold(model.combined_by(self.combination.clone())?, Self::with_costs)
+    }
+}
+
+fn widen(feature: &mut Feature, twin: &Feature) -> Result<Recoding> {
+    use FeatureKind::{Category, Number};
+    let was_empty = feature.n_levels() == Some(0);
+    match (&mut feature.kind, &twin.kind) {
+        (Category(Labels::Text(own)), Category(Labels::Text(more))) => Ok(unite(own, more)),
+        (Category(Labels::Integers(own)), Category(Labels::Integers(more))) => Ok(unite(own, more)),
+        (Number, Category(Labels::Integers(_))) => Err(Error::Value(format!(
+            "column '{}' is a number in init_model, but a category here. Pass it as numbers, and \
+             leave it out of categorical_features.",
+            feature.name
+        ))),
+        // The type of a column with no values was a guess, and no tree splits on it.
+        (kind, _) if was_empty => {
+            *kind = twin.kind.clone();
+            Ok(Recoding::default())
+        }
+        // Reading the rows against the schema refuses any other change of type.
+        _ => Ok(Recoding::default()),
+    }
+}
+
+fn unite<L: Clone + Ord>(own: &mut Vec<L>, more: &[L]) -> Recoding {
+    let mut union = [&own[..], more].concat();
+    union.sort();
+    union.dedup();
+    let is_old = |&code: &u32| own.binary_search(&union[code as usize]).is_ok();
+    let (old, added) = (0..union.len() as u32).partition(is_old);
+    *own = union;
+    Recoding { old, added }
+}
