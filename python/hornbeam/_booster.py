@@ -231,7 +231,7 @@ class _Booster(_Parameters, Staged):
             rows, start, classes = self._read_training(X, per_row, threads), None, None
             if init_model is not None:
                 earlier = open_model(init_model, classify=is_classifier(self))
-                start, rows = line_up(earlier, X, per_row, rows, threads)
+                start, rows = line_up(earlier, X, rows, threads)
                 classes = earlier._classes
             problem = self._pose(rows, eval_set, sample_weight_eval_set, classes, threads)
             check_all_apply(given, problem.n_classes, bool(problem.evaluation))

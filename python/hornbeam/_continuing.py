@@ -1,7 +1,6 @@
 """Lines new rows up with the model that a fit continues."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 
 from hornbeam import _core
@@ -31,12 +30,10 @@ def open_model(init_model: object, *, classify: bool) -> Model:
     return init_model
 
 
-def line_up(
-    model: Model, X: object, per_row: Mapping[str, object], rows: Rows, threads: int
-) -> tuple[_core.Model, Rows]:
+def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Model, Rows]:
     """The model and the rows on one schema: the model's, with the rows' new levels.
 
-    `rows` is what `X` and `per_row` give when they are read with no model in mind.
+    `rows` is what `X` gives when it is read with no model in mind.
     """
     old, new = model._schema, rows.table.schema
     _check_needs(model, rows)
@@ -58,7 +55,7 @@ def line_up(
     core = model._native.widened(rows.table.schema)
     if core.schema == rows.table.schema:
         return core, rows
-    named = {name: value for name, value in per_row.items() if isinstance(value, str)}
+    named = {name: argument.column for name, argument in rows.per_row.items()}
     read = read_prediction_with(X, named, core.schema, threads=threads, owner="init_model")
     return core, replace(rows, table=read.table)
 
