@@ -175,6 +175,9 @@ fn sort_column<T>(
     most: usize,
     form: impl Fn(Vec<Entry>) -> Vec<T>,
 ) -> (Ranking, Sorted<T>) {
+    if let Some(stored) = table.stored(feature).filter(|stored| stored.rows.len() <= most) {
+        return sort_sparse(stored.iter(), 0.0);
+    }
     let n_levels = table.schema().features[feature].n_levels();
     let mut values = vec![0.0; table.n_rows()];
     table.read(feature, 0, &mut values);

@@ -142,6 +142,13 @@ impl Table {
         }
     }
 
+    /// One value, as [`Table::read`] gives it.
+    pub fn value(&self, feature: usize, row: usize) -> f64 {
+        let mut value = [0.0];
+        self.read(feature, row, &mut value);
+        value[0]
+    }
+
     /// The values other than zero of a numeric feature of a sparse table, and else `None`. The
     /// first call, or the first [`Table::read`], groups all of the table's entries by column.
     pub fn stored(&self, feature: usize) -> Option<Stored<'_>> {

@@ -111,27 +111,30 @@ fn training_weights(grower: &Grower<'_>, fold: &Fold<'_>) -> Vec<f64> {
 struct Block<'a> {
     table: &'a Table,
     tree: &'a Tree,
-    /// Empty for the other features.
+    /// Empty for the other features, and for sparse ones, whose values are looked up.
     columns: Vec<Vec<f64>>,
+    copied: Vec<usize>,
 }
 
 impl<'a> Block<'a> {
     fn new(table: &'a Table, tree: &'a Tree) -> Self {
-        let mut columns = vec![Vec::new(); table.n_features()];
+        let (mut columns, mut copied) = (vec![Vec::new(); table.n_features()], Vec::new());
         for split in tree.nodes.iter().filter_map(|node| node.split.as_ref()) {
-            columns[split.feature as usize].resize(BLOCK_ROWS, 0.0);
+            let feature = split.feature as usize;
+            if columns[feature].is_empty() && table.stored(feature).is_none() {
+                columns[feature].resize(BLOCK_ROWS, 0.0);
+                copied.push(feature);
+            }
         }
-        Self { table, tree, columns }
+        Self { table, tree, columns, copied }
     }
 
     /// Reads the block that holds `row`.
     fn read(&mut self, row: usize) {
         let first = row - row % BLOCK_ROWS;
         let n_rows = BLOCK_ROWS.min(self.table.n_rows() - first);
-        for (feature, column) in self.columns.iter_mut().enumerate() {
-            if !column.is_empty() {
-                self.table.read(feature, first, &mut column[..n_rows]);
-            }
+        for &feature in &self.copied {
+            self.table.read(feature, first, &mut self.columns[feature][..n_rows]);
         }
     }
 
@@ -139,7 +142,9 @@ impl<'a> Block<'a> {
     fn path(&self, row: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(0), move |&node| {
             let split = self.tree.nodes[node].split.as_ref()?;
-            let value = self.columns[split.feature as usize][row % BLOCK_ROWS];
+            let feature = split.feature as usize;
+            let value = self.columns[feature].get(row % BLOCK_ROWS).copied();
+            let value = value.unwrap_or_else(|| self.table.value(feature, row));
             Some(split.left as usize + usize::from(!split.goes_left(value)))
         })
     }

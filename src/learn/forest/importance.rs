@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use super::record::{Record, damaged, fingerprint};
-use super::rows::DenseRows;
+use super::rows::RowValues;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::learn::ensemble::Truth;
@@ -40,7 +40,7 @@ impl Record {
         }
         let bootstrap = self.bootstrap()?;
         let shuffler = Shuffler {
-            dense: DenseRows::read(table, 0..self.n_rows),
+            values: RowValues::read(table, 0..self.n_rows),
             truth: Truth { targets, weights: self.weights.as_deref(), width: model.n_outputs() },
             exposure: self.exposure.as_deref(),
             n_features: table.n_features(),
@@ -56,7 +56,7 @@ impl Record {
 }
 
 struct Shuffler<'a> {
-    dense: DenseRows,
+    values: RowValues<'a>,
     truth: Truth<'a>,
     exposure: Option<&'a [f64]>,
     n_features: usize,
@@ -79,16 +79,16 @@ impl Shuffler<'_> {
                     self.truth.error(row, &[tree.value(leaf)[0] / scale * exposure])
                 }
             };
-            let (own, other) = (self.dense.row(row), self.dense.row(donor));
             let before = error(tree.leaf(|feature| {
                 path.borrow_mut().push(feature);
-                own[feature]
+                self.values.get(row, feature)
             }));
             let path = path.get_mut();
             path.sort_unstable();
             path.dedup();
             for shuffled in path.drain(..) {
-                let leaf = tree.leaf(|at| if at == shuffled { other[at] } else { own[at] });
+                let leaf =
+                    tree.leaf(|at| self.values.get(if at == shuffled { donor } else { row }, at));
                 rises[shuffled] += self.truth.weight(row) * (error(leaf) - before);
             }
             total += self.truth.weight(row);

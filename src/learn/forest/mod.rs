@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub use record::Record;
 
 use self::quantiles::LeafRows;
-use self::rows::DenseRows;
+use self::rows::RowValues;
 use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
 use crate::data::{RankTable, Table};
 use crate::error::Result;
@@ -167,7 +167,7 @@ struct Jury<'a> {
     /// With it, a tree votes only on the rows that it did not draw.
     bootstrap: Option<&'a Bootstrap>,
     /// Copied only if some tree does vote.
-    rows: OnceLock<DenseRows>,
+    rows: OnceLock<RowValues<'a>>,
 }
 
 impl<'a> Jury<'a> {
@@ -191,15 +191,15 @@ impl<'a> Jury<'a> {
 
     fn ballot(&self, index: usize) -> Ballot {
         let (tree, Cases { table, exposure, .. }) = (&self.trees[index], self.cases);
-        let dense = self.rows.get_or_init(|| DenseRows::read(table, 0..table.n_rows()));
+        let features = self.rows.get_or_init(|| RowValues::read(table, 0..table.n_rows()));
         let rows = match self.bootstrap {
             Some(bootstrap) => bootstrap.out_of_bag(index),
             None => (0..table.n_rows() as u32).collect(),
         };
         let mut values = Vec::with_capacity(rows.len() * tree.width());
         for row in rows.iter().map(|&row| row as usize) {
-            let (features, exposure) = (dense.row(row), exposure.map_or(1.0, |all| all[row]));
-            let leaf = tree.value(tree.leaf(|feature| features[feature]));
+            let exposure = exposure.map_or(1.0, |all| all[row]);
+            let leaf = tree.value(tree.leaf(|feature| features.get(row, feature)));
             values.extend(leaf.iter().map(|value| value * exposure));
         }
         Ballot { rows, values }

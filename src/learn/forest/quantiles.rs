@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Record, damaged};
-use super::rows::DenseRows;
+use super::rows::RowValues;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::model::Model;
@@ -122,7 +122,7 @@ impl Record {
         let chunk_len = TILE_ROWS * levels.len();
         Workers::Pool(monitor).fill(out, chunk_len, Vec::new, |entries, tile, out| {
             let first = tile * TILE_ROWS;
-            let dense = DenseRows::read(table, first..first + out.len() / levels.len());
+            let values = RowValues::read(table, first..first + out.len() / levels.len());
             for (row, out) in out.chunks_exact_mut(levels.len()).enumerate() {
                 if monitor.check().is_err() {
                     return;
@@ -130,7 +130,7 @@ impl Record {
                 entries.clear();
                 let trees = model.trees().iter().zip(&index.trees).zip(tree_weights);
                 for ((tree, members), &weight) in trees.filter(|&(_, &weight)| weight > 0.0) {
-                    let leaf = tree.leaf(|feature| dense.row(row)[feature]);
+                    let leaf = tree.leaf(|feature| values.get(row, feature));
                     let rows = &members.entries[members.starts[leaf]..members.starts[leaf + 1]];
                     entries.extend(rows.iter().map(|&(place, share)| (place, share * weight)));
                 }

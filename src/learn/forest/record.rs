@@ -68,12 +68,20 @@ pub(super) fn damaged() -> Error {
     Error::Value("the forest's record of its training rows is damaged. Fit it again.".into())
 }
 
-/// A hash of every value and its place.
+/// A hash of every value and its place. Zeros add nothing, so a sparse table need not visit them.
 pub(super) fn fingerprint(table: &Table, targets: Targets<'_>, monitor: &Monitor) -> Result<u64> {
-    let hash = |key: Key, row: usize, value: f64| {
-        let bits = if value.is_nan() { u64::MAX } else { (value + 0.0).to_bits() };
-        key.child(row as u64).bits(bits)
+    // The targets are column 0.
+    let hash = |column: usize, (row, value): (usize, f64)| {
+        let bits = if value.is_nan() { u64::MAX } else { value.to_bits() };
+        if value == 0.0 { 0 } else { Key::new(column as u64).child(row as u64).bits(bits) }
     };
+    let (mut of_stored, mut dense) = (0, vec![0]);
+    for column in 1..=table.n_features() {
+        match table.stored(column - 1) {
+            Some(stored) => stored.iter().for_each(|entry| of_stored ^= hash(column, entry)),
+            None => dense.push(column),
+        }
+    }
     let blocks = Workers::Pool(monitor).map((0..table.n_rows()).step_by(BLOCK_ROWS), |first| {
         let rows = first..table.n_rows().min(first + BLOCK_ROWS);
         let mut values: Vec<f64> = match targets.slice(rows.clone()) {
@@ -81,15 +89,13 @@ pub(super) fn fingerprint(table: &Table, targets: Targets<'_>, monitor: &Monitor
             Targets::Classes(classes) => classes.iter().map(|&class| class.into()).collect(),
         };
         let mut sum = 0;
-        // The targets are column 0.
-        for column in 0..=table.n_features() {
+        for &column in &dense {
             if let Some(feature) = column.checked_sub(1) {
                 table.read(feature, first, &mut values);
             }
-            let key = Key::new(column as u64);
-            rows.clone().zip(&values).for_each(|(row, &value)| sum ^= hash(key, row, value));
+            rows.clone().zip(&values).for_each(|(row, &value)| sum ^= hash(column, (row, value)));
         }
         Ok(sum)
     })?;
-    Ok(blocks.into_iter().fold(0, |sum, block| sum ^ block))
+    Ok(blocks.into_iter().fold(of_stored, |sum, block| sum ^ block))
 }

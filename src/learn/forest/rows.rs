@@ -6,13 +6,23 @@ use crate::data::Table;
 
 const BLOCK_ROWS: usize = 256;
 
-pub struct DenseRows {
-    values: Vec<f64>,
-    width: usize,
+pub enum RowValues<'a> {
+    Copied {
+        values: Vec<f64>,
+        width: usize,
+    },
+    /// A sparse table is too wide to copy, so each value is looked up.
+    InPlace {
+        table: &'a Table,
+        first_row: usize,
+    },
 }
 
-impl DenseRows {
-    pub fn read(table: &Table, rows: Range<usize>) -> Self {
+impl<'a> RowValues<'a> {
+    pub fn read(table: &'a Table, rows: Range<usize>) -> Self {
+        if table.is_sparse() {
+            return Self::InPlace { table, first_row: rows.start };
+        }
         let width = table.n_features();
         let mut values = vec![0.0; rows.len() * width];
         let mut column = [0.0; BLOCK_ROWS];
@@ -23,11 +33,15 @@ impl DenseRows {
                 block.chunks_exact_mut(width).zip(&*column).for_each(|(row, &x)| row[feature] = x);
             }
         }
-        Self { values, width }
+        Self::Copied { values, width }
     }
 
-    /// Counted from the first that was read.
-    pub fn row(&self, row: usize) -> &[f64] {
-        &self.values[row * self.width..][..self.width]
+    /// `row` is counted from the first that was read.
+    #[inline(always)]
+    pub fn get(&self, row: usize, feature: usize) -> f64 {
+        match self {
+            Self::Copied { values, width } => values[row * width + feature],
+            Self::InPlace { table, first_row } => table.value(feature, first_row + row),
+        }
     }
 }
