@@ -25,6 +25,14 @@ pub struct Similarity {
 /// A gain this small beside the node's own similarity is rounding, not signal.
 const ROUNDING: f64 = 1e-15;
 
+/// The similarity lost when G/(H + λ) is `held` away from its `free` value. The second term is what
+/// α charges once a bound forces an output that the gradient, of which α took `taken`, does not back.
+#[inline(always)]
+fn cost_of_holding<R: Real>(free: R, held: R, hessian: R, taken: R, alpha: R) -> R {
+    let size = held.greater(R::nearest(0.0) - held);
+    hessian * (free - held) * (free - held) + R::nearest(2.0) * (alpha * size - taken * held)
+}
+
 impl Similarity {
     pub fn new(penalties: Penalties, units: Units) -> Self {
         Self {
@@ -72,8 +80,8 @@ impl Similarity {
         let contrast = l / a - r / b;
         let between = contrast * contrast * (a / (a + b) * b);
         let gain = between + ((l + r - g) * (l + r + g) - g * g * (self.lambda / h)) / (a + b);
-        let gain = gain + self.held_back(g, h, bounds)
-            - (self.held_back(l, a, bounds) + self.held_back(r, b, bounds));
+        let gain = gain + self.held_back(left + right, bounds)
+            - (self.held_back(left, bounds) + self.held_back(right, bounds));
         // Children held at the same bound differ by rounding alone, in terms as large as these.
         let size =
             if bounds == Bounds::default() { g * g / h } else { 8.0 * (l * l / a + r * r / b) };
@@ -87,9 +95,10 @@ impl Similarity {
     }
 
     /// The similarity that is lost by keeping an output within `bounds`.
-    fn held_back(&self, g: f64, h: f64, bounds: Bounds) -> f64 {
-        let excess = g / h - self.ratio_bounds(bounds).clamp(g / h);
-        h * excess * excess
+    fn held_back(&self, sums: Pair, bounds: Bounds) -> f64 {
+        let (g, h) = self.terms(sums);
+        let ratio = self.ratio_bounds(bounds).clamp(g / h);
+        cost_of_holding(g / h, ratio, h, (sums.gradient as f64).within(self.alpha), self.alpha)
     }
 
     pub fn is_heavy_enough(&self, sums: Pair) -> bool {
@@ -129,7 +138,7 @@ impl Similarity {
             gain_of_score: C::FINENESS * C::FINENESS / span,
             lowest: Real::nearest(ratios.low * span),
             highest: Real::nearest(ratios.high * span),
-            held_back_in_parent: Real::nearest(self.held_back(g, h, bounds) * span),
+            held_back_in_parent: Real::nearest(self.held_back(total.unpack(), bounds) * span),
             direction: Real::nearest(0.0),
             form: match (bounds == Bounds::default(), self.alpha > 0.0) {
                 (false, _) => BOUNDED,
@@ -211,9 +220,9 @@ impl<C: Cell> Scorer<C> {
         let (mut l, mut r) = (C::real(gradient), C::real(self.total_gradient - gradient));
         let (left_hessian, right_hessian) =
             (C::real(hessian), C::real(self.total_hessian - hessian));
+        let (from_left, from_right) = (l.within(self.alpha), r.within(self.alpha));
         let mut lost_to_alpha = Real::nearest(0.0);
         if FORM >= SHRUNK {
-            let (from_left, from_right) = (l.within(self.alpha), r.within(self.alpha));
             let change = self.taken_from_total - (from_left + from_right);
             (l, r) = (l - from_left, r - from_right);
             lost_to_alpha = change * (change + self.twice_shrunk_total);
@@ -232,8 +241,8 @@ impl<C: Cell> Scorer<C> {
                 free_left.greater(self.lowest).lesser(self.highest),
                 free_right.greater(self.lowest).lesser(self.highest),
             );
-            let held_back = a * (free_left - left) * (free_left - left)
-                + b * (free_right - right) * (free_right - right);
+            let held_back = cost_of_holding(free_left, left, a, from_left, self.alpha)
+                + cost_of_holding(free_right, right, b, from_right, self.alpha);
             score = score + self.held_back_in_parent - held_back;
             // An output has the opposite sign to its gradient.
             is_allowed &= (left - right) * self.direction >= Real::nearest(0.0);
