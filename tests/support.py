@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import dedent
 
@@ -31,10 +31,11 @@ class Family:
     plain_weights_differ: str | None = None
     # Further settings under which `plain()` must treat a weight as repeated rows.
     weight_settings: tuple = ({},)
+    variant: str = ""
 
     @property
     def name(self):
-        return self.estimator.__name__
+        return self.estimator.__name__ + self.variant
 
     @property
     def classifies(self):
@@ -96,6 +97,25 @@ _BOOSTER = {
 BOOSTER_REGRESSOR = Family(hb.BoosterRegressor, **_BOOSTER)
 BOOSTER_CLASSIFIER = Family(hb.BoosterClassifier, **_BOOSTER)
 BOOSTERS = [BOOSTER_REGRESSOR, BOOSTER_CLASSIFIER]
+
+
+def _variant(family, **settings):
+    return replace(
+        family,
+        plain_settings=family.plain_settings | settings,
+        exact_settings=family.exact_settings | settings,
+        weight_settings=({},),
+        variant=f"-{next(iter(settings.values()))}",
+    )
+
+
+BOOSTER_VARIANTS = [
+    _variant(BOOSTER_REGRESSOR, tree_method="exact"),
+    _variant(BOOSTER_CLASSIFIER, tree_method="approx"),
+    _variant(BOOSTER_REGRESSOR, grow_policy="lossguide", max_leaves=40),
+    _variant(BOOSTER_REGRESSOR, grow_policy="symmetric"),
+    _variant(BOOSTER_CLASSIFIER, multi_strategy="multi_output_tree"),
+]
 
 
 def squared_error(y, raw):

@@ -41,8 +41,8 @@ def test_every_mode_tunes_itself_and_is_replayed_saved_and_staged(mode, tmp_path
 
 @pytest.mark.parametrize(
     "form",
-    [{2: -1, -3: 0}, [0, -1, 0], np.array([0.0, -1, 0]), "(0,-1,0)", pd.Series({"b": -1})],
-    ids=["positions in X", "list", "array", "text", "series"],
+    [{2: -1, -3: 0}, [0, -1, 0], np.array([0.0, -1, 0]), "(0,-1,0)"],
+    ids=["positions in X", "list", "array", "text"],
 )
 def test_monotone_constraints_in_any_form(form, tmp_path):
     expected = predictions(monotone_constraints={"b": -1})
@@ -121,6 +121,7 @@ def test_settings_that_cannot_apply_are_refused(settings, message):
         ({"monotone_constraints": {0: 1}}, "names the column 'y', which is not a feature"),
         ({"monotone_constraints": {"a": 1, 1: -1}}, "lists column 'a' more than once"),
         ({"monotone_constraints": [1, 0]}, "has 2 directions for 3 features"),
+        ({"monotone_constraints": pd.Series({"b": 1, "a": 0, "few": 0})}, "must be a dict"),
         ({"monotone_constraints": [2, 0, 0]}, "holds 2"),
         ({"interaction_constraints": ["a", "b"]}, "must be a list of lists"),
         ({"interaction_constraints": [[9]]}, "holds position 9"),

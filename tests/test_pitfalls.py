@@ -5,12 +5,19 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+import support
 from numpy.testing import assert_allclose, assert_array_equal
-from support import BOOSTER_REGRESSOR, FAMILIES, saved_bytes, scores
+from support import BOOSTER_VARIANTS, saved_bytes, scores
 
 import hornbeam as hb
 
+FAMILIES = [*support.FAMILIES, *BOOSTER_VARIANTS]
 REGRESSORS = [family for family in FAMILIES if not family.classifies]
+
+
+@pytest.fixture(params=FAMILIES, ids=lambda family: family.name)
+def family(request):
+    return request.param
 
 
 def assert_predicts(model, X, expected):
@@ -290,7 +297,7 @@ def test_batch_single_row_and_plain_walks_agree(family, n_classes, depth):
     trees = [tree.to_dicts() for tree in model.trees_to_frame().partition_by("tree")]
     leaves = [[walk(tree, row) for tree in trees] for row in table.to_dicts()]
     assert_array_equal(model.apply(table), leaves)
-    if family is BOOSTER_REGRESSOR:
+    if family.estimator is hb.BoosterRegressor:
         sums = [
             sum(tree[at]["value"] for tree, at in zip(trees, row, strict=True)) for row in leaves
         ]

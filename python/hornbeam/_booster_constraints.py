@@ -1,7 +1,7 @@
 """Monotone and interaction constraints, from the forms that users give to feature positions."""
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,10 +20,10 @@ class Monotone:
         given: Any = _literal(name, value, form)
         if isinstance(value, str) and isinstance(given, int):
             given = [given]
-        # A pandas Series is keyed by column, but is not a Mapping.
-        if hasattr(given, "items"):
+        if isinstance(given, Mapping):
             return {_column(name, key): _direction(name, each) for key, each in given.items()}
-        if not _is_collection(given) or isinstance(given, set | frozenset):
+        # A set has no order, and a pandas Series could be meant in either way.
+        if not _is_collection(given) or isinstance(given, Set) or hasattr(given, "items"):
             raise TypeError(f"{name} must be {form}, not {value!r}.")
         return [_direction(name, each) for each in given]
 

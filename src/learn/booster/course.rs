@@ -146,11 +146,6 @@ impl Start<'_> {
         if *model.combination() != Combination::Sum || model.costs().is_some() {
             return refuse("is not a plain sum of trees. Pass a boosted model.");
         }
-        if model.link() != loss.link() {
-            return refuse(
-                "has scores on another scale. Give the objective that it was fitted with.",
-            );
-        }
         if model.n_outputs() != loss.n_outputs() {
             return refuse(&format!(
                 "has {} raw scores for each row, but this fit has {}. Give it as many targets or \
@@ -158,6 +153,11 @@ impl Start<'_> {
                 model.n_outputs(),
                 loss.n_outputs()
             ));
+        }
+        if model.link() != loss.link() {
+            return refuse(
+                "has scores on another scale. Give the objective that it was fitted with.",
+            );
         }
         if model.trees().iter().any(|tree| tree.width() != settings.tree_width(loss)) {
             return refuse("has another multi_strategy. Give the one that it was fitted with.");

@@ -27,36 +27,32 @@ pub enum Objective {
     Custom,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TreeMethod {
-    #[default]
     Hist,
     Approx,
     Exact,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GrowPolicy {
-    #[default]
     Depthwise,
     Lossguide,
     Symmetric,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MultiStrategy {
-    #[default]
     OneOutputPerTree,
     MultiOutputTree,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SamplingMethod {
-    #[default]
     Uniform,
     GradientBased,
 }
@@ -70,7 +66,6 @@ pub struct Settings {
     pub objective: Objective,
     /// Zero for regression.
     pub n_classes: usize,
-    #[serde(default)]
     pub n_targets: usize,
     /// Increasing. This and the next two are read only by their own objectives.
     #[serde(default)]
@@ -92,28 +87,20 @@ pub struct Settings {
     /// Zero means no limit.
     pub max_depth: u32,
     /// Zero means no limit. A symmetric tree takes none.
-    #[serde(default)]
     pub max_leaves: usize,
-    #[serde(default)]
     pub tree_method: TreeMethod,
-    #[serde(default)]
     pub grow_policy: GrowPolicy,
-    #[serde(default)]
     pub multi_strategy: MultiStrategy,
     /// Zero means no limit.
-    #[serde(default)]
     pub max_delta_step: f64,
     /// For each feature, or empty.
-    #[serde(default)]
     pub monotone_constraints: Vec<i8>,
-    #[serde(default)]
     pub interaction_constraints: Vec<Vec<usize>>,
     pub reg_lambda: f64,
     pub reg_alpha: f64,
     pub gamma: f64,
     pub min_child_weight: f64,
     pub subsample: f64,
-    #[serde(default)]
     pub sampling_method: SamplingMethod,
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
