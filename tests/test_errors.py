@@ -53,9 +53,10 @@ SETTINGS = [
         "random_state must be an integer from 0 to 18,446,744,073,709,551,615, not -1.",
     ),
     (
-        R(objective="log_loss"),
+        C(objective="huber"),
         ValueError,
-        "objective must be one of 'squared_error', 'reg:squarederror', not 'log_loss'.",
+        "objective must be one of 'log_loss', 'binary:logistic', 'multi:softprob', "
+        "'multi:softmax', not 'huber'. It may also be a function.",
     ),
     (R(n_estimators=5, early_stopping_rounds=2), ValueError, f"early_stopping_rounds {NO_ROWS}"),
     (R(n_estimators=5, eval_metric="mae"), ValueError, f"eval_metric {NO_ROWS}"),

@@ -7,6 +7,7 @@ use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
 use crate::loss::{Link, Measure, Metric, Targets};
 use crate::runtime::random::Key;
 use crate::runtime::{Workers, pool};
+use crate::tree::Tree;
 
 fn settings() -> Settings {
     Settings {
