@@ -13,9 +13,10 @@ from sklearn.utils import Tags
 
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
-from hornbeam._model import Model, write_model
+from hornbeam._model import Model, _flat_if_single, write_model
 from hornbeam._record import encode
 from hornbeam._rows import Problem, read_problem
+from hornbeam._several import columns_of, spread
 from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:
@@ -139,21 +140,28 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
             )
         return read_training(
             X,
-            per_row,
+            self._spread(X, per_row),
             features=self.features,
             ignore=self.ignore,
             categorical_features=self.categorical_features,
             threads=threads,
         )
 
+    def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:
+        takes_several = self.__sklearn_tags__().target_tags.multi_output
+        return spread(X, per_row, ["offset", "y"] if takes_several else ["offset"])
+
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         per_row = {"y": y, "sample_weight": sample_weight}
-        if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
+        columns = self._spread(X, per_row)
+        if named := {name: value for name, value in columns.items() if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
             threads = resolve_threads(self.n_jobs)
             rows = read_evaluation(X, named, self._model._schema, threads=threads)
-            per_row |= {name: argument.values for name, argument in rows.per_row.items()}
+            for name in per_row.keys() & named.keys():
+                values = [column.values for column in columns_of(rows.per_row, name)]
+                per_row[name] = values[0] if len(values) == 1 else np.column_stack(values)
         metric = accuracy_score if is_classifier(self) else r2_score
         predicted = self.predict(X, **needed)
         return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
@@ -167,7 +175,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
 class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a number."""
 
-    def predict(self, X: object, *, exposure: object = None) -> NDArray[Any]:
+    def predict(self, X: object, *, exposure: object = None, offset: object = None) -> NDArray[Any]:
         """Predict a value for each row.
 
         Parameters
@@ -177,15 +185,24 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
         exposure : array, number or str, optional
             For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
             By default, the column of `X` that was named in `fit`.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's raw score. By default,
+            the column of `X` that was named in `fit`.
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,), or (n_rows, n_outputs) with several targets or quantiles
         """
-        return self._model.predict(X, exposure=exposure, **self._run_options)
+        return self._model.predict(X, exposure=exposure, offset=offset, **self._run_options)
 
     def score(
-        self, X: object, y: object, sample_weight: object = None, *, exposure: object = None
+        self,
+        X: object,
+        y: object,
+        sample_weight: object = None,
+        *,
+        exposure: object = None,
+        offset: object = None,
     ) -> float:
         """Compute R².
 
@@ -194,34 +211,39 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
         X : array or table
         y, sample_weight : array or str
             Values, or the name of a column of `X`.
-        exposure : array, number or str, optional
+        exposure, offset : array, number or str, optional
             As in `predict`.
 
         Returns
         -------
         float
         """
-        return self._score(X, y, sample_weight, exposure=exposure)
+        return self._score(X, y, sample_weight, exposure=exposure, offset=offset)
 
 
 class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
     """A tree estimator of a class."""
 
-    def predict(self, X: object) -> NDArray[Any]:
+    def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
         """Predict a class label for each row.
 
         Parameters
         ----------
         X : array or table
             A table is matched to the features by column name.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's raw score. By default,
+            the column of `X` that was named in `fit`.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
-        return self._model.predict(X, **self._run_options)
+        return self._model.predict(X, offset=offset, **self._run_options)
 
-    def score(self, X: object, y: object, sample_weight: object = None) -> float:
+    def score(
+        self, X: object, y: object, sample_weight: object = None, *, offset: object = None
+    ) -> float:
         """Compute the accuracy.
 
         Parameters
@@ -229,46 +251,54 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         X : array or table
         y, sample_weight : array or str
             Values, or the name of a column of `X`.
+        offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         float
         """
-        return self._score(X, y, sample_weight)
+        return self._score(X, y, sample_weight, offset=offset)
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The class labels, sorted."""
         return self._model.classes_
 
-    def predict_proba(self, X: object) -> NDArray[np.float64]:
+    def predict_proba(self, X: object, *, offset: object = None) -> NDArray[np.float64]:
         """Predict the probability of each class.
 
         Parameters
         ----------
         X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        return self._model.predict_proba(X, **self._run_options)
+        return self._model.predict_proba(X, offset=offset, **self._run_options)
 
 
 class BoostedClassifier(TreeClassifier):
     """A tree classifier whose trees add up to a score."""
 
-    def decision_function(self, X: object) -> NDArray[np.float64]:
+    def decision_function(self, X: object, *, offset: object = None) -> NDArray[np.float64]:
         """Compute the raw scores, before they are turned into probabilities.
 
         Parameters
         ----------
         X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, the score of `classes_[1]` alone.
         """
-        return self._model.predict_raw(X, **self._run_options)
+        model, owner = self._model, type(self).__name__
+        table, threads, adjustment = model._read_with(X, {"offset": offset}, self.n_jobs, owner)
+        return _flat_if_single(adjustment.shift(model._native.predict_raw(table, threads)))

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import read_prediction, read_prediction_with
-from hornbeam._input.frames import as_frame
+from hornbeam._adjustment import Adjustment, read_adjusted
+from hornbeam._input import read_prediction
 from hornbeam._labels import decode_labels, encode_labels
+from hornbeam._several import Source
 from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:
     import polars as pl
 
 # The per-row arguments of `fit` without which a model cannot predict.
-NEEDED_AGAIN = ("exposure",)
+NEEDED_AGAIN = ("exposure", "offset")
 
 _OWNER = "the model"
 _FEW_ROWS = 1024
@@ -53,13 +54,13 @@ class Model:
     _schema: _core.Schema
     _classes: NDArray[Any] | None
     # Those of `NEEDED_AGAIN` that the fit had, each with its column's name if it had one.
-    _needs: dict[str, str | None]
+    _needs: dict[str, Source]
 
     def __init__(
         self,
         core: _core.Model,
         classes: NDArray[Any] | None = None,
-        needs: Mapping[str, str | None] | None = None,
+        needs: Mapping[str, Source] | None = None,
     ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
@@ -69,7 +70,8 @@ class Model:
             raise ValueError(f"the labels do not match the model's {core.n_classes or 0} classes.")
         needs = dict(needs or {})
         for name, column in needs.items():
-            if name not in NEEDED_AGAIN or not isinstance(column, str | None):
+            columns = column if isinstance(column, list) else [column]
+            if name not in NEEDED_AGAIN or not all(isinstance(c, str | None) for c in columns):
                 raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
         object.__setattr__(self, "_needs", needs)
         object.__setattr__(self, "_native", core)
@@ -77,7 +79,13 @@ class Model:
         object.__setattr__(self, "_classes", labels)
 
     def predict(
-        self, X: object, *, exposure: object = None, n_jobs: int | None = None, _owner: str = _OWNER
+        self,
+        X: object,
+        *,
+        exposure: object = None,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
     ) -> NDArray[Any]:
         """Predict a value, or the most probable class, for each row.
 
@@ -88,6 +96,9 @@ class Model:
         exposure : array, number or str, optional
             For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
             By default, the column of `X` that was named in `fit`.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's raw score. By default,
+            the column of `X` that was named in `fit`.
         n_jobs : int, optional
             The number of threads; by default, all that the process may use.
 
@@ -95,21 +106,26 @@ class Model:
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs) in regression with several outputs
         """
-        if self._needs or exposure is not None:
-            return self._predict_with(X, {"exposure": exposure}, n_jobs, _owner)
+        if self._needs or exposure is not None or offset is not None:
+            responses = self._predict_with(
+                X, {"exposure": exposure, "offset": offset}, n_jobs, _owner
+            )
+            return self._decide(responses)
         rows = self._read(X, n_jobs, _owner)
         if self._classes is None:
             return _flat_if_single(self._native.predict(*rows))
         return self._classes[self._native.predict_class(*rows).reshape(-1)]
 
     def predict_proba(
-        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+        self, X: object, *, offset: object = None, n_jobs: int | None = None, _owner: str = _OWNER
     ) -> NDArray[np.float64]:
         """Predict the probability of each class.
 
         Parameters
         ----------
         X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
         n_jobs : int, optional
 
         Returns
@@ -119,12 +135,16 @@ class Model:
         """
         if self._classes is None:
             raise TypeError("a regression model has no class probabilities. Use predict.")
+        if self._needs or offset is not None:
+            return self._predict_with(X, {"offset": offset}, n_jobs, _owner)
         return self._native.predict(*self._read(X, n_jobs, _owner))
 
     def predict_raw(
         self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
     ) -> NDArray[np.float64]:
         """Compute the scores before the link: the base score plus each tree's leaf.
+
+        An offset or exposure is no part of them.
 
         Parameters
         ----------
@@ -278,23 +298,28 @@ class Model:
     def _predict_with(
         self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
     ) -> NDArray[np.float64]:
-        per_row = {}
-        for name, value in given.items():
-            if name in self._needs:
-                per_row[name] = self._needs[name] if value is None else value
-                if value is None and not _has_column(X, self._needs[name]):
-                    column = self._needs[name]
-                    other_way = "" if column is None else f", or a table with the column {column!r}"
-                    raise ValueError(
-                        f"{owner} was fitted with an {name}, and needs it to predict. "
-                        f"Pass {name}={other_way}."
-                    )
-            elif value is not None:
-                raise ValueError(f"{owner} was fitted without an {name}. Leave {name}= out.")
+        table, threads, adjustment = self._read_with(X, given, n_jobs, owner)
+        if adjustment.offsets is None:
+            return adjustment.scale(self._native.predict(table, threads))
+        return self._respond(self._native.predict_raw(table, threads), adjustment)
+
+    def _respond(self, raw: NDArray[np.float64], adjustment: Adjustment) -> NDArray[np.float64]:
+        return adjustment.scale(self._native.respond(adjustment.shift(raw)))
+
+    def _decide(self, responses: NDArray[np.float64]) -> NDArray[Any]:
+        if self._classes is None:
+            return _flat_if_single(responses)
+        labels: NDArray[Any] = self._classes[responses.argmax(axis=1)]
+        return labels
+
+    def _read_with(
+        self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
+    ) -> tuple[_core.Table, int | None, Adjustment]:
+        if not self._needs and all(value is None for value in given.values()):
+            return *self._read(X, n_jobs, owner), Adjustment()
         threads = resolve_threads(n_jobs)
-        rows = read_prediction_with(X, per_row, self._schema, threads=threads, owner=owner)
-        rates = self._native.predict(rows.table, threads)
-        return _flat_if_single(rates * rows.per_row["exposure"].amounts()[:, None])
+        table, adjustment = read_adjusted(X, given, self._needs, self._native, threads, owner)
+        return table, threads, adjustment
 
     def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
         # Counting the cores takes longer than predicting a row. With few rows it is left to the
@@ -336,13 +361,8 @@ def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] |
         raise ValueError(f"the model file's metadata is invalid: {e}") from e
 
 
-def _unpickle(data: bytes, classes: NDArray[Any] | None, needs: dict[str, str | None]) -> Model:
+def _unpickle(data: bytes, classes: NDArray[Any] | None, needs: dict[str, Source]) -> Model:
     return Model(_core.Model.from_bytes(data)[0], classes, needs)
-
-
-def _has_column(X: object, name: str | None) -> bool:
-    frame = as_frame(X)
-    return name is not None and frame is not None and name in frame
 
 
 def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:

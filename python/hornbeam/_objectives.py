@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._adjustment import check_offset_columns
 from hornbeam._class_weight import weigh_classes
 from hornbeam._custom_objective import Differentiate, differentiator
 from hornbeam._rows import Labelled, Problem
@@ -129,7 +130,9 @@ def prepare_loss(given: Mapping[str, Any], problem: Problem, class_weight: objec
     _check_settings(given, name, objective, problem)
     n_outputs = _n_outputs(given, problem)
     for label, rows in _labelled_sets(problem):
-        _check_offsets(label, rows, n_outputs, problem.n_classes)
+        if rows.offsets is not None:
+            n_columns = rows.offsets.size // rows.table.n_rows
+            check_offset_columns(n_columns, n_outputs, problem.n_classes, label)
         if objective.has_log_link:
             _check_amounts(label, rows, name, objective.allows_zero)
 
@@ -181,18 +184,6 @@ def _check_settings(
         raise ValueError(
             f"base_score is a mean, and must be above 0 with objective={name!r}, "
             f"not {given['base_score']!r}."
-        )
-
-
-def _check_offsets(label: str, rows: Labelled, n_outputs: int, n_classes: int) -> None:
-    if rows.offsets is None:
-        return
-    n_columns = rows.offsets.size // rows.table.n_rows
-    # The softmax ignores what is added to every class alike.
-    if n_columns != n_outputs and (n_columns != 1 or n_classes > 2):
-        raise ValueError(
-            f"{label}offset must have a column for each raw score, which makes {n_outputs}, "
-            f"but it has {n_columns}."
         )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._model import NEEDED_AGAIN, Model
+from hornbeam._several import gather, source_of, spread
 
 
 class Labelled(NamedTuple):
@@ -46,7 +47,9 @@ class Problem:
 
     def model(self, core: _core.Model) -> Model:
         """A learner's trees, with these labels and the arguments that prediction needs again."""
-        needs = {name: self.per_row[name].column for name in NEEDED_AGAIN if name in self.per_row}
+        needs = {
+            name: source_of(self.per_row, name) for name in NEEDED_AGAIN if name in self.per_row
+        }
         return Model(core, self.classes, needs)
 
     def check_counts(self, is_poisson: bool) -> None:
@@ -70,7 +73,7 @@ def read_problem(
 ) -> Problem:
     """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
-    classes, targets = target.classes() if classify else (None, target.numbers())
+    classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
     if known is not None:
         classes, targets = (
             known,
@@ -79,9 +82,15 @@ def read_problem(
     evaluation = []
     for X, per_row in _evaluation_arguments(rows, eval_set, eval_weights):
         try:
+            per_row = spread(X, per_row, ["offset", "y"] if targets.ndim > 1 else ["offset"])
             held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
             y = held.per_row["y"]
-            truth = y.numbers() if classes is None else y.codes_in(classes)
+            truth = gather(held.per_row, "y") if classes is None else y.codes_in(classes)
+            if truth.shape[1:] != targets.shape[1:]:
+                raise ValueError(
+                    f"y has the shape {truth.shape}, but the training rows have "
+                    f"{targets.shape[1]} targets."
+                )
             evaluation.append(_labelled(held, truth))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
@@ -93,12 +102,15 @@ def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> 
     given = rows.per_row
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None
-    if exposure is not None and len(impossible := np.flatnonzero((exposure == 0) & (targets > 0))):
+    offsets = gather(given, "offset") if "offset" in given else None
+    if exposure is not None and len(
+        impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]
+    ):
         raise ValueError(
             f"{given['exposure'].label} is 0 in row {impossible[0]:,}, where the target is "
             "positive. Drop such rows, or give them an exposure."
         )
-    return Labelled(rows.table, targets, weights, exposure)
+    return Labelled(rows.table, targets, weights, exposure, offsets)
 
 
 def _evaluation_arguments(
@@ -113,7 +125,7 @@ def _evaluation_arguments(
             "sample_weight_eval_set must be a list with one entry for each evaluation set, "
             f"and eval_set has {len(sets)}. Use None for a set without weights."
         )
-    named = {name: argument.column for name, argument in training.per_row.items()}
+    named = {name: source_of(training.per_row, name) for name in training.per_row}
     needs = {name: named[name] for name in NEEDED_AGAIN if name in named}
     for name, column in needs.items():
         if sets and column is None:

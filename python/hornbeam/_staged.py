@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._adjustment import Adjustment
 from hornbeam._estimator import BoostedClassifier, TreeEstimator
 from hornbeam._model import _flat_if_single
 
@@ -14,31 +15,41 @@ from hornbeam._model import _flat_if_single
 class Staged(TreeEstimator):
     """An estimator whose model is built up in rounds."""
 
-    def staged_predict(self, X: object) -> Iterator[NDArray[Any]]:
+    def staged_predict(
+        self, X: object, *, exposure: object = None, offset: object = None
+    ) -> Iterator[NDArray[Any]]:
         """Predict after each round.
 
         Parameters
         ----------
         X : array or table
+        exposure, offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray of shape (n_rows,)
             The last equals `predict(X)`.
         """
-        classes, stages = self._model._classes, self._stages(X)
-        if classes is None:
-            return (_flat_if_single(stage.predict()) for stage in stages)
+        model = self._model
+        classes, (stages, adjustment) = (
+            model._classes,
+            self._stages(X, exposure=exposure, offset=offset),
+        )
+        if classes is None or model._needs:
+            return (
+                model._decide(model._respond(each.predict_raw(), adjustment)) for each in stages
+            )
         return (classes[stage.predict_class().reshape(-1)] for stage in stages)
 
     @property
     def _trees_in_round(self) -> int:
         return self._model._native.n_outputs
 
-    def _stages(self, X: object) -> Iterator[_core.Stages]:
+    def _stages(self, X: object, **given: object) -> tuple[Iterator[_core.Stages], Adjustment]:
         """Read `X` at once, so that a fault is raised by the call and not by the first step."""
         model, step = self._model, self._trees_in_round
-        table, threads = model._read(X, self.n_jobs, type(self).__name__)
+        table, threads, adjustment = model._read_with(X, given, self.n_jobs, type(self).__name__)
         stages = _core.Stages(model._native, table)
 
         def advance() -> Iterator[_core.Stages]:
@@ -46,34 +57,44 @@ class Staged(TreeEstimator):
                 stages.advance(step, threads)
                 yield stages
 
-        return advance()
+        return advance(), adjustment
 
 
 class StagedClassifier(BoostedClassifier, Staged):
     """A classifier whose scores are built up in rounds."""
 
-    def staged_predict_proba(self, X: object) -> Iterator[NDArray[np.float64]]:
+    def staged_predict_proba(
+        self, X: object, *, offset: object = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Predict the probability of each class after each round.
 
         Parameters
         ----------
         X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray of shape (n_rows, n_classes)
         """
-        return (stage.predict() for stage in self._stages(X))
+        model, (stages, adjustment) = self._model, self._stages(X, offset=offset)
+        return (model._respond(stage.predict_raw(), adjustment) for stage in stages)
 
-    def staged_decision_function(self, X: object) -> Iterator[NDArray[np.float64]]:
+    def staged_decision_function(
+        self, X: object, *, offset: object = None
+    ) -> Iterator[NDArray[np.float64]]:
         """Compute the raw scores after each round.
 
         Parameters
         ----------
         X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
 
         Returns
         -------
         iterator of ndarray of shape (n_rows,) or (n_rows, n_classes)
         """
-        return (_flat_if_single(stage.predict_raw()) for stage in self._stages(X))
+        stages, adjustment = self._stages(X, offset=offset)
+        return (_flat_if_single(adjustment.shift(stage.predict_raw())) for stage in stages)

@@ -64,8 +64,9 @@ def read_training(
         if name in marked_names or frame.holds_integer_categories(name)
     ]
     arguments = _read_arguments(per_row, frame, len(frame))
-    if "y" in arguments and arguments["y"].column is None:
-        refuse_leak(frame, names, arguments["y"], series_name(per_row["y"]))
+    for key, argument in arguments.items():
+        if key.partition("[")[0] == "y" and argument.column is None:
+            refuse_leak(frame, names, argument, series_name(per_row[key]))
     return Rows(
         _core.Table.learn(_frame_columns(frame, names), names, categorical, threads), arguments
     )
