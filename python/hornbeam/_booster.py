@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import is_classifier
 
+from sklearn.utils import Tags
+
 from hornbeam import _booster_settings
 from hornbeam._booster_constraints import resolve_constraints
 from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply
@@ -313,6 +315,11 @@ class BoosterRegressor(_RegressionParameters, _Booster, TreeRegressor):
     )
 
     _declared = _booster_settings.REGRESSOR
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
