@@ -11,6 +11,7 @@ __all__ = [
     "BaggingClassifier",
     "BaggingRegressor",
     "BoosterClassifier",
+    "BoosterRanker",
     "BoosterRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -32,12 +33,14 @@ if TYPE_CHECKING:
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._load import load
     from hornbeam._model import Model
+    from hornbeam._ranker import BoosterRanker
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
     _HOMES = {
         "AdaBoostClassifier": "_adaboost",
         "AdaBoostRegressor": "_adaboost",
         "BoosterClassifier": "_booster",
+        "BoosterRanker": "_ranker",
         "BoosterRegressor": "_booster",
         "DecisionTreeClassifier": "_decision_tree",
         "DecisionTreeRegressor": "_decision_tree",

@@ -12,6 +12,7 @@ from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegresso
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam._model import read_model
+from hornbeam._ranker import BoosterRanker
 from hornbeam._record import decode
 
 # A file only picks from this table. No name in it is ever imported or called.
@@ -25,6 +26,7 @@ _FAMILIES = {
         BaggingClassifier,
         BaggingRegressor,
         BoosterClassifier,
+        BoosterRanker,
         BoosterRegressor,
         DecisionTreeClassifier,
         DecisionTreeRegressor,

@@ -41,6 +41,10 @@ class _Use:
         return next(x for x in (self.number, self.settings.get(setting), default) if x is not None)
 
     @property
+    def top(self) -> int | None:
+        return None if self.number is None else int(self.number)
+
+    @property
     def power(self) -> float:
         return float(self.number_or("tweedie_variance_power", 1.5))
 
@@ -85,17 +89,18 @@ def exponent_fault(relevance: _Values, settings: _Settings) -> str | None:
     return None
 
 
-def gain_of(settings: _Settings) -> str:
-    return "exponential" if settings["ndcg_exp_gain"] else "linear"
+def ndcg_record(settings: _Settings, top: int | None) -> dict[str, object]:
+    """The core's form of NDCG, with these settings' gains."""
+    gain = "exponential" if settings["ndcg_exp_gain"] else "linear"
+    return {"kind": {"ndcg": gain}, "top": top, "barren": 1.0}
 
 
 def _mean(kind: str, value: Callable[[_Use], object] | None = None) -> Callable[[_Use], object]:
     return lambda use: {"mean": kind if value is None else {kind: value(use)}}
 
 
-def _list(kind: object, use: _Use) -> object:
-    top = None if use.number is None else int(use.number)
-    return {"list": {"kind": kind, "top": top, "barren": 0.0 if use.minus else 1.0}}
+def _list(record: Mapping[str, object], use: _Use) -> object:
+    return {"list": {**record, "barren": 0.0 if use.minus else 1.0}}
 
 
 def _error(use: _Use) -> object:
@@ -147,11 +152,11 @@ _METRICS: dict[Task, tuple[_Metric, ...]] = {
     "ranking": (
         _Metric(
             ("ndcg",),
-            lambda use: _list({"ndcg": gain_of(use.settings)}, use),
+            lambda use: _list(ndcg_record(use.settings, use.top), use),
             lambda y, use: exponent_fault(y, use.settings),
             _TOP,
         ),
-        _Metric(("map",), lambda use: _list("map", use), number=_TOP),
+        _Metric(("map",), lambda use: _list({"kind": "map", "top": use.top}, use), number=_TOP),
     ),
 }
 
