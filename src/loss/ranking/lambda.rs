@@ -116,7 +116,7 @@ impl List {
             (false, true) => vectorised!(self.add_pairs::<false, true>(top, shape)),
         };
         // A query with many wrong pairs counts by the logarithm of their pull, not by its size.
-        let damping = if pull > 1e-9 { ln(1.0 + pull) / pull } else { 1.0 } / LN_2;
+        let damping = if pull > 1e-9 { ln(1.0 + pull) / (pull * LN_2) } else { 1.0 / LN_2 };
         for value in self.gradients.iter_mut().chain(&mut self.hessians) {
             *value *= damping;
         }

@@ -59,6 +59,11 @@ impl Loss for LambdaMart {
         vec![0.0]
     }
 
+    /// Many rows are in no pair, or only in settled ones.
+    fn negligible(&self) -> f64 {
+        1.0 / 256.0
+    }
+
     fn is_row_wise(&self) -> bool {
         false
     }
