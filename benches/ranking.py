@@ -2,9 +2,9 @@
 
     python benches/ranking.py DATA_FOLDER [--threads N]
 
-The folder holds datasets.json and rank.parquet, whose `fold` column keeps queries whole. Each figure
-is the mean over the five folds. The exit status is 1 if a peer leads by more than 0.01. Needs
-xgboost and lightgbm.
+The folder holds datasets.json and rank.parquet, whose `fold` column keeps queries whole. Each
+figure is the mean over the five folds. The exit status is 1 if a peer leads by more than 0.01.
+Needs xgboost and lightgbm.
 """
 
 import argparse
@@ -78,7 +78,9 @@ def main() -> int:
             values, seconds = [], 0.0
             for held in (folds == fold for fold in np.unique(folds)):
                 start = time.process_time()
-                model = fit(library, objective, X[~held], y[~held], queries[~held], arguments.threads)
+                model = fit(
+                    library, objective, X[~held], y[~held], queries[~held], arguments.threads
+                )
                 seconds += time.process_time() - start
                 values.append(ndcg_at_10(y[held], model.predict(X[held]), queries[held]))
             means[library] = fmean(values)

@@ -26,7 +26,9 @@ def searches(seed=0, n_queries=60):
 
 
 def ranker(**settings):
-    return hb.BoosterRanker(**{"n_estimators": 8, "max_depth": 3, "min_child_weight": 0.1} | settings)
+    return hb.BoosterRanker(
+        **{"n_estimators": 8, "max_depth": 3, "min_child_weight": 0.1} | settings
+    )
 
 
 def by_query(function, y, scores, groups, weights=None):
@@ -130,7 +132,7 @@ def test_ndcg_is_scikit_learns_with_ties(metric, oracle):
     assert model.evals_result_["validation_0"][metric or "ndcg@32"][-1] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("metric", ["map", "map@3", "map@3-", "ndcg@4", "ndcg-"])
+@pytest.mark.parametrize("metric", ["map@99", "map@3", "map@3-", "ndcg@4", "ndcg@99-"])
 def test_metrics_are_xgboosts_without_ties(metric):
     xgb = pytest.importorskip("xgboost")
     X, y, groups = searches()
@@ -142,6 +144,17 @@ def test_metrics_are_xgboosts_without_ties(metric):
     report = xgb.train({"eval_metric": metric, "nthread": 1}, held, 0).eval(held)
     value = model.evals_result_["validation_0"][metric][-1]
     assert value == pytest.approx(float(report.split(":")[-1]))
+
+
+def test_without_k_every_place_counts():
+    X, y, groups = searches()
+    model = ranker(eval_metric=["map", "map@99", "map@32"])
+    whole, wide, cut = (
+        model.fit(X, y, groups=groups, eval_set=(X, y, groups))
+        .evals_result_["validation_0"]
+        .values()
+    )
+    assert whole == wide != cut
 
 
 def test_a_function_is_called_for_each_query():
@@ -216,7 +229,9 @@ def test_saving_pickling_and_continuing(tmp_path):
         assert_array_equal(copy.predict(X), model.predict(X))
     assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
     whole = ranker(n_estimators=10, subsample=0.8).fit(X, y, groups=groups)
-    assert_array_equal(model.fit(X, y, groups=groups, init_model=loaded).predict(X), whole.predict(X))
+    assert_array_equal(
+        model.fit(X, y, groups=groups, init_model=loaded).predict(X), whole.predict(X)
+    )
 
 
 def test_grid_search_routes_the_groups():

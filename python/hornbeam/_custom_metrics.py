@@ -43,7 +43,7 @@ def scorer(function: _Function, label: str, rows: Labelled, classes: _Array | No
     n_rows = len(rows.targets)
     weights = np.ones(n_rows) if rows.weights is None else rows.weights
     live = np.flatnonzero(weights)
-    truth = rows.targets[live] if classes is None else classes[rows.targets[live]]
+    truth = rows.targets[live] if classes is None else classes[rows.targets[live].astype(np.intp)]
     truth, weights = _read_only(truth), _read_only(weights[live])
 
     if rows.groups is not None:
@@ -57,7 +57,7 @@ def scorer(function: _Function, label: str, rows: Labelled, classes: _Array | No
     wants_labels = _from_sklearn(function) and not _wants_probabilities(function)
 
     def score(flat: NDArray[np.float64]) -> float:
-        predicted = flat.reshape(n_rows, -1)[live]
+        predicted: _Array = flat.reshape(n_rows, -1)[live]
         if classes is not None and wants_labels:
             return _number(call(classes[predicted.argmax(axis=1)]), name, label)
         if predicted.shape[1] == 1 or (classes is not None and len(classes) == 2):

@@ -26,7 +26,9 @@ def read_groups(X: Any, groups: object) -> PerRow:
         n_rows = X.shape[0] if np.size(getattr(X, "shape", ())) else len(X)
         return read_per_row("groups", groups, n_rows)
     if frame is None:
-        raise ValueError(f"groups={groups!r} names a column, but X is not a table. Pass the values.")
+        raise ValueError(
+            f"groups={groups!r} names a column, but X is not a table. Pass the values."
+        )
     if groups not in frame:
         raise unknown_column("groups", groups, frame.names)
     frame.load([groups])
@@ -40,12 +42,18 @@ def query_numbers(groups: PerRow) -> NDArray[np.uint32]:
 
 
 def may_be_by_query(weights: object) -> bool:
-    return isinstance(weights, Sized) and not isinstance(weights, str) and getattr(weights, "ndim", 1) > 0
+    return (
+        isinstance(weights, Sized)
+        and not isinstance(weights, str)
+        and getattr(weights, "ndim", 1) > 0
+    )
 
 
 def row_weights(weights: Any, groups: PerRow) -> object:
     """Give each row its query's weight. Weights in any other form come back as they are."""
-    if not may_be_by_query(weights) or (len(weights) == len(groups) and not isinstance(weights, Mapping)):
+    if not may_be_by_query(weights) or (
+        len(weights) == len(groups) and not isinstance(weights, Mapping)
+    ):
         return weights
     queries, codes_of = groups._distinct()
     if isinstance(weights, Mapping):

@@ -169,13 +169,14 @@ class BoosterRanker(_RankingParameters, _Booster):
         top = None if k is None else Integer(1).check("k", k)
         X, threads = held_still(X), resolve_threads(self.n_jobs)
         queries = read_groups(X, groups)
+        scores = np.ascontiguousarray(self.predict(X, offset=offset))
         per_row = {"y": y, "sample_weight": row_weights(sample_weight, queries), "groups": groups}
         read = read_evaluation(X, per_row, self._model._schema, threads=threads).per_row
         relevance = read["y"].amounts()
         _check_gains(relevance, self.settings_)
         return _core.score_lists(
             json.dumps(ndcg_record(self.settings_, top)),
-            np.ascontiguousarray(self.predict(X, offset=offset)),
+            scores,
             relevance,
             read["sample_weight"].weights() if "sample_weight" in read else None,
             query_numbers(queries),
@@ -191,9 +192,16 @@ class BoosterRanker(_RankingParameters, _Booster):
         self, rows: Rows, eval_set: object, eval_weights: object, classes: Any, threads: int
     ) -> Problem:
         named = rows.per_row["groups"].column
-        is_lone = isinstance(eval_set, tuple) and len(eval_set) == 3 and not isinstance(eval_set[0], tuple)
-        sets, weights, queries = [], [], []
-        for entry, own_weights in evaluation_entries([eval_set] if is_lone else eval_set, eval_weights):
+        is_lone = (
+            isinstance(eval_set, tuple)
+            and len(eval_set) == 3
+            and not isinstance(eval_set[0], tuple)
+        )
+        sets: list[object] = []
+        weights, queries = [], []
+        for entry, own_weights in evaluation_entries(
+            [eval_set] if is_lone else eval_set, eval_weights
+        ):
             X, *given = entry if isinstance(entry, list | tuple) else [entry]
             with naming_set(len(sets)):
                 groups = given.pop() if len(given) == 2 else named
@@ -222,7 +230,8 @@ class BoosterRanker(_RankingParameters, _Booster):
         # What does not depend on the objective, such as offsets, is as for squared error.
         plain = prepare_loss({**given, "objective": "squared_error"}, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
-        return replace(plain, record=plain.record | pairs, metric=metric)
+        defaults = plain.defaults | {"base_score": 0.0}
+        return replace(plain, defaults=defaults, record=plain.record | pairs, metric=metric)
 
 
 def _require(groups: object, method: str) -> None:
