@@ -1,6 +1,7 @@
 """Turns the arguments of `fit` into the rows that a learner trains and evaluates on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -79,9 +80,9 @@ def read_problem(
             known,
             target.codes_in(known, "init_model lacks. Drop those rows, or fit afresh"),
         )
-    evaluation = []
+    evaluation: list[Labelled] = []
     for X, per_row in _evaluation_arguments(rows, eval_set, eval_weights):
-        try:
+        with naming_set(len(evaluation)):
             per_row = spread(X, per_row, ["offset", "y"] if targets.ndim > 1 else ["offset"])
             held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
             y = held.per_row["y"]
@@ -92,10 +93,17 @@ def read_problem(
                     f"{targets.shape[1]} targets."
                 )
             evaluation.append(_labelled(held, truth))
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"eval_set[{len(evaluation)}]: {error}") from error
     return Problem(_labelled(rows, targets), evaluation, classes, rows.per_row)
+
+
+@contextmanager
+def naming_set(position: int) -> Iterator[None]:
+    """Say which evaluation set a fault in the input belongs to."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"eval_set[{position}]: {error}") from error
 
 
 def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
@@ -113,10 +121,8 @@ def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> 
     return Labelled(rows.table, targets, weights, exposure, offsets)
 
 
-def _evaluation_arguments(
-    training: Rows, eval_set: object, eval_weights: object
-) -> list[tuple[object, dict[str, object]]]:
-    """The table and the per-row arguments of each evaluation set."""
+def evaluation_entries(eval_set: object, eval_weights: object) -> list[tuple[Any, object]]:
+    """Each evaluation set as it was given, with its weights."""
     sets = _as_list(eval_set)
     if eval_weights is None:
         eval_weights = [None] * len(sets)
@@ -125,6 +131,14 @@ def _evaluation_arguments(
             "sample_weight_eval_set must be a list with one entry for each evaluation set, "
             f"and eval_set has {len(sets)}. Use None for a set without weights."
         )
+    return list(zip(sets, eval_weights, strict=True))
+
+
+def _evaluation_arguments(
+    training: Rows, eval_set: object, eval_weights: object
+) -> list[tuple[object, dict[str, object]]]:
+    """The table and the per-row arguments of each evaluation set."""
+    sets = evaluation_entries(eval_set, eval_weights)
     named = {name: source_of(training.per_row, name) for name in training.per_row}
     needs = {name: named[name] for name in NEEDED_AGAIN if name in named}
     for name, column in needs.items():
@@ -134,7 +148,7 @@ def _evaluation_arguments(
                 "tables that hold that column."
             )
     arguments = []
-    for position, (entry, weights) in enumerate(zip(sets, eval_weights, strict=True)):
+    for position, (entry, weights) in enumerate(sets):
         if not isinstance(entry, list | tuple):
             X, y = entry, named["y"]
             weights = named.get("sample_weight") if weights is None else weights
