@@ -75,6 +75,36 @@ def test_predictions_are_those_of_histograms_that_keep_every_value(settings):
     assert_allclose(*(model.fit(X, y, weights).predict(X) for model in (ours, binned)), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"objective": "absolute_error"},
+        {"objective": "huber"},
+        {"objective": "quantile", "quantile_alpha": [0.3, 0.7]},
+        {"objective": "poisson"},
+        {"objective": "gamma"},
+        {"objective": "tweedie"},
+    ],
+    ids=str,
+)
+def test_every_loss_gives_what_histograms_give(settings):
+    X, y, weights = discrete()
+    settings = {"max_depth": 3, "min_child_weight": 60} | settings
+    models = exact(**settings), exact(**settings, tree_method="hist")
+    predictions = (model.fit(X, np.exp(y / 5), weights).predict(X) for model in models)
+    assert_allclose(*predictions, atol=1e-9)
+
+
+@pytest.mark.parametrize("sampling_method", ["uniform", "gradient_based"])
+def test_training_scores_are_predictions_so_a_fit_continues_exactly(sampling_method):
+    X, y, weights = discrete()
+    settings = {"subsample": 0.6, "sampling_method": sampling_method, "gamma": 4, "random_state": 0}
+    first = exact(**settings).fit(X, y, weights)
+    continued = exact(**settings).fit(X, y, weights, init_model=first)
+    whole = exact(**settings, n_estimators=10).fit(X, y, weights)
+    assert_array_equal(continued.predict(X), whole.predict(X))
+
+
 def test_a_threshold_is_midway_between_the_rows():
     x = np.random.default_rng(0).permutation(5000).astype(float)[:, None]
     model = exact(n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0).fit(x, x[:, 0] > 1234)
@@ -101,14 +131,7 @@ def test_evaluation_sets_are_scored_as_they_are_predicted():
 
 def test_threads_change_nothing():
     X, y, _ = continuous(rows=30_000)
-    one, three = (exact(subsample=0.7, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    one, three = (
+        exact(subsample=0.7, random_state=0, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3)
+    )
     assert_array_equal(one.predict(X), three.predict(X))
-
-
-@pytest.mark.parametrize(
-    ("name", "value"), [("grow_policy", "symmetric"), ("multi_strategy", "multi_output_tree")]
-)
-def test_what_needs_histograms_is_refused(name, value):
-    X, y, _ = continuous(rows=50)
-    with pytest.raises(ValueError, match=f"{name}='{value}'"):
-        hb.BoosterClassifier(tree_method="exact", **{name: value}).fit(X, np.digitize(y, [0, 1]))

@@ -52,4 +52,6 @@ def test_a_matrix_too_large_to_be_dense(name):
         "RandomForest": {"max_features": 0.5, "n_estimators": 3, "oob_score": True},
         "GradientBoosting": {"learning_rate": 1},
     }
-    assert_array_equal(learner(name, "Classifier", **settings.get(name, {})).fit(X, y).predict(X), y)
+    assert_array_equal(
+        learner(name, "Classifier", **settings.get(name, {})).fit(X, y).predict(X), y
+    )

@@ -5,7 +5,7 @@ use super::gradients::{Gradients, overflow, prepare};
 use super::settings::{GrowPolicy, TreeMethod};
 use super::valuation::{Output, Valuation};
 use crate::data::{Binning, Table};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::loss::Loss;
 use crate::runtime::Monitor;
@@ -33,7 +33,7 @@ pub struct TreeFitter<'a> {
     catalog: &'a Catalog,
     monitor: &'a Monitor,
     spares: Vec<Spares>,
-    /// For the exact search.
+    /// For the exact search, which grows neither symmetric trees nor vector leaves.
     sorted: Option<SortedColumns>,
 }
 
@@ -83,23 +83,6 @@ fn routes(shape: &Shape<impl Found>, binning: &Binning) -> Vec<Route> {
     shape.splits().filter_map(route).collect()
 }
 
-/// The exact search takes one node and one output at a time.
-fn sort_columns(
-    settings: &Settings,
-    loss: &dyn Loss,
-    table: &Table,
-    monitor: &Monitor,
-) -> Result<SortedColumns> {
-    let refused = match (settings.grow_policy, settings.tree_width(loss)) {
-        (GrowPolicy::Symmetric, _) => "grow_policy='symmetric'",
-        (_, 2..) => "multi_strategy='multi_output_tree'",
-        _ => return SortedColumns::new(table, monitor),
-    };
-    Err(Error::Value(format!(
-        "tree_method='exact' does not support {refused}. Use tree_method='hist' or 'approx'."
-    )))
-}
-
 impl<'a> TreeFitter<'a> {
     pub fn new(
         settings: &'a Settings,
@@ -109,7 +92,7 @@ impl<'a> TreeFitter<'a> {
         monitor: &'a Monitor,
     ) -> Result<Self> {
         let is_exact = settings.tree_method == TreeMethod::Exact;
-        let sorted = is_exact.then(|| sort_columns(settings, loss, table, monitor)).transpose()?;
+        let sorted = is_exact.then(|| SortedColumns::new(table, monitor)).transpose()?;
         let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
         Ok(Self {
             settings,
