@@ -7,7 +7,6 @@ from datetime import timedelta
 from typing import Any, ClassVar, Self
 
 from sklearn.base import is_classifier
-
 from sklearn.utils import Tags
 
 from hornbeam import _booster_settings
