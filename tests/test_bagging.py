@@ -128,7 +128,7 @@ def test_our_members_are_saved(bagging, data, forests, tmp_path):
     assert_array_equal(scores(loaded, table), scores(bagged, table))
     assert_array_equal(loaded.oob_prediction_, bagged.oob_prediction_)
     with pytest.raises(ValueError, match=r"hornbeam\.load"):
-        hb.Model.load(path).predict(table)
+        hb.Model.load(path)
 
 
 def test_other_members_are_pickled(tmp_path):

@@ -10,11 +10,9 @@ from sklearn.base import is_classifier
 
 from hornbeam import _core
 from hornbeam._booster import BoosterClassifier, BoosterRegressor
-from hornbeam._estimator import _RUN_ONLY, TreeEstimator
+from hornbeam._estimator import TreeEstimator
 from hornbeam._model import Model, write_model
-from hornbeam._record import encode
-
-_NOTICE = "this file holds a bagged ensemble: open it with hornbeam.load"
+from hornbeam._record import describe, encode_fields, saved_settings
 
 
 def save(path: str | os.PathLike[str], bagging: Any) -> None:
@@ -23,14 +21,14 @@ def save(path: str | os.PathLike[str], bagging: Any) -> None:
             f"cannot save bagging of {type(bagging.estimator).__name__}: only hornbeam's tree "
             "models have a file format. Use pickle."
         )
-    members = [
-        _describe(member) | {"model": _pack(member.model_)} for member in bagging.estimators_
-    ]
-    record = _describe(bagging)
+    members = [describe(member) | {"model": _pack(member.model_)} for member in bagging.estimators_]
+    record = describe(bagging)
     template = record["settings"].pop("estimator")
     record["results"]["members"] = members
-    record["results"]["template"] = None if template is None else _settings(template)
-    write_model(path, _placeholder(is_classifier(bagging)), dict(encode(record)))  # type: ignore[call-overload]
+    record["results"]["template"] = None if template is None else saved_settings(template)
+    write_model(
+        path, _placeholder(is_classifier(bagging)), encode_fields(record | {"bagged": True})
+    )
 
 
 def restore(results: Mapping[str, Any]) -> tuple[Any, list[Any]]:
@@ -58,27 +56,7 @@ def _unpack(text: str, classes: Any) -> Model:
     return Model(_core.Model.from_bytes(base64.b64decode(text))[0], classes)
 
 
-def _family(estimator: object) -> Any:
-    """A user's subclass is saved as the class of ours that it extends."""
-    return next(each for each in type(estimator).__mro__ if each.__module__.startswith("hornbeam."))
-
-
-def _settings(estimator: object) -> dict[str, Any]:
-    names = _family(estimator)().get_params()
-    return {name: getattr(estimator, name) for name in names if name not in _RUN_ONLY}
-
-
-def _describe(estimator: Any) -> dict[str, Any]:
-    return {
-        "class": _family(estimator).__name__,
-        "settings": _settings(estimator),
-        "results": {name: getattr(estimator, name) for name in estimator._results},
-    }
-
-
 def _placeholder(classifies: bool) -> Model:
-    """Every file has one model. This one has no trees, and refuses any rows with the notice."""
-    import polars as pl
-
+    """Every file has one model. This one has no trees, and `Model.load` refuses it."""
     family = BoosterClassifier if classifies else BoosterRegressor
-    return family(n_estimators=0).fit(pl.DataFrame({_NOTICE: ["", ""]}), np.arange(2)).model_
+    return family(n_estimators=0).fit(np.zeros((2, 1)), np.arange(2)).model_

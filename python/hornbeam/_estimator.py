@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
-from hornbeam._record import encode
+from hornbeam._record import describe, encode_fields
 from hornbeam._rows import Problem, read_problem
 from hornbeam._several import columns_of, spread
 from hornbeam._threads import resolve_threads
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 Columns = Sequence[str | int] | str | None
 Seed = int | np.random.RandomState | np.random.Generator | None
-
-# These say how to run, not what to learn. Saving them would make equal models differ on disk.
-_RUN_ONLY = ("n_jobs", "verbose")
 
 
 class TreeEstimator(BaseEstimator):  # type: ignore[misc]
@@ -76,16 +73,7 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         path : str or path
             A file that is already there is replaced only once the new one is whole.
         """
-        model = self._model
-        # A user's subclass is saved as the class of ours that it extends.
-        family: Any = next(c for c in type(self).__mro__ if c.__module__.startswith("hornbeam."))
-        settings = [name for name in family().get_params() if name not in _RUN_ONLY]
-        record = {
-            "class": family.__name__,
-            "settings": {name: encode(getattr(self, name)) for name in settings},
-            "results": {name: encode(getattr(self, name)) for name in self._results},
-        }
-        write_model(path, model, record)
+        write_model(path, self._model, encode_fields(describe(self)))
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

@@ -245,7 +245,12 @@ class Model:
         ValueError
             If the file is truncated, damaged, from a newer version, or not a model.
         """
-        return read_model(path)[0]
+        model, estimator = read_model(path)
+        if estimator is not None and "bagged" in estimator:
+            raise ValueError(
+                f"{os.fsdecode(path)!r} holds a bagged ensemble. Open it with hornbeam.load."
+            )
+        return model
 
     @property
     def classes_(self) -> NDArray[Any]:

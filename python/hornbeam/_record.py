@@ -8,6 +8,32 @@ import numpy as np
 
 from hornbeam._labels import decode_labels, encode_labels
 
+# These say how to run, not what to learn. Saving them would make equal models differ on disk.
+_RUN_ONLY = ("n_jobs", "verbose")
+
+
+def _family(estimator: object) -> Any:
+    """A user's subclass is saved as the class of ours that it extends."""
+    return next(each for each in type(estimator).__mro__ if each.__module__.startswith("hornbeam."))
+
+
+def saved_settings(estimator: object) -> dict[str, Any]:
+    names = _family(estimator)().get_params()
+    return {name: getattr(estimator, name) for name in names if name not in _RUN_ONLY}
+
+
+def describe(estimator: Any) -> dict[str, Any]:
+    """All that a file keeps of a fitted estimator, besides its model."""
+    return {
+        "class": _family(estimator).__name__,
+        "settings": saved_settings(estimator),
+        "results": {name: getattr(estimator, name) for name in estimator._results},
+    }
+
+
+def encode_fields(record: Mapping[str, object]) -> dict[str, Any]:
+    return {name: encode(value) for name, value in record.items()}
+
 
 def encode(value: object) -> object:
     """The value in JSON's types. A random generator becomes None, and code its name."""
