@@ -105,7 +105,7 @@ def predict_ours(case: Case, train: pl.DataFrame, stop: pl.DataFrame, test: pl.D
 
     exposure = "exposure" if case.source == "car_insurance" else None
     ignore = [] if exposure else ["exposure"]
-    model = hb.BoosterRegressor(**SETTINGS, **case.hornbeam, ignore=ignore)
+    model = hb.BoosterRegressor(**SETTINGS, **case.hornbeam, ignore=ignore, n_jobs=1)
     return model.fit(train, "y", exposure=exposure, eval_set=[stop]).predict(test)
 
 

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._adjustment import Adjustment
 from hornbeam._estimator import BoostedClassifier, TreeEstimator
-from hornbeam._model import _flat_if_single
+from hornbeam._model import Model, _flat_if_single
+
+
+def _responses(model: Model, stage: _core.Stages, adjustment: Adjustment) -> NDArray[np.float64]:
+    if adjustment.offsets is None:
+        return adjustment.scale(stage.predict())
+    return model._respond(stage.predict_raw(), adjustment)
 
 
 class Staged(TreeEstimator):
@@ -37,9 +43,7 @@ class Staged(TreeEstimator):
             self._stages(X, exposure=exposure, offset=offset),
         )
         if classes is None or model._needs:
-            return (
-                model._decide(model._respond(each.predict_raw(), adjustment)) for each in stages
-            )
+            return (model._decide(_responses(model, each, adjustment)) for each in stages)
         return (classes[stage.predict_class().reshape(-1)] for stage in stages)
 
     @property
@@ -79,7 +83,7 @@ class StagedClassifier(BoostedClassifier, Staged):
         iterator of ndarray of shape (n_rows, n_classes)
         """
         model, (stages, adjustment) = self._model, self._stages(X, offset=offset)
-        return (model._respond(stage.predict_raw(), adjustment) for stage in stages)
+        return (_responses(model, stage, adjustment) for stage in stages)
 
     def staged_decision_function(
         self, X: object, *, offset: object = None
