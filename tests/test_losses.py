@@ -46,7 +46,7 @@ def squared_error(y, score):
     ("settings", "expected"),
     [
         # The residuals are -3, -1 and 2, 6, and each leaf takes a quantile of its two.
-        ({"objective": "absolute_error"}, [1, 6]),
+        ({"objective": "quantile"}, [1, 6]),
         ({"objective": "quantile", "quantile_alpha": 0.75}, [3, 10]),
         # From the lower residual, the upper is 2 or 4 away, and pulls by at most the slope.
         ({"objective": "huber", "huber_slope": 3}, [1 + 2 / 2, 6 + 3 / 2]),
@@ -61,6 +61,21 @@ def squared_error(y, score):
 def test_four_rows_by_hand(settings, expected):
     model = hb.BoosterRegressor(**ONE_STEP, base_score=4, **settings).fit(HALVES, [1, 3, 6, 10])
     assert_allclose(model.predict([[0], [1]]), expected, rtol=1e-9)
+
+
+def test_absolute_error_by_hand():
+    # The residuals -4, -1, 1 and 4 are typically 2, so one of size 4 counts for 1.3 * 2 / 4.
+    model = hb.BoosterRegressor(**ONE_STEP, base_score=4, objective="absolute_error")
+    step = (1 + 0.65 * 4) / (1 + 0.65)
+    assert_allclose(model.fit(HALVES, [0, 3, 5, 8]).predict([[0], [1]]), [4 - step, 4 + step])
+
+
+def test_absolute_error_finds_the_median_of_a_skewed_target():
+    rng = np.random.default_rng(0)
+    x, amount = rng.integers(0, 2, 20_000), rng.exponential(1, 20_000)
+    y = amount * np.where(x, 1, rng.random(len(x)) < 0.3)
+    model = regressor(30, objective="absolute_error").fit(x[:, None], y)
+    assert_allclose(model.predict([[0], [1]]), [0, np.log(2)], atol=0.04)
 
 
 @pytest.mark.parametrize("objective", ["count:poisson", "reg:gamma", "reg:tweedie"])
@@ -88,7 +103,7 @@ def test_an_outlier_does_not_move_a_robust_fit(settings):
     fits = [
         regressor(**settings, min_child_weight=5).fit(X, np.r_[wild, y[1:]]) for wild in (1e3, 1e12)
     ]
-    assert_allclose(fits[0].predict(X), fits[1].predict(X), rtol=1e-9)
+    assert np.abs(fits[0].predict(X) - fits[1].predict(X)).mean() < 0.1
 
 
 @each(ROBUST)

@@ -34,7 +34,15 @@ impl Loss for EachTarget {
         self.loss.needs_line_search()
     }
 
-    fn best_shift(&self, _output: usize, residuals: &mut [(f64, f64)]) -> f64 {
-        self.loss.best_shift(0, residuals)
+    fn is_smoothed(&self) -> bool {
+        self.loss.is_smoothed()
+    }
+
+    fn smoothed_gradients(&self, rows: Scored<'_>, typical: f64, gradients: &mut [f64]) {
+        self.loss.smoothed_gradients(Scored { output: 0, ..rows }, typical, gradients);
+    }
+
+    fn best_shift(&self, _output: usize, typical: f64, residuals: &mut [(f64, f64)]) -> f64 {
+        self.loss.best_shift(0, typical, residuals)
     }
 }

@@ -34,7 +34,7 @@ impl<L: RobustLoss> Loss for LineSearched<L> {
         true
     }
 
-    fn best_shift(&self, output: usize, residuals: &mut [(f64, f64)]) -> f64 {
+    fn best_shift(&self, output: usize, _typical: f64, residuals: &mut [(f64, f64)]) -> f64 {
         self.0[output].best_shift(residuals)
     }
 }

@@ -3,6 +3,7 @@
 mod absolute_error;
 mod custom;
 mod each_target;
+mod geometric_mean;
 mod huber;
 mod line_searched;
 mod link;
@@ -11,6 +12,7 @@ mod metric;
 mod quantile;
 mod ranking;
 mod robust;
+mod smoothed_absolute;
 mod squared_error;
 mod targets;
 mod tweedie;
@@ -21,6 +23,7 @@ use std::f64::consts::FRAC_PI_2;
 pub use absolute_error::AbsoluteError;
 pub use custom::{Custom, LossFunction};
 pub use each_target::EachTarget;
+pub use geometric_mean::GeometricMean;
 pub use huber::Huber;
 pub use line_searched::LineSearched;
 pub use link::Link;
@@ -29,6 +32,7 @@ pub use metric::{Curve, ListMetric, Measure, Metric, MetricFunction, predictions
 pub use quantile::Quantile;
 pub use ranking::{Gain, LambdaMart, Pairs, Queries};
 pub use robust::RobustLoss;
+pub use smoothed_absolute::SmoothedAbsolute;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
 pub use tweedie::Tweedie;
@@ -109,8 +113,19 @@ pub trait Loss: Sync {
         false
     }
 
-    /// What to add to the scores of these (residual, weight) pairs, whatever their order.
-    fn best_shift(&self, _output: usize, _residuals: &mut [(f64, f64)]) -> f64 {
+    /// If so, [`Loss::smoothed_gradients`] is called in place of [`Loss::derivatives`].
+    fn is_smoothed(&self) -> bool {
+        false
+    }
+
+    /// Writes gradients whose kink is rounded on the scale of the round's `typical` residual.
+    fn smoothed_gradients(&self, _rows: Scored<'_>, _typical: f64, _gradients: &mut [f64]) {
+        unreachable!("a smoothed loss has gradients");
+    }
+
+    /// What to add to the scores of these (residual, weight) pairs, whatever their order. With a
+    /// `typical` residual of zero, nothing is smoothed.
+    fn best_shift(&self, _output: usize, _typical: f64, _residuals: &mut [(f64, f64)]) -> f64 {
         unreachable!("a loss that needs a line search has one");
     }
 

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::error::{Error, Result};
 use crate::loss::{
-    AbsoluteError, Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss,
-    LossFunction, Measure, MetricFunction, Pairs, Quantile, Softmax, SquaredError, Tweedie,
+    Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss, LossFunction,
+    Measure, MetricFunction, Pairs, Quantile, SmoothedAbsolute, Softmax, SquaredError, Tweedie,
 };
 use crate::store::RowStore;
 use crate::tree::similarity::Penalties;
@@ -119,7 +119,7 @@ impl Settings {
     pub(super) fn loss(&self) -> Result<Box<dyn Loss>> {
         let loss: Box<dyn Loss> = match self.objective {
             Objective::SquaredError => Box::new(SquaredError),
-            Objective::AbsoluteError => Box::new(LineSearched(vec![AbsoluteError])),
+            Objective::AbsoluteError => Box::new(SmoothedAbsolute { lambda: self.reg_lambda }),
             Objective::Huber => {
                 Box::new(LineSearched(vec![Huber::with_threshold(self.huber_slope)]))
             }

@@ -41,7 +41,7 @@ impl MemoryStore<'_> {
                     .filter(|&(_, weight)| weight > 0.0)
                     .map(|(row, weight)| (set.residual(output, row, 0.0), weight))
                     .collect();
-                loss.best_shift(output, &mut residuals)
+                loss.best_shift(output, 0.0, &mut residuals)
             };
             return Ok((0..loss.n_outputs()).map(of_output).collect());
         }

@@ -19,7 +19,7 @@ use crate::data::{BinnedColumn, Binning, PanelCodes, Panels, Table};
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::kernels::math::{exponent, power_of_two};
-use crate::loss::{Link, Loss, Metric, Scored, ScoredSet, TargetTotals, Targets};
+use crate::loss::{GeometricMean, Link, Loss, Metric, Scored, ScoredSet, TargetTotals, Targets};
 use crate::runtime::Monitor;
 
 /// Up to this many rows, a round's trees grow side by side. Beyond it one tree keeps every thread
@@ -95,6 +95,18 @@ impl<'a> BinnedSet<'a> {
         self.targets_of(output, row..row + 1).values()[0] - (score + offset)
     }
 
+    /// The weighted geometric mean of the sizes of the residuals that are not zero.
+    fn typical_residual(&self, output: usize, scores: &[f64]) -> f64 {
+        let of_block = |rows: Range<usize>| {
+            let mut mean = GeometricMean::default();
+            rows.for_each(|row| {
+                mean.push(self.residual(output, row, scores[row]), self.weight_of(row))
+            });
+            mean
+        };
+        self.blocks().map(of_block).reduce(GeometricMean::default, Add::add).value()
+    }
+
     fn weight_of(&self, row: usize) -> f64 {
         self.weights.map_or(1.0, |weights| weights[row])
     }
@@ -124,6 +136,8 @@ struct Shared<'a> {
     /// The loss's negligible size, for a row of typical weight.
     negligible: f64,
     coupling: Vec<f64>,
+    /// For each output at the start of the round, if the loss is smoothed.
+    typical_residuals: Vec<f64>,
     /// The round's gradients and Hessians as (outputs, rows), if the loss is not row-wise.
     derivatives: [Vec<f64>; 2],
     workspaces: Mutex<Vec<Workspace>>,
@@ -171,6 +185,7 @@ impl<'a> MemoryStore<'a> {
             negligible: loss.negligible() * set.weights.map_or(1.0, typical_weight),
             coupling: vec![0.0; if is_coupled { set.n_rows() } else { 0 }],
             derivatives: [(); 2].map(|()| vec![0.0; n_derivatives]),
+            typical_residuals: Vec::new(),
             workspaces: Mutex::default(),
             sets: vec![set],
         };
@@ -219,6 +234,12 @@ impl<'a> MemoryStore<'a> {
             self.with_scores(0, rows, |scores| loss.couple(scores, coupling));
         });
         self.shared.coupling = coupling;
+        if loss.is_smoothed() {
+            let outputs = self.scores.iter().enumerate();
+            let typical = outputs
+                .map(|(output, sets)| self.shared.training().typical_residual(output, &sets[0]));
+            self.shared.typical_residuals = typical.collect();
+        }
         if !loss.is_row_wise() {
             let [mut gradients, mut hessians] = std::mem::take(&mut self.shared.derivatives);
             self.with_set(0, |rows| loss.all_derivatives(rows, &mut gradients, &mut hessians))?;
@@ -246,7 +267,12 @@ impl Shared<'_> {
                 scores: &set.shifted(output, scores, rows.clone()),
                 coupling: self.coupling.get(rows.clone()).unwrap_or_default(),
             };
-            self.loss.derivatives(scored, gradients, hessians);
+            if let Some(&typical) = self.typical_residuals.get(output) {
+                self.loss.smoothed_gradients(scored, typical, gradients);
+                hessians.fill(1.0);
+            } else {
+                self.loss.derivatives(scored, gradients, hessians);
+            }
         } else {
             let at = set.in_column(self.derivatives[0].len(), output, rows.clone());
             gradients.copy_from_slice(&self.derivatives[0][at.clone()]);

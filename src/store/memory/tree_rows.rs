@@ -217,6 +217,7 @@ impl TreeRows for MemoryRows<'_> {
     fn line_search(&self, leaves: &[NodeId]) -> Result<Option<Vec<f64>>> {
         let (loss, set) = (self.shared.loss, self.shared.training());
         let Workspace { hessians, sample, hessian_unit, .. } = &self.workspace;
+        let typical = self.shared.typical_residuals.get(self.output).copied().unwrap_or(0.0);
         let of_leaf = |residuals: &mut Vec<_>, &leaf: &NodeId| {
             residuals.clear();
             for members in sample {
@@ -227,7 +228,11 @@ impl TreeRows for MemoryRows<'_> {
                     (set.residual(self.output, row, self.scores[0][row]), weight)
                 }));
             }
-            if residuals.is_empty() { 0.0 } else { loss.best_shift(self.output, residuals) }
+            if residuals.is_empty() {
+                0.0
+            } else {
+                loss.best_shift(self.output, typical, residuals)
+            }
         };
         Ok(loss
             .needs_line_search()
