@@ -11,6 +11,12 @@ from support import run_python
 
 import hornbeam as hb
 
+
+def label(settings):
+    """A test's name must be the same in every process, which a function's address is not."""
+    return str(settings).partition(" at 0x")[0]
+
+
 HALVES = [[0], [0], [1], [1]]
 ONE_STEP = {"n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "min_child_weight": 0}
 ROBUST = [
@@ -25,7 +31,7 @@ MVS = {"sampling_method": "gradient_based", "subsample": 0.3}
 
 
 def each(cases):
-    return pytest.mark.parametrize("settings", cases, ids=str)
+    return pytest.mark.parametrize("settings", cases, ids=label)
 
 
 def amounts(n_rows=600, seed=0):
