@@ -27,7 +27,8 @@ both = pytest.mark.parametrize(
 @parametrize_with_checks(
     [hb.BaggingClassifier(n_estimators=5), hb.BaggingRegressor(n_estimators=5)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "rows are sampled"
+        f"check_sample_weight_equivalence_on_{form}_data": "rows are sampled"
+        for form in ("dense", "sparse")
     },
 )
 def test_estimator_checks(estimator, check):

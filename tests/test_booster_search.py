@@ -7,6 +7,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 
 import hornbeam as hb
 
@@ -67,12 +68,37 @@ def best_shared_split(X, gradients, nodes):
     ids=str,
 )
 def test_agrees_with_xgboost(extra):
+    if "reg_alpha" in extra and Version(xgboost.__version__) < Version("3.4"):
+        pytest.skip("this XGBoost leaves L1 out of a constrained split's gain")
     X, y = coarse_data()
     common = {"n_estimators": 5, "max_depth": 4, "min_child_weight": 20, "base_score": 0.5, **extra}
     ours = hb.BoosterRegressor(**common).fit(X, y)
     if "interaction_constraints" in common:
         common["interaction_constraints"] = str(common["interaction_constraints"])
     assert_allclose(ours.predict(X), xgboost.XGBRegressor(**common).fit(X, y).predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "exact"])
+def test_a_constrained_gain_is_the_fall_in_the_penalised_loss(tree_method):
+    X, y = coarse_data()
+    model = hb.BoosterRegressor(
+        n_estimators=1, learning_rate=1, base_score=0, reg_alpha=9, tree_method=tree_method
+    )
+    model.set_params(monotone_constraints=(1, 1, -1, 0, 0)).fit(X, y)
+    nodes, leaves = model.trees_to_frame().rows(named=True), model.apply(X)[:, 0]
+
+    def rows_of(node):
+        if node["left"] is None:
+            return leaves == node["node"]
+        return rows_of(nodes[node["left"]]) | rows_of(nodes[node["right"]])
+
+    def loss(node):
+        value = node["value"]
+        return np.sum((y[rows_of(node)] - value) ** 2) + value**2 + 2 * 9 * abs(value)
+
+    for node in splits(model).rows(named=True):
+        fall = loss(node) - loss(nodes[node["left"]]) - loss(nodes[node["right"]])
+        assert node["gain"] == pytest.approx(fall, abs=1e-6)
 
 
 @each_shape

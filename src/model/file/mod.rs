@@ -7,6 +7,7 @@ mod atomic;
 mod attachment;
 mod columns;
 mod envelope;
+mod floats;
 mod section;
 #[cfg(test)]
 mod tests;
