@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.parallel import Parallel, delayed
 
 from hornbeam import _bagging_file, _core
 from hornbeam._bagging_input import Sample, read_later, read_training
@@ -296,6 +296,7 @@ class _Bagging(Ensemble, BaseEstimator):  # type: ignore[misc]
     ) -> Iterator[Any]:
         """Results come in the order of the arguments, whichever is done first."""
         threads = resolve_threads(self.n_jobs)
+        # Not scikit-learn's wrapper, whose threads race to rewrite the process's warning filters.
         run = Parallel(1 if inline else threads, prefer="threads", return_as="generator")
         yield from run(delayed(task)(*each) for each in arguments)
 
