@@ -37,7 +37,9 @@ def weigh_classes(problem: Problem, class_weight: object) -> Problem:
 def _balanced(totals: NDArray[np.float64]) -> NDArray[np.float64]:
     """The factors that give each class the same total, and keep the grand total."""
     each = np.cumsum(totals)[-1] / np.count_nonzero(totals)
-    return np.divide(each, totals, out=np.zeros_like(totals), where=totals > 0)
+    factors = np.zeros_like(totals)
+    np.divide(each, totals, out=factors, where=totals > 0)
+    return factors
 
 
 def _by_label(given: Mapping[Any, object], classes: NDArray[Any]) -> NDArray[np.float64]:

@@ -206,7 +206,7 @@ def _without_exposure(problem: Problem) -> Problem:
         is_exposed, weights = rows.exposure > 0, rows.weights
         # With no exposure the target is zero whatever the rate, so the row says nothing.
         if not is_exposed.all():
-            weights = is_exposed * (1.0 if weights is None else weights)
+            weights = np.where(is_exposed, 1.0 if weights is None else weights, 0.0)
             if not weights.any():
                 raise ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
         logs = _core.logarithms(np.where(is_exposed, rows.exposure, 1.0))
@@ -233,7 +233,8 @@ def _typical_deviation(rows: Labelled) -> float:
     columns = rows.targets.T - (0.0 if rows.offsets is None else rows.offsets.T)
     columns = np.atleast_2d(columns).astype(np.float64, copy=False)
     sizes = np.concatenate([np.abs(each - _median(each, rows.weights)) for each in columns])
-    weights = (sizes > 0) * (1.0 if rows.weights is None else np.tile(rows.weights, len(columns)))
+    given = 1.0 if rows.weights is None else np.tile(rows.weights, len(columns))
+    weights = np.where(sizes > 0, given, 0.0)
     return _median(sizes, weights) if weights.any() else 1.0
 
 
