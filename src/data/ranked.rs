@@ -11,6 +11,7 @@ use super::sketch::edge_between;
 use super::sparse_ranks::{SlotRows, SparseRanks};
 use crate::error::{Error, Result};
 use crate::kernels::Buffer;
+use crate::kernels::math::short_sort_key;
 use crate::runtime::Monitor;
 
 /// The rank of a missing value. It sorts last.
@@ -221,10 +222,7 @@ fn sort(values: &[f64], n_levels: Option<usize>) -> (Ranking, Vec<Entry>) {
     let key = |value: f64| match n_levels {
         _ if value.is_nan() => MISSING,
         Some(_) => value as u32,
-        None => {
-            let bits = (value as f32 + 0.0).to_bits();
-            bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)
-        }
+        None => short_sort_key(value as f32).abs_diff(i32::MIN),
     };
     let mut entries: Vec<Entry> =
         values.iter().enumerate().map(|(row, &value)| Entry::new(key(value), row)).collect();

@@ -33,6 +33,20 @@ pub fn exponent(x: f64) -> i64 {
     (x.abs().to_bits() >> 52) as i64 - 1023
 }
 
+/// An integer that sorts as `value` does. The two zeros share one.
+#[inline(always)]
+pub fn sort_key(value: f64) -> i64 {
+    let bits = (value + 0.0).to_bits() as i64;
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
+/// [`sort_key`] in 32 bits.
+#[inline(always)]
+pub fn short_sort_key(value: f32) -> i32 {
+    let bits = (value + 0.0).to_bits() as i32;
+    bits ^ ((bits >> 31) & i32::MAX)
+}
+
 /// r and 2ᵏ such that eˣ = eʳ·2ᵏ and |r| ≤ ln 2 / 2.
 #[inline(always)]
 fn reduce(x: f64) -> (f64, f64) {
@@ -118,6 +132,17 @@ mod tests {
     fn sigmoid_stays_inside_the_unit_interval() {
         assert!(sigmoid(f64::NEG_INFINITY) > 0.0 && sigmoid(f64::NEG_INFINITY) < 1e-300);
         assert_eq!((sigmoid(0.0), sigmoid(f64::INFINITY)), (0.5, 1.0));
+    }
+
+    #[test]
+    fn keys_compare_as_their_floats_do() {
+        let sizes = [0.0, 5e-324, 1e-45, 1.0, 1.0 + f64::EPSILON, f64::MAX, f64::INFINITY];
+        let values = [sizes, sizes.map(|size| -size)].concat();
+        for (a, b) in values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b))) {
+            assert_eq!(Some(sort_key(a).cmp(&sort_key(b))), a.partial_cmp(&b));
+            let (a, b) = (a as f32, b as f32);
+            assert_eq!(Some(short_sort_key(a).cmp(&short_sort_key(b))), a.partial_cmp(&b));
+        }
     }
 
     #[test]

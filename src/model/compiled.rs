@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use crate::data::{FeatureKind, Schema, SparseMatrix, Table};
+use crate::kernels::math::sort_key;
 use crate::kernels::walk::{Keys, LANES, Sets, Step, Walk};
 use crate::tree::{Rule, Split, Tree};
 
@@ -22,16 +23,9 @@ const MISSING_RIGHT: i64 = i64::MAX - 1;
 const MISSING_CODE: u32 = 0;
 const UNNAMED_CODE: u32 = 1;
 
-/// An integer that sorts as `value` does. The two zeros share one.
-#[inline(always)]
-fn ordered(value: f64) -> i64 {
-    let bits = (value + 0.0).to_bits() as i64;
-    bits ^ ((bits >> 63) & i64::MAX)
-}
-
 #[inline(always)]
 fn number_key(value: f64, missing: i64) -> i64 {
-    if value.is_nan() { missing } else { ordered(value) }
+    if value.is_nan() { missing } else { sort_key(value) }
 }
 
 /// How one feature becomes columns of keys.
@@ -235,7 +229,7 @@ fn compile_split(split: &Split, encodings: &Encodings, sets: &mut Sets) -> Step 
     match (encodings.of(split.feature as usize), &split.rule) {
         (Some(Encoding::Number(columns)), Rule::Below(threshold)) => {
             let column = columns[usize::from(split.missing_left)].expect("each split is planned");
-            Step::split(column, ordered(*threshold), split.left)
+            Step::split(column, sort_key(*threshold), split.left)
         }
         (Some(Encoding::Category { column, codes, n_codes }), Rule::OneOf(levels)) => {
             let named = levels.iter().map(|&level| codes[level as usize]);

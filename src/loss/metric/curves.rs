@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::{predictions, sort_key};
+use super::predictions;
+use crate::kernels::math::sort_key;
 use crate::loss::Link;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -7,8 +7,8 @@ use std::ops::Add;
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::sort_key;
 use crate::kernels::ExactSum;
+use crate::kernels::math::sort_key;
 use crate::loss::ranking::{Gain, Queries};
 
 #[derive(Clone, Copy, Debug, Deserialize)]

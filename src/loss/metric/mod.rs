@@ -66,10 +66,3 @@ pub fn predictions(link: Link, scores: &[&[f64]]) -> Vec<f64> {
     }
     predicted
 }
-
-/// An integer that sorts as `score` does, and is equal where scores are.
-pub(super) fn sort_key(score: f64) -> i64 {
-    // Adding zero turns −0 into 0.
-    let bits = (score + 0.0).to_bits() as i64;
-    bits ^ ((bits >> 63) & i64::MAX)
-}

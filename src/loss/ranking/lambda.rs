@@ -10,9 +10,8 @@ use rayon::prelude::*;
 
 use super::{Gain, Queries};
 use crate::kernels::cell::Real;
-use crate::kernels::math::{exp, ln};
+use crate::kernels::math::{exp, ln, sort_key};
 use crate::kernels::vectorised;
-use crate::loss::metric::sort_key;
 
 /// A pair's weight is divided by this plus the gap between its scores.
 const LEAST_GAP: f64 = 0.01;

@@ -9,6 +9,7 @@
 use super::rule::{BinRule, BinSplit, Candidate};
 use crate::data::{Binning, CELL_GROUP, FeatureBins};
 use crate::kernels::cell::Cell;
+use crate::kernels::math::short_sort_key;
 use crate::tree::fixed_point::Units;
 use crate::tree::similarity::Scorer;
 
@@ -119,8 +120,7 @@ pub fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise)
         let (excess, inverse) = (sums.gradient as f64 - mean * hessian, 1.0 / (hessian + guard));
         spread += excess * excess * inverse;
         freedom += hessian * inverse * (1.0 - hessian / total_hessian);
-        let bits = ((excess * inverse) as f32).to_bits() as i32;
-        keys.push(i64::from(bits ^ ((bits >> 31) & i32::MAX)) << 32 | bin as i64);
+        keys.push(i64::from(short_sort_key((excess * inverse) as f32)) << 32 | bin as i64);
     };
     // In a deep node nearly every level is rare, so whole groups are passed over at once.
     for (index, group) in cells[..levels.n_single].chunks(CELL_GROUP).enumerate() {
