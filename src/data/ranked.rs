@@ -230,20 +230,29 @@ fn sort(values: &[f64], n_levels: Option<usize>) -> (Ranking, Vec<Entry>) {
     if let Some(n_levels) = n_levels {
         return (Ranking::Levels(n_levels), entries);
     }
-    let mut distinct: Vec<f64> = Vec::new();
     let n_present = entries.partition_point(|entry| entry.rank() != MISSING);
-    for run in entries[..n_present].chunk_by_mut(|a, b| a.rank() == b.rank()) {
-        let value = |entry: &Entry| values[entry.row()] + 0.0;
-        if !run.is_sorted_by_key(value) {
-            run.sort_by(|a, b| value(a).total_cmp(&value(b)));
-        }
-        for entry in run {
-            if distinct.last() != Some(&value(entry)) {
-                distinct.push(value(entry));
+    let present = &mut entries[..n_present];
+    let value = |entry: &Entry| values[entry.row()] + 0.0;
+    // With no branch in this loop, its cache misses overlap.
+    let mut distinct: Vec<f64> = present.iter().map(value).collect();
+    if !distinct.is_sorted() {
+        let mut rest = distinct.as_mut_slice();
+        for run in present.chunk_by_mut(|a, b| a.rank() == b.rank()) {
+            let tied = rest.split_off_mut(..run.len()).expect("each entry has a value");
+            if !tied.is_sorted() {
+                run.sort_by(|a, b| value(a).total_cmp(&value(b)));
+                tied.sort_unstable_by(f64::total_cmp);
             }
-            *entry = Entry::new(distinct.len() as u32 - 1, entry.row());
         }
     }
+    let (mut rank, mut last) = (0, distinct.first().copied().unwrap_or_default());
+    for (at, entry) in present.iter_mut().enumerate() {
+        rank += usize::from(distinct[at] != last);
+        last = distinct[at];
+        distinct[rank] = last;
+        *entry = Entry::new(rank as u32, entry.row());
+    }
+    distinct.truncate(rank + 1);
     distinct.shrink_to_fit();
     (Ranking::Values(distinct), entries)
 }
