@@ -133,7 +133,7 @@ pub fn rate_levels<C: Cell>(levels: Levels, cells: &[C], total: C, noise: Noise)
         }
     }
     rate(levels.missing);
-    let by_chance = noise.dispersion * freedom * strength.sqrt();
+    let by_chance = noise.dispersion * freedom * strength.sqrt().sqrt();
     Rating {
         keys,
         spread,
