@@ -188,6 +188,54 @@ def test_booster_with_weights_and_an_evaluation_set(settings, columns):
         assert fitted.evals_result_ == expected.evals_result_
 
 
+def used_features(booster):
+    return set(np.flatnonzero(booster.feature_importances_).tolist())
+
+
+SHAPES = [
+    {},
+    {"tree_method": "exact"},
+    {"grow_policy": "symmetric"},
+    {"multi_strategy": "multi_output_tree"},
+    {"multi_strategy": "multi_output_tree", "grow_policy": "symmetric"},
+]
+LIMITS = {
+    "free": {},
+    "monotone": {"monotone_constraints": [1, -1, 0] * 30},
+    "interactions": {"interaction_constraints": [list(range(0, 90, 2)), [0, 1, 1, 5, 89]]},
+    "sampled": {"colsample_bytree": 0.8, "colsample_bylevel": 0.7, "colsample_bynode": 0.6},
+}
+LIMITS["all"] = LIMITS["monotone"] | LIMITS["interactions"] | LIMITS["sampled"]
+
+
+@pytest.mark.parametrize("limits", LIMITS)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_shape_of_tree_under_every_limit(shape, limits):
+    X, y = problem(2000, 90)
+    Y = np.column_stack([y, np.abs(y)])
+    booster = hb.BoosterRegressor(n_estimators=4, max_depth=4, **shape, **LIMITS[limits])
+    expected, predicted = as_bytes(booster.fit(X, Y)), booster.predict(X)
+    assert len(used_features(booster)) > 1
+    for kind in (sparse.csr_array, sparse.csc_array):
+        assert as_bytes(booster.fit(kind(X), Y)) == expected
+        assert_array_equal(booster.predict(kind(X)), predicted)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_an_interaction_group_brings_back_no_column_that_the_tree_left_out(shape):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((4000, 200), density=0.01, format="csr", rng=rng)
+    Y = X @ rng.normal(size=(200, 2))
+    booster = hb.BoosterRegressor(
+        n_estimators=1,
+        max_depth=8,
+        colsample_bytree=0.015,
+        interaction_constraints=[list(range(199))],
+        **shape,
+    )
+    assert 1 < len(used_features(booster.fit(X, Y if "multi_strategy" in shape else Y[:, 0]))) <= 3
+
+
 def test_leaves_stages_and_single_rows():
     X, y = problem(columns=60)
     model = hb.GradientBoostingRegressor(n_estimators=20).fit(X, y)

@@ -1,13 +1,14 @@
 //! What the user requires of a tree's shape and outputs, and what that leaves each node free to do.
 
 use super::FeatureSet;
+use super::columns::FeatureGroup;
 
 #[derive(Clone, Debug, Default)]
 pub struct Constraints {
     /// For each feature: 1 if the output may only rise with it, −1 only fall, else 0. May be empty.
     pub monotone: Vec<i8>,
     /// Features that may share a path. With no groups, any may.
-    pub interactions: Vec<Vec<usize>>,
+    pub interactions: Vec<FeatureGroup>,
     /// The largest size of an output, before the learning rate.
     pub max_output: Option<f64>,
 }
@@ -69,13 +70,16 @@ impl Constraints {
         if path.is_empty() {
             return sampled;
         }
-        let groups = self
-            .interactions
-            .iter()
-            .filter(|group| path.iter().all(|feature| group.contains(feature)));
-        let mut features: Vec<usize> = groups.flatten().chain(path).copied().collect();
-        features
-            .retain(|&feature| sampled.as_ref().is_none_or(|sampled| sampled.contains(feature)));
-        Some(FeatureSet::of(&features, n_features))
+        let holds_path =
+            |group: &&FeatureGroup| path.iter().all(|at| group.binary_search(at).is_ok());
+        let mut groups: Vec<_> = self.interactions.iter().filter(holds_path).cloned().collect();
+        if groups.iter().any(|group| group.len() == n_features) {
+            return sampled;
+        }
+        if groups.is_empty() {
+            // Only a feature that is in no group starts such a path, and it splits only with itself.
+            groups.push(path[..1].into());
+        }
+        Some(sampled.unwrap_or_default().within(groups))
     }
 }

@@ -95,6 +95,7 @@ pub struct Settings {
     pub max_delta_step: f64,
     /// For each feature, or empty.
     pub monotone_constraints: Vec<i8>,
+    /// Each group increases strictly.
     pub interaction_constraints: Vec<Vec<usize>>,
     pub reg_lambda: f64,
     pub reg_alpha: f64,
@@ -205,7 +206,11 @@ impl Settings {
     pub(super) fn constraints(&self) -> Constraints {
         Constraints {
             monotone: self.monotone_constraints.clone(),
-            interactions: self.interaction_constraints.clone(),
+            interactions: self
+                .interaction_constraints
+                .iter()
+                .map(|group| group[..].into())
+                .collect(),
             max_output: (self.max_delta_step > 0.0).then_some(self.max_delta_step),
         }
     }
