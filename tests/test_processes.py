@@ -84,6 +84,26 @@ def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, col
 
 
 @posix
+def test_ctrl_c_stops_a_ranker_within_one_query():
+    code = """
+        import signal, numpy as np, hornbeam as hb
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rows = np.arange(2_000_000)
+        model = hb.BoosterRanker(n_estimators=1, lambdarank_num_pair_per_sample=len(rows))
+        try:
+            print("fitting", flush=True)
+            model.fit(rows[:, None] % 7, rows % 3, groups=0 * rows)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    process = start_python(code)
+    process.stdout.readline()
+    time.sleep(3)
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == "stopped"
+
+
+@posix
 @pytest.mark.parametrize("dies", [False, True], ids=["disk fills", "process dies"])
 def test_a_failed_save_leaves_the_old_file_whole(family, tmp_path, dies):
     old = saved_bytes(family.exact().fit([[0], [1]], [0, 1]), tmp_path)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Link, Loss, ScoredSet, TargetTotals};
 use crate::error::Result;
 use crate::kernels::math::power_of_two;
+use crate::runtime::Monitor;
 
 type Differentiate = dyn Fn(&[&[f64]], &mut [f64], &mut [f64]) -> Result<()> + Send + Sync;
 
@@ -51,6 +52,7 @@ impl Loss for Custom {
         rows: ScoredSet<'_>,
         gradients: &mut [f64],
         hessians: &mut [f64],
+        _monitor: &Monitor,
     ) -> Result<()> {
         self.function.0(rows.scores, gradients, hessians)?;
         hessians.chunks_mut(rows.scores[0].len()).for_each(make_positive);

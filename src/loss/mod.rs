@@ -39,6 +39,7 @@ pub use tweedie::Tweedie;
 pub use weighted_quantile::{interpolated_quantile, weighted_quantile};
 
 use crate::error::Result;
+use crate::runtime::Monitor;
 
 /// A run of rows, as a loss sees them for one output.
 #[derive(Clone, Copy)]
@@ -99,6 +100,7 @@ pub trait Loss: Sync {
         _rows: ScoredSet<'_>,
         _gradients: &mut [f64],
         _hessians: &mut [f64],
+        _monitor: &Monitor,
     ) -> Result<()> {
         unreachable!("a loss that is not row-wise has all its derivatives at once");
     }

@@ -9,9 +9,11 @@ use std::f64::consts::LN_2;
 use rayon::prelude::*;
 
 use super::{Gain, Queries};
+use crate::error::Result;
 use crate::kernels::cell::Real;
 use crate::kernels::math::{exp, ln, sort_key};
 use crate::kernels::vectorised;
+use crate::runtime::Monitor;
 
 /// A pair's weight is divided by this plus the gap between its scores.
 const LEAST_GAP: f64 = 0.01;
@@ -55,18 +57,21 @@ impl Pairs {
         labels: &[f64],
         gradients: &mut [f64],
         hessians: &mut [f64],
-    ) {
+        monitor: &Monitor,
+    ) -> Result<()> {
         let start = || (List::default(), Vec::new());
-        let parts = queries.par_iter().fold(start, |(mut list, mut found), rows| {
+        let parts = queries.par_iter().try_fold(start, |(mut list, mut found), rows| {
+            monitor.check()?;
             list.arrange(self, rows, scores, labels, queries.discounts());
-            list.differentiate(self);
+            list.differentiate(self, monitor)?;
             list.emit(&mut found);
-            (list, found)
+            Ok((list, found))
         });
-        let parts: Vec<_> = parts.map(|(_, found)| found).collect();
+        let parts = parts.map(|part| part.map(|(_, found)| found)).collect::<Result<Vec<_>>>()?;
         for (row, gradient, hessian) in parts.into_iter().flatten() {
             (gradients[row as usize], hessians[row as usize]) = (gradient, hessian);
         }
+        Ok(())
     }
 }
 
@@ -99,26 +104,27 @@ impl List {
         }
     }
 
-    fn differentiate(&mut self, pairs: Pairs) {
+    fn differentiate(&mut self, pairs: Pairs, monitor: &Monitor) -> Result<()> {
         let n_rows = self.order.len();
         if self.gains[..n_rows].iter().all(|&gain| gain == self.gains[0]) {
-            return;
+            return Ok(());
         }
         let top = pairs.truncation.min(n_rows);
         let spread = self.scores[0] - self.scores[n_rows - 1];
         let unit = pairs.ndcg.map_or(1.0, |_| 1.0 / self.ideal(top));
         let shape = Shape { least_gap: if spread > 0.0 { LEAST_GAP } else { 1.0 }, unit };
         let pull = match (pairs.ndcg.is_some(), spread > WIDEST_SPREAD) {
-            (true, false) => vectorised!(self.add_pairs::<true, false>(top, shape)),
-            (false, false) => vectorised!(self.add_pairs::<false, false>(top, shape)),
-            (true, true) => vectorised!(self.add_pairs::<true, true>(top, shape)),
-            (false, true) => vectorised!(self.add_pairs::<false, true>(top, shape)),
-        };
+            (true, false) => vectorised!(self.add_pairs::<true, false>(top, shape, monitor)),
+            (false, false) => vectorised!(self.add_pairs::<false, false>(top, shape, monitor)),
+            (true, true) => vectorised!(self.add_pairs::<true, true>(top, shape, monitor)),
+            (false, true) => vectorised!(self.add_pairs::<false, true>(top, shape, monitor)),
+        }?;
         // A query with many wrong pairs counts by the logarithm of their pull, not by its size.
         let damping = if pull > 1e-9 { ln(1.0 + pull) / (pull * LN_2) } else { 1.0 / LN_2 };
         for value in self.gradients.iter_mut().chain(&mut self.hessians) {
             *value *= damping;
         }
+        Ok(())
     }
 
     /// The best discounted gain that the first `top` places could have.
@@ -133,9 +139,15 @@ impl List {
     /// Pairs each of the first `top` rows with every row below it. Returns the sum of the sizes of
     /// all the terms added to the gradients.
     #[inline(always)]
-    fn add_pairs<const NDCG: bool, const WIDE: bool>(&mut self, top: usize, shape: Shape) -> f64 {
+    fn add_pairs<const NDCG: bool, const WIDE: bool>(
+        &mut self,
+        top: usize,
+        shape: Shape,
+        monitor: &Monitor,
+    ) -> Result<f64> {
         let mut pulls = [0.0; LANES];
         for upper in 0..top {
+            monitor.check()?;
             // On a wide list, odds are taken against the row in hand, and so stay in range.
             if WIDE || upper == 0 {
                 for (odds, score) in self.odds.iter_mut().zip(&self.scores) {
@@ -180,7 +192,7 @@ impl List {
             self.gradients[upper] += total_of(gradient);
             self.hessians[upper] += total_of(hessian);
         }
-        2.0 * total_of(pulls)
+        Ok(2.0 * total_of(pulls))
     }
 
     /// Rows of one score and one label could stand in each other's places, so they share the mean.
@@ -224,7 +236,16 @@ mod tests {
     fn derive(pairs: Pairs, scores: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
         let [mut gradients, mut hessians] = [0, 1].map(|_| vec![0.0; scores.len()]);
         let queries = Queries::new(&vec![0; scores.len()], None);
-        pairs.derivatives(&queries, scores, labels, &mut gradients, &mut hessians);
+        pairs
+            .derivatives(
+                &queries,
+                scores,
+                labels,
+                &mut gradients,
+                &mut hessians,
+                &Monitor::default(),
+            )
+            .unwrap();
         [gradients, hessians]
     }
 

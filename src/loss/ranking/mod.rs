@@ -14,6 +14,7 @@ pub use queries::Queries;
 use super::{Link, Loss, ScoredSet, TargetTotals};
 use crate::error::{Error, Result};
 use crate::kernels::math::{exp, power_of_two};
+use crate::runtime::Monitor;
 
 /// What a row of some relevance is worth at the top of a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -73,10 +74,17 @@ impl Loss for LambdaMart {
         rows: ScoredSet<'_>,
         gradients: &mut [f64],
         hessians: &mut [f64],
+        monitor: &Monitor,
     ) -> Result<()> {
         let groups = rows.groups.ok_or_else(|| Error::Value("ranking needs groups.".into()))?;
         let queries = self.queries.get_or_init(|| Queries::new(groups, rows.weights));
-        self.pairs.derivatives(queries, rows.scores[0], rows.targets.values(), gradients, hessians);
-        Ok(())
+        self.pairs.derivatives(
+            queries,
+            rows.scores[0],
+            rows.targets.values(),
+            gradients,
+            hessians,
+            monitor,
+        )
     }
 }

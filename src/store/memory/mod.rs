@@ -43,7 +43,7 @@ struct BinnedSet<'a> {
 
 impl<'a> BinnedSet<'a> {
     fn new(examples: Examples<'a>, binning: &Binning, monitor: &Monitor) -> Result<Self> {
-        let Examples { table, targets, weights, offsets, groups } = examples;
+        let Examples { table, targets, weights, offsets, groups, .. } = examples;
         let (columns, n_rows) = (binning.encode(table, monitor)?, table.n_rows());
         let (totals, block_rows) = (TargetTotals::default(), block_rows(n_rows));
         let set =
@@ -242,7 +242,9 @@ impl<'a> MemoryStore<'a> {
         }
         if !loss.is_row_wise() {
             let [mut gradients, mut hessians] = std::mem::take(&mut self.shared.derivatives);
-            self.with_set(0, |rows| loss.all_derivatives(rows, &mut gradients, &mut hessians))?;
+            self.with_set(0, |rows| {
+                loss.all_derivatives(rows, &mut gradients, &mut hessians, self.shared.monitor)
+            })?;
             self.shared.derivatives = [gradients, hessians];
         }
         Ok(())
