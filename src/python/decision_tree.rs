@@ -24,14 +24,14 @@ fn fit_decision_tree<'py>(
 ) -> PyResult<(PyModel, Option<PyModel>, f64, Bound<'py, PyDict>)> {
     let settings: Settings = serde_json::from_str(settings)
         .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
-    let (examples, exposure) = (training.borrow()?, training.exposure()?);
+    let examples = training.borrow()?;
     let folds = folds.iter().map(|(training, held)| {
         let training = training.as_ref().map(|rows| rows.as_slice()).transpose()?;
         Ok(Fold { training, held: held.as_slice()? })
     });
     let folds = folds.collect::<PyResult<Vec<_>>>()?;
     let Fitted { model, grown, cp, table } = job::run(py, threads, report.as_ref(), |monitor| {
-        decision_tree::fit(&settings, examples, exposure, &folds, monitor)
+        decision_tree::fit(&settings, examples, &folds, monitor)
     })?;
     Ok((PyModel(model), grown.map(PyModel), cp, columns(py, table)?))
 }

@@ -48,12 +48,9 @@ impl PyExamples<'_> {
             table: &self.table.get().0,
             targets,
             weights: optional(&self.weights)?,
+            exposure: optional(&self.exposure)?,
             offsets: self.offsets.as_ref().map(columns).transpose()?,
             groups: optional(&self.groups)?,
         })
-    }
-
-    pub fn exposure(&self) -> PyResult<Option<&[f64]>> {
-        optional(&self.exposure)
     }
 }

@@ -9,7 +9,7 @@ use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
 use super::table::PyTable;
-use crate::learn::forest::{self, Cases, Forest, Record};
+use crate::learn::forest::{self, Forest, Record};
 use crate::store::Examples;
 
 #[pyclass(frozen, name = "ForestRecord", module = "hornbeam._core")]
@@ -64,11 +64,6 @@ impl PyRecord {
     }
 }
 
-fn cases<'a>(examples: &'a PyExamples<'_>) -> PyResult<Cases<'a>> {
-    let Examples { table, targets, weights, .. } = examples.borrow()?;
-    Ok(Cases { table, targets, weights, exposure: examples.exposure()? })
-}
-
 type Fitted<'py> = (PyModel, PyRecord, Bound<'py, PyArray1<f64>>, Option<PyScores<'py>>);
 
 /// Returns the model, its record, the trees' weights and the out-of-bag scores.
@@ -82,9 +77,9 @@ fn fit_forest<'py>(
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<Fitted<'py>> {
-    let (settings, training) = (parse(settings)?, cases(&training)?);
+    let (settings, training) = (parse(settings)?, training.borrow()?);
     let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
-    let evaluation = evaluation.as_ref().map(cases).transpose()?;
+    let evaluation = evaluation.as_ref().map(PyExamples::borrow).transpose()?;
     let Forest { model, record, tree_weights, out_of_bag } =
         job::run(py, threads, report.as_ref(), |monitor| {
             forest::fit(&settings, training, groups, evaluation, monitor)

@@ -26,6 +26,8 @@ pub struct Examples<'a> {
     /// Several numeric targets follow one another.
     pub targets: Targets<'a>,
     pub weights: Option<&'a [f64]>,
+    /// Multiplies a Poisson tree's rate. The booster gets its logarithm among the offsets instead.
+    pub exposure: Option<&'a [f64]>,
     /// Added to the raw scores: one for each row, or a column of them for each output.
     pub offsets: Option<&'a [f64]>,
     /// The number of each row's query.
@@ -34,7 +36,7 @@ pub struct Examples<'a> {
 
 impl<'a> Examples<'a> {
     pub fn new(table: &'a Table, targets: Targets<'a>, weights: Option<&'a [f64]>) -> Self {
-        Self { table, targets, weights, offsets: None, groups: None }
+        Self { table, targets, weights, exposure: None, offsets: None, groups: None }
     }
 }
 

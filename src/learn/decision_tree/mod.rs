@@ -56,8 +56,7 @@ pub struct Fitted {
 
 pub fn fit(
     settings: &Settings,
-    Examples { table, targets, weights, .. }: Examples<'_>,
-    exposure: Option<&[f64]>,
+    Examples { table, targets, weights, exposure, .. }: Examples<'_>,
     folds: &[Fold<'_>],
     monitor: &Monitor,
 ) -> Result<Fitted> {

@@ -14,11 +14,12 @@ pub use record::Record;
 use self::quantiles::LeafRows;
 use self::rows::RowValues;
 use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
-use crate::data::{RankTable, Table};
+use crate::data::RankTable;
 use crate::error::Result;
-use crate::loss::{Link, Targets};
+use crate::loss::Link;
 use crate::model::{Combination, Model};
 use crate::runtime::{Monitor, Workers};
+use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, SortedColumns, grow_random};
 
@@ -40,15 +41,6 @@ pub struct Settings {
     pub oob_score: bool,
 }
 
-/// Rows with all that is known of them. A row of weight 0 counts for nothing.
-#[derive(Clone, Copy)]
-pub struct Cases<'a> {
-    pub table: &'a Table,
-    pub targets: Targets<'a>,
-    pub weights: Option<&'a [f64]>,
-    pub exposure: Option<&'a [f64]>,
-}
-
 pub struct Forest {
     pub model: Model,
     pub record: Record,
@@ -59,9 +51,9 @@ pub struct Forest {
 /// Trees are weighed on `evaluation`, or else out of bag.
 pub fn fit(
     settings: &Settings,
-    training: Cases<'_>,
+    training: Examples<'_>,
     groups: Option<&[u32]>,
-    evaluation: Option<Cases<'_>>,
+    evaluation: Option<Examples<'_>>,
     monitor: &Monitor,
 ) -> Result<Forest> {
     monitor.expect_steps(settings.n_estimators as u64);
@@ -100,7 +92,7 @@ enum Columns {
 
 fn grow_trees(
     settings: &Settings,
-    training: Cases<'_>,
+    training: Examples<'_>,
     bootstrap: &Bootstrap,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, Option<LeafRows>)> {
@@ -163,7 +155,7 @@ fn shorten_statistics(tree: &mut Tree) {
 /// The trees, as members of an ensemble that vote on some rows.
 struct Jury<'a> {
     trees: &'a [Tree],
-    cases: Cases<'a>,
+    examples: Examples<'a>,
     /// With it, a tree votes only on the rows that it did not draw.
     bootstrap: Option<&'a Bootstrap>,
     /// Copied only if some tree does vote.
@@ -171,8 +163,8 @@ struct Jury<'a> {
 }
 
 impl<'a> Jury<'a> {
-    fn new(trees: &'a [Tree], cases: Cases<'a>, bootstrap: Option<&'a Bootstrap>) -> Self {
-        Self { trees, cases, bootstrap, rows: OnceLock::new() }
+    fn new(trees: &'a [Tree], examples: Examples<'a>, bootstrap: Option<&'a Bootstrap>) -> Self {
+        Self { trees, examples, bootstrap, rows: OnceLock::new() }
     }
 
     fn weigh(&self, weighting: Weighting, monitor: &Monitor) -> Result<Vec<f64>> {
@@ -184,13 +176,13 @@ impl<'a> Jury<'a> {
     }
 
     fn held_out<'b>(&'b self, ballot: &'b (dyn Fn(usize) -> Ballot + Sync)) -> HeldOut<'b> {
-        let Cases { targets, weights, .. } = self.cases;
+        let Examples { targets, weights, .. } = self.examples;
         let truth = Truth { targets, weights, width: self.trees[0].width() };
         HeldOut { truth, n_members: self.trees.len(), ballot }
     }
 
     fn ballot(&self, index: usize) -> Ballot {
-        let (tree, Cases { table, exposure, .. }) = (&self.trees[index], self.cases);
+        let (tree, Examples { table, exposure, .. }) = (&self.trees[index], self.examples);
         let features = self.rows.get_or_init(|| RowValues::read(table, 0..table.n_rows()));
         let rows = match self.bootstrap {
             Some(bootstrap) => bootstrap.out_of_bag(index),

@@ -3,7 +3,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Cases;
 use super::quantiles::LeafRows;
 use crate::data::Table;
 use crate::error::{Error, Result};
@@ -12,6 +11,7 @@ use crate::loss::Targets;
 use crate::model::file;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
+use crate::store::Examples;
 
 const BLOCK_ROWS: usize = 1024;
 
@@ -29,7 +29,7 @@ pub struct Record {
 impl Record {
     pub(super) fn new(
         sampling: Sampling,
-        training: Cases<'_>,
+        training: Examples<'_>,
         groups: Option<&[u32]>,
         monitor: &Monitor,
     ) -> Result<Self> {
