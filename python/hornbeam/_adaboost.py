@@ -105,8 +105,8 @@ class _AdaBoost(Staged):
         settings = default_settings(self._declared) | given_settings(self, self._declared)
         seed = resolve_seed(self.random_state)
         threads = resolve_threads(self.n_jobs)
-        with progress_bar(self.verbose, type(self).__name__) as report:
-            problem = self._read(X, {"y": y, "sample_weight": sample_weight}, None, None, threads)
+        with progress_bar(self.verbose, type(self).__name__, "round") as report:
+            problem = self._read(X, {"y": y, "sample_weight": sample_weight}, None, {}, threads)
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
             model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, report)
         results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -19,10 +19,9 @@ from hornbeam._bagging_members import Recipe, Voter, check_template
 from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed
-from hornbeam._input import Rows
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
-from hornbeam._rows import _evaluation_arguments
+from hornbeam._rows import evaluation_arguments
 from hornbeam._settings import resolve_seed
 from hornbeam._threads import resolve_threads
 
@@ -144,7 +143,9 @@ class _Bagging(Ensemble, BaseEstimator):  # type: ignore[misc]
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         target, weights = rows.per_row["y"], _weights(rows)
         classes, targets = target.classes() if is_classifier(self) else (None, target.numbers())
-        sets = _evaluation_arguments(cast(Rows, rows), eval_set, sample_weight_eval_set)
+        sets = evaluation_arguments(
+            rows.per_row, eval_set, {"sample_weight": sample_weight_eval_set}
+        )
         held = read_later(*sets[-1], rows.names, owner) if sets else rows
         truth = targets
         if sets:
@@ -157,7 +158,7 @@ class _Bagging(Ensemble, BaseEstimator):  # type: ignore[misc]
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
-        with progress_bar(self.verbose, owner) as report:
+        with progress_bar(self.verbose, owner, "member") as report:
             draws = ((bootstrap.counts(at), bootstrap.seed(at)) for at in numbers)
             for member in self._map(recipe.fit, draws):
                 members.append(member)

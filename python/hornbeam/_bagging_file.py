@@ -33,11 +33,11 @@ def save(path: str | os.PathLike[str], bagging: Any) -> None:
 
 def restore(results: Mapping[str, Any]) -> tuple[Any, list[Any]]:
     """The `estimator` setting and the members, from the decoded results of `save`."""
-    from hornbeam._load import _FAMILIES
+    from hornbeam._load import FAMILIES
 
     try:
         members = [
-            _FAMILIES[each["class"]](**each["settings"])._keep(
+            FAMILIES[each["class"]](**each["settings"])._keep(
                 _unpack(*each["model"]), each["results"]
             )
             for each in results["members"]

@@ -12,7 +12,7 @@ from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import series_name
-from hornbeam._input.rows import _named_columns, _read_arguments
+from hornbeam._input.rows import named_columns, read_arguments
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import is_instance
@@ -44,7 +44,7 @@ def read_training(
 ) -> tuple[Sample, list[str] | list[int]]:
     """Return the rows, and the categorical features as the members must be told them."""
     frame = as_frame(X)
-    taken = _named_columns(per_row, frame)
+    taken = named_columns(per_row, frame)
     if frame is None:
         if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
             raise ValueError(
@@ -68,7 +68,7 @@ def read_later(
 ) -> Sample:
     """Read rows to be predicted or scored. `names` are the training table's features."""
     frame = as_frame(X)
-    taken = _named_columns(per_row, frame)
+    taken = named_columns(per_row, frame)
     if frame is None:
         return _from_array(X, per_row)
     if names is None:
@@ -80,9 +80,9 @@ def read_later(
 
 
 def _from_frame(frame: Frame, names: list[str], per_row: Mapping[str, object]) -> Sample:
-    frame.load([*names, *_named_columns(per_row, frame)])
-    arguments = _read_arguments(per_row, frame, len(frame))
-    table = frame._table
+    frame.load([*names, *named_columns(per_row, frame)])
+    arguments = read_arguments(per_row, frame, len(frame))
+    table = frame.table
     if is_instance(table, "pyarrow", "Table", "RecordBatch"):
         return Sample(table.select(names), len(frame), names, arguments)
     keys = dict(zip(frame.names, frame.keys, strict=True))
@@ -101,4 +101,4 @@ def _from_array(X: Any, per_row: Mapping[str, object]) -> Sample:
         X = np.asarray(X) if is_numeric else array
     if not X.shape:
         raise TypeError("X must be an array, a table or a list with an entry for each row.")
-    return Sample(X, X.shape[0], None, _read_arguments(per_row, None, X.shape[0]))
+    return Sample(X, X.shape[0], None, read_arguments(per_row, None, X.shape[0]))

@@ -22,7 +22,7 @@ from hornbeam._input import Rows
 from hornbeam._input.frames import as_frame
 from hornbeam._objectives import Loss, prepare_loss
 from hornbeam._progress import progress_bar
-from hornbeam._rows import Problem, read_problem
+from hornbeam._rows import PerSet, Problem, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
@@ -173,6 +173,8 @@ class _Booster(_Parameters, Staged):
         *,
         eval_set: object = None,
         sample_weight_eval_set: Sequence[object] | None = None,
+        offset_eval_set: Sequence[object] | None = None,
+        exposure_eval_set: Sequence[object] | None = None,
         groups: object = None,
         time: object = None,
         offset: object = None,
@@ -199,6 +201,8 @@ class _Booster(_Parameters, Staged):
             scored after each round and never trained on.
         sample_weight_eval_set : list, optional
             Weights, a column name or None for each evaluation set.
+        offset_eval_set, exposure_eval_set : list, optional
+            One for each evaluation set. By default, the column that `offset` or `exposure` names.
         groups : array or str, optional
             The internal holdout keeps each group on one side.
         time : array or str, optional
@@ -224,8 +228,10 @@ class _Booster(_Parameters, Staged):
         interval = check_interval(checkpoint, checkpoint_every, self.random_state)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
         per_row |= {"offset": offset, "exposure": exposure}
+        per_set = {"sample_weight": sample_weight_eval_set}
+        per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
 
-        with progress_bar(self.verbose, type(self).__name__) as report:
+        with progress_bar(self.verbose, type(self).__name__, "round") as report:
             # As a frame, a query or a stream runs only once, however often its columns are read.
             frame = as_frame(X)
             X, columns = (X, None) if frame is None else (frame, frame.keys)
@@ -234,7 +240,7 @@ class _Booster(_Parameters, Staged):
                 earlier = open_model(init_model, classify=is_classifier(self))
                 start, rows = line_up(earlier, X, rows, threads)
                 classes = earlier._classes
-            problem = self._pose(rows, eval_set, sample_weight_eval_set, classes, threads)
+            problem = self._pose(rows, eval_set, per_set, classes, threads)
             check_all_apply(given, problem.n_classes, bool(problem.evaluation))
             loss = self._loss(given, problem)
             fixed = resolve_constraints(given, problem, columns)
@@ -256,11 +262,11 @@ class _Booster(_Parameters, Staged):
         return self._model._native.trees_in_round
 
     def _pose(
-        self, rows: Rows, eval_set: object, eval_weights: object, classes: Any, threads: int
+        self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
     ) -> Problem:
         classify = is_classifier(self)
         return read_problem(
-            rows, eval_set, eval_weights, classify=classify, threads=threads, known=classes
+            rows, eval_set, per_set, classify=classify, threads=threads, known=classes
         )
 
     def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:

@@ -162,8 +162,8 @@ class _DecisionTree(TreeEstimator):
         settings = resolve(self, self._declared, has_cv=self.cv is not None)
         seed = resolve_seed(self.random_state)
         threads = resolve_threads(self.n_jobs)
-        with progress_bar(self.verbose, type(self).__name__) as report:
-            problem = weigh_classes(self._read(X, per_row, None, None, threads), class_weight)
+        with progress_bar(self.verbose, type(self).__name__, "tree") as report:
+            problem = weigh_classes(self._read(X, per_row, None, {}, threads), class_weight)
             problem.check_counts(settings["criterion"] == "poisson")
             encoded = json.dumps(with_classes(settings, problem.n_classes))
             folds = [] if self.cv is None else make_folds(self.cv, problem, seed)

@@ -15,7 +15,7 @@ from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
 from hornbeam._record import describe, encode_fields
-from hornbeam._rows import Problem, read_problem
+from hornbeam._rows import PerSet, Problem, read_problem
 from hornbeam._several import columns_of, spread
 from hornbeam._threads import resolve_threads
 
@@ -114,11 +114,11 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
         X: object,
         per_row: dict[str, object],
         eval_set: object,
-        eval_weights: object,
+        per_set: PerSet,
         threads: int,
     ) -> Problem:
         rows, classify = self._read_training(X, per_row, threads), is_classifier(self)
-        return read_problem(rows, eval_set, eval_weights, classify=classify, threads=threads)
+        return read_problem(rows, eval_set, per_set, classify=classify, threads=threads)
 
     def _read_training(self, X: object, per_row: dict[str, object], threads: int) -> Rows:
         if per_row["y"] is None:

@@ -16,7 +16,7 @@ from hornbeam._forest_features import Fit, resolve_max_features, search_max_feat
 from hornbeam._input import read_evaluation, read_prediction
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
-from hornbeam._rows import Labelled
+from hornbeam._rows import Labelled, PerSet
 from hornbeam._settings import Choice, Integer, Real, resolve_seed, words
 from hornbeam._threads import resolve_threads
 
@@ -140,7 +140,7 @@ class _Forest(Ensemble, TreeEstimator):
         X: object,
         per_row: dict[str, object],
         eval_set: object,
-        eval_weights: object,
+        per_set: PerSet,
         class_weight: ClassWeight = None,
     ) -> Self:
         depth = self.max_depth
@@ -151,8 +151,8 @@ class _Forest(Ensemble, TreeEstimator):
             "min_samples_leaf": Integer(1).check("min_samples_leaf", self.min_samples_leaf),
         }
         seed, threads = resolve_seed(self.random_state), resolve_threads(self.n_jobs)
-        with progress_bar(self.verbose, type(self).__name__) as report:
-            problem = self._read(X, per_row, eval_set, eval_weights, threads)
+        with progress_bar(self.verbose, type(self).__name__, "tree") as report:
+            problem = self._read(X, per_row, eval_set, per_set, threads)
             problem.check_counts(growth["criterion"] == "poisson")
             problem = weigh_classes(problem, class_weight)
             rows, groups = problem.training, problem.per_row.get("groups")
@@ -310,7 +310,8 @@ class RandomForestClassifier(_Forest, TreeClassifier):
         self
         """
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        return self._fit(X, per_row, eval_set, sample_weight_eval_set, self.class_weight)
+        per_set = {"sample_weight": sample_weight_eval_set}
+        return self._fit(X, per_row, eval_set, per_set, self.class_weight)
 
 
 class RandomForestRegressor(_Forest, TreeRegressor):
@@ -380,6 +381,7 @@ class RandomForestRegressor(_Forest, TreeRegressor):
         groups: object = None,
         eval_set: object = None,
         sample_weight_eval_set: Sequence[object] | None = None,
+        exposure_eval_set: Sequence[object] | None = None,
     ) -> Self:
         """Grow the forest.
 
@@ -401,13 +403,16 @@ class RandomForestRegressor(_Forest, TreeRegressor):
             `(X, y)` pairs, or tables that hold the columns named here. The last weighs the trees.
         sample_weight_eval_set : list, optional
             Weights, a column name or None for each evaluation set.
+        exposure_eval_set : list, optional
+            An exposure for each evaluation set. By default, the column that `exposure` names.
 
         Returns
         -------
         self
         """
         per_row = {"y": y, "sample_weight": sample_weight, "exposure": exposure, "groups": groups}
-        return self._fit(X, per_row, eval_set, sample_weight_eval_set)
+        per_set = {"sample_weight": sample_weight_eval_set, "exposure": exposure_eval_set}
+        return self._fit(X, per_row, eval_set, per_set)
 
     def predict_quantiles(self, X: object, q: ArrayLike) -> Floats:
         """Predict quantiles of the target (Meinshausen, 2006). They never cross.

@@ -141,9 +141,10 @@ class _GradientBoosting(Staged):
         seed = resolve_seed(self.random_state)
         threads = resolve_threads(self.n_jobs)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
+        per_set = {"sample_weight": sample_weight_eval_set}
 
-        with progress_bar(self.verbose, type(self).__name__) as report:
-            problem = self._read(X, per_row, eval_set, sample_weight_eval_set, threads)
+        with progress_bar(self.verbose, type(self).__name__, "round") as report:
+            problem = self._read(X, per_row, eval_set, per_set, threads)
             rows, held = problem.training, problem.evaluation
             needs_holdout = settings["n_iter_no_change"] is not None and not held
             if needs_holdout and (sides := _holdout.split(problem, seed)):

@@ -16,7 +16,7 @@ from hornbeam._ranker import BoosterRanker
 from hornbeam._record import decode
 
 # A file only picks from this table. No name in it is ever imported or called.
-_FAMILIES = {
+FAMILIES = {
     family.__name__: family
     for family in (
         AdaBoostClassifier,
@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         case _:
             raise ValueError(f"{where} is damaged: its record of the estimator is incomplete.")
 
-    estimator = _FAMILIES[name]() if name in _FAMILIES else None
+    estimator = FAMILIES[name]() if name in FAMILIES else None
     unknown = [name] if estimator is None else sorted(settings.keys() - estimator.get_params())
     if estimator is None or unknown:
         raise ValueError(

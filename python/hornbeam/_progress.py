@@ -14,7 +14,7 @@ _NOTEBOOK_PACKAGES = ("ipykernel", "marimo")
 
 
 @contextmanager
-def progress_bar(verbose: object, label: str) -> Iterator[Report | None]:
+def progress_bar(verbose: object, label: str, unit: str) -> Iterator[Report | None]:
     """Yield a `report(done, total)` that draws a bar, or None when the fit is to be silent."""
     if not (verbose is None or isinstance(verbose, numbers.Integral | np.bool_)):
         raise TypeError(f"verbose must be None, True or False, not {verbose!r}.")
@@ -25,7 +25,7 @@ def progress_bar(verbose: object, label: str) -> Iterator[Report | None]:
     from tqdm import tqdm
 
     delay = _QUIET_SECONDS if verbose is None else 0
-    with tqdm(desc=label, unit="round", delay=delay, miniters=0) as bar:
+    with tqdm(desc=label, unit=unit, delay=delay, miniters=0) as bar:
 
         def report(done: int, total: int) -> None:
             bar.total = total

@@ -17,7 +17,7 @@ from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._metrics import exponent_fault, metric_setting, ndcg_record
 from hornbeam._objectives import Loss, prepare_loss
 from hornbeam._queries import held_still, may_be_by_query, query_numbers, read_groups, row_weights
-from hornbeam._rows import Labelled, Problem, evaluation_entries, naming_set
+from hornbeam._rows import Labelled, PerSet, Problem, evaluation_entries, naming_set
 from hornbeam._settings import Choice, Flag, Integer, Setting, default_settings
 from hornbeam._threads import resolve_threads
 
@@ -76,6 +76,7 @@ class BoosterRanker(_RankingParameters, _Booster):
         groups: object = None,
         eval_set: object = None,
         sample_weight_eval_set: Sequence[object] | None = None,
+        offset_eval_set: Sequence[object] | None = None,
         time: object = None,
         offset: object = None,
         init_model: object = None,
@@ -98,7 +99,7 @@ class BoosterRanker(_RankingParameters, _Booster):
             `(X, y, groups)` triples, or tables that hold the columns named here.
         sample_weight_eval_set : list, optional
             Weights or None for each evaluation set, in any form that `sample_weight` takes.
-        time, offset, init_model, checkpoint, checkpoint_every : optional
+        time, offset, offset_eval_set, init_model, checkpoint, checkpoint_every : optional
             As in `BoosterRegressor.fit`.
 
         Returns
@@ -115,6 +116,7 @@ class BoosterRanker(_RankingParameters, _Booster):
             sample_weight,
             eval_set=eval_set,
             sample_weight_eval_set=sample_weight_eval_set,
+            offset_eval_set=offset_eval_set,
             groups=groups,
             time=time,
             offset=offset,
@@ -189,7 +191,7 @@ class BoosterRanker(_RankingParameters, _Booster):
         return tags
 
     def _pose(
-        self, rows: Rows, eval_set: object, eval_weights: object, classes: Any, threads: int
+        self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
     ) -> Problem:
         named = rows.per_row["groups"].column
         is_lone = (
@@ -199,9 +201,7 @@ class BoosterRanker(_RankingParameters, _Booster):
         )
         sets: list[object] = []
         weights, queries = [], []
-        for entry, own_weights in evaluation_entries(
-            [eval_set] if is_lone else eval_set, eval_weights
-        ):
+        for entry, own in evaluation_entries([eval_set] if is_lone else eval_set, per_set):
             X, *given = entry if isinstance(entry, list | tuple) else [entry]
             with naming_set(len(sets)):
                 groups = given.pop() if len(given) == 2 else named
@@ -212,14 +212,16 @@ class BoosterRanker(_RankingParameters, _Booster):
                     )
                 X = held_still(X)
                 queries.append(read_groups(X, groups))
-                weights.append(row_weights(own_weights, queries[-1]))
+                weights.append(row_weights(own.get("sample_weight"), queries[-1]))
             sets.append((X, *given) if given else X)
 
-        problem = super()._pose(rows, sets, weights, classes, threads)
+        problem = super()._pose(rows, sets, {**per_set, "sample_weight": weights}, classes, threads)
         evaluation = []
-        for position, (held, own) in enumerate(zip(problem.evaluation, queries, strict=True)):
+        for position, (held, own_queries) in enumerate(
+            zip(problem.evaluation, queries, strict=True)
+        ):
             with naming_set(position):
-                evaluation.append(_in_queries(held, own))
+                evaluation.append(_in_queries(held, own_queries))
         training = _in_queries(problem.training, rows.per_row["groups"])
         return replace(problem, training=training, evaluation=evaluation)
 

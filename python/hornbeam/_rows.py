@@ -13,6 +13,9 @@ from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._model import NEEDED_AGAIN, Model
 from hornbeam._several import gather, source_of, spread
 
+# The `*_eval_set` arguments of `fit`, by the per-row argument that each stands for.
+PerSet = Mapping[str, object]
+
 
 class Labelled(NamedTuple):
     """Rows in the form that the core's learners take. They ignore a row of weight zero.
@@ -66,7 +69,7 @@ class Problem:
 def read_problem(
     rows: Rows,
     eval_set: object,
-    eval_weights: object,
+    per_set: PerSet,
     *,
     classify: bool,
     threads: int,
@@ -81,7 +84,7 @@ def read_problem(
             target.codes_in(known, "init_model lacks. Drop those rows, or fit afresh"),
         )
     evaluation: list[Labelled] = []
-    for X, per_row in _evaluation_arguments(rows, eval_set, eval_weights):
+    for X, per_row in evaluation_arguments(rows.per_row, eval_set, per_set):
         with naming_set(len(evaluation)):
             per_row = spread(X, per_row, ["offset", "y"] if targets.ndim > 1 else ["offset"])
             held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
@@ -121,47 +124,53 @@ def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> 
     return Labelled(rows.table, targets, weights, exposure, offsets)
 
 
-def evaluation_entries(eval_set: object, eval_weights: object) -> list[tuple[Any, object]]:
-    """Each evaluation set as it was given, with its weights."""
-    sets = _as_list(eval_set)
-    if eval_weights is None:
-        eval_weights = [None] * len(sets)
-    if not isinstance(eval_weights, list | tuple) or len(eval_weights) != len(sets):
-        raise ValueError(
-            "sample_weight_eval_set must be a list with one entry for each evaluation set, "
-            f"and eval_set has {len(sets)}. Use None for a set without weights."
-        )
-    return list(zip(sets, eval_weights, strict=True))
+def evaluation_entries(eval_set: object, per_set: PerSet) -> list[tuple[Any, dict[str, object]]]:
+    """Each evaluation set as it was given, with the per-row arguments that were given for it."""
+    entries: list[tuple[Any, dict[str, object]]] = [(entry, {}) for entry in _as_list(eval_set)]
+    for name, values in per_set.items():
+        if values is None:
+            continue
+        if not isinstance(values, list | tuple) or len(values) != len(entries):
+            advice = "without weights" if name == "sample_weight" else "that holds the named column"
+            raise ValueError(
+                f"{name}_eval_set must be a list with one entry for each evaluation set, "
+                f"and eval_set has {len(entries)}. Use None for a set {advice}."
+            )
+        for (_, own), value in zip(entries, values, strict=True):
+            if value is not None:
+                own[name] = value
+    return entries
 
 
-def _evaluation_arguments(
-    training: Rows, eval_set: object, eval_weights: object
+def evaluation_arguments(
+    training: Mapping[str, PerRow], eval_set: object, per_set: PerSet
 ) -> list[tuple[object, dict[str, object]]]:
     """The table and the per-row arguments of each evaluation set."""
-    sets = evaluation_entries(eval_set, eval_weights)
-    named = {name: source_of(training.per_row, name) for name in training.per_row}
-    needs = {name: named[name] for name in NEEDED_AGAIN if name in named}
-    for name, column in needs.items():
-        if sets and column is None:
-            raise ValueError(
-                f"eval_set has no {name}. Give fit the name of the {name} column, and pass "
-                "tables that hold that column."
-            )
+    named = {name: source_of(training, name) for name in training}
     arguments = []
-    for position, (entry, weights) in enumerate(sets):
+    for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
+        X, y, weights = None, None, None
         if not isinstance(entry, list | tuple):
-            X, y = entry, named["y"]
-            weights = named.get("sample_weight") if weights is None else weights
+            X, y, weights = entry, named["y"], named.get("sample_weight")
         elif len(entry) == 2:
             X, y = entry
-        else:
-            X = y = None
         if y is None:
             raise ValueError(
                 f"eval_set[{position}] has no target. Pass eval_set=[(X, y)], or give fit the "
                 "target's column name and pass tables that hold that column."
             )
-        arguments.append((X, {"y": y, "sample_weight": weights, **needs}))
+        for name in NEEDED_AGAIN:
+            if name in own and name not in named:
+                raise ValueError(
+                    f"{name}_eval_set is given, but the training rows have no {name}. "
+                    f"Pass {name}= too, or leave it out."
+                )
+            if name in named and own.setdefault(name, named[name]) is None:
+                raise ValueError(
+                    f"eval_set[{position}] has no {name}. Pass it in {name}_eval_set, or give fit "
+                    f"the name of the {name} column and pass tables that hold that column."
+                )
+        arguments.append((X, {"y": y, "sample_weight": weights, **own}))
     return arguments
 
 

@@ -14,6 +14,8 @@ class Frame:
 
     Attributes
     ----------
+    table : object
+        The table itself. A lazy query is replaced by its result in `load`.
     keys : list
         The table's own column labels, which in pandas need not be strings.
     names : list of str
@@ -21,7 +23,7 @@ class Frame:
     """
 
     def __init__(self, table: Any, keys: Sequence[object]) -> None:
-        self._table = table
+        self.table = table
         self.keys = list(keys)
         self.names = [str(key) for key in keys]
         self._positions = {name: position for position, name in enumerate(self.names)}
@@ -32,7 +34,7 @@ class Frame:
         return name in self._positions
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.table)
 
     def load(self, names: Sequence[str]) -> None:
         """Make these columns ready. A lazy query runs here, once, so that its rows line up."""
@@ -41,18 +43,18 @@ class Frame:
             for name in names:
                 if counts[name] > 1:
                     raise ValueError(f"X has {counts[name]} columns named {name!r}. Rename them.")
-        if is_instance(self._table, "polars", "LazyFrame"):
+        if is_instance(self.table, "polars", "LazyFrame"):
             import polars as pl
 
             # By position, because Polars reads names such as "*" and "^a$" as patterns.
             positions = sorted({self._positions[name] for name in names})
-            self._table = self._table.select(pl.nth(positions)).collect()
-        if is_instance(self._table, "polars", "DataFrame"):
-            self._columns = {name: self._table.get_column(name) for name in names}
-        elif is_instance(self._table, "pandas", "DataFrame"):
-            self._columns = {name: self._table[self.keys[self._positions[name]]] for name in names}
+            self.table = self.table.select(pl.nth(positions)).collect()
+        if is_instance(self.table, "polars", "DataFrame"):
+            self._columns = {name: self.table.get_column(name) for name in names}
+        elif is_instance(self.table, "pandas", "DataFrame"):
+            self._columns = {name: self.table[self.keys[self._positions[name]]] for name in names}
         else:
-            self._columns = {name: self._table.column(self._positions[name]) for name in names}
+            self._columns = {name: self.table.column(self._positions[name]) for name in names}
 
     def vector(self, name: str) -> Vector:
         """A loaded column."""

@@ -40,7 +40,7 @@ def read_training(
     Positions count the columns of X as it was passed.
     """
     frame = as_frame(X)
-    taken = _named_columns(per_row, frame)
+    taken = named_columns(per_row, frame)
     if frame is None:
         matrix = _as_matrix(X)
         if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
@@ -51,7 +51,7 @@ def read_training(
         _refuse_empty(*matrix.shape)
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
         table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
-        return Rows(table, _read_arguments(per_row, None, table.n_rows))
+        return Rows(table, read_arguments(per_row, None, table.n_rows))
 
     names = choose_features(frame, features, ignore, taken)
     marked = positions(categorical_features, frame.keys, "categorical_features")
@@ -63,7 +63,7 @@ def read_training(
         for position, name in enumerate(names)
         if name in marked_names or frame.holds_integer_categories(name)
     ]
-    arguments = _read_arguments(per_row, frame, len(frame))
+    arguments = read_arguments(per_row, frame, len(frame))
     for key, argument in arguments.items():
         if key.partition("[")[0] == "y" and argument.column is None:
             refuse_leak(frame, names, argument, series_name(per_row[key]))
@@ -101,8 +101,8 @@ def read_prediction_with(
 ) -> Rows:
     """Read rows to be predicted, and the arguments that go with them."""
     frame = as_frame(X)
-    table = _conform(X, frame, _named_columns(per_row, frame), schema, threads, owner)
-    return Rows(table, _read_arguments(per_row, frame, table.n_rows))
+    table = _conform(X, frame, named_columns(per_row, frame), schema, threads, owner)
+    return Rows(table, read_arguments(per_row, frame, table.n_rows))
 
 
 def _conform(
@@ -129,7 +129,7 @@ def _conform(
     return _core.Table.conform(_frame_columns(frame, names), schema, threads)
 
 
-def _named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:
+def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:
     names = []
     for argument, value in per_row.items():
         if not isinstance(value, str):
@@ -144,7 +144,7 @@ def _named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[s
     return names
 
 
-def _read_arguments(
+def read_arguments(
     per_row: Mapping[str, object], frame: Frame | None, n_rows: int
 ) -> dict[str, PerRow]:
     arguments = {}
