@@ -72,7 +72,7 @@ def resolve_constraints(
     name = "interaction_constraints"
     return {
         "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
-        name: [sorted(set(features.find(group, name))) for group in given.get(name, [])],
+        name: [sorted(features.find(group, name)) for group in given.get(name, [])],
     }
 
 
