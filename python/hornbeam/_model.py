@@ -12,6 +12,7 @@ from hornbeam import _core
 from hornbeam._adjustment import Adjustment, read_adjusted
 from hornbeam._input import read_prediction
 from hornbeam._labels import decode_labels, encode_labels
+from hornbeam._nodes import node_frame
 from hornbeam._several import Source
 from hornbeam._threads import resolve_threads
 
@@ -192,31 +193,7 @@ class Model:
             - `gain`: what the split gained.
             - `value`: what the node adds as a leaf; a list if trees add to several outputs.
         """
-        import polars as pl
-
-        schema = {
-            "tree": pl.Int64,
-            "output": pl.Int64,
-            "node": pl.Int64,
-            "depth": pl.Int64,
-            "left": pl.Int64,
-            "right": pl.Int64,
-            "feature": pl.String,
-            "threshold": pl.Float64,
-            "categories": pl.List(pl.String),
-            "missing_left": pl.Boolean,
-            "rows": pl.Int64,
-            "cover": pl.Float64,
-            "impurity": pl.Float64,
-            "gain": pl.Float64,
-            "value": pl.List(pl.Float64),
-        }
-        columns = self._native.node_table()
-        names = self._schema.names
-        columns["feature"] = [None if at is None else names[at] for at in columns["feature"]]
-        if all(len(value) == 1 for value in columns["value"]):
-            columns["value"], schema["value"] = [value for [value] in columns["value"]], pl.Float64
-        return pl.DataFrame(columns, schema=schema)  # type: ignore[arg-type]
+        return node_frame(self._native)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file.

@@ -3,9 +3,10 @@
 import datetime as dt
 import math
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
 
 from hornbeam._model import Model
+from hornbeam._nodes import Nodes
 
 _INDENT = "    "
 # Past this many indents the branch with fewer rows is written first, and the other continues with
@@ -16,42 +17,48 @@ _EPOCH = dt.datetime(1970, 1, 1)
 
 def rule_lines(model: Model, most_labels: int | None = None) -> Iterator[str]:
     """The lines of a model's only tree. A set of more than `most_labels` is cut short."""
-    nodes = model._native.node_table()
+    nodes = Nodes(model._native, 0)
     names, kinds = model._schema.names, model._schema.kinds
+    labels_of = cache(model._schema.labels)
     # Each entry is a node, its indent, and whether it is the second branch of the `if` above.
     pending = [(0, 0, False)]
     while pending:
         node, indents, is_second = pending.pop()
-        margin, feature = _INDENT * indents, nodes["feature"][node]
-        if feature is None:
+        margin, feature = _INDENT * indents, int(nodes.feature[node])
+        if feature < 0:
             if is_second:
                 yield f"{margin}else:"
             yield margin + _INDENT * is_second + _leaf(model, nodes, node)
             continue
-        first, second = nodes["left"][node], nodes["right"][node]
-        test = _test(nodes, node, names[feature], kinds[feature], most_labels)
-        if indents >= _MOST_INDENTS and nodes["rows"][first] > nodes["rows"][second]:
+        first = int(nodes.left[node])
+        second, known = first + 1, labels_of(feature) or []
+        labels = [str(known[level]) for level in nodes.levels(node)]
+        test = _test(nodes, node, names[feature], kinds[feature], labels, most_labels)
+        if indents >= _MOST_INDENTS and nodes.rows[first] > nodes.rows[second]:
             first, second, test = second, first, f"not ({test})"
         yield f"{margin}{'elif' if is_second else 'if'} {test}:"
         pending += [(second, indents, True), (first, indents + 1, False)]
 
 
-def _test(nodes: dict[str, list[Any]], node: int, name: str, kind: str, most: int | None) -> str:
-    threshold, labels = nodes["threshold"][node], nodes["categories"][node]
+def _test(
+    nodes: Nodes, node: int, name: str, kind: str, labels: list[str], most: int | None
+) -> str:
+    threshold = float(nodes.threshold[node])
     tests = []
     if labels:
         shown = [repr(label) if kind == "text" else label for label in labels[:most]]
         if len(shown) < len(labels):
             shown.append(f"and {len(labels) - len(shown):,} more")
         tests.append(f"{name} in {{{', '.join(shown)}}}")
-    elif threshold is not None and threshold > -math.inf:
-        tests.append(f"{name} < {_threshold(threshold, kind)}")
-    if nodes["missing_left"][node]:
+    elif threshold > -math.inf:
+        tests.append(f"{name} < {format_value(threshold, kind)}")
+    if nodes.missing_left[node]:
         tests.append("missing" if tests else f"{name} is missing")
     return " or ".join(tests)
 
 
-def _threshold(value: float, kind: str) -> str:
+def format_value(value: float, kind: str) -> str:
+    """A value of a feature that is no category, with times as times."""
     if kind == "numeric":
         return f"{value:.15g}"
     try:
@@ -64,8 +71,8 @@ def _threshold(value: float, kind: str) -> str:
     return str(instant.time()) if kind == "time" else str(instant).removesuffix(" 00:00:00")
 
 
-def _leaf(model: Model, nodes: dict[str, list[Any]], node: int) -> str:
-    values, rows = nodes["value"][node], nodes["rows"][node]
+def _leaf(model: Model, nodes: Nodes, node: int) -> str:
+    values, rows = nodes.values[node].tolist(), int(nodes.rows[node])
     size = f"{rows:,} row{'s' * (rows != 1)}"
     if model._classes is None:
         unit = " * exposure" * ("exposure" in model._needs)

@@ -3,6 +3,7 @@
 mod combination;
 mod compiled;
 pub mod file;
+mod nodes;
 mod predict;
 mod stages;
 mod summary;
@@ -16,9 +17,9 @@ mod widen;
 use std::sync::{Arc, OnceLock};
 
 pub use combination::Combination;
+pub use nodes::NodeTable;
 pub use predict::find_leaves;
 pub use stages::Stages;
-pub use summary::NodeTable;
 
 use crate::data::Schema;
 use crate::error::{Error, Result};

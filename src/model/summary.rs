@@ -1,29 +1,7 @@
-//! What a model says about itself: importances, and a table of its nodes.
+//! What a model says about itself.
 
-use super::Model;
-use crate::data::{FeatureKind, Labels};
-use crate::tree::Rule;
-
-/// A row for each node of each tree, by column. What only a split has is `None` at a leaf.
-#[derive(Default)]
-pub struct NodeTable {
-    pub tree: Vec<usize>,
-    pub output: Vec<usize>,
-    pub node: Vec<usize>,
-    pub depth: Vec<usize>,
-    pub left: Vec<Option<u32>>,
-    pub right: Vec<Option<u32>>,
-    pub feature: Vec<Option<u32>>,
-    pub threshold: Vec<Option<f64>>,
-    /// The labels that go left.
-    pub categories: Vec<Option<Vec<String>>>,
-    pub missing_left: Vec<Option<bool>>,
-    pub rows: Vec<u64>,
-    pub cover: Vec<f64>,
-    pub impurity: Vec<f64>,
-    pub gain: Vec<Option<f64>>,
-    pub value: Vec<Vec<f64>>,
-}
+use super::{Combination, Model};
+use crate::loss::Link;
 
 impl Model {
     /// Each feature's share of the total gain, or zeros if no split gains anything.
@@ -49,50 +27,11 @@ impl Model {
         class[0]
     }
 
-    pub fn node_table(&self) -> NodeTable {
-        let mut table = NodeTable::default();
-        for (tree_index, tree) in self.trees.iter().enumerate() {
-            let root = table.depth.len();
-            table.depth.resize(root + tree.nodes.len(), 0);
-            for (index, node) in tree.nodes.iter().enumerate() {
-                let split = node.split.as_ref();
-                if let Some(split) = split {
-                    let below = table.depth[root + index] + 1;
-                    table.depth[root + split.left as usize..][..2].fill(below);
-                }
-                let (threshold, categories) = match split.map(|split| (split.feature, &split.rule))
-                {
-                    Some((_, Rule::Below(threshold))) => (Some(*threshold), None),
-                    Some((feature, Rule::OneOf(levels))) => (None, self.labels(feature, levels)),
-                    None => (None, None),
-                };
-                table.tree.push(tree_index);
-                table.output.push(tree.first_output);
-                table.node.push(index);
-                table.left.push(split.map(|split| split.left));
-                table.right.push(split.map(|split| split.left + 1));
-                table.feature.push(split.map(|split| split.feature));
-                table.threshold.push(threshold);
-                table.categories.push(categories);
-                table.missing_left.push(split.map(|split| split.missing_left));
-                table.rows.push(node.rows);
-                table.cover.push(node.cover);
-                table.impurity.push(node.impurity);
-                table.gain.push(split.map(|split| split.gain));
-                table.value.push(tree.value(index).to_vec());
-            }
-        }
-        table
-    }
-
-    fn labels(&self, feature: u32, levels: &[u32]) -> Option<Vec<String>> {
-        let FeatureKind::Category(labels) = &self.schema.features[feature as usize].kind else {
-            return None;
-        };
-        let label = |&level: &u32| match labels {
-            Labels::Text(labels) => labels[level as usize].clone(),
-            Labels::Integers(labels) => labels[level as usize].to_string(),
-        };
-        Some(levels.iter().map(label).collect())
+    /// Whether a node's value is a prediction in itself, rather than one term of a raw score.
+    pub fn trees_predict_alone(&self) -> bool {
+        let is_whole_sum =
+            self.trees.len() == 1 && self.base_scores.iter().all(|&base| base == 0.0);
+        matches!(self.link, Link::Identity | Link::Shares)
+            && (self.combination != Combination::Sum || is_whole_sum)
     }
 }

@@ -107,7 +107,7 @@ fn a_tree_may_be_very_deep() {
     let (model, _) = file::decode(&bytes, Workers::Inline).unwrap();
     let column = (0..20).map(|row| f64::from(row * 3_000 - 1)).collect();
     assert_matches_plain(&model, &[column], Workers::Inline);
-    assert_eq!(model.node_table().depth.last(), Some(&(depth as usize)));
+    assert_eq!(model.node_table(0..1).depth.last(), Some(&i64::from(depth)));
 }
 
 #[test]
@@ -130,11 +130,11 @@ fn summaries_describe_the_tree() {
     let schema = schema(&[None, None, Some(3)]);
     let model = Model::new(schema, Link::Identity, vec![0.0], vec![tree(nodes)]).unwrap();
     assert_eq!(model.feature_importances(), [0.25, 0.0, 0.75]);
-    let table = model.node_table();
+    let table = model.node_table(0..1);
     assert_eq!(table.depth, [0, 1, 1, 2, 2]);
-    assert_eq!(table.right, [Some(2), Some(4), None, None, None]);
-    assert_eq!(table.threshold, [Some(0.5), None, None, None, None]);
-    assert_eq!(table.categories[1], Some(vec!["1".into(), "2".into()]));
+    assert_eq!(table.left, [1, 3, -1, -1, -1]);
+    assert!(table.threshold[0] == 0.5 && table.threshold[1..].iter().all(|rest| rest.is_nan()));
+    assert_eq!((table.levels, table.n_levels), (vec![1, 2], vec![0, 2, 0, 0, 0]));
 }
 
 #[test]

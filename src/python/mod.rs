@@ -13,6 +13,7 @@ mod job;
 mod losses;
 mod metrics;
 mod model;
+mod nodes;
 mod numpy;
 mod stages;
 mod table;
@@ -41,6 +42,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     table::register(module)?;
     metrics::register(module)?;
     model::register(module)?;
+    nodes::register(module)?;
     losses::register(module)?;
     decision_tree::register(module)?;
     ensemble::register(module)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::PyBytes;
 
 use super::job;
 use super::table::{PySchema, PyTable};
@@ -144,17 +144,6 @@ impl PyModel {
 
     fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         PyArray1::from_vec(py, self.0.feature_importances())
-    }
-
-    fn node_table<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let table = py.detach(|| self.0.node_table());
-        let columns = PyDict::new(py);
-        macro_rules! set {
-            ($($name:ident)*) => { $(columns.set_item(stringify!($name), table.$name)?;)* };
-        }
-        set!(tree output node depth left right feature threshold categories missing_left);
-        set!(rows cover impurity gain value);
-        Ok(columns)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, metadata: &str) -> PyResult<Bound<'py, PyBytes>> {

@@ -128,7 +128,7 @@ fn mutations_behind_a_right_checksum_never_panic() {
         accepted += 1;
         let table = Table::from_values(Arc::clone(&model.schema), random.columns(&model.schema, 9));
         model.predict_class(&table, &mut [0; 9], Workers::Inline).unwrap();
-        assert_eq!(model.node_table().node.len(), model.n_nodes());
+        assert_eq!(model.node_table(0..model.trees().len()).node.len(), model.n_nodes());
     }
     assert!(accepted > 1_000 && refused > 1_000, "{accepted} accepted, {refused} refused");
 }

@@ -1,0 +1,48 @@
+//! What reports and plots read of a model's trees.
+
+use numpy::PyArray1;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use super::model::PyModel;
+
+/// The nodes of the trees from `start` to `stop`, as a NumPy array for each column.
+#[pyfunction]
+fn node_table<'py>(
+    py: Python<'py>,
+    model: &PyModel,
+    start: usize,
+    stop: usize,
+) -> PyResult<Bound<'py, PyDict>> {
+    if stop > model.0.trees().len() {
+        return Err(PyValueError::new_err("the model has fewer trees"));
+    }
+    let table = py.detach(|| model.0.node_table(start..stop));
+    let columns = PyDict::new(py);
+    macro_rules! set {
+        ($($name:ident)*) => {
+            $(columns.set_item(stringify!($name), PyArray1::from_vec(py, table.$name))?;)*
+        };
+    }
+    set!(tree output node depth left feature threshold missing_left rows cover impurity gain);
+    set!(values n_values levels n_levels);
+    Ok(columns)
+}
+
+/// The name of the link's variant, such as "Logistic".
+#[pyfunction]
+fn link_name(model: &PyModel) -> String {
+    format!("{:?}", model.0.link())
+}
+
+#[pyfunction]
+fn trees_predict_alone(model: &PyModel) -> bool {
+    model.0.trees_predict_alone()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(node_table, module)?)?;
+    module.add_function(wrap_pyfunction!(link_name, module)?)?;
+    module.add_function(wrap_pyfunction!(trees_predict_alone, module)?)
+}
