@@ -264,7 +264,7 @@ mod tests {
     fn category(n_levels: usize, codes: Vec<f64>) -> Table {
         let kind = FeatureKind::Category(Labels::Integers((0..n_levels as i64).collect()));
         let features = vec![Feature { name: "c".into(), kind }];
-        Table::from_values(Arc::new(Schema { features, named: true }), vec![codes])
+        Table::from_values(Arc::new(Schema::new(features, true)), vec![codes])
     }
 
     fn fit(table: &Table, weights: Option<&[f64]>) -> Binning {

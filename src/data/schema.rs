@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Conventions;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -9,6 +10,7 @@ pub struct Schema {
     pub features: Vec<Feature>,
     /// Whether the names are the user's. An array's columns are called `x0`, `x1` and so on.
     pub named: bool,
+    pub conventions: Conventions,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,10 @@ pub enum Labels {
 }
 
 impl Schema {
+    pub fn new(features: Vec<Feature>, named: bool) -> Self {
+        Self { features, named, conventions: Conventions::default() }
+    }
+
     /// The positions of the features that are not plain numbers.
     pub fn non_numeric(&self) -> Vec<usize> {
         let is_other = |&at: &usize| !matches!(self.features[at].kind, FeatureKind::Number);
@@ -53,6 +59,9 @@ impl Schema {
             if matches!(kind, FeatureKind::Category(labels) if !labels.are_increasing()) {
                 return Err(Error::Value(format!("the levels of '{name}' are out of order")));
             }
+        }
+        if !self.conventions.fit(&self.features) {
+            return Err(Error::Value("a category's codes do not match its levels".into()));
         }
         Ok(())
     }
@@ -93,7 +102,7 @@ impl Labels {
 }
 
 /// The name of an array's column.
-pub(super) fn positional_name(position: usize) -> String {
+pub fn positional_name(position: usize) -> String {
     format!("x{position}")
 }
 
@@ -106,7 +115,7 @@ mod tests {
             name: name.to_owned(),
             kind: FeatureKind::Category(Labels::Integers(levels.to_vec())),
         };
-        Schema { features: features.iter().map(feature).collect(), named: true }
+        Schema::new(features.iter().map(feature).collect(), true)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A matrix in compressed rows or columns. An entry that is absent is zero.
+//! A matrix in compressed rows or columns. An absent entry is zero, unless a schema says otherwise.
 //!
 //! The user's arrays are borrowed. Training reads columns and prediction reads rows, so a regrouped
 //! copy is made only when it is first asked for.
@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::Zeros;
 use super::chunk::{Chunk, Element};
 use super::tiles::spans;
 use crate::error::{Error, Result};
@@ -26,8 +27,8 @@ impl Stored<'_> {
         self.rows.iter().zip(self.values).map(|(&row, &value)| (row as usize, value))
     }
 
-    pub(super) fn read(&self, first_row: usize, out: &mut [f64]) {
-        out.fill(0.0);
+    pub(super) fn read(&self, first_row: usize, absent: f64, out: &mut [f64]) {
+        out.fill(absent);
         let first = self.rows.partition_point(|&row| (row as usize) < first_row);
         for (&row, &value) in self.rows[first..].iter().zip(&self.values[first..]) {
             let Some(slot) = out.get_mut(row as usize - first_row) else { break };
@@ -52,11 +53,12 @@ pub struct SparseMatrix {
     indices: Chunk,
     values: Chunk,
     has_duplicates: bool,
+    zeros: Zeros,
     rows: OnceLock<Lines>,
     columns: OnceLock<Lines>,
 }
 
-/// Entries that are not zero, line by line.
+/// Entries that differ from an absent one, line by line.
 struct Lines {
     starts: Vec<usize>,
     indices: Vec<u32>,
@@ -89,7 +91,41 @@ impl SparseMatrix {
         let starts = read_starts(starts, n_lines, indices.n_rows.min(values.n_rows))?;
         let has_duplicates = check_indices(&starts, &indices, length)?;
         let (rows, columns) = Default::default();
-        Ok(Self { n_rows, n_columns, axis, starts, indices, values, has_duplicates, rows, columns })
+        let zeros = Zeros::Plain;
+        Ok(Self {
+            n_rows,
+            n_columns,
+            axis,
+            starts,
+            indices,
+            values,
+            has_duplicates,
+            zeros,
+            rows,
+            columns,
+        })
+    }
+
+    /// The same entries, under a schema's rule for zeros.
+    pub(super) fn under(self: Arc<Self>, zeros: Zeros) -> Arc<Self> {
+        if zeros == self.zeros {
+            return self;
+        }
+        Arc::new(Self {
+            starts: self.starts.clone(),
+            indices: self.indices.clone(),
+            values: self.values.clone(),
+            zeros,
+            rows: OnceLock::new(),
+            columns: OnceLock::new(),
+            ..*self
+        })
+    }
+
+    /// Fills `out` with a column's values from `first_row` on. Its zeros stay zeros.
+    pub(super) fn read(&self, column: usize, first_row: usize, out: &mut [f64]) {
+        let absent = if self.zeros == Zeros::AbsentAreMissing { f64::NAN } else { 0.0 };
+        self.column(column).read(first_row, absent, out);
     }
 
     pub fn n_rows(&self) -> usize {
@@ -123,6 +159,7 @@ impl SparseMatrix {
     /// Calls `visit(row, column, value)` on the entries of some rows.
     #[inline]
     pub fn for_each_in_rows(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
+        let mut visit = |row, column, value| visit(row, column, self.zeros.read(value));
         if self.axis == Axis::Rows {
             return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
         }
@@ -180,16 +217,17 @@ impl SparseMatrix {
         let n_lines = if axis == Axis::Rows { self.n_rows } else { self.n_columns };
         let given = 0..self.starts.len() - 1;
         let turned = |line, index| if axis == self.axis { (line, index) } else { (index, line) };
+        let is_kept = |value| value != 0.0 || self.zeros == Zeros::AbsentAreMissing;
         // Each line's start is counted one place late, and moves to its end as the line is filled.
         let mut starts = vec![0; n_lines + 2];
         self.for_each_given(given.clone(), |line, index, _, value| {
-            starts[turned(line, index).0 + 2] += usize::from(value != 0.0);
+            starts[turned(line, index).0 + 2] += usize::from(is_kept(value));
         });
         (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);
         let n_entries = starts[n_lines + 1];
         let (mut indices, mut values) = (vec![0; n_entries], vec![0.0; n_entries]);
         self.for_each_given(given, |line, index, _, value| {
-            if value != 0.0 {
+            if is_kept(value) {
                 let (line, index) = turned(line, index);
                 let next = &mut starts[line + 1];
                 (indices[*next], values[*next]) = (index as u32, value);

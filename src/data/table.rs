@@ -7,7 +7,7 @@ use super::chunk::{Chunk, Matrix};
 use super::column::Column;
 use super::schema::positional_name;
 use super::source::Source;
-use super::{Feature, FeatureKind, Schema, SparseMatrix, Stored};
+use super::{Feature, FeatureKind, Schema, SparseMatrix, Stored, Zeros};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
@@ -46,7 +46,7 @@ impl Table {
         })?;
         let (features, columns) = learned.into_iter().unzip();
         Ok(Self {
-            schema: Arc::new(Schema { features, named }),
+            schema: Arc::new(Schema::new(features, named)),
             columns: Columns::Separate(columns),
             n_rows,
         })
@@ -55,8 +55,14 @@ impl Table {
     /// A table of new rows, from a source for each of the schema's features.
     pub fn conform(sources: Vec<Source>, schema: Arc<Schema>, workers: Workers) -> Result<Self> {
         let n_rows = common_length(&sources, schema.features.len())?;
-        let inputs = sources.into_iter().zip(&schema.features);
-        let columns = workers.map(inputs, |(source, feature)| source.conform(feature, workers))?;
+        let columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
+            match (schema.conventions.coding(at), source) {
+                (Some(coding), Source::Numbers(chunks)) if !coding.has_labels => {
+                    Ok(coding.decode(n_rows, |out| Column::borrowing(chunks, None).read(0, out)))
+                }
+                (_, source) => source.conform(&schema.features[at], workers),
+            }
+        })?;
         Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
     }
 
@@ -76,7 +82,7 @@ impl Table {
             features[at] = feature;
             dense.push((at, column));
         }
-        let (schema, n_rows) = (Arc::new(Schema { features, named: false }), matrix.n_rows());
+        let (schema, n_rows) = (Arc::new(Schema::new(features, false)), matrix.n_rows());
         Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
     }
 
@@ -89,19 +95,36 @@ impl Table {
         workers: Workers,
     ) -> Result<Self> {
         check_width(matrix.n_columns(), schema.features.len())?;
+        let (n_rows, matrix) = (matrix.n_rows(), matrix.under(schema.conventions.zeros));
         let dense = workers.map(dense_sources(&matrix, non_numeric)?, |(at, source)| {
-            Ok((at, source.conform(&schema.features[at], workers)?))
+            let column = match schema.conventions.coding(at) {
+                Some(coding) => coding.decode(n_rows, |out| matrix.read(at, 0, out)),
+                None => source.conform(&schema.features[at], workers)?,
+            };
+            Ok((at, column))
         })?;
-        let n_rows = matrix.n_rows();
         Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
     }
 
-    /// A table of new rows, if the schema has only a number for each column of the matrix.
+    /// A table of new rows, if the schema has a number or a code for each column of the matrix.
     pub fn from_matrix(matrix: Matrix, schema: &Arc<Schema>) -> Option<Self> {
+        if schema.features.len() == matrix.n_columns && !schema.conventions.codings.is_empty() {
+            return Some(Self::from_coded_matrix(&matrix, schema));
+        }
         let fits = schema.features.len() == matrix.n_columns
             && schema.features.iter().all(|feature| matches!(feature.kind, FeatureKind::Number));
         let n_rows = matrix.first_column.n_rows;
         fits.then(|| Self { schema: Arc::clone(schema), columns: Columns::Numbers(matrix), n_rows })
+    }
+
+    fn from_coded_matrix(matrix: &Matrix, schema: &Arc<Schema>) -> Self {
+        let n_rows = matrix.first_column.n_rows;
+        let column = |(at, chunk)| match schema.conventions.coding(at) {
+            Some(coding) => coding.decode(n_rows, |out| matrix.read(at, 0, out)),
+            None => Column::borrowing([chunk], None),
+        };
+        let columns = Columns::Separate(matrix.columns().enumerate().map(column).collect());
+        Self { schema: Arc::clone(schema), columns, n_rows }
     }
 
     /// A table that owns its values, given as [`Table::read`] returns them.
@@ -114,7 +137,7 @@ impl Table {
     /// Numeric columns named `x0`, `x1` and so on.
     pub fn from_numbers(columns: Vec<Vec<f64>>) -> Self {
         let features = numbered_features(columns.len());
-        Self::from_values(Arc::new(Schema { features, named: false }), columns)
+        Self::from_values(Arc::new(Schema::new(features, false)), columns)
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -137,9 +160,18 @@ impl Table {
             Columns::Numbers(matrix) => matrix.read(feature, first_row, out),
             Columns::Sparse { matrix, dense } => match find(dense, feature) {
                 Some(column) => column.read(first_row, out),
-                None => matrix.column(feature).read(first_row, out),
+                None => matrix.read(feature, first_row, out),
             },
         }
+        let zeros = self.schema.conventions.zeros;
+        if zeros == Zeros::Missing && self.schema.features[feature].kind == FeatureKind::Number {
+            out.iter_mut().for_each(|value| *value = zeros.read(*value));
+        }
+    }
+
+    /// What an absent entry of a sparse matrix reads as, in a numeric feature.
+    pub fn absent(&self) -> f64 {
+        if self.schema.conventions.zeros == Zeros::Plain { 0.0 } else { f64::NAN }
     }
 
     /// One value, as [`Table::read`] gives it.

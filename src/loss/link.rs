@@ -18,24 +18,32 @@ pub enum Link {
     Log,
     /// One raw score for each of several quantiles. They are sorted, so that they never cross.
     Sorted,
+    /// The raw score is the log odds of the prediction, which is a share and not a class.
+    Logit,
+    /// One raw score for each class: its log odds against the rest. They need not add up to 1.
+    OneAgainstRest,
+    /// One raw score, which is positive for the second of two classes. Probabilities are 0 or 1.
+    Hinge,
 }
 
 impl Link {
     /// The classes that `n_outputs` raw scores tell apart, or `None` in regression.
     pub fn n_classes(self, n_outputs: usize) -> Option<usize> {
         match self {
-            Self::Identity | Self::Log | Self::Sorted => None,
-            Self::Logistic => Some(2),
-            Self::Softmax | Self::Shares => Some(n_outputs),
+            Self::Identity | Self::Log | Self::Sorted | Self::Logit => None,
+            Self::Logistic | Self::Hinge => Some(2),
+            Self::Softmax | Self::Shares | Self::OneAgainstRest => Some(n_outputs),
         }
     }
 
     /// The raw score of a mean, or of the second class's probability.
     pub fn score_of(self, prediction: f64) -> f64 {
         match self {
-            Self::Identity | Self::Shares | Self::Sorted => prediction,
+            Self::Identity | Self::Shares | Self::Sorted | Self::Hinge => prediction,
             Self::Log | Self::Softmax => math::ln(prediction),
-            Self::Logistic => super::Logistic::log_odds(prediction),
+            Self::Logistic | Self::Logit | Self::OneAgainstRest => {
+                super::Logistic::log_odds(prediction)
+            }
         }
     }
 
@@ -50,6 +58,16 @@ impl Link {
             Self::Sorted => {
                 out.copy_from_slice(raw);
                 out.chunks_exact_mut(n_outputs).for_each(|row| row.sort_by(f64::total_cmp));
+            }
+            Self::Logit | Self::OneAgainstRest => {
+                vectorised!(for (share, &score) in out.iter_mut().zip(raw) {
+                    *share = math::sigmoid(score);
+                })
+            }
+            Self::Hinge => {
+                for (pair, &score) in out.as_chunks_mut().0.iter_mut().zip(raw) {
+                    *pair = if score > 0.0 { [0.0, 1.0] } else { [1.0, 0.0] };
+                }
             }
             Self::Logistic => vectorised!(logistic(raw, out)),
             Self::Softmax => vectorised!(softmax(raw, n_outputs, out)),

@@ -18,7 +18,8 @@ pub fn check(
     require(!schema.features.is_empty(), "the model has no features")?;
     require(!base_scores.is_empty(), "the model has no outputs")?;
     require(all_finite(base_scores), "a base score is not finite")?;
-    require(link != Link::Logistic || base_scores.len() == 1, "a logistic model has one output")?;
+    let is_binary = matches!(link, Link::Logistic | Link::Hinge);
+    require(!is_binary || base_scores.len() == 1, "a logistic model has one output")?;
     let depth = |(index, tree)| {
         check_values(tree, base_scores.len())
             .and_then(|()| check_nodes(tree, schema))

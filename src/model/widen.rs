@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Model;
-use crate::data::{Feature, FeatureKind, Labels, Schema};
+use crate::data::{Conventions, Feature, FeatureKind, Labels, Schema};
 use crate::error::{Error, Result};
 use crate::tree::Rule;
 
@@ -22,6 +22,13 @@ impl Model {
     ///
     /// Features are matched by name if both schemas have names, and otherwise by position.
     pub fn widened(&self, other: &Schema) -> Result<Self> {
+        if self.schema.conventions != Conventions::default() {
+            return Err(Error::Value(
+                "init_model was imported, and reads its input by another library's rules. Pass its \
+                 predict_raw as offset= instead."
+                    .into(),
+            ));
+        }
         let by_name: HashMap<_, _> = other.features.iter().map(|each| (&each.name, each)).collect();
         let (mut schema, mut recodings) = (Schema::clone(&self.schema), Vec::new());
         for (position, feature) in schema.features.iter_mut().enumerate() {

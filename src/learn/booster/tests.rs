@@ -156,7 +156,7 @@ fn mixed_table() -> (Table, Vec<f64>) {
     };
     let features =
         (0..columns.len()).map(|index| Feature { name: index.to_string(), kind: kind(index) });
-    (Table::from_values(Arc::new(Schema { features: features.collect(), named: true }), columns), y)
+    (Table::from_values(Arc::new(Schema::new(features.collect(), true)), columns), y)
 }
 
 fn sampled() -> Settings {

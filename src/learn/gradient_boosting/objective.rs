@@ -117,9 +117,9 @@ impl Objective for ByNewtonStep {
     /// On scikit-learn's scales: the squared error, the deviance of two classes, or the log loss.
     fn mean_loss(&self, rows: &ScoredRows<'_>, weights: Option<&[f64]>) -> f64 {
         let (metric, factor) = match self.link() {
-            Link::Identity | Link::Log | Link::Sorted => (Metric::Rmse, 1.0),
-            Link::Logistic => (Metric::LogLoss, 2.0),
-            Link::Softmax | Link::Shares => (Metric::LogLoss, 1.0),
+            Link::Identity | Link::Log | Link::Sorted | Link::Logit => (Metric::Rmse, 1.0),
+            Link::Logistic | Link::Hinge => (Metric::LogLoss, 2.0),
+            Link::Softmax | Link::Shares | Link::OneAgainstRest => (Metric::LogLoss, 1.0),
         };
         let sum = metric.sum(self.link(), &rows.scores(), rows.examples.targets, weights);
         factor * sum.value() / total_weight(rows, weights)

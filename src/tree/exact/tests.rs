@@ -77,7 +77,7 @@ impl Case {
         };
         let features =
             (0..4).map(|index| Feature { name: index.to_string(), kind: kind(index) }).collect();
-        Table::from_values(Arc::new(Schema { features, named: true }), self.columns.clone())
+        Table::from_values(Arc::new(Schema::new(features, true)), self.columns.clone())
     }
 
     fn outcomes(&self) -> Outcomes<'_> {
