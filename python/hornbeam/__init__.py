@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hornbeam import plot as plot
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._bagging import BaggingClassifier, BaggingRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
@@ -55,6 +56,9 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        # Not in `__all__`, because it needs an extra.
+        if name == "plot":
+            return import_module("hornbeam.plot")
         if name not in _HOMES:
             raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)

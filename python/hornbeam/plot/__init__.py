@@ -1,0 +1,31 @@
+"""Pictures of fitted models, drawn with Matplotlib.
+
+Each function takes the model first, draws on `ax` or on a new figure of a fitting size, and
+returns the axes. None shows the figure or changes Matplotlib's settings.
+
+Examples
+--------
+>>> import hornbeam as hb
+>>> model = hb.DecisionTreeClassifier().fit([[0], [1]] * 20, ["no", "yes"] * 20)
+>>> hb.plot.tree(model).figure.savefig("tree.png")
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "hornbeam.plot needs Matplotlib. Install it with: pip install 'hornbeam[plot]'"
+    ) from error
+
+from hornbeam.plot._curves import learning_curve, pruning
+from hornbeam.plot._importance import importance
+from hornbeam.plot._partition import partition
+from hornbeam.plot._tree import tree
+
+__all__ = [
+    "importance",
+    "learning_curve",
+    "partition",
+    "pruning",
+    "tree",
+]

@@ -1,0 +1,120 @@
+"""A model's features as the core holds them (numbers, level codes, seconds), and as they read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import dates, ticker
+from matplotlib.axis import Axis
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input.selection import positions
+from hornbeam._input.vectors import as_column, as_vector, is_instance
+from hornbeam._model import Model
+from hornbeam._rules import format_value
+from hornbeam.plot._style import name_axis
+from hornbeam.plot._text import literal, number, shorten
+
+Floats = NDArray[np.float64]
+
+_DAY = 86_400
+_MOST_TICKS = 20
+_CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, _DAY)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One feature. `labels` is None unless it is a category."""
+
+    position: int
+    name: str
+    kind: str
+    labels: list[str] | list[int] | None
+
+    def text(self, value: float, digits: int = 6) -> str:
+        """One value in words."""
+        if math.isnan(value):
+            return "missing" if self.labels is None else "missing or unseen"
+        if self.labels is not None:
+            return str(self.labels[int(value)])
+        return number(value, digits) if self.kind == "numeric" else format_value(value, self.kind)
+
+    def column(self, values: Floats) -> _core.Column:
+        """The input that the model reads as these values."""
+        series = pl.Series(values, nan_to_null=True)
+        if self.labels is not None:
+            dtype = pl.String if self.kind == "text" else pl.Int64
+            series = pl.Series(self.labels, dtype=dtype).gather(series.cast(pl.UInt32))
+        elif self.kind == "time":
+            series = (series.clip(0, _DAY - 1e-6) * 1e9).cast(pl.Int64).cast(pl.Time)
+        elif self.kind != "numeric":
+            unit = pl.Datetime("us") if self.kind == "datetime" else pl.Duration("us")
+            series = (series * 1e6).cast(pl.Int64).cast(unit)
+        return as_column(as_vector(series, self.name))
+
+    def place(self, values: Floats) -> Floats:
+        """Where values lie on an axis. Dates follow Matplotlib's scale, so users can add to it."""
+        if self.kind != "datetime":
+            return values
+        return values / _DAY + float(dates.date2num(np.datetime64(0, "s")))  # type: ignore[no-untyped-call]
+
+    def mark(self, axis: Axis) -> None:
+        """Name an axis whose limits are set, and give it ticks that suit the feature."""
+        name_axis(axis, self.name)
+        if self.labels is not None:
+            mark_levels(axis, [str(label) for label in self.labels])
+        elif self.kind == "datetime":
+            locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        elif self.kind != "numeric":
+            least = np.ptp(axis.get_view_interval()) / 5
+            days = _DAY * math.ceil(least / _DAY)
+            step = next((step for step in _CLOCK_STEPS if step >= least), days)
+            if least > 0.2:
+                axis.set_major_locator(ticker.MultipleLocator(step))
+            axis.set_major_formatter(
+                lambda value, _: self.text(value).removesuffix(", 0:00:00").replace(", ", "\n")
+            )
+
+
+def mark_levels(axis: Axis, levels: Sequence[str]) -> None:
+    """Put levels at 0, 1, 2 and so on, leaving some out where there are too many to read."""
+    ticks = range(0, len(levels), max(1, math.ceil(len(levels) / _MOST_TICKS)))
+    labels = [shorten(levels[tick], 24) for tick in ticks]
+    properties = literal(*labels)
+    if axis is axis.axes.xaxis and len(labels) * max(map(len, labels), default=0) > 40:
+        properties["rotation"] = 90
+    axis.set_ticks(list(ticks), labels, **properties)
+
+
+def feature_at(model: Model, position: int) -> Feature:
+    schema = model._schema
+    return Feature(
+        position, schema.names[position], schema.kinds[position], schema.labels(position)
+    )
+
+
+def choose_features(model: Model, chosen: object, setting: str) -> list[Feature]:
+    """Features given by name, or by position among the model's."""
+    return [feature_at(model, at) for at in positions(chosen, model._schema.names, setting)]
+
+
+def collected(X: Any) -> Any:
+    """X in a form that can be read twice, and by row."""
+    if isinstance(X, pl.LazyFrame):
+        return X.collect()
+    if is_instance(X, "pyarrow", "RecordBatchReader"):
+        return X.read_all()
+    if is_instance(X, "scipy.sparse", "spmatrix", "sparray"):
+        return X.tocsr()
+    return X
+
+
+def spread_rows(n_rows: int, most: int) -> NDArray[np.intp]:
+    """Every row, or the same random sample of `most` each time, in order."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))

@@ -1,0 +1,360 @@
+"""Plots show the model's own numbers, and nothing in them overlaps or is cut off."""
+
+import datetime as dt
+import doctest
+import io
+import itertools
+import subprocess
+import sys
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib.collections import QuadMesh
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from support import ROOT
+
+import hornbeam as hb
+
+LONG = "the_number_of_days_since_the_customer_last_opened_an_account_statement_online"
+ODD = ["$x^$", "<b>", "w[kg], net", "年"]
+CLASSES = ["_hidden", "$a^$", "a class with a very long name that goes on and on", "年"]
+
+
+@pytest.fixture(autouse=True)
+def settings_are_left_alone():
+    plt.switch_backend("agg")
+    before = dict(mpl.rcParams)
+    yield
+    plt.close("all")
+    assert dict(mpl.rcParams) == before
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    return pl.read_csv(ROOT / "examples" / "penguins.csv")
+
+
+@pytest.fixture(scope="module")
+def awkward():
+    """Long and odd names, many levels, dates and missing values, with three targets."""
+    rng, n = np.random.default_rng(0), 600
+    numbers = rng.normal(size=(5, n))
+    towns, days = rng.integers(30, size=n), rng.integers(900, size=n)
+    y = numbers.sum(axis=0) + 2 * (towns % 2) + days / 200
+    numbers[1, y > np.quantile(y, 0.9)] = np.nan
+    return pl.DataFrame(
+        dict(zip([LONG, *ODD], numbers, strict=True))
+        | {
+            "town": [f"Little Snoring on the Wold {town}" for town in towns],
+            "day": [dt.date(2020, 1, 1) + dt.timedelta(days=int(day)) for day in days],
+            "y": y,
+            "few": [CLASSES[rank * 4 // n] for rank in y.argsort().argsort()],
+            "many": [f"class number {rank * 20 // n}" for rank in y.argsort().argsort()],
+        }
+    )
+
+
+def fit(estimator, rows, target, **arguments):
+    features = [LONG, *ODD, "town", "day"]
+    return estimator.set_params(features=features).fit(rows, target, **arguments)
+
+
+@pytest.fixture(scope="module")
+def booster(awkward):
+    estimator = hb.BoosterRegressor(n_estimators=30, max_depth=3, early_stopping_rounds=2)
+    return fit(estimator, awkward[:400], "y", eval_set=[awkward[:400], awkward[400:]])
+
+
+@pytest.fixture(scope="module")
+def forest(awkward):
+    return fit(
+        hb.RandomForestClassifier(n_estimators=5, max_depth=4, oob_score=True), awkward, "few"
+    )
+
+
+def drawn_texts(ax, monkeypatch):
+    """Each text that a plain `savefig` draws, with its box."""
+    drawn, draw = {}, Text.draw
+
+    def record(text, renderer):
+        draw(text, renderer)
+        if text.get_visible() and text.get_text():
+            drawn[text] = Text.get_window_extent(text, renderer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Text, "draw", record)
+        ax.figure.savefig(io.BytesIO(), format="raw")
+    return drawn
+
+
+def within(inner, outer):
+    return (inner.min >= outer.min - 0.5).all() and (inner.max <= outer.max + 0.5).all()
+
+
+@pytest.fixture
+def assert_tidy(monkeypatch):
+    def check(ax):
+        drawn = drawn_texts(ax, monkeypatch)
+        assert drawn
+        for text, box in drawn.items():
+            assert within(box, ax.figure.bbox), text
+        for (one, first), (other, second) in itertools.combinations(drawn.items(), 2):
+            assert not first.overlaps(second), (one, other)
+        return drawn
+
+    return check
+
+
+def labels(ax):
+    return {text.get_gid(): text.get_text() for text in ax.texts}
+
+
+def row_names(ax):
+    return [label.get_text().replace("\n", "") for label in ax.get_yticklabels()]
+
+
+def legend_names(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def of_30_leaves(awkward, target):
+    kind = hb.DecisionTreeRegressor if target == "y" else hb.DecisionTreeClassifier
+    grown = fit(kind(cp=0, min_samples_leaf=3), awkward, target)
+    return grown.prune(grown.cp_table_.filter(pl.col("n_splits") >= 29)["cp"][0])
+
+
+# Trees
+
+
+@pytest.mark.parametrize(("target", "size"), [("few", None), ("many", None), ("y", (12, 6))])
+def test_a_tree_of_30_leaves_is_tidy(awkward, assert_tidy, target, size):
+    model = of_30_leaves(awkward, target)
+    ax = hb.plot.tree(model, ax=size and Figure(size).add_subplot())
+    drawn = assert_tidy(ax)
+    assert sum(name.startswith("node") for name in labels(ax)) == 2 * model.n_leaves_ - 1 >= 59
+    frames = [patch.get_window_extent() for patch in ax.patches]
+    branches = [ax.transData.transform_path(path) for path in ax.collections[0].get_paths()]
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(frames, 2))
+    for text, box in drawn.items():
+        around = [frame for frame in frames if frame.overlaps(box)]
+        is_boxed = text.get_gid().startswith(("node", "key"))
+        assert [within(box, frame) for frame in around] == [True] * is_boxed
+        assert within(box, ax.bbox)
+        assert not any(branch.intersects_bbox(box, filled=False) for branch in branches)
+
+
+def test_a_tree_shows_each_nodes_prediction_share_and_question(penguins):
+    model = hb.DecisionTreeClassifier().fit(penguins, "species")
+    ax = hb.plot.tree(model)
+    texts, places = labels(ax), {text.get_gid(): text.get_position() for text in ax.texts}
+    for node in model.trees_to_frame().iter_rows(named=True):
+        name, shares, size = texts[f"node-{node['node']}"].split("\n")
+        assert name == model.classes_[np.argmax(node["value"])]
+        assert_allclose([float(share) for share in shares.split()], node["value"], atol=0.005)
+        assert size == f"{node['rows'] / 344:.0%}"
+        if node["feature"] is not None:
+            test = f"< {node['threshold']:g}" if node["threshold"] else node["categories"][0]
+            question = texts[f"question-{node['node']}"]
+            assert question.startswith(node["feature"]) and test in question
+            left, own, right = (places[f"node-{node[key]}"] for key in ("left", "node", "right"))
+            assert left[0] < own[0] < right[0] and left[1] < own[1]
+    answers = {text.get_text(): text.get_position()[0] for text in ax.texts}
+    assert answers["yes"] < 0 < answers["no"]
+
+
+@pytest.mark.parametrize(
+    ("values", "question"),
+    [
+        ([dt.date(2020, 1, 1), dt.date(2020, 1, 3), dt.date(2020, 1, 3)], "x < 2020-01-02"),
+        ([dt.time(8), dt.time(10), dt.time(10)], "x < 09:00:00"),
+        ([1_000_000, 1_000_002, 1_000_002], "x < 1,000,001"),
+        ([5, 5.000001, 5.000001], "x ≤ 5"),
+        ([None, 7.0, 7.0], "x is missing"),
+    ],
+)
+def test_questions_read_as_the_data_does(values, question):
+    X = pl.DataFrame({"x": pl.Series(values, strict=False)})
+    model = hb.DecisionTreeRegressor(min_samples_split=2).fit(X, [0, 1, 1])
+    assert labels(hb.plot.tree(model))["question-0"] == question
+
+
+def test_missing_values_are_noted_where_they_leave_the_crowd():
+    X = [[1], [np.nan], [3], [3], [3]]
+    for y, question in ([0, 0, 1, 1, 1], "x0 < 2\n(missing: yes)"), ([0, 1, 1, 1, 1], "x0 < 2"):
+        model = hb.DecisionTreeRegressor(min_samples_split=2).fit(X, y)
+        assert labels(hb.plot.tree(model))["question-0"] == question
+
+
+def test_one_tree_of_any_family_is_drawn(family, assert_tidy):
+    model = family.plain().fit(*family.numeric())
+    ax = hb.plot.tree(model.model_, -1, max_depth=1)
+    assert_tidy(ax)
+    root = model.trees_to_frame().filter(node=0).row(-1, named=True)
+    assert labels(ax)["question-0"].startswith(f"{root['feature']} <")
+
+
+def test_a_boosted_tree_shows_what_it_adds(booster):
+    texts = labels(hb.plot.tree(booster, 2))
+    shown = [texts[f"node-{node}"].split("\n")[0].replace("−", "-") for node in range(7)]
+    expected = booster.trees_to_frame().filter(tree=2)["value"][:7]
+    assert_allclose(np.array(shown, dtype=float), expected, rtol=0.005)
+    assert "add to the prediction" in texts["note"]
+
+
+def test_a_weighted_tree_shows_its_own_prediction(awkward):
+    settings = {"n_estimators": 3, "max_depth": 1}
+    equal = fit(hb.RandomForestRegressor(**settings), awkward, "y")
+    weighted = fit(hb.RandomForestRegressor(**settings, tree_weights="accuracy"), awkward, "y")
+    assert labels(hb.plot.tree(weighted, 1)) == labels(hb.plot.tree(equal, 1))
+
+
+def test_a_huge_tree_is_cut_and_counts_what_is_hidden():
+    rng = np.random.default_rng(0)
+    model = hb.DecisionTreeRegressor(cp=0, min_samples_split=2, max_depth=None)
+    model.fit(rng.random((3000, 2)), rng.random(3000))
+    texts = labels(hb.plot.tree(model))
+    leaves = (sum(name.startswith("node") for name in texts) + 1) // 2
+    hidden = [text.split()[1] for name, text in texts.items() if name.startswith("cut")]
+    assert 16 <= leaves <= 32
+    assert leaves + sum(int(count.replace(",", "")) - 1 for count in hidden) == model.n_leaves_
+    assert labels(hb.plot.tree(model, max_depth=0))["cut-0"] == "… 3,000 leaves"
+    with pytest.raises(ValueError, match="at most 256 fit. Use max_depth="):
+        hb.plot.tree(model, max_depth=1000)
+
+
+# Partitions
+
+
+def mesh_of(ax):
+    [mesh] = [each for each in ax.collections if isinstance(each, QuadMesh)]
+    corners = mesh.get_coordinates()
+    return corners[0, :, 0], corners[:, 0, 1], mesh.get_array()
+
+
+@pytest.mark.parametrize("pair", [[LONG, "年"], ["day", "town"]], ids=["numbers", "others"])
+def test_each_row_lies_on_its_own_prediction(awkward, assert_tidy, pair):
+    model = hb.BoosterRegressor(n_estimators=4, max_depth=3, features=pair).fit(awkward, "y")
+    ax = hb.plot.partition(model, awkward, "y")
+    xs, ys, cells = mesh_of(ax)
+    x, y = ax.collections[1].get_offsets().T
+    at = np.searchsorted(ys, y, "right") - 1, np.searchsorted(xs, x, "right") - 1
+    assert_array_equal(cells[at], model.predict(awkward))
+    assert_array_equal(ax.collections[1].get_array(), awkward["y"])
+    assert_tidy(ax)
+
+
+def test_other_features_are_held_at_typical_values(penguins):
+    model = hb.RandomForestClassifier(
+        n_estimators=5, features=["bill_length_mm", "bill_depth_mm", "island"]
+    )
+    model.fit(penguins, "species")
+    xs, ys, cells = mesh_of(hb.plot.partition(model, penguins.lazy(), features=[1, 0]))
+    depth, length = np.meshgrid((xs[1:] + xs[:-1]) / 2, (ys[1:] + ys[:-1]) / 2)
+    grid = pl.DataFrame({"bill_length_mm": length.ravel(), "bill_depth_mm": depth.ravel()})
+    expected = model.predict(grid.with_columns(island=pl.lit("Biscoe")))
+    assert_array_equal(model.classes_[cells.ravel()], expected)
+
+
+@pytest.mark.parametrize("target", ["few", "many"])
+def test_a_partition_names_every_class(awkward, assert_tidy, target):
+    model = fit(hb.DecisionTreeClassifier(), awkward, target)
+    ax = hb.plot.partition(model, awkward, target, ["town", "day"])
+    assert [name[:15] for name in legend_names(ax)] == [name[:15] for name in model.classes_]
+    assert_tidy(ax)
+
+
+# Curves and importance
+
+
+def test_the_pruning_curve_is_the_cp_table(awkward, assert_tidy):
+    model = fit(hb.DecisionTreeRegressor(cv=3), awkward, "y")
+    ax, table = hb.plot.pruning(model), model.cp_table_
+    training, held_out, _, kept = ax.lines
+    assert_array_equal(training.get_xdata(), table["n_splits"] + 1)
+    assert_array_equal(training.get_ydata(), table["relative_error"])
+    assert_array_equal(held_out.get_ydata(), table["cv_error"])
+    assert kept.get_xdata()[0] == model.n_leaves_
+    assert_tidy(ax)
+
+
+def test_learning_curves_are_those_of_the_fit(awkward, booster, forest, assert_tidy):
+    ax = hb.plot.learning_curve(booster)
+    for line, metrics in zip(ax.lines, booster.evals_result_.values(), strict=False):
+        assert_array_equal(line.get_ydata(), metrics["rmse"])
+    assert ax.lines[2].get_xdata()[0] == booster.model_.n_trees
+    assert_tidy(ax)
+    boosting = fit(hb.GradientBoostingRegressor(n_estimators=4), awkward, "y")
+    adaboost = fit(hb.AdaBoostClassifier(n_estimators=4), awkward, "few")
+    for model, curve in [
+        (forest, forest.oob_curve_),
+        (boosting, boosting.train_score_),
+        (adaboost, adaboost.estimator_errors_),
+    ]:
+        [line] = hb.plot.learning_curve(model).lines
+        assert_array_equal(line.get_xydata().T, [np.arange(len(curve)) + 1, curve])
+    [line] = hb.plot.learning_curve(adaboost, awkward, "few").lines
+    assert_allclose(line.get_ydata()[-1], 1 - adaboost.score(awkward, "few"))
+    [line] = hb.plot.learning_curve(boosting, awkward, "y").lines
+    errors = boosting.predict(awkward) - awkward["y"].to_numpy()
+    assert_allclose(line.get_ydata()[-1], np.mean(errors**2))
+
+
+def test_a_continued_curve_starts_after_the_earlier_rounds(awkward, booster):
+    more = hb.BoosterRegressor(n_estimators=2)
+    fit(more, awkward, "y", eval_set=[awkward], init_model=booster)
+    [line] = hb.plot.learning_curve(more).lines
+    assert line.get_xdata().tolist() == [booster.model_.n_trees + 1, booster.model_.n_trees + 2]
+
+
+def test_importances_are_drawn_in_order(awkward, forest, assert_tidy):
+    ax, order = hb.plot.importance(forest), np.argsort(-forest.feature_importances_)
+    assert_allclose([bar.get_width() for bar in ax.patches], forest.feature_importances_[order])
+    names = forest.feature_names_in_[order]
+    assert [name[:20] for name in row_names(ax)] == [name[:20] for name in names]
+    assert_tidy(ax)
+    frame = forest.oob_permutation_importance(awkward, "few")
+    bars = hb.plot.importance(frame, max_features=3).patches
+    assert_allclose([bar.get_width() for bar in bars], frame["importance"].sort()[::-1][:3])
+
+
+# Every plot
+
+
+def test_mistakes_are_named(awkward, booster, forest):
+    plain = fit(hb.BoosterRegressor(n_estimators=1), awkward, "y")
+    no_curve = fit(hb.RandomForestRegressor(n_estimators=1), awkward, "y")
+    for call, error, message in [
+        (lambda: hb.plot.tree(hb.BoosterRegressor()), NotFittedError, "not fitted"),
+        (lambda: hb.plot.learning_curve(hb.BoosterRegressor()), NotFittedError, "not fitted"),
+        (lambda: hb.plot.tree("model"), TypeError, "fitted tree estimators"),
+        (lambda: hb.plot.tree(forest, 5), ValueError, "index must be an integer from -5 to 4"),
+        (lambda: hb.plot.pruning(forest), TypeError, "DecisionTreeClassifier"),
+        (lambda: hb.plot.learning_curve(plain), ValueError, "eval_set"),
+        (lambda: hb.plot.learning_curve(no_curve), ValueError, "oob_score=True"),
+        (lambda: hb.plot.learning_curve(booster, metric="auc"), ValueError, "rmse"),
+        (lambda: hb.plot.partition(forest, awkward, features="day"), ValueError, "two features"),
+        (lambda: hb.plot.partition(forest, awkward, features=["dai", 0]), ValueError, "'day'"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert not plt.get_fignums()
+
+
+def test_matplotlib_is_imported_on_first_use_and_named_if_absent():
+    code = (
+        "import sys, hornbeam as hb; assert 'matplotlib' not in sys.modules;"
+        "sys.modules['matplotlib'] = None; hb.plot"
+    )
+    failure = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "ImportError: hornbeam.plot needs Matplotlib" in failure
+
+
+def test_the_docstring_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert tuple(doctest.testmod(hb.plot)) == (0, 3)
