@@ -229,6 +229,55 @@ class Model:
             )
         return model
 
+    @staticmethod
+    def from_xgboost(path: object, *, all_rounds: bool = False) -> "Model":
+        """Import a model that XGBoost trained.
+
+        Parameters
+        ----------
+        path : str, path, Booster or fitted estimator
+            A file is what `save_model` wrote, in JSON or UBJSON. XGBoost need not be installed.
+        all_rounds : bool, default False
+            After early stopping, whether to keep the rounds that follow the best one.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, or holds what a `Model` cannot, such as `gblinear`.
+        """
+        from hornbeam._convert import read_xgboost
+
+        return Model(*read_xgboost(path, all_rounds))
+
+    @staticmethod
+    def from_lightgbm(path: object, *, category_columns: list[str] | None = None) -> "Model":
+        """Import a model that LightGBM trained.
+
+        Parameters
+        ----------
+        path : str, path, Booster or fitted estimator
+            A file is what `save_model` wrote. LightGBM need not be installed.
+        category_columns : list of str, optional
+            The columns that were pandas categories. An error asks for them if the file leaves
+            doubt, as it can when some were ordered.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, or holds what a `Model` cannot, such as linear trees.
+        """
+        from hornbeam._convert import read_lightgbm
+
+        return Model(*read_lightgbm(path, category_columns))
+
     @property
     def classes_(self) -> NDArray[Any]:
         """The class labels."""

@@ -3,6 +3,7 @@
 mod combination;
 mod compiled;
 pub mod file;
+pub mod import;
 mod nodes;
 mod predict;
 mod stages;

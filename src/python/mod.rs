@@ -3,6 +3,7 @@
 mod adaboost;
 mod arrow;
 mod booster;
+mod convert;
 mod decision_tree;
 mod ensemble;
 mod errors;
@@ -43,6 +44,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     metrics::register(module)?;
     model::register(module)?;
     nodes::register(module)?;
+    convert::register(module)?;
     losses::register(module)?;
     decision_tree::register(module)?;
     ensemble::register(module)?;

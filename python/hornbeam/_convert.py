@@ -1,0 +1,60 @@
+"""Reads the models of XGBoost and LightGBM, neither of which need be installed."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+
+Imported = tuple[_core.Model, NDArray[Any] | None]
+
+
+def read_xgboost(source: Any, all_rounds: bool) -> Imported:
+    """The trees and class labels of a file, a Booster or an estimator."""
+    booster = source
+    if hasattr(source, "get_booster"):
+        booster = source.get_booster()
+        if source.missing is not None and not np.isnan(source.missing):
+            raise ValueError(
+                f"cannot import an estimator with missing={source.missing!r}: hornbeam takes only "
+                "NaN and null as missing. Import its get_booster(), and replace that value by NaN."
+            )
+    save = getattr(booster, "save_raw", None)
+    data = _read(source, "XGBoost") if save is None else bytes(save("ubj"))
+    return _parse(source, lambda: _core.from_xgboost(data, bool(all_rounds)))
+
+
+def read_lightgbm(source: Any, category_columns: Sequence[str] | str | None) -> Imported:
+    """The trees and class labels of a file, a Booster or an estimator."""
+    booster = source.booster_ if hasattr(type(source), "booster_") else source
+    save = getattr(booster, "model_to_string", None)
+    data = _read(source, "LightGBM") if save is None else save().encode()
+    columns = [category_columns] if isinstance(category_columns, str) else category_columns
+    names = None if columns is None else [str(column) for column in columns]
+    return _parse(source, lambda: _core.from_lightgbm(data, names))
+
+
+def _read(path: object, library: str) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"expected a path, or a Booster or fitted estimator of {library}, "
+            f"not {type(path).__module__}.{type(path).__name__}."
+        )
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _parse(source: object, parse: Callable[[], _core.Model]) -> Imported:
+    try:
+        core = parse()
+    except ValueError as error:
+        name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "the model"
+        raise ValueError(f"cannot import {name}: {error}.") from None
+    if core.n_classes is None:
+        return core, None
+    # A file holds no labels: its classes are 0, 1 and so on.
+    labels = np.asarray(getattr(source, "classes_", ()))
+    return core, labels if len(labels) == core.n_classes else np.arange(core.n_classes)
