@@ -12,6 +12,9 @@ pub enum Error {
     Type(String),
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: std::io::Error },
+    /// What could not be allocated.
+    #[error("there is not enough memory for {0}")]
+    Memory(String),
     #[error("interrupted")]
     Interrupted,
 }

@@ -103,6 +103,22 @@ class Stages:
     def predict(self) -> NDArray[np.float64]: ...
     def predict_class(self) -> NDArray[np.uint32]: ...
 
+# Explanations
+
+def expected_values(model: Model, threads: int | None) -> list[float]: ...
+def explain(
+    model: Model, table: Table, pairs: bool, out: NDArray[np.float64], threads: int | None
+) -> None: ...
+def partial_dependence(
+    model: Model,
+    table: Table,
+    held: Sequence[tuple[int, Sequence[float]]],
+    offsets: NDArray[np.float64] | None,
+    exposure: NDArray[np.float64] | None,
+    threads: int | None,
+) -> NDArray[np.float64]: ...
+def feature_schema(schema: Schema, feature: int) -> Schema: ...
+
 # Learners
 
 _Floats = NDArray[np.float64]

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
+from hornbeam._explain import Explainable
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
@@ -26,7 +27,7 @@ Columns = Sequence[str | int] | str | None
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 
-class TreeEstimator(BaseEstimator):  # type: ignore[misc]
+class TreeEstimator(Explainable, BaseEstimator):  # type: ignore[misc]
     """The base of every estimator whose result is a `Model`.
 
     A family declares its settings and writes `fit`: `_read`, then its learner, then `_keep`.
@@ -108,6 +109,9 @@ class TreeEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def _run_options(self) -> dict[str, Any]:
         return {"n_jobs": self.n_jobs, "_owner": type(self).__name__}
+
+    def _explained(self, n_jobs: int | None) -> tuple[Model, int | None, str]:
+        return self._model, self.n_jobs if n_jobs is None else n_jobs, type(self).__name__
 
     def _read(
         self,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._adjustment import Adjustment, read_adjusted
+from hornbeam._explain import Explainable
 from hornbeam._input import read_prediction
 from hornbeam._labels import decode_labels, encode_labels
 from hornbeam._nodes import node_frame
@@ -26,7 +27,7 @@ _OWNER = "the model"
 _FEW_ROWS = 1024
 
 
-class Model:
+class Model(Explainable):
     """An immutable tree model: what an estimator's `model_` holds, and what `Model.load` opens.
 
     Any number of threads may predict from one model at once.
@@ -325,6 +326,9 @@ class Model:
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _explained(self, n_jobs: int | None) -> tuple["Model", int | None, str]:
+        return self, n_jobs, _OWNER
 
     def _predict_with(
         self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str

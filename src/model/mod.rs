@@ -6,6 +6,7 @@ pub mod file;
 pub mod import;
 mod nodes;
 mod predict;
+mod shap;
 mod stages;
 mod summary;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 pub use combination::Combination;
 pub use nodes::NodeTable;
 pub use predict::find_leaves;
+pub use shap::{Adjustments, HeldFeature, Order};
 pub use stages::Stages;
 
 use crate::data::Schema;
@@ -40,6 +42,8 @@ pub struct Model {
     depths: Vec<usize>,
     /// Built by the first prediction.
     compiled: OnceLock<Compiled>,
+    /// Built by the first explanation.
+    explainer: OnceLock<shap::Explainer>,
 }
 
 impl Model {
@@ -54,7 +58,18 @@ impl Model {
     ) -> Result<Self> {
         let depths = validate::check(&schema, link, &base_scores, &trees).map_err(Error::Value)?;
         let (combination, costs, compiled) = (Combination::Sum, None, OnceLock::new());
-        Ok(Self { schema, link, base_scores, trees, combination, costs, depths, compiled })
+        let explainer = OnceLock::new();
+        Ok(Self {
+            schema,
+            link,
+            base_scores,
+            trees,
+            combination,
+            costs,
+            depths,
+            compiled,
+            explainer,
+        })
     }
 
     /// Combines the trees in another way than by their sum.

@@ -1,7 +1,7 @@
 //! The Python exception for each core error.
 
 use pyo3::PyErr;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyTypeError, PyValueError};
 
 use crate::error::Error;
 
@@ -16,6 +16,7 @@ impl From<Error> for PyErr {
                 source.to_string(),
                 path.into_os_string(),
             )),
+            Error::Memory(_) => PyMemoryError::new_err(error.to_string()),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }

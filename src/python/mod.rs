@@ -16,6 +16,7 @@ mod metrics;
 mod model;
 mod nodes;
 mod numpy;
+mod shap;
 mod stages;
 mod table;
 mod watcher;
@@ -49,6 +50,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     decision_tree::register(module)?;
     ensemble::register(module)?;
     forest::register(module)?;
+    shap::register(module)?;
     stages::register(module)?;
     adaboost::register(module)?;
     gradient_boosting::register(module)?;

@@ -21,6 +21,14 @@ impl Workers<'_> {
         }
     }
 
+    /// Fails once the job is cancelled.
+    pub fn check(self) -> Result<()> {
+        match self {
+            Self::Inline => Ok(()),
+            Self::Pool(monitor) => monitor.check(),
+        }
+    }
+
     pub fn sort<T: Ord + Send>(self, items: &mut [T]) {
         match self {
             Self::Inline => items.sort_unstable(),
