@@ -282,6 +282,23 @@ class _Booster(_Parameters, Staged):
             "random_state": seed,
         }
 
+    def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
+        """Write the model to a file that XGBoost's `load_model` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file is JSON if this ends in `.json`, and otherwise UBJSON.
+        allow_rounding : bool, default False
+            Whether to round, and not refuse, thresholds that are too fine for XGBoost's 32 bits.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost could not predict the same. The message names the column or the feature.
+        """
+        self._model.to_xgboost(path, allow_rounding=allow_rounding)
+
 
 def _scores(run: Run, rounds_before: int) -> dict[str, object]:
     best: dict[str, object] = {"best_iteration_": None, "best_score_": None}

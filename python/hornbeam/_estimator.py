@@ -76,6 +76,19 @@ class TreeEstimator(Explainable, BaseEstimator):  # type: ignore[misc]
         """
         write_model(path, self._model, encode_fields(describe(self)))
 
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
+
+        The graph takes one matrix `X` or, after a fit on a table, a column for each feature. It
+        gives `prediction`, or `label` and `probabilities`.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+        """
+        self._model.to_onnx(path)
+
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each feature's share of the total gain."""

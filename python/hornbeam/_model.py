@@ -230,6 +230,43 @@ class Model(Explainable):
             )
         return model
 
+    def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
+        """Write the model to a file that XGBoost's `load_model` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file is JSON if this ends in `.json`, and otherwise UBJSON.
+        allow_rounding : bool, default False
+            Whether to round, and not refuse, thresholds that are too fine for XGBoost's 32 bits.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost could not predict the same. The message names the column or the feature.
+        """
+        for name in self._needs:
+            raise ValueError(
+                f"cannot export to XGBoost: its files cannot ask for the {name} that the model "
+                "needs. Use to_onnx."
+            )
+        _core.to_xgboost(self._native, os.fsdecode(path), bool(allow_rounding))
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
+
+        The graph takes one matrix `X` or, after a fit on a table, a column for each feature. It
+        gives `prediction`, or `label` and `probabilities`.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+        """
+        from hornbeam._convert_onnx import to_bytes
+
+        _core.write_file(os.fsdecode(path), to_bytes(self._native, self._classes, self._needs))
+
     @staticmethod
     def from_xgboost(path: object, *, all_rounds: bool = False) -> "Model":
         """Import a model that XGBoost trained.

@@ -2,6 +2,7 @@
 
 mod combination;
 mod compiled;
+pub mod export;
 pub mod file;
 pub mod import;
 mod nodes;

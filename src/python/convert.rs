@@ -1,9 +1,15 @@
 //! Import from other libraries, and export to them.
 
+use std::path::PathBuf;
+
+use numpy::PyArray1;
 use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyDict};
 
 use super::model::PyModel;
-use crate::model::import;
+use crate::data::{NEAR_ZERO, Zeros};
+use crate::model::export::{self, Encoding, Ensemble};
+use crate::model::{Combination, file, import};
 
 #[pyfunction]
 fn from_xgboost(py: Python<'_>, bytes: &[u8], all_rounds: bool) -> PyResult<PyModel> {
@@ -15,7 +21,55 @@ fn from_lightgbm(py: Python<'_>, bytes: &[u8], columns: Option<Vec<String>>) -> 
     Ok(PyModel(py.detach(|| import::from_lightgbm(bytes, columns.as_deref()))?))
 }
 
+/// XGBoost tells the encoding from the file's extension, and so does this.
+#[pyfunction]
+fn to_xgboost(py: Python<'_>, model: &PyModel, path: PathBuf, rounding: bool) -> PyResult<()> {
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let encoding = if is_json { Encoding::Json } else { Encoding::Ubjson };
+    Ok(py.detach(|| file::write(&path, &export::to_xgboost(&model.0, encoding, rounding)?))?)
+}
+
+/// What an ONNX graph needs of a model, besides its schema.
+#[pyfunction]
+fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
+    let (model, trees, parts) = (&model.0, PyDict::new(py), PyDict::new(py));
+    let ensemble = py.detach(|| Ensemble::of(model));
+    macro_rules! set {
+        ($($name:ident)*) => {
+            $(trees.set_item(stringify!($name), PyArray1::from_vec(py, ensemble.$name))?;)*
+        };
+    }
+    set!(tree_roots nodes_featureids nodes_modes nodes_splits nodes_missing_value_tracks_true);
+    set!(nodes_truenodeids nodes_trueleafs nodes_falsenodeids nodes_falseleafs);
+    set!(membership_values leaf_targetids leaf_weights);
+    let (divisor, median_weights) = match model.combination() {
+        Combination::Sum => (1.0, None),
+        Combination::Mean => (model.trees().len() as f64, None),
+        Combination::WeightedMedian(weights) => (1.0, Some(weights)),
+    };
+    let conventions = &model.schema().conventions;
+    let bare = conventions.codings.iter().filter(|coding| !coding.has_labels);
+    let others = bare.map(|coding| (coding.feature, coding.other.map_or(f64::NAN, f64::from)));
+    parts.set_item("trees", trees)?;
+    parts.set_item("divisor", divisor)?;
+    parts.set_item("median_weights", median_weights)?;
+    parts.set_item("base_scores", model.base_scores())?;
+    parts.set_item("link", format!("{:?}", model.link()))?;
+    parts.set_item("costs", model.costs())?;
+    parts.set_item("bare_codes", others.into_py_dict(py)?)?;
+    parts.set_item("missing_within", (conventions.zeros == Zeros::Missing).then_some(NEAR_ZERO))?;
+    Ok(parts)
+}
+
+#[pyfunction]
+fn write_file(py: Python<'_>, path: PathBuf, bytes: &[u8]) -> PyResult<()> {
+    Ok(py.detach(|| file::write(&path, bytes))?)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(to_xgboost, module)?)?;
+    module.add_function(wrap_pyfunction!(onnx_parts, module)?)?;
+    module.add_function(wrap_pyfunction!(write_file, module)?)?;
     module.add_function(wrap_pyfunction!(from_xgboost, module)?)?;
     module.add_function(wrap_pyfunction!(from_lightgbm, module)?)
 }

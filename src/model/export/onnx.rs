@@ -1,0 +1,97 @@
+//! The attributes of ONNX's `TreeEnsemble` operator, version 5. Python builds the graph around it.
+
+use super::Strand;
+use crate::model::Model;
+use crate::tree::Rule;
+
+const BRANCH_LT: u8 = 1;
+const BRANCH_MEMBER: u8 = 6;
+
+/// The fields have ONNX's names. A category is given as its level's code, or NaN.
+#[derive(Default)]
+pub struct Ensemble {
+    pub tree_roots: Vec<i64>,
+    pub nodes_featureids: Vec<i64>,
+    pub nodes_modes: Vec<u8>,
+    pub nodes_splits: Vec<f64>,
+    pub nodes_missing_value_tracks_true: Vec<i64>,
+    pub nodes_truenodeids: Vec<i64>,
+    pub nodes_trueleafs: Vec<i64>,
+    pub nodes_falsenodeids: Vec<i64>,
+    pub nodes_falseleafs: Vec<i64>,
+    pub membership_values: Vec<f64>,
+    pub leaf_targetids: Vec<i64>,
+    pub leaf_weights: Vec<f64>,
+}
+
+impl Ensemble {
+    pub fn of(model: &Model) -> Self {
+        let mut ensemble = Self::default();
+        model.strands().for_each(|strand| ensemble.push(strand));
+        ensemble
+    }
+
+    fn push(&mut self, strand: Strand) {
+        let (nodes, constants) = (&strand.tree.nodes, constants(strand));
+        let root = self.nodes_modes.len();
+        self.tree_roots.push(root as i64);
+        if let Some(value) = constants[0] {
+            // A root must be a split.
+            let leaves = [(); 2].map(|()| self.leaf(strand, value));
+            return self.split(0, &Rule::Below(0.0), false, leaves);
+        }
+        let (mut order, mut next) = (vec![0], 0);
+        while let Some(split) = order.get(next).and_then(|&at: &usize| nodes[at].split.as_ref()) {
+            let children = [0, 1].map(|side| split.left as usize + side).map(|child| {
+                let Some(value) = constants[child] else {
+                    order.push(child);
+                    return ((root + order.len() - 1) as i64, false);
+                };
+                self.leaf(strand, value)
+            });
+            self.split(split.feature, &split.rule, split.missing_left, children);
+            next += 1;
+        }
+    }
+
+    fn leaf(&mut self, strand: Strand, value: f64) -> (i64, bool) {
+        self.leaf_targetids.push(strand.total as i64);
+        self.leaf_weights.push(value);
+        (self.leaf_weights.len() as i64 - 1, true)
+    }
+
+    /// Each child is a position, and whether that is among the leaves.
+    fn split(&mut self, feature: u32, rule: &Rule, missing_left: bool, children: [(i64, bool); 2]) {
+        let (mode, threshold) = match rule {
+            Rule::Below(threshold) => (BRANCH_LT, *threshold),
+            // A set may not be empty.
+            Rule::OneOf(levels) if levels.is_empty() => (BRANCH_LT, f64::NEG_INFINITY),
+            Rule::OneOf(levels) => {
+                let members = levels.iter().map(|&level| f64::from(level));
+                self.membership_values.extend(members.chain([f64::NAN]));
+                (BRANCH_MEMBER, 0.0)
+            }
+        };
+        let [left, right] = children;
+        self.nodes_featureids.push(feature.into());
+        self.nodes_modes.push(mode);
+        self.nodes_splits.push(threshold);
+        self.nodes_missing_value_tracks_true.push(missing_left.into());
+        self.nodes_truenodeids.push(left.0);
+        self.nodes_trueleafs.push(left.1.into());
+        self.nodes_falsenodeids.push(right.0);
+        self.nodes_falseleafs.push(right.1.into());
+    }
+}
+
+/// The value of each node whose leaves all agree. Most of a forest's copy for one class does.
+fn constants(strand: Strand) -> Vec<Option<f64>> {
+    let mut constants = vec![None; strand.tree.nodes.len()];
+    for (index, node) in strand.tree.nodes.iter().enumerate().rev() {
+        constants[index] = match node.split.as_ref().map(|split| split.left as usize) {
+            None => Some(strand.value(index)),
+            Some(left) => constants[left].filter(|_| constants[left] == constants[left + 1]),
+        };
+    }
+    constants
+}
