@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import read_prediction_with
 from hornbeam._input.frames import as_frame
+from hornbeam._input.records import wrap_mapping
 from hornbeam._several import Source, gather, spread
 
 _Floats = NDArray[np.float64]
@@ -49,6 +50,7 @@ def read_adjusted(
     for name, value in given.items():
         if value is not None and name not in needs:
             raise ValueError(f"{owner} was fitted without an {name}. Leave {name}= out.")
+    X = wrap_mapping(X)
     per_row = {
         name: _in_table(X, name, source, owner) if given.get(name) is None else given[name]
         for name, source in needs.items()

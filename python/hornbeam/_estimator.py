@@ -115,9 +115,11 @@ class TreeEstimator(Explainable, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _model(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.model_
+        try:
+            return self.model_
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
 
     @property
     def _run_options(self) -> dict[str, Any]:
@@ -185,8 +187,9 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array or table
-            A table is matched to the features by column name.
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row, in which None
+            is missing.
         exposure : array, number or str, optional
             For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
             By default, the column of `X` that was named in `fit`.
@@ -198,7 +201,7 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs) with several targets or quantiles
         """
-        return self._model.predict(X, exposure=exposure, offset=offset, **self._run_options)
+        return self._model.predict(X, exposure=exposure, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
 
     def score(
         self,
@@ -234,8 +237,9 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array or table
-            A table is matched to the features by column name.
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row, in which None
+            is missing.
         offset : array, number or str, optional
             For a model fitted with an offset: what is added to each row's raw score. By default,
             the column of `X` that was named in `fit`.
@@ -244,7 +248,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n_rows,)
         """
-        return self._model.predict(X, offset=offset, **self._run_options)
+        return self._model.predict(X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
 
     def score(
         self, X: object, y: object, sample_weight: object = None, *, offset: object = None
@@ -284,7 +288,7 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        return self._model.predict_proba(X, offset=offset, **self._run_options)
+        return self._model.predict_proba(X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
 
 
 class BoostedClassifier(TreeClassifier):

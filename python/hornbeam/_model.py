@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 NEEDED_AGAIN = ("exposure", "offset")
 
 _OWNER = "the model"
-_FEW_ROWS = 1024
+_UNADJUSTED = Adjustment()
 
 
 class Model(Explainable):
@@ -93,8 +93,9 @@ class Model(Explainable):
 
         Parameters
         ----------
-        X : array or table
-            A table is matched to the features by column name.
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row, in which None
+            is missing.
         exposure : array, number or str, optional
             For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
             By default, the column of `X` that was named in `fit`.
@@ -113,10 +114,10 @@ class Model(Explainable):
                 X, {"exposure": exposure, "offset": offset}, n_jobs, _owner
             )
             return self._decide(responses)
-        rows = self._read(X, n_jobs, _owner)
+        table, threads = self._read(X, n_jobs, _owner)
         if self._classes is None:
-            return _flat_if_single(self._native.predict(*rows))
-        return self._classes[self._native.predict_class(*rows).reshape(-1)]
+            return _flat_if_single(self._native.predict(table, threads))
+        return self._classes.take(self._native.predict_class(table, threads).ravel())
 
     def predict_proba(
         self, X: object, *, offset: object = None, n_jobs: int | None = None, _owner: str = _OWNER
@@ -139,7 +140,8 @@ class Model(Explainable):
             raise TypeError("a regression model has no class probabilities. Use predict.")
         if self._needs or offset is not None:
             return self._predict_with(X, {"offset": offset}, n_jobs, _owner)
-        return self._native.predict(*self._read(X, n_jobs, _owner))
+        table, threads = self._read(X, n_jobs, _owner)
+        return self._native.predict(table, threads)
 
     def predict_raw(
         self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
@@ -388,18 +390,14 @@ class Model(Explainable):
         self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
     ) -> tuple[_core.Table, int | None, Adjustment]:
         if not self._needs and all(value is None for value in given.values()):
-            return *self._read(X, n_jobs, owner), Adjustment()
+            return *self._read(X, n_jobs, owner), _UNADJUSTED
         threads = resolve_threads(n_jobs)
         table, adjustment = read_adjusted(X, given, self._needs, self._native, threads, owner)
         return table, threads, adjustment
 
     def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
-        # Counting the cores takes longer than predicting a row. With few rows it is left to the
-        # core, which counts them only if the model is large.
-        shape = getattr(X, "shape", None)
-        if n_jobs is None and shape and shape[0] <= _FEW_ROWS:
-            return read_prediction(X, self._schema, threads=1, owner=owner), None
-        threads = resolve_threads(n_jobs)
+        # Counting the cores takes longer than predicting a row, so it is left to the core.
+        threads = None if n_jobs is None else resolve_threads(n_jobs)
         return read_prediction(X, self._schema, threads=threads, owner=owner), threads
 
 
@@ -438,7 +436,7 @@ def _unpickle(data: bytes, classes: NDArray[Any] | None, needs: dict[str, Source
 
 
 def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:
-    return columns.reshape(-1) if columns.shape[1] == 1 else columns
+    return columns.ravel() if columns.shape[1] == 1 else columns
 
 
 def _count(number: int, one: str, many: str) -> str:

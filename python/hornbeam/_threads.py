@@ -10,6 +10,8 @@ _MAX_THREADS = 4096
 
 def resolve_threads(n_jobs: object) -> int:
     """None is every core the process may use. As in joblib, -1 is too, and -2 is all but one."""
+    if type(n_jobs) is int and 0 < n_jobs <= _MAX_THREADS:
+        return n_jobs
     if n_jobs is None:
         return _core.available_threads()
     wanted = "n_jobs must be None, a number of threads, or negative to count back from all cores"

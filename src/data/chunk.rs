@@ -236,7 +236,9 @@ impl Chunk {
     fn convert<T: Pod, V>(&self, first: usize, out: &mut [V], value_of: impl Fn(T) -> V) {
         let bytes: &[u8] = &self.bytes;
         let size = size_of::<T>();
-        if self.stride == size as isize
+        // Choosing the instruction set costs more than converting a few values.
+        if out.len() >= 8
+            && self.stride == size as isize
             && !self.swapped
             && let Ok(items) =
                 bytemuck::try_cast_slice::<u8, T>(&bytes[first..][..out.len() * size])

@@ -17,7 +17,7 @@ impl Tick {
     const MISSING: i64 = i64::MIN;
 
     /// Whole seconds and their fraction are converted apart, so that every unit rounds alike.
-    fn seconds(self, count: Whole) -> f64 {
+    pub(super) fn seconds(self, count: Whole) -> f64 {
         match (count, self) {
             (Whole::Integer(Self::MISSING) | Whole::Missing | Whole::Other, _) => f64::NAN,
             (Whole::Integer(count), Self::Seconds(length)) => count as f64 * f64::from(length),

@@ -2,7 +2,7 @@
 
 use super::chunk::Chunk;
 use super::column::{Column, Tick};
-use super::levels::number;
+use super::levels::{find_integer, number};
 use super::text::TextChunk;
 use super::{Feature, FeatureKind, Labels};
 use crate::error::{Error, Result};
@@ -74,17 +74,13 @@ impl Source {
         Ok((Feature { name, kind }, column))
     }
 
-    /// Reads this column as a feature that was learned before.
+    /// Reads this column as a feature that was learned before. The reader codes text itself.
     pub(super) fn conform(self, feature: &Feature, workers: Workers) -> Result<Column> {
         match (self, &feature.kind) {
             (Self::Numbers(chunks), FeatureKind::Number) => Ok(Column::borrowing(chunks, None)),
             (Self::Numbers(chunks), FeatureKind::Category(Labels::Integers(levels))) => {
                 let numbered = number(&chunks, workers)?;
                 numbered.into_codes(workers, |label| find_integer(levels, label)).map(Column::Codes)
-            }
-            (Self::Text(chunks), FeatureKind::Category(Labels::Text(levels))) => {
-                let numbered = number(&chunks, workers)?;
-                numbered.into_codes(workers, |label| find_text(levels, label)).map(Column::Codes)
             }
             (Self::Temporal { kind, tick, chunks }, fitted) if kind == *fitted => {
                 Ok(Column::borrowing(chunks, Some(tick)))
@@ -108,17 +104,17 @@ impl Source {
         if (0..n_rows).all(is_missing) {
             return Ok(Column::Missing);
         }
-        Err(Error::Type(format!(
-            "column '{}' was {} in training, but is {} here. Cast it to the type it had.",
-            fitted.name,
-            fitted.kind.name(),
-            found.kind.name()
-        )))
+        Err(wrong_type(fitted, &found.kind))
     }
 }
 
-fn find_integer(levels: &[i64], label: Option<i64>) -> Option<usize> {
-    levels.binary_search(&label?).ok()
+pub(super) fn wrong_type(fitted: &Feature, found: &FeatureKind) -> Error {
+    Error::Type(format!(
+        "column '{}' was {} in training, but is {} here. Cast it to the type it had.",
+        fitted.name,
+        fitted.kind.name(),
+        found.name()
+    ))
 }
 
 fn find_text(levels: &[String], label: &[u8]) -> Option<usize> {

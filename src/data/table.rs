@@ -7,7 +7,7 @@ use super::chunk::{Chunk, Matrix};
 use super::column::Column;
 use super::schema::positional_name;
 use super::source::Source;
-use super::{Feature, FeatureKind, Schema, SparseMatrix, Stored, Zeros};
+use super::{Feature, FeatureKind, Reader, Schema, SparseMatrix, Stored, Zeros};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
@@ -53,14 +53,15 @@ impl Table {
     }
 
     /// A table of new rows, from a source for each of the schema's features.
-    pub fn conform(sources: Vec<Source>, schema: Arc<Schema>, workers: Workers) -> Result<Self> {
+    pub fn conform(sources: Vec<Source>, reader: &Reader, workers: Workers) -> Result<Self> {
+        let schema = Arc::clone(reader.schema());
         let n_rows = common_length(&sources, schema.features.len())?;
         let columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
             match (schema.conventions.coding(at), source) {
                 (Some(coding), Source::Numbers(chunks)) if !coding.has_labels => {
                     Ok(coding.decode(n_rows, |out| Column::borrowing(chunks, None).read(0, out)))
                 }
-                (_, source) => source.conform(&schema.features[at], workers),
+                (_, source) => reader.column(at, source, workers),
             }
         })?;
         Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
@@ -125,6 +126,14 @@ impl Table {
         };
         let columns = Columns::Separate(matrix.columns().enumerate().map(column).collect());
         Self { schema: Arc::clone(schema), columns, n_rows }
+    }
+
+    /// One row, with each value as [`Reader::value`] gives it.
+    pub fn from_row(schema: &Arc<Schema>, values: Vec<f64>) -> Self {
+        let (n_columns, row) = (values.len(), Chunk::owning(values));
+        let (column_stride, first_column) = (row.stride, Chunk { n_rows: 1, ..row });
+        let columns = Columns::Numbers(Matrix { first_column, n_columns, column_stride });
+        Self { schema: Arc::clone(schema), columns, n_rows: 1 }
     }
 
     /// A table that owns its values, given as [`Table::read`] returns them.

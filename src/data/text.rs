@@ -54,6 +54,14 @@ pub(super) fn is_inline(view: &View) -> bool {
     field(view, 0) <= LONGEST_INLINE
 }
 
+/// The view of a string that is short enough to lie within one.
+pub(super) fn inline_view(text: &[u8]) -> Option<View> {
+    let mut view = [0; 16];
+    view[4..].get_mut(..text.len())?.copy_from_slice(text);
+    view[..4].copy_from_slice(&(text.len() as u32).to_ne_bytes());
+    Some(view)
+}
+
 fn field(view: &View, index: usize) -> usize {
     u32::from_ne_bytes(view.as_chunks().0[index]) as usize
 }

@@ -1,13 +1,16 @@
 //! Borrows a column through the Arrow PyCapsule interface, in the types that Polars exports.
+//!
+//! The buffers are taken straight from the C structures: for a short column, building Arrow's own
+//! arrays first would take longer than predicting.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
+use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{Array, ArrayRef, make_array};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -16,20 +19,31 @@ use crate::data::{Bytes, Chunk, Element, FeatureKind, Source, Strings, TextChunk
 const SECONDS_PER_DAY: u32 = 86_400;
 
 pub fn source(column: &Bound<'_, PyAny>) -> PyResult<Source> {
-    let capsule = column.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let capsule = column.call_method0(intern!(column.py(), "__arrow_c_stream__"))?;
+    let capsule = capsule.cast_into::<PyCapsule>()?;
     let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
     // SAFETY: a capsule of this name holds a stream. Moving it out leaves a released one behind.
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
     let (data_type, arrays) = drain(stream)
         .map_err(|cause| PyValueError::new_err(format!("cannot read an Arrow column: {cause}")))?;
-    let chunks = || arrays.iter().map(|array| chunk(array)).collect::<PyResult<Vec<_>>>();
+    let parts = || arrays.iter().map(|array| Part { array, owner: array });
+    let chunks = || {
+        let element = element(&data_type)?;
+        PyResult::Ok(parts().map(|part| part.chunk(element, &data_type)).collect())
+    };
     let (kind, tick) = match data_type {
-        DataType::Utf8View | DataType::Dictionary(..) => {
-            return arrays
-                .iter()
-                .map(|array| text(array))
-                .collect::<PyResult<_>>()
-                .map(Source::Text);
+        DataType::Utf8View => {
+            let text = |part: Part| TextChunk { strings: part.strings(), keys: None };
+            return Ok(Source::Text(parts().map(text).collect()));
+        }
+        DataType::Dictionary(ref key, ref label) if **label == DataType::Utf8View => {
+            let element = element(key)?;
+            let text = |part: Part| {
+                let array = part.array.dictionary().ok_or_else(|| unsupported(&data_type))?;
+                let strings = Part { array, ..part }.strings();
+                Ok(TextChunk { strings, keys: Some(part.chunk(element, key)) })
+            };
+            return parts().map(text).collect::<PyResult<_>>().map(Source::Text);
         }
         DataType::Date32 => (FeatureKind::Datetime, Tick::Seconds(SECONDS_PER_DAY)),
         DataType::Timestamp(unit, _) => (FeatureKind::Datetime, tick(unit)),
@@ -41,7 +55,9 @@ pub fn source(column: &Bound<'_, PyAny>) -> PyResult<Source> {
 }
 
 /// Arrow's own reader takes only streams of record batches, and this is one of plain arrays.
-fn drain(mut stream: FFI_ArrowArrayStream) -> Result<(DataType, Vec<ArrayRef>), ArrowError> {
+fn drain(
+    mut stream: FFI_ArrowArrayStream,
+) -> Result<(DataType, Vec<Arc<FFI_ArrowArray>>), ArrowError> {
     let failure = |what: &str| ArrowError::CDataInterface(what.to_owned());
     let (Some(_), Some(get_schema), Some(get_next)) =
         (stream.release(), stream.get_schema(), stream.get_next())
@@ -65,8 +81,7 @@ fn drain(mut stream: FFI_ArrowArrayStream) -> Result<(DataType, Vec<ArrayRef>), 
             return Ok((data_type, arrays));
         }
         if !array.is_empty() {
-            // SAFETY: every array of a stream has the stream's type.
-            arrays.push(make_array(unsafe { from_ffi_and_data_type(array, data_type.clone()) }?));
+            arrays.push(Arc::new(array));
         }
     }
 }
@@ -80,9 +95,9 @@ fn tick(unit: TimeUnit) -> Tick {
     })
 }
 
-fn chunk(array: &dyn Array) -> PyResult<Chunk> {
+fn element(data_type: &DataType) -> PyResult<Element> {
     use DataType::*;
-    let element = match array.data_type() {
+    Ok(match data_type {
         Boolean => Element::Bit,
         Int8 => Element::I8,
         Int16 => Element::I16,
@@ -95,45 +110,88 @@ fn chunk(array: &dyn Array) -> PyResult<Chunk> {
         Float16 => Element::F16,
         Float32 => Element::F32,
         Float64 => Element::F64,
-        _ => return Err(unsupported(array)),
-    };
-    let data = array.to_data();
-    let stride = array.data_type().primitive_width().unwrap_or(1);
-    Ok(Chunk {
-        bytes: Arc::new(data.buffers()[0].clone()),
-        element,
-        swapped: false,
-        start: data.offset() * stride,
-        stride: stride as isize,
-        n_rows: array.len(),
-        validity: validity(array),
+        _ => return Err(unsupported(data_type)),
     })
 }
 
-fn text(array: &dyn Array) -> PyResult<TextChunk> {
-    Ok(match array.as_any_dictionary_opt() {
-        Some(coded) => {
-            TextChunk { strings: strings(coded.values())?, keys: Some(chunk(coded.keys())?) }
+/// An array or its dictionary, with the array whose release frees both.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    array: &'a FFI_ArrowArray,
+    owner: &'a Arc<FFI_ArrowArray>,
+}
+
+impl Part<'_> {
+    fn chunk(self, element: Element, data_type: &DataType) -> Chunk {
+        let (width, offset) = (data_type.primitive_width(), self.array.offset());
+        let end = offset + self.array.len();
+        let stride = width.unwrap_or(1);
+        Chunk {
+            bytes: self.buffer(1, 0..width.map_or(end.div_ceil(8), |width| end * width)),
+            element,
+            swapped: false,
+            start: offset * stride,
+            stride: stride as isize,
+            n_rows: self.array.len(),
+            validity: self.validity(),
         }
-        None => TextChunk { strings: strings(array)?, keys: None },
-    })
+    }
+
+    /// The buffers are the validity, the views, those of long strings, and the lengths of those.
+    fn strings(self) -> Strings {
+        const VIEW_BYTES: usize = 16;
+        let (offset, last) = (self.array.offset(), self.array.num_buffers() - 1);
+        let lengths = self.array.buffer(last).cast::<i64>();
+        let long = (2..last).map(|index| {
+            // SAFETY: the last buffer has a length for each buffer of long strings.
+            let length = unsafe { lengths.add(index - 2).read_unaligned() };
+            self.buffer(index, 0..length as usize)
+        });
+        Strings {
+            views: self.buffer(1, offset * VIEW_BYTES..(offset + self.array.len()) * VIEW_BYTES),
+            buffers: long.collect(),
+            validity: self.validity(),
+        }
+    }
+
+    fn validity(self) -> Option<Validity> {
+        let has_nulls = self.array.null_count_opt() != Some(0) && !self.array.buffer(0).is_null();
+        let (first_bit, n_rows) = (self.array.offset(), self.array.len());
+        let bits = || self.buffer(0, 0..(first_bit + n_rows).div_ceil(8));
+        has_nulls.then(|| Validity { bits: bits(), first_bit })
+    }
+
+    /// `bytes` must lie within the size that Arrow's layout gives this buffer.
+    fn buffer(self, index: usize, bytes: std::ops::Range<usize>) -> Bytes {
+        let start = self.array.buffer(index).wrapping_add(bytes.start);
+        Arc::new(Buffer { start, len: bytes.len(), _owner: Arc::clone(self.owner) })
+    }
 }
 
-fn strings(array: &dyn Array) -> PyResult<Strings> {
-    let strings = array.as_string_view_opt().ok_or_else(|| unsupported(array))?;
-    let buffers = strings.data_buffers().iter();
-    Ok(Strings {
-        views: Arc::new(strings.views().inner().clone()),
-        buffers: buffers.map(|buffer| Arc::new(buffer.clone()) as Bytes).collect(),
-        validity: validity(array),
-    })
+struct Buffer {
+    start: *const u8,
+    len: usize,
+    _owner: Arc<FFI_ArrowArray>,
 }
 
-fn validity(array: &dyn Array) -> Option<Validity> {
-    let nulls = array.nulls()?;
-    Some(Validity { bits: Arc::new(nulls.buffer().clone()), first_bit: nulls.offset() })
+// SAFETY: the memory is only read, and its owner may be released on any thread.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Buffer {}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        if self.len == 0 {
+            return &[];
+        }
+        // SAFETY: the bytes lie within a buffer that is neither changed nor freed until `_owner` is
+        // released.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
 }
 
-fn unsupported(array: &dyn Array) -> PyErr {
-    PyTypeError::new_err(format!("cannot read an Arrow column of {}", array.data_type()))
+fn unsupported(data_type: &DataType) -> PyErr {
+    PyTypeError::new_err(format!("cannot read an Arrow column of {data_type}"))
 }

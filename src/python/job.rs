@@ -2,12 +2,14 @@
 //! runs the user's Python functions.
 
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use rayon::ThreadPool;
 
 use crate::error::{Error, Result};
-use crate::runtime::{self, Monitor};
+use crate::runtime::{self, Monitor, SharedPools, Workers};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -62,7 +64,31 @@ pub fn run_with_caller<T: Send>(
     report: Option<&Py<PyAny>>,
     job: impl FnOnce(&Monitor, &Caller) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let pool = runtime::pool(threads)?;
+    run_on(py, &*runtime::pool(threads)?, report, job)
+}
+
+/// Runs a prediction or the like without the GIL: on a shared pool, or on this thread if other
+/// callers have the cores. By default it asks for them all.
+pub fn share<T: Send>(
+    py: Python<'_>,
+    threads: Option<usize>,
+    job: impl FnOnce(Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    // Locked only under the GIL, which a fork needs too, so no child inherits it locked.
+    static POOLS: LazyLock<Mutex<SharedPools>> = LazyLock::new(Mutex::default);
+    let pool = POOLS.lock().unwrap_or_else(PoisonError::into_inner).lend(threads)?;
+    match pool {
+        Some(pool) => run_on(py, &pool, None, |monitor, _| job(Workers::Pool(monitor))),
+        None => Ok(py.detach(|| job(Workers::Inline))?),
+    }
+}
+
+fn run_on<T: Send>(
+    py: Python<'_>,
+    pool: &ThreadPool,
+    report: Option<&Py<PyAny>>,
+    job: impl FnOnce(&Monitor, &Caller) -> Result<T> + Send,
+) -> PyResult<T> {
     let monitor = &Monitor::default();
     let poll = |py: Python<'_>| -> PyResult<()> {
         py.check_signals()?;

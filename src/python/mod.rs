@@ -16,6 +16,7 @@ mod metrics;
 mod model;
 mod nodes;
 mod numpy;
+mod reader;
 mod shap;
 mod stages;
 mod table;

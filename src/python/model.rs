@@ -11,17 +11,19 @@ use super::table::{PySchema, PyTable};
 use crate::data::Table;
 use crate::error::Result;
 use crate::model::{Model, file};
-use crate::runtime::{Workers, available_threads};
+use crate::runtime::Workers;
 
 /// Jobs below these sizes end in about the time that a pool takes to start and hand them back.
-pub const INLINE_STEPS: usize = 200_000;
+pub const INLINE_STEPS: usize = 500_000;
 const INLINE_NODES: usize = 50_000;
 const INLINE_BYTES: usize = 1 << 20;
+/// A job of a few microseconds keeps the GIL: in a busy process, getting it back takes far longer.
+const STEPS_WITH_GIL: usize = 30_000;
 
 #[pyclass(frozen, name = "Model", module = "hornbeam._core")]
 pub struct PyModel(pub Model);
 
-/// Runs `task` without the GIL. Only a large job asks how many threads there are, which is slow.
+/// Runs `task` without the GIL. Only a large job gets more threads.
 pub fn run<T: Send>(
     py: Python<'_>,
     is_small: bool,
@@ -31,8 +33,7 @@ pub fn run<T: Send>(
     if is_small {
         return Ok(py.detach(|| task(Workers::Inline))?);
     }
-    let threads = threads.unwrap_or_else(available_threads);
-    job::run(py, threads, None, |monitor| task(Workers::Pool(monitor)))
+    job::share(py, threads, task)
 }
 
 pub type Matrix<'py, T> = PyResult<Bound<'py, PyArray2<T>>>;
@@ -48,10 +49,16 @@ impl PyModel {
     ) -> Matrix<'py, T> {
         let (py, table) = (table.py(), &table.get().0);
         let array = PyArray2::zeros(py, [table.n_rows(), width], false);
-        let mut borrowed = array.readwrite();
-        let out = borrowed.as_slice_mut()?;
-        let is_small = self.0.prediction_cost(table) < INLINE_STEPS;
-        run(py, is_small, threads, |workers| method(&self.0, table, out, workers))?;
+        // SAFETY: the array is new, so nothing else refers to it.
+        let out = unsafe { array.as_slice_mut() }?;
+        match self.0.prediction_cost(table) {
+            ..STEPS_WITH_GIL => method(&self.0, table, out, Workers::Inline)?,
+            cost => {
+                run(py, cost < INLINE_STEPS, threads, |workers| {
+                    method(&self.0, table, out, workers)
+                })?;
+            }
+        }
         Ok(array)
     }
 
@@ -107,7 +114,7 @@ impl PyModel {
     }
 
     fn widened(&self, py: Python<'_>, schema: &PySchema) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.widened(&schema.0))?))
+        Ok(Self(py.detach(|| self.0.widened(schema.reader.schema()))?))
     }
 
     fn class_of(&self, raw: Vec<f64>) -> u32 {

@@ -62,8 +62,13 @@ fn partial_dependence<'py>(
 /// The schema of one feature alone, for reading a grid as that feature's column is read.
 #[pyfunction]
 fn feature_schema(schema: &PySchema, feature: usize) -> PyResult<PySchema> {
-    let only = schema.0.features.get(feature).ok_or_else(|| PyIndexError::new_err(feature))?;
-    let mut schema = Schema::clone(&schema.0);
+    let only = schema
+        .reader
+        .schema()
+        .features
+        .get(feature)
+        .ok_or_else(|| PyIndexError::new_err(feature))?;
+    let mut schema = Schema::clone(schema.reader.schema());
     schema.features = vec![only.clone()];
     Ok(PySchema::new(&Arc::new(schema)))
 }

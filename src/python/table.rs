@@ -1,21 +1,23 @@
 //! Columns, tables and schemas as Python objects.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ::numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyString;
 
-use super::{arrow, job, numpy};
+use super::{arrow, job, numpy, reader};
 use crate::data::{
-    Axis, Chunk, Feature, FeatureKind, Labels, Schema, Source, SparseMatrix, Table, TextChunk,
-    Validity,
+    Axis, Chunk, Feature, FeatureKind, Labels, Reader, Schema, Source, SparseMatrix, Table,
+    TextChunk, Validity,
 };
 use crate::error::Result;
 use crate::runtime::Workers;
 
 /// Fewer labels than this are coded sooner than a pool wakes.
-const LABELS_WORTH_A_POOL: usize = 1 << 15;
+const LABELS_WORTH_A_POOL: usize = 1 << 16;
 
 #[pyclass(frozen, name = "Column", module = "hornbeam._core")]
 struct PyColumn(Source);
@@ -90,38 +92,72 @@ fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
 }
 
 #[pyclass(frozen, name = "Schema", module = "hornbeam._core")]
-pub struct PySchema(pub Arc<Schema>, OnceLock<Vec<usize>>);
+pub struct PySchema {
+    pub reader: Reader,
+    keys: PyOnceLock<Vec<Py<PyString>>>,
+}
 
 impl PySchema {
     pub fn new(schema: &Arc<Schema>) -> Self {
-        Self(Arc::clone(schema), OnceLock::new())
+        Self { reader: Reader::new(Arc::clone(schema)), keys: PyOnceLock::new() }
     }
 
-    fn non_numeric(&self) -> &[usize] {
-        self.1.get_or_init(|| self.0.non_numeric())
+    /// The features' names as Python strings, which remember their hashes.
+    pub fn keys(&self, py: Python<'_>) -> &[Py<PyString>] {
+        let key = |feature: &Feature| PyString::new(py, &feature.name).unbind();
+        self.keys.get_or_init(py, || self.reader.schema().features.iter().map(key).collect())
+    }
+
+    pub fn conform(
+        &self,
+        py: Python<'_>,
+        sources: Vec<Source>,
+        threads: Option<usize>,
+    ) -> PyResult<PyTable> {
+        let n_categories =
+            self.reader.schema().features.iter().filter_map(Feature::n_levels).count();
+        conform(py, n_categories * n_rows(&sources), threads, |workers| {
+            Table::conform(sources, &self.reader, workers)
+        })
     }
 }
 
 #[pymethods]
 impl PySchema {
+    fn read_usual(&self, rows: &Bound<'_, PyAny>) -> PyResult<Option<PyTable>> {
+        Ok(reader::usual(self, rows)?.map(PyTable))
+    }
+
+    fn read_polars(
+        &self,
+        frame: &Bound<'_, PyAny>,
+        threads: Option<usize>,
+    ) -> PyResult<Option<PyTable>> {
+        reader::polars(self, frame, threads)
+    }
+
+    fn read_row(&self, values: Vec<Bound<'_, PyAny>>) -> PyResult<PyTable> {
+        reader::row(self, &values).map(PyTable)
+    }
+
     #[getter]
     fn names(&self) -> Vec<&str> {
-        self.0.features.iter().map(|feature| feature.name.as_str()).collect()
+        self.reader.schema().features.iter().map(|feature| feature.name.as_str()).collect()
     }
 
     #[getter]
     fn named(&self) -> bool {
-        self.0.named
+        self.reader.schema().named
     }
 
     #[getter]
     fn kinds(&self) -> Vec<&'static str> {
-        self.0.features.iter().map(|feature| feature.kind.name()).collect()
+        self.reader.schema().features.iter().map(|feature| feature.kind.name()).collect()
     }
 
     /// A category's levels in the order of their codes, or `None` for any other feature.
     fn labels<'py>(&self, py: Python<'py>, feature: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
-        match &feature_at(&self.0, feature)?.kind {
+        match &feature_at(self.reader.schema(), feature)?.kind {
             FeatureKind::Category(Labels::Text(labels)) => labels.into_pyobject(py).map(Some),
             FeatureKind::Category(Labels::Integers(labels)) => labels.into_pyobject(py).map(Some),
             _ => Ok(None),
@@ -129,11 +165,11 @@ impl PySchema {
     }
 
     fn __len__(&self) -> usize {
-        self.0.features.len()
+        self.reader.schema().features.len()
     }
 
     fn __eq__(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.reader.schema() == other.reader.schema()
     }
 }
 
@@ -156,37 +192,38 @@ impl PyTable {
     ) -> PyResult<Self> {
         if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
             let matrix = Arc::clone(&matrix.get().0);
-            return build(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
+            return learn(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
                 Table::learn_sparse(matrix, &categorical, workers)
             });
         }
         let sources = sources(columns)?;
         let n_texts = sources.iter().filter(|source| matches!(source, Source::Text(_))).count();
         let n_categories = n_texts + categorical.len();
-        build(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
+        learn(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
             Table::learn(sources, names, &categorical, workers)
         })
     }
 
     #[staticmethod]
-    fn conform(columns: &Bound<'_, PyAny>, schema: &PySchema, threads: usize) -> PyResult<Self> {
+    fn conform(
+        columns: &Bound<'_, PyAny>,
+        schema: &PySchema,
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (py, fitted) = (columns.py(), schema.reader.schema());
         if let Ok(array) = columns.cast::<PyUntypedArray>()
             && !numpy::holds_times(array)
-            && let Some(table) = Table::from_matrix(numpy::matrix(array)?, &schema.0)
+            && let Some(table) = Table::from_matrix(numpy::matrix(array)?, fitted)
         {
             return Ok(Self(table));
         }
         if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
-            let (matrix, others) = (Arc::clone(&matrix.get().0), schema.non_numeric());
-            return build(columns.py(), others.len() * matrix.n_rows(), threads, |workers| {
-                Table::conform_sparse(matrix, Arc::clone(&schema.0), others, workers)
+            let (matrix, others) = (Arc::clone(&matrix.get().0), schema.reader.non_numeric());
+            return conform(py, others.len() * matrix.n_rows(), threads, |workers| {
+                Table::conform_sparse(matrix, Arc::clone(fitted), others, workers)
             });
         }
-        let sources = sources(columns)?;
-        let n_categories = schema.0.features.iter().filter_map(Feature::n_levels).count();
-        build(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
-            Table::conform(sources, Arc::clone(&schema.0), workers)
-        })
+        schema.conform(py, sources(columns)?, threads)
     }
 
     #[getter]
@@ -238,7 +275,7 @@ fn n_rows(sources: &[Source]) -> usize {
 }
 
 /// Only categories take time, so only they can call for a pool.
-fn build(
+fn learn(
     py: Python<'_>,
     n_labels: usize,
     threads: usize,
@@ -248,6 +285,19 @@ fn build(
         return Ok(PyTable(table(Workers::Inline)?));
     }
     job::run(py, threads, None, |monitor| table(Workers::Pool(monitor))).map(PyTable)
+}
+
+/// As [`learn`], for rows to be predicted.
+fn conform(
+    py: Python<'_>,
+    n_labels: usize,
+    threads: Option<usize>,
+    table: impl FnOnce(Workers) -> Result<Table> + Send,
+) -> PyResult<PyTable> {
+    if n_labels < LABELS_WORTH_A_POOL {
+        return Ok(PyTable(table(Workers::Inline)?));
+    }
+    job::share(py, threads, table).map(PyTable)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -3,9 +3,11 @@
 
 mod monitor;
 pub mod random;
+mod shared_pools;
 mod threads;
 mod workers;
 
 pub use monitor::{Monitor, Progress};
+pub use shared_pools::SharedPools;
 pub use threads::{available_threads, pool};
 pub use workers::Workers;

@@ -47,7 +47,7 @@ pub fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
     })
 }
 
-fn build(threads: usize) -> Result<Arc<ThreadPool>> {
+pub(super) fn build(threads: usize) -> Result<Arc<ThreadPool>> {
     ThreadPoolBuilder::new()
         .num_threads(threads)
         .thread_name(|index| format!("hornbeam-{index}"))

@@ -12,9 +12,10 @@ from hornbeam import _core
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
+from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.selection import choose_features, positions, unknown_column
 from hornbeam._input.sparse import as_sparse, is_sparse
-from hornbeam._input.vectors import Array, as_array, as_column, as_vector, is_plain_number
+from hornbeam._input.vectors import Array, as_array, as_column, as_vector, is_instance, is_plain_number
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,16 @@ def read_evaluation(
 
 
 def read_prediction(
-    X: object, schema: _core.Schema, *, threads: int, owner: str = "the model"
+    X: object, schema: _core.Schema, *, threads: int | None, owner: str = "the model"
 ) -> _core.Table:
     """Read rows to be predicted.
 
     Columns are matched by name if both X and the training rows have names, and else by position.
     """
-    if type(X) is not np.ndarray:
-        return _conform(X, as_frame(X), [], schema, threads, owner)
-    # One row at a time is mostly overhead, so the usual case goes straight to the core.
-    if X.shape[1:] == (len(schema),) and is_plain_number(X.dtype):
-        return _core.Table.conform(X, schema, threads)
-    return _conform(X, None, [], schema, threads, owner)
+    table = schema.read_usual(X)
+    if table is None and is_instance(X, "polars", "DataFrame"):
+        table = schema.read_polars(X, threads)
+    return table or _conform(X, as_frame(wrap_mapping(X)), [], schema, threads, owner)
 
 
 def read_prediction_with(
@@ -110,14 +109,15 @@ def _conform(
     frame: Frame | None,
     taken: Sequence[str],
     schema: _core.Schema,
-    threads: int,
+    threads: int | None,
     owner: str,
 ) -> _core.Table:
     if frame is None:
         matrix = _as_matrix(X)
         _check_width(matrix.shape[1], schema, owner)
         return _core.Table.conform(_matrix_columns(matrix), schema, threads)
-    if schema.named:
+    # The order of a mapping's keys is too easily changed to be trusted.
+    if schema.named or isinstance(frame, Record):
         names = schema.names
         if absent := [name for name in names if name not in frame]:
             listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
@@ -125,6 +125,9 @@ def _conform(
     else:
         names = [name for name in frame.names if name not in taken]
         _check_width(len(names), schema, owner)
+    if isinstance(frame, Record):
+        frame.load(taken)
+        return schema.read_row(frame.scalars(names))
     frame.load([*names, *taken])
     return _core.Table.conform(_frame_columns(frame, names), schema, threads)
 

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = NDArray[Any]
 
-_NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
+NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 _INTEGERS = (numbers.Integral, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 # NumPy's strings pass through Python objects, which take several times the memory.
 _STRINGS_AT_ONCE = 1 << 16
-_NULL_TYPE_NAMES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
+NULL_TYPE_NAMES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ Vector: TypeAlias = "Array | pl.Series | Dictionary"
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """Like `isinstance`, without importing: no value comes from a library that is not loaded."""
     library = sys.modules.get(module)
-    return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
+    if library is not None:
+        for name in classes:
+            if isinstance(value, getattr(library, name)):
+                return True
+    return False
 
 
 def as_array(values: object, what: str) -> Array:
@@ -147,7 +151,7 @@ def _from_numpy(values: Array, what: str) -> Vector:
 
 def _from_objects(items: list[Any], what: str) -> Vector:
     types = set(map(type, items))
-    nulls = {kind for kind in types if kind.__name__ in _NULL_TYPE_NAMES}
+    nulls = {kind for kind in types if kind.__name__ in NULL_TYPE_NAMES}
     floats = {kind for kind in types if issubclass(kind, float | np.floating)}
     if nulls - {type(None)} or (floats and types != floats):
         # NaN marks a gap among strings and dates too, so it says nothing of the column's type.
@@ -166,7 +170,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
         integers = np.array([x or False for x in items] if has_gaps else items)
         if integers.dtype.kind in "iub":
             return np.ma.array(integers, mask=[x is None for x in items]) if has_gaps else integers
-    if all_are(*_NUMBERS):
+    if all_are(*NUMBERS):
         try:
             return np.array(items, dtype=np.float64)
         except OverflowError:
@@ -272,6 +276,9 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
 
     if len(categories) == 0:
         return pl.Series(values=[None] * len(keys), dtype=pl.String)
+    if len(keys) < len(categories) and categories.inferred_type == "string":
+        # A few rows must not pay for every level.
+        categories, keys = categories.take(keys), np.where(keys < 0, -1, np.arange(len(keys)))
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
     strings = _series_of([str(label) for label in categories.tolist()], {str}, what)

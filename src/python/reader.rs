@@ -1,0 +1,85 @@
+//! Reads the usual forms of new rows in one call.
+//!
+//! [`usual`] finds no fault with the form of its input: it declines, and Python then converts the
+//! input or says what is wrong with it.
+
+use ::numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
+
+use super::table::{PySchema, PyTable};
+use super::{arrow, numpy};
+use crate::data::{FeatureKind, Scalar, Table, Tick};
+
+/// A plain array of numbers, or a plain dict of Python's numbers and strings.
+pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
+    if let Ok(array) = rows.cast_exact::<PyUntypedArray>() {
+        let matrix =
+            (array.ndim() == 2 && !numpy::holds_times(array)).then(|| numpy::matrix(array));
+        let matrix = matrix.and_then(Result::ok);
+        return Ok(matrix.and_then(|matrix| Table::from_matrix(matrix, schema.reader.schema())));
+    }
+    let Ok(record) = rows.cast_exact::<PyDict>() else { return Ok(None) };
+    let names = schema.keys(rows.py());
+    let mut values = Vec::with_capacity(names.len());
+    for (position, name) in names.iter().enumerate() {
+        let Some(item) = record.get_item(name)? else { return Ok(None) };
+        let Some(scalar) = plain(&item) else { return Ok(None) };
+        values.push(schema.reader.value(position, scalar)?);
+    }
+    Ok(Some(Table::from_row(schema.reader.schema(), values)))
+}
+
+/// One row, from a plain value or a (kind, count, counts in a second) of time for each feature.
+pub fn row(schema: &PySchema, items: &[Bound<'_, PyAny>]) -> PyResult<Table> {
+    if items.len() != schema.reader.schema().features.len() {
+        return Err(PyValueError::new_err("a row must have a value for each feature"));
+    }
+    let values = items.iter().enumerate().map(|(position, item)| {
+        let scalar = plain(item).map_or_else(|| temporal(item), Ok)?;
+        Ok(schema.reader.value(position, scalar)?)
+    });
+    Ok(Table::from_row(schema.reader.schema(), values.collect::<PyResult<_>>()?))
+}
+
+/// A Polars frame that has every feature, by name and in a type that needs no cast.
+pub fn polars(
+    schema: &PySchema,
+    frame: &Bound<'_, PyAny>,
+    threads: Option<usize>,
+) -> PyResult<Option<PyTable>> {
+    let (py, fitted) = (frame.py(), schema.reader.schema());
+    // Polars panics on exporting a name that holds a NUL.
+    if !fitted.named || fitted.features.iter().any(|feature| feature.name.contains('\0')) {
+        return Ok(None);
+    }
+    let get_column = frame.getattr(intern!(py, "get_column"))?;
+    let sources = schema.keys(py).iter().map(|name| arrow::source(&get_column.call1((name,))?));
+    match sources.collect() {
+        Ok(sources) => schema.conform(py, sources, threads).map(Some),
+        Err(error) if error.is_instance_of::<PyException>(py) => Ok(None),
+        Err(interruption) => Err(interruption),
+    }
+}
+
+fn plain<'a>(item: &'a Bound<'_, PyAny>) -> Option<Scalar<'a>> {
+    if let Ok(text) = item.cast::<PyString>() {
+        text.to_str().ok().map(Scalar::Text)
+    } else if item.is_instance_of::<PyInt>() {
+        item.extract().ok().map(Scalar::Integer)
+    } else if let Ok(number) = item.cast::<PyFloat>() {
+        Some(Scalar::Float(number.value()))
+    } else {
+        item.is_none().then_some(Scalar::Float(f64::NAN))
+    }
+}
+
+fn temporal(item: &Bound<'_, PyAny>) -> PyResult<Scalar<'static>> {
+    let (name, count, rate): (String, i64, std::num::NonZeroU32) = item.extract()?;
+    let kinds = [FeatureKind::Datetime, FeatureKind::Duration, FeatureKind::Time];
+    let kind = kinds.into_iter().find(|kind| kind.name() == name);
+    let kind = kind.ok_or_else(|| PyValueError::new_err(format!("{name} is no kind of time")))?;
+    Ok(Scalar::Temporal { kind, tick: Tick::PerSecond(rate.get()), count })
+}
