@@ -11,10 +11,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from support import run_python
 
 import hornbeam as hb
 from hornbeam._input import read_prediction
-from support import run_python
 
 N = 120
 START = dt.datetime(1969, 12, 25, 1, 2, 3, 456789)
@@ -133,7 +133,7 @@ def test_the_keys_of_an_unnamed_model_are_its_positions():
 def test_slices_and_dictionaries_are_read_as_their_strings(fitted, frame, n_rows):
     expected = values(fitted, frame)[9 : 9 + n_rows]
     frame = frame.with_columns(pl.col("price").cast(pl.String).cast(pl.Float64))
-    levels = ["other", *frame["text"].drop_nulls().unique().sort(descending=True)]
+    levels = [*map(str, range(1010)), *frame["text"].drop_nulls().unique().sort(descending=True)]
     for dtype in (pl.String, pl.Categorical, pl.Enum(levels)):
         rows = frame.with_columns(pl.col("text").cast(dtype))[9 : 9 + n_rows]
         assert_array_equal(values(fitted, rows), expected)

@@ -1,5 +1,6 @@
 """Bagging (Breiman, 1996) of any estimator with scikit-learn's interface."""
 
+import copy
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from hornbeam._bagging_members import Recipe, Voter, check_template
 from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed
+from hornbeam._expression import Expressible, Signature
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
 from hornbeam._rows import evaluation_arguments
@@ -76,7 +78,7 @@ _DOC = """{summary}
     """
 
 
-class _Bagging(Ensemble, BaseEstimator):  # type: ignore[misc]
+class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
     _results = ("tree_weights_", "_out_of_bag", "_names", "_n_features", "_classes", "_hard_voting")
     _default_member: ClassVar[type]
 
@@ -273,6 +275,18 @@ class _Bagging(Ensemble, BaseEstimator):  # type: ignore[misc]
         if self.estimator is not None:
             return self.estimator
         return self._default_member(cp=0, min_samples_split=2, min_samples_leaf=1, max_depth=None)
+
+    def _signature(self) -> Signature:
+        self._check_fitted()
+        frozen = copy.copy(self)
+
+        def on_frames(name: str) -> Callable[[Any], Any]:
+            # Members that were fitted on an array may not take a table.
+            return lambda X: getattr(frozen, name)(X if frozen._names else X.to_numpy())
+
+        names = ["predict"] if self._classes is None else ["predict", "predict_proba"]
+        methods = {name: on_frames(name) for name in names}
+        return Signature(self._names, self._n_features, self._classes, 1, {}, methods)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

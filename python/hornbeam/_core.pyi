@@ -54,7 +54,9 @@ class Table:
     ) -> Table: ...
     @staticmethod
     def conform(
-        columns: NDArray[np.generic] | SparseMatrix | Sequence[Column], schema: Schema, threads: int | None
+        columns: NDArray[np.generic] | SparseMatrix | Sequence[Column],
+        schema: Schema,
+        threads: int | None,
     ) -> Table: ...
     @property
     def schema(self) -> Schema: ...

@@ -1,7 +1,9 @@
 """What every tree estimator shares: reading its input, predicting through `Model`, and saving."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from hornbeam._explain import Explainable
+from hornbeam._expression import Expressible, Signature
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
@@ -27,7 +30,7 @@ Columns = Sequence[str | int] | str | None
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 
-class TreeEstimator(Explainable, BaseEstimator):  # type: ignore[misc]
+class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[misc]
     """The base of every estimator whose result is a `Model`.
 
     A family declares its settings and writes `fit`: `_read`, then its learner, then `_keep`.
@@ -125,6 +128,13 @@ class TreeEstimator(Explainable, BaseEstimator):  # type: ignore[misc]
     def _run_options(self) -> dict[str, Any]:
         return {"n_jobs": self.n_jobs, "_owner": type(self).__name__}
 
+    def _signature(self) -> Signature:
+        signature = self._model._signature()
+        methods = {name: partial(f, **self._run_options) for name, f in signature.methods.items()}
+        frozen = copy.copy(self)
+        own = [name for name in [*methods, "decision_function"] if hasattr(frozen, name)]
+        return signature._replace(methods=methods | {name: getattr(frozen, name) for name in own})
+
     def _explained(self, n_jobs: int | None) -> tuple[Model, int | None, str]:
         return self._model, self.n_jobs if n_jobs is None else n_jobs, type(self).__name__
 
@@ -201,7 +211,9 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n_rows,), or (n_rows, n_outputs) with several targets or quantiles
         """
-        return self._model.predict(X, exposure=exposure, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
+        return self._model.predict(
+            X, exposure=exposure, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__
+        )
 
     def score(
         self,
@@ -288,7 +300,9 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes_`.
         """
-        return self._model.predict_proba(X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
+        return self._model.predict_proba(
+            X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__
+        )
 
 
 class BoostedClassifier(TreeClassifier):

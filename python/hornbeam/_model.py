@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._adjustment import Adjustment, read_adjusted
 from hornbeam._explain import Explainable
+from hornbeam._expression import Expressible, Signature
 from hornbeam._input import read_prediction
 from hornbeam._labels import decode_labels, encode_labels
 from hornbeam._nodes import node_frame
@@ -27,7 +28,7 @@ _OWNER = "the model"
 _UNADJUSTED = Adjustment()
 
 
-class Model(Explainable):
+class Model(Explainable, Expressible):
     """An immutable tree model: what an estimator's `model_` holds, and what `Model.load` opens.
 
     Any number of threads may predict from one model at once.
@@ -365,6 +366,19 @@ class Model(Explainable):
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _signature(self) -> Signature:
+        methods = ["predict", "predict_raw", "shap_values"]
+        if self._classes is not None:
+            methods.insert(1, "predict_proba")
+        return Signature(
+            names=self._schema.names if self._schema.named else None,
+            n_features=self.n_features_in_,
+            classes=self._classes,
+            n_outputs=self._native.n_outputs,
+            needs=self._needs,
+            methods={name: getattr(self, name) for name in methods},
+        )
 
     def _explained(self, n_jobs: int | None) -> tuple["Model", int | None, str]:
         return self, n_jobs, _OWNER

@@ -15,7 +15,14 @@ from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.selection import choose_features, positions, unknown_column
 from hornbeam._input.sparse import as_sparse, is_sparse
-from hornbeam._input.vectors import Array, as_array, as_column, as_vector, is_instance, is_plain_number
+from hornbeam._input.vectors import (
+    Array,
+    as_array,
+    as_column,
+    as_vector,
+    is_instance,
+    is_plain_number,
+)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import decimal
 import numbers
 import sys
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ _INTEGERS = (numbers.Integral, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 # NumPy's strings pass through Python objects, which take several times the memory.
 _STRINGS_AT_ONCE = 1 << 16
+# A few rows of a pandas category are cut out of its levels, so as not to pay for them all.
+_LEVELS_WORTH_A_CUT = 1000
 NULL_TYPE_NAMES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 
 
@@ -276,9 +278,10 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
 
     if len(categories) == 0:
         return pl.Series(values=[None] * len(keys), dtype=pl.String)
-    if len(keys) < len(categories) and categories.inferred_type == "string":
-        # A few rows must not pay for every level.
-        categories, keys = categories.take(keys), np.where(keys < 0, -1, np.arange(len(keys)))
+    if categories.inferred_type == "string":
+        if len(categories) > len(keys) + _LEVELS_WORTH_A_CUT:
+            categories, keys = categories.take(keys), np.where(keys < 0, -1, np.arange(len(keys)))
+        return Dictionary(keys, cast("pl.Series", _from_pandas(categories, what)).rechunk())
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
     strings = _series_of([str(label) for label in categories.tolist()], {str}, what)
