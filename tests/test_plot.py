@@ -4,6 +4,8 @@ import datetime as dt
 import doctest
 import io
 import itertools
+import runpy
+import shutil
 import subprocess
 import sys
 
@@ -13,7 +15,9 @@ import numpy as np
 import polars as pl
 import pytest
 from matplotlib.collections import QuadMesh
+from matplotlib.dates import date2num
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -29,6 +33,7 @@ CLASSES = ["_hidden", "$a^$", "a class with a very long name that goes on and on
 @pytest.fixture(autouse=True)
 def settings_are_left_alone():
     plt.switch_backend("agg")
+    plt.close("all")
     before = dict(mpl.rcParams)
     yield
     plt.close("all")
@@ -323,7 +328,98 @@ def test_importances_are_drawn_in_order(awkward, forest, assert_tidy):
     assert_allclose([bar.get_width() for bar in bars], frame["importance"].sort()[::-1][:3])
 
 
+# Partial dependence and SHAP values
+
+
+def test_partial_dependence_is_the_models(awkward, booster, forest, assert_tidy):
+    ax, frame = (
+        hb.plot.partial_dependence(forest, awkward, "day"),
+        forest.partial_dependence(awkward, "day"),
+    )
+    assert_allclose(ax.lines[0].get_xdata(), date2num(frame["day"].to_numpy()))
+    assert_array_equal([line.get_ydata() for line in ax.lines], frame.drop("day").to_numpy().T)
+    assert {"_hidden", "$a^$"} < set(legend_names(ax))
+    assert_tidy(ax)
+
+    ax = hb.plot.partial_dependence(booster, awkward, "town")
+    frame = booster.partial_dependence(awkward, "town")
+    assert row_names(ax) == frame["town"].to_list()
+    assert_array_equal(ax.lines[0].get_xdata(), frame["value"])
+    assert_tidy(ax)
+
+
+def test_two_features_give_a_heat_map(awkward, forest, assert_tidy):
+    pair, grid = [LONG, "town"], {LONG: [1.0, -1.0, 0.0]}
+    ax = hb.plot.partial_dependence(forest, awkward, pair, output="_hidden", grid=grid)
+    xs, _, cells = mesh_of(ax)
+    assert xs.tolist() == [-1.5, -0.5, 0.5, 1.5]
+    expected = forest.partial_dependence(awkward, pair, grid=grid).sort("town", LONG)
+    assert_array_equal(cells.ravel(), expected["_hidden"])
+    assert_tidy(ax)
+
+
+def test_a_summary_draws_every_shap_value(awkward, booster, assert_tidy):
+    ax, values = hb.plot.shap_summary(booster, awkward), booster.shap_values(awkward)
+    order = np.argsort(-np.abs(values).mean(axis=0))
+    names = booster.feature_names_in_[order]
+    assert [name[:20] for name in row_names(ax)] == [name[:20] for name in names]
+    for row, (dots, feature) in enumerate(zip(ax.collections, order, strict=True)):
+        assert_array_equal(dots.get_offsets()[:, 0], values[:, feature])
+        assert np.abs(dots.get_offsets()[:, 1] - row).max() < 0.5
+    dots = ax.collections[row_names(ax).index("<b>")]
+    redness = dots.get_facecolors()[awkward["<b>"].arg_sort(), 0]
+    assert (np.diff(redness) >= 0).all() and redness[0] < redness[-1]
+    assert_tidy(ax)
+
+
+def test_a_summary_of_many_classes_stacks_their_means(awkward, forest, assert_tidy):
+    ax, means = hb.plot.shap_summary(forest, awkward), np.abs(forest.shap_values(awkward)).mean(0)
+    widths = [[bar.get_width() for bar in bars] for bars in ax.containers]
+    assert_allclose(np.transpose(widths), means[np.argsort(-means.sum(axis=1))])
+    assert_tidy(ax)
+
+
+def waterfall_end(ax):
+    last = ax.patches[-1]
+    assert_allclose(ax.collections[1].get_offsets()[1, 0], last.get_x() + last.get_width())
+    return last.get_x() + last.get_width()
+
+
+def test_a_waterfall_leads_from_the_expected_value_to_the_output(awkward, booster, assert_tidy):
+    ax = hb.plot.shap_waterfall(booster, awkward, 7, max_features=5)
+    largest = sorted(booster.shap_values(awkward)[7], key=abs, reverse=True)
+    assert_allclose([bar.get_width() for bar in ax.patches], [*largest[:5], sum(largest[5:])])
+    assert_allclose(ax.patches[0].get_x(), booster.expected_value_)
+    assert_allclose(waterfall_end(ax), booster.predict(awkward)[7], rtol=1e-6)
+    assert_tidy(ax)
+    assert f"day = {awkward['day'][7]}" in row_names(hb.plot.shap_waterfall(booster, awkward, 7))
+
+
+def test_a_waterfall_takes_a_row_in_any_form_and_any_class(penguins):
+    rows = penguins.select("bill_length_mm", "bill_depth_mm")
+    model = hb.BoosterClassifier(n_estimators=3).fit(rows, penguins["species"] == "Adelie")
+    score, frame = model.decision_function(rows)[0], rows.to_pandas()
+    for X in rows.lazy(), rows.to_arrow(), frame, frame.iloc[0], rows.row(0), rows.to_dicts()[0]:
+        ax = hb.plot.shap_waterfall(model.model_, X, ax=Figure().add_subplot())
+        assert_allclose(waterfall_end(ax), score, rtol=1e-6)
+    ax = hb.plot.shap_waterfall(model, rows.to_numpy(), output=False)
+    assert_allclose(waterfall_end(ax), -score, rtol=1e-6)
+    assert ax.get_xlabel() == "log odds of False"
+    tree = hb.DecisionTreeClassifier().fit(rows, penguins["species"])
+    ax = hb.plot.shap_waterfall(tree, rows, -1)
+    assert_allclose(waterfall_end(ax), tree.predict_proba(rows)[-1].max(), rtol=1e-6)
+
+
 # Every plot
+
+
+def test_a_glyph_comes_from_a_font_that_has_it():
+    # The usual font lacks this letter, and others that come with Matplotlib have it.
+    X = pl.DataFrame({"\N{MATHEMATICAL SCRIPT CAPITAL A}": [0, 1]})
+    [label] = hb.plot.importance(hb.DecisionTreeRegressor().fit(X, [0, 1])).get_yticklabels()
+    _, family = label.get_fontfamily()
+    assert "Last Resort" not in family
+    assert get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(label.get_text()))
 
 
 def test_mistakes_are_named(awkward, booster, forest):
@@ -340,6 +436,9 @@ def test_mistakes_are_named(awkward, booster, forest):
         (lambda: hb.plot.learning_curve(booster, metric="auc"), ValueError, "rmse"),
         (lambda: hb.plot.partition(forest, awkward, features="day"), ValueError, "two features"),
         (lambda: hb.plot.partition(forest, awkward, features=["dai", 0]), ValueError, "'day'"),
+        (lambda: hb.plot.shap_summary(forest, awkward, output="z"), ValueError, "_hidden"),
+        (lambda: hb.plot.shap_waterfall(forest, awkward, 600), ValueError, "row must be"),
+        (lambda: hb.plot.partial_dependence(forest, awkward, [0, 1]), ValueError, "output="),
     ]:
         with pytest.raises(error, match=message):
             call()
@@ -358,3 +457,10 @@ def test_matplotlib_is_imported_on_first_use_and_named_if_absent():
 def test_the_docstring_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert tuple(doctest.testmod(hb.plot)) == (0, 3)
+
+
+def test_the_script_draws_the_pictures_that_the_docs_hold(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    runpy.run_path(tmp_path / "examples" / "pictures.py")
+    drawn, held = ({path.name for path in top.glob("docs/images/*")} for top in (tmp_path, ROOT))
+    assert drawn == held

@@ -18,14 +18,19 @@ except ModuleNotFoundError as error:
     ) from error
 
 from hornbeam.plot._curves import learning_curve, pruning
+from hornbeam.plot._dependence import partial_dependence
 from hornbeam.plot._importance import importance
 from hornbeam.plot._partition import partition
+from hornbeam.plot._shap import shap_summary, shap_waterfall
 from hornbeam.plot._tree import tree
 
 __all__ = [
     "importance",
     "learning_curve",
+    "partial_dependence",
     "partition",
     "pruning",
+    "shap_summary",
+    "shap_waterfall",
     "tree",
 ]

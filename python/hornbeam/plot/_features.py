@@ -11,9 +11,8 @@ from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
-from hornbeam import _core
 from hornbeam._input.selection import positions
-from hornbeam._input.vectors import as_column, as_vector, is_instance
+from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model
 from hornbeam._rules import format_value
 from hornbeam.plot._style import name_axis
@@ -21,9 +20,9 @@ from hornbeam.plot._text import literal, number, shorten
 
 Floats = NDArray[np.float64]
 
-_DAY = 86_400
+DAY = 86_400
 _MOST_TICKS = 20
-_CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, _DAY)
+_CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, DAY)
 
 
 @dataclass(frozen=True)
@@ -43,24 +42,11 @@ class Feature:
             return str(self.labels[int(value)])
         return number(value, digits) if self.kind == "numeric" else format_value(value, self.kind)
 
-    def column(self, values: Floats) -> _core.Column:
-        """The input that the model reads as these values."""
-        series = pl.Series(values, nan_to_null=True)
-        if self.labels is not None:
-            dtype = pl.String if self.kind == "text" else pl.Int64
-            series = pl.Series(self.labels, dtype=dtype).gather(series.cast(pl.UInt32))
-        elif self.kind == "time":
-            series = (series.clip(0, _DAY - 1e-6) * 1e9).cast(pl.Int64).cast(pl.Time)
-        elif self.kind != "numeric":
-            unit = pl.Datetime("us") if self.kind == "datetime" else pl.Duration("us")
-            series = (series * 1e6).cast(pl.Int64).cast(unit)
-        return as_column(as_vector(series, self.name))
-
     def place(self, values: Floats) -> Floats:
         """Where values lie on an axis. Dates follow Matplotlib's scale, so users can add to it."""
         if self.kind != "datetime":
             return values
-        return values / _DAY + float(dates.date2num(np.datetime64(0, "s")))  # type: ignore[no-untyped-call]
+        return np.asarray(values / DAY + dates.date2num(np.datetime64(0, "s")))
 
     def mark(self, axis: Axis) -> None:
         """Name an axis whose limits are set, and give it ticks that suit the feature."""
@@ -68,12 +54,12 @@ class Feature:
         if self.labels is not None:
             mark_levels(axis, [str(label) for label in self.labels])
         elif self.kind == "datetime":
-            locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
+            locator = dates.AutoDateLocator(minticks=3, maxticks=8)
             axis.set_major_locator(locator)
-            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))
         elif self.kind != "numeric":
             least = np.ptp(axis.get_view_interval()) / 5
-            days = _DAY * math.ceil(least / _DAY)
+            days = DAY * math.ceil(least / DAY)
             step = next((step for step in _CLOCK_STEPS if step >= least), days)
             if least > 0.2:
                 axis.set_major_locator(ticker.MultipleLocator(step))

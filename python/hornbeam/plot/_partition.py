@@ -4,24 +4,27 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._explain_labels import decode
 from hornbeam._input import PerRow, read_evaluation
+from hornbeam._input.vectors import as_column, as_vector
 from hornbeam._model import Model
 from hornbeam._threads import resolve_threads
 from hornbeam.plot._features import (
+    DAY,
     Feature,
     Floats,
     choose_features,
     collected,
     spread_rows,
 )
-from hornbeam.plot._style import GREY, INK, colour, legend, marker, name_axis, new_axes, tint
+from hornbeam.plot._style import GREY, INK, colour, legend, marker, new_axes, tint
 from hornbeam.plot._subject import choose_output, class_names, model_of
 
 _MOST_CELLS = 250
@@ -48,7 +51,7 @@ def partition(
     X : array or table
         The rows, which also set the ranges. Of more than 5,000, a random sample is drawn.
     y : array or str, optional
-        Colours the rows.
+        One target, which colours the rows.
     features : pair of str or int, optional
         The horizontal and the vertical feature. By default, the two most important.
     output : int, default=0
@@ -78,6 +81,7 @@ def partition(
     target = None if target is None else target[sample]
 
     is_new, ax = ax is None, ax or new_axes(5.6 if classes else 6.6, 5.0)
+    regions: NDArray[Any]
     if classes:
         regions = fitted._native.predict_class(cells, threads).reshape(shape)
         tints = ListedColormap([tint(colour(at), 0.25) for at in range(len(classes))])
@@ -85,7 +89,9 @@ def partition(
         legend(ax, _scatter_classes(ax, points, target, len(classes)), classes, beside=is_new)
     else:
         surface = fitted._native.predict(cells, threads)[:, output].reshape(shape)
-        _draw_surface(ax, xs, ys, surface, points, target)
+        mesh = _draw_surface(ax, xs, ys, surface, points, target)
+        label = "rate" if "exposure" in fitted._needs else "prediction"
+        ax.figure.colorbar(mesh, ax=ax, label=label)
     if fitted.n_trees == 1:
         regions = fitted._native.apply(cells, threads).reshape(shape)
     if classes or fitted.n_trees == 1:
@@ -100,7 +106,9 @@ def partition(
 
 def _pair(model: Model, features: object) -> list[Feature]:
     if model.n_features_in_ < 2:
-        raise ValueError("partition needs two features, and the model has one. Use its tree.")
+        raise ValueError(
+            "partition needs two features, and the model has one. Use partial_dependence."
+        )
     if features is None:
         features = sorted(np.argsort(-model.feature_importances_, kind="stable")[:2].tolist())
     pair = choose_features(model, features, "features")
@@ -130,17 +138,17 @@ def _thresholds(model: Model, pair: list[Feature]) -> list[Floats]:
 def _edges(feature: Feature, values: Floats, thresholds: Floats) -> Floats:
     """The cells' edges: the model's own thresholds, and so exact, unless they are too many."""
     if feature.labels:
-        return np.arange(len(feature.labels) + 1) - 0.5
+        return np.arange(len(feature.labels) + 1, dtype=np.float64) - 0.5
     finite = values[np.isfinite(values)]
     if not len(finite):
         raise ValueError(f"X has no value of {feature.name!r} to draw. Choose other features.")
     margin = 0.04 * np.ptp(finite) or max(0.5, 1e-6 * abs(finite[0]))
     low, high = finite.min() - margin, finite.max() + margin
     if feature.kind == "time":
-        low = max(low, 0.0)
+        low, high = max(low, 0.0), min(high, DAY)
     inside = thresholds[(low < thresholds) & (thresholds < high)]
     if len(inside) > _MOST_CELLS or len(thresholds) > 10 * _MOST_CELLS:
-        return np.linspace(low, high, _MOST_CELLS + 1)
+        return np.linspace(low, high, _MOST_CELLS + 1, dtype=np.float64)
     return np.concatenate([[low], inside, [high]])
 
 
@@ -152,21 +160,21 @@ def _cells(
     varied = {feature.position: grid.ravel() for feature, grid in zip(pair, grids, strict=True)}
     schema, columns = model._schema, []
     for position, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True)):
-        feature = Feature(position, name, kind, schema.labels(position))
-        if position in varied:
-            columns.append(feature.column(varied[position]))
-            continue
-        # A constant number takes no memory, however wide the model.
-        held = np.broadcast_to(_typical(feature, rows.values(position)), grids[0].size)
-        columns.append(_core.Column.from_numpy(held) if kind == "numeric" else feature.column(held))
+        values = varied.get(position)
+        if values is None:
+            # A constant number takes no memory, however wide the model.
+            typical = _typical(rows.values(position), schema.labels(position) is not None)
+            values = np.broadcast_to(typical, grids[0].size)
+        given = values if kind == "numeric" else decode(schema, position, kind, values)
+        columns.append(as_column(as_vector(given, name)))
     return _core.Table.conform(columns, schema, 1)
 
 
-def _typical(feature: Feature, values: Floats) -> float:
+def _typical(values: Floats, is_category: bool) -> float:
     present = values[np.isfinite(values)]
     if not len(present):
         return np.nan
-    if feature.labels is None:
+    if not is_category:
         return float(np.median(present))
     return float(np.bincount(present.astype(np.intp)).argmax())
 
@@ -197,7 +205,7 @@ def _scatter_classes(
 
 def _draw_surface(
     ax: Axes, xs: Floats, ys: Floats, surface: Floats, points: Floats, target: Floats | None
-) -> None:
+) -> QuadMesh:
     # A few extreme targets would leave the predictions all one colour.
     ends = [
         surface.min(),
@@ -206,9 +214,9 @@ def _draw_surface(
     ]
     scale: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(min(ends), max(ends))}
     mesh = ax.pcolormesh(xs, ys, surface, **scale)
-    fill = {"color": INK} if target is None else {"c": target, **scale}
-    ax.scatter(*points, zorder=3, **fill, **_dots(points))
-    name_axis(ax.figure.colorbar(mesh, ax=ax).ax.yaxis, "prediction")
+    fill: dict[str, Any] = {"color": INK} if target is None else {"c": target, **scale}
+    ax.scatter(points[0], points[1], zorder=3, **fill, **_dots(points))
+    return mesh
 
 
 def _borders(xs: Floats, ys: Floats, regions: NDArray[Any]) -> list[list[tuple[float, float]]]:

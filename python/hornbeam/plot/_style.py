@@ -86,7 +86,7 @@ def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str], *, beside:
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **literal(label))
     if beside and (figure := ax.get_figure(root=True)):
-        width, height = box.get_window_extent().size / figure.dpi
+        width, height = np.divide(box.get_window_extent().size, figure.dpi)
         figure.set_size_inches(
             figure.get_figwidth() + width, max(figure.get_figheight(), height + 1.2)
         )

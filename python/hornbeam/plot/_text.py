@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from matplotlib import font_manager, rcParams
@@ -18,18 +18,25 @@ _RULER_DPI = 576
 
 def literal(*texts: str) -> dict[str, Any]:
     """Text properties under which nothing is markup, with installed fonts for unusual glyphs."""
-    families = list(rcParams["font.family"])
-    unusual = {char for text in texts for char in text if not char.isascii()}
-    usual_font = font_manager.findfont(font_manager.FontProperties())
-    for char in sorted(unusual):
-        if not font_manager.get_font(usual_font).get_char_index(ord(char)):
-            families += [family for family in _family_with(char) if family not in families]
-    return {"parse_math": False, "usetex": False, "fontfamily": families}
+    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    lacking = frozenset(
+        char for char in "".join(texts) if char != "\n" and not usual.get_char_index(ord(char))
+    )
+    others = _families_with(lacking, len(font_manager.fontManager.ttflist)) if lacking else []
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *others]}
 
 
-@cache
-def _family_with(char: str) -> list[str]:
-    return next(([name] for name, font in _regular_fonts() if font.get_char_index(ord(char))), [])
+@lru_cache(maxsize=1024)
+def _families_with(chars: frozenset[str], n_fonts: int) -> list[str]:
+    """`n_fonts` keys the cache, so that a font that the user adds later is found."""
+    families = []
+    for name, font in _regular_fonts():
+        if found := {char for char in chars if font.get_char_index(ord(char))}:
+            families.append(name)
+            chars -= found
+        if not chars:
+            break
+    return families
 
 
 def _regular_fonts() -> Iterable[tuple[str, FT2Font]]:
@@ -48,7 +55,7 @@ class Ruler:
 
     def __init__(self) -> None:
         self._figure = Figure(dpi=_RULER_DPI)
-        self._renderer = RendererAgg(1, 1, _RULER_DPI)  # type: ignore[no-untyped-call]
+        self._renderer = RendererAgg(1, 1, _RULER_DPI)
 
     def size(self, text: str, **properties: Any) -> tuple[float, float]:
         """The width and the height."""

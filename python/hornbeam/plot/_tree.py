@@ -205,12 +205,12 @@ def _add_key_and_notes(sketch: _Sketch, key: list[tuple[str, Colour]], notes: li
 def _draw(sketch: _Sketch, ax: Axes | None) -> Axes:
     bounds = sketch.bounds.padded(_MARGIN)
     if ax is None:
-        inches = bounds.size / 72
+        inches = np.divide(bounds.size, 72)
         shrink = min(1, _MOST_INCHES / inches.max(), (_MOST_SQUARE_INCHES / inches.prod()) ** 0.5)
         # The layout keeps a margin of its own.
         ax = new_axes(*(inches * shrink + 0.1))
     else:
-        room = ax.bbox.size * 72 / ax.figure.dpi / _LARGEST_SCALE
+        room = np.multiply(ax.bbox.size, 72 / ax.figure.dpi / _LARGEST_SCALE)
         bounds = bounds.expanded(*np.maximum(1, room / bounds.size))
     ax.set(xlim=bounds.intervalx, ylim=bounds.intervaly, aspect="equal")
     ax.set_axis_off()
@@ -218,7 +218,7 @@ def _draw(sketch: _Sketch, ax: Axes | None) -> Axes:
     for label in sketch.labels:
         if label.fill:
             x, y, width, height = label.bounds.bounds
-            style = {"facecolor": label.fill, "edgecolor": GREY, "linewidth": 0.6}
+            style: dict[str, Any] = {"facecolor": label.fill, "edgecolor": GREY, "linewidth": 0.6}
             ax.add_patch(
                 FancyBboxPatch((x, y), width, height, "round,pad=0,rounding_size=4", **style)
             )
@@ -237,12 +237,12 @@ class _FittedText(Text):
 
     def draw(self, renderer: RendererBase) -> None:
         room = self._room.transformed(self.get_transform())
-        scale = min(room.size / self._room.size) / np.asarray(renderer.points_to_pixels(1.0))
-        size = float(self._natural_size * scale)
+        scale = room.width / self._room.width * 72 / self.figure.dpi
+        size = self._natural_size * scale
         # Small glyphs are widened to whole pixels, so the text may have to shrink further.
         while True:
             self.get_fontproperties().set_size(max(size, 1.0))
-            if size <= 1 or (self.get_window_extent(renderer).size <= room.size).all():
+            if size <= 1 or np.less_equal(self.get_window_extent(renderer).size, room.size).all():
                 break
             size *= 0.93
         super().draw(renderer)

@@ -35,6 +35,10 @@ class Predictions:
         self._adds = weight == 0 or not _core.trees_predict_alone(model._native)
         self._classes = [] if self._adds else class_names(model)
         self._values = nodes.values if self._adds else nodes.values / weight
+        if self._adds:
+            # A first tree's root adds nothing, but for rounding.
+            is_noise = np.abs(self._values) < 1e-12 * np.abs(self._values).max(axis=0)
+            self._values = np.where(is_noise, 0.0, self._values)
         if self._classes:
             totals = self._values.sum(axis=1, keepdims=True)
             self._values = self._values / np.where(totals > 0, totals, 1)
@@ -50,8 +54,7 @@ class Predictions:
             lines, fill = self._of_several(values)
         else:
             lines, fill = [number(values[0], signed=self._adds)], self._shade(values[0])
-        # A model from elsewhere may know only its nodes' cover.
-        sizes = self._nodes.rows if self._nodes.rows[0] else self._nodes.cover
+        sizes = _sizes(self._nodes)
         if sizes[0] > 0:
             share = sizes[node] / sizes[0]
             lines.append(f"{share:.0%}" if share > 0.005 else "<1%")
@@ -64,11 +67,12 @@ class Predictions:
 
     def notes(self) -> list[str]:
         """What a reader needs to know of the values."""
-        if not self._adds:
-            return []
-        if self._values.shape[1] > 1:
-            return ["Values add to the raw scores."]
-        return [f"Values add to the {shorten(raw_scale(self._model, self._nodes.output), 60)}."]
+        notes = [] if self._nodes.rows[0] else ["Shares are of the cover."]
+        if self._adds:
+            is_single = self._values.shape[1] == 1
+            scale = raw_scale(self._model, self._nodes.output) if is_single else "raw scores"
+            notes.append(f"Values add to the {shorten(scale, 60)}.")
+        return notes
 
     def _of_shares(self, shares: Any) -> tuple[list[str], Colour]:
         best = self._model._native.class_of(shares.tolist())
@@ -109,9 +113,14 @@ def questions(model: Model, nodes: Nodes, splits: Sequence[int]) -> dict[int, st
 
 def notes_missing(nodes: Nodes, node: int) -> bool:
     """Whether a split must say where missing values go: not with most of its rows."""
-    left, right = nodes.rows[nodes.left[node] :][:2]
+    left, right = _sizes(nodes)[nodes.left[node] :][:2]
     with_most = left > right if nodes.missing_left[node] else right > left
     return not with_most and not _asks_if_missing(nodes, node)
+
+
+def _sizes(nodes: Nodes) -> Any:
+    # A model from XGBoost knows only its nodes' cover.
+    return nodes.rows if nodes.rows[0] else nodes.cover
 
 
 def _asks_if_missing(nodes: Nodes, node: int) -> bool:
