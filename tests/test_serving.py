@@ -66,7 +66,8 @@ def test_every_method_takes_every_form_of_a_row(frame, columns):
         for at in range(0, N, 17):
             row, record = frame[at], frame.row(at, named=True)
             as_pandas = row.to_pandas(use_pyarrow_extension_array=True)
-            for form in (row, as_pandas, record, MappingProxyType(record)):
+            bare = row.select(reversed(model.feature_names_in_))
+            for form in (row, bare, as_pandas, record, MappingProxyType(record)):
                 assert_array_equal(method(form), expected[at : at + 1], strict=True)
 
 

@@ -24,6 +24,8 @@ from hornbeam._input.vectors import (
     is_plain_number,
 )
 
+_TIMES = frozenset({"datetime", "duration", "time"})
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -98,7 +100,7 @@ def read_prediction(
     """
     table = schema.read_usual(X)
     if table is None and is_instance(X, "polars", "DataFrame"):
-        table = schema.read_polars(X, threads)
+        table = _read_polars(X, schema, threads)
     return table or _conform(X, as_frame(wrap_mapping(X)), [], schema, threads, owner)
 
 
@@ -109,6 +111,14 @@ def read_prediction_with(
     frame = as_frame(X)
     table = _conform(X, frame, named_columns(per_row, frame), schema, threads, owner)
     return Rows(table, read_arguments(per_row, frame, table.n_rows))
+
+
+def _read_polars(X: Any, schema: _core.Schema, threads: int | None) -> _core.Table | None:
+    # One row is read sooner as Python values. Those cannot hold every date, and other columns
+    # might hold one, so the row must be the features alone.
+    is_plain_row = X.shape == (1, len(schema)) and schema.named and _TIMES.isdisjoint(schema.kinds)
+    table = schema.read_usual(X.row(0, named=True)) if is_plain_row else None
+    return table or schema.read_polars(X, threads)
 
 
 def _conform(
