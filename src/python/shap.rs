@@ -70,6 +70,8 @@ fn feature_schema(schema: &PySchema, feature: usize) -> PyResult<PySchema> {
         .ok_or_else(|| PyIndexError::new_err(feature))?;
     let mut schema = Schema::clone(schema.reader.schema());
     schema.features = vec![only.clone()];
+    schema.conventions.codings.retain(|coding| coding.feature == feature);
+    schema.conventions.codings.iter_mut().for_each(|coding| coding.feature = 0);
     Ok(PySchema::new(&Arc::new(schema)))
 }
 
