@@ -149,7 +149,7 @@ def _output(
     return partial(_numbers, axes, position), nested
 
 
-def _position(label: object, outputs: NDArray[Any], labels: list[object]) -> int:
+def _position(label: Any, outputs: NDArray[Any], labels: list[object]) -> int:
     if np.ndim(label) == 0:
         for position, forms in enumerate(zip(outputs, labels, strict=True)):
             if any(form == label for form in forms):
