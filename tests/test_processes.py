@@ -50,11 +50,18 @@ def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
         import support
         family = support.family_named(sys.argv[1])
         X, y = family.numeric(rows=100_000)
-        family.plain(n_jobs={n_jobs}).fit(X, y).predict(X)
-        names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-        print(sum(name.startswith("hornbeam") for name in names))
+
+        def count():
+            names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+            return sum(name.startswith("hornbeam") for name in names)
+
+        model = family.plain(n_jobs={n_jobs}).fit(X, y)
+        fitting = count()
+        model.predict(X)
+        print(fitting, count() - fitting)
     """
-    assert int(run_python(code, family.name)) == most
+    # Predictions share a pool of their own.
+    assert run_python(code, family.name).split() == [str(most)] * 2
 
 
 @posix
