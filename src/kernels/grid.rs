@@ -23,7 +23,9 @@ impl Grid {
                 let covered = &finite[finite.partition_point(|&value| value <= floor)..];
                 let [origin, end] = [covered.first(), covered.last()]
                     .map(|value| value.map_or(0.0, |&value| position(value, logarithmic)));
-                Self { logarithmic, origin, scale: (n_cells - 3) as f64 / (end - origin), n_cells }
+                // A scale of zero would turn an infinite offset into NaN, out of order.
+                let scale = (n_cells - 3) as f64 / (end - origin).min(f64::MAX);
+                Self { logarithmic, origin, scale, n_cells }
             });
         let crowding = even.crowding(sorted);
         if crowding > 0 && logarithmic.crowding(sorted) < crowding { logarithmic } else { even }
@@ -50,7 +52,7 @@ impl Grid {
     pub fn cell(&self, value: f64) -> u32 {
         let offset = (position(value, self.logarithmic) - self.origin) * self.scale;
         let last = (self.n_cells - 2) as f64;
-        // A scale of zero or infinity can give NaN, which this sends to the first cell.
+        // An infinite scale can give NaN, which this sends to the first cell.
         let offset = if offset > -1.0 { offset } else { -1.0 };
         let offset = if offset < last { offset } else { last };
         let offset = if value.is_nan() { last + 1.0 } else { offset };

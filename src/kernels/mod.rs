@@ -9,6 +9,7 @@ pub mod math;
 mod memory;
 pub mod partition;
 pub mod search;
+pub mod sieve;
 pub mod walk;
 
 pub(crate) use dispatch::vectorised;

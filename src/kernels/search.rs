@@ -108,6 +108,11 @@ mod tests {
     }
 
     #[test]
+    fn takes_edges_whose_range_overflows() {
+        assert_matches_a_plain_search(&[f64::MIN, -1.0, 0.0, f64::MAX], vec![f64::INFINITY]);
+    }
+
+    #[test]
     fn takes_the_most_edges_even_in_one_cell() {
         let mut edges: Vec<f64> = (0..65_534).map(|index| -1e9 + f64::from(index)).collect();
         assert_matches_a_plain_search(&edges, vec![f64::NAN, f64::INFINITY]);

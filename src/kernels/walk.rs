@@ -1,40 +1,69 @@
-//! Walks several rows down a tree at once, with no branch on their values.
+//! Takes several walks at once, with no branch on the rows' values: rows down one tree, or one row
+//! down several trees.
 //!
-//! A row is a list of integer keys. A leaf leads to itself, so rows that arrive early can keep
+//! A row is a list of integer keys. A leaf leads to itself, so walks that arrive early can keep
 //! step with the rest, and their independent loads hide each other's latency.
 
 use std::hint::select_unpredictable;
 
+use bytemuck::{Pod, Zeroable};
 use hashbrown::HashSet;
 
-/// Rows walked together: as many as the registers hold.
+use super::{Buffer, prefetch};
+
+/// Walks taken together: as many as the registers hold.
 pub const LANES: usize = 8;
-/// Steps between checks that some row is still short of its leaf.
+/// Steps that every row takes. Deeper nodes are seldom in cache, and the paths' lengths differ.
+const SHALLOW_STEPS: usize = 8;
+/// Steps below those between two droppings of the rows that have arrived.
+const DEEP_STEPS: usize = 3;
+/// Steps between checks that some tree's walk is still short of its leaf.
 const STEPS_PER_CHECK: usize = 8;
 /// Where sparse sets start, far above any bit that is stored.
 const FIRST_SPARSE: i64 = 1 << 62;
 
-/// One column's keys for a group of rows. Every key is below `i64::MAX`.
+/// One column's keys for a group of rows. Those of column 0 are all [`FLOOR`].
 pub type Keys = [i64; LANES];
+/// It is above no test, so a leaf can read it and keep its payload in place of a test.
+pub const FLOOR: i64 = i64::MIN;
+/// The key of a missing number. It is above every test, until adding one wraps it below them all.
+pub const MISSING: i64 = i64::MAX;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
 pub struct Step {
-    /// A row goes right if its key is at least this. In a column of codes it goes left if
-    /// this plus its key is in [`Sets`].
+    /// A row goes right if its key, plus the shift, is above this. In a column of codes it goes
+    /// left if this plus its key is in [`Sets`].
     test: i64,
-    /// The column times `LANES`.
-    offset: u32,
+    /// Twice the column's offset among a group's keys, plus a shift of 0 or 1.
+    source: u32,
     left: u32,
 }
 
 impl Step {
-    pub fn split(column: usize, test: i64, left: u32) -> Self {
-        let offset = u32::try_from(column * LANES).expect("a model reads under 2^29 columns");
-        Self { test, offset, left }
+    fn new(column: usize, test: i64, left: u32) -> Self {
+        let source = u32::try_from(2 * column * LANES).expect("a model reads under 2^28 columns");
+        Self { test, source, left }
     }
 
-    pub fn leaf(node: u32) -> Self {
-        Self::split(0, i64::MAX, node)
+    /// Keys below `threshold` go left.
+    pub fn below(column: usize, threshold: i64, missing_left: bool, left: u32) -> Self {
+        let step = Self::new(column, threshold - 1 + i64::from(missing_left), left);
+        Self { source: step.source + u32::from(missing_left), ..step }
+    }
+
+    /// The members of the set that starts at `set` go left.
+    pub fn one_of(column: usize, set: i64, left: u32) -> Self {
+        Self::new(column, set, left)
+    }
+
+    pub fn leaf(node: u32, payload: u64) -> Self {
+        Self::new(0, payload as i64, node)
+    }
+
+    #[inline(always)]
+    fn offset(&self) -> usize {
+        (self.source / 2) as usize
     }
 }
 
@@ -91,78 +120,158 @@ impl Sets {
     }
 }
 
-/// A tree, checked once so that walking it needs no bounds checks.
+/// Where a tree is among the steps.
+#[derive(Clone, Copy)]
+pub struct Root {
+    pub node: u32,
+    pub depth: u32,
+    pub reads_codes: bool,
+}
+
+/// A row that has yet to reach its leaf.
+#[derive(Clone, Copy, Default)]
+pub struct Pending {
+    node: u32,
+    row: u32,
+    /// The position of its first key.
+    first_key: u32,
+    has_moved: bool,
+}
+
+/// Trees laid end to end, checked once so that walking them needs no bounds checks.
 pub struct Walk {
-    /// The tree's nodes, and a spare that a leaf would reach only by a key out of range.
-    steps: Box<[Step]>,
-    depth: usize,
+    /// The nodes, and a spare that a leaf would reach only by a wrong key.
+    steps: Buffer<Step>,
+    sets: Sets,
     n_columns: usize,
-    /// The offset from which columns hold codes, if the tree reads any that do.
-    first_code: Option<u32>,
+    /// The source from which columns hold codes.
+    first_code: u32,
 }
 
 impl Walk {
-    /// Columns from `first_code_column` on hold codes. Column 0 never does, as leaves read it.
-    pub fn new(mut steps: Vec<Step>, depth: usize, first_code_column: usize) -> Self {
-        assert!(first_code_column > 0 && steps.iter().all(|s| (s.left as usize) < steps.len()));
-        steps.push(Step::leaf(0));
-        let last_column = steps.iter().map(|step| step.offset as usize / LANES).max().unwrap_or(0);
-        let first_code =
-            (last_column >= first_code_column).then_some((first_code_column * LANES) as u32);
-        Self { steps: steps.into(), depth, n_columns: last_column + 1, first_code }
-    }
-
-    /// Finds each row's leaf. `keys` has shape (groups of rows, `n_columns`).
-    pub fn find_leaves(&self, keys: &[Keys], n_columns: usize, sets: &Sets, leaves: &mut [u32]) {
-        let reaches = |step: &Step, key: i64| key >= step.test;
-        match self.first_code {
-            None => self.walk_groups(keys, n_columns, leaves, reaches),
-            Some(first_code) => self.walk_groups(keys, n_columns, leaves, |step, key| {
-                let is_code = step.offset >= first_code;
-                let position = select_unpredictable(is_code, step.test.wrapping_add(key), 0);
-                select_unpredictable(is_code, !sets.contains(position), reaches(step, key))
-            }),
-        }
-    }
-
-    #[inline(always)]
-    fn walk_groups(
-        &self,
-        keys: &[Keys],
+    /// Columns from `first_code_column` on hold codes. The last step is a spare, and no leaf.
+    pub fn new(
+        steps: Buffer<Step>,
+        sets: Sets,
         n_columns: usize,
-        leaves: &mut [u32],
-        goes_right: impl Fn(&Step, i64) -> bool + Copy,
+        first_code_column: usize,
+    ) -> Self {
+        let is_valid =
+            |step: &Step| step.left as usize + 1 < steps.len() && step.offset() < n_columns * LANES;
+        assert!((1..=n_columns).contains(&first_code_column));
+        assert!(steps.iter().all(is_valid));
+        Self { steps, sets, n_columns, first_code: Step::new(first_code_column, 0, 0).source }
+    }
+
+    pub fn n_columns(&self) -> usize {
+        self.n_columns
+    }
+
+    #[cfg(test)]
+    pub fn sets(&self) -> &Sets {
+        &self.sets
+    }
+
+    #[inline(always)]
+    pub fn payload(&self, leaf: u32) -> u64 {
+        self.steps[leaf as usize].test as u64
+    }
+
+    /// Finds each row's leaf in one tree. `keys` has shape (groups of rows, columns).
+    pub fn down_one_tree(
+        &self,
+        root: Root,
+        keys: &[Keys],
+        leaves: &mut [[u32; LANES]],
+        pending: &mut Vec<Pending>,
     ) {
-        let group = |index: usize| keys[index * n_columns..][..n_columns].as_flattened();
-        let (full, rest) = leaves.as_chunks_mut::<LANES>();
-        for (index, leaves) in full.iter_mut().enumerate() {
-            *leaves = self.walk(group(index), goes_right);
-        }
-        for (lane, leaf) in rest.iter_mut().enumerate() {
-            [*leaf] = self.walk(&group(full.len())[lane..], goes_right);
+        assert!(keys.len() >= leaves.len() * self.n_columns);
+        assert!((root.node as usize) < self.steps.len());
+        match root.reads_codes {
+            true => self.walk_rows::<true>(root, keys.as_flattened(), leaves, pending),
+            false => self.walk_rows::<false>(root, keys.as_flattened(), leaves, pending),
         }
     }
 
-    /// Walks the `N` rows whose first keys are at the start of `keys`.
+    /// Finds one row's leaf in each of some trees.
+    #[inline]
+    pub fn down_each_tree(&self, roots: &[Root; LANES], keys: &[Keys], row: usize) -> [u32; LANES] {
+        let group = &keys[row / LANES * self.n_columns..][..self.n_columns];
+        let keys = &group.as_flattened()[row % LANES..];
+        assert!(roots.iter().all(|root| (root.node as usize) < self.steps.len()));
+        match roots.iter().any(|root| root.reads_codes) {
+            true => self.walk_trees::<true>(roots, keys),
+            false => self.walk_trees::<false>(roots, keys),
+        }
+    }
+
     #[inline(always)]
-    fn walk<const N: usize>(
+    fn walk_rows<const CODES: bool>(
         &self,
+        root: Root,
         keys: &[i64],
-        goes_right: impl Fn(&Step, i64) -> bool,
-    ) -> [u32; N] {
-        assert!(keys.len() >= (self.n_columns - 1) * LANES + N);
-        let mut nodes = [0usize; N];
-        let mut remaining = self.depth;
+        leaves: &mut [[u32; LANES]],
+        pending: &mut Vec<Pending>,
+    ) {
+        let (depth, group_len) = (root.depth as usize, self.n_columns * LANES);
+        for (group, leaves) in keys.chunks_exact(group_len).zip(&mut *leaves) {
+            let mut nodes = [root.node as usize; LANES];
+            for _ in 0..depth.min(SHALLOW_STEPS) {
+                for (lane, node) in nodes.iter_mut().enumerate() {
+                    // SAFETY: the caller checked the root, and the group has every column.
+                    *node = unsafe { self.next::<CODES>(*node, group, lane) };
+                }
+            }
+            *leaves = nodes.map(|node| node as u32);
+        }
+        if depth <= SHALLOW_STEPS {
+            return;
+        }
+        // From here, each pass takes every row that is left one step, and asks for its next node.
+        let leaves = leaves.as_flattened_mut();
+        pending.clear();
+        pending.extend(leaves.iter().enumerate().map(|(row, &node)| Pending {
+            node,
+            row: row as u32,
+            first_key: (row / LANES * group_len + row % LANES) as u32,
+            has_moved: true,
+        }));
+        let mut remaining = depth - SHALLOW_STEPS;
+        while remaining > 0 && !pending.is_empty() {
+            for _ in 0..remaining.min(DEEP_STEPS) {
+                for walk in pending.iter_mut() {
+                    // SAFETY: the node came from `next`, and the caller checked the row's keys.
+                    let node = unsafe {
+                        self.next::<CODES>(walk.node as usize, keys, walk.first_key as usize)
+                    };
+                    prefetch(&self.steps, node);
+                    walk.has_moved = node != walk.node as usize;
+                    walk.node = node as u32;
+                }
+                remaining -= 1;
+            }
+            // Apart from the steps, since a store whose place awaits a step holds up later loads.
+            let mut kept = 0;
+            for index in 0..pending.len() {
+                let walk = pending[index];
+                leaves[walk.row as usize] = walk.node;
+                pending[kept] = walk;
+                kept += usize::from(walk.has_moved);
+            }
+            pending.truncate(kept);
+        }
+    }
+
+    #[inline(always)]
+    fn walk_trees<const CODES: bool>(&self, roots: &[Root; LANES], keys: &[i64]) -> [u32; LANES] {
+        let mut nodes = roots.map(|root| root.node as usize);
+        let mut remaining = roots.iter().map(|root| root.depth as usize).fold(0, usize::max);
         loop {
             let stride = remaining.min(STEPS_PER_CHECK);
             for _ in 0..stride {
-                for (lane, node) in nodes.iter_mut().enumerate() {
-                    // SAFETY: a node is 0, or a step's `left` plus 0 or 1. `new` checked each
-                    // `left` and added one more step.
-                    let step = unsafe { self.steps.get_unchecked(*node) };
-                    // SAFETY: no offset is above `(n_columns - 1) * LANES`, and `lane < N`.
-                    let key = unsafe { *keys.get_unchecked(step.offset as usize + lane) };
-                    *node = step.left as usize + usize::from(goes_right(step, key));
+                for node in &mut nodes {
+                    // SAFETY: the caller checked the roots, and the keys reach the last column.
+                    *node = unsafe { self.next::<CODES>(*node, keys, 0) };
                 }
             }
             remaining -= stride;
@@ -170,5 +279,26 @@ impl Walk {
                 return nodes.map(|node| node as u32);
             }
         }
+    }
+
+    /// The node after one step, which is again a position in `steps`.
+    ///
+    /// # Safety
+    /// `node` must be a position in `steps`, and `keys` must reach `(n_columns - 1) * LANES`
+    /// beyond `first_key`.
+    #[inline(always)]
+    unsafe fn next<const CODES: bool>(&self, node: usize, keys: &[i64], first_key: usize) -> usize {
+        // SAFETY: by the caller's promise, and because `new` checked each offset.
+        let (step, key) = unsafe {
+            let step = self.steps.get_unchecked(node);
+            (step, *keys.get_unchecked(first_key + step.offset()))
+        };
+        let mut goes_right = key.wrapping_add(i64::from(step.source & 1)) > step.test;
+        if CODES {
+            let is_code = step.source >= self.first_code;
+            let position = select_unpredictable(is_code, step.test.wrapping_add(key), 0);
+            goes_right = select_unpredictable(is_code, !self.sets.contains(position), goes_right);
+        }
+        step.left as usize + usize::from(goes_right)
     }
 }

@@ -29,7 +29,7 @@ use crate::data::Schema;
 use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::tree::Tree;
-use compiled::Compiled;
+use compiled::{Compiled, Leaves, Trees};
 
 pub struct Model {
     schema: Arc<Schema>,
@@ -41,8 +41,10 @@ pub struct Model {
     costs: Option<Vec<f64>>,
     /// Each tree's longest path, in splits.
     depths: Vec<usize>,
-    /// Built by the first prediction.
-    compiled: OnceLock<Compiled>,
+    /// Roughly the steps that one row takes.
+    row_cost: usize,
+    leaves: Leaves,
+    compiled: Compiled,
     /// Built by the first explanation.
     explainer: OnceLock<shap::Explainer>,
 }
@@ -58,18 +60,18 @@ impl Model {
         trees: Vec<Tree>,
     ) -> Result<Self> {
         let depths = validate::check(&schema, link, &base_scores, &trees).map_err(Error::Value)?;
-        let (combination, costs, compiled) = (Combination::Sum, None, OnceLock::new());
-        let explainer = OnceLock::new();
         Ok(Self {
+            row_cost: depths.iter().sum::<usize>() + trees.len() + base_scores.len(),
+            leaves: Trees { schema: &schema, trees: &trees, depths: &depths }.leaves(),
+            combination: Combination::Sum,
+            costs: None,
+            compiled: Compiled::default(),
+            explainer: OnceLock::new(),
             schema,
             link,
             base_scores,
             trees,
-            combination,
-            costs,
             depths,
-            compiled,
-            explainer,
         })
     }
 

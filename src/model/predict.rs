@@ -1,22 +1,37 @@
 //! Prediction, a tile of rows at a time. Rows do not affect each other, so neither tiles nor
 //! threads can change a result.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::compiled::{Compiled, Tile};
-use super::{Model, validate};
+use super::compiled::{Compiled, Engine, Leaves, Tile, Trees};
+use super::{Combination, Model, validate};
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 use crate::tree::Tree;
 
 /// One thread's working space.
-pub(super) struct Scratch {
-    pub tile: Tile,
+pub(super) struct Scratch<'a> {
+    engine: Engine<'a>,
+    tile: Tile,
+    by_output: Vec<f64>,
     totals: Vec<f64>,
     raw: Vec<f64>,
     probabilities: Vec<f64>,
+}
+
+impl Scratch<'_> {
+    /// Calls `visit(tree, leaves)` for each tree in order, with the leaf of each of the rows.
+    pub fn for_each_tree(
+        &mut self,
+        table: &Table,
+        rows: Range<usize>,
+        visit: impl FnMut(usize, &[u32]),
+    ) {
+        self.engine.for_each_tree(table, rows, &mut self.tile, visit);
+    }
 }
 
 impl Model {
@@ -54,7 +69,7 @@ impl Model {
     pub fn apply(&self, table: &Table, out: &mut [i64], workers: Workers) -> Result<()> {
         let n_trees = self.trees.len();
         self.fill_tiles(table, out, n_trees, workers, |rows, scratch, out| {
-            self.compiled().for_each_tree(table, rows, &mut scratch.tile, |tree, leaves| {
+            scratch.for_each_tree(table, rows, |tree, leaves| {
                 for (row, &leaf) in out.chunks_exact_mut(n_trees).zip(leaves) {
                     row[tree] = i64::from(leaf);
                 }
@@ -64,12 +79,13 @@ impl Model {
 
     /// Roughly the steps that predicting takes, for choosing [`Workers`].
     pub fn prediction_cost(&self, table: &Table) -> usize {
-        let walking = self.depths.iter().sum::<usize>() + self.trees.len();
-        table.n_rows().saturating_mul(walking + self.n_outputs()).saturating_add(table.n_values())
+        table.n_rows().saturating_mul(self.row_cost).saturating_add(table.n_values())
     }
 
-    pub(super) fn compiled(&self) -> &Compiled {
-        self.compiled.get_or_init(|| Compiled::new(&self.schema, &self.trees, &self.depths))
+    /// Some of the trees, ready to be compiled.
+    pub(super) fn trees_in(&self, range: Range<usize>) -> Trees<'_> {
+        let (trees, depths) = (&self.trees[range.clone()], &self.depths[range]);
+        Trees { schema: &self.schema, trees, depths }
     }
 
     fn fill_tiles<T: Send>(
@@ -81,7 +97,8 @@ impl Model {
         task: impl Fn(Range<usize>, &mut Scratch, &mut [T]) + Sync,
     ) -> Result<()> {
         self.check_schema(table)?;
-        fill_tiles(self.compiled(), table, out, width, workers, task)
+        let engine = self.compiled.engine(self.trees_in(0..self.trees.len()), table);
+        fill_tiles(engine, table, out, width, workers, task)
     }
 
     pub(super) fn check_schema(&self, table: &Table) -> Result<()> {
@@ -93,11 +110,30 @@ impl Model {
 
     /// Leaves the raw scores of some rows, of shape (rows, outputs), in `scratch.raw`.
     fn score(&self, table: &Table, rows: Range<usize>, scratch: &mut Scratch) {
-        let Scratch { tile, totals, raw, .. } = scratch;
-        self.start_totals(rows.len(), totals);
-        self.compiled().for_each_tree(table, rows, tile, |tree, leaves| {
-            self.add_tree(tree, leaves, totals);
-        });
+        let Scratch { engine, tile, by_output, totals, raw, .. } = scratch;
+        let (n_rows, n_outputs) = (rows.len(), self.n_outputs());
+        self.start_totals(n_rows, totals);
+        let is_added = !matches!(self.combination, Combination::WeightedMedian(_));
+        match (self.leaves, *engine) {
+            (Leaves::Scalars, _) if is_added && (n_rows == 1 || n_outputs == 1) => {
+                engine.add_scalars(table, rows, tile, totals);
+            }
+            (Leaves::Scalars, _) if is_added => {
+                by_output.clear();
+                by_output.extend(self.base_scores.iter().flat_map(|&base| repeat_n(base, n_rows)));
+                engine.add_scalars(table, rows, tile, by_output);
+                for (output, column) in by_output.chunks_exact(n_rows).enumerate() {
+                    let slots = totals.chunks_exact_mut(n_outputs).map(|row| &mut row[output]);
+                    slots.zip(column).for_each(|(slot, &total)| *slot = total);
+                }
+            }
+            (Leaves::Vectors, Engine::Walk(walker)) if self.trees[0].width() == n_outputs => {
+                walker.add_vectors(table, rows, &mut tile.keys, totals);
+            }
+            _ => engine.for_each_tree(table, rows, tile, |tree, leaves| {
+                self.add_tree(tree, leaves, totals);
+            }),
+        }
         self.combine(totals, self.trees.len(), raw);
     }
 
@@ -125,7 +161,7 @@ fn first_least(losses: impl Iterator<Item = f64>) -> u32 {
 
 /// Calls `task` on each tile's rows and their part of `out`, which has `width` values a row.
 pub(super) fn fill_tiles<T: Send>(
-    compiled: &Compiled,
+    engine: Engine<'_>,
     table: &Table,
     out: &mut [T],
     width: usize,
@@ -136,9 +172,11 @@ pub(super) fn fill_tiles<T: Send>(
     if out.is_empty() {
         return Ok(());
     }
-    let tile_rows = compiled.tile_rows();
+    let tile_rows = engine.tile_rows();
     let new_scratch = || Scratch {
-        tile: compiled.new_tile(tile_rows.min(table.n_rows())),
+        engine,
+        tile: Tile::default(),
+        by_output: Vec::new(),
         totals: Vec::new(),
         raw: Vec::new(),
         probabilities: Vec::new(),
@@ -152,11 +190,12 @@ pub(super) fn fill_tiles<T: Send>(
 /// The node at which each row ends in a tree that was just grown on the table's schema.
 pub fn find_leaves(tree: &Tree, table: &Table, workers: Workers) -> Result<Vec<u32>> {
     let depth = validate::check_nodes(tree, table.schema()).map_err(Error::Value)?;
-    let compiled = Compiled::new(table.schema(), std::slice::from_ref(tree), &[depth]);
-    let mut leaves = vec![0; table.n_rows()];
-    fill_tiles(&compiled, table, &mut leaves, 1, workers, |rows, scratch, out| {
-        let keep = |_, leaves: &[u32]| out.copy_from_slice(leaves);
-        compiled.for_each_tree(table, rows, &mut scratch.tile, keep);
+    let trees =
+        Trees { schema: table.schema(), trees: std::slice::from_ref(tree), depths: &[depth] };
+    let (compiled, mut leaves) = (Compiled::default(), vec![0; table.n_rows()]);
+    let engine = compiled.engine(trees, table);
+    fill_tiles(engine, table, &mut leaves, 1, workers, |rows, scratch, out| {
+        scratch.for_each_tree(table, rows, |_, leaves| out.copy_from_slice(leaves));
     })?;
     Ok(leaves)
 }

@@ -36,11 +36,10 @@ impl Stages {
             return Ok(());
         }
         self.n_trees = next.end;
-        let compiled =
-            Compiled::new(&model.schema, &model.trees[next.clone()], &model.depths[next]);
-        let width = model.n_totals();
-        fill_tiles(&compiled, table, &mut self.totals, width, workers, |rows, scratch, totals| {
-            compiled.for_each_tree(table, rows, &mut scratch.tile, |tree, leaves| {
+        let compiled = Compiled::default();
+        let (engine, width) = (compiled.engine(model.trees_in(next), table), model.n_totals());
+        fill_tiles(engine, table, &mut self.totals, width, workers, |rows, scratch, totals| {
+            scratch.for_each_tree(table, rows, |tree, leaves| {
                 model.add_tree(first + tree, leaves, totals);
             });
         })?;

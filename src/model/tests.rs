@@ -1,8 +1,9 @@
+use super::compiled::{Engine, Tile};
 use super::testing::{Random, branch, leaf, schema, tree};
 use super::*;
 use crate::data::Table;
 use crate::runtime::{Monitor, Workers, pool};
-use crate::tree::Rule;
+use crate::tree::{Rule, Split};
 
 /// Leaves of shape (rows, trees) and raw scores of shape (rows, outputs), by the plain walk.
 fn plain(model: &Model, columns: &[Vec<f64>]) -> (Vec<i64>, Vec<f64>) {
@@ -28,11 +29,69 @@ fn assert_matches_plain(model: &Model, columns: &[Vec<f64>], workers: Workers) {
     let mut raw = vec![f64::NAN; table.n_rows() * model.n_outputs()];
     model.apply(&table, &mut leaves, workers).unwrap();
     model.predict_raw(&table, &mut raw, workers).unwrap();
-    assert!((leaves, raw) == plain(model, columns));
+    let expected = plain(model, columns);
+    assert!((leaves, raw) == expected);
+
+    let (n_trees, n_outputs) = (model.trees.len(), model.n_outputs());
+    Compiled::each_engine(model.trees_in(0..n_trees), |engine| {
+        let mut tile = Tile::default();
+        for first in (0..table.n_rows()).step_by(engine.tile_rows()) {
+            let rows = first..table.n_rows().min(first + engine.tile_rows());
+            engine.for_each_tree(&table, rows.clone(), &mut tile, |tree, leaves| {
+                let expected = rows.clone().map(|row| expected.0[row * n_trees + tree] as u32);
+                assert!(leaves.iter().copied().eq(expected));
+            });
+            if model.leaves == Leaves::Scalars {
+                let by_output = || (0..n_outputs).flat_map(|at| rows.clone().map(move |r| (at, r)));
+                let mut totals = Vec::from_iter(by_output().map(|(at, _)| model.base_scores[at]));
+                engine.add_scalars(&table, rows.clone(), &mut tile, &mut totals);
+                let expected = by_output().map(|(at, row)| expected.1[row * n_outputs + at]);
+                assert!(totals.into_iter().eq(expected));
+            }
+        }
+    });
+}
+
+/// The same trees with one value in a node and, if symmetric, one question on each level.
+fn reshaped(model: &Model, is_symmetric: bool) -> Model {
+    let reshape = |tree: &Tree| {
+        let values = tree.values.iter().step_by(tree.width()).copied().collect();
+        let (mut tree, mut depths) = (Tree { values, ..tree.clone() }, vec![0]);
+        let mut questions: Vec<Split> = Vec::new();
+        for (index, node) in tree.nodes.iter_mut().enumerate() {
+            let Some(split) = node.split.as_mut().filter(|_| is_symmetric) else { continue };
+            let depth = depths[index];
+            depths.extend([depth + 1; 2]);
+            questions.resize(depth + 1, split.clone());
+            *split = Split { left: split.left, ..questions[depth].clone() };
+        }
+        tree
+    };
+    let trees = model.trees.iter().map(reshape).collect();
+    Model::new(model.schema.clone(), model.link, model.base_scores.clone(), trees).unwrap()
 }
 
 #[test]
-fn the_fast_walk_matches_the_plain_walk() {
+fn many_rows_are_sifted_and_one_is_walked() {
+    let model = Random::new(0).model(&schema(&[None, Some(9)]), 1, 50, 8);
+    for (rows, is_sifted) in [(1, false), (1000, true)] {
+        let table = Table::from_values(model.schema.clone(), vec![vec![0.0; rows]; 2]);
+        let engine = model.compiled.engine(model.trees_in(0..50), &table);
+        assert_eq!(matches!(engine, Engine::Sift(_)), is_sifted);
+    }
+}
+
+#[test]
+fn a_tile_with_no_missing_value_is_sifted_alike() {
+    let mut random = Random::new(1);
+    let model = random.model(&schema(&[None, None, Some(9)]), 1, 20, 7);
+    let mut columns = random.columns(&model.schema, 600);
+    columns.iter_mut().flat_map(|c| &mut c[200..550]).filter(|v| v.is_nan()).for_each(|v| *v = 1.0);
+    assert_matches_plain(&model, &columns, Workers::Inline);
+}
+
+#[test]
+fn every_engine_matches_the_plain_walk() {
     let schemas = [
         schema(&[None; 5]),
         schema(&[Some(4), Some(70)]),
@@ -41,9 +100,11 @@ fn the_fast_walk_matches_the_plain_walk() {
     for depth in 0..=16 {
         let mut random = Random::new(depth as u64);
         for (schema, n_outputs) in schemas.iter().flat_map(|schema| [(schema, 1), (schema, 3)]) {
-            let model = random.model(schema, n_outputs, 4, depth);
-            for rows in [0, 1, 7, 8, 9, 300] {
-                assert_matches_plain(&model, &random.columns(schema, rows), Workers::Inline);
+            let mixed = random.model(schema, n_outputs, 9, depth);
+            for model in [&mixed, &reshaped(&mixed, false), &reshaped(&mixed, true)] {
+                for rows in [0, 1, 7, 9, 17, 300] {
+                    assert_matches_plain(model, &random.columns(schema, rows), Workers::Inline);
+                }
             }
         }
     }
@@ -119,7 +180,9 @@ fn small_sets_of_many_levels_stay_small() {
     let trees = (0..2_000).map(stump).collect();
     let model = Model::new(schema(&[Some(100_000)]), Link::Identity, vec![0.0], trees).unwrap();
     assert_matches_plain(&model, &Random::new(0).columns(&model.schema, 100), Workers::Inline);
-    assert!(model.compiled().sets().n_words() < 101_000);
+    Compiled::each_engine(model.trees_in(0..2_000), |engine| {
+        assert!(!matches!(engine, Engine::Walk(walker) if walker.sets().n_words() > 101_000));
+    });
 }
 
 #[test]

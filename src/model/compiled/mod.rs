@@ -1,0 +1,153 @@
+//! The trees in the forms that predict. A walk suits few rows or deep trees, and a sieve suits many
+//! rows. Both reach the leaves of the plain walk and add them in its order, so the choice between
+//! them affects only the time.
+
+mod layout;
+mod sifter;
+mod walker;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use crate::data::{Schema, Table};
+use crate::kernels::sieve;
+use crate::tree::Tree;
+use sifter::{Masks, Sifter};
+use walker::{KeyTile, Walker};
+
+/// With fewer rows than this a sieve never wins, so it is not built.
+const FEWEST_SIFTED_ROWS: usize = 24;
+
+/// Checked trees, with each one's longest path.
+#[derive(Clone, Copy)]
+pub struct Trees<'a> {
+    pub schema: &'a Schema,
+    pub trees: &'a [Tree],
+    pub depths: &'a [usize],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leaves {
+    /// Each has one value.
+    Scalars,
+    /// Each has several values, for the same outputs.
+    Vectors,
+    Mixed,
+}
+
+impl Trees<'_> {
+    pub fn leaves(self) -> Leaves {
+        let shape = |tree: &Tree| (tree.first_output, tree.width());
+        match self.trees {
+            trees if trees.iter().all(|tree| tree.width() == 1) => Leaves::Scalars,
+            [first, rest @ ..] if rest.iter().all(|tree| shape(tree) == shape(first)) => {
+                Leaves::Vectors
+            }
+            _ => Leaves::Mixed,
+        }
+    }
+
+    /// The trees that add to each output, in order. Each tree's first output stands for it.
+    fn by_output(self) -> Vec<Vec<u32>> {
+        let mut lists = Vec::new();
+        for (index, tree) in (0..).zip(self.trees) {
+            lists.resize(lists.len().max(tree.first_output + 1), Vec::new());
+            lists[tree.first_output].push(index);
+        }
+        lists
+    }
+
+    /// Roughly the cycles that a row takes to walk every tree.
+    fn walking_cost(self) -> usize {
+        let steps =
+            |(tree, &depth): (&Tree, _)| usize::min(depth, 2 * tree.nodes.len().ilog2() as usize);
+        self.trees.iter().zip(self.depths).map(|tree| 4 + 3 * steps(tree)).sum()
+    }
+}
+
+/// Each form is built when it is first needed. Every call takes the same trees.
+#[derive(Default)]
+pub struct Compiled {
+    walker: OnceLock<Walker>,
+    /// With the fewest rows for which it beats the walk.
+    sifter: OnceLock<Option<(Sifter, usize)>>,
+}
+
+impl Compiled {
+    /// The quicker form for a table.
+    pub fn engine(&self, trees: Trees<'_>, table: &Table) -> Engine<'_> {
+        let n_rows = table.n_rows();
+        let build = || {
+            let sifter = Sifter::new(trees)?;
+            let saved = trees.walking_cost().checked_sub(sifter.row_cost())?;
+            let break_even = sifter.tile_cost().checked_div(saved)?;
+            (break_even < sieve::ROWS).then_some((sifter, break_even))
+        };
+        if n_rows >= FEWEST_SIFTED_ROWS
+            && let Some((sifter, break_even)) = self.sifter.get_or_init(build)
+            && n_rows > *break_even
+            && table.sparse_rows(sifter.n_features()).is_none()
+        {
+            return Engine::Sift(sifter);
+        }
+        Engine::Walk(self.walker.get_or_init(|| Walker::new(trees)))
+    }
+
+    /// Every form that can take these trees.
+    #[cfg(test)]
+    pub fn each_engine(trees: Trees<'_>, mut visit: impl FnMut(Engine<'_>)) {
+        visit(Engine::Walk(&Walker::new(trees)));
+        Sifter::new(trees).inspect(|sifter| visit(Engine::Sift(sifter)));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Engine<'a> {
+    Walk(&'a Walker),
+    Sift(&'a Sifter),
+}
+
+/// Space for the tiles of one table, in one engine.
+#[derive(Default)]
+pub struct Tile {
+    pub keys: KeyTile,
+    masks: Masks,
+}
+
+impl Engine<'_> {
+    /// The most rows to give it at a time.
+    pub fn tile_rows(self) -> usize {
+        match self {
+            Self::Walk(walker) => walker.tile_rows(),
+            Self::Sift(_) => sieve::ROWS,
+        }
+    }
+
+    /// Calls `visit(tree, leaves)` for each tree in order, with the leaf of each of the rows.
+    pub fn for_each_tree(
+        self,
+        table: &Table,
+        rows: Range<usize>,
+        tile: &mut Tile,
+        visit: impl FnMut(usize, &[u32]),
+    ) {
+        match self {
+            Self::Walk(walker) => walker.for_each_tree(table, rows, &mut tile.keys, visit),
+            Self::Sift(sifter) => sifter.for_each_tree(table, rows, &mut tile.masks, visit),
+        }
+    }
+
+    /// Adds the leaves of trees of width 1 to `totals`, of shape (outputs, rows).
+    pub fn add_scalars(
+        self,
+        table: &Table,
+        rows: Range<usize>,
+        tile: &mut Tile,
+        totals: &mut [f64],
+    ) {
+        match self {
+            Self::Walk(walker) => walker.add_scalars(table, rows, &mut tile.keys, totals),
+            Self::Sift(sifter) => sifter.add_scalars(table, rows, &mut tile.masks, totals),
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! The trees in the form that is walked, and the rows in the form that it reads.
+//!
+//! Every value becomes an integer key, so a step is one comparison or one bit test. Features that
+//! no split uses are never read. A sparse row is written over a tile of absent values, and then
+//! wiped off again.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+
+use super::{Leaves, Trees};
+use crate::data::{FeatureKind, Schema, SparseMatrix, Table};
+use crate::kernels::Buffer;
+use crate::kernels::math::sort_key;
+use crate::kernels::walk::{FLOOR, Keys, LANES, MISSING, Pending, Root, Sets, Step, Walk};
+use crate::tree::{Rule, Split, Tree};
+
+/// Enough rows to repay fetching a tree, and few enough for their keys to stay in cache.
+const TILE_ROWS: usize = 384;
+/// With fewer rows than this, each goes down several trees at once.
+const FEW_ROWS: usize = 16;
+/// A model that reads very many features takes fewer rows at a time, to stay within this.
+const TILE_BYTES: usize = 8 << 20;
+/// Codes of a missing level, and of any level that no split names.
+const MISSING_CODE: u32 = 0;
+const UNNAMED_CODE: u32 = 1;
+
+#[inline(always)]
+fn number_key(value: f64) -> i64 {
+    if value.is_nan() { MISSING } else { sort_key(value) }
+}
+
+/// How one feature becomes a column of keys.
+struct Encoding {
+    feature: usize,
+    column: usize,
+    /// `None` for a number.
+    levels: Option<Levels>,
+}
+
+/// The levels that splits name are numbered afresh, to keep the sets short.
+struct Levels {
+    codes: Vec<u32>,
+    n_codes: usize,
+}
+
+/// The features in use.
+struct Encodings {
+    /// In order of column: the numbers, then the categories.
+    used: Vec<Encoding>,
+    /// For each feature, one more than its position in `used`, or 0.
+    places: Vec<u32>,
+}
+
+impl Encodings {
+    #[inline(always)]
+    fn of(&self, feature: usize) -> Option<&Encoding> {
+        let position = self.places[feature].checked_sub(1)?;
+        Some(&self.used[position as usize])
+    }
+}
+
+pub struct Walker {
+    encodings: Encodings,
+    /// The positions in `encodings` of the features that a sparse matrix cannot give as they are.
+    non_numeric: Vec<usize>,
+    walk: Walk,
+    roots: Vec<Root>,
+    /// The trees of each output, if they all have width 1. A leaf's payload is then its value.
+    by_output: Vec<Vec<Root>>,
+    /// Otherwise its payload is where its values start in these, which are laid out as a row's
+    /// totals are. A forest's leaves have few distinct values, so these stay in cache.
+    vectors: Vec<f64>,
+}
+
+/// Space for one tile of rows.
+#[derive(Default)]
+pub struct KeyTile {
+    values: Vec<f64>,
+    keys: Vec<Keys>,
+    leaves: Vec<[u32; LANES]>,
+    pending: Vec<Pending>,
+    /// The keys that sparse rows have set, counted through all of `keys`.
+    written: Vec<usize>,
+}
+
+impl Walker {
+    pub fn new(source: Trees<'_>) -> Self {
+        let Trees { schema, trees, depths } = source;
+        let encodings = plan_columns(schema, trees);
+        let n_nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
+        assert!(n_nodes < u32::MAX as usize, "a model has under 2^32 nodes");
+        let (mut steps, mut sets) = (Buffer::zeroed(n_nodes.max(1) + 1), Sets::default());
+        let (mut roots, mut first) = (Vec::new(), 0);
+        let (mut vectors, mut starts) = (Vec::new(), HashMap::new());
+        let are_vectors = source.leaves() == Leaves::Vectors;
+        for (tree, &depth) in trees.iter().zip(depths) {
+            let mut reads_codes = false;
+            let values = tree.values.chunks_exact(tree.width());
+            for ((index, node), values) in (first..).zip(&tree.nodes).zip(values) {
+                let bits: &[u64] = bytemuck::cast_slice(values);
+                steps[index as usize] = match &node.split {
+                    Some(split) => {
+                        reads_codes |= matches!(split.rule, Rule::OneOf(_));
+                        compile_split(split, first, &encodings, &mut sets)
+                    }
+                    None if are_vectors => {
+                        let start = starts.entry(bits).or_insert_with(|| {
+                            vectors.extend_from_slice(values);
+                            (vectors.len() - values.len()) as u64
+                        });
+                        Step::leaf(index, *start)
+                    }
+                    None => Step::leaf(index, bits[0]),
+                };
+            }
+            roots.push(Root { node: first, depth: depth as u32, reads_codes });
+            first += tree.nodes.len() as u32;
+        }
+        let kind = |at: usize| &schema.features[encodings.used[at].feature].kind;
+        let non_numeric =
+            (0..encodings.used.len()).filter(|&at| *kind(at) != FeatureKind::Number).collect();
+        let roots_of = |trees: Vec<u32>| trees.iter().map(|&tree| roots[tree as usize]).collect();
+        let by_output = source.by_output().into_iter().map(roots_of).collect();
+        let n_numbers = encodings.used.partition_point(|encoding| encoding.levels.is_none());
+        let walk = Walk::new(steps, sets, 1 + encodings.used.len(), 1 + n_numbers);
+        Self { encodings, non_numeric, walk, roots, by_output, vectors }
+    }
+
+    pub fn tile_rows(&self) -> usize {
+        let groups = TILE_BYTES / (self.walk.n_columns() * size_of::<Keys>());
+        groups.clamp(1, TILE_ROWS / LANES) * LANES
+    }
+
+    pub fn for_each_tree(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        tile: &mut KeyTile,
+        mut visit: impl FnMut(usize, &[u32]),
+    ) {
+        let n_rows = rows.len();
+        self.read(table, rows, tile);
+        if n_rows >= FEW_ROWS {
+            for (tree, &root) in self.roots.iter().enumerate() {
+                let leaves = self.down_one_tree(root, n_rows, tile);
+                leaves.iter_mut().for_each(|leaf| *leaf -= root.node);
+                visit(tree, leaves);
+            }
+            return;
+        }
+        let mut leaves = [[0; FEW_ROWS]; LANES];
+        for (first, roots) in (0..).step_by(LANES).zip(self.roots.chunks(LANES)) {
+            (0..n_rows).for_each(|row| {
+                self.down_each_tree(roots, row, tile, |lane, leaf| {
+                    leaves[lane][row] = leaf - roots[lane].node;
+                });
+            });
+            (0..roots.len()).for_each(|lane| visit(first + lane, &leaves[lane][..n_rows]));
+        }
+    }
+
+    pub fn add_scalars(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        tile: &mut KeyTile,
+        totals: &mut [f64],
+    ) {
+        let n_rows = rows.len();
+        self.read(table, rows, tile);
+        for (roots, totals) in self.by_output.iter().zip(totals.chunks_exact_mut(n_rows)) {
+            if n_rows >= FEW_ROWS {
+                for &root in roots {
+                    let leaves = self.down_one_tree(root, n_rows, tile);
+                    for (total, &leaf) in totals.iter_mut().zip(&*leaves) {
+                        *total += f64::from_bits(self.walk.payload(leaf));
+                    }
+                }
+                continue;
+            }
+            for roots in roots.chunks(LANES) {
+                for (row, total) in totals.iter_mut().enumerate() {
+                    let add = |_, leaf| *total += f64::from_bits(self.walk.payload(leaf));
+                    self.down_each_tree(roots, row, tile, add);
+                }
+            }
+        }
+    }
+
+    pub fn add_vectors(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        tile: &mut KeyTile,
+        totals: &mut [f64],
+    ) {
+        let width = totals.len() / rows.len();
+        self.for_each_tree(table, rows, tile, |tree, leaves| {
+            let root = self.roots[tree].node;
+            for (totals, &leaf) in totals.chunks_exact_mut(width).zip(leaves) {
+                let values = &self.vectors[self.walk.payload(root + leaf) as usize..][..width];
+                totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
+            }
+        });
+    }
+
+    fn down_one_tree<'a>(&self, root: Root, n_rows: usize, tile: &'a mut KeyTile) -> &'a mut [u32] {
+        tile.leaves.resize(n_rows.div_ceil(LANES), [0; LANES]);
+        self.walk.down_one_tree(root, &tile.keys, &mut tile.leaves, &mut tile.pending);
+        &mut tile.leaves.as_flattened_mut()[..n_rows]
+    }
+
+    /// Calls `visit(position, leaf)` for each of at most `LANES` trees.
+    #[inline(always)]
+    fn down_each_tree(
+        &self,
+        roots: &[Root],
+        row: usize,
+        tile: &KeyTile,
+        mut visit: impl FnMut(usize, u32),
+    ) {
+        let lanes = std::array::from_fn(|lane| *roots.get(lane).unwrap_or(&roots[0]));
+        let leaves = self.walk.down_each_tree(&lanes, &tile.keys, row);
+        (0..roots.len()).zip(leaves).for_each(|(lane, leaf)| visit(lane, leaf));
+    }
+
+    /// Writes the keys of some rows.
+    fn read(&self, table: &Table, rows: Range<usize>, tile: &mut KeyTile) {
+        let (n_columns, used) = (self.walk.n_columns(), &self.encodings.used);
+        let n_groups = rows.len().div_ceil(LANES);
+        if tile.keys.len() < n_groups * n_columns {
+            tile.keys = vec![[number_key(table.absent()); LANES]; n_groups * n_columns];
+            tile.keys.iter_mut().step_by(n_columns).for_each(|keys| *keys = [FLOOR; LANES]);
+        }
+        tile.values.resize(rows.len(), 0.0);
+        let read = |encoding: &Encoding, tile: &mut KeyTile| {
+            table.read(encoding.feature, rows.start, &mut tile.values);
+            self.encode(encoding, tile);
+        };
+        // A table never goes from columns back to rows, which would find stale keys.
+        match table.sparse_rows(used.len()) {
+            Some(matrix) => {
+                self.scatter(matrix, number_key(table.absent()), rows.clone(), tile);
+                self.non_numeric.iter().for_each(|&at| read(&used[at], tile));
+            }
+            None => used.iter().for_each(|each| read(each, tile)),
+        }
+    }
+
+    /// Replaces the keys of the tile's last sparse rows by those of these.
+    fn scatter(&self, matrix: &SparseMatrix, absent: i64, rows: Range<usize>, tile: &mut KeyTile) {
+        let keys = tile.keys.as_flattened_mut();
+        tile.written.drain(..).for_each(|at| keys[at] = absent);
+        matrix.for_each_in_rows(rows.clone(), |row, feature, value| {
+            let Some(Encoding { column, levels: None, .. }) = self.encodings.of(feature) else {
+                return;
+            };
+            let row = row - rows.start;
+            let at = (row / LANES * self.walk.n_columns() + column) * LANES + row % LANES;
+            keys[at] = number_key(value);
+            tile.written.push(at);
+        });
+    }
+
+    fn encode(&self, encoding: &Encoding, tile: &mut KeyTile) {
+        match &encoding.levels {
+            None => self.fill_column(tile, encoding.column, number_key),
+            Some(levels) => self.fill_column(tile, encoding.column, |value| {
+                let code = levels.codes.get(value as usize).copied().unwrap_or(UNNAMED_CODE);
+                i64::from(if value.is_nan() { MISSING_CODE } else { code })
+            }),
+        }
+    }
+
+    fn fill_column(&self, tile: &mut KeyTile, column: usize, key: impl Fn(f64) -> i64) {
+        let groups = tile.keys.chunks_exact_mut(self.walk.n_columns());
+        for (group, values) in groups.zip(tile.values.chunks(LANES)) {
+            for (slot, &value) in group[column].iter_mut().zip(values) {
+                *slot = key(value);
+            }
+        }
+    }
+
+    #[cfg(test)]
+    pub fn sets(&self) -> &Sets {
+        self.walk.sets()
+    }
+}
+
+fn plan_columns(schema: &Schema, trees: &[Tree]) -> Encodings {
+    let nodes = trees.iter().flat_map(|tree| &tree.nodes);
+    let (mut used, mut places) = (Vec::new(), vec![0; schema.features.len()]);
+    for split in nodes.filter_map(|node| node.split.as_ref()) {
+        let feature = split.feature as usize;
+        if places[feature] == 0 {
+            used.push(Encoding { feature, column: 0, levels: None });
+            places[feature] = used.len() as u32;
+        }
+        let Rule::OneOf(listed) = &split.rule else { continue };
+        let levels = &mut used[places[feature] as usize - 1].levels;
+        let Levels { codes, n_codes } = levels.get_or_insert(Levels { codes: vec![], n_codes: 2 });
+        let needed = listed.last().map_or(0, |&last| last as usize + 1);
+        codes.resize(needed.max(codes.len()), UNNAMED_CODE);
+        for &level in listed {
+            if codes[level as usize] == UNNAMED_CODE {
+                codes[level as usize] = *n_codes as u32;
+                *n_codes += 1;
+            }
+        }
+    }
+    used.sort_unstable_by_key(|encoding| (encoding.levels.is_some(), encoding.feature));
+    // Column 0 is the one that leaves read.
+    for (column, encoding) in (1..).zip(&mut used) {
+        (places[encoding.feature], encoding.column) = (column as u32, column);
+    }
+    Encodings { used, places }
+}
+
+fn compile_split(split: &Split, root: u32, encodings: &Encodings, sets: &mut Sets) -> Step {
+    let encoding = encodings.of(split.feature as usize).expect("each split is planned");
+    let (column, left) = (encoding.column, root + split.left);
+    match (&encoding.levels, &split.rule) {
+        (None, Rule::Below(threshold)) => {
+            Step::below(column, sort_key(*threshold), split.missing_left, left)
+        }
+        (Some(Levels { codes, n_codes }), Rule::OneOf(listed)) => {
+            let named = listed.iter().map(|&level| codes[level as usize]);
+            let members: Vec<_> = named.chain(split.missing_left.then_some(MISSING_CODE)).collect();
+            Step::one_of(column, sets.push(&members, *n_codes), left)
+        }
+        _ => unreachable!("a model's rules match its features"),
+    }
+}
