@@ -150,6 +150,12 @@ impl PySchema {
         self.reader.schema().named
     }
 
+    /// Whether an underscore in a name may have been a space.
+    #[getter]
+    fn underscored(&self) -> bool {
+        self.reader.schema().conventions.underscored
+    }
+
     #[getter]
     fn kinds(&self) -> Vec<&'static str> {
         self.reader.schema().features.iter().map(|feature| feature.kind.name()).collect()

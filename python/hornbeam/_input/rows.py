@@ -136,6 +136,9 @@ def _conform(
     # The order of a mapping's keys is too easily changed to be trusted.
     if schema.named or isinstance(frame, Record):
         names = schema.names
+        if schema.underscored:
+            spaced = {name.replace(" ", "_"): name for name in frame.names}
+            names = [name if name in frame else spaced.get(name, name) for name in names]
         if absent := [name for name in names if name not in frame]:
             listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
             raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
