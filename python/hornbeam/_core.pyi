@@ -160,6 +160,18 @@ def prune_decision_tree(model: Model, cp: float) -> Model: ...
 
 _Progress = tuple[int, list[list[list[float]]], int | None]
 
+class Peers:
+    def __init__(
+        self,
+        rank: int,
+        size: int,
+        send: Callable[[int, bytes], None],
+        receive: Callable[[int], bytes],
+    ) -> None: ...
+    @property
+    def rank(self) -> int: ...
+    def gather(self, text: str) -> list[str]: ...
+
 def fit_booster(
     settings: str,
     training: _Rows,

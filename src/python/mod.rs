@@ -16,6 +16,7 @@ mod metrics;
 mod model;
 mod nodes;
 mod numpy;
+mod peers;
 mod reader;
 mod shap;
 mod stages;
@@ -46,6 +47,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     metrics::register(module)?;
     model::register(module)?;
     nodes::register(module)?;
+    peers::register(module)?;
     convert::register(module)?;
     losses::register(module)?;
     decision_tree::register(module)?;

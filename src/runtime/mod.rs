@@ -2,12 +2,16 @@
 //! except through the seed.
 
 mod monitor;
+mod peers;
 pub mod random;
 mod shared_pools;
 mod threads;
 mod workers;
 
 pub use monitor::{Monitor, Progress};
+#[cfg(test)]
+pub use peers::among_peers;
+pub use peers::{Channel, Peers};
 pub use shared_pools::SharedPools;
 pub use threads::{available_threads, pool};
 pub use workers::Workers;
