@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -192,6 +192,84 @@ def score_lists(
     groups: NDArray[np.uint32],
     threads: int,
 ) -> float: ...
+
+# Rows beyond memory
+
+class Spool:
+    """Keeps batches of raw rows until their bins are known.
+
+    Past `memory_bytes` they go to nameless files in `directories`, which are created if need be,
+    or else in the system's temporary directory.
+    """
+
+    def __init__(self, directories: Sequence[str] | None, memory_bytes: int) -> None: ...
+    def start_run(self, key: int) -> None:
+        """Begin a partition. Rows pushed before the first call are the run of key 0."""
+    def push(
+        self,
+        table: Table,
+        targets: _Floats | NDArray[np.uint16],
+        weights: _Floats | None,
+        offsets: _Floats | None,
+        threads: int,
+    ) -> None:
+        """Copy a batch, whose table was learned from that batch alone.
+
+        Classes are provisional codes, the same throughout this spool. Targets and offsets of
+        several columns are in Fortran order. The caller has checked their values.
+        """
+    @property
+    def n_rows(self) -> int: ...
+    def finish(
+        self,
+        *,
+        max_bin: int,
+        threads: int,
+        first_rows: Mapping[int, int] | None = None,
+        class_codes: Sequence[int] | None = None,
+        class_factors: Sequence[float] | None = None,
+        reference: Shards | None = None,
+        directories: Sequence[str] | None = None,
+        temporary: bool = False,
+        overwrite: bool = False,
+        metadata: str = "{}",
+        peers: Peers | None = None,
+    ) -> Shards:
+        """Bin the rows, which uses the spool up. All of `peers` call it, even those with no rows.
+
+        `first_rows` gives the global row at which each run starts. By default the runs of all
+        workers follow one another in order of key. `class_codes` gives the final code of each
+        provisional one, and `class_factors` multiplies the weights, by final code. With
+        `reference`, its schema, bins and `max_bin` are used. Without `directories` the shards stay
+        in memory. With `temporary` they are nameless files, in `directories` or else in the
+        system's temporary directory, and vanish with the object.
+        """
+
+class Shards:
+    """Binned rows in checksummed blocks."""
+
+    @staticmethod
+    def open(directories: Sequence[str]) -> Shards: ...
+    @staticmethod
+    def check_vacant(directories: Sequence[str], overwrite: bool) -> None:
+        """Raise what `Spool.finish` would about these directories, before a source is read."""
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def metadata(self) -> str: ...
+    @property
+    def max_bin(self) -> int: ...
+    @property
+    def n_rows(self) -> int:
+        """This worker's rows."""
+    @property
+    def n_bytes(self) -> int:
+        """The size of this worker's blocks as stored."""
+    @property
+    def digest(self) -> int:
+        """A checksum of this worker's bins and blocks, to recognise the same rows."""
+    def has_bins_of(self, other: Shards) -> bool:
+        """Whether the two have one schema and the same bins, as an evaluation set must."""
 
 # Forests and bagging
 
