@@ -100,8 +100,6 @@ def test_prices_agree_in_32_bits(dtype, tmp_path):
     prices = prices.astype(dtype)
     model = hb.BoosterRegressor(n_estimators=20).fit(prices, Y)
     rows = on_thresholds(model, prices.astype(float)).astype(dtype)
-    # A threshold that is one bit above a price is that price in 32 bits, and the price decides.
-    rows = np.where(np.isclose(rows, rows.round(2), rtol=1e-13, atol=0), rows.round(2), rows)
     assert_close(run_xgboost(model, rows, tmp_path / "model.json"), model.predict(rows))
 
 

@@ -157,5 +157,13 @@ fn cut(sample: &Sample, n_bins: usize) -> Vec<f64> {
 /// The midpoint, or `high` where that would not lie above `low`.
 pub(super) fn edge_between(low: f64, high: f64) -> f64 {
     let middle = low.midpoint(high);
+    // Midway between 10.00 and 10.02 is 10.01, not the number after it, which is the same in 32 bits.
+    let decimal = (middle * 1e6).round() / 1e6;
+    let is_slip = (decimal - middle).abs() <= 2.0 * f64::EPSILON * low.abs().max(high.abs());
+    let middle = if is_slip && middle.is_finite() && low < decimal && decimal < high {
+        decimal
+    } else {
+        middle
+    };
     if middle > low { middle + 0.0 } else { high }
 }
