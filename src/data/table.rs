@@ -214,8 +214,7 @@ impl Table {
     pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
         let Columns::Sparse { matrix, .. } = &self.columns else { return None };
         let are_few = n_wanted.saturating_mul(self.n_rows) <= matrix.n_entries();
-        // Those who go through rows start each from zeros.
-        (self.absent() == 0.0 && !(are_few && matrix.has_columns())).then_some(matrix)
+        (!(are_few && matrix.has_columns())).then_some(matrix)
     }
 }
 
