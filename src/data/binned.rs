@@ -73,7 +73,7 @@ struct Encoder<'a> {
     highest: u16,
 }
 
-enum Lookup<'a> {
+pub(super) enum Lookup<'a> {
     Edges(EdgeSearch),
     Levels { bin_of_level: &'a [u16], missing: u16 },
 }
@@ -86,11 +86,7 @@ enum Block<'a> {
 
 impl<'a> Encoder<'a> {
     fn new(feature: usize, bins: &'a FeatureBins, table: &Table) -> Self {
-        let missing = bins.n_bins() as u16;
-        let lookup = match bins {
-            FeatureBins::Number { edges } => Lookup::Edges(EdgeSearch::new(edges)),
-            FeatureBins::Category { bin_of_level, .. } => Lookup::Levels { bin_of_level, missing },
-        };
+        let (lookup, missing) = (Lookup::new(bins), bins.n_bins() as u16);
         let codes = if bins.n_bins() <= BYTE_CODES {
             Codes::Byte(vec![0; table.n_rows()])
         } else {
@@ -125,8 +121,17 @@ impl<'a> Encoder<'a> {
     }
 }
 
-impl Lookup<'_> {
-    fn find(&self, values: &[f64], bins: &mut [u16]) {
+impl<'a> Lookup<'a> {
+    pub fn new(bins: &'a FeatureBins) -> Self {
+        match bins {
+            FeatureBins::Number { edges } => Self::Edges(EdgeSearch::new(edges)),
+            FeatureBins::Category { bin_of_level, .. } => {
+                Self::Levels { bin_of_level, missing: bins.n_bins() as u16 }
+            }
+        }
+    }
+
+    pub fn find(&self, values: &[f64], bins: &mut [u16]) {
         match *self {
             Self::Edges(ref search) => search.find(values, bins),
             Self::Levels { bin_of_level, missing } => {

@@ -1,28 +1,25 @@
 //! Chooses each feature's bins. They depend only on the rows, their order and their weights.
 
-use std::ops::Range;
+use serde::{Deserialize, Serialize};
 
-use super::sketch::{BYTE_CODES, Census, RowWeights, Sampling, Sketch, StoredSketcher};
-use super::tiles::{BATCH_FEATURES, TILE_FEATURES, TILE_ROWS, spans, workers_for};
-use super::{Feature, Table};
+use super::sketch::{BYTE_CODES, Sampling, StoredSketcher};
+use super::survey::{Survey, WeightedTable};
+use super::tiles::{BATCH_FEATURES, spans, workers_for};
+use super::{Feature, Schema, Table};
 use crate::error::{Error, Result};
-use crate::runtime::{Monitor, Workers};
+use crate::runtime::{Monitor, Peers};
 
 const MAX_BINS: usize = u16::MAX as usize;
 const MAX_CATEGORY_BINS: usize = MAX_BINS - 1;
 /// A level with less than this many rows' worth of weight is rare.
 const RARE_ROWS: u64 = 5;
-/// The memory for the samples of the features that are sketched at one time.
-const SAMPLE_BYTES: usize = 36 << 20;
-/// A smaller part would spend its time finding the same distinct values as the others.
-const MIN_PART_ROWS: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binning {
     pub features: Vec<FeatureBins>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FeatureBins {
     /// Bin `b` holds `edges[b - 1] <= x < edges[b]`. The edges strictly increase.
     Number { edges: Vec<f64> },
@@ -41,8 +38,29 @@ impl FeatureBins {
         }
     }
 
+    fn suit(&self, feature: &Feature, max_bin: usize) -> bool {
+        match (self, feature.n_levels()) {
+            (Self::Number { edges }, None) => {
+                edges.len() < max_bin
+                    && edges.is_sorted_by(|a, b| a < b)
+                    && !edges.iter().any(|edge| edge.is_nan())
+            }
+            (Self::Category { levels, bin_of_level, .. }, Some(n_levels)) => {
+                let has_bin = |(bin, &level): (usize, &u32)| {
+                    bin_of_level.get(level as usize).is_some_and(|&own| usize::from(own) == bin)
+                };
+                self.n_bins() <= MAX_CATEGORY_BINS
+                    && bin_of_level.len() == n_levels
+                    && bin_of_level.iter().all(|&bin| usize::from(bin) <= self.n_bins())
+                    && levels.is_sorted_by(|a, b| a < b)
+                    && levels.iter().enumerate().all(has_bin)
+            }
+            _ => false,
+        }
+    }
+
     /// Gives each level with weight a bin. Where codes would not fit a byte, rare levels share one.
-    fn from_level_weights(weights: &[u64], row_worth: u64) -> Self {
+    pub(super) fn from_level_weights(weights: &[u64], row_worth: u64) -> Self {
         let weight = |level: u32| weights[level as usize];
         let mut levels: Vec<u32> = (0..weights.len() as u32).filter(|&l| weight(l) > 0).collect();
         let n_seen = levels.len();
@@ -75,182 +93,44 @@ impl Binning {
         max_bin: usize,
         monitor: &Monitor,
     ) -> Result<Self> {
-        if !(2..=MAX_BINS).contains(&max_bin) {
-            return Err(Error::Value(format!(
-                "max_bin must be from 2 to {MAX_BINS}, not {max_bin}"
-            )));
+        check_max_bin(max_bin)?;
+        let (n_rows, workers) = (table.n_rows(), workers_for(table, monitor));
+        let survey = Survey {
+            rows: &WeightedTable { table, weights },
+            total_rows: n_rows,
+            sampling: Sampling::new(n_rows, weights),
+            max_bin,
+            peers: Peers::NONE,
+            workers,
+            monitor,
+        };
+        if !table.is_sparse() {
+            return survey.binning();
         }
-        let sampling = Sampling::new(table.n_rows(), weights);
-        let workers = workers_for(table, monitor);
-        let survey = Survey { table, weights, sampling, max_bin, workers, monitor };
-        if table.is_sparse() {
-            return Ok(Self { features: survey.sparse_bins()? });
-        }
-
-        let value_bytes = if weights.is_some() { 16 } else { 8 };
-        let group_bytes =
-            TILE_FEATURES * value_bytes * Sampling::sample_rows(table.n_rows()).max(1);
-        let groups_at_once = (SAMPLE_BYTES / group_bytes).clamp(1, workers.count());
-        let groups: Vec<_> = spans(0..table.n_features(), TILE_FEATURES).collect();
+        let sketcher = StoredSketcher::new(&survey.sampling, n_rows, weights, max_bin);
         let mut features = Vec::with_capacity(table.n_features());
-        for groups in groups.chunks(groups_at_once) {
-            let n_parts = workers.count().div_ceil(groups.len());
-            let bins = workers.map(groups, |group| survey.bins(group, n_parts));
-            features.extend(bins?.into_iter().flatten());
+        for batch in spans(0..table.n_features(), BATCH_FEATURES) {
+            features.extend(workers.map(batch, |feature| match table.stored(feature) {
+                Some(stored) => Ok(FeatureBins::Number { edges: sketcher.edges(stored) }),
+                None => Ok(survey.bins(&[feature], 1)?.remove(0)),
+            })?);
         }
         Ok(Self { features })
     }
-}
 
-/// What some rows say about one feature.
-enum Summary {
-    Number(Sketch),
-    /// The weight of each level.
-    Category(Vec<u64>),
-}
-
-impl Summary {
-    fn new(feature: &Feature, max_bin: usize) -> Self {
-        match feature.n_levels() {
-            Some(n_levels) => Self::Category(vec![0; n_levels]),
-            None => Self::Number(Sketch::new(max_bin)),
-        }
-    }
-
-    fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
-        match self {
-            Self::Number(sketch) => sketch.add(values, rows, room),
-            Self::Category(weights) => {
-                for (&code, &units) in values.iter().zip(&rows.units) {
-                    if !code.is_nan() {
-                        weights[code as u32 as usize] += units;
-                    }
-                }
-            }
-        }
-    }
-
-    fn merged(mut self, other: Self) -> Self {
-        match (&mut self, other) {
-            (Self::Number(ours), Self::Number(theirs)) => ours.merge(theirs),
-            (Self::Category(ours), Self::Category(theirs)) => {
-                ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| *ours += theirs);
-            }
-            _ => unreachable!("a feature has one kind"),
-        }
-        self
-    }
-
-    /// The bins, and a census if one may find more.
-    fn bins(&self, sampling: &Sampling) -> (FeatureBins, Option<Census>) {
-        match self {
-            Self::Number(sketch) => {
-                let edges = sketch.edges();
-                let census = sketch.census_if_short(&edges);
-                (FeatureBins::Number { edges }, census)
-            }
-            Self::Category(weights) => {
-                (FeatureBins::from_level_weights(weights, sampling.row_worth()), None)
-            }
-        }
+    /// Whether bins that came from a file are sound for this schema.
+    pub(super) fn suits(&self, schema: &Schema, max_bin: usize) -> bool {
+        check_max_bin(max_bin).is_ok()
+            && self.features.len() == schema.features.len()
+            && self.features.iter().zip(&schema.features).all(|(bins, f)| bins.suit(f, max_bin))
     }
 }
 
-/// The pass over a table that finds its bins.
-struct Survey<'a> {
-    table: &'a Table,
-    weights: Option<&'a [f64]>,
-    sampling: Sampling,
-    max_bin: usize,
-    workers: Workers<'a>,
-    monitor: &'a Monitor,
-}
-
-impl Survey<'_> {
-    fn sparse_bins(&self) -> Result<Vec<FeatureBins>> {
-        let Self { table, weights, ref sampling, max_bin, .. } = *self;
-        let sketcher = StoredSketcher::new(sampling, table.n_rows(), weights, max_bin);
-        let mut features = Vec::with_capacity(table.n_features());
-        for batch in spans(0..table.n_features(), BATCH_FEATURES) {
-            features.extend(self.workers.map(batch, |feature| match table.stored(feature) {
-                Some(stored) => Ok(FeatureBins::Number { edges: sketcher.edges(stored) }),
-                None => Ok(self.bins(&(feature..feature + 1), 1)?.remove(0)),
-            })?);
-        }
-        Ok(features)
+pub(super) fn check_max_bin(max_bin: usize) -> Result<()> {
+    if !(2..=MAX_BINS).contains(&max_bin) {
+        return Err(Error::Value(format!("max_bin must be from 2 to {MAX_BINS}, not {max_bin}")));
     }
-
-    /// Summarises a group of features in up to `n_parts` parts of the rows, and merges them.
-    fn bins(&self, group: &Range<usize>, n_parts: usize) -> Result<Vec<FeatureBins>> {
-        let n_rows = self.table.n_rows();
-        let features = &self.table.schema().features[group.clone()];
-        // Each part has a counter for every level, which its rows must outnumber to be worth it.
-        let most_levels = features.iter().filter_map(Feature::n_levels).max().unwrap_or(0);
-        let part_rows = n_rows.div_ceil(n_parts).max(MIN_PART_ROWS).max(4 * most_levels);
-        let parts =
-            self.workers.map(spans(0..n_rows, part_rows), |rows| self.summarise(group, rows));
-
-        let mut parts: Vec<_> = parts?.into_iter().map(Vec::into_iter).collect();
-        let by_feature = features.iter().map(|feature| {
-            (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
-        });
-        let found = self.workers.map(by_feature, |(feature, parts)| {
-            self.monitor.check()?;
-            let whole = parts.into_iter().reduce(Summary::merged);
-            Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)).bins(&self.sampling))
-        });
-        let (mut bins, censuses): (Vec<_>, Vec<_>) = found?.into_iter().unzip();
-        let short = group.clone().zip(censuses).filter_map(|(f, census)| Some((f, census?)));
-        for (feature, census) in self.take_censuses(short.collect())? {
-            if let Some(edges) = census.edges() {
-                bins[feature - group.start] = FeatureBins::Number { edges };
-            }
-        }
-        Ok(bins)
-    }
-
-    /// Fills each feature's census, and drops those that fail.
-    fn take_censuses(&self, mut censuses: Vec<(usize, Census)>) -> Result<Vec<(usize, Census)>> {
-        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
-        for tile in spans(0..self.table.n_rows(), TILE_ROWS) {
-            if censuses.is_empty() {
-                break;
-            }
-            self.weigh(&tile, &mut row_weights)?;
-            let values = &mut values[..tile.len()];
-            for (feature, census) in &mut censuses {
-                self.table.read(*feature, tile.start, values);
-                let rows = values.iter().zip(&row_weights.units);
-                rows.for_each(|(&value, &units)| census.add(value, units));
-            }
-            censuses.retain(|(_, census)| !census.has_failed());
-        }
-        Ok(censuses)
-    }
-
-    fn weigh(&self, tile: &Range<usize>, row_weights: &mut RowWeights) -> Result<()> {
-        let weights = self.weights.map(|weights| &weights[tile.clone()]);
-        self.sampling.weigh(tile.start as u64, tile.len(), weights, row_weights);
-        self.monitor.check()
-    }
-
-    fn summarise(&self, group: &Range<usize>, rows: Range<usize>) -> Result<Vec<Summary>> {
-        let features = &self.table.schema().features[group.clone()];
-        let mut summaries: Vec<_> =
-            features.iter().map(|f| Summary::new(f, self.max_bin)).collect();
-        let n_rows = self.table.n_rows();
-        let room = rows.len() * Sampling::sample_rows(n_rows) / n_rows;
-        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
-        for tile in spans(rows, TILE_ROWS) {
-            self.weigh(&tile, &mut row_weights)?;
-            let values = &mut values[..tile.len()];
-            for (feature, summary) in group.clone().zip(&mut summaries) {
-                self.table.read(feature, tile.start, values);
-                summary.add(values, &row_weights, room);
-            }
-        }
-        Ok(summaries)
-    }
+    Ok(())
 }
 
 #[cfg(test)]

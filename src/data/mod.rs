@@ -11,6 +11,7 @@ mod panels;
 mod ranked;
 mod reader;
 mod schema;
+mod shards;
 mod sketch;
 mod source;
 mod sparse;
@@ -19,6 +20,8 @@ mod sparse_panels;
 mod sparse_ranks;
 #[cfg(test)]
 mod sparse_tests;
+mod spool;
+mod survey;
 mod table;
 mod text;
 mod tiles;
@@ -32,11 +35,15 @@ pub use panels::{CELL_GROUP, Panel, PanelCodes, Panels};
 pub use ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use reader::{Reader, Scalar};
 pub use schema::{Feature, FeatureKind, Labels, Schema, positional_name};
+pub use shards::{
+    AnswerLayout, Answers, BlockSpan, Destination, Fetched, Scan, Shards, TargetColumns, Wanted,
+};
 pub use source::Source;
 pub use sparse::{Axis, SparseMatrix, Stored};
 pub use sparse_codes::SparseCodes;
 pub use sparse_panels::{SparseFeature, SparsePanel, SparseRows};
 pub use sparse_ranks::SparseColumn;
+pub use spool::{Batch, BatchTargets, Finishing, Spool};
 pub use table::Table;
 pub use text::{Strings, TextChunk};
 pub use tiles::workers_for;

@@ -9,7 +9,7 @@ use crate::loss::Targets;
 use crate::store::Examples;
 
 #[derive(FromPyObject)]
-enum PyTargets<'py> {
+pub enum PyTargets<'py> {
     Values(PyReadonlyArrayDyn<'py, f64>),
     Classes(PyReadonlyArray1<'py, u16>),
 }
@@ -24,14 +24,14 @@ pub struct PyExamples<'py> {
     groups: Option<PyReadonlyArray1<'py, u32>>,
 }
 
-fn optional<'a, T: Element>(
+pub fn optional<'a, T: Element>(
     array: &'a Option<PyReadonlyArray1<'_, T>>,
 ) -> PyResult<Option<&'a [T]>> {
     Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
 }
 
 /// An array of shape (rows,) or (rows, columns), one column after another.
-fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<&'a [f64]> {
+pub fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<&'a [f64]> {
     if !array.is_fortran_contiguous() {
         return Err(PyValueError::new_err("targets and offsets must be in Fortran order"));
     }

@@ -19,6 +19,7 @@ mod numpy;
 mod peers;
 mod reader;
 mod shap;
+mod shards;
 mod stages;
 mod table;
 mod watcher;
@@ -54,6 +55,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ensemble::register(module)?;
     forest::register(module)?;
     shap::register(module)?;
+    shards::register(module)?;
     stages::register(module)?;
     adaboost::register(module)?;
     gradient_boosting::register(module)?;

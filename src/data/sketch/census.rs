@@ -1,9 +1,12 @@
 //! A second look at a column whose sample was too thin to fill its bins, as when nearly every value
 //! is zero or missing. The other values are then few enough to keep them all.
 
+use serde::{Deserialize, Serialize};
+
 use super::ranks::Sample;
 use super::sampling::SAMPLE_ROWS;
 
+#[derive(Serialize, Deserialize)]
 pub struct Census {
     n_bins: usize,
     zeros: u64,
@@ -22,6 +25,13 @@ impl Census {
         } else if units > 0 && !value.is_nan() && !self.has_failed() {
             self.others.push((value, units));
         }
+    }
+
+    pub fn merged(mut self, other: Self) -> Self {
+        self.zeros += other.zeros;
+        self.others.extend(other.others);
+        self.others.truncate(SAMPLE_ROWS as usize + 1);
+        self
     }
 
     /// Whether the values proved too many, so that the sample's edges must stand.

@@ -31,13 +31,15 @@ pub use census::Census;
 pub use sampling::{RowWeights, Sampling};
 pub use stored::StoredSketcher;
 
+use serde::{Deserialize, Serialize};
+
 use ranks::{Ranks, Sample};
 use tally::Tally;
 
 /// The number of codes in a byte.
 pub const BYTE_CODES: usize = 256;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sketch {
     max_bin: usize,
     /// Every value seen, with its weight in the sample, until there are more than `max_bin`.

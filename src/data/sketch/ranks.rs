@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::grid::Grid;
 
 const BATCH: usize = 256;
@@ -15,7 +17,7 @@ const MAX_CELLS: usize = 1 << 14;
 const END: u32 = u32::MAX;
 
 /// A multiset of values with positive weights. NaN is ignored, and -0.0 is 0.0.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
     /// Values of weight 1.
     pub unit: Vec<f64>,

@@ -1,6 +1,11 @@
 //! Turns row weights into integers, and chooses the rows that sketches keep.
 
+use serde::{Deserialize, Serialize};
+
+use crate::data::survey::each;
+use crate::error::Result;
 use crate::kernels::vectorised;
+use crate::runtime::Peers;
 use crate::runtime::random::Key;
 
 /// The most rows that are kept whole, and the bound on a larger table's expected sample.
@@ -12,6 +17,9 @@ const WEIGHT_BITS: u32 = 40;
 const TOTAL_BITS: u32 = 60;
 /// Weights over about 2¹⁰ times the median are left out of the mean weight of a row.
 const OUTLIER_OCTAVES: usize = 10;
+
+/// Shows every weight of this process's rows, a few at a time.
+pub type WeightPass<'a> = &'a dyn Fn(&mut dyn FnMut(&[f64])) -> Result<()>;
 
 /// What all parts of a table must agree on before they are sketched. It comes from a maximum and
 /// from integer sums, so not from the order of the rows.
@@ -28,21 +36,39 @@ pub struct Sampling {
 impl Sampling {
     /// `weights` must be finite and not negative.
     pub fn new(n_rows: usize, weights: Option<&[f64]>) -> Self {
-        let Some(weights) = weights else {
-            let lottery = (n_rows as u64 > SAMPLE_ROWS).then_some((n_rows as u64, SAMPLE_ROWS));
-            return Self { scale: None, lottery, row_worth: 1 };
+        let Some(weights) = weights else { return Self::unweighted(n_rows) };
+        let pass: WeightPass<'_> = &|visit| {
+            visit(weights);
+            Ok(())
         };
-        let scale = Scale::new(weights);
-        let mut octaves = [Octave::default(); WEIGHT_BITS as usize + 2];
-        for units in weights.iter().map(|&weight| scale.units(weight)).filter(|&units| units > 0) {
-            let octave = &mut octaves[units.ilog2() as usize];
-            octave.rows += 1;
-            octave.units += units;
-        }
+        Self::weighted(pass, Peers::NONE).expect("only reading and peers can fail")
+    }
+
+    pub fn unweighted(n_rows: usize) -> Self {
+        let lottery = (n_rows as u64 > SAMPLE_ROWS).then_some((n_rows as u64, SAMPLE_ROWS));
+        Self { scale: None, lottery, row_worth: 1 }
+    }
+
+    pub fn weighted(pass: WeightPass<'_>, peers: Peers<'_>) -> Result<Self> {
+        let scale = Scale::new(pass, peers)?;
+        let (mut octaves, mut whole) = (vec![Octave::default(); WEIGHT_BITS as usize + 2], true);
+        pass(&mut |weights| {
+            for units in weights.iter().map(|&w| scale.units(w)).filter(|&units| units > 0) {
+                let octave = &mut octaves[units.ilog2() as usize];
+                octave.rows += 1;
+                octave.units += units;
+            }
+            whole = whole && weights.iter().all(|&weight| weight == weight as u64 as f64);
+        })?;
+        let add = each(|a, b| combined(&[a, b]));
+        let (octaves, whole) = peers.merge((octaves, whole), |a, b| (add(a.0, b.0), a.1 && b.1))?;
         // Whole weights count repeated rows.
-        let whole = weights.iter().all(|&weight| weight == weight as u64 as f64);
         let row_worth = if whole { scale.units(1.0) } else { ordinary_mean(&octaves) };
-        Self { scale: Some(scale), lottery: lottery(&octaves), row_worth }
+        Ok(Self { scale: Some(scale), lottery: lottery(&octaves), row_worth })
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.scale.is_some()
     }
 
     /// The units of one ordinary row.
@@ -124,14 +150,19 @@ struct Scale {
 }
 
 impl Scale {
-    fn new(weights: &[f64]) -> Self {
-        let largest = weights.iter().copied().fold(0.0, f64::max);
+    fn new(pass: WeightPass<'_>, peers: Peers<'_>) -> Result<Self> {
+        let mut largest = 0.0;
+        pass(&mut |weights| largest = weights.iter().copied().fold(largest, f64::max))?;
+        let largest = peers.merge(largest, f64::max)?;
         let largest = if largest > 0.0 { largest.max(f64::MIN_POSITIVE) } else { 1.0 };
         let octave = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
         let scale = |bits: u32| Self { factors: [1.0 / octave, (1u64 << bits) as f64] };
-        let finest = scale(WEIGHT_BITS);
-        let total: u128 = weights.iter().map(|&weight| u128::from(finest.units(weight))).sum();
-        scale(WEIGHT_BITS - (total >> TOTAL_BITS).checked_ilog2().map_or(0, |bits| bits + 1))
+        let (finest, mut total) = (scale(WEIGHT_BITS), 0);
+        pass(&mut |weights| {
+            total += weights.iter().map(|&weight| u128::from(finest.units(weight))).sum::<u128>();
+        })?;
+        let total = peers.merge(total, |a, b| a + b)?;
+        Ok(scale(WEIGHT_BITS - (total >> TOTAL_BITS).checked_ilog2().map_or(0, |bits| bits + 1)))
     }
 
     /// Rounds up, so that only a weight of zero gives zero.
@@ -144,7 +175,7 @@ impl Scale {
 }
 
 /// The rows whose weights have the same highest bit.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Octave {
     rows: u64,
     units: u64,

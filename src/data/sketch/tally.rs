@@ -1,6 +1,8 @@
 //! The total weight of each distinct value: a hash table kept so sparse that the first probe
 //! nearly always hits, since every value of a low-cardinality column goes through it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::grid::ROUNDER;
 
 /// The bits of -0.0, which is stored as 0.0.
@@ -10,7 +12,7 @@ const FIRST_SLOTS: usize = 512;
 /// Beyond this many slots, cache misses cost more than collisions.
 const SPARSE_SLOTS: usize = 2048;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tally {
     /// A value's bits and its weight. The length is a power of two.
     slots: Vec<(u64, u64)>,

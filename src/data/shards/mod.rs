@@ -1,0 +1,155 @@
+//! Binned rows in column-wise blocks, in memory or striped over directories. The files are described
+//! in docs/shard-format.md.
+
+mod decode;
+pub(super) mod file;
+mod header;
+pub(super) mod manifest;
+pub(super) mod narrow;
+mod open;
+mod packing;
+pub(super) mod part;
+mod scan;
+pub(super) mod writer;
+
+use std::sync::Arc;
+
+pub use decode::{Answers, TargetColumns};
+pub use manifest::{AnswerLayout, BlockSpan};
+pub use scan::{Fetched, Scan, Wanted};
+pub use writer::Destination;
+
+use super::{Binning, Schema};
+use crate::runtime::random::Key;
+use file::DataFile;
+use header::HEADER_LEN;
+use manifest::Manifest;
+use scan::Buffers;
+
+const BLOCKS_FILE: &str = "hornbeam.blocks";
+const MANIFEST_FILE: &str = "hornbeam.manifest";
+
+/// Clones share the blocks. Files stay open, so replacing them changes nothing that is read here.
+#[derive(Clone)]
+pub struct Shards(Arc<Contents>);
+
+struct Contents {
+    manifest: Manifest,
+    storage: Storage,
+}
+
+enum Storage {
+    Memory(Vec<Vec<u8>>),
+    Files(Stripes),
+}
+
+/// Files that take the blocks in turn.
+struct Stripes {
+    files: Vec<DataFile>,
+    ends: Vec<u64>,
+    /// Where each block starts in its file.
+    offsets: Vec<u64>,
+    buffers: Buffers,
+}
+
+impl Stripes {
+    fn empty(files: Vec<DataFile>) -> Self {
+        let ends = vec![HEADER_LEN; files.len()];
+        Self { files, ends, offsets: Vec::new(), buffers: Buffers::default() }
+    }
+
+    fn new(files: Vec<DataFile>, manifest: &Manifest) -> Self {
+        let mut stripes = Self::empty(files);
+        for block in 0..manifest.spans.len() {
+            stripes.place(manifest.block_bytes(block));
+        }
+        stripes
+    }
+
+    fn stripe_of(&self, block: usize) -> usize {
+        block % self.files.len()
+    }
+
+    fn find(&self, block: usize) -> (&DataFile, u64) {
+        (&self.files[self.stripe_of(block)], self.offsets[block])
+    }
+
+    /// Makes room for the next block.
+    fn place(&mut self, length: u64) -> (&DataFile, u64) {
+        let block = self.offsets.len();
+        let stripe = self.stripe_of(block);
+        self.offsets.push(self.ends[stripe]);
+        self.ends[stripe] += length;
+        self.find(block)
+    }
+}
+
+impl Shards {
+    fn new(manifest: Manifest, storage: Storage) -> Self {
+        Self(Arc::new(Contents { manifest, storage }))
+    }
+
+    pub fn schema(&self) -> &Arc<Schema> {
+        &self.0.manifest.schema
+    }
+
+    pub fn binning(&self) -> &Binning {
+        &self.0.manifest.binning
+    }
+
+    pub fn max_bin(&self) -> usize {
+        self.0.manifest.max_bin
+    }
+
+    /// Each feature's bins, plus one if a value is missing in any worker's rows.
+    pub fn n_codes(&self) -> &[usize] {
+        &self.0.manifest.n_codes
+    }
+
+    pub fn layout(&self) -> AnswerLayout {
+        self.0.manifest.layout
+    }
+
+    /// The highest class in any worker's rows plus one, or 0 for numeric targets.
+    pub fn n_classes(&self) -> usize {
+        self.0.manifest.n_classes
+    }
+
+    /// This worker's blocks, in order of their rows.
+    pub fn spans(&self) -> &[BlockSpan] {
+        &self.0.manifest.spans
+    }
+
+    /// The size of one row's decoded [`Answers`].
+    pub fn answer_bytes(&self) -> usize {
+        let n_classes = usize::from(self.layout().has_classes);
+        n_classes * size_of::<u16>() + (self.layout().n_columns() - n_classes) * size_of::<f64>()
+    }
+
+    pub fn metadata(&self) -> &str {
+        &self.0.manifest.metadata
+    }
+
+    /// This worker's rows.
+    pub fn n_rows(&self) -> usize {
+        self.spans().iter().map(|span| span.n_rows).sum()
+    }
+
+    /// The size of this worker's blocks as stored.
+    pub fn n_bytes(&self) -> u64 {
+        (0..self.spans().len()).map(|block| self.0.manifest.block_bytes(block)).sum()
+    }
+
+    /// Whether a code means the same in both.
+    pub fn has_bins_of(&self, other: &Self) -> bool {
+        self.schema() == other.schema() && self.binning() == other.binning()
+    }
+
+    /// A hash of the bins and the blocks' checksums, wherever the blocks are kept.
+    pub fn digest(&self) -> u64 {
+        let Manifest { schema, binning, layout, spans, parts, .. } = &self.0.manifest;
+        let bytes = postcard::to_stdvec(&(schema, binning, layout, spans, parts));
+        let bytes = bytes.expect("a manifest is plain data");
+        bytes.into_iter().map(u64::from).fold(Key::new(0), Key::child).bits(0)
+    }
+}

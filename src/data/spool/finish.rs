@@ -1,0 +1,267 @@
+//! From a full spool to shards: one pass to find the bins, and one to encode the blocks.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use super::Spool;
+use super::agreement::Outline;
+use super::kinds::{Recoding, check_conforms};
+use super::pieces::Piece;
+use super::rows::{Columns, STRETCH_ROWS, SpooledRows};
+use crate::data::binned::Lookup;
+use crate::data::bins::check_max_bin;
+use crate::data::shards::manifest::{Manifest, are_in_order};
+use crate::data::shards::part::{Encoded, PartEncoder};
+use crate::data::shards::writer::Writer;
+use crate::data::sketch::Sampling;
+use crate::data::survey::{Rows, Survey, each};
+use crate::data::tiles::{TILE_ROWS, spans};
+use crate::data::{AnswerLayout, Binning, BlockSpan, Destination, Reader, Schema, Shards};
+use crate::error::{Error, Result};
+use crate::runtime::{Monitor, Peers, Workers};
+
+/// About the values that one task encodes.
+const TASK_VALUES: usize = 1 << 19;
+
+#[derive(Clone, Default)]
+pub struct Finishing<'a> {
+    pub max_bin: usize,
+    /// Where each run starts among the rows of all workers. By default, in order of key.
+    pub first_rows: Option<BTreeMap<u64, u64>>,
+    /// The final code of each provisional class.
+    pub class_codes: Option<&'a [u16]>,
+    /// By final code. They multiply the weights.
+    pub class_factors: Option<&'a [f64]>,
+    /// The shards whose schema, bins and `max_bin` to use.
+    pub reference: Option<&'a Shards>,
+    pub destination: Destination,
+    pub metadata: String,
+}
+
+impl Spool {
+    /// Every peer calls this, on a pool. The bins are those of all their rows as one table.
+    pub fn finish(
+        mut self,
+        finishing: Finishing<'_>,
+        peers: Peers<'_>,
+        monitor: &Monitor,
+    ) -> Result<Shards> {
+        let workers = Workers::Pool(monitor);
+        let max_bin = finishing.reference.map_or(finishing.max_bin, Shards::max_bin);
+        check_max_bin(max_bin)?;
+        finishing.destination.check()?;
+        self.shelve(workers)?;
+        self.pending = Vec::new();
+
+        let outline = Outline::of_all(&self, peers)?;
+        let total_rows = outline.n_rows();
+        let blocks = match &finishing.first_rows {
+            Some(first_rows) => self.take_blocks(first_rows)?,
+            None => self.take_blocks(&outline.first_rows()?)?,
+        };
+        let columns = self.into_columns(outline, &finishing, workers)?;
+        let binning = match finishing.reference {
+            Some(reference) => reference.binning().clone(),
+            None => {
+                let rows = &SpooledRows { columns: &columns, blocks: &blocks };
+                let sampling = sampling(rows, total_rows, peers, monitor)?;
+                Survey { rows, total_rows, sampling, max_bin, peers, workers, monitor }.binning()?
+            }
+        };
+        let mut manifest = Manifest {
+            schema: Arc::clone(&columns.schema),
+            n_codes: binning.features.iter().map(|bins| bins.n_bins()).collect(),
+            n_classes: 0,
+            binning,
+            max_bin,
+            layout: AnswerLayout { has_weights: columns.is_weighted(), ..columns.layout },
+            spans: blocks.iter().map(|&(span, _)| span).collect(),
+            parts: Vec::new(),
+            metadata: finishing.metadata,
+        };
+        let mut writer = Writer::new(&finishing.destination)?;
+        write_blocks(&columns, blocks, &mut manifest, &mut writer, workers)?;
+        drop(columns);
+        (manifest.n_codes, manifest.n_classes) = peers
+            .merge((manifest.n_codes, manifest.n_classes), |a, b| {
+                (each(usize::max)(a.0, b.0), a.1.max(b.1))
+            })?;
+        writer.finish(manifest, workers)
+    }
+
+    /// The pieces, in order of their rows.
+    fn take_blocks(&mut self, first_rows: &BTreeMap<u64, u64>) -> Result<Vec<(BlockSpan, Piece)>> {
+        let mut blocks = Vec::new();
+        for (key, pieces) in std::mem::take(&mut self.runs) {
+            let unplaced = || Error::Value(format!("partition {key} has no first row"));
+            let mut end = *first_rows.get(&key).ok_or_else(unplaced)?;
+            for piece in pieces {
+                let span = BlockSpan { first_row: end, n_rows: piece.n_rows };
+                end = end.saturating_add(span.n_rows as u64);
+                blocks.push((span, piece));
+            }
+        }
+        blocks.sort_by_key(|(span, _)| span.first_row);
+        if !are_in_order(&blocks.iter().map(|&(span, _)| span).collect::<Vec<_>>()) {
+            return Err(Error::Value("the rows of two partitions overlap".into()));
+        }
+        Ok(blocks)
+    }
+
+    fn into_columns<'a>(
+        self,
+        outline: Outline,
+        finishing: &Finishing<'a>,
+        workers: Workers,
+    ) -> Result<Columns<'a>> {
+        let no_rows = || Error::Value("the batches have no rows. Give at least one.".into());
+        let layout = outline.layout.ok_or_else(no_rows)?;
+        let schema = match finishing.reference {
+            Some(reference) => {
+                check_conforms(&outline.features, reference.schema())?;
+                Arc::clone(reference.schema())
+            }
+            None => {
+                let features = outline.features.into_iter().map(|seen| seen.feature).collect();
+                Arc::new(Schema::new(features, outline.named))
+            }
+        };
+        let reader = Reader::new(Arc::clone(&schema));
+        let features = self.features.iter().enumerate();
+        let mut recodings = workers.map(features, |(at, feature)| feature.recoding(&reader, at))?;
+        recodings.push(self.class_recoding(layout, finishing)?);
+        recodings.resize_with(schema.features.len() + layout.n_columns(), || Recoding::Same);
+        let class_factors = finishing.class_factors;
+        Ok(Columns { schema, layout, recodings, class_factors, shelves: self.shelves })
+    }
+
+    fn class_recoding(&self, layout: AnswerLayout, finishing: &Finishing<'_>) -> Result<Recoding> {
+        let Finishing { class_codes, class_factors, .. } = *finishing;
+        let refuse = |message: &str| Err(Error::Value(message.into()));
+        if !layout.has_classes {
+            return match class_codes.is_some() || class_factors.is_some() {
+                true => refuse("numeric targets have no classes to number or to weigh"),
+                false => Ok(Recoding::Same),
+            };
+        }
+        let unchanged: Vec<u16> = (0..=u16::MAX).take(self.n_classes).collect();
+        let Some(codes) = class_codes.unwrap_or(&unchanged).get(..self.n_classes) else {
+            return refuse("a class has no final code");
+        };
+        let is_weighed = |factors: &[f64]| {
+            let factor = |&code: &u16| factors.get(usize::from(code));
+            codes.iter().all(|code| factor(code).is_some_and(|f| (0.0..=f64::MAX).contains(f)))
+        };
+        if !class_factors.is_none_or(is_weighed) {
+            return refuse("each class needs a weight that is finite and not negative");
+        }
+        Ok(Recoding::Codes(codes.iter().map(|&code| code.into()).collect()))
+    }
+}
+
+fn sampling(
+    rows: &SpooledRows<'_>,
+    total_rows: usize,
+    peers: Peers<'_>,
+    monitor: &Monitor,
+) -> Result<Sampling> {
+    if !rows.columns.is_weighted() {
+        return Ok(Sampling::unweighted(total_rows));
+    }
+    let pass = |visit: &mut dyn FnMut(&[f64])| {
+        rows.walk(&[], 0..rows.n_rows(), &mut |tile| {
+            visit(tile.weights.unwrap_or_default());
+            monitor.check().map(ControlFlow::Continue)
+        })
+    };
+    Sampling::weighted(&pass, peers)
+}
+
+/// Notes the blocks' parts and highest codes in the manifest. A piece is freed once it is encoded.
+fn write_blocks(
+    columns: &Columns<'_>,
+    blocks: Vec<(BlockSpan, Piece)>,
+    manifest: &mut Manifest,
+    writer: &mut Writer,
+    workers: Workers,
+) -> Result<()> {
+    let Manifest { binning, n_codes, n_classes, parts, .. } = manifest;
+    let encoder = BlockEncoder::new(columns, binning, workers)?;
+    let mut write = |encoded: Option<Vec<Encoded>>| {
+        let Some(encoded) = encoded else { return Ok(()) };
+        for (most, column) in n_codes.iter_mut().chain([&mut *n_classes]).zip(&encoded) {
+            *most = column.n_codes.max(*most);
+        }
+        parts.push(encoded.iter().map(|column| column.part).collect());
+        writer.append(encoded.iter().map(|column| &column.bytes[..]).collect::<Vec<_>>().concat())
+    };
+    // Each block is written while the next is encoded.
+    let mut ready = None;
+    for (_, piece) in blocks {
+        let (written, next) = rayon::join(|| write(ready.take()), || encoder.encode(&piece));
+        ready = Some(written.and(next)?);
+    }
+    write(ready)
+}
+
+struct BlockEncoder<'a> {
+    columns: &'a Columns<'a>,
+    lookups: Vec<Lookup<'a>>,
+    workers: Workers<'a>,
+}
+
+impl<'a> BlockEncoder<'a> {
+    fn new(columns: &'a Columns<'a>, binning: &'a Binning, workers: Workers<'a>) -> Result<Self> {
+        let lookups = workers.map(&binning.features, |bins| Ok(Lookup::new(bins)))?;
+        Ok(Self { columns, lookups, workers })
+    }
+
+    fn encode(&self, piece: &Piece) -> Result<Vec<Encoded>> {
+        let n_features = self.lookups.len();
+        let group_len =
+            (TASK_VALUES / piece.n_rows).min(n_features.div_ceil(4 * self.workers.count()));
+        let tasks = spans(0..n_features, group_len).map(Some).chain([None]);
+        let encoded = self.workers.map(tasks, |features| match features {
+            Some(features) => self.features(piece, features),
+            None => self.answers(piece),
+        })?;
+        Ok(encoded.into_iter().flatten().collect())
+    }
+
+    fn features(&self, piece: &Piece, features: Range<usize>) -> Result<Vec<Encoded>> {
+        let (mut encoder, mut buffer) = (PartEncoder::default(), Vec::new());
+        let (mut values, mut codes) = ([0.0; TILE_ROWS], vec![0; piece.n_rows]);
+        let encode = |feature: usize| {
+            for stretch in spans(0..piece.n_rows, STRETCH_ROWS) {
+                let raw =
+                    self.columns.shelves.load(piece, feature, stretch.clone(), &mut buffer)?;
+                for (tile, codes) in codes[stretch].chunks_mut(TILE_ROWS).enumerate() {
+                    let values = &mut values[..codes.len()];
+                    self.columns.read(raw, feature, tile * TILE_ROWS, values);
+                    self.lookups[feature].find(values, codes);
+                }
+            }
+            Ok(encoder.codes(&codes))
+        };
+        features.map(encode).collect()
+    }
+
+    fn answers(&self, piece: &Piece) -> Result<Vec<Encoded>> {
+        let (columns, layout, rows) = (self.columns, self.columns.layout, 0..piece.n_rows);
+        let (mut encoder, mut encoded) = (PartEncoder::default(), Vec::new());
+        let values = |at: usize| columns.values(piece, columns.n_features() + at, rows.clone());
+        for target in 0..layout.n_targets {
+            let values = values(target)?;
+            encoded.push(match layout.has_classes {
+                true => encoder.codes(&values.iter().map(|&c| c as u16).collect::<Vec<_>>()),
+                false => encoder.floats(&values),
+            });
+        }
+        encoded.extend(columns.weights(piece, rows.clone())?.map(|w| encoder.floats(&w)));
+        for offset in layout.n_columns() - layout.n_offsets..layout.n_columns() {
+            encoded.push(encoder.floats(&values(offset)?));
+        }
+        Ok(encoded)
+    }
+}

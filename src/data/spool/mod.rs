@@ -1,0 +1,209 @@
+//! Keeps batches of raw rows until their bins are known, and then turns them into shards.
+
+mod agreement;
+mod finish;
+mod kinds;
+mod pieces;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+pub use finish::Finishing;
+
+use super::shards::narrow::Narrow;
+use super::tiles::{TILE_FEATURES, TILE_ROWS, spans};
+use super::{AnswerLayout, Table};
+use crate::error::{Error, Result};
+use crate::runtime::Workers;
+use kinds::{Recoding, SpooledFeature, check_names};
+use pieces::{Piece, Shelves};
+
+#[derive(Clone, Copy)]
+pub enum BatchTargets<'a> {
+    /// Several targets follow one another.
+    Values(&'a [f64]),
+    /// Provisional codes, the same throughout a spool.
+    Classes(&'a [u16]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    /// Learned from this batch alone.
+    pub table: &'a Table,
+    pub targets: BatchTargets<'a>,
+    pub weights: Option<&'a [f64]>,
+    /// Columns follow one another.
+    pub offsets: Option<&'a [f64]>,
+}
+
+impl Batch<'_> {
+    /// The batch must have rows.
+    fn layout(&self) -> Result<AnswerLayout> {
+        let n_rows = self.table.n_rows();
+        let n_columns = |what: &str, len: usize, most: usize| {
+            if len.is_multiple_of(n_rows) && (1..=most).contains(&(len / n_rows)) {
+                return Ok(len / n_rows);
+            }
+            Err(Error::Value(format!("a batch has {n_rows} rows, but {len} {what}")))
+        };
+        let (has_classes, n_targets) = match self.targets {
+            BatchTargets::Values(values) => {
+                (false, n_columns("targets", values.len(), usize::MAX)?)
+            }
+            BatchTargets::Classes(classes) => (true, n_columns("targets", classes.len(), 1)?),
+        };
+        let has_weights = self.weights.map_or(Ok(0), |w| n_columns("weights", w.len(), 1))? > 0;
+        let n_offsets =
+            self.offsets.map_or(Ok(0), |o| n_columns("offsets", o.len(), usize::MAX))?;
+        Ok(AnswerLayout { has_classes, n_targets, has_weights, n_offsets })
+    }
+
+    /// Reads a column of the targets, the weights and the offsets, counted in that order.
+    fn read_answer(&self, column: usize, first_row: usize, out: &mut [f64]) {
+        let mut start = column * self.table.n_rows() + first_row;
+        let values = match self.targets {
+            BatchTargets::Values(values) => values,
+            BatchTargets::Classes(classes) if column == 0 => {
+                return out.iter_mut().zip(&classes[start..]).for_each(|(o, &c)| *o = c.into());
+            }
+            BatchTargets::Classes(classes) => {
+                start -= classes.len();
+                &[]
+            }
+        };
+        for values in [Some(values), self.weights, self.offsets].into_iter().flatten() {
+            if start < values.len() {
+                return out.copy_from_slice(&values[start..][..out.len()]);
+            }
+            start -= values.len();
+        }
+    }
+}
+
+/// After an error it is of no further use.
+pub struct Spool {
+    /// Empty until the first batch.
+    features: Vec<SpooledFeature>,
+    named: bool,
+    /// `None` until the first row.
+    layout: Option<AnswerLayout>,
+    /// The highest provisional class plus one.
+    n_classes: usize,
+    /// The features and then the answers of the rows that are not yet a piece.
+    pending: Vec<Narrow>,
+    n_pending: usize,
+    shelves: Shelves,
+    runs: BTreeMap<u64, Vec<Piece>>,
+    run: u64,
+}
+
+impl Spool {
+    /// Past `memory_bytes`, rows go to `directories`, or else to the system's temporary directory.
+    pub fn new(directories: Vec<PathBuf>, memory_bytes: usize) -> Self {
+        Self {
+            features: Vec::new(),
+            named: false,
+            layout: None,
+            n_classes: 0,
+            pending: Vec::new(),
+            n_pending: 0,
+            shelves: Shelves::new(directories, memory_bytes),
+            runs: BTreeMap::new(),
+            run: 0,
+        }
+    }
+
+    pub fn n_rows(&self) -> usize {
+        self.n_pending + self.runs.values().flatten().map(|piece| piece.n_rows).sum::<usize>()
+    }
+
+    /// Begins a run of rows that are consecutive among those of all workers. The first has key 0.
+    pub fn start_run(&mut self, key: u64) -> Result<()> {
+        self.shelve(Workers::Inline)?;
+        if self.runs.contains_key(&key) {
+            return Err(Error::Value(format!("partition {key} is given twice")));
+        }
+        self.run = key;
+        Ok(())
+    }
+
+    pub fn push(&mut self, batch: Batch<'_>, workers: Workers) -> Result<()> {
+        let recodings = self.admit(batch.table, workers)?;
+        if batch.table.n_rows() == 0 {
+            return Ok(());
+        }
+        let layout = batch.layout()?;
+        agreement::check_layouts(*self.layout.get_or_insert(layout), layout)?;
+        self.pending.resize_with(self.features.len() + layout.n_columns(), Narrow::default);
+        if let BatchTargets::Classes(classes) = batch.targets {
+            let highest = classes.iter().copied().fold(0, u16::max);
+            self.n_classes = self.n_classes.max(usize::from(highest) + 1);
+        }
+        let block_rows = layout.block_rows(self.features.len());
+        let mut start = 0;
+        while start < batch.table.n_rows() {
+            let end = batch.table.n_rows().min(start + block_rows - self.n_pending);
+            self.copy(batch, &recodings, start..end, workers)?;
+            if self.n_pending == block_rows {
+                self.shelve(workers)?;
+            }
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, table: &Table, workers: Workers) -> Result<Vec<Recoding>> {
+        let schema = table.schema();
+        if schema.features.is_empty() {
+            return Err(Error::Value("a batch has no features".into()));
+        }
+        if self.features.is_empty() {
+            self.named = schema.named;
+            self.features
+                .extend(schema.features.iter().map(|f| SpooledFeature::new(f.name.clone())));
+        }
+        let known = self.features.iter().map(SpooledFeature::feature);
+        check_names(schema.features.iter(), known, ["a batch", "the first"])?;
+        workers.map(self.features.iter_mut().enumerate(), |(at, feature)| feature.admit(table, at))
+    }
+
+    fn copy(
+        &mut self,
+        batch: Batch<'_>,
+        recodings: &[Recoding],
+        rows: Range<usize>,
+        workers: Workers,
+    ) -> Result<()> {
+        let group_len = self.pending.len().div_ceil(workers.count()).min(TILE_FEATURES);
+        workers.map(self.pending.chunks_mut(group_len).enumerate(), |(group, columns)| {
+            let mut values = [0.0; TILE_ROWS];
+            for tile in spans(rows.clone(), TILE_ROWS) {
+                let values = &mut values[..tile.len()];
+                for (at, column) in (group * group_len..).zip(columns.iter_mut()) {
+                    if let Some(recoding) = recodings.get(at) {
+                        batch.table.read(at, tile.start, values);
+                        recoding.apply(values);
+                    } else {
+                        batch.read_answer(at - recodings.len(), tile.start, values);
+                    }
+                    column.extend(values);
+                }
+            }
+            Ok(())
+        })?;
+        self.n_pending += rows.len();
+        Ok(())
+    }
+
+    fn shelve(&mut self, workers: Workers) -> Result<()> {
+        if self.n_pending > 0 {
+            let piece = self.shelves.store(&self.pending, self.n_pending, workers)?;
+            self.runs.entry(self.run).or_default().push(piece);
+            self.pending.iter_mut().for_each(Narrow::clear);
+            self.n_pending = 0;
+        }
+        Ok(())
+    }
+}
