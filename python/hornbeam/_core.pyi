@@ -174,8 +174,8 @@ class Peers:
 
 def fit_booster(
     settings: str,
-    training: _Rows,
-    evaluation: Sequence[_Rows],
+    training: _Rows | Shards,
+    evaluation: Sequence[_Rows | Shards],
     threads: int,
     report: Callable[[int, int], None] | None,
     objective: Callable[[_Floats], list[_Floats]] | None = None,
@@ -183,7 +183,11 @@ def fit_booster(
     start: Model | None = None,
     progress: _Progress | None = None,
     watcher: object = None,
+    memory_limit: int | None = None,
+    spill_directory: str | None = None,
+    peers: Peers | None = None,
 ) -> tuple[Model, _Progress]: ...
+def typical_deviation(rows: _Rows | Shards, threads: int, peers: Peers | None = None) -> float: ...
 def score_lists(
     metric: str,
     scores: _Floats,

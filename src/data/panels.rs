@@ -11,6 +11,7 @@ use super::{BinnedColumn, Codes, SparsePanel, SparseRows};
 use crate::error::Result;
 use crate::kernels::Buffer;
 use crate::kernels::histogram::{BYTE_STRIDE, ROW_BYTES};
+use crate::kernels::interleave::interleave;
 use crate::runtime::Monitor;
 
 /// Histograms are padded to a multiple of this many cells, so that they scan in whole vectors.
@@ -47,6 +48,12 @@ impl Panels {
         }
     }
 
+    /// For columns of which none is stored as sparse.
+    pub fn all_dense(n_codes: &[usize]) -> Self {
+        let varied = (0..n_codes.len()).filter(|&feature| n_codes[feature] > 1);
+        Self { dense: Panel::plan(varied, n_codes), sparse: Vec::new() }
+    }
+
     pub fn count(&self) -> usize {
         self.dense.len() + self.sparse.len()
     }
@@ -80,35 +87,31 @@ impl Panel {
     }
 
     fn write(&self, columns: &[BinnedColumn], rows: Range<usize>, out: &mut [u8]) {
-        fn spread<T: Copy + Into<U>, U>(
+        fn spread<T: Copy + Into<u16>>(
             codes: &[T],
             position: usize,
             stride: usize,
-            out: &mut [U],
+            out: &mut [u8],
         ) {
-            out.chunks_exact_mut(stride)
-                .zip(codes)
-                .for_each(|(row, &code)| row[position] = code.into());
+            let rows = bytemuck::cast_slice_mut::<_, u16>(out).chunks_exact_mut(stride);
+            rows.zip(codes).for_each(|(row, &code)| row[position] = code.into());
+        }
+        if self.code_bytes == 1 {
+            let mut bytes = [&[][..]; ROW_BYTES];
+            for (bytes, &feature) in bytes.iter_mut().zip(&self.features) {
+                let Codes::Byte(codes) = &columns[feature].codes else {
+                    unreachable!("few codes are stored as bytes")
+                };
+                *bytes = &codes[rows.clone()];
+            }
+            return interleave(&bytes[..self.features.len()], out);
         }
         let stride = self.row_stride() / self.code_bytes;
         for (position, &feature) in self.features.iter().enumerate() {
             match &columns[feature].codes {
-                Codes::Byte(codes) if self.code_bytes == 1 => {
-                    spread::<u8, u8>(&codes[rows.clone()], position, stride, out)
-                }
-                Codes::Byte(codes) => spread::<u8, u16>(
-                    &codes[rows.clone()],
-                    position,
-                    stride,
-                    bytemuck::cast_slice_mut(out),
-                ),
+                Codes::Byte(codes) => spread(&codes[rows.clone()], position, stride, out),
+                Codes::Wide(codes) => spread(&codes[rows.clone()], position, stride, out),
                 Codes::Sparse(_) => unreachable!("a sparse column has a sparse panel"),
-                Codes::Wide(codes) => spread::<u16, u16>(
-                    &codes[rows.clone()],
-                    position,
-                    stride,
-                    bytemuck::cast_slice_mut(out),
-                ),
             }
         }
     }
@@ -122,14 +125,18 @@ pub struct PanelCodes {
 }
 
 impl PanelCodes {
+    /// The memory of `spare` is reused, if it is enough.
     pub fn new(
         Panels { dense: panels, sparse }: &Panels,
         columns: &[BinnedColumn],
         n_rows: usize,
+        spare: Option<Self>,
         monitor: &Monitor,
     ) -> Result<Self> {
         let size = |panel: &Panel| (n_rows * panel.row_stride()).next_multiple_of(64);
-        let mut bytes = Buffer::zeroed(panels.iter().map(size).sum::<usize>() + ROW_BYTES);
+        let len = panels.iter().map(size).sum::<usize>() + ROW_BYTES;
+        let spare = spare.map(|spare| spare.bytes).filter(|bytes| bytes.len() >= len);
+        let mut bytes = spare.unwrap_or_else(|| Buffer::zeroed(len));
         let (mut starts, mut tasks) = (vec![0], Vec::new());
         let mut rest = &mut bytes[..];
         for panel in panels {

@@ -5,6 +5,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, Mul, Sub, SubAssign};
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use super::math::int_to_float;
 
@@ -48,7 +49,7 @@ pub struct RowCells<'a> {
 }
 
 /// Sums below 2⁵¹, which a 64-bit float holds exactly.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C, align(16))]
 pub struct Pair {
     pub hessian: i64,
@@ -56,7 +57,7 @@ pub struct Pair {
 }
 
 /// Sums below 2³¹, in one word.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C, align(8))]
 pub struct Packed {
     hessian: i32,

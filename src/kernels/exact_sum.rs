@@ -2,18 +2,15 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 use super::math::power_of_two;
 
 /// Each value's significand is added, as an integer, to the bucket for its range of exponents.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ExactSum {
-    buckets: [i128; 64],
-}
-
-impl Default for ExactSum {
-    fn default() -> Self {
-        Self { buckets: [0; 64] }
-    }
+    /// In two halves, as serde takes no longer array.
+    buckets: [[i128; 32]; 2],
 }
 
 impl ExactSum {
@@ -24,7 +21,8 @@ impl ExactSum {
         let fraction = value.to_bits() & ((1 << 52) - 1);
         let significand = if biased == 0 { fraction << 1 } else { fraction | 1 << 52 } as i64;
         let signed = if value < 0.0 { -significand } else { significand };
-        self.buckets[biased as usize / 32] += i128::from(signed) << (biased % 32);
+        self.buckets.as_flattened_mut()[biased as usize / 32] +=
+            i128::from(signed) << (biased % 32);
     }
 
     pub fn value(&self) -> f64 {
@@ -34,7 +32,7 @@ impl ExactSum {
                 * power_of_two(16 * index as i64 - 537)
                 * power_of_two(16 * index as i64 - 538)
         };
-        self.buckets.iter().enumerate().map(scaled).fold(0.0, Add::add)
+        self.buckets.as_flattened().iter().enumerate().map(scaled).fold(0.0, Add::add)
     }
 }
 
@@ -42,7 +40,11 @@ impl Add for ExactSum {
     type Output = Self;
 
     fn add(mut self, other: Self) -> Self {
-        self.buckets.iter_mut().zip(other.buckets).for_each(|(sum, more)| *sum += more);
+        self.buckets
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(other.buckets.as_flattened())
+            .for_each(|(sum, more)| *sum += more);
         self
     }
 }

@@ -5,6 +5,7 @@ mod dispatch;
 mod exact_sum;
 pub mod grid;
 pub mod histogram;
+pub mod interleave;
 pub mod math;
 mod memory;
 pub mod partition;

@@ -1,6 +1,7 @@
 //! One loss of one output, applied to each of several targets.
 
-use super::{Link, Loss, Scored, TargetTotals};
+use super::{Link, Loss, Residuals, Scored, TargetTotals};
+use crate::error::Result;
 
 pub struct EachTarget {
     pub loss: Box<dyn Loss>,
@@ -42,7 +43,12 @@ impl Loss for EachTarget {
         self.loss.smoothed_gradients(Scored { output: 0, ..rows }, typical, gradients);
     }
 
-    fn best_shift(&self, _output: usize, typical: f64, residuals: &mut [(f64, f64)]) -> f64 {
-        self.loss.best_shift(0, typical, residuals)
+    fn best_shifts(
+        &self,
+        _output: usize,
+        typical: f64,
+        groups: &mut dyn Residuals,
+    ) -> Result<Vec<f64>> {
+        self.loss.best_shifts(0, typical, groups)
     }
 }

@@ -2,12 +2,14 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::ExactSum;
 
 /// The top bits of a float are close to its logarithm, and scale exactly with powers of two.
 const DROPPED_BITS: u32 = 52 - 6;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct GeometricMean {
     logarithms: ExactSum,
     weight: ExactSum,

@@ -1,7 +1,7 @@
 //! Huber's loss: half the squared error near zero, and a straight line beyond a threshold.
 
-use super::{RobustLoss, weighted_quantile};
-use crate::kernels::ExactSum;
+use super::{Residuals, RobustLoss, Sums, weighted_quantile};
+use crate::error::Result;
 use crate::kernels::cell::Real;
 
 pub struct Huber {
@@ -44,14 +44,18 @@ impl RobustLoss for Huber {
     }
 
     /// One step from the median towards the minimum (Friedman, 2001, section 4.4).
-    fn best_shift(&self, residuals: &mut [(f64, f64)]) -> f64 {
-        let median = weighted_quantile(&mut residuals.to_vec(), 0.5);
-        let (mut pull, mut total) = (ExactSum::default(), ExactSum::default());
-        for &mut (residual, weight) in residuals {
-            pull.push(weight * self.slope(residual - median));
-            total.push(weight);
-        }
-        median + pull.value() / total.value()
+    fn best_shifts(&self, groups: &mut dyn Residuals) -> Result<Vec<f64>> {
+        let medians = groups.quantiles_at(0.5)?;
+        let sums = groups.sums(&|group, pairs, [pull, total, ..]| {
+            for &(residual, weight) in pairs {
+                pull.push(weight * self.slope(residual - medians[group]));
+                total.push(weight);
+            }
+        })?;
+        let shift = |(median, [pull, total, ..]): (&f64, Sums<f64>)| {
+            if total > 0.0 { median + pull / total } else { 0.0 }
+        };
+        Ok(medians.iter().zip(sums).map(shift).collect())
     }
 }
 

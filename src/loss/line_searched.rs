@@ -1,7 +1,8 @@
 //! Robust losses in the booster. A tree is fitted to their slopes by least squares, and each leaf
 //! is then set from its residuals.
 
-use super::{Link, Loss, RobustLoss, Scored, TargetTotals};
+use super::{Link, Loss, Residuals, RobustLoss, Scored, TargetTotals};
+use crate::error::Result;
 use crate::kernels::vectorised;
 
 /// One loss for each output. Several are quantiles of one target, in increasing order.
@@ -34,8 +35,13 @@ impl<L: RobustLoss> Loss for LineSearched<L> {
         true
     }
 
-    fn best_shift(&self, output: usize, _typical: f64, residuals: &mut [(f64, f64)]) -> f64 {
-        self.0[output].best_shift(residuals)
+    fn best_shifts(
+        &self,
+        output: usize,
+        _typical: f64,
+        groups: &mut dyn Residuals,
+    ) -> Result<Vec<f64>> {
+        self.0[output].best_shifts(groups)
     }
 }
 

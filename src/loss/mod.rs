@@ -11,6 +11,7 @@ mod log_loss;
 mod metric;
 mod quantile;
 mod ranking;
+mod residuals;
 mod robust;
 mod smoothed_absolute;
 mod squared_error;
@@ -31,12 +32,13 @@ pub use log_loss::{Logistic, Softmax};
 pub use metric::{Curve, ListMetric, Measure, Metric, MetricFunction, predictions};
 pub use quantile::Quantile;
 pub use ranking::{Gain, LambdaMart, Pairs, Queries};
+pub use residuals::{Gathered, Residuals, Sums, Terms};
 pub use robust::RobustLoss;
 pub use smoothed_absolute::SmoothedAbsolute;
 pub use squared_error::SquaredError;
 pub use targets::{TargetTotals, Targets};
 pub use tweedie::Tweedie;
-pub use weighted_quantile::{interpolated_quantile, weighted_quantile};
+pub use weighted_quantile::{WholeWeights, interpolated_quantile, weighted_quantile};
 
 use crate::error::Result;
 use crate::runtime::Monitor;
@@ -110,7 +112,7 @@ pub trait Loss: Sync {
         1.0
     }
 
-    /// If so, every Hessian is 1, and leaves come from [`Loss::best_shift`].
+    /// If so, every Hessian is 1, and leaves come from [`Loss::best_shifts`].
     fn needs_line_search(&self) -> bool {
         false
     }
@@ -125,9 +127,14 @@ pub trait Loss: Sync {
         unreachable!("a smoothed loss has gradients");
     }
 
-    /// What to add to the scores of these (residual, weight) pairs, whatever their order. With a
-    /// `typical` residual of zero, nothing is smoothed.
-    fn best_shift(&self, _output: usize, _typical: f64, _residuals: &mut [(f64, f64)]) -> f64 {
+    /// What to add to the scores of each group, which is zero if it is empty. With a `typical`
+    /// residual of zero, nothing is smoothed.
+    fn best_shifts(
+        &self,
+        _output: usize,
+        _typical: f64,
+        _groups: &mut dyn Residuals,
+    ) -> Result<Vec<f64>> {
         unreachable!("a loss that needs a line search has one");
     }
 

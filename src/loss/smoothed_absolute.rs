@@ -3,8 +3,8 @@
 //! The median of a small leaf is a noisy estimate. A leaf therefore takes one reweighted
 //! least-squares step, as in XGBoost, but only as far as its rows allow their median to be.
 
-use super::{AbsoluteError, Link, Loss, RobustLoss, Scored, TargetTotals, weighted_quantile};
-use crate::kernels::ExactSum;
+use super::{AbsoluteError, Link, Loss, Residuals, RobustLoss, Scored, Sums, TargetTotals};
+use crate::error::Result;
 
 /// The kink is rounded over this many typical residuals: about 0.7 standard deviations.
 const WIDTH: f64 = 1.3;
@@ -43,24 +43,35 @@ impl Loss for SmoothedAbsolute {
         }
     }
 
-    fn best_shift(&self, _output: usize, typical: f64, residuals: &mut [(f64, f64)]) -> f64 {
+    fn best_shifts(
+        &self,
+        _output: usize,
+        typical: f64,
+        groups: &mut dyn Residuals,
+    ) -> Result<Vec<f64>> {
         if typical == 0.0 {
-            return AbsoluteError.best_shift(residuals);
+            return AbsoluteError.best_shifts(groups);
         }
-        let [mut moment, mut curvature, mut total]: [ExactSum; 3] = Default::default();
-        for &mut (residual, weight) in &mut *residuals {
-            let trusted = weight * (WIDTH * typical / residual.abs()).min(1.0);
-            moment.push(trusted * residual);
-            curvature.push(trusted);
-            total.push(weight);
-        }
-        let step = moment.value() / (curvature.value() + self.lambda);
+        let sums = groups.sums(&|_, pairs, [moment, curvature, total, count]| {
+            for &(residual, weight) in pairs {
+                let trusted = weight * (WIDTH * typical / residual.abs()).min(1.0);
+                moment.push(trusted * residual);
+                curvature.push(trusted);
+                total.push(weight);
+            }
+            count.push(pairs.len() as f64);
+        })?;
         // Two standard errors of the median's rank. Four rows or fewer do not bound it.
-        let margin = 1.0 / total.value().max(residuals.len() as f64).sqrt();
-        if margin >= 0.5 {
-            return step;
-        }
-        let [low, high] = [0.5 - margin, 0.5 + margin].map(|at| weighted_quantile(residuals, at));
-        step.max(low).min(high)
+        let margin = |&[.., total, count]: &Sums<f64>| (1.0 / total.max(count).sqrt()).min(0.5);
+        let mut bounds = |side: f64| {
+            groups.quantiles(&Vec::from_iter(sums.iter().map(|sums| 0.5 + side * margin(sums))))
+        };
+        let bounds = bounds(-1.0)?.into_iter().zip(bounds(1.0)?);
+        let shift =
+            |(sums @ &[moment, curvature, _, count], (low, high)): (&Sums<f64>, (f64, f64))| {
+                let step = if count > 0.0 { moment / (curvature + self.lambda) } else { 0.0 };
+                if margin(sums) < 0.5 { step.max(low).min(high) } else { step }
+            };
+        Ok(sums.iter().zip(bounds).map(shift).collect())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Range};
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::ExactSum;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +42,7 @@ impl<'a> Targets<'a> {
 }
 
 /// Weighted sums over rows, from which the best constant follows.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TargetTotals {
     weight: ExactSum,
     /// The weighted sum of each numeric target, or the weight of each class.

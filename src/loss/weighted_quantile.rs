@@ -1,17 +1,28 @@
 //! The quantile of weighted values, by selection, in linear time.
 
-use crate::kernels::math::{exponent, int_to_float, power_of_two, round_to_int};
+use crate::kernels::math::{exponent, power_of_two, round_to_int};
+
+/// Makes weights whole, so that they add up exactly and in any order.
+#[derive(Clone, Copy)]
+pub struct WholeWeights(f64);
+
+impl WholeWeights {
+    pub fn new(greatest: f64, count: usize) -> Self {
+        Self(power_of_two((49 - exponent(greatest * count as f64)).min(1000)))
+    }
+
+    #[inline(always)]
+    pub fn of(self, weight: f64) -> i64 {
+        round_to_int(weight * self.0)
+    }
+}
 
 /// The least value at or below which lies `level` of the weight: the inverse of the distribution
 /// function. `items` holds at least one (value, positive weight) pair, and is left in disorder.
 pub fn weighted_quantile(mut items: &mut [(f64, f64)], level: f64) -> f64 {
-    let sum = |items: &[(f64, f64)]| items.iter().map(|item| item.1).sum::<f64>();
-    // Whole weights add up exactly, so the order that selection leaves cannot matter.
-    let most = items.iter().fold(0.0, |most, item| item.1.max(most)) * items.len() as f64;
-    let scale = power_of_two((49 - exponent(most)).min(1000));
-    for (_, weight) in items.iter_mut() {
-        *weight = int_to_float(round_to_int(*weight * scale));
-    }
+    let whole =
+        WholeWeights::new(items.iter().fold(0.0, |most, item| item.1.max(most)), items.len());
+    let sum = |items: &[(f64, f64)]| items.iter().map(|item| whole.of(item.1)).sum::<i64>() as f64;
     let (wanted, mut passed) = (level * sum(items), 0.0);
     while items.len() > 1 {
         let half = items.len() / 2;

@@ -1,5 +1,7 @@
 //! Training the booster from Python.
 
+use std::path::PathBuf;
+
 use pyo3::prelude::*;
 
 use super::ensemble::parse;
@@ -8,21 +10,39 @@ use super::job;
 use super::losses::loss_function;
 use super::metrics::metric_function;
 use super::model::PyModel;
+use super::peers::{PyPeers, with_peers};
+use super::shards::PyShards;
 use super::watcher::{PyProgress, progress_to_python, watch};
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
+use crate::store::{self, Resources, Source};
+
+#[derive(FromPyObject)]
+enum PySource<'py> {
+    Shards(Bound<'py, PyShards>),
+    Memory(PyExamples<'py>),
+}
+
+impl PySource<'_> {
+    fn borrow(&self) -> PyResult<Source<'_>> {
+        Ok(match self {
+            Self::Shards(shards) => Source::Shards(&shards.get().0),
+            Self::Memory(examples) => Source::Memory(examples.borrow()?),
+        })
+    }
+}
 
 /// `progress` says how far a fit had come that was saved as `start`.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 #[pyo3(signature = (
     settings, training, evaluation, threads, report, objective=None, metrics=None,
-    start=None, progress=None, watcher=None
+    start=None, progress=None, watcher=None, memory_limit=None, spill_directory=None, peers=None
 ))]
 fn fit_booster(
     py: Python<'_>,
     settings: &str,
-    training: PyExamples<'_>,
-    evaluation: Vec<PyExamples<'_>>,
+    training: PySource<'_>,
+    evaluation: Vec<PySource<'_>>,
     threads: usize,
     report: Option<Py<PyAny>>,
     objective: Option<Py<PyAny>>,
@@ -30,24 +50,48 @@ fn fit_booster(
     start: Option<Py<PyModel>>,
     progress: Option<PyProgress>,
     watcher: Option<Py<PyAny>>,
+    memory_limit: Option<usize>,
+    spill_directory: Option<PathBuf>,
+    peers: Option<&PyPeers>,
 ) -> PyResult<(PyModel, PyProgress)> {
     let mut settings: Settings = parse(settings)?;
-    let training = training.borrow()?;
-    let evaluation = evaluation.iter().map(PyExamples::borrow).collect::<PyResult<Vec<_>>>()?;
+    let sets = [&training].into_iter().chain(&evaluation).map(PySource::borrow);
+    let sets = sets.collect::<PyResult<Vec<_>>>()?;
     let progress =
         progress.map(|(rounds, metrics, best_round)| Progress { rounds, metrics, best_round });
     let start = start.as_ref().map(|model| Start { model: &model.get().0, progress });
+    let memory_limit = memory_limit.unwrap_or(usize::MAX);
+    let spill_directory = &spill_directory.unwrap_or_else(std::env::temp_dir);
     let (model, progress) =
         job::run_with_caller(py, threads, report.as_ref(), |monitor, caller| {
             settings.function = objective.map(|function| loss_function(function, caller));
             settings.metric_function = metrics.map(|function| metric_function(function, caller));
             let watch = watcher.map(|watcher| watch(watcher, caller));
             let watch = watch.as_ref().map(|watch| watch as Watch<'_>);
-            booster::fit_from(start, &settings, training, &evaluation, watch, monitor)
+            with_peers(peers, caller, |peers| {
+                let resources = Resources { memory_limit, spill_directory, peers };
+                booster::fit_from(start, &settings, &sets, resources, watch, monitor)
+            })
         })?;
     Ok((PyModel(model), progress_to_python(progress)))
 }
 
+/// The median distance of the targets from their median, among those that are not on it.
+#[pyfunction]
+#[pyo3(signature = (rows, threads, peers=None))]
+fn typical_deviation(
+    py: Python<'_>,
+    rows: PySource<'_>,
+    threads: usize,
+    peers: Option<&PyPeers>,
+) -> PyResult<f64> {
+    let source = rows.borrow()?;
+    job::run_with_caller(py, threads, None, |monitor, caller| {
+        with_peers(peers, caller, |peers| store::typical_deviation(source, peers, monitor))
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(typical_deviation, module)?)?;
     module.add_function(wrap_pyfunction!(fit_booster, module)?)
 }

@@ -5,12 +5,15 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 /// An importance is known by its exponent and the first five bits of its fraction.
 const DROPPED_BITS: u32 = 52 - 5;
 /// The ranges run from 2⁻⁶⁴ to 2¹⁶.
 const FIRST: u64 = (1023 - 64) << 5;
 const N_RANGES: usize = 80 << 5;
 
+#[derive(Serialize, Deserialize)]
 pub struct Importances(Vec<u64>);
 
 impl Default for Importances {

@@ -1,23 +1,52 @@
-//! Where the booster's rows live.
+//! Where the booster's rows live: in a table, in shards, or in the shards of several workers.
 //!
-//! The booster never sees a row. It tells a store which splits it chose, and asks only for
-//! reductions that do not depend on the order or the grouping of rows. Any store that holds the
-//! same rows therefore gives the same model.
+//! The booster never sees a row. It tells the store which splits it chose, and asks only for
+//! reductions that do not depend on the order or the grouping of rows. The same rows therefore give
+//! the same model wherever they are.
 
+mod budget;
+mod constant;
+mod evaluation;
+mod floats;
+mod histograms;
 mod importance;
-mod memory;
+mod members;
+mod residuals;
+mod round;
+mod rows;
+mod set;
+mod tree_rows;
+mod workspace;
 
+use std::ops::Add;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use constant::typical_deviation;
 pub use importance::Importances;
-pub use memory::MemoryStore;
+pub use round::RoutedTree;
+pub use set::Source;
+pub use tree_rows::TreeRows;
 
-use crate::data::{Binning, Panels, Table};
-use crate::error::Result;
+use self::budget::{Budget, Demands};
+use self::floats::Spill;
+use self::rows::Summary;
+use self::set::{Features, Lanes, Set, Visit};
+use self::workspace::Workspace;
+use crate::data::{Binning, Panels, Schema, Table};
+use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
-use crate::loss::{Metric, ScoredSet, TargetTotals, Targets};
+use crate::loss::{Link, Loss, TargetTotals, Targets};
 use crate::runtime::random::Key;
-use crate::tree::NodeId;
-use crate::tree::fixed_point::{Scale, Sizes, Totals};
-use crate::tree::histogram::{BinnedRows, Route};
+use crate::runtime::{Monitor, Peers};
+
+/// The position of the training rows among the sets.
+const TRAINING: usize = 0;
+/// The memory for the parents' histograms in one batch, where more would only leave the cache.
+const TABLE_BATCH_BYTES: usize = 16 << 20;
 
 /// Rows with their targets. A row of weight 0 counts for nothing.
 #[derive(Clone, Copy)]
@@ -40,6 +69,39 @@ impl<'a> Examples<'a> {
     }
 }
 
+impl<'a> Source<'a> {
+    pub fn schema(self) -> &'a Arc<Schema> {
+        match self {
+            Self::Memory(examples) => examples.table.schema(),
+            Self::Shards(shards) => shards.schema(),
+        }
+    }
+
+    pub fn table(self) -> Option<&'a Table> {
+        if let Self::Memory(examples) = self { Some(examples.table) } else { None }
+    }
+}
+
+/// What a fit from shards may use.
+#[derive(Clone, Copy)]
+pub struct Resources<'a> {
+    pub memory_limit: usize,
+    pub spill_directory: &'a Path,
+    pub peers: Peers<'a>,
+}
+
+/// What the store must know of a fit.
+#[derive(Clone, Copy)]
+pub struct Purpose<'a> {
+    pub loss: &'a dyn Loss,
+    /// For a table in memory. Shards are binned already.
+    pub max_bin: usize,
+    /// The outputs that one tree adds to.
+    pub tree_width: usize,
+    /// Whether trees draw their rows by gradient.
+    pub thins: bool,
+}
+
 /// What is known of the training rows once they are binned.
 pub struct Catalog {
     pub binning: Binning,
@@ -59,85 +121,173 @@ pub struct RowSample {
     pub key: Key,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct NodeSums {
     pub sums: Pair,
     pub rows: u64,
 }
 
-/// The rows as one tree sees them. The methods are called in the order given here, with those of
-/// [`BinnedRows`] after `round`.
-pub trait TreeRows: BinnedRows + Send {
-    /// Draws the sample and computes its weighted gradients and Hessians. Returns their peaks.
-    fn differentiate(&mut self, sample: RowSample) -> Result<[f64; 2]>;
+impl Add for NodeSums {
+    type Output = Self;
 
-    fn measure(&self, peaks: [f64; 2]) -> Result<[Sizes; 2]>;
-
-    /// Counts the rows by their importance to all the outputs of one tree. `totals` holds, for each
-    /// output, the summed sizes of its gradients and of its Hessians.
-    fn importances(outputs: &[Self], totals: &[[f64; 2]]) -> Result<Importances>
-    where
-        Self: Sized;
-
-    /// Keeps each row with chance importance / `threshold`, and divides its gradients and Hessians
-    /// by that chance. Returns each output's new peaks, which are then measured again.
-    fn thin(
-        outputs: &mut [Self],
-        totals: &[[f64; 2]],
-        threshold: f64,
-        key: Key,
-    ) -> Result<Vec<[f64; 2]>>
-    where
-        Self: Sized;
-
-    fn round(&mut self, scale: Scale) -> Result<Totals>;
-
-    /// Every row's fine sums, for the exact search, which alone needs all rows at hand.
-    fn cells(&self) -> Vec<Pair>;
-
-    /// The fine sums of each leaf.
-    fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>>;
-
-    /// Each leaf's best output, for a loss that Newton's step does not suit.
-    fn line_search(&self, leaves: &[NodeId]) -> Result<Option<Vec<f64>>>;
-
-    /// Adds the finished tree to the scores of all rows, in the sample or not, and of the
-    /// evaluation sets. Parents come before their children in `routes`.
-    fn add_tree(&mut self, routes: &[Route], leaves: &[(NodeId, f64)]) -> Result<()>;
+    fn add(self, other: Self) -> Self {
+        Self { sums: self.sums + other.sums, rows: self.rows + other.rows }
+    }
 }
 
-pub trait RowStore {
-    type Rows<'a>: TreeRows
-    where
-        Self: 'a;
+/// What some rows come to. The default stands for no rows.
+trait Total: Default + Send + Serialize + DeserializeOwned {}
 
-    /// The raw scores that minimise the loss when every row gets the same, beside its offset.
-    /// Every row's scores must be set afterwards.
-    fn best_constant(&mut self) -> Result<Vec<f64>>;
+impl<T: Default + Send + Serialize + DeserializeOwned> Total for T {}
 
-    /// Gives each row raw scores of its own, without offsets. `sets` holds those of the training
-    /// rows and then of each evaluation set, as a model predicts them: (rows, outputs).
-    fn resume(&mut self, sets: &[Vec<f64>]) -> Result<()>;
+/// Merges two lists item by item. An empty one stands for no rows.
+fn merge_each<T>(a: Vec<T>, b: Vec<T>, merge: impl Fn(T, T) -> T) -> Vec<T> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b,
+        (_, true) => a,
+        _ => a.into_iter().zip(b).map(|(a, b)| merge(a, b)).collect(),
+    }
+}
 
-    /// Gives every row these raw scores.
-    fn start(&mut self, scores: &[f64]) -> Result<()>;
+fn add_each<T: Add<Output = T>>(a: Vec<T>, b: Vec<T>) -> Vec<T> {
+    merge_each(a, b, T::add)
+}
 
-    /// Calls `grow` once for each run of `width` outputs, with the first of them, perhaps for
-    /// several runs at the same time.
-    fn boost<'a, T: Send>(
-        &'a mut self,
-        width: usize,
-        grow: impl Fn(usize, &mut [Self::Rows<'a>]) -> Result<T> + Sync,
-    ) -> Result<Vec<T>>;
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
-    fn n_evaluation_sets(&self) -> usize;
+pub struct Store<'a> {
+    loss: &'a dyn Loss,
+    monitor: &'a Monitor,
+    peers: Peers<'a>,
+    catalog: Arc<Catalog>,
+    /// The training rows, then the evaluation sets.
+    sets: Vec<Set<'a>>,
+    summaries: Vec<Summary>,
+    lanes: Lanes,
+    batch_bytes: usize,
+    /// The loss's negligible size, for a row of typical weight.
+    negligible: f64,
+    /// For each output at the start of the round, if the loss is smoothed.
+    typical_residuals: Vec<f64>,
+    /// The round's gradients and Hessians as (outputs, rows), if the loss is not row-wise.
+    derivatives: [Vec<f64>; 2],
+    /// Those of finished trees, for the next to reuse.
+    workspaces: Mutex<Vec<Vec<Mutex<Workspace>>>>,
+}
 
-    fn evaluate(&self, set: usize, metric: &Metric) -> Result<f64>;
+impl<'a> Store<'a> {
+    /// `sources` holds the training rows, then the evaluation sets. Every peer calls each method
+    /// at the same time.
+    pub fn new(
+        sources: &[Source<'a>],
+        purpose: Purpose<'a>,
+        resources: Resources<'a>,
+        monitor: &'a Monitor,
+    ) -> Result<Self> {
+        let (loss, peers) = (purpose.loss, resources.peers);
+        let (binning, mut own_columns, n_codes) = match sources[TRAINING] {
+            Source::Memory(Examples { table, weights, .. }) => {
+                let binning = Binning::fit(table, weights, purpose.max_bin, monitor)?;
+                let columns = binning.encode(table, monitor)?;
+                let features = binning.features.iter().zip(&columns);
+                let n_codes: Vec<_> =
+                    features.map(|(bins, c)| bins.n_bins() + usize::from(c.has_missing)).collect();
+                (binning, Some(columns), n_codes)
+            }
+            Source::Shards(shards) => (shards.binning().clone(), None, shards.n_codes().to_vec()),
+        };
+        let panels = match own_columns.as_ref().zip(sources[TRAINING].table()) {
+            Some((columns, table)) => Panels::plan(columns, &n_codes, table.n_rows()),
+            None => Panels::all_dense(&n_codes),
+        };
 
-    /// Shows `read` a whole evaluation set, for a metric that is no sum over rows.
-    fn read_scores<T>(
+        let n_outputs = loss.n_outputs();
+        let n_floats = n_outputs + usize::from(is_coupled(loss)) + usize::from(purpose.thins);
+        let demands = Demands { n_floats, n_outputs, tree_width: purpose.tree_width };
+        let budget = Budget::new(resources.memory_limit, sources, &n_codes, &panels, demands);
+        let spill = Arc::new(Spill::new(resources.spill_directory));
+        let mut sets = Vec::new();
+        for (&source, keeps) in sources.iter().zip(&budget.keeps) {
+            let n_floats = if sets.is_empty() { n_floats } else { n_outputs };
+            sets.push(match source {
+                Source::Memory(examples) => {
+                    let encode = || binning.encode(examples.table, monitor);
+                    Set::in_memory(examples, own_columns.take().map_or_else(encode, Ok)?, n_floats)
+                }
+                Source::Shards(shards) if *shards.binning() == binning => {
+                    Set::in_shards(shards, keeps, n_floats, Some(&spill))
+                }
+                Source::Shards(_) => {
+                    let fault = "an evaluation Dataset must have the bins of the training rows.";
+                    return Err(Error::Value(fault.into()));
+                }
+            });
+        }
+
+        let lanes = Lanes::new(budget.n_lanes);
+        let summarise = |set: &Set<'_>| {
+            set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.summary()), &Add::add)
+        };
+        let summaries: Vec<Summary> = sets.iter().map(summarise).collect::<Result<_>>()?;
+        let training = &summaries[TRAINING];
+        let (totals, observations) = (training.totals.clone(), training.observations());
+        let batch_bytes = match sources[TRAINING] {
+            Source::Memory(_) => TABLE_BATCH_BYTES,
+            // Peers must split the same nodes at the same time.
+            Source::Shards(_) => peers.merge(budget.batch_bytes, usize::min)?,
+        };
+        Ok(Self {
+            loss,
+            monitor,
+            peers,
+            catalog: Arc::new(Catalog { binning, n_codes, panels, totals, observations }),
+            negligible: loss.negligible() * training.typical_weight(),
+            sets,
+            summaries,
+            lanes,
+            batch_bytes,
+            typical_residuals: Vec::new(),
+            derivatives: Default::default(),
+            workspaces: Mutex::default(),
+        })
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    fn training(&self) -> &Set<'a> {
+        &self.sets[TRAINING]
+    }
+
+    fn pass<T: Send>(
         &self,
         set: usize,
-        read: impl FnOnce(ScoredSet<'_>) -> Result<T>,
-    ) -> Result<T>;
+        features: &dyn Fn(usize) -> Features,
+        start: &(dyn Fn() -> T + Sync),
+        visit: &(dyn Fn(&mut T, Visit<'_>) -> Result<()> + Sync),
+    ) -> Result<Vec<T>> {
+        self.sets[set].pass(&self.lanes, self.monitor, features, start, visit)
+    }
+
+    /// Merges what each of a set's segments comes to, on every peer. No codes are read.
+    fn reduce<T: Total>(
+        &self,
+        set: usize,
+        of_segment: &(dyn Fn(Visit<'_>) -> Result<T> + Sync),
+        merge: &(dyn Fn(T, T) -> T + Sync),
+    ) -> Result<T> {
+        self.sets[set].reduce(&self.lanes, self.monitor, self.peers, of_segment, merge)
+    }
+
+    fn merge_lanes<T: Total>(&self, lanes: Vec<T>, merge: &dyn Fn(T, T) -> T) -> Result<T> {
+        self.peers.merge(lanes.into_iter().reduce(merge).unwrap_or_default(), merge)
+    }
+}
+
+/// Whether an output's gradients need a number from the other outputs.
+fn is_coupled(loss: &dyn Loss) -> bool {
+    loss.is_row_wise() && loss.link() == Link::Softmax
 }

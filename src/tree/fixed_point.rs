@@ -7,6 +7,8 @@
 
 use std::ops::Add;
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernels::cell::{Cell, FINE_BITS, Packed, Pair, Real};
 use crate::kernels::math::{exponent, power_of_two, round_to_int};
 use crate::kernels::vectorised;
@@ -30,7 +32,7 @@ pub fn peak(values: &[f64]) -> f64 {
 }
 
 /// A summary of the magnitudes of gradients, or of Hessians.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Sizes {
     /// In units of [`measure_bits`].
     sum: i128,
@@ -104,7 +106,7 @@ pub struct Units {
 }
 
 /// Sums over rows, at both precisions.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub fine: Pair,
     pub packed: Packed,

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use super::{History, Settings};
-use crate::data::{Schema, Table};
+use crate::data::{Binning, Schema};
 use crate::error::{Error, Result};
 use crate::loss::{Link, Loss};
 use crate::model::{Combination, Model};
 use crate::runtime::{Monitor, Workers};
-use crate::store::RowStore;
+use crate::store::{RoutedTree, Source, Store};
 use crate::tree::Tree;
+use crate::tree::histogram::BinSplit;
+
+/// The trees whose routes are held at one time, while a model is added to the scores of shards.
+const TREES_IN_PASS: usize = 64;
 
 /// How far a fit has come.
 pub struct Progress {
@@ -41,8 +45,8 @@ pub struct Course {
 impl Course {
     /// Gives every row of `store` its first scores. `sets` holds the training rows, then the rest.
     pub(super) fn begin(
-        store: &mut impl RowStore,
-        sets: &[&Table],
+        store: &mut Store<'_>,
+        sets: &[Source<'_>],
         start: Option<Start<'_>>,
         settings: &Settings,
         loss: &dyn Loss,
@@ -55,11 +59,7 @@ impl Course {
                 (base_scores, Vec::new(), None)
             }
             Some(Start { model, progress }) => {
-                let scores = |table: &&Table| {
-                    let mut raw = vec![0.0; table.n_rows() * model.n_outputs()];
-                    model.predict_raw(table, &mut raw, Workers::Pool(monitor)).map(|()| raw)
-                };
-                store.resume(&sets.iter().map(scores).collect::<Result<Vec<_>>>()?)?;
+                resume(store, sets, model, monitor)?;
                 (model.base_scores().to_vec(), model.trees().to_vec(), progress)
             }
         };
@@ -93,7 +93,7 @@ impl Course {
     pub(super) fn record(
         &mut self,
         trees: Vec<Tree>,
-        store: &impl RowStore,
+        store: &Store<'_>,
         settings: &Settings,
     ) -> Result<()> {
         self.trees.extend(trees);
@@ -136,6 +136,43 @@ impl Course {
         self.trees.truncate(self.trees.len() - surplus * self.trees_in_round);
         Ok((Model::new(self.schema, self.link, self.base_scores, self.trees)?, progress))
     }
+}
+
+/// Gives every row the scores that `model` predicts for it.
+fn resume(
+    store: &mut Store<'_>,
+    sets: &[Source<'_>],
+    model: &Model,
+    monitor: &Monitor,
+) -> Result<()> {
+    store.start(model.base_scores())?;
+    let catalog = Arc::clone(store.catalog());
+    for (set, source) in sets.iter().enumerate() {
+        if let Some(table) = source.table() {
+            let mut raw = vec![0.0; table.n_rows() * model.n_outputs()];
+            model.predict_raw(table, &mut raw, Workers::Pool(monitor))?;
+            store.set_scores(set, &raw)?;
+            continue;
+        }
+        for trees in model.trees().chunks(TREES_IN_PASS) {
+            let routed = trees.iter().map(|tree| routed(tree, &catalog.binning));
+            let routed =
+                routed.collect::<Option<Vec<_>>>().filter(|_| model.schema() == source.schema());
+            store.replay(set, &routed.ok_or_else(|| {
+                Error::Value("init_model was fitted on other bins. Beyond memory, a model can only be continued on the rows that it was fitted on.".into())
+            })?)?;
+        }
+    }
+    Ok(())
+}
+
+fn routed<'a>(tree: &'a Tree, binning: &Binning) -> Option<RoutedTree<'a>> {
+    let splits =
+        tree.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, node.split.as_ref()?)));
+    let routes = splits.map(|(node, split)| {
+        Some(BinSplit::from_values(split, binning)?.route(binning, node, split.left as usize))
+    });
+    Some(RoutedTree { tree, routes: routes.collect::<Option<_>>()? })
 }
 
 impl Start<'_> {

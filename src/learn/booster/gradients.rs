@@ -1,7 +1,6 @@
 //! Readies one output's rows for a tree: draws the sample, differentiates the loss, and rounds.
 
 use super::Settings;
-use super::settings::SamplingMethod;
 use crate::error::{Error, Result};
 use crate::loss::Loss;
 use crate::runtime::random::Key;
@@ -16,32 +15,31 @@ pub struct Gradients {
 }
 
 /// `rows` holds each output of one tree. They all get the same sample.
-pub fn prepare<R: TreeRows>(
-    rows: &mut [R],
+pub fn prepare(
+    rows: &mut [TreeRows<'_>],
     settings: &Settings,
     loss: &dyn Loss,
     catalog: &Catalog,
     key: Key,
 ) -> Result<Vec<Gradients>> {
-    let by_gradient =
-        settings.sampling_method == SamplingMethod::GradientBased && settings.subsample < 1.0;
+    let by_gradient = settings.samples_by_gradient();
     let share = if by_gradient { 1.0 } else { settings.subsample };
-    let differentiate = |rows: &mut R| {
+    let differentiate = |rows: &mut TreeRows<'_>| {
         let peaks = rows.differentiate(RowSample { share, key })?;
         Measures::of(rows, peaks)
     };
     let mut measures = rows.iter_mut().map(differentiate).collect::<Result<Vec<_>>>()?;
     if by_gradient {
         let totals: Vec<_> = measures.iter().map(Measures::totals).collect();
-        let threshold = R::importances(rows, &totals)?.threshold(settings.subsample);
-        let peaks = R::thin(rows, &totals, threshold, key)?;
+        let threshold = TreeRows::importances(rows, &totals)?.threshold(settings.subsample);
+        let peaks = TreeRows::thin(rows, &totals, threshold, key)?;
         let again = rows.iter().zip(peaks).map(|(rows, peaks)| Measures::of(rows, peaks));
         measures = again.collect::<Result<_>>()?;
     }
     let weight = catalog.totals.weight() * share;
     // A row drawn by its gradient stands for those that were not.
     let row_weight = catalog.totals.weight() / catalog.observations * (share / settings.subsample);
-    let round = |(rows, measures): (&mut R, Measures)| {
+    let round = |(rows, measures): (&mut TreeRows<'_>, Measures)| {
         let scale = Scale::choose(measures.peaks, measures.sizes);
         let [gradient, hessian] = measures.totals().map(|total| total / weight);
         let noise = Noise {
@@ -60,7 +58,7 @@ struct Measures {
 }
 
 impl Measures {
-    fn of(rows: &impl TreeRows, peaks: [f64; 2]) -> Result<Self> {
+    fn of(rows: &TreeRows<'_>, peaks: [f64; 2]) -> Result<Self> {
         if !peaks.iter().all(|peak| peak.is_finite()) {
             return Err(overflow());
         }

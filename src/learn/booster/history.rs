@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use super::Settings;
 use crate::error::{Error, Result};
 use crate::loss::{Measure, Queries, predictions};
-use crate::store::RowStore;
+use crate::store::Store;
 
 pub struct History {
     /// Shape (sets, metrics, rounds).
@@ -17,7 +17,7 @@ pub struct History {
 }
 
 impl History {
-    pub(super) fn new(store: &impl RowStore, settings: &Settings) -> Self {
+    pub(super) fn new(store: &Store<'_>, settings: &Settings) -> Self {
         let n_sets = store.n_evaluation_sets();
         Self {
             metrics: vec![vec![Vec::new(); settings.metrics.len()]; n_sets],
@@ -27,7 +27,7 @@ impl History {
     }
 
     /// Scores the round just finished. Returns whether training should stop.
-    pub(super) fn record(&mut self, store: &impl RowStore, settings: &Settings) -> Result<bool> {
+    pub(super) fn record(&mut self, store: &Store<'_>, settings: &Settings) -> Result<bool> {
         for set in 0..self.metrics.len() {
             for position in 0..settings.metrics.len() {
                 let value = self.score(store, settings, set, position)?;
@@ -50,7 +50,7 @@ impl History {
 
     fn score(
         &self,
-        store: &impl RowStore,
+        store: &Store<'_>,
         settings: &Settings,
         set: usize,
         position: usize,

@@ -14,7 +14,8 @@ use crate::store::{Catalog, TreeRows};
 use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
-    HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, RouteTest, Search, Spares,
+    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, RouteTest, Search,
+    Spares,
 };
 use crate::tree::similarity::Similarity;
 use crate::tree::{
@@ -88,11 +89,14 @@ impl<'a> TreeFitter<'a> {
         settings: &'a Settings,
         loss: &'a dyn Loss,
         catalog: &'a Catalog,
-        table: &Table,
+        table: Option<&Table>,
         monitor: &'a Monitor,
     ) -> Result<Self> {
         let is_exact = settings.tree_method == TreeMethod::Exact;
-        let sorted = is_exact.then(|| SortedColumns::new(table, monitor)).transpose()?;
+        let sorted = table
+            .filter(|_| is_exact)
+            .map(|table| SortedColumns::new(table, monitor))
+            .transpose()?;
         let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
         Ok(Self {
             settings,
@@ -108,7 +112,7 @@ impl<'a> TreeFitter<'a> {
     /// Grows, prunes and values the tree, and adds it to the scores. `rows` holds each of its outputs.
     pub fn fit(
         &self,
-        rows: &mut [impl TreeRows],
+        rows: &mut [TreeRows<'_>],
         round: usize,
         first_output: usize,
     ) -> Result<Tree> {
@@ -136,7 +140,7 @@ impl<'a> TreeFitter<'a> {
     fn grow_exact(
         &self,
         sorted: &SortedColumns,
-        rows: &mut impl TreeRows,
+        rows: &mut TreeRows<'_>,
         gradients: &Gradients,
         key: Key,
     ) -> Result<Shape<Split>> {
@@ -156,13 +160,13 @@ impl<'a> TreeFitter<'a> {
             key.child(NODES),
             self.monitor,
         )?;
-        rows.split(&routes(&shape, search.binning))?;
+        rows.split(routes(&shape, search.binning))?;
         Ok(shape)
     }
 
     fn grow<C: Cell>(
         &self,
-        rows: &mut [impl TreeRows],
+        rows: &mut [TreeRows<'_>],
         gradients: &[Gradients],
         total: fn(Totals) -> C,
         key: Key,
@@ -199,7 +203,7 @@ impl<'a> TreeFitter<'a> {
     fn finish<S: Found>(
         &self,
         mut shape: Shape<S>,
-        rows: &mut [impl TreeRows],
+        rows: &mut [TreeRows<'_>],
         gradients: &[Gradients],
         first_output: usize,
     ) -> Result<Tree> {

@@ -2,12 +2,13 @@
 
 use serde::Deserialize;
 
+use crate::data::Shards;
 use crate::error::{Error, Result};
 use crate::loss::{
     Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss, LossFunction,
     Measure, MetricFunction, Pairs, Quantile, SmoothedAbsolute, Softmax, SquaredError, Tweedie,
 };
-use crate::store::RowStore;
+use crate::store::Store;
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -161,15 +162,35 @@ impl Settings {
     }
 
     /// Every row's first raw scores.
-    pub(super) fn base_scores(
-        &self,
-        loss: &dyn Loss,
-        store: &mut impl RowStore,
-    ) -> Result<Vec<f64>> {
+    pub(super) fn base_scores(&self, loss: &dyn Loss, store: &mut Store<'_>) -> Result<Vec<f64>> {
         match self.base_score {
             Some(prediction) => Ok(vec![loss.link().score_of(prediction); loss.n_outputs()]),
             None => store.best_constant(),
         }
+    }
+
+    pub(super) fn samples_by_gradient(&self) -> bool {
+        self.sampling_method == SamplingMethod::GradientBased && self.subsample < 1.0
+    }
+
+    /// Refuses what needs all the training rows in memory, or other bins than theirs.
+    pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
+        let needs_memory = match (self.tree_method, self.objective) {
+            (TreeMethod::Exact, _) => "tree_method='exact'",
+            (_, Objective::Ndcg | Objective::Pairwise) => "ranking",
+            (_, Objective::Custom) => "an objective that is a function",
+            _ if shards.max_bin() == self.stored_bins() => return Ok(()),
+            _ => {
+                return Err(Error::Value(format!(
+                    "the Dataset has max_bin={}, but these settings need one with max_bin={}.",
+                    shards.max_bin(),
+                    self.stored_bins()
+                )));
+            }
+        };
+        Err(Error::Value(format!(
+            "{needs_memory} needs a table that fits in memory, on one machine."
+        )))
     }
 
     pub(super) fn depth_limit(&self) -> u32 {

@@ -23,8 +23,7 @@ impl Output {
         let mut nodes = vec![NodeSums::default(); shape.branches.len()];
         leaves.iter().zip(sums).for_each(|(&leaf, sums)| nodes[leaf] = sums);
         for (node, left) in shape.splits().rev() {
-            let (left, right) = (nodes[left], nodes[left + 1]);
-            nodes[node] = NodeSums { sums: left.sums + right.sums, rows: left.rows + right.rows };
+            nodes[node] = nodes[left] + nodes[left + 1];
         }
         Self { criterion, nodes }
     }

@@ -8,9 +8,6 @@ use crate::error::Result;
 use crate::kernels::cell::Cell;
 use crate::tree::{Bounds, Expansion, NodeId, Site, SplitFinder};
 
-/// The memory for the parents' histograms in one batch.
-const BATCH_BYTES: usize = 16 << 20;
-
 /// A node's best split.
 #[derive(Clone)]
 pub struct Proposal {
@@ -21,7 +18,7 @@ pub struct Proposal {
 
 pub struct HistogramFinder<'a, C, R> {
     pub(super) search: Search<'a>,
-    rows: &'a mut R,
+    pub(super) rows: &'a mut R,
     /// By node. Only a node that waits to be split holds anything.
     pub(super) nodes: Vec<Open<'a, C>>,
     /// Whether this finder scans its own histograms. If not, it keeps them all for a joint search.
@@ -162,7 +159,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
 
     fn batch_size(&self) -> usize {
         let n_cells: usize = self.search.layout.parts.iter().map(|part| part.n_cells()).sum();
-        (BATCH_BYTES / (n_cells * size_of::<C>()).max(1)).max(1)
+        (self.rows.batch_bytes() / (n_cells * size_of::<C>()).max(1)).max(1)
     }
 
     fn expand(
@@ -173,7 +170,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
         let route = |node: &Expansion<Proposal>| {
             node.split.split.route(self.search.binning, node.parent, node.children[0].id)
         };
-        self.rows.split(&batch.iter().map(route).collect::<Vec<_>>())?;
+        self.rows.split(batch.iter().map(route).collect())?;
 
         let first = self.nodes.len();
         let mut families = Vec::with_capacity(batch.len());
@@ -182,8 +179,11 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
             let [mut built, mut sibling] = children.map(|child| self.target(child));
             if built.is_some() || sibling.is_some() {
                 let [left, right] = children.map(|child| child.id);
-                let node =
-                    if self.rows.n_rows(left) <= self.rows.n_rows(right) { left } else { right };
+                let size = |node: NodeId| match self.rows.is_at_hand() {
+                    true => self.rows.n_rows(node) as i64,
+                    false => self.nodes[node].total.unpack().hessian,
+                };
+                let node = if size(left) <= size(right) { left } else { right };
                 if node == right {
                     std::mem::swap(&mut built, &mut sibling);
                 }

@@ -65,6 +65,16 @@ impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
         Self { finders, is_symmetric }
     }
 
+    fn for_each_output(
+        &mut self,
+        task: impl Fn(&mut HistogramFinder<'a, C, R>) -> Result<()> + Send + Sync,
+    ) -> Result<()> {
+        match self.finders[0].rows.is_at_hand() {
+            true => self.finders.par_iter_mut().try_for_each(task),
+            false => self.finders.iter_mut().try_for_each(task),
+        }
+    }
+
     /// Pushes the split of each of `sites`, whose histograms are built.
     fn search(&mut self, sites: &[Site], found: &mut Vec<Option<Proposal>>) {
         let searches: Vec<Search<'a>> = self.finders.iter().map(|finder| finder.search).collect();
@@ -386,7 +396,7 @@ impl<C: Cell, R: BinnedRows + Send> SplitFinder for JointFinder<'_, C, R> {
     }
 
     fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
-        self.finders.par_iter_mut().try_for_each(|finder| finder.search_root(root).map(drop))?;
+        self.for_each_output(|finder| finder.search_root(root).map(drop))?;
         let mut found = Vec::new();
         self.search(&[root], &mut found);
         Ok(found.pop().flatten())
@@ -405,7 +415,7 @@ impl<C: Cell, R: BinnedRows + Send> SplitFinder for JointFinder<'_, C, R> {
         batch: &[Expansion<Proposal>],
         found: &mut Vec<Option<Proposal>>,
     ) -> Result<()> {
-        self.finders.par_iter_mut().try_for_each(|finder| finder.expand(batch, &mut Vec::new()))?;
+        self.for_each_output(|finder| finder.expand(batch, &mut Vec::new()))?;
         self.search(&batch.iter().flat_map(|node| node.children).collect::<Vec<_>>(), found);
         Ok(())
     }

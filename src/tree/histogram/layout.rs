@@ -133,7 +133,7 @@ impl Part<'_> {
     }
 
     /// The cells in use.
-    fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.features
             .iter()
             .map(|(_, span)| span.clone())

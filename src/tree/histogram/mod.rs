@@ -34,10 +34,17 @@ pub struct Request<T> {
 /// The rows of one tree, wherever they are kept. They all start in the root.
 pub trait BinnedRows {
     /// Sends each node's rows to its children.
-    fn split(&mut self, routes: &[Route]) -> Result<()>;
+    fn split(&mut self, routes: Vec<Route>) -> Result<()>;
 
-    /// How many rows a node has, to tell which of two children is cheaper to visit.
-    fn n_rows(&self, node: NodeId) -> u64;
+    /// Whether the rows are one table in memory. If not, each request is a pass over shards that
+    /// peers may have to join, and so requests must come one at a time.
+    fn is_at_hand(&self) -> bool;
+
+    /// How many rows a node has, if they are at hand.
+    fn n_rows(&self, node: NodeId) -> usize;
+
+    /// The memory for the parents' histograms in one batch.
+    fn batch_bytes(&self) -> usize;
 
     /// Builds each histogram and passes it to `finish` at once, while it is still in cache.
     fn histograms<'a, C: Cell, T: Send, U: Send>(

@@ -51,6 +51,24 @@ impl BinSplit {
         Route { node, left, feature: self.feature, test: RouteTest::Codes(goes_left) }
     }
 
+    /// A split on raw values in terms of bins, if it divides no bin.
+    pub fn from_values(split: &Split, binning: &Binning) -> Option<Self> {
+        let feature = split.feature as usize;
+        let rule = match (&split.rule, &binning.features[feature]) {
+            (Rule::Below(f64::NEG_INFINITY), _) => BinRule::Below(0),
+            (Rule::Below(threshold), FeatureBins::Number { edges }) => {
+                let passed = edges.partition_point(|edge| edge <= threshold);
+                (edges[..passed].last() == Some(threshold)).then_some(BinRule::Below(passed))?
+            }
+            (Rule::OneOf(listed), FeatureBins::Category { levels, .. }) => {
+                let bin = |level| levels.binary_search(level).ok().map(|bin| bin as u16);
+                BinRule::OneOf(listed.iter().map(bin).collect::<Option<_>>()?)
+            }
+            _ => return None,
+        };
+        Some(Self { feature, rule, missing_left: split.missing_left })
+    }
+
     /// The same split on raw values, with its children still to be placed.
     pub fn on_values(&self, binning: &Binning, gain: f64) -> Split {
         let rule = match (&self.rule, &binning.features[self.feature]) {

@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 
-use super::blocks::Members;
+use super::members::Members;
 use crate::data::{Entry, PanelCodes};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, RowCells};
 use crate::kernels::histogram::accumulate;
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Peers};
 use crate::tree::NodeId;
 use crate::tree::histogram::{Cells, Histogram, Layout, Listed, Part, Request};
 
@@ -28,7 +28,7 @@ pub struct Source<'a> {
     pub monitor: &'a Monitor,
 }
 
-fn rows_of(blocks: &[Members], node: NodeId) -> impl Iterator<Item = usize> {
+pub fn rows_of(blocks: &[Members], node: NodeId) -> impl Iterator<Item = usize> {
     blocks.iter().flat_map(move |members| {
         members.of(node).iter().map(|&offset| members.first_row() + usize::from(offset))
     })
@@ -78,6 +78,29 @@ impl Source<'_> {
         }
     }
 
+    /// Adds these rows to the sums of each node and dense part.
+    pub fn add_all<C: Cell>(
+        &self,
+        wanted: &[(NodeId, &Part<'_>)],
+        sums: &mut [Cells<'_, C>],
+    ) -> Result<()> {
+        (wanted, sums).into_par_iter().try_for_each(|(&(node, part), sums)| {
+            self.add_dense(self.blocks, node, part, sums);
+            self.monitor.check()
+        })
+    }
+
+    fn add_dense<C: Cell>(
+        &self,
+        blocks: &[Members],
+        node: NodeId,
+        part: &Part<'_>,
+        sums: &mut [C],
+    ) {
+        let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
+        accumulate(part.codes(self.codes.of(part.panel_index)), self.cells, lists, sums);
+    }
+
     /// Sorts a node's few entries, where clearing every cell of the panel would cost more.
     fn list<C: Cell>(&self, node: NodeId, part: &Part<'_>) -> Listed<C> {
         let stored = &self.codes.sparse[part.panel_index];
@@ -117,14 +140,38 @@ impl Source<'_> {
                 stored.of(row).iter().for_each(|&id| sums[id as usize] += cell);
             });
         } else {
-            let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
-            accumulate(
-                part.codes(self.codes.of(part.panel_index)),
-                self.cells,
-                lists,
-                &mut histogram,
-            );
+            self.add_dense(blocks, node, part, &mut histogram);
         }
         Ok(histogram)
     }
+}
+
+/// Adds up the sums of every lane of every peer.
+pub fn total<'a, C: Cell>(
+    wanted: &[(NodeId, &Part<'_>)],
+    mut lanes: Vec<Vec<Cells<'a, C>>>,
+    peers: Peers<'_>,
+) -> Result<Vec<Cells<'a, C>>> {
+    let mut totals = lanes.pop().expect("a pass has a lane");
+    (wanted, &mut totals).into_par_iter().enumerate().for_each(|(at, ((_, part), total))| {
+        lanes.iter().for_each(|lane| part.add(total, &lane[at]));
+    });
+    if peers.is_alone() {
+        return Ok(totals);
+    }
+    let spans = || {
+        wanted
+            .iter()
+            .enumerate()
+            .flat_map(|(at, (_, part))| part.spans().map(move |span| (at, span)))
+    };
+    let mut words = Vec::new();
+    spans().for_each(|(at, span)| words.extend_from_slice(bytemuck::cast_slice(&totals[at][span])));
+    let words = peers.sum_words(words)?;
+    let mut rest = words.as_slice();
+    for (at, span) in spans() {
+        let own: &mut [i64] = bytemuck::cast_slice_mut(&mut totals[at][span]);
+        own.copy_from_slice(rest.split_off(..own.len()).expect("the sum has every word"));
+    }
+    Ok(totals)
 }

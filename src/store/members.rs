@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::BinnedSet;
+use super::rows::Rows;
 use crate::data::{Codes, SparseCodes, Table};
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::kernels::prefetch_all;
@@ -14,7 +14,7 @@ use crate::tree::histogram::{Route, RouteTest};
 use crate::tree::{NodeId, ROOT, Split};
 
 const MIN_BLOCK_ROWS: usize = 1 << 12;
-const MAX_BLOCK_ROWS: usize = 1 << 14;
+pub const MAX_BLOCK_ROWS: usize = 1 << 14;
 
 /// Rows in a block: few enough to give every thread several blocks. No result depends on it.
 pub fn block_rows(n_rows: usize) -> usize {
@@ -143,6 +143,10 @@ impl Members {
         self.spans.insert(ROOT, [0, count as u16]);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.of(ROOT).is_empty()
+    }
+
     #[inline]
     pub fn first_row(&self) -> usize {
         self.first_row
@@ -154,7 +158,7 @@ impl Members {
         &self.offsets[start.into()..end.into()]
     }
 
-    pub(super) fn split(&mut self, routes: &[Route], set: &BinnedSet<'_>) {
+    pub fn split(&mut self, routes: &[Route], set: &Rows<'_>) {
         let n_nodes =
             routes.iter().fold(self.spans.len(), |n_nodes, route| n_nodes.max(route.left + 2));
         self.spans.resize(n_nodes, [0, 0]);
@@ -171,7 +175,8 @@ impl Members {
                         scratch.divide(rows, self.first_row, codes, goes_left)
                     }
                     RouteTest::Values(split) => {
-                        scratch.divide_values(rows, self.first_row, set.table, split)
+                        let table = set.table.expect("the exact search has a table");
+                        scratch.divide_values(rows, self.first_row, table, split)
                     }
                 };
                 let middle = start + n_left as u16;
@@ -183,7 +188,7 @@ impl Members {
 
     /// Adds each leaf's value to its rows' scores. `scores` is this block's.
     pub fn add_leaves(&self, leaves: &[(NodeId, f64)], scores: &mut [f64]) {
-        if self.of(ROOT).is_empty() {
+        if self.is_empty() {
             return;
         }
         prefetch_all(scores);
