@@ -13,6 +13,7 @@ __all__ = [
     "BoosterClassifier",
     "BoosterRanker",
     "BoosterRegressor",
+    "Dataset",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "GradientBoostingClassifier",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._bagging import BaggingClassifier, BaggingRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
+    from hornbeam._dataset import Dataset
     from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -43,6 +45,7 @@ else:
         "BoosterClassifier": "_booster",
         "BoosterRanker": "_ranker",
         "BoosterRegressor": "_booster",
+        "Dataset": "_dataset",
         "DecisionTreeClassifier": "_decision_tree",
         "DecisionTreeRegressor": "_decision_tree",
         "RandomForestClassifier": "_forest",

@@ -83,7 +83,7 @@ class _AdaBoost(Staged):
     estimator_weights_: NDArray[np.float64]
     estimator_errors_: NDArray[np.float64]
 
-    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
+    def fit(self, X: object, y: object = None, sample_weight: object = None) -> Self:
         """Boost the trees.
 
         With a table, `y` and `sample_weight` may each be a column name, and that column is then

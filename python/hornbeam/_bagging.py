@@ -21,6 +21,7 @@ from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegresso
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed
 from hornbeam._expression import Expressible, Signature
+from hornbeam._input.frames import refuse_dataset
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
 from hornbeam._rows import evaluation_arguments
@@ -98,7 +99,7 @@ class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         groups: object = None,
@@ -130,6 +131,7 @@ class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
         self
         """
         owner = type(self).__name__
+        refuse_dataset(X)
         if y is None:
             raise ValueError(
                 f"{owner} requires y to be passed, but the target y is None. "

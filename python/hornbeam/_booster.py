@@ -9,22 +9,35 @@ from typing import Any, ClassVar, Self
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from hornbeam import _booster_settings
+from hornbeam import _booster_settings, _core
 from hornbeam._booster_constraints import resolve_constraints
-from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply
-from hornbeam._booster_trainer import Trainer
+from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply, stored_bins
+from hornbeam._booster_trainer import Job, Trainer
 from hornbeam._callbacks import Callback
 from hornbeam._checkpoint import Checkpoint, check_interval
-from hornbeam._class_weight import ClassWeight
-from hornbeam._continuing import line_up, open_model
+from hornbeam._class_weight import ClassWeight, check_class_weight
+from hornbeam._continuing import line_up, line_up_stored, open_model
+from hornbeam._dataset import Dataset
 from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._input import Rows
+from hornbeam._input.batches import is_stream
 from hornbeam._input.frames import as_frame
+from hornbeam._memory import resolve_memory_limit
 from hornbeam._objectives import Loss, prepare_loss
-from hornbeam._progress import progress_bar
-from hornbeam._rows import PerSet, Problem, read_problem
+from hornbeam._progress import Report, progress_bar
+from hornbeam._rows import PerSet, Posed, Problem, evaluation_entries, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
+from hornbeam._source import Selection
+from hornbeam._spooling import Recipe
 from hornbeam._staged import Staged, StagedClassifier
+from hornbeam._stored import Stored
+from hornbeam._stored_problem import (
+    check_bins,
+    check_class_weights,
+    check_selection,
+    obstacle_to_shards,
+    pose_stored,
+)
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import Run, tune
 
@@ -92,6 +105,10 @@ _SHARED_DOC = """
         Integer columns to treat as categories. Text columns always are.
     n_jobs : int, optional
         The number of threads; by default, all that the process may use. It never changes the model.
+    memory_limit : int or str, optional
+        The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
+        What does not fit goes to temporary files, which never changes the model. By default, half
+        of what the process may use.
     random_state : int, RandomState or None, default=0
         Seeds the sampling and the internal holdout.
     verbose : bool, optional
@@ -152,6 +169,7 @@ class _Parameters:
     ignore: Columns = None
     categorical_features: Columns = None
     n_jobs: int | None = None
+    memory_limit: int | str | None = None
     random_state: Seed = 0
     verbose: bool | None = None
 
@@ -168,7 +186,7 @@ class _Booster(_Parameters, Staged):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         eval_set: object = None,
@@ -190,15 +208,17 @@ class _Booster(_Parameters, Staged):
 
         Parameters
         ----------
-        X : array or table
+        X : array, table, iterable or Dataset
             A NumPy array, or a Polars, pandas or Arrow table. Text, nulls and dates need no coding.
+            A LazyFrame, or an iterable of tables or of `(X, y)` pairs, may be larger than memory.
         y : array or str
-            The target.
+            The target. Leave it out with pairs or a `Dataset`, which hold their own.
         sample_weight : array or str, optional
             A row of weight 2 counts as two rows, and one of weight 0 as none.
         eval_set : list, optional
             `(X, y)` pairs, or tables that hold the target and weight columns named here. They are
-            scored after each round and never trained on.
+            scored after each round and never trained on. A fit on a `Dataset` also takes others
+            that were made with `reference=`.
         sample_weight_eval_set : list, optional
             Weights, a column name or None for each evaluation set.
         offset_eval_set, exposure_eval_set : list, optional
@@ -222,40 +242,120 @@ class _Booster(_Parameters, Staged):
         -------
         self
         """
-        given = given_settings(self, self._declared)
-        seed = resolve_seed(self.random_state)
-        threads = resolve_threads(self.n_jobs)
-        interval = check_interval(checkpoint, checkpoint_every, self.random_state)
+        job = self._job()
+        job.checkpoint = checkpoint
+        job.interval = check_interval(checkpoint, checkpoint_every, self.random_state)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
         per_row |= {"offset": offset, "exposure": exposure}
         per_set = {"sample_weight": sample_weight_eval_set}
         per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
+        if init_model is not None:
+            job.earlier = open_model(init_model, classify=is_classifier(self))
+
+        if isinstance(X, Dataset):
+            if repeated := [name for name, value in per_row.items() if value is not None]:
+                raise ValueError(
+                    f"{repeated[0]} does not apply to a fit on a Dataset, which holds its own "
+                    "target, weights, offsets and exposure. Leave it out."
+                )
+            return self._fit_stored(job, X._stored, eval_set, per_set)
+        if is_stream(X):
+            has_sets = bool(evaluation_entries(eval_set, per_set))
+            recipe, obstacle = self._recipe(job, has_sets), self._obstacle(job.given, has_sets)
+            read = job.reader.read(X, per_row, recipe, obstacle)
+            if isinstance(read, Stored):
+                return self._fit_stored(job, read, eval_set, per_set)
+            X, per_row = read
 
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
-            # As a frame, a query or a stream runs only once, however often its columns are read.
-            frame = as_frame(X)
+            # As a frame, a stream runs only once, however often its columns are read.
+            frame, threads = as_frame(X), job.threads
             X, columns = (X, None) if frame is None else (frame, frame.keys)
-            rows, start, classes = self._read_training(X, per_row, threads), None, None
-            if init_model is not None:
-                earlier = open_model(init_model, classify=is_classifier(self))
-                start, rows = line_up(earlier, X, rows, threads)
-                classes = earlier._classes
-            problem = self._pose(rows, eval_set, per_set, classes, threads)
-            check_all_apply(given, problem.n_classes, bool(problem.evaluation))
-            loss = self._loss(given, problem)
-            fixed = resolve_constraints(given, problem, columns)
-            fixed |= {"n_classes": problem.n_classes, "seed": seed}
-            file = (
-                None if checkpoint is None else Checkpoint(checkpoint, interval, problem, threads)
-            )
-            trainer = Trainer(self._declared, loss, fixed, start, file, threads, report)
-            if "n_estimators" in given:
-                run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
-            else:
-                run = tune(trainer.train, given, loss.problem, seed)
+            rows, start = self._read_training(X, per_row, threads), None
+            if job.earlier is not None:
+                start, rows = line_up(job.earlier, X, rows, threads)
+            problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
+            return self._train(job, problem, columns, start, report)
 
+    def _job(self) -> Job:
+        """Check the settings."""
+        return Job(
+            given_settings(self, self._declared),
+            resolve_seed(self.random_state),
+            resolve_threads(self.n_jobs),
+            resolve_memory_limit(self.memory_limit),
+            self.verbose,
+        )
+
+    def _recipe(self, job: Job, has_eval_set: bool) -> Recipe:
+        """How to bin a source. Settings that cannot apply are refused before it is read."""
+        classify = is_classifier(self)
+        check_all_apply(job.given, 2 if classify else 0, has_eval_set)
+        check_class_weight(self._class_weight)
+        bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
+        return Recipe(self._selection, bins, classify, self._class_weight, scale)
+
+    def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
+        return obstacle_to_shards(given, has_eval_set)
+
+    def _fit_stored(self, job: Job, rows: Stored, eval_set: object, per_set: PerSet) -> Self:
+        """On a cluster every worker calls this with its own rows, and each ends up fitted."""
+        if obstacle := self._obstacle(job.given, bool(evaluation_entries(eval_set, per_set))):
+            raise ValueError(f"{obstacle}, or fit on a table.")
+        job.given = check_bins(rows, job.given)
+        check_selection(rows, self._selection)
+        check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))
+        start = None if job.earlier is None else line_up_stored(job.earlier, rows)
+        problem = pose_stored(
+            rows,
+            eval_set,
+            per_set,
+            classify=is_classifier(self),
+            known=job.known_classes,
+            reader=job.reader,
+        )
+        with progress_bar(job.verbose, type(self).__name__, "round") as report:
+            self._train(job, problem, rows.summary.columns, start, report)
+        # So that `settings_` refit the model on the Dataset's source too.
+        taken = dict(vars(rows.selection))
+        if is_classifier(self) and job.given.get("scale_pos_weight", 1) == 1:
+            taken["class_weight"] = rows.class_weight
+        self.settings_ |= {k: v for k, v in taken.items() if self.settings_[k] is None}
+        return self
+
+    def _train(
+        self,
+        job: Job,
+        problem: Posed,
+        columns: Sequence[object] | None,
+        start: _core.Model | None,
+        report: Report | None,
+    ) -> Self:
+        given, seed, threads = job.given, job.seed, job.threads
+        check_all_apply(given, problem.n_classes, bool(problem.evaluation))
+        loss = self._loss(job, problem)
+        fixed = resolve_constraints(given, problem, columns)
+        fixed |= {"n_classes": problem.n_classes, "seed": seed}
+        file = None
+        if job.checkpoint is not None:
+            file = Checkpoint(job.checkpoint, job.interval, problem, threads)
+        trainer = Trainer(
+            self._declared, loss, fixed, start, file, threads, report, job.memory_limit, job.cluster
+        )
+        if "n_estimators" in given:
+            run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
+        else:
+            run = tune(trainer.train, given, loss.problem, seed)
         results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
         return self._keep(problem.model(run.model), results)
+
+    @property
+    def _selection(self) -> Selection:
+        return Selection(self.features, self.ignore, self.categorical_features)
+
+    @property
+    def _class_weight(self) -> object:
+        return getattr(self, "class_weight", None)
 
     @property
     def _trees_in_round(self) -> int:
@@ -269,16 +369,14 @@ class _Booster(_Parameters, Staged):
             rows, eval_set, per_set, classify=classify, threads=threads, known=classes
         )
 
-    def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:
-        return prepare_loss(given, problem)
+    def _loss(self, job: Job, problem: Posed) -> Loss:
+        return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
         watching = (*EVALUATION_ONLY, "callbacks")
         return {
             **{name: value for name, value in run.settings.items() if name not in watching},
-            "features": self.features,
-            "ignore": self.ignore,
-            "categorical_features": self.categorical_features,
+            **vars(self._selection),
             "random_state": seed,
         }
 
@@ -370,9 +468,6 @@ class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
     )
 
     _declared = _booster_settings.CLASSIFIER
-
-    def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:
-        return prepare_loss(given, problem, self.class_weight)
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
         return super()._replay(run, seed) | {"class_weight": self.class_weight}

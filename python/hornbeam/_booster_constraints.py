@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input.selection import positions
-from hornbeam._rows import Problem
+from hornbeam._rows import Posed
 
 
 class Monotone:
@@ -65,10 +65,10 @@ def _column(name: str, value: object) -> str | int:
 
 
 def resolve_constraints(
-    given: Mapping[str, Any], problem: Problem, columns: Sequence[object] | None
+    given: Mapping[str, Any], problem: Posed, columns: Sequence[object] | None
 ) -> dict[str, object]:
     """Both constraints as the trainer takes them. `columns` labels those of X, if it is a table."""
-    features = _Features(problem.training.table.schema, columns)
+    features = _Features(problem.training.schema, columns)
     name = "interaction_constraints"
     return {
         "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
@@ -93,7 +93,7 @@ class _Features:
         return [known[name] for name in names]
 
 
-def _directions(given: Any, features: _Features, problem: Problem) -> list[int]:
+def _directions(given: Any, features: _Features, problem: Posed) -> list[int]:
     if not given:
         return []
     name, schema, directions = "monotone_constraints", features.schema, given

@@ -13,6 +13,7 @@ _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
 _BINS = {"hist": 256, "approx": 33, "exact": None}
 _DEEPEST_SYMMETRIC = 16
+_FINE_BINS = 7
 
 # These reach the trainer as they are. The defaults are XGBoost's.
 _TRAINER = {
@@ -122,6 +123,13 @@ def with_defaults(chosen: Mapping[str, Any], declared: Mapping[str, Setting]) ->
     settings = default_settings(declared) | dict(chosen)
     following = {"max_bin": _BINS[settings["tree_method"]]}
     return settings | {name: value for name, value in following.items() if name not in chosen}
+
+
+def stored_bins(given: Mapping[str, Any]) -> int:
+    """The bins that shards must have. The approximate search chooses its own among finer ones."""
+    settings = with_defaults(given, _TRAINER)
+    bins: int = trainer_record(settings)["max_bin"]
+    return min(max(_FINE_BINS * bins, 256), 65_535) if settings["tree_method"] == "approx" else bins
 
 
 def trainer_record(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,60 @@
 """Calls the core's booster for one fit, with its metrics, callbacks and checkpoints."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from hornbeam import _core
 from hornbeam._booster_settings import trainer_record, with_defaults
 from hornbeam._callbacks import Callback, ask_to_stop, by_name
-from hornbeam._checkpoint import Checkpoint, Progress
+from hornbeam._checkpoint import Checkpoint, Progress, Saved
 from hornbeam._metrics import Metrics, metric_names
+from hornbeam._model import Model
 from hornbeam._objectives import Loss
-from hornbeam._rows import Labelled
+from hornbeam._rows import Examples
 from hornbeam._settings import Setting
+from hornbeam._streaming import Reader
 from hornbeam._tuning import Run
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One worker's place in a fit that several share.
+
+    `resume` is a model and its progress, as `watcher.save` was given them. `watcher` takes the
+    place of callbacks and checkpoints, and has the methods of `_Watch`.
+    """
+
+    peers: _core.Peers | None = None
+    resume: tuple[_core.Model, Progress] | None = None
+    watcher: object = None
+    spill_directory: str | None = None
+
+
+@dataclass
+class Job:
+    """One call of `fit`: its checked settings, and how it is to run."""
+
+    given: dict[str, Any]
+    seed: int
+    threads: int
+    memory_limit: int
+    verbose: object
+    earlier: Model | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    interval: int | timedelta = 1
+    cluster: Cluster = field(default_factory=Cluster)
+
+    @property
+    def known_classes(self) -> Any:
+        return None if self.earlier is None else self.earlier._classes
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.memory_limit, self.threads, self.verbose)
 
 
 @dataclass(frozen=True)
@@ -27,19 +68,22 @@ class Trainer:
     checkpoint: Checkpoint | None
     threads: int
     report: Callable[[int, int], None] | None
+    memory_limit: int
+    cluster: Cluster
 
     @property
     def rounds_before(self) -> int:
         return 0 if self.start is None else self.start.n_trees // self.start.trees_in_round
 
-    def train(self, chosen: Mapping[str, Any], rows: Labelled, held: list[Labelled]) -> Run:
+    def train(self, chosen: Mapping[str, Any], rows: Examples, held: Sequence[Examples]) -> Run:
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
         wanted = settings["eval_metric"] or [self.loss.metric]
         metrics, names = Metrics(wanted, settings, self.loss.problem, held), metric_names(wanted)
         record = trainer_record(settings) | {"metrics": metrics.records}
         record |= {**self.fixed, **self.loss.record}
 
-        saved = None
+        cluster = self.cluster
+        saved = None if cluster.resume is None else Saved(*cluster.resume, is_finished=False)
         if self.checkpoint is not None:
             described = [record, names, settings["objective"]]
             saved = self.checkpoint.enter(described, [rows, *held], self.start)
@@ -49,15 +93,24 @@ class Trainer:
             watch = _Watch(settings["callbacks"] or [], names, self.checkpoint)
             model, progress = _core.fit_booster(
                 json.dumps(record),
-                rows,
-                held,
+                rows.native,
+                [each.native for each in held],
                 self.threads,
                 self.report,
                 objective=self.loss.function,
                 metrics=metrics.custom,
                 start=self.start if saved is None else saved.model,
                 progress=None if saved is None else saved.progress,
-                watcher=watch if watch.callbacks or self.checkpoint else None,
+                watcher=cluster.watcher or (watch if watch.callbacks or self.checkpoint else None),
+                **(
+                    {}
+                    if hasattr(rows, "table")
+                    else {
+                        "memory_limit": self.memory_limit,
+                        "spill_directory": cluster.spill_directory,
+                        "peers": cluster.peers,
+                    }
+                ),
             )
             if self.checkpoint is not None:
                 # A fit that a callback stops is not over: run again, it may be let go on.

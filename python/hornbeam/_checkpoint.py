@@ -10,12 +10,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from hornbeam import _core
 from hornbeam._model import read_model, write_model
 from hornbeam._record import encode
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Examples, Posed
 from hornbeam._settings import Integer
 
 # The rounds done, their metrics by set, metric and round, and the best of them.
@@ -59,7 +57,7 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], every: int | timedelta, problem: Problem, threads: int
+        self, path: str | os.PathLike[str], every: int | timedelta, problem: Posed, threads: int
     ) -> None:
         # A callback may change the working directory.
         self._path, self._every = Path(path).absolute(), every
@@ -71,7 +69,7 @@ class Checkpoint:
         self._written_at = time.monotonic()
 
     def enter(
-        self, settings: object, sets: Sequence[Labelled], start: _core.Model | None
+        self, settings: object, sets: Sequence[Examples], start: _core.Model | None
     ) -> Saved | None:
         """Begin the next call, and return what the file holds of it."""
         stage = _Stage(_digest(json.dumps(encode(settings)).encode()), self._data(sets, start))
@@ -122,14 +120,12 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(problem) from error
 
-    def _data(self, sets: Sequence[Labelled], start: _core.Model | None) -> str:
+    def _data(self, sets: Sequence[Examples], start: _core.Model | None) -> str:
         parts = [json.dumps(encode(self._problem.classes))]
         parts.append("" if start is None else _digest(start.to_bytes("{}")))
-        for table, *arrays in sets:
-            parts.append(str(table.digest(self._threads)))
-            parts += ["" if each is None else _digest(np.ravel(each, "F").data) for each in arrays]
+        parts += [digest for rows in sets for digest in rows.digests(self._threads)]
         return _digest(json.dumps(parts).encode())
 
 
-def _digest(data: bytes | memoryview) -> str:
+def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -1,12 +1,14 @@
 """Lines new rows up with the model that a fit continues."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 
 from hornbeam import _core
 from hornbeam._estimator import TreeEstimator
 from hornbeam._input import Rows, read_prediction_with, read_training
 from hornbeam._model import NEEDED_AGAIN, Model
+from hornbeam._stored import Stored
 
 _CODED = "integer category"
 
@@ -36,7 +38,7 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
     `rows` is what `X` gives when it is read with no model in mind.
     """
     old, new = model._schema, rows.table.schema
-    _check_needs(model, rows)
+    _check_needs(model, rows.per_row)
     _check_features(old, new)
     names, kinds = new.names, new.kinds
     twins = old.names if old.named and new.named else names
@@ -60,11 +62,24 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
     return core, replace(rows, table=read.table)
 
 
-def _check_needs(model: Model, rows: Rows) -> None:
+def line_up_stored(model: Model, rows: Stored) -> _core.Model:
+    """The model on the schema of shards, which cannot be read again to suit it."""
+    _check_needs(model, rows.summary.sources)
+    _check_features(model._schema, rows.schema)
+    core = model._native.widened(rows.schema)
+    if core.schema != rows.schema:
+        raise ValueError(
+            "init_model has categories that the shards lack, or its features in another order. "
+            "Beyond memory, continue a model on the rows that it was fitted on."
+        )
+    return core
+
+
+def _check_needs(model: Model, given: Collection[str]) -> None:
     for name in NEEDED_AGAIN:
-        if name in model._needs and name not in rows.per_row:
+        if name in model._needs and name not in given:
             raise ValueError(f"init_model was fitted with an {name}. Pass {name}= again.")
-        if name in rows.per_row and name not in model._needs:
+        if name in given and name not in model._needs:
             raise ValueError(f"init_model was fitted without an {name}. Leave {name}= out.")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._rows import Labelled
+from hornbeam._rows import Examples
 
 _Function = Callable[..., Any]
 _Array = NDArray[Any]
@@ -32,7 +32,7 @@ def greater_is_better(function: _Function) -> bool:
     return _from_sklearn(function) and name_of(function).endswith(("_score", "_corrcoef"))
 
 
-def scorer(function: _Function, label: str, rows: Labelled, classes: _Array | None) -> Scorer:
+def scorer(function: _Function, label: str, rows: Examples, classes: _Array | None) -> Scorer:
     """Binds `function` to one evaluation set. It never sees a row of weight 0."""
     name, parameters = name_of(function), _parameters(function)
     if _from_sklearn(function) and "estimator" in parameters:
@@ -40,10 +40,11 @@ def scorer(function: _Function, label: str, rows: Labelled, classes: _Array | No
             f"eval_metric is the scorer {function!r}, which needs a fitted estimator. "
             "Pass the metric function itself, such as sklearn.metrics.f1_score."
         )
-    n_rows = len(rows.targets)
-    weights = np.ones(n_rows) if rows.weights is None else rows.weights
+    targets, weights = rows.answers()
+    n_rows = len(targets)
+    weights = np.ones(n_rows) if weights is None else weights
     live = np.flatnonzero(weights)
-    truth = rows.targets[live] if classes is None else classes[rows.targets[live].astype(np.intp)]
+    truth = targets[live] if classes is None else classes[targets[live].astype(np.intp)]
     truth, weights = _read_only(truth), _read_only(weights[live])
 
     if rows.groups is not None:

@@ -228,7 +228,7 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         exposure: object = None,
@@ -323,7 +323,7 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         groups: object = None,

@@ -16,6 +16,7 @@ from sklearn.utils import Tags
 from hornbeam._explain import Explainable
 from hornbeam._expression import Expressible, Signature
 from hornbeam._input import Rows, read_evaluation, read_training
+from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
 from hornbeam._record import describe, encode_fields
@@ -150,6 +151,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         return read_problem(rows, eval_set, per_set, classify=classify, threads=threads)
 
     def _read_training(self, X: object, per_row: dict[str, object], threads: int) -> Rows:
+        refuse_dataset(X)
         if per_row["y"] is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "

@@ -279,7 +279,7 @@ class RandomForestClassifier(_Forest, TreeClassifier):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         groups: object = None,
@@ -374,7 +374,7 @@ class RandomForestRegressor(_Forest, TreeRegressor):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         exposure: object = None,

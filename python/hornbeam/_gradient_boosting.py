@@ -102,7 +102,7 @@ class _GradientBoosting(Staged):
     def fit(
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         eval_set: object = None,

@@ -46,7 +46,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        Fitted, with its settings and results. `n_jobs` and `verbose` are at their defaults.
+        Fitted, with its settings and results. `n_jobs`, `memory_limit` and `verbose` are at their
+        defaults.
 
     Raises
     ------

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._custom_metrics import Scorer, greater_is_better, name_of, scorer
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Examples, Posed
 from hornbeam._settings import Setting, Several
 
 Task = Literal["regression", "classification", "ranking"]
@@ -211,7 +211,7 @@ class Metrics:
     """
 
     def __init__(
-        self, metrics: Sequence[Any], settings: _Settings, problem: Problem, held: list[Labelled]
+        self, metrics: Sequence[Any], settings: _Settings, problem: Posed, held: Sequence[Examples]
     ) -> None:
         classes = problem.classes
         task: Task = "regression" if classes is None else "classification"
@@ -241,7 +241,7 @@ def _checked(
     task: Task,
     settings: _Settings,
     classes: _Values | None,
-    sets: Mapping[str, Labelled],
+    sets: Mapping[str, Examples],
 ) -> object:
     metric, use = _parse(task, name, settings)
     if classes is not None and len(classes) != 2 and use.number is not None:
@@ -250,8 +250,7 @@ def _checked(
             "Leave out the threshold."
         )
     for label, rows in sets.items():
-        counted = rows.targets if rows.weights is None else rows.targets[rows.weights > 0]
-        if fault := metric.fault(counted, use):
+        if fault := metric.fault(rows.counted_targets(), use):
             raise ValueError(
                 f"eval_metric {name!r} is undefined on {label}: {fault}. "
                 "Choose another metric, or pass other rows as eval_set."

@@ -12,7 +12,7 @@ from hornbeam import _core
 from hornbeam._adjustment import check_offset_columns
 from hornbeam._class_weight import weigh_classes
 from hornbeam._custom_objective import Differentiate, differentiator
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Examples, Labelled, Posed, Problem, no_exposure
 from hornbeam._settings import Choice, Real, Setting
 
 _Floats = NDArray[np.float64]
@@ -102,7 +102,7 @@ class Loss:
 
     Attributes
     ----------
-    problem : Problem
+    problem : Posed
         With class weights in its weights, and exposures in its offsets.
     defaults : dict
         The objective's values for the settings that were not given.
@@ -114,15 +114,24 @@ class Loss:
         What the trainer calls for a custom objective.
     """
 
-    problem: Problem
+    problem: Posed
     defaults: dict[str, Any]
     record: dict[str, Any]
     metric: str
     function: Differentiate | None
 
 
-def prepare_loss(given: Mapping[str, Any], problem: Problem, class_weight: object = None) -> Loss:
-    """Check the given settings, the targets and the offsets against the objective."""
+def prepare_loss(
+    given: Mapping[str, Any],
+    problem: Posed,
+    class_weight: object = None,
+    threads: int = 1,
+    peers: _core.Peers | None = None,
+) -> Loss:
+    """Check the given settings, the targets and the offsets against the objective.
+
+    Shards have their class weights already, and only they need `threads` and `peers`.
+    """
     usual = "log_loss" if problem.n_classes else "squared_error"
     chosen: str | Callable[..., object] = given.get("objective", usual)
     name = chosen if isinstance(chosen, str) else "custom"
@@ -130,22 +139,24 @@ def prepare_loss(given: Mapping[str, Any], problem: Problem, class_weight: objec
     _check_settings(given, name, objective, problem)
     n_outputs = _n_outputs(given, problem)
     for label, rows in _labelled_sets(problem):
-        if rows.offsets is not None:
-            n_columns = rows.offsets.size // rows.table.n_rows
-            check_offset_columns(n_columns, n_outputs, problem.n_classes, label)
+        if rows.n_offsets:
+            check_offset_columns(rows.n_offsets, n_outputs, problem.n_classes, label)
         if objective.has_log_link:
             _check_amounts(label, rows, name, objective.allows_zero)
 
     defaults: dict[str, Any] = {"max_delta_step": objective.max_delta_step}
     if (own := objective.own_setting) and own not in given:
-        defaults[own] = _DEFAULTS[own](problem.training)
+        defaults[own] = _default(own, problem.training, threads, peers)
     record = {"objective": name, "n_targets": problem.n_targets}
     record |= {own: given.get(own, defaults.get(own))} if own else {}
     function = None
     if not isinstance(chosen, str):
-        function = differentiator(chosen, problem.training.targets, n_outputs)
+        function = differentiator(chosen, problem.training.answers()[0], n_outputs)
+    problem = _without_exposure(problem)
+    if isinstance(problem, Problem):
+        problem = weigh_classes(problem, class_weight, given.get("scale_pos_weight", 1))
     return Loss(
-        _weigh(_without_exposure(problem), class_weight, given.get("scale_pos_weight", 1)),
+        problem,
         {setting: value for setting, value in defaults.items() if setting not in given},
         record,
         "mlogloss" if problem.n_classes > 2 else objective.metric,
@@ -153,19 +164,19 @@ def prepare_loss(given: Mapping[str, Any], problem: Problem, class_weight: objec
     )
 
 
-def _n_outputs(given: Mapping[str, Any], problem: Problem) -> int:
+def _n_outputs(given: Mapping[str, Any], problem: Posed) -> int:
     if problem.n_classes:
         return 1 if problem.n_classes == 2 else problem.n_classes
     return max(problem.n_targets, len(given.get("quantile_alpha", ())))
 
 
-def _labelled_sets(problem: Problem) -> list[tuple[str, Labelled]]:
+def _labelled_sets(problem: Posed) -> list[tuple[str, Examples]]:
     held = [(f"eval_set[{at}]: ", rows) for at, rows in enumerate(problem.evaluation)]
     return [("", problem.training), *held]
 
 
 def _check_settings(
-    given: Mapping[str, Any], name: str, objective: _Objective, problem: Problem
+    given: Mapping[str, Any], name: str, objective: _Objective, problem: Posed
 ) -> None:
     for setting, owner in _OWNERS.items():
         if setting in given and owner != name:
@@ -175,7 +186,7 @@ def _check_settings(
             f"quantile_alpha has several levels, and y has {problem.n_targets} columns. "
             "Fit a model for each target, or for each level."
         )
-    if problem.training.exposure is not None and not objective.has_log_link:
+    if problem.training.has_exposure and not objective.has_log_link:
         raise ValueError(
             f"exposure applies to the objectives 'poisson', 'gamma' and 'tweedie', not to "
             f"{name!r}. Choose one of them, or use offset=."
@@ -187,41 +198,34 @@ def _check_settings(
         )
 
 
-def _check_amounts(label: str, rows: Labelled, name: str, allows_zero: bool) -> None:
-    faults = np.nonzero(rows.targets < 0 if allows_zero else rows.targets <= 0)[0]
-    if len(faults):
+def _check_amounts(label: str, rows: Examples, name: str, allows_zero: bool) -> None:
+    if (row := rows.first_below(allows_zero)) is not None:
         fault, way_out = "negative", "Drop those rows"
         if not allows_zero:
             fault, way_out = "zero or negative", "'tweedie' takes zeros. Drop those rows"
         raise ValueError(
-            f"{label}the target is {fault} in row {faults[0]:,}, which objective={name!r} cannot "
+            f"{label}the target is {fault} in row {row:,}, which objective={name!r} cannot "
             f"fit. {way_out}, or choose another objective."
         )
 
 
-def _without_exposure(problem: Problem) -> Problem:
-    def as_offsets(label: str, rows: Labelled) -> Labelled:
-        if rows.exposure is None:
-            return rows
-        is_exposed, weights = rows.exposure > 0, rows.weights
-        # With no exposure the target is zero whatever the rate, so the row says nothing.
-        if not is_exposed.all():
-            weights = np.where(is_exposed, 1.0 if weights is None else weights, 0.0)
-            if not weights.any():
-                raise ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
-        logs = _core.logarithms(np.where(is_exposed, rows.exposure, 1.0))
-        offsets = logs if rows.offsets is None else np.asfortranarray((rows.offsets.T + logs).T)
-        return rows._replace(weights=weights, exposure=None, offsets=offsets)
+def _without_exposure(problem: Posed) -> Posed:
+    def as_offsets(label: str, rows: Examples) -> Examples:
+        plain = rows.without_exposure()
+        if rows.has_exposure and len(plain.counted_targets()) == 0:
+            raise no_exposure(label)
+        return plain
 
     training, *evaluation = itertools.starmap(as_offsets, _labelled_sets(problem))
     return replace(problem, training=training, evaluation=evaluation)
 
 
-def _weigh(problem: Problem, class_weight: object, scale_pos_weight: float) -> Problem:
-    problem = weigh_classes(problem, class_weight)
-    if scale_pos_weight == 1 or problem.classes is None:
-        return problem
-    return weigh_classes(problem, {problem.classes[-1]: scale_pos_weight})
+def _default(setting: str, rows: Examples, threads: int, peers: _core.Peers | None) -> object:
+    if setting != "huber_slope":
+        return {"quantile_alpha": [0.5], "tweedie_variance_power": 1.5}[setting]
+    if isinstance(rows, Labelled):
+        return _typical_deviation(rows)
+    return _core.typical_deviation(rows.native, threads, peers)
 
 
 def _median(values: _Floats, weights: _Floats | None) -> float:
@@ -236,10 +240,3 @@ def _typical_deviation(rows: Labelled) -> float:
     given = 1.0 if rows.weights is None else np.tile(rows.weights, len(columns))
     weights = np.where(sizes > 0, given, 0.0)
     return _median(sizes, weights) if weights.any() else 1.0
-
-
-_DEFAULTS: dict[str, Callable[[Labelled], object]] = {
-    "huber_slope": _typical_deviation,
-    "quantile_alpha": lambda _: [0.5],
-    "tweedie_variance_power": lambda _: 1.5,
-}

@@ -13,11 +13,13 @@ from sklearn.utils import Tags
 
 from hornbeam import _booster_settings, _core
 from hornbeam._booster import _Booster, _Parameters
+from hornbeam._booster_trainer import Job
 from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input.frames import refuse_dataset
 from hornbeam._metrics import exponent_fault, metric_setting, ndcg_record
 from hornbeam._objectives import Loss, prepare_loss
 from hornbeam._queries import held_still, may_be_by_query, query_numbers, read_groups, row_weights
-from hornbeam._rows import Labelled, PerSet, Problem, evaluation_entries, naming_set
+from hornbeam._rows import Labelled, PerSet, Posed, Problem, evaluation_entries, naming_set
 from hornbeam._settings import Choice, Flag, Integer, Setting, default_settings
 from hornbeam._threads import resolve_threads
 
@@ -70,7 +72,7 @@ class BoosterRanker(_RankingParameters, _Booster):
     def fit(  # type: ignore[override]
         self,
         X: object,
-        y: object,
+        y: object = None,
         sample_weight: object = None,
         *,
         groups: object = None,
@@ -106,6 +108,7 @@ class BoosterRanker(_RankingParameters, _Booster):
         -------
         self
         """
+        refuse_dataset(X)
         _require(groups, "fit")
         if may_be_by_query(sample_weight):
             X = held_still(X)
@@ -225,10 +228,14 @@ class BoosterRanker(_RankingParameters, _Booster):
         training = _in_queries(problem.training, rows.per_row["groups"])
         return replace(problem, training=training, evaluation=evaluation)
 
-    def _loss(self, given: Mapping[str, Any], problem: Problem) -> Loss:
+    def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
+        return "ranking needs every row in memory. Train on fewer queries"
+
+    def _loss(self, job: Job, problem: Posed) -> Loss:
+        given = job.given
         pairs = {name: given.get(name, usual) for name, usual in default_settings(_PAIRS).items()}
         if pairs["objective"] == "ndcg":
-            _check_gains(problem.training.targets, pairs)
+            _check_gains(problem.training.answers()[0], pairs)
         # What does not depend on the objective, such as offsets, is as for squared error.
         plain = prepare_loss({**given, "objective": "squared_error"}, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam._labels import decode_labels, encode_labels
 
 # These say how to run, not what to learn. Saving them would make equal models differ on disk.
-_RUN_ONLY = ("n_jobs", "verbose")
+_RUN_ONLY = ("n_jobs", "memory_limit", "verbose")
 
 
 def _family(estimator: object) -> Any:

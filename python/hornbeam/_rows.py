@@ -1,20 +1,58 @@
 """Turns the arguments of `fit` into the rows that a learner trains and evaluates on."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input.frames import is_dataset, refuse_dataset
 from hornbeam._model import NEEDED_AGAIN, Model
-from hornbeam._several import gather, source_of, spread
+from hornbeam._several import Source, gather, source_of, spread
 
 # The `*_eval_set` arguments of `fit`, by the per-row argument that each stands for.
 PerSet = Mapping[str, object]
+
+UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
+
+
+class Examples(Protocol):
+    """What the booster asks of a set of rows, whether they are in memory or in shards."""
+
+    @property
+    def native(self) -> Any:
+        """What the core takes."""
+
+    @property
+    def schema(self) -> _core.Schema: ...
+    @property
+    def groups(self) -> NDArray[np.uint32] | None: ...
+    @property
+    def n_targets(self) -> int: ...
+    @property
+    def n_offsets(self) -> int: ...
+    @property
+    def has_exposure(self) -> bool: ...
+
+    def without_exposure(self) -> "Examples":
+        """With the exposure's logarithm added to the offsets."""
+
+    def first_below(self, allows_zero: bool) -> int | None:
+        """The first row with a negative target or, unless it is allowed, a zero."""
+
+    def counted_targets(self) -> NDArray[Any]:
+        """The targets that have weight, or enough of them to tell whether a metric is defined."""
+
+    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        """Every row's target and weight."""
+
+    def digests(self, threads: int) -> list[str]:
+        """Enough to recognise the same rows."""
 
 
 class Labelled(NamedTuple):
@@ -31,15 +69,61 @@ class Labelled(NamedTuple):
     offsets: NDArray[np.float64] | None = None
     groups: NDArray[np.uint32] | None = None
 
+    @property
+    def native(self) -> "Labelled":
+        return self
+
+    @property
+    def schema(self) -> _core.Schema:
+        return self.table.schema
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.targets.size) // self.table.n_rows
+
+    @property
+    def n_offsets(self) -> int:
+        return 0 if self.offsets is None else int(self.offsets.size) // self.table.n_rows
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.exposure is not None
+
+    def without_exposure(self) -> "Labelled":
+        if self.exposure is None:
+            return self
+        is_exposed, weights = self.exposure > 0, self.weights
+        # With no exposure the target is zero whatever the rate, so the row says nothing.
+        if not is_exposed.all():
+            weights = np.where(is_exposed, 1.0 if weights is None else weights, 0.0)
+        logs = _core.logarithms(np.where(is_exposed, self.exposure, 1.0))
+        offsets = logs if self.offsets is None else np.asfortranarray((self.offsets.T + logs).T)
+        return self._replace(weights=weights, exposure=None, offsets=offsets)
+
+    def first_below(self, allows_zero: bool) -> int | None:
+        faults = np.nonzero(self.targets < 0 if allows_zero else self.targets <= 0)[0]
+        return int(faults[0]) if len(faults) else None
+
+    def counted_targets(self) -> NDArray[Any]:
+        return self.targets if self.weights is None else self.targets[self.weights > 0]
+
+    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        return self.targets, self.weights
+
+    def digests(self, threads: int) -> list[str]:
+        arrays = [None if each is None else np.ravel(each, "F") for each in self[1:]]
+        hashes = ["" if each is None else hashlib.sha256(each.data).hexdigest() for each in arrays]
+        return [str(self.table.digest(threads)), *hashes]
+
 
 @dataclass(frozen=True)
-class Problem:
+class Posed:
     """Everything a fit was given to learn from. `classes` is None for regression."""
 
-    training: Labelled
-    evaluation: list[Labelled]
+    training: Examples
+    evaluation: Sequence[Examples]
     classes: NDArray[Any] | None
-    per_row: Mapping[str, PerRow]
+    sources: Mapping[str, Source]
 
     @property
     def n_classes(self) -> int:
@@ -47,14 +131,21 @@ class Problem:
 
     @property
     def n_targets(self) -> int:
-        return int(self.training.targets.size) // self.training.table.n_rows
+        return self.training.n_targets
 
     def model(self, core: _core.Model) -> Model:
         """A learner's trees, with these labels and the arguments that prediction needs again."""
-        needs = {
-            name: source_of(self.per_row, name) for name in NEEDED_AGAIN if name in self.per_row
-        }
+        needs = {name: self.sources[name] for name in NEEDED_AGAIN if name in self.sources}
         return Model(core, self.classes, needs)
+
+
+@dataclass(frozen=True)
+class Problem(Posed):
+    """One whose rows are all in memory."""
+
+    training: Labelled
+    evaluation: list[Labelled]
+    per_row: Mapping[str, PerRow]
 
     def check_counts(self, is_poisson: bool) -> None:
         """Refuse a negative Poisson target, and an exposure with any other criterion."""
@@ -79,24 +170,43 @@ def read_problem(
     target = rows.per_row["y"]
     classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
     if known is not None:
-        classes, targets = (
-            known,
-            target.codes_in(known, "init_model lacks. Drop those rows, or fit afresh"),
+        classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
+    training, evaluation = labelled(rows, targets), []
+    for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):
+        with naming_set(position):
+            evaluation.append(read_held(X, per_row, training, classes, threads))
+    return Problem(training, evaluation, classes, sources_of(rows.per_row), rows.per_row)
+
+
+def read_held(
+    X: object,
+    per_row: Mapping[str, object],
+    training: Examples,
+    classes: NDArray[Any] | None,
+    threads: int,
+) -> Labelled:
+    """Read one evaluation set."""
+    per_row = spread(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
+    held = read_evaluation(X, per_row, training.schema, threads=threads)
+    truth = gather(held.per_row, "y") if classes is None else held.per_row["y"].codes_in(classes)
+    check_target_count(truth.shape, training.n_targets)
+    return labelled(held, truth)
+
+
+def check_target_count(shape: tuple[int, ...], n_targets: int) -> None:
+    if (shape[1:] or (1,)) != (n_targets,):
+        raise ValueError(
+            f"y has the shape {shape}, but the training rows have {n_targets} targets."
         )
-    evaluation: list[Labelled] = []
-    for X, per_row in evaluation_arguments(rows.per_row, eval_set, per_set):
-        with naming_set(len(evaluation)):
-            per_row = spread(X, per_row, ["offset", "y"] if targets.ndim > 1 else ["offset"])
-            held = read_evaluation(X, per_row, rows.table.schema, threads=threads)
-            y = held.per_row["y"]
-            truth = gather(held.per_row, "y") if classes is None else y.codes_in(classes)
-            if truth.shape[1:] != targets.shape[1:]:
-                raise ValueError(
-                    f"y has the shape {truth.shape}, but the training rows have "
-                    f"{targets.shape[1]} targets."
-                )
-            evaluation.append(_labelled(held, truth))
-    return Problem(_labelled(rows, targets), evaluation, classes, rows.per_row)
+
+
+def sources_of(per_row: Mapping[str, PerRow]) -> dict[str, Source]:
+    """The columns of each per-row argument that was given."""
+    return {name: source_of(per_row, name) for name in per_row if "[" not in name}
+
+
+def no_exposure(label: str = "") -> ValueError:
+    return ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
 
 
 @contextmanager
@@ -109,7 +219,7 @@ def naming_set(position: int) -> Iterator[None]:
         raise kind(f"eval_set[{position}]: {error}") from error
 
 
-def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
+def labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
     given = rows.per_row
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None
@@ -118,8 +228,8 @@ def _labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> 
         impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]
     ):
         raise ValueError(
-            f"{given['exposure'].label} is 0 in row {impossible[0]:,}, where the target is "
-            "positive. Drop such rows, or give them an exposure."
+            f"{given['exposure'].label} is 0 in row {given['exposure'].row(impossible[0]):,}, "
+            "where the target is positive. Drop such rows, or give them an exposure."
         )
     return Labelled(rows.table, targets, weights, exposure, offsets)
 
@@ -146,32 +256,37 @@ def evaluation_arguments(
     training: Mapping[str, PerRow], eval_set: object, per_set: PerSet
 ) -> list[tuple[object, dict[str, object]]]:
     """The table and the per-row arguments of each evaluation set."""
-    named = {name: source_of(training, name) for name in training}
-    arguments = []
-    for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
-        X, y, weights = None, None, None
-        if not isinstance(entry, list | tuple):
-            X, y, weights = entry, named["y"], named.get("sample_weight")
-        elif len(entry) == 2:
-            X, y = entry
-        if y is None:
+    entries, named = evaluation_entries(eval_set, per_set), sources_of(training)
+    return [set_arguments(position, *each, named) for position, each in enumerate(entries)]
+
+
+def set_arguments(
+    position: int, entry: Any, own: dict[str, object], named: Mapping[str, Source]
+) -> tuple[object, dict[str, object]]:
+    """Those of one set. `named` holds the columns of the training rows' arguments."""
+    refuse_dataset(entry)
+    X, y, weights = None, None, None
+    if not isinstance(entry, list | tuple):
+        X, y, weights = entry, named["y"], named.get("sample_weight")
+    elif len(entry) == 2:
+        X, y = entry
+    if y is None:
+        raise ValueError(
+            f"eval_set[{position}] has no target. Pass eval_set=[(X, y)], or give fit the "
+            "target's column name and pass tables that hold that column."
+        )
+    for name in NEEDED_AGAIN:
+        if name in own and name not in named:
             raise ValueError(
-                f"eval_set[{position}] has no target. Pass eval_set=[(X, y)], or give fit the "
-                "target's column name and pass tables that hold that column."
+                f"{name}_eval_set is given, but the training rows have no {name}. "
+                f"Pass {name}= too, or leave it out."
             )
-        for name in NEEDED_AGAIN:
-            if name in own and name not in named:
-                raise ValueError(
-                    f"{name}_eval_set is given, but the training rows have no {name}. "
-                    f"Pass {name}= too, or leave it out."
-                )
-            if name in named and own.setdefault(name, named[name]) is None:
-                raise ValueError(
-                    f"eval_set[{position}] has no {name}. Pass it in {name}_eval_set, or give fit "
-                    f"the name of the {name} column and pass tables that hold that column."
-                )
-        arguments.append((X, {"y": y, "sample_weight": weights, **own}))
-    return arguments
+        if name in named and own.setdefault(name, named[name]) is None:
+            raise ValueError(
+                f"eval_set[{position}] has no {name}. Pass it in {name}_eval_set, or give fit "
+                f"the name of the {name} column and pass tables that hold that column."
+            )
+    return X, {"y": y, "sample_weight": weights, **own}
 
 
 def _as_list(eval_set: object) -> list[object]:
@@ -180,6 +295,7 @@ def _as_list(eval_set: object) -> list[object]:
         return []
     if not isinstance(eval_set, list | tuple):
         return [eval_set]
-    if isinstance(eval_set, tuple) and len(eval_set) == 2 and not isinstance(eval_set[0], tuple):
+    is_pair = isinstance(eval_set, tuple) and len(eval_set) == 2
+    if is_pair and not isinstance(eval_set[0], tuple) and not is_dataset(eval_set[0]):
         return [eval_set]
     return list(eval_set)

@@ -1,12 +1,12 @@
 """Chooses the number of rounds for a booster that was not given one."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hornbeam import _core, _holdout
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Examples, Posed, Problem
 
 _LEARNING_RATE = 0.1
 _PATIENCE = 50
@@ -26,10 +26,10 @@ class Run:
     best_round: int | None
 
 
-Train = Callable[[Mapping[str, Any], Labelled, list[Labelled]], Run]
+Train = Callable[[Mapping[str, Any], Examples, Sequence[Examples]], Run]
 
 
-def tune(train: Train, given: Mapping[str, Any], problem: Problem, seed: int) -> Run:
+def tune(train: Train, given: Mapping[str, Any], problem: Posed, seed: int) -> Run:
     """Stop early on the last evaluation set, or on a holdout and then refit on every row."""
     settings = {"learning_rate": _LEARNING_RATE, **given}
 
@@ -40,6 +40,7 @@ def tune(train: Train, given: Mapping[str, Any], problem: Problem, seed: int) ->
     if problem.evaluation:
         return train(search | settings, problem.training, problem.evaluation)
 
+    assert isinstance(problem, Problem)
     no_stopping = {"early_stopping_rounds": None}
     sides = _holdout.split(problem, seed)
     if sides is None:

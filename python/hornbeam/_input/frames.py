@@ -38,23 +38,29 @@ class Frame:
 
     def load(self, names: Sequence[str]) -> None:
         """Make these columns ready. A lazy query runs here, once, so that its rows line up."""
-        if len(self._positions) < len(self.names):
-            counts = Counter(self.names)
-            for name in names:
-                if counts[name] > 1:
-                    raise ValueError(f"X has {counts[name]} columns named {name!r}. Rename them.")
+        self._refuse_repeats(names)
         if is_instance(self.table, "polars", "LazyFrame"):
-            import polars as pl
-
-            # By position, because Polars reads names such as "*" and "^a$" as patterns.
-            positions = sorted({self._positions[name] for name in names})
-            self.table = self.table.select(pl.nth(positions)).collect()
+            self.table = self.narrowed(names).collect()
         if is_instance(self.table, "polars", "DataFrame"):
             self._columns = {name: self.table.get_column(name) for name in names}
         elif is_instance(self.table, "pandas", "DataFrame"):
             self._columns = {name: self.table[self.keys[self._positions[name]]] for name in names}
         else:
             self._columns = {name: self.table.column(self._positions[name]) for name in names}
+
+    def narrowed(self, names: Sequence[str]) -> Any:
+        """A lazy query, for these columns alone."""
+        import polars as pl
+
+        # By position, because Polars reads names such as "*" and "^a$" as patterns.
+        return self.table.select(pl.nth(sorted({self._positions[name] for name in names})))
+
+    def _refuse_repeats(self, names: Sequence[str]) -> None:
+        if len(self._positions) < len(self.names):
+            counts = Counter(self.names)
+            for name in names:
+                if counts[name] > 1:
+                    raise ValueError(f"X has {counts[name]} columns named {name!r}. Rename them.")
 
     def vector(self, name: str) -> Vector:
         """A loaded column."""
@@ -89,7 +95,20 @@ def as_frame(X: Any) -> Frame | None:
         import polars as pl
 
         return as_frame(pl.DataFrame(X))
+    refuse_dataset(X)
     return None
+
+
+def is_dataset(X: object) -> bool:
+    return is_instance(X, "hornbeam._dataset", "Dataset")
+
+
+def refuse_dataset(X: object) -> None:
+    if is_dataset(X):
+        raise TypeError(
+            "a Dataset holds bins and not values, so it serves only to fit BoosterClassifier and "
+            "BoosterRegressor, and to evaluate a fit on another Dataset. Pass a table."
+        )
 
 
 def is_series(values: object) -> bool:

@@ -17,16 +17,22 @@ _ROWS_IN_A_GLANCE = 32
 
 def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str | None) -> None:
     """Raise if a feature is a copy of `target`, which came from a series called `name`."""
-    if len(frame) >= _ROWS_BEYOND_CHANCE:
-        suspects = list(features)
-    else:
-        suspects = [feature for feature in features if feature == name]
+    refuse_copies(copies_of_target(frame, features, target), name, len(frame))
+
+
+def copies_of_target(frame: Frame, features: Sequence[str], target: PerRow) -> list[str]:
     head = to_numpy(target.vector[:_ROWS_IN_A_GLANCE])
-    for feature in suspects:
-        vector = frame.vector(feature)
-        if not _equal(to_numpy(vector[:_ROWS_IN_A_GLANCE]), head):
-            continue
-        if _equal(to_numpy(vector), target.values):
+    return [
+        feature
+        for feature in features
+        if _equal(to_numpy(frame.vector(feature)[:_ROWS_IN_A_GLANCE]), head)
+        and _equal(to_numpy(frame.vector(feature)), target.values)
+    ]
+
+
+def refuse_copies(copies: Sequence[str], name: str | None, n_rows: int) -> None:
+    for feature in copies:
+        if n_rows >= _ROWS_BEYOND_CHANCE or feature == name:
             raise ValueError(
                 f"column {feature!r} of X equals the target, so the model would only copy it. "
                 f"Pass y={feature!r}, or leave the column out with ignore=[{feature!r}]."

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ from hornbeam._input.vectors import (
 _MOST_CLASSES = 65_535
 # Labels are coded a block at a time, so that no temporary array is as long as the data.
 _BLOCK = 1 << 16
-_UNTRAINED = "no training row has. Drop those rows, or train on some of them"
+UNTRAINED = "no training row has. Drop those rows, or train on some of them"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,8 @@ class PerRow:
     column: str | None = None
     # The type of an array that had to be converted, in which its classes are given back.
     class_dtype: np.dtype[Any] | None = None
+    # Where these rows start, if they are one batch of many.
+    first_row: int | None = None
 
     def __len__(self) -> int:
         return len(self.vector)
@@ -78,7 +80,7 @@ class PerRow:
     def weights(self) -> NDArray[np.float64]:
         """The values as finite floats, none negative and not all zero."""
         weights = self.amounts()
-        if not weights.any():
+        if self.first_row is None and not weights.any():
             raise ValueError(f"{self.label} is zero in every row. Give some row a positive weight.")
         return weights
 
@@ -94,29 +96,17 @@ class PerRow:
                     f"Unknown label type: continuous. The {self.label} holds values such as "
                     f"{fractions[0]}, but a classifier needs classes. Use a regressor."
                 )
-        if len(classes) > _MOST_CLASSES:
-            raise ValueError(
-                f"{self.label} has {len(classes):,} classes, and the most is {_MOST_CLASSES:,}. "
-                "Merge rare classes, or use a regressor."
-            )
+        check_class_count(len(classes), self.label)
         if self.class_dtype is not None:
             classes = classes.astype(self.class_dtype)
         return classes, self._code(codes_of)
 
-    def codes_in(self, classes: Array, lack: str = _UNTRAINED) -> NDArray[np.uint16]:
+    def codes_in(self, classes: Array, lack: str = UNTRAINED) -> NDArray[np.uint16]:
         """Each row's position among the classes of the training rows."""
         own, codes_of = self._distinct()
         if self.class_dtype is not None:
             own = own.astype(self.class_dtype)
-        if own.dtype.kind in "mM" and classes.dtype.kind == own.dtype.kind:
-            unit = np.result_type(own, classes)
-            own, classes = own.astype(unit), classes.astype(unit)
-        known = {label: code for code, label in enumerate(classes.tolist())}
-        labels = own.tolist()
-        for label in labels:
-            if label not in known:
-                raise ValueError(f"{self.label} holds the class {label!r}, which {lack}.")
-        codes = np.array([known[label] for label in labels], dtype=np.uint16)
+        codes = codes_among(own, classes, self.label, lack)
         return self._code(lambda start, stop: codes[codes_of(start, stop)])
 
     def _distinct(self) -> tuple[Array, Callable[[int, int], Array]]:
@@ -143,9 +133,36 @@ class PerRow:
     def _refuse(self, rows: NDArray[np.intp], fault: str, detail: str = "") -> None:
         if len(rows):
             count = f"{len(rows):,} {fault} value{'s' if len(rows) > 1 else ''}{detail}"
+            count = count if self.first_row is None else f"at least {count}"
             raise ValueError(
-                f"{self.label} has {count}, the first in row {rows[0]:,}. Drop or fill those rows."
+                f"{self.label} has {count}, the first in row {self.row(rows[0]):,}. "
+                "Drop or fill those rows."
             )
+
+    def row(self, position: SupportsInt) -> int:
+        """The number of a row in the whole source."""
+        return (self.first_row or 0) + int(position)
+
+
+def check_class_count(n_classes: int, label: str) -> None:
+    if n_classes > _MOST_CLASSES:
+        raise ValueError(
+            f"{label} has {n_classes:,} classes, and the most is {_MOST_CLASSES:,}. "
+            "Merge rare classes, or use a regressor."
+        )
+
+
+def codes_among(own: Array, classes: Array, label: str, lack: str) -> NDArray[np.uint16]:
+    """The position among `classes` of each of the labels `own`."""
+    if own.dtype.kind in "mM" and classes.dtype.kind == own.dtype.kind:
+        unit = np.result_type(own, classes)
+        own, classes = own.astype(unit), classes.astype(unit)
+    known = {each: code for code, each in enumerate(classes.tolist())}
+    labels = own.tolist()
+    for each in labels:
+        if each not in known:
+            raise ValueError(f"{label} holds the class {each!r}, which {lack}.")
+    return np.array([known[each] for each in labels], dtype=np.uint16)
 
 
 def label_of(argument: str, name: str | None) -> str:

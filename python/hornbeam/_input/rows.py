@@ -50,9 +50,32 @@ def read_training(
     Positions count the columns of X as it was passed.
     """
     frame = as_frame(X)
+    X = X if frame is None else frame
+    rows = learn_rows(X, per_row, features, ignore, categorical_features, threads)
+    for key, argument in rows.per_row.items():
+        if frame is not None and is_loose_target(key, argument):
+            refuse_leak(frame, rows.table.schema.names, argument, series_name(per_row[key]))
+    return rows
+
+
+def is_loose_target(key: str, argument: PerRow) -> bool:
+    """Whether this is a target that was given by value, and so may also be among the features."""
+    return key.partition("[")[0] == "y" and argument.column is None
+
+
+def learn_rows(
+    X: object,
+    per_row: Mapping[str, object],
+    features: object,
+    ignore: object,
+    categorical_features: object,
+    threads: int,
+) -> Rows:
+    """`read_training`, without the search for a leaked target, for which a batch is too little."""
+    frame = as_frame(X)
     taken = named_columns(per_row, frame)
     if frame is None:
-        matrix = _as_matrix(X)
+        matrix = as_matrix(X)
         if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
             raise ValueError(
                 "features= and ignore= choose among the columns of a table, but X is an array. "
@@ -74,9 +97,6 @@ def read_training(
         if name in marked_names or frame.holds_integer_categories(name)
     ]
     arguments = read_arguments(per_row, frame, len(frame))
-    for key, argument in arguments.items():
-        if key.partition("[")[0] == "y" and argument.column is None:
-            refuse_leak(frame, names, argument, series_name(per_row[key]))
     return Rows(
         _core.Table.learn(_frame_columns(frame, names), names, categorical, threads), arguments
     )
@@ -130,7 +150,7 @@ def _conform(
     owner: str,
 ) -> _core.Table:
     if frame is None:
-        matrix = _as_matrix(X)
+        matrix = as_matrix(X)
         _check_width(matrix.shape[1], schema, owner)
         return _core.Table.conform(_matrix_columns(matrix), schema, threads)
     # The order of a mapping's keys is too easily changed to be trusted.
@@ -179,7 +199,7 @@ def read_arguments(
     return arguments
 
 
-def _as_matrix(X: Any) -> Any:
+def as_matrix(X: Any) -> Any:
     """An array or a sparse matrix, of two dimensions."""
     matrix = X if is_sparse(X) else as_array(X, "X")
     if matrix.ndim == 0 and matrix.dtype.kind in "OU":

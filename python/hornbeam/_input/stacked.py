@@ -1,0 +1,149 @@
+"""Joins the batches of a source into one table, whatever library each came from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hornbeam._input.frames import Frame
+from hornbeam._input.per_row import PerRow
+from hornbeam._input.sparse import is_sparse
+from hornbeam._input.vectors import Array, Dictionary, Vector, is_text, missing_rows
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Stacked(Frame):
+    """Frames, one after another. The first says what the columns are, and in which order."""
+
+    def __init__(self, frames: Sequence[Frame]) -> None:
+        super().__init__(frames, frames[0].keys)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.table))
+
+    def load(self, names: Sequence[str]) -> None:
+        first_row = 0
+        for frame in self.table:
+            require_columns(frame, names, first_row)
+            frame.load(names)
+            first_row += len(frame)
+
+    def vector(self, name: str) -> Vector:
+        if name not in self._vectors:
+            self._vectors[name] = _join([frame.vector(name) for frame in self.table], name)
+        return self._vectors[name]
+
+    def holds_integer_categories(self, name: str) -> bool:
+        return any(frame.holds_integer_categories(name) for frame in self.table)
+
+
+def stack(tables: Sequence[Any]) -> object:
+    """Frames, or else arrays and sparse matrices."""
+    first_row = 0
+    for table in tables:
+        require_form(table, width_of(tables[0]), first_row)
+        first_row += len(table) if isinstance(table, Frame) else table.shape[0]
+    if isinstance(tables[0], Frame):
+        return Stacked(tables)
+    if any(map(is_sparse, tables)):
+        from scipy import sparse
+
+        return sparse.vstack([sparse.csr_array(table) for table in tables])
+    is_masked = any(map(np.ma.is_masked, tables))
+    return np.ma.concatenate(tables) if is_masked else np.concatenate(tables)
+
+
+def stack_values(pieces: Sequence[PerRow]) -> Array:
+    """One per-row argument, from that of each batch."""
+    arrays = [
+        each.values if each.class_dtype is None else each.values.astype(each.class_dtype)
+        for each in pieces
+    ]
+    for piece, array in zip(pieces, arrays, strict=True):
+        piece.refuse_missing()
+        require_same_kind(arrays[0], array, piece.label)
+    return np.concatenate(arrays)
+
+
+def width_of(table: Any) -> int | None:
+    """None for a frame, whose columns are found by name."""
+    return None if isinstance(table, Frame) else int(np.shape(table)[-1])
+
+
+def require_form(table: Any, width: int | None, first_row: int) -> None:
+    """Refuse a batch that is not of the first one's width."""
+    if width_of(table) != width:
+        own, first = (
+            "a table" if each is None else f"an array of {each:,} columns"
+            for each in (width_of(table), width)
+        )
+        raise ValueError(
+            f"the batch that starts at row {first_row:,} is {own}, but the first is {first}. "
+            "Give every batch the same form."
+        )
+
+
+def require_columns(frame: Frame, names: Sequence[str], first_row: int) -> None:
+    if absent := [name for name in names if name not in frame]:
+        raise ValueError(
+            f"the batch that starts at row {first_row:,} lacks the column {absent[0]!r}. "
+            "Add it, with nulls if need be, or leave it out with ignore=."
+        )
+
+
+def require_same_kind(first: Array, later: Array, label: str) -> None:
+    """NumPy would join numbers and text as text."""
+    kinds = {first.dtype.kind, later.dtype.kind}
+    if len(kinds) > 1 and not (kinds <= set("fiub") or kinds <= set("OUT")):
+        raise TypeError(
+            f"{label} is {first.dtype} in one batch and {later.dtype} in another. Give it one type."
+        )
+
+
+def _join(vectors: Sequence[Vector], name: str) -> pl.Series:
+    import polars as pl
+
+    pieces = [_as_series(vector) for vector in vectors]
+    if len({piece.dtype for piece in pieces}) == 1:
+        return pl.concat(pieces)
+    # A batch of gaps alone says nothing of the column's type.
+    telling = [len(missing_rows(piece)) < len(piece) for piece in pieces]
+    typed = [piece for piece, tells in zip(pieces, telling, strict=True) if tells] or pieces[:1]
+    if len(kinds := list(dict.fromkeys(map(_kind, typed)))) > 1:
+        raise TypeError(
+            f"column {name!r} is {kinds[0]} in one batch and {kinds[1]} in another. "
+            "Give it one type."
+        )
+    empty = [piece.clear().to_frame("") for piece in typed]
+    dtype = pl.String if kinds == ["text"] else pl.concat(empty, how="vertical_relaxed").dtypes[0]
+    return pl.concat(
+        piece.cast(dtype) if tells else pl.Series(dtype=dtype).extend_constant(None, len(piece))
+        for piece, tells in zip(pieces, telling, strict=True)
+    )
+
+
+def _kind(series: pl.Series) -> str:
+    if series.dtype.is_temporal():
+        return {"Duration": "duration", "Time": "time"}.get(type(series.dtype).__name__, "datetime")
+    return "text" if is_text(series) else "numeric"
+
+
+def _as_series(vector: Vector) -> pl.Series:
+    import polars as pl
+
+    if isinstance(vector, Dictionary):
+        keys = pl.Series(values=vector.keys)
+        return vector.strings.gather(keys.scatter(missing_rows(vector), None)).alias("")
+    if not isinstance(vector, np.ndarray):
+        return vector.alias("")
+    values = np.asarray(vector)
+    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "s":
+        values = values.astype(f"{values.dtype.kind}8[ms]")
+    series = pl.Series(values=values)
+    if np.ma.is_masked(vector):
+        return series.scatter(np.flatnonzero(np.ma.getmaskarray(vector)), None)
+    return series

@@ -1,0 +1,126 @@
+"""A source of rows in batches, with the per-row arguments that go with each."""
+
+from collections.abc import Collection, Iterator, Mapping, Sized
+from dataclasses import dataclass, replace
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from hornbeam._input import PerRow
+from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
+from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.per_row import read_per_row
+from hornbeam._input.rows import named_columns
+from hornbeam._input.selection import choose_features
+from hornbeam._input.stacked import require_columns, stack, stack_values
+from hornbeam._input.vectors import is_instance
+from hornbeam._several import spread
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The settings that choose among the columns."""
+
+    features: object = None
+    ignore: object = None
+    categorical_features: object = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`per_row` holds column names, or values for the rows of all batches. `wide` names those of
+    its arguments that may have several columns.
+    """
+
+    batches: Iterator[Batch]
+    per_row: Mapping[str, object]
+    wide: Collection[str]
+
+    @classmethod
+    def open(
+        cls, X: object, per_row: Mapping[str, object], wide: Collection[str], selection: Selection
+    ) -> "Source":
+        """Nothing is read yet. A lazy query will run once, for the columns that are used."""
+        query = as_frame(X) if is_instance(X, "polars", "LazyFrame") else None
+        if query is None:
+            return cls(batches_of(X), per_row, wide)
+        taken = named_columns(spread(query, per_row, wide), query)
+        names = choose_features(query, selection.features, selection.ignore, taken)
+        return cls(batches_of_query(query, [*names, *taken]), per_row, wide)
+
+    def pieces(self) -> Iterator[tuple[Any, dict[str, object], int]]:
+        """Each batch that has rows, with its own per-row arguments and its first row."""
+        whole, start = None, 0
+        for X, y in self.batches:
+            if (n_rows := count_rows(X)) == 0:
+                continue
+            whole = whole or spread(X, self.per_row, self.wide)
+            own = {name: _cut(name, value, start, start + n_rows) for name, value in whole.items()}
+            if isinstance(X, Frame):
+                require_columns(X, [v for v in own.values() if isinstance(v, str) and start], start)
+            yield X, own | self._paired(X, y, start), start
+            start += n_rows
+        for name, value in (whole or {}).items():
+            if _is_by_row(value) and len(value) != start:
+                raise _unequal(name, value, f"{start:,}")
+
+    def joined(self) -> tuple[object, dict[str, object]]:
+        """All the batches as one table, and its per-row arguments."""
+        batches = list(self.batches)
+        batches = [batch for batch in batches if count_rows(batch.X)] or batches[:1]
+        if not batches:
+            raise no_rows()
+        X = stack([batch.X for batch in batches])
+        if all(batch.y is None for batch in batches):
+            return X, dict(self.per_row)
+        return X, {**self.per_row, "y": self._joined_targets(batches)}
+
+    def _joined_targets(self, batches: list[Batch]) -> object:
+        columns: dict[str, list[PerRow]] = {}
+        start = 0
+        for X, y in batches:
+            for name, value in self._paired(X, y, start).items():
+                column = read_per_row(name, value, count_rows(X))
+                columns.setdefault(name, []).append(replace(column, first_row=start))
+            start += count_rows(X)
+        targets = [stack_values(pieces) for pieces in columns.values()]
+        if any(len(column) != start for column in targets):
+            raise ValueError(
+                "y has more columns in some batches than in others. Give it one shape."
+            )
+        return targets[0] if len(targets) == 1 else np.column_stack(targets)
+
+    def _paired(self, X: object, y: object, start: int) -> dict[str, object]:
+        """The target of an `(X, y)` pair."""
+        if y is not None and self.per_row.get("y") is not None:
+            raise ValueError("the source gives (X, y) pairs, and y is given too. Leave y out.")
+        if y is None and self.per_row.get("y") is None:
+            raise ValueError(
+                f"the batch that starts at row {start:,} has no target y. Give the target's column "
+                "name, or a source of (X, y) pairs."
+            )
+        return {} if y is None else spread(X, {"y": y}, self.wide)
+
+
+def no_rows() -> ValueError:
+    return ValueError("the source has 0 sample(s) while a minimum of 1 is required.")
+
+
+def _is_by_row(value: object) -> TypeGuard[Any]:
+    has_length = isinstance(value, Sized) and getattr(value, "ndim", 1) > 0
+    return has_length and not isinstance(value, str)
+
+
+def _cut(name: str, value: Any, start: int, stop: int) -> object:
+    if not _is_by_row(value):
+        return value
+    if len(value) < stop:
+        raise _unequal(name, value, f"at least {stop:,}")
+    return getattr(value, "iloc", value)[start:stop]
+
+
+def _unequal(name: str, value: Any, n_rows: str) -> ValueError:
+    return ValueError(
+        f"Found inconsistent numbers of samples: X has {n_rows} rows, but {name} has "
+        f"{len(value):,}."
+    )

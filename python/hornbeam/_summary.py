@@ -1,0 +1,125 @@
+"""What is checked of targets, in a form that merges across batches and workers in any order."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam._input.per_row import check_class_count
+from hornbeam._input.stacked import require_same_kind
+from hornbeam._record import decode, encode
+from hornbeam._several import Source
+
+# The key of a run, and a row of that run.
+Place = list[int]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Sorted labels, and a Python integer for each that is 0 only if its rows have no weight."""
+
+    labels: NDArray[Any]
+    totals: NDArray[Any]
+
+    def merged(self, other: "Classes") -> "Classes":
+        require_same_kind(self.labels, other.labels, "the target")
+        labels, codes = np.unique(np.concatenate([self.labels, other.labels]), return_inverse=True)
+        totals = np.zeros(len(labels), dtype=object)
+        np.add.at(totals, codes, np.concatenate([self.totals, other.totals]))
+        return Classes(labels, totals)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """`extremes` has the least, the greatest and the nearest to 0 of the targets with weight."""
+
+    extremes: list[float]
+    first_negative: Place | None
+    first_not_positive: Place | None
+
+    def merged(self, other: "Numbers") -> "Numbers":
+        return Numbers(
+            extremes_of(np.array(self.extremes + other.extremes)),
+            _earlier(self.first_negative, other.first_negative),
+            _earlier(self.first_not_positive, other.first_not_positive),
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of one batch or of many.
+
+    Attributes
+    ----------
+    columns : list or None
+        The labels of all the columns of the first batch, if it is a table.
+    sources : dict
+        The columns that each per-row argument was read from.
+    classes, numbers
+        The targets as each, or the reason why they are not that.
+    copies : list of [str, str or None]
+        The features that equal a target given by value, each with that target's own name.
+    has_weight, has_exposure : bool
+        Whether any row has weight: as given, and after dropping those without exposure.
+    """
+
+    columns: list[object] | None
+    sources: dict[str, Source]
+    n_targets: int
+    n_offsets: int
+    classes: Classes | str
+    numbers: Numbers | str
+    copies: list[list[Any]]
+    has_weight: bool
+    has_exposure: bool
+
+    def merged(self, other: "Summary") -> "Summary":
+        if (self.n_targets, self.sources) != (other.n_targets, other.sources):
+            raise ValueError(
+                "y has more columns in some batches than in others. Give it one shape."
+            )
+        classes = _merged(self.classes, other.classes)
+        if isinstance(classes, Classes):
+            try:
+                check_class_count(len(classes.labels), "the target")
+            except ValueError as error:
+                classes = str(error)
+        copied = {feature for feature, _ in other.copies}
+        return replace(
+            self,
+            classes=classes,
+            numbers=_merged(self.numbers, other.numbers),
+            copies=[copy for copy in self.copies if copy[0] in copied],
+            has_weight=self.has_weight or other.has_weight,
+            has_exposure=self.has_exposure or other.has_exposure,
+        )
+
+    def record(self) -> object:
+        """In JSON's types."""
+        fields = vars(self).items()
+        return encode({k: vars(v) if isinstance(v, Classes | Numbers) else v for k, v in fields})
+
+    @classmethod
+    def from_record(cls, record: object) -> "Summary":
+        fields = decode(record)
+        for name, kind in (("classes", Classes), ("numbers", Numbers)):
+            if not isinstance(fields[name], str):
+                fields[name] = kind(**fields[name])
+        return cls(**fields)
+
+
+def extremes_of(values: NDArray[Any]) -> list[float]:
+    if values.size == 0:
+        return []
+    return [float(x) for x in (values.min(), values.max(), values.flat[np.abs(values).argmin()])]
+
+
+def _earlier(first: Place | None, second: Place | None) -> Place | None:
+    return min(filter(None, (first, second)), default=None)
+
+
+def _merged(first: Any, second: Any) -> Any:
+    """A reason against either part holds for the whole."""
+    reasons = [each for each in (first, second) if isinstance(each, str)]
+    return reasons[0] if reasons else first.merged(second)
