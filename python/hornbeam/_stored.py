@@ -1,5 +1,7 @@
 """Rows in shards, which answer from their summary what rows in memory answer from their arrays."""
 
+from __future__ import annotations
+
 import json
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,7 +34,7 @@ class Stored:
     groups = None
 
     @classmethod
-    def of(cls, shards: _core.Shards) -> "Stored":
+    def of(cls, shards: _core.Shards) -> Stored:
         record = json.loads(shards.metadata)
         return cls(
             shards,
@@ -55,10 +57,10 @@ class Stored:
             raise ValueError(self.summary.numbers)
         return self.summary.numbers
 
-    def as_numbers(self) -> "Stored":
+    def as_numbers(self) -> Stored:
         return replace(self, counted=np.array(self.numbers.extremes))
 
-    def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> "Stored":
+    def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> Stored:
         """With each target read as its position in `known`."""
         labels = self.classes.labels
         codes = codes_among(labels, known, "the target", lack)
@@ -97,7 +99,7 @@ class Stored:
     def has_exposure(self) -> bool:
         return "exposure" in self.summary.sources
 
-    def without_exposure(self) -> "Stored":
+    def without_exposure(self) -> Stored:
         """It went into the offsets as the rows were read."""
         return self
 
