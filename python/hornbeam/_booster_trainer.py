@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from hornbeam import _core
 from hornbeam._booster_settings import trainer_record, with_defaults
@@ -20,17 +20,24 @@ from hornbeam._streaming import Reader
 from hornbeam._tuning import Run
 
 
+class Keeper(Protocol):
+    """What keeps a fit's progress, so that it can be resumed."""
+
+    def is_due(self, round_: int) -> bool: ...
+
+    def write(self, progress: Progress, model: _core.Model) -> None: ...
+
+
 @dataclass(frozen=True)
 class Cluster:
     """One worker's place in a fit that several share.
 
-    `resume` is a model and its progress, as `watcher.save` was given them. `watcher` takes the
-    place of callbacks and checkpoints, and has the methods of `_Watch`.
+    `resume` is a model and its progress, as `keeper` was given them.
     """
 
     peers: _core.Peers | None = None
     resume: tuple[_core.Model, Progress] | None = None
-    watcher: object = None
+    keeper: Keeper | None = None
     spill_directory: str | None = None
 
 
@@ -90,7 +97,7 @@ class Trainer:
         if saved is not None and saved.is_finished:
             model, progress = saved.model, saved.progress
         else:
-            watch = _Watch(settings["callbacks"] or [], names, self.checkpoint)
+            watch = _Watch(settings["callbacks"] or [], names, self.checkpoint or cluster.keeper)
             model, progress = _core.fit_booster(
                 json.dumps(record),
                 rows.native,
@@ -101,7 +108,7 @@ class Trainer:
                 metrics=metrics.custom,
                 start=self.start if saved is None else saved.model,
                 progress=None if saved is None else saved.progress,
-                watcher=cluster.watcher or (watch if watch.callbacks or self.checkpoint else None),
+                watcher=watch if watch.callbacks or watch.checkpoint else None,
                 **(
                     {}
                     if hasattr(rows, "table")
@@ -127,7 +134,7 @@ class _Watch:
 
     callbacks: list[Callback]
     metrics: list[str]
-    checkpoint: Checkpoint | None
+    checkpoint: Keeper | None
     has_stopped: bool = False
 
     def after_round(self, round_: int, latest: list[list[float]]) -> tuple[bool, bool]:
