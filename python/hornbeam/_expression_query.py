@@ -26,9 +26,7 @@ def express(
     columns: Sequence[str | pl.Expr] | None,
     given: Mapping[str, object],
 ) -> pl.Expr:
-    if not isinstance(method, str) or method not in signature.methods:
-        known = ", ".join(map(repr, signature.methods))
-        raise ValueError(f"method must be one of {known} for this model, not {method!r}.")
+    check_method(signature, method, given)
     inputs = _features(signature, columns)
     names = signature.names or [f"x{position}" for position in range(len(inputs))]
     arguments = {}
@@ -40,6 +38,16 @@ def express(
     # Numbered, because one column may serve twice.
     rows = pl.struct(each.alias(str(position)) for position, each in enumerate(inputs))
     return rows.map_batches(batch, dtype, is_elementwise=True).alias(method)
+
+
+def check_method(signature: Signature, method: str, given: Mapping[str, object]) -> None:
+    """Refuse a method that the model lacks, and a per-row argument that the method lacks."""
+    if not isinstance(method, str) or method not in signature.methods:
+        known = ", ".join(map(repr, signature.methods))
+        raise ValueError(f"method must be one of {known} for this model, not {method!r}.")
+    for name, value in given.items():
+        if value is not None and (method in _UNADJUSTED or name not in signature.needs):
+            raise ValueError(f"this model's {method} takes no {name}. Leave {name}= out.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +96,6 @@ def _arguments(
     arguments = {}
     for name, value in given.items():
         if name not in needs:
-            if value is not None:
-                raise ValueError(f"this model's {method} takes no {name}. Leave {name}= out.")
             continue
         source = needs[name] if value is None else value
         if source is None:
