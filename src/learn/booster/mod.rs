@@ -1,5 +1,7 @@
 //! The booster: each round fits a tree to the loss's gradients and Hessians, one for each output.
 
+#[cfg(test)]
+mod anywhere_tests;
 mod course;
 mod gradients;
 mod history;

@@ -9,7 +9,7 @@ use crate::runtime::random::Key;
 use crate::runtime::{Workers, pool};
 use crate::tree::Tree;
 
-fn settings() -> Settings {
+pub(super) fn settings() -> Settings {
     Settings {
         objective: Objective::SquaredError,
         n_classes: 0,
@@ -53,7 +53,7 @@ fn exact(settings: Settings) -> Settings {
 }
 
 /// Columns of whole numbers with from 2 to 600 values, some missing, and a target that uses them.
-fn problem(n_rows: u64, n_features: u64, key: Key) -> (Vec<Vec<f64>>, Vec<f64>) {
+pub(super) fn problem(n_rows: u64, n_features: u64, key: Key) -> (Vec<Vec<f64>>, Vec<f64>) {
     let value = |feature: u64, row: u64| match key.child(feature).uniform(row) {
         draw if feature % 3 == 1 && draw < 0.2 => f64::NAN,
         _ => key.child(feature + 1000).below(row, [2, 9, 600, 40][feature as usize % 4]) as f64,

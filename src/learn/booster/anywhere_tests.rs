@@ -1,0 +1,171 @@
+//! The same rows give the same trees in a table, in shards at any memory limit, and among peers.
+
+use super::tests::{problem, settings};
+use super::*;
+use crate::data::{Batch, BatchTargets, Finishing, Shards, Spool, Table};
+use crate::loss::{Curve, Measure, Metric, Targets};
+use crate::runtime::random::Key;
+use crate::runtime::{Workers, among_peers, pool};
+use crate::tree::Tree;
+
+const N_ROWS: usize = 3000;
+const RUN_ROWS: usize = 700;
+
+struct Case {
+    settings: Settings,
+    columns: Vec<Vec<f64>>,
+    values: Vec<f64>,
+    classes: Vec<u16>,
+    weights: Option<Vec<f64>>,
+    offsets: Option<Vec<f64>>,
+}
+
+type Outcome = (Vec<f64>, Vec<Tree>, Vec<Vec<Vec<f64>>>);
+
+fn outcome((model, progress): (Model, Progress)) -> Outcome {
+    (model.base_scores().to_vec(), model.trees().to_vec(), progress.metrics)
+}
+
+impl Case {
+    /// The rows are their own evaluation set.
+    fn in_memory(&self) -> Outcome {
+        let table = Table::from_numbers(self.columns.clone());
+        let targets = match self.settings.n_classes {
+            0 => Targets::Values(&self.values),
+            _ => Targets::Classes(&self.classes),
+        };
+        let rows = Examples::new(&table, targets, self.weights.as_deref());
+        let rows = Examples { offsets: self.offsets.as_deref(), ..rows };
+        let fit = || fit(&self.settings, rows, &[rows], &Monitor::default());
+        outcome(pool(2).unwrap().install(fit).unwrap())
+    }
+
+    fn shards(&self, is_own: impl Fn(usize) -> bool, peers: Peers<'_>) -> Shards {
+        let mut spool = Spool::new(Vec::new(), usize::MAX);
+        for run in (0..N_ROWS.div_ceil(RUN_ROWS)).filter(|&run| is_own(run)) {
+            let rows = run * RUN_ROWS..N_ROWS.min((run + 1) * RUN_ROWS);
+            let columns = self.columns.iter().map(|column| column[rows.clone()].to_vec());
+            let batch = Batch {
+                table: &Table::from_numbers(columns.collect()),
+                targets: match self.settings.n_classes {
+                    0 => BatchTargets::Values(&self.values[rows.clone()]),
+                    _ => BatchTargets::Classes(&self.classes[rows.clone()]),
+                },
+                weights: self.weights.as_ref().map(|weights| &weights[rows.clone()]),
+                offsets: self.offsets.as_ref().map(|offsets| &offsets[rows.clone()]),
+            };
+            spool.start_run(run as u64).unwrap();
+            spool.push(batch, Workers::Inline).unwrap();
+        }
+        let finishing = Finishing { max_bin: self.settings.stored_bins(), ..Finishing::default() };
+        spool.finish(finishing, peers, &Monitor::default()).unwrap()
+    }
+
+    fn in_shards(
+        &self,
+        shards: &Shards,
+        start: Option<Start<'_>>,
+        n_estimators: usize,
+        memory_limit: usize,
+        peers: Peers<'_>,
+    ) -> (Model, Progress) {
+        let resources = Resources { memory_limit, spill_directory: &std::env::temp_dir(), peers };
+        let (settings, sets) =
+            (Settings { n_estimators, ..self.settings.clone() }, [Source::Shards(shards); 2]);
+        fit_from(start, &settings, &sets, resources, None, &Monitor::default()).unwrap()
+    }
+}
+
+fn cases() -> Vec<Case> {
+    let plain =
+        || Settings { n_estimators: 3, max_depth: 4, max_bin: 300, base_score: None, ..settings() };
+    let classes = |n_classes| Settings {
+        objective: Objective::LogLoss,
+        n_classes,
+        metrics: vec![Measure::Mean(Metric::LogLoss), Measure::Curve(Curve::Auc)],
+        ..plain()
+    };
+    let by_gradient = SamplingMethod::GradientBased;
+    let vectors = MultiStrategy::MultiOutputTree;
+    let all = [
+        plain(),
+        Settings { subsample: 0.6, colsample_bytree: 0.7, gamma: 30.0, ..plain() },
+        Settings { tree_method: TreeMethod::Approx, max_bin: 9, ..classes(2) },
+        Settings { subsample: 0.5, sampling_method: by_gradient, ..classes(3) },
+        Settings {
+            subsample: 0.5,
+            sampling_method: by_gradient,
+            multi_strategy: vectors,
+            ..classes(3)
+        },
+        Settings {
+            grow_policy: GrowPolicy::Symmetric,
+            objective: Objective::Tweedie,
+            tweedie_variance_power: 1.5,
+            ..plain()
+        },
+        Settings {
+            grow_policy: GrowPolicy::Lossguide,
+            max_leaves: 7,
+            objective: Objective::Huber,
+            huber_slope: 1.0,
+            ..plain()
+        },
+        Settings { objective: Objective::AbsoluteError, subsample: 0.7, ..plain() },
+        Settings { objective: Objective::Quantile, quantile_alpha: vec![0.3], ..plain() },
+    ];
+    let case = |(index, settings): (usize, Settings)| {
+        let key = Key::new(index as u64);
+        let (columns, values) = problem(N_ROWS as u64, 6, key);
+        let values: Vec<f64> = values.iter().map(|value| value + 2.0).collect();
+        let draws = |each: fn(f64) -> f64| {
+            Vec::from_iter((0..N_ROWS).map(|row| each(key.child(9).uniform(row as u64))))
+        };
+        Case {
+            classes: values
+                .iter()
+                .map(|&value| (value / 4.0) as u16 % settings.n_classes.max(1) as u16)
+                .collect(),
+            weights: [None, Some(draws(|draw| (3.0 * draw).floor())), Some(draws(|draw| draw))]
+                [index % 3]
+                .clone(),
+            offsets: (index % 2 == 1 && settings.n_classes == 0).then(|| draws(|draw| draw * draw)),
+            settings,
+            columns,
+            values,
+        }
+    };
+    all.into_iter().enumerate().map(case).collect()
+}
+
+#[test]
+fn no_memory_limit_changes_the_trees() {
+    // Steps that are smaller than anything that a segment can keep, from nothing to everything.
+    let limits = ((4 << 20)..(5 << 20)).step_by(15_000).chain([0, usize::MAX]);
+    for (index, case) in cases().iter().enumerate() {
+        let expected = case.in_memory();
+        pool(2).unwrap().install(|| {
+            let shards = case.shards(|_| true, Peers::NONE);
+            for limit in limits.clone() {
+                let fitted = case.in_shards(&shards, None, 3, limit, Peers::NONE);
+                assert!(outcome(fitted) == expected, "case {index} at {limit} bytes");
+            }
+        });
+    }
+}
+
+#[test]
+fn peers_that_stop_and_go_on_grow_the_same_trees() {
+    for (index, case) in cases().iter().enumerate() {
+        // The last peer has no rows.
+        let found = among_peers(3, |rank, peers| {
+            pool(1).unwrap().install(|| {
+                let (shards, limit) = (case.shards(|run| run % 2 == rank, peers), rank << 30);
+                let (model, progress) = case.in_shards(&shards, None, 1, limit, peers);
+                let start = Start { model: &model, progress: Some(progress) };
+                outcome(case.in_shards(&shards, Some(start), 3, limit, peers))
+            })
+        });
+        assert!(found == vec![case.in_memory(); 3], "case {index}");
+    }
+}
