@@ -274,6 +274,10 @@ class Shards:
         """A checksum of this worker's bins and blocks, to recognise the same rows."""
     def has_bins_of(self, other: Shards) -> bool:
         """Whether the two have one schema and the same bins, as an evaluation set must."""
+    def with_classes(self, stored: Sequence[float], classes: Sequence[int]) -> Shards:
+        """The same blocks, in which each stored value or class is read as that of `classes`."""
+    def answers(self) -> tuple[_Floats, _Floats | None]:
+        """This worker's targets or classes, one column after another, and its weights."""
 
 # Forests and bagging
 

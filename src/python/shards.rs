@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use numpy::{PyReadonlyArray1, PyReadonlyArrayDyn};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -11,8 +11,11 @@ use super::examples::{PyTargets, columns, optional};
 use super::job;
 use super::peers::{PyPeers, with_peers};
 use super::table::{PySchema, PyTable};
-use crate::data::{Batch, BatchTargets, Destination, Finishing, Shards, Spool};
-use crate::runtime::Workers;
+use crate::data::{
+    Answers, Batch, BatchTargets, Destination, Finishing, Shards, Spool, TargetColumns, Wanted,
+};
+use crate::error::Result;
+use crate::runtime::{Monitor, Workers};
 
 /// Fewer values than this are copied sooner than a pool starts.
 const VALUES_WORTH_A_POOL: usize = 1 << 18;
@@ -158,6 +161,38 @@ impl PyShards {
     fn has_bins_of(&self, other: &Self) -> bool {
         self.0.has_bins_of(&other.0)
     }
+
+    fn with_classes(&self, stored: Vec<f64>, classes: Vec<u16>) -> PyResult<Self> {
+        Ok(Self(self.0.with_classes(&stored, &classes)?))
+    }
+
+    fn answers<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {
+        let (targets, weights) = job::run(py, 1, None, |monitor| all_answers(&self.0, monitor))?;
+        let weights = self.0.layout().has_weights.then(|| weights.into_pyarray(py));
+        Ok((targets.into_pyarray(py), weights))
+    }
+}
+
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
+
+/// The targets, one column after another, and the weights.
+fn all_answers(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (mut targets, mut weights) = (vec![Vec::new(); shards.layout().n_targets], Vec::new());
+    let wanted = |block| Wanted { block, features: [].into(), answers: true };
+    let mut answers = Answers::default();
+    for fetched in shards.scan((0..shards.spans().len()).map(wanted).collect()) {
+        monitor.check()?;
+        fetched?.decode(&mut [], &mut answers)?;
+        match &answers.targets {
+            TargetColumns::Classes(codes) => targets[0].extend(codes.iter().map(|&c| f64::from(c))),
+            TargetColumns::Values(values) => {
+                let own = values.chunks(values.len() / targets.len());
+                targets.iter_mut().zip(own).for_each(|(column, own)| column.extend(own));
+            }
+        }
+        weights.extend(answers.weights.iter().flatten());
+    }
+    Ok((targets.concat(), weights))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

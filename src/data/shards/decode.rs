@@ -83,6 +83,9 @@ impl Fetched {
             true => TargetColumns::Classes(parts.codes(manifest.n_classes, classes)?),
             false => TargetColumns::Values(parts.floats(layout.n_targets, f64::MIN, values)?),
         };
+        if let Some(relabelling) = &self.shards.1 {
+            relabelling.apply(&mut answers.targets)?;
+        }
         let mut optional = |n_columns, least, old: Option<Vec<f64>>| {
             (n_columns > 0).then(|| parts.floats(n_columns, least, old.unwrap_or_default()))
         };

@@ -9,6 +9,7 @@ pub(super) mod narrow;
 mod open;
 mod packing;
 pub(super) mod part;
+mod relabel;
 mod scan;
 pub(super) mod writer;
 
@@ -24,6 +25,7 @@ use crate::runtime::random::Key;
 use file::DataFile;
 use header::HEADER_LEN;
 use manifest::Manifest;
+use relabel::Relabelling;
 use scan::Buffers;
 
 const BLOCKS_FILE: &str = "hornbeam.blocks";
@@ -31,7 +33,7 @@ const MANIFEST_FILE: &str = "hornbeam.manifest";
 
 /// Clones share the blocks. Files stay open, so replacing them changes nothing that is read here.
 #[derive(Clone)]
-pub struct Shards(Arc<Contents>);
+pub struct Shards(Arc<Contents>, Option<Arc<Relabelling>>);
 
 struct Contents {
     manifest: Manifest,
@@ -86,7 +88,7 @@ impl Stripes {
 
 impl Shards {
     fn new(manifest: Manifest, storage: Storage) -> Self {
-        Self(Arc::new(Contents { manifest, storage }))
+        Self(Arc::new(Contents { manifest, storage }), None)
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -107,12 +109,13 @@ impl Shards {
     }
 
     pub fn layout(&self) -> AnswerLayout {
-        self.0.manifest.layout
+        let stored = self.0.manifest.layout;
+        AnswerLayout { has_classes: stored.has_classes || self.1.is_some(), ..stored }
     }
 
     /// The highest class in any worker's rows plus one, or 0 for numeric targets.
     pub fn n_classes(&self) -> usize {
-        self.0.manifest.n_classes
+        self.1.as_deref().map_or(self.0.manifest.n_classes, Relabelling::n_classes)
     }
 
     /// This worker's blocks, in order of their rows.
