@@ -109,15 +109,9 @@ class Trainer:
                 start=self.start if saved is None else saved.model,
                 progress=None if saved is None else saved.progress,
                 watcher=watch if watch.callbacks or watch.checkpoint else None,
-                **(
-                    {}
-                    if hasattr(rows, "table")
-                    else {
-                        "memory_limit": self.memory_limit,
-                        "spill_directory": cluster.spill_directory,
-                        "peers": cluster.peers,
-                    }
-                ),
+                memory_limit=self.memory_limit,
+                spill_directory=cluster.spill_directory,
+                peers=cluster.peers,
             )
             if self.checkpoint is not None:
                 # A fit that a callback stops is not over: run again, it may be let go on.

@@ -6,16 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._adjustment import check_offset_columns
 from hornbeam._class_weight import weigh_classes
 from hornbeam._custom_objective import Differentiate, differentiator
-from hornbeam._rows import Examples, Labelled, Posed, Problem, no_exposure
+from hornbeam._rows import Examples, Posed, Problem, no_exposure
 from hornbeam._settings import Choice, Real, Setting
-
-_Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -130,7 +127,7 @@ def prepare_loss(
 ) -> Loss:
     """Check the given settings, the targets and the offsets against the objective.
 
-    Shards have their class weights already, and only they need `threads` and `peers`.
+    Shards have their class weights already.
     """
     usual = "log_loss" if problem.n_classes else "squared_error"
     chosen: str | Callable[..., object] = given.get("objective", usual)
@@ -223,20 +220,4 @@ def _without_exposure(problem: Posed) -> Posed:
 def _default(setting: str, rows: Examples, threads: int, peers: _core.Peers | None) -> object:
     if setting != "huber_slope":
         return {"quantile_alpha": [0.5], "tweedie_variance_power": 1.5}[setting]
-    if isinstance(rows, Labelled):
-        return _typical_deviation(rows)
     return _core.typical_deviation(rows.native, threads, peers)
-
-
-def _median(values: _Floats, weights: _Floats | None) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
-
-
-def _typical_deviation(rows: Labelled) -> float:
-    """The median distance of the targets from their median, among those that are not on it."""
-    columns = rows.targets.T - (0.0 if rows.offsets is None else rows.offsets.T)
-    columns = np.atleast_2d(columns).astype(np.float64, copy=False)
-    sizes = np.concatenate([np.abs(each - _median(each, rows.weights)) for each in columns])
-    given = 1.0 if rows.weights is None else np.tile(rows.weights, len(columns))
-    weights = np.where(sizes > 0, given, 0.0)
-    return _median(sizes, weights) if weights.any() else 1.0
