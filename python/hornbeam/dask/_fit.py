@@ -1,0 +1,145 @@
+"""Checks a fit on the client, before any work starts on the cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from distributed import Client, get_client
+from sklearn.base import is_classifier
+
+from hornbeam._booster import BoosterClassifier, BoosterRegressor
+from hornbeam._continuing import open_model
+from hornbeam._progress import progress_bar
+from hornbeam._rows import PerSet, evaluation_entries, naming_set, set_arguments
+from hornbeam.dask._observer import Observer
+from hornbeam.dask._partitions import (
+    Files,
+    Partitions,
+    check_distributed,
+    names_columns,
+    parquet_paths,
+    partition,
+)
+from hornbeam.dask._supervisor import supervise
+from hornbeam.dask._work import Plan
+
+_Estimator = TypeVar("_Estimator", BoosterClassifier, BoosterRegressor)
+
+# The least time between the snapshots that the client gets. At 0 it gets one for every round.
+SNAPSHOT_SECONDS = 5.0
+
+
+def fit(
+    estimator: _Estimator,
+    source: object,
+    y: object = None,
+    sample_weight: object = None,
+    *,
+    client: Client | None = None,
+    eval_set: object = None,
+    sample_weight_eval_set: Sequence[object] | None = None,
+    offset_eval_set: Sequence[object] | None = None,
+    exposure_eval_set: Sequence[object] | None = None,
+    offset: object = None,
+    exposure: object = None,
+    init_model: object = None,
+) -> _Estimator:
+    """Train a booster on a cluster. If a worker dies, its rows are read again and training goes on.
+
+    The model is the one that `estimator.fit` gives on the partitions' rows, in order.
+
+    Parameters
+    ----------
+    estimator : BoosterClassifier or BoosterRegressor
+        It needs `n_estimators` or an `eval_set`. Its `n_jobs` and `memory_limit` apply to each
+        worker, and are by default that worker's threads and 40% of its memory. Its callbacks and
+        progress bar run in this process.
+    source : Dask DataFrame, Dask array or list of Parquet paths
+        Every worker must be able to open the paths.
+    y : str, list of str or Dask collection
+        The target: a column's name, or a collection with the partitions of `source`.
+    sample_weight, offset, exposure : str or Dask collection, optional
+        As in the estimator's `fit`.
+    client : distributed.Client, optional
+        By default, the current one. All its running workers take part.
+    eval_set : list, optional
+        As in the estimator's `fit`. Each table is a source as above, or one in this process.
+    sample_weight_eval_set, offset_eval_set, exposure_eval_set : list, optional
+        One for each evaluation set.
+    init_model : estimator, Model or path, optional
+        A model that was fitted on the same rows, after whose rounds this fit adds its own.
+
+    Returns
+    -------
+    estimator
+        The same object, fitted. It no longer needs the cluster.
+
+    Raises
+    ------
+    RuntimeError
+        If no worker is left, workers keep dying, or scattered rows are lost.
+    """
+    if not isinstance(estimator, BoosterClassifier | BoosterRegressor):
+        raise TypeError(
+            "only BoosterClassifier and BoosterRegressor train on a cluster, not "
+            f"{type(estimator).__name__}. Fit it on a table in one process."
+        )
+    check_distributed(source)
+    if y is None:
+        raise ValueError("fit requires y. Give the target's column name, or a Dask collection.")
+    per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+    per_set = {"sample_weight": sample_weight_eval_set}
+    per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
+    sets = [partition(source, per_row), *_evaluation_sets(eval_set, per_set, per_row)]
+
+    job = estimator._job()
+    _refuse_obstacles(estimator._obstacle(job.given, len(sets) > 1), job.given)
+    recipe = estimator._recipe(job, len(sets) > 1)
+    if init_model is not None:
+        job.earlier = open_model(init_model, classify=is_classifier(estimator))
+    callbacks = job.given.pop("callbacks", [])
+    bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})
+    plan = Plan(bare, replace(job, verbose=False), recipe, bool(callbacks), SNAPSHOT_SECONDS)
+
+    client = _checked_client(client)
+    with progress_bar(estimator.verbose, type(estimator).__name__, "round") as bar:
+        observer = Observer(callbacks, bar, job.given.get("n_estimators", 0))
+        fitted = supervise(client, plan, sets, observer)
+    return estimator._keep(fitted.model_, vars(fitted))
+
+
+def _evaluation_sets(
+    eval_set: object, per_set: PerSet, per_row: Mapping[str, Any]
+) -> list[Partitions | Files]:
+    given = {name: value for name, value in per_row.items() if value is not None}
+    named = {name: value if names_columns(value) else None for name, value in given.items()}
+    sets = []
+    for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
+        # A list of two paths is no (X, y) pair.
+        is_paths = isinstance(entry, list) and parquet_paths(entry) is not None
+        X, arguments = set_arguments(position, None if is_paths else entry, own, named)
+        with naming_set(position):
+            sets.append(partition(entry if is_paths else X, arguments))
+    return sets
+
+
+def _refuse_obstacles(obstacle: str | None, given: Mapping[str, Any]) -> None:
+    if obstacle is None and any(map(callable, given.get("eval_metric", []))):
+        obstacle = "an eval_metric that is a function needs every row in memory. Use a built-in one"
+    if obstacle is not None:
+        raise ValueError(f"{obstacle}, or fit on a table in one process.")
+
+
+def _checked_client(client: object) -> Client:
+    if client is None:
+        try:
+            client = get_client()
+        except ValueError:
+            raise ValueError("there is no Dask cluster. Pass client=Client(...).") from None
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a distributed.Client, not {type(client).__name__}.")
+    if client.asynchronous:
+        raise TypeError("fit blocks, so it needs a client made without asynchronous=True.")
+    if client.status != "running":
+        raise ValueError(f"the client is {client.status}. Connect a new one.")
+    return client

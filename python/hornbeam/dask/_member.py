@@ -1,0 +1,123 @@
+"""A worker's part in one attempt at a fit, and the tasks that drive it.
+
+A member lives for as long as its worker holds the result of `join`. So the client ends an attempt
+by releasing its futures, and the scheduler does the same for a client that has gone.
+"""
+
+import asyncio
+import pickle
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+from distributed import Status, Worker, get_worker, secede
+
+from hornbeam.dask._links import Links, WorkerLost
+from hornbeam.dask._work import Plan, Work
+
+_WATCH_SECONDS = 0.05
+_NEWS_SECONDS = 0.25
+
+# By attempt and address, because the workers of a cluster may share a process.
+_members: dict[tuple[str, str], "_Member"] = {}
+
+
+class News(NamedTuple):
+    """What rank 0 tells the client. It waits for the answer to a question."""
+
+    n_rounds: int
+    question: tuple[str, tuple[Any, ...]] | None
+
+
+def news_handler(attempt: str) -> str:
+    return f"{attempt}-news"
+
+
+def join(attempt: str, key: str, addresses: Sequence[str], pickled_plan: bytes) -> None:
+    worker, plan = get_worker(), pickle.loads(pickled_plan)
+
+    async def start() -> None:
+        _members[attempt, worker.address] = _Member(worker, attempt, key, addresses, plan)
+
+    asyncio.run_coroutine_threadsafe(start(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
+
+
+def load(attempt: str, which: int, position: int, /, **part: object) -> None:
+    """Spool a partition of the training rows (set 0) or of an evaluation set."""
+    with _member(attempt).working() as work:
+        work.load(which, position, part)
+
+
+def together(attempt: str, step: str, *arguments: int) -> object:
+    """Take a step of `Work` that all workers take at once."""
+    # A task that waits for other workers must not hold a thread, or two fits could lock each other.
+    secede()  # type: ignore[no-untyped-call]
+    with _member(attempt).working() as work:
+        return getattr(work, step)(*arguments)
+
+
+def _member(attempt: str) -> "_Member":
+    address = get_worker().address
+    try:
+        return _members[attempt, address]
+    except KeyError:
+        raise WorkerLost(f"{address} has lost its part of the fit") from None
+
+
+class _Member:
+    def __init__(
+        self, worker: Worker, attempt: str, key: str, addresses: Sequence[str], plan: Plan
+    ) -> None:
+        self._worker, self._attempt = worker, attempt
+        self._links = Links(worker, attempt, addresses)
+        self._work: Work | None = Work(plan, worker, self._links, self._ask)
+        self._lock = threading.Lock()
+        self._loop = asyncio.get_running_loop()
+        self._questions: asyncio.Queue[tuple[str, tuple[Any, ...]]] = asyncio.Queue()
+        self._answers: SimpleQueue[object] = SimpleQueue()
+        worker.handlers[attempt] = self._links.read
+        worker.handlers[news_handler(attempt)] = self._tell
+        self._watcher = asyncio.create_task(self._watch(key))
+
+    @contextmanager
+    def working(self) -> Iterator[Work]:
+        with self._lock:
+            work = self._work
+            self._links.check()
+            assert work is not None
+            yield work
+
+    def _ask(self, method: str, *arguments: object) -> object:
+        """Call a method of the client's `Observer`."""
+        self._loop.call_soon_threadsafe(self._questions.put_nowait, (method, arguments))
+        answer = self._answers.get()
+        self._links.check()
+        return answer
+
+    async def _tell(self, answers: Sequence[object]) -> bytes:
+        for answer in answers:
+            self._answers.put(answer)
+        question = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_NEWS_SECONDS):
+                question = await self._questions.get()
+        return pickle.dumps(News(self._work.n_rounds if self._work else 0, question))
+
+    async def _watch(self, key: str) -> None:
+        worker = self._worker
+        try:
+            while worker.status in (Status.running, Status.paused, Status.closing_gracefully):
+                task = worker.state.tasks.get(key)
+                if task is None or task.state not in ("executing", "memory"):
+                    break
+                await asyncio.sleep(_WATCH_SECONDS)
+        finally:
+            self._links.close()
+            self._answers.put(None)
+            # A task that is still running holds the rows until it notices. Their files are
+            # nameless, and go with them.
+            self._work = None
+            del worker.handlers[self._attempt], worker.handlers[news_handler(self._attempt)]
+            del _members[self._attempt, worker.address]
