@@ -11,6 +11,8 @@ mod packing;
 pub(super) mod part;
 mod relabel;
 mod scan;
+#[cfg(test)]
+pub(super) mod tests;
 pub(super) mod writer;
 
 use std::sync::Arc;

@@ -6,7 +6,8 @@ use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 use super::narrow::{Narrow, Width};
 use super::packing::{Code, highest, pack, packed_len, unpack};
 
-const LEVEL: i32 = 1;
+/// It skips entropy coding, and so decompresses twice as fast as level 1.
+const LEVEL: i32 = -1;
 /// Decompressing is slower than reading from a fast disk, so it must at least halve a part.
 const LEAST_RATIO: usize = 2;
 

@@ -177,6 +177,7 @@ impl Draft {
         };
         let file = create().map_err(at(&path))?;
         self.files.push(path.clone());
+        #[cfg(unix)]
         File::open(directory).and_then(|names| names.sync_all()).map_err(at(directory))?;
         Ok(DataFile { file, path })
     }

@@ -5,6 +5,8 @@ mod finish;
 mod kinds;
 mod pieces;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
