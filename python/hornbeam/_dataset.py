@@ -8,7 +8,6 @@ from hornbeam import _core
 from hornbeam._booster_settings import SHARED, stored_bins
 from hornbeam._class_weight import ClassWeight, check_class_weight
 from hornbeam._memory import resolve_memory_limit
-from hornbeam._progress import progress_bar
 from hornbeam._settings import Flag
 from hornbeam._source import Selection
 from hornbeam._spooling import Recipe, Writer
@@ -106,9 +105,7 @@ class Dataset:
             directories=None if directories is None else _paths(directories),
             overwrite=Flag().check("overwrite", overwrite),
         )
-        with progress_bar(verbose, "Reading", "row") as report:
-            writer.take(writer.open(source, per_row), report=report)
-            self._stored = writer.finish()
+        self._stored = writer.write(source, per_row, verbose)
 
     @classmethod
     def open(cls, directories: _Path | Iterable[_Path]) -> Self:

@@ -41,12 +41,12 @@ class Source:
         cls, X: object, per_row: Mapping[str, object], wide: Collection[str], selection: Selection
     ) -> "Source":
         """Nothing is read yet. A lazy query will run once, for the columns that are used."""
-        query = as_frame(X) if is_instance(X, "polars", "LazyFrame") else None
-        if query is None:
-            return cls(batches_of(X), per_row, wide)
-        taken = named_columns(spread(query, per_row, wide), query)
-        names = choose_features(query, selection.features, selection.ignore, taken)
-        return cls(batches_of_query(query, [*names, *taken]), per_row, wide)
+        batches = batches_of(X)
+        if is_instance(X, "polars", "LazyFrame") and (query := as_frame(X)) is not None:
+            taken = named_columns(spread(query, per_row, wide), query)
+            names = choose_features(query, selection.features, selection.ignore, taken)
+            batches = batches_of_query(query, [*names, *taken])
+        return cls(_with_one_target(batches, per_row.get("y")), per_row, wide)
 
     def pieces(self) -> Iterator[tuple[Any, dict[str, object], int]]:
         """Each batch that has rows, with its own per-row arguments and its first row."""
@@ -58,7 +58,7 @@ class Source:
             own = {name: _cut(name, value, start, start + n_rows) for name, value in whole.items()}
             if isinstance(X, Frame):
                 require_columns(X, [v for v in own.values() if isinstance(v, str) and start], start)
-            yield X, own | self._paired(X, y, start), start
+            yield X, own | self._paired(X, y), start
             start += n_rows
         for name, value in (whole or {}).items():
             if _is_by_row(value) and len(value) != start:
@@ -71,7 +71,7 @@ class Source:
         if not batches:
             raise no_rows()
         X = stack([batch.X for batch in batches])
-        if all(batch.y is None for batch in batches):
+        if batches[0].y is None:
             return X, dict(self.per_row)
         return X, {**self.per_row, "y": self._joined_targets(batches)}
 
@@ -79,7 +79,7 @@ class Source:
         columns: dict[str, list[PerRow]] = {}
         start = 0
         for X, y in batches:
-            for name, value in self._paired(X, y, start).items():
+            for name, value in self._paired(X, y).items():
                 column = read_per_row(name, value, count_rows(X))
                 columns.setdefault(name, []).append(replace(column, first_row=start))
             start += count_rows(X)
@@ -90,16 +90,20 @@ class Source:
             )
         return targets[0] if len(targets) == 1 else np.column_stack(targets)
 
-    def _paired(self, X: object, y: object, start: int) -> dict[str, object]:
-        """The target of an `(X, y)` pair."""
-        if y is not None and self.per_row.get("y") is not None:
-            raise ValueError("the source gives (X, y) pairs, and y is given too. Leave y out.")
-        if y is None and self.per_row.get("y") is None:
-            raise ValueError(
-                f"the batch that starts at row {start:,} has no target y. Give the target's column "
-                "name, or a source of (X, y) pairs."
-            )
+    def _paired(self, X: object, y: object) -> dict[str, object]:
         return {} if y is None else spread(X, {"y": y}, self.wide)
+
+
+def _with_one_target(batches: Iterator[Batch], y: object) -> Iterator[Batch]:
+    for batch in batches:
+        if batch.y is not None and y is not None:
+            raise ValueError("the source gives (X, y) pairs, and y is given too. Leave y out.")
+        if batch.y is None and y is None:
+            raise ValueError(
+                "the target y is None. Give its column name, or a source in which every batch is "
+                "an (X, y) pair."
+            )
+        yield batch
 
 
 def no_rows() -> ValueError:

@@ -21,7 +21,7 @@ from hornbeam._input.rows import is_loose_target, learn_rows
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
-from hornbeam._progress import Report
+from hornbeam._progress import Report, progress_bar
 from hornbeam._record import encode
 from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
 from hornbeam._several import gather
@@ -52,11 +52,7 @@ class Recipe:
     @classmethod
     def like(cls, reference: Stored) -> "Recipe":
         """For an evaluation set."""
-        schema, summary = reference.schema, reference.summary
-        coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
-        selection = Selection(categorical_features=coded)
-        if schema.named:
-            selection = Selection(schema.names, None, [schema.names[at] for at in coded])
+        selection, summary = _selection_like(reference.schema, by_name=True), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
         return cls(selection, reference.shards.max_bin, classify, reference=reference)
 
@@ -92,16 +88,18 @@ class Writer:
         # The labels in order of their provisional codes.
         self._seen: NDArray[Any] | None = None
 
-    def read(self, X: object, per_row: Mapping[str, object], key: int = 0) -> int:
-        """Read a whole source as the run `key`, and count its rows. Runs follow in order of key."""
-        return self.take(self.open(X, per_row), key)
+    def write(self, X: object, per_row: Mapping[str, object], verbose: object) -> Stored:
+        """Read the only source, and finish."""
+        with progress_bar(verbose, "Reading", "row") as report:
+            self.take(self.open(X, per_row), report=report)
+            return self.finish()
 
     def open(self, X: object, per_row: Mapping[str, object]) -> Source:
         wide = ["offset"] if self._recipe.classify else ["offset", "y"]
         return Source.open(X, per_row, wide, self._selection)
 
-    def take(self, source: Source, key: int = 0, report: Report | None = None) -> int:
-        """As `read`, from a source that is open."""
+    def take(self, source: Source, key: int = 0, report: Report | None = None) -> None:
+        """Read a whole source as the run `key`. Runs follow one another in order of key."""
         self._spool.start_run(key)
         self._runs[key] = 0
         for X, per_row, start in source.pieces():
@@ -109,7 +107,6 @@ class Writer:
             self._runs[key] = start + count_rows(X)
             if report is not None:
                 report(self._runs[key], 0)
-        return self._runs[key]
 
     def finish(self, peers: _core.Peers | None = None) -> Stored:
         """Bin the rows. All of `peers` call this, even those that read nothing."""
@@ -199,6 +196,8 @@ class Writer:
             require_form(X, self._width, start)
             if isinstance(X, Frame) and isinstance(selection.features, list):
                 require_columns(X, selection.features, start)
+        if (reference := self._recipe.reference) is not None:
+            selection = _selection_like(reference.schema, by_name=isinstance(X, Frame))
         rows = learn_rows(X, per_row, **vars(selection), threads=self._threads)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
@@ -262,6 +261,14 @@ class Writer:
             if is_loose_target(key, target)
             for feature in copies_of_target(X, suspects, target)
         ]
+
+
+def _selection_like(schema: _core.Schema, *, by_name: bool) -> Selection:
+    """Columns are matched by name if both sides have names, and else by position."""
+    coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
+    if schema.named and by_name:
+        return Selection(schema.names, None, [schema.names[at] for at in coded])
+    return Selection(categorical_features=coded)
 
 
 def _is_numeric(target: PerRow) -> bool:

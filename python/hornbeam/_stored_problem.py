@@ -60,12 +60,11 @@ def pose_stored(
             continue
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):
-            is_query = is_instance(X, "polars", "LazyFrame") and rows.schema.named
-            held = reader.read(X, per_row, Recipe.like(rows)) if is_query else (X, per_row)
-            if isinstance(held, Stored):
+            if is_instance(X, "polars", "LazyFrame") and rows.schema.named:
+                held = reader.spill(X, per_row, Recipe.like(rows))
                 evaluation.append(_checked_set(held, {}, rows, classes))
             else:
-                evaluation.append(read_held(*held, training, classes, reader.threads))
+                evaluation.append(read_held(X, per_row, training, classes, reader.threads))
     return Posed(training, evaluation, classes, rows.summary.sources)
 
 

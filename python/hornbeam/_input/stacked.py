@@ -57,14 +57,25 @@ def stack(tables: Sequence[Any]) -> object:
     return np.ma.concatenate(tables) if is_masked else np.concatenate(tables)
 
 
-def stack_values(pieces: Sequence[PerRow]) -> Array:
+def stack_values(pieces: Sequence[PerRow]) -> Array | pl.Series:
     """One per-row argument, from that of each batch."""
+    import polars as pl
+
+    for piece in pieces:
+        piece.refuse_missing()
+    series = [each.vector for each in pieces if isinstance(each.vector, pl.Series)]
+    is_converted = any(each.class_dtype is not None for each in pieces)
+    if (
+        len(series) == len(pieces)
+        and len({each.dtype for each in series}) == 1
+        and not is_converted
+    ):
+        return pl.concat(series)
     arrays = [
         each.values if each.class_dtype is None else each.values.astype(each.class_dtype)
         for each in pieces
     ]
     for piece, array in zip(pieces, arrays, strict=True):
-        piece.refuse_missing()
         require_same_kind(arrays[0], array, piece.label)
     return np.concatenate(arrays)
 

@@ -1,0 +1,350 @@
+"""A Dataset, or a source that spills, gives the very file that the same rows give in memory."""
+
+import datetime as dt
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import f1_score, median_absolute_error
+from support import saved_bytes
+
+import hornbeam as hb
+from hornbeam._spooling import Writer
+
+Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier
+FEATURES = ["a", "b", "city", "shop", "day"]
+COLUMNS = {"features": FEATURES, "categorical_features": ["shop"]}
+# With this limit every source spills, and nothing is kept between passes.
+NOTHING = 1
+
+
+def make_rows(n, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(size=(2, n))
+    city = rng.choice(["Oslo", "Lima", "Pune", "Kiev"], n)
+    signal = a + np.sin(2 * b) + (city == "Lima") + rng.normal(size=n) / 2
+    exposure = np.where(np.arange(n) % 250 == 249, 0, rng.uniform(0.5, 2, n))
+    table = pl.DataFrame(
+        {
+            "a": np.where(rng.random(n) < 0.1, np.nan, a),
+            "b": b.astype(np.float32),
+            "city": pl.Series(city).scatter(range(0, n, 13), None),
+            "shop": rng.integers(100, 106, n),
+            "day": rng.integers(18_000, 18_400, n).astype("datetime64[D]"),
+            "value": signal,
+            "amount": np.exp(signal / 2),
+            "count": rng.poisson(np.exp(signal / 3) * exposure),
+            "flag": signal > 0.8,
+            "grade": np.digitize(signal, [-0.5, 1]) * 5 - 3,
+            "word": np.array(["low", "mid", "high"])[np.digitize(signal, [-0.5, 1])],
+            "weight": np.where(np.arange(n) < 100, 0, rng.uniform(0, 3, n)),
+            "shift": rng.normal(size=n) / 4,
+            "years": exposure,
+        }
+    )
+    return table
+
+
+TRAIN, HELD = make_rows(700, 0), make_rows(300, 1)
+
+
+def batches(table, size):
+    return (table[start : start + size] for start in range(0, len(table), size))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    return lambda model: saved_bytes(model, tmp_path)
+
+
+CASES = {
+    "squared error": (Regressor, {}, {"y": "value"}),
+    "integer target": (Regressor, {}, {"y": "grade"}),
+    "weights and offsets": (
+        Regressor,
+        {"max_bin": 16},
+        {"y": "value", "sample_weight": "weight", "offset": "shift"},
+    ),
+    "absolute error": (Regressor, {"objective": "absolute_error"}, {"y": "value"}),
+    "huber": (Regressor, {"objective": "huber"}, {"y": "value", "sample_weight": "weight"}),
+    "quantiles": (
+        Regressor,
+        {"objective": "quantile", "quantile_alpha": [0.1, 0.9]},
+        {"y": "value"},
+    ),
+    "poisson": (Regressor, {"objective": "poisson"}, {"y": "count", "exposure": "years"}),
+    "even exposure": (Regressor, {"objective": "tweedie"}, {"y": "count", "exposure": "amount"}),
+    "gamma": (Regressor, {"objective": "gamma"}, {"y": "amount", "exposure": 2.5}),
+    "two targets": (Regressor, {}, {"y": ["value", "amount"], "offset": ["shift", "years"]}),
+    "vector leaves": (
+        Regressor,
+        {"multi_strategy": "multi_output_tree"},
+        {"y": ["value", "count"]},
+    ),
+    "sampling": (Regressor, {"subsample": 0.6, "colsample_bynode": 0.5}, {"y": "value"}),
+    "gradient sampling": (
+        Regressor,
+        {"subsample": 0.4, "sampling_method": "gradient_based"},
+        {"y": "value"},
+    ),
+    "constraints": (
+        Regressor,
+        {"monotone_constraints": {"a": 1}, "interaction_constraints": [["a", "city"], [1, 3]]},
+        {"y": "value"},
+    ),
+    "best first": (Regressor, {"grow_policy": "lossguide", "max_leaves": 6}, {"y": "value"}),
+    "symmetric": (Regressor, {"grow_policy": "symmetric"}, {"y": "value"}),
+    "approx": (Classifier, {"tree_method": "approx"}, {"y": "flag"}),
+    "booleans": (Classifier, {}, {"y": "flag"}),
+    "integer classes": (Classifier, {}, {"y": "grade"}),
+    "words": (Classifier, {"class_weight": {"low": 0.3, "high": 2}}, {"y": "word"}),
+    "balanced": (
+        Classifier,
+        {"class_weight": "balanced", "max_bin": 20},
+        {"y": "grade", "sample_weight": "weight"},
+    ),
+    "arrays": (Regressor, {}, {"y": TRAIN["value"].to_numpy(), "offset": list(TRAIN["shift"])}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_shards_give_the_file_that_memory_gives(name, saved, tmp_path):
+    family, settings, per_row = CASES[name]
+    model = family(n_estimators=4, max_depth=4, **COLUMNS, **settings)
+    expected = saved(clone(model).fit(TRAIN, **per_row))
+    shaping = {key: settings[key] for key in ("max_bin", "class_weight") if key in settings}
+
+    in_memory = hb.Dataset(TRAIN, **per_row, **COLUMNS, **shaping)
+    assert saved(clone(model).fit(in_memory)) == expected
+    folders = [tmp_path / "one", tmp_path / "two"]
+    hb.Dataset(
+        batches(TRAIN, 97),
+        **per_row,
+        **COLUMNS,
+        **shaping,
+        directories=folders,
+        memory_limit=NOTHING,
+    )
+    assert saved(clone(model).fit(hb.Dataset.open(folders))) == expected
+    assert saved(clone(model).fit(batches(TRAIN, 300), **per_row)) == expected
+    model.set_params(memory_limit=NOTHING)
+    assert saved(model.fit(TRAIN.lazy(), **per_row)) == expected
+
+
+@pytest.mark.parametrize("limit", [NOTHING, "60kB", "1 MiB", 10**9])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"scale_pos_weight": 3.3, "class_weight": "balanced"},
+        {"tree_method": "approx", "max_bin": 50},
+    ],
+    ids=["scaled", "approx"],
+)
+def test_no_limit_changes_the_file(settings, limit, saved):
+    model = Classifier(n_estimators=3, features=FEATURES, **settings)
+    expected = saved(model.fit(TRAIN, "flag", "weight"))
+    model.set_params(memory_limit=limit)
+    assert saved(model.fit(batches(TRAIN, 64), "flag", "weight")) == expected
+
+
+def test_many_blocks_over_several_directories(saved, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, size=(9000, 600), dtype=np.int8)
+    y = X[:, 0] * X[:, 599] + rng.normal(size=len(X))
+    model = Regressor(n_estimators=2, max_depth=3, subsample=0.7, colsample_bytree=0.2)
+    expected = saved(model.fit(X, y))
+    folders = [tmp_path / str(i) for i in range(3)]
+    data = hb.Dataset(zip(batches(X, 2500), batches(y, 2500), strict=True), directories=folders)
+    assert all(sum(f.stat().st_size for f in each.iterdir()) > 100_000 for each in folders)
+    for limit in (NOTHING, None):
+        assert saved(model.set_params(memory_limit=limit).fit(data)) == expected
+
+
+def awkward_batches(table):
+    """Of three libraries, with columns in other orders and of other types, and an empty one."""
+    first, second, third, fourth = (table[a:b] for a, b in pairwise([0, 30, 31, 400, len(table)]))
+    yield first.with_columns(a=None, city=None)
+    yield table.clear()
+    yield second.select(reversed(table.columns)).with_columns(pl.col("city").cast(pl.Categorical))
+    yield third.to_pandas().astype({"city": "category", "shop": "Int16"}).assign(extra=0)
+    yield fourth.with_columns(
+        pl.col("b").cast(pl.Float64), pl.col("day").cast(pl.Datetime)
+    ).to_arrow()
+
+
+@pytest.mark.parametrize("limit", [NOTHING, None])
+def test_batches_may_differ_in_all_but_meaning(limit, saved):
+    is_late = pl.int_range(pl.len()) >= 30
+    table = TRAIN.sort("word", descending=True, maintain_order=True)
+    table = table.select(*FEATURES, "word").with_columns(pl.when(is_late).then(pl.col("a", "city")))
+    model = Classifier(n_estimators=3, categorical_features=[3], memory_limit=limit)
+    assert saved(clone(model).fit(awkward_batches(table), "word")) == saved(
+        model.fit(table, "word")
+    )
+
+
+FORMS = {
+    "numpy": lambda X, y: (X, y),
+    "sparse": lambda X, y: (sparse.csr_array(X), list(y)),
+    "pandas": lambda X, y: (pd.DataFrame(X), pd.Series(y)),
+    "dates": lambda X, y: (X, [dt.date(2020, 1, len(label)) for label in y]),
+}
+
+
+@pytest.mark.parametrize("limit", [NOTHING, None])
+@pytest.mark.parametrize("form", FORMS)
+def test_pairs(form, limit, saved):
+    table = TRAIN.sort("word", descending=True, maintain_order=True)
+    X, y = table.select("a", "b", "count").to_numpy(), np.array(table["word"].to_list())
+    y[y == "mid"] = "m"
+    pairs = [
+        FORMS[form](X[a : a + 150], np.array(y[a : a + 150].tolist())) for a in range(0, 700, 150)
+    ]
+    model = Classifier(n_estimators=3, memory_limit=limit)
+    assert saved(clone(model).fit(pairs)) == saved(model.fit(*FORMS[form](X, y)))
+
+
+def test_an_arrow_reader_is_read_in_batches(saved):
+    table = TRAIN.select("a", "city", "value").to_arrow()
+    reader = pa.RecordBatchReader.from_batches(table.schema, table.to_batches(100))
+    model = Regressor(n_estimators=2, memory_limit=NOTHING)
+    assert saved(clone(model).fit(reader, "value")) == saved(model.fit(table, "value"))
+
+
+@pytest.mark.parametrize("limit", [NOTHING, None])
+def test_a_query_runs_once_so_its_order_may_change(limit):
+    runs = []
+
+    def shuffle(table):
+        runs.append(len(table))
+        return table.sample(fraction=1, shuffle=True, seed=len(runs))
+
+    table = pl.DataFrame({"x": np.arange(400) % 4}).with_columns(y=pl.col("x") * 10)
+    model = Regressor(n_estimators=1, learning_rate=1, reg_lambda=0, memory_limit=limit)
+    model.fit(table.lazy().map_batches(shuffle, streamable=False), "y")
+    assert runs == [400]
+    np.testing.assert_allclose(model.predict(table), table["y"], atol=1e-6)
+
+
+def test_a_query_of_several_batches_reads_only_its_columns(saved, tmp_path):
+    x = np.arange(300_000) % 1009
+    table = pl.DataFrame({"junk": "text", "x": x, "y": x % 7})
+    table.write_parquet(tmp_path / "rows.parquet", row_group_size=50_000)
+    query = pl.scan_parquet(tmp_path / "rows.parquet").with_columns(pl.col("junk").cast(pl.Int8))
+    model = Regressor(n_estimators=1, ignore=[0], subsample=0.5, memory_limit="30MB")
+    assert saved(clone(model).fit(query, "y")) == saved(model.fit(table, "y"))
+
+
+EVALUATED = {
+    "classes": (Classifier, "grade", ["error", "auc", f1_score, "logloss"]),
+    "words": (Classifier, "word", ["aucpr", "logloss"]),
+    "numbers": (Regressor, "amount", ["mape", "gamma", median_absolute_error, "rmse"]),
+    "two targets": (Regressor, ["value", "amount"], [median_absolute_error, "mae"]),
+}
+
+
+@pytest.mark.parametrize("name", EVALUATED)
+def test_evaluation_sets_of_every_form_stop_a_fit_alike(name, saved):
+    family, y, metrics = EVALUATED[name]
+    held = HELD.with_columns(pl.col("city").replace("Oslo", "Rome"))
+    lacking = held.filter(pl.col("word") != "low")
+    model = family(learning_rate=1, early_stopping_rounds=2, eval_metric=metrics, **COLUMNS)
+    expected = saved(clone(model).fit(TRAIN, y, "weight", eval_set=[lacking, held]))
+
+    data = hb.Dataset(batches(TRAIN, 200), y, "weight", **COLUMNS)
+    sets = [hb.Dataset(batches(lacking, 70), reference=data), held]
+    assert saved(clone(model).fit(data, eval_set=sets)) == expected
+    model.set_params(memory_limit=NOTHING)
+    assert (
+        saved(model.fit(TRAIN.lazy(), y, "weight", eval_set=[lacking.lazy(), held.lazy()]))
+        == expected
+    )
+    assert model.best_iteration_ < 20
+
+
+def test_one_dataset_of_integers_serves_both_kinds():
+    data = hb.Dataset(TRAIN, "grade", features=FEATURES)
+    assert Classifier(n_estimators=1).fit(data).classes_.tolist() == [-3, 2, 7]
+    assert Regressor(n_estimators=0).fit(data).predict(HELD)[0] == pytest.approx(
+        TRAIN["grade"].mean()
+    )
+
+
+def test_an_estimator_takes_what_it_leaves_unset_from_the_dataset():
+    shaping = {"max_bin": 8, "class_weight": {True: 4}, **COLUMNS}
+    data = hb.Dataset(TRAIN, "flag", **shaping)
+    model = Classifier(n_estimators=3).fit(data)
+    twins = [
+        Classifier(n_estimators=3, **shaping).fit(TRAIN, "flag"),
+        Classifier(n_estimators=3, scale_pos_weight=4).fit(data),
+        Classifier(**model.settings_).fit(TRAIN, "flag"),
+        Classifier(**model.settings_).fit(data),
+    ]
+    for twin in twins:
+        np.testing.assert_array_equal(twin.predict_proba(HELD), model.predict_proba(HELD))
+
+
+def test_a_model_of_the_same_bins_is_continued():
+    data = hb.Dataset(TRAIN, "grade", **COLUMNS)
+    model = Classifier(n_estimators=2, subsample=0.5, **COLUMNS)
+    continued = clone(model).fit(data, init_model=clone(model).fit(TRAIN, "grade"))
+    whole = model.set_params(n_estimators=4).fit(TRAIN, "grade")
+    np.testing.assert_array_equal(continued.predict_proba(HELD), whole.predict_proba(HELD))
+
+
+def test_a_checkpoint_resumes_a_fit_that_spills(saved, tmp_path):
+    rounds, stops = [], {3}
+
+    def watch(round_, metrics):
+        rounds.append(round_)
+        if round_ in stops:
+            stops.clear()
+            raise KeyboardInterrupt
+
+    model = Regressor(
+        n_estimators=6, subsample=0.5, callbacks=watch, memory_limit=NOTHING, **COLUMNS
+    )
+    arguments = {"checkpoint": tmp_path / "progress", "checkpoint_every": 1}
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(batches(TRAIN, 100), "value", **arguments)
+    with pytest.raises(ValueError, match="other data"):
+        model.fit(batches(TRAIN[1:], 100), "value", **arguments)
+    resumed = saved(model.fit(batches(TRAIN, 333), "value", **arguments))
+    assert rounds == [0, 1, 2, 3, 3, 4, 5]
+    assert resumed == saved(model.fit(TRAIN, "value"))
+
+
+def test_a_source_that_fits_is_gathered_for_what_needs_memory(saved):
+    model = Regressor(tree_method="exact", learning_rate=0.8, features=["a", "city"])
+    expected = saved(model.fit(TRAIN, "value", groups="shop"))
+    assert saved(model.fit(batches(TRAIN, 99), "value", groups="shop")) == expected
+
+
+def test_the_bar_counts_the_rows_that_are_read(capsys):
+    Regressor(n_estimators=1, memory_limit=NOTHING, verbose=True).fit(batches(TRAIN, 99), "value")
+    assert "Reading: 700row" in capsys.readouterr().err
+
+
+def test_the_scores_of_many_classes_count_toward_the_limit(monkeypatch):
+    spilled, finish = [], Writer.finish
+    monkeypatch.setattr(Writer, "finish", lambda self: spilled.append(True) or finish(self))
+    model = Classifier(n_estimators=1, features=["a"], memory_limit="400kB")
+    model.fit(TRAIN.lazy(), "flag")
+    assert not spilled
+    model.fit(TRAIN.lazy(), np.arange(len(TRAIN)) % 50)
+    assert spilled
+
+
+def test_an_evaluation_dataset_of_arrays_is_matched_by_position():
+    X, held = (table.select("a", "shop") for table in (TRAIN, HELD))
+    model = Regressor(n_estimators=2, categorical_features=[1])
+    expected = model.fit(X, TRAIN["value"], eval_set=(held, HELD["value"])).evals_result_
+    for own, other in [(X, held.to_numpy()), (X.to_numpy(), held)]:
+        data = hb.Dataset(own, TRAIN["value"], categorical_features=[1])
+        model.fit(data, eval_set=hb.Dataset(other, HELD["value"], reference=data))
+        assert model.evals_result_ == expected
