@@ -341,10 +341,11 @@ def test_the_scores_of_many_classes_count_toward_the_limit(monkeypatch):
 
 
 def test_an_evaluation_dataset_of_arrays_is_matched_by_position():
-    X, held = (table.select("a", "shop") for table in (TRAIN, HELD))
+    X, held = (table.select("a", "shop").to_numpy() for table in (TRAIN, HELD))
     model = Regressor(n_estimators=2, categorical_features=[1])
     expected = model.fit(X, TRAIN["value"], eval_set=(held, HELD["value"])).evals_result_
-    for own, other in [(X, held.to_numpy()), (X.to_numpy(), held)]:
-        data = hb.Dataset(own, TRAIN["value"], categorical_features=[1])
-        model.fit(data, eval_set=hb.Dataset(other, HELD["value"], reference=data))
-        assert model.evals_result_ == expected
+    data = hb.Dataset(X, TRAIN["value"], categorical_features=[1])
+    model.fit(data, eval_set=hb.Dataset(held, HELD["value"], reference=data))
+    assert model.evals_result_ == expected
+    with pytest.raises(ValueError, match="Pass arrays here too"):
+        hb.Dataset(HELD.select("a", "shop"), HELD["value"], reference=data)

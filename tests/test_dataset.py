@@ -2,7 +2,9 @@
 
 import re
 import sys
+from contextlib import suppress
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -225,31 +227,20 @@ def test_a_missing_directory_is_named(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
-def test_a_full_disk_an_interrupt_and_a_killed_writer(tmp_path):
+def test_a_full_disk_and_a_killed_writer(tmp_path):
     code = """
         import os, resource, signal, sys
         import numpy as np
         import hornbeam as hb
 
         folder, X = sys.argv[1], np.random.default_rng(0).normal(size=(20_000, 10))
-        model = hb.BoosterRegressor(n_estimators=1, memory_limit=1)
-
-        def interrupted():
-            yield X, X[:, 0]
-            signal.raise_signal(signal.SIGINT)
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        for size, attempt in [
-            (10**9, lambda: model.fit(interrupted())),
-            (50_000, lambda: model.fit([(X, X[:, 0])])),
-            (50_000, lambda: hb.Dataset(X, X[:, 0], directories=folder + "/full")),
-        ]:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        for place in [{"memory_limit": 1}, {"directories": folder + "/full"}]:
             try:
-                attempt()
-            except (KeyboardInterrupt, OSError) as error:
-                print(type(error).__name__, error, flush=True)
+                hb.Dataset(X, X[:, 0], **place)
+            except OSError as error:
+                print(error, flush=True)
         if os.fork() == 0:
             # Left to its default, this signal kills the writer as it passes the limit.
             signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -260,14 +251,29 @@ def test_a_full_disk_an_interrupt_and_a_killed_writer(tmp_path):
     temporary, killed = tmp_path / "temporary", tmp_path / "killed"
     temporary.mkdir()
     lines = run_python(code, tmp_path, TMPDIR=str(temporary)).splitlines()
-    assert lines[0].strip() == "KeyboardInterrupt"
-    assert str(temporary) in lines[1]
-    assert str(tmp_path / "full" / "hornbeam.blocks") in lines[2]
-    assert lines[3] == "True"
+    assert str(temporary) in lines[0]
+    assert str(tmp_path / "full" / "hornbeam.blocks") in lines[1]
+    assert lines[2] == "True"
     assert list(temporary.iterdir()) == list(tmp_path.glob("full/*")) == []
     with pytest.raises((OSError, ValueError), match=re.escape(str(killed))):
         hb.Dataset.open(killed)
     assert hb.Dataset(TABLE, "y", directories=killed, overwrite=True).n_rows == 1500
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds nameless files in /proc")
+def test_an_interrupt_leaves_no_temporary_file(tmp_path, monkeypatch):
+    def open_files():
+        return [fd for fd in Path("/proc/self/fd").iterdir() if tmp_path in fd.resolve().parents]
+
+    def interrupted():
+        yield from [TABLE] * 200
+        assert open_files()
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with suppress(KeyboardInterrupt):
+        Regressor(n_estimators=1, memory_limit=1).fit(interrupted(), "y")
+    assert open_files() == list(tmp_path.iterdir()) == []
 
 
 def test_class_totals_are_exact():

@@ -52,7 +52,7 @@ class Recipe:
     @classmethod
     def like(cls, reference: Stored) -> "Recipe":
         """For an evaluation set."""
-        selection, summary = _selection_like(reference.schema, by_name=True), reference.summary
+        selection, summary = _selection_like(reference.schema), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
         return cls(selection, reference.shards.max_bin, classify, reference=reference)
 
@@ -196,8 +196,10 @@ class Writer:
             require_form(X, self._width, start)
             if isinstance(X, Frame) and isinstance(selection.features, list):
                 require_columns(X, selection.features, start)
-        if (reference := self._recipe.reference) is not None:
-            selection = _selection_like(reference.schema, by_name=isinstance(X, Frame))
+        reference = self._recipe.reference
+        if reference is not None and reference.schema.named != isinstance(X, Frame):
+            form = "tables" if reference.schema.named else "arrays"
+            raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
         rows = learn_rows(X, per_row, **vars(selection), threads=self._threads)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
@@ -263,10 +265,9 @@ class Writer:
         ]
 
 
-def _selection_like(schema: _core.Schema, *, by_name: bool) -> Selection:
-    """Columns are matched by name if both sides have names, and else by position."""
+def _selection_like(schema: _core.Schema) -> Selection:
     coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
-    if schema.named and by_name:
+    if schema.named:
         return Selection(schema.names, None, [schema.names[at] for at in coded])
     return Selection(categorical_features=coded)
 
