@@ -7,7 +7,6 @@ that trains.
 import asyncio
 from collections.abc import Sequence
 from queue import SimpleQueue
-from typing import Any
 
 from distributed import Worker
 from distributed.comm import Comm, connect
@@ -82,8 +81,9 @@ class Links:
             self._comms.append(comm)
             await comm.write({"op": self._name, "sender": self.rank, "reply": False})
             while True:
-                message: Any = to_serialize(await self._outboxes[to].get())
-                await comm.write([message], on_error="raise")
+                data = to_serialize(await self._outboxes[to].get())
+                # A worker whose part has ended reads this itself, as a request to hang up.
+                await comm.write({"op": "close", "reply": False, "data": data}, on_error="raise")
         except Exception as error:
             self._break(f"{self._worker.address} cannot reach {self._addresses[to]} ({error})")
 
@@ -92,7 +92,6 @@ class Links:
         self._comms.append(comm)
         try:
             while True:
-                (message,) = await comm.read()
-                self._inboxes[sender].put(bytes(message))
+                self._inboxes[sender].put(bytes((await comm.read())["data"]))
         except Exception:
             self._break(f"{self._worker.address} lost its connection to {self._addresses[sender]}")

@@ -53,7 +53,7 @@ def load(attempt: str, which: int, position: int, /, **part: object) -> None:
 def together(attempt: str, step: str, *arguments: int) -> object:
     """Take a step of `Work` that all workers take at once."""
     # A task that waits for other workers must not hold a thread, or two fits could lock each other.
-    secede()  # type: ignore[no-untyped-call]
+    secede()
     with _member(attempt).working() as work:
         return getattr(work, step)(*arguments)
 

@@ -104,9 +104,9 @@ def _axes(signature: Signature, method: str) -> list[Sequence[Any]]:
         axes.append(signature.names or [f"x{at}" for at in range(signature.n_features or 0)])
     if classes is None and signature.n_outputs > 1:
         axes.append([f"output_{at}" for at in range(signature.n_outputs)])
-    elif classes is not None and method != "predict":
-        if method == "predict_proba" or signature.n_outputs > 1:
-            axes.append(list(classes))
+    has_several = method == "predict_proba" or signature.n_outputs > 1
+    if classes is not None and method != "predict" and has_several:
+        axes.append(list(classes))
     return axes
 
 

@@ -7,6 +7,7 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ import dask
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, secede
 
 from hornbeam.dask import _member
 from hornbeam.dask._links import WorkerLost
@@ -34,6 +35,10 @@ def supervise(
     client: Client, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer
 ) -> Any:
     """Rank 0's result. Losses count against the fit only while it makes no headway."""
+    # In a task, this thread may be the only one that its worker has. Elsewhere, or in a task that
+    # has seceded, there is no place in a pool to give up.
+    with suppress(KeyError, ValueError):
+        secede()
     allowed = dask.config.get("distributed.scheduler.allowed-failures")
     n_losses, addresses = 0, _find_workers(client, 1)
     while True:

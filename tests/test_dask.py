@@ -1,0 +1,408 @@
+"""Fitting and predicting on real worker processes. The oracle is the same call in memory."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Status, get_client, get_worker
+from sklearn.base import clone
+from support_dask import assert_nothing_is_left, kill, make_rows, place, start_cluster
+
+import hornbeam as hb
+from hornbeam import dask as hbd
+from hornbeam.dask import _fit, _supervisor
+from hornbeam.dask._observer import Observer
+
+ROWS = make_rows()
+CLASSES, AMOUNTS = ROWS.drop(columns="amount"), ROWS.drop(columns="kind")
+SMALL = {"n_estimators": 4, "max_depth": 3}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with start_cluster(3) as client:
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    cluster.wait_for_workers(3, timeout=60)
+    yield cluster
+    assert_nothing_is_left(cluster)
+
+
+@pytest.fixture
+def same_file(tmp_path):
+    def check(fitted, expected):
+        fitted.save(tmp_path / "cluster")
+        expected.save(tmp_path / "memory")
+        assert (tmp_path / "cluster").read_bytes() == (tmp_path / "memory").read_bytes()
+
+    return check
+
+
+def divided(table, n_partitions=5):
+    return dd.from_pandas(table, npartitions=n_partitions)
+
+
+def use_workers(monkeypatch, count):
+    workers = _supervisor._workers
+    monkeypatch.setattr(_supervisor, "_workers", lambda c: dict([*workers(c).items()][:count]))
+
+
+# The same model
+
+
+@pytest.mark.parametrize("n_workers", [1, 2, 3])
+def test_any_number_of_workers_gives_the_model_of_memory(client, same_file, monkeypatch, n_workers):
+    use_workers(monkeypatch, n_workers)
+    model = hb.BoosterClassifier(**SMALL, subsample=0.7, colsample_bytree=0.8, max_bin=32)
+    expected = clone(model).fit(CLASSES, "kind", "weight")
+    assert hbd.fit(model, divided(CLASSES), "kind", "weight", client=client) is model
+    same_file(model, expected)
+
+
+def test_one_worker_is_empty_and_one_lacks_a_class(client, same_file):
+    tables = [CLASSES[:400], CLASSES[:0], CLASSES[400:900], CLASSES[900:]]
+    tables = [table.astype({"town": "category", "kind": "category"}) for table in tables]
+    assert "extra" not in tables[0].kind.cat.categories
+    source = place(client, tables, [2, 2, 1, 1])
+    model = hb.BoosterClassifier(**SMALL, class_weight="balanced")
+    expected = clone(model).fit(CLASSES, "kind")
+    same_file(hbd.fit(model, source, "kind", client=client), expected)
+
+
+def test_persisted_partitions_stay_where_they_are(client):
+    def fetched(dask_worker):
+        return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
+
+    source = client.persist(divided(AMOUNTS, 6), workers=[min(client.nthreads())])
+    client.gather(client.futures_of(source))
+    before = client.run(fetched)
+    hbd.fit(hb.BoosterRegressor(**SMALL), source, "amount", client=client)
+    moved = [key for at, keys in client.run(fetched).items() for key in keys[len(before[at]) :]]
+    assert moved
+    assert all(str(key).startswith("hornbeam") for key in moved)
+
+
+@pytest.mark.parametrize(
+    ("settings", "per_row"),
+    [
+        ({"tree_method": "approx"}, {"sample_weight": "weight"}),
+        ({"objective": "huber"}, {}),
+        ({"objective": "quantile", "quantile_alpha": [0.2, 0.8]}, {"offset": "b"}),
+        ({"objective": "poisson", "ignore": ["weight"]}, {"exposure": "years"}),
+        ({"grow_policy": "lossguide", "max_leaves": 6, "memory_limit": "20kB"}, {}),
+    ],
+    ids=["approx", "huber", "quantile", "poisson", "spilled"],
+)
+def test_parquet_files_with_each_kind_of_setting(client, same_file, tmp_path, settings, per_row):
+    table = pl.from_pandas(AMOUNTS).with_columns(years=pl.col("weight") + 1)
+    paths = [tmp_path / f"{number}.parquet" for number in range(3)]
+    for path, part in zip(paths, [table[:1_000], table[:0], table[1_000:]], strict=True):
+        part.write_parquet(path, row_group_size=300)
+    model = hb.BoosterRegressor(**SMALL, **settings)
+    expected = clone(model).fit(table, "amount", **per_row)
+    same_file(hbd.fit(model, paths, "amount", client=client, **per_row), expected)
+
+
+def test_arrays_with_arguments_in_other_chunks(client, same_file):
+    X, y, weights = (ROWS[name].to_numpy() for name in (["a", "b", "c"], ["amount", "a"], "weight"))
+    model = hb.BoosterRegressor(**SMALL)
+    expected = clone(model).fit(X, y, weights)
+    source, targets = da.from_array(X, (500, 2)), da.from_array(y, (333, 1))
+    same_file(hbd.fit(model, source, targets, weights, client=client), expected)
+
+
+def test_a_series_as_the_target_of_filtered_parquet(client, same_file, tmp_path):
+    divided(CLASSES).to_parquet(tmp_path / "rows", compute_kwargs={"scheduler": "sync"})
+    source = dd.read_parquet(tmp_path / "rows")
+    source, kept = source[source.a > -1], CLASSES[CLASSES.a > -1]
+    model = hb.BoosterClassifier(**SMALL)
+    expected = clone(model).fit(kept[["a", "town"]], kept.kind)
+    same_file(hbd.fit(model, source[["a", "town"]], source.kind, client=client), expected)
+
+
+def test_early_stopping_on_local_and_distributed_sets(client, same_file):
+    train, first, last = CLASSES[:800], CLASSES[800:1_000], CLASSES[1_000:]
+    metrics = ["error", "auc", "log_loss"]
+    model = hb.BoosterClassifier(learning_rate=0.8, early_stopping_rounds=2, eval_metric=metrics)
+    expected = clone(model).fit(train, "kind", eval_set=[first, last])
+    hbd.fit(model, divided(train), "kind", eval_set=[first, divided(last, 2)], client=client)
+    assert model.best_iteration_ < 20
+    same_file(model, expected)
+
+
+def test_continuing_a_model(client, same_file):
+    start = hb.BoosterRegressor(**SMALL).fit(AMOUNTS, "amount")
+    model = hb.BoosterRegressor(**SMALL)
+    expected = clone(model).fit(AMOUNTS, "amount", init_model=start)
+    same_file(hbd.fit(model, divided(AMOUNTS), "amount", init_model=start, client=client), expected)
+
+
+def test_callbacks_and_the_bar_run_once_on_the_client(client, capsys):
+    seen, lock = [], threading.Lock()
+
+    def watch(round_, metrics):
+        with lock:  # It cannot be pickled.
+            seen.append(metrics["validation_0"]["rmse"])
+        return round_ == 2
+
+    model = hb.BoosterRegressor(n_estimators=9, callbacks=watch, verbose=True)
+    hbd.fit(model, divided(AMOUNTS), "amount", eval_set=[AMOUNTS], client=client)
+    assert model.model_.n_trees == 3
+    assert seen == model.evals_result_["validation_0"]["rmse"]
+    assert "3/9" in capsys.readouterr().err
+
+
+def test_two_fits_at_once(client, same_file):
+    barrier = threading.Barrier(2, timeout=60)
+
+    def fit(seed, where):
+        callbacks = (lambda *_: barrier.wait()) if where else (lambda *_: None)
+        model = hb.BoosterRegressor(**SMALL, subsample=0.5, random_state=seed, callbacks=callbacks)
+        if where is None:
+            return model.fit(AMOUNTS, "amount")
+        return hbd.fit(model, divided(AMOUNTS), "amount", client=where)
+
+    with ThreadPoolExecutor(2) as pool:
+        for seed, model in enumerate(pool.map(fit, [0, 1], [client] * 2)):
+            same_file(model, fit(seed, None))
+
+
+def test_a_fit_inside_a_task_does_not_wait_for_its_own_thread(client, same_file):
+    model, table = hb.BoosterRegressor(**SMALL), AMOUNTS
+    task = client.submit(lambda: hbd.fit(model, dd.from_pandas(table, npartitions=3), "amount"))
+    same_file(task.result(timeout=60), model.fit(AMOUNTS, "amount"))
+
+
+def test_a_cluster_with_tls(same_file):
+    model = hb.BoosterRegressor(**SMALL)
+    expected = clone(model).fit(AMOUNTS, "amount")
+    with start_cluster(2, security=True, processes=False, protocol="tls") as client:
+        assert all(address.startswith("tls://") for address in client.nthreads())
+        same_file(hbd.fit(model, divided(AMOUNTS), "amount", client=client), expected)
+
+
+# Errors
+
+
+def test_a_fault_in_one_partition_is_raised_on_the_client(client):
+    table = AMOUNTS.assign(amount=AMOUNTS.amount.mask(AMOUNTS.index == 610))
+    model = hb.BoosterRegressor(**SMALL)
+    with pytest.raises(ValueError, match="partition 2: target 'amount' .* missing .* row 130"):
+        hbd.fit(model, divided(table), "amount", client=client)
+    assert not hasattr(model, "model_")
+    with pytest.raises(FileNotFoundError, match="absent.parquet"):
+        hbd.fit(model, ["absent.parquet"], "amount", client=client)
+    with pytest.raises(ValueError, match="0 sample"):
+        hbd.fit(model, divided(AMOUNTS).query("a > 99"), "amount", client=client)
+
+
+def test_an_interrupt_leaves_nothing_behind(client):
+    def interrupt(round_, metrics):
+        raise KeyboardInterrupt
+
+    model = hb.BoosterRegressor(n_estimators=10_000, callbacks=interrupt, memory_limit="20kB")
+    with pytest.raises(KeyboardInterrupt):
+        hbd.fit(model, divided(AMOUNTS), "amount", client=client)
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (hb.RandomForestRegressor(), {}, "not RandomForestRegressor"),
+        (hb.BoosterRanker(), {}, "not BoosterRanker"),
+        (hb.BoosterRegressor(), {}, "Give n_estimators or an eval_set"),
+        (hb.BoosterRegressor(**SMALL, tree_method="exact"), {}, "tree_method='exact'"),
+        (hb.BoosterRegressor(**SMALL, objective=max), {}, "objective that is a function"),
+        (hb.BoosterRegressor(**SMALL, eval_metric=max), {"eval_set": [ROWS]}, "eval_metric"),
+        (hb.BoosterRegressor(**SMALL, memory_limit="much"), {}, "memory_limit"),
+        (hb.BoosterRegressor(**SMALL), {"y": None}, "requires y"),
+        (hb.BoosterRegressor(**SMALL), {"y": ROWS.amount}, "y must be the name of a column"),
+        (hb.BoosterRegressor(**SMALL), {"y": divided(ROWS, 2).amount}, "but y has 2"),
+        (hb.BoosterRegressor(**SMALL), {"source": AMOUNTS}, "must be a Dask DataFrame"),
+        (hb.BoosterRegressor(**SMALL), {}, "client"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_any_work(model, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        hbd.fit(model, **{"source": divided(AMOUNTS), "y": "amount", **arguments})
+
+
+def test_the_missing_extra_is_named():
+    code = "import sys; sys.modules['distributed'] = None; import hornbeam.dask"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "pip install 'hornbeam[dask]'" in run.stderr
+
+
+def test_a_cluster_without_workers():
+    with (
+        start_cluster(0) as client,
+        dask.config.set({"distributed.comm.timeouts.connect": "0.5s"}),
+        pytest.raises(RuntimeError, match="no running worker"),
+    ):
+        hbd.fit(hb.BoosterRegressor(**SMALL), divided(AMOUNTS), "amount", client=client)
+
+
+# Predicting
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (hb.BoosterClassifier(**SMALL), "predict"),
+        (hb.BoosterClassifier(**SMALL), "predict_proba"),
+        (hb.BoosterClassifier(**SMALL), "predict_raw"),
+        (hb.BoosterClassifier(**SMALL), "shap_values"),
+        (hb.RandomForestClassifier(n_estimators=3), "predict_proba"),
+        (hb.AdaBoostClassifier(n_estimators=3), "decision_function"),
+        (hb.BaggingClassifier(n_estimators=3), "predict"),
+        (hb.DecisionTreeRegressor(), "shap_values"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else type(each).__name__,
+)
+def test_predictions_of_any_model_and_source(model, method, tmp_path):
+    table = ROWS[["a", "b", "c"]].set_axis(ROWS.index * 2)
+    model.fit(table, ROWS.kind if "Classifier" in type(model).__name__ else ROWS.amount)
+    kept = table[table.index >= 600]
+    expected = getattr(model if hasattr(model, method) else model.model_, method)(kept)
+    frame = divided(table.assign(at=table.index))
+    frame = frame[frame["at"] >= 600]
+    paths = [tmp_path / "empty.parquet", tmp_path / "all.parquet"]
+    kept[:0].to_parquet(paths[0], index=False)
+    kept.to_parquet(paths[1], index=False)
+    for source in (frame, da.from_array(kept.to_numpy(), (400, 2)), paths):
+        lazy = hbd.predict(model, source, method)
+        result = lazy.compute(scheduler="sync")
+        np.testing.assert_array_equal(result, expected)
+        assert lazy.ndim == expected.ndim
+        if isinstance(lazy, da.Array):
+            assert (lazy.shape[1:], lazy.dtype) == (expected.shape[1:], expected.dtype)
+        else:
+            assert result.index.equals(kept.index)
+
+
+def test_predictions_on_a_cluster_line_up_with_their_source(client):
+    estimator = hb.BoosterRegressor(**SMALL, objective="poisson")
+    table = AMOUNTS.assign(weight=AMOUNTS.weight + 1)
+    model, source = estimator.fit(table, "amount", exposure="weight").model_, divided(table)
+    result = source.assign(
+        usual=hbd.predict(estimator, source, client=client),
+        rate=hbd.predict(model, source, client=client, exposure=1),
+        twice=hbd.predict(model, source, client=client, exposure=source.weight * 2),
+    )
+    estimator.fit(table[:50], "amount")
+    result = client.compute(result).result()
+    np.testing.assert_array_equal(result.usual, model.predict(table))
+    np.testing.assert_array_equal(result.rate, model.predict(table, exposure=1))
+    np.testing.assert_array_equal(result.twice, 2 * result.usual)
+
+
+def test_probabilities_are_named_for_their_classes():
+    model = hb.BoosterClassifier(**SMALL).fit(CLASSES, "kind")
+    assert [*hbd.predict(model, divided(CLASSES), "predict_proba")] == ["extra", "high", "low"]
+    with pytest.raises(ValueError, match="method must be one of"):
+        hbd.predict(model, divided(CLASSES), "score")
+
+
+# Lost workers. Each costs the start of a process, so these come last.
+
+
+def test_workers_die_at_every_stage(client, same_file, monkeypatch, tmp_path):
+    monkeypatch.setattr(_fit, "SNAPSHOT_SECONDS", 0)
+    marker, rounds, asked = tmp_path / "died", [], []
+    answer = Observer.after_round
+    monkeypatch.setattr(Observer, "after_round", lambda *x: asked.append(x[1]) or answer(*x))
+
+    def die_in_binning():
+        from hornbeam._spooling import Writer
+
+        Writer.finish = lambda *_: os._exit(1)
+
+    def die_once(table):
+        if table.index[0] == 0 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return table
+
+    def watch(round_, metrics):
+        rounds.append(round_)
+        if round_ in (3, 5):
+            kill(client, rank=0 if round_ == 3 else -1)
+        if round_ == 3:
+            client.run(die_in_binning, workers=[max(client.nthreads())])
+
+    settings = {"n_estimators": 8, "subsample": 0.7, "early_stopping_rounds": 5}
+    model = hb.BoosterClassifier(**settings, callbacks=watch)
+    source = divided(CLASSES)
+    source = source.map_partitions(die_once, meta=source._meta)
+    hbd.fit(model, source, "kind", eval_set=[CLASSES[::3]], client=client)
+    assert marker.exists()
+    assert rounds == list(range(8))
+    assert asked == sorted(asked), "an attempt began before the last snapshot"
+    expected = hb.BoosterClassifier(**settings).fit(CLASSES, "kind", eval_set=[CLASSES[::3]])
+    same_file(model.set_params(callbacks=None), expected)
+
+
+def test_a_partition_that_kills_every_worker_ends_in_an_error(client):
+    source = divided(AMOUNTS, 1).map_partitions(lambda _: os._exit(1), meta=AMOUNTS[:0])
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        pytest.raises(RuntimeError, match="lost a worker 2 times"),
+    ):
+        hbd.fit(hb.BoosterRegressor(**SMALL), source, "amount", client=client)
+
+
+def test_a_worker_that_stays_paused_ends_in_an_error(client):
+    def set_paused(is_paused, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9 if is_paused else 0.8
+        dask_worker.status = Status.paused if is_paused else Status.running
+
+    def pause_the_others(table):
+        others = set(get_client().nthreads()) - {get_worker().address}
+        get_client().run(set_paused, True, workers=list(others))
+        return table
+
+    source = divided(AMOUNTS, 1).map_partitions(pause_the_others, meta=AMOUNTS[:0])
+    try:
+        with (
+            dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+            pytest.raises(MemoryError, match="is paused"),
+        ):
+            hbd.fit(hb.BoosterRegressor(**SMALL), source, "amount", client=client)
+    finally:
+        client.run(set_paused, False)
+
+
+def test_lost_scattered_rows_are_an_error(client):
+    futures = client.scatter([AMOUNTS], workers=[sorted(client.nthreads())[2]])
+    source = dd.from_delayed(futures, meta=AMOUNTS[:0], verify_meta=False)
+    model = hb.BoosterRegressor(**SMALL, callbacks=lambda at, _: at == 1 and kill(client, rank=2))
+    with pytest.raises(RuntimeError, match="scattered data"):
+        hbd.fit(model, source, "amount", client=client)
+
+
+def test_a_peer_that_cannot_be_reached_ends_in_an_error(client):
+    def refuse_connections(is_refusing):
+        from hornbeam.dask import _links
+
+        async def refuse(address, **options):
+            raise ConnectionRefusedError("refused")
+
+        _links.connect = refuse if is_refusing else sys.modules["distributed.comm"].connect
+
+    client.run(refuse_connections, True, workers=[max(client.nthreads())])
+    try:
+        with pytest.raises(RuntimeError, match="4 times without getting further.* cannot reach"):
+            hbd.fit(hb.BoosterRegressor(**SMALL), divided(AMOUNTS), "amount", client=client)
+    finally:
+        client.run(refuse_connections, False)
