@@ -18,8 +18,8 @@ use crate::runtime::Monitor;
 pub const CELL_GROUP: usize = 16;
 /// Two-byte features share a panel while its histograms stay under this many cells.
 const WIDE_PANEL_CELLS: usize = 1 << 14;
-const TILE_ROWS: usize = 512;
-const TASK_ROWS: usize = 32 * TILE_ROWS;
+const TILE_ROWS: usize = 2048;
+const TASK_ROWS: usize = 8 * TILE_ROWS;
 
 /// Features that are stored together.
 #[derive(Clone, Debug, PartialEq, Eq)]
