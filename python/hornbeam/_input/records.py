@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam._input.frames import Frame
+from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import NULL_TYPE_NAMES, NUMBERS, as_vector
 
 # A time is its kind, its count, and the counts in a second.
@@ -42,8 +43,8 @@ class Record(Frame):
 
 
 def wrap_mapping(X: object) -> object:
-    """Where rows are predicted, a mapping is one row."""
-    return Record(X) if isinstance(X, Mapping) else X
+    """Where rows are predicted, a mapping is one row. SciPy's DOK matrix only looks like one."""
+    return Record(X) if isinstance(X, Mapping) and not is_sparse(X) else X
 
 
 def _as_scalar(value: Any, what: str) -> Scalar:
