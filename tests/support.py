@@ -1,5 +1,6 @@
 """The estimators under test, generated data, and a way to run code in a fresh process."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -262,6 +263,40 @@ def finish(process):
             process.kill()
     assert process.returncode == 0, errors
     return output.strip()
+
+
+class Forked:
+    """Runs code in a child of one server that has done the slow imports, and nothing else."""
+
+    def __init__(self, code, *arguments, **environment):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["polars", "sklearn.base", "sklearn.model_selection"])
+        self._lines, end = context.Pipe(duplex=False)
+        task = (dedent(code), ["-c", *map(str, arguments)], environment, end)
+        self.process = context.Process(target=_run_forked, args=task, daemon=True)
+        self.process.start()
+        end.close()
+
+    def next_line(self):
+        """What the code next printed. The limit only catches a hang."""
+        assert self._lines.poll(240)
+        return self._lines.recv()
+
+    def last_line(self):
+        try:
+            line = self.next_line()
+            self.process.join(240)
+            assert self.process.exitcode == 0
+            return line
+        finally:
+            self.process.kill()
+            self._lines.close()
+
+
+def _run_forked(code, argv, environment, lines):
+    os.environ.update(environment)
+    sys.argv = argv
+    exec(code, {"print": lambda *values, **_: lines.send(" ".join(map(str, values)))})
 
 
 def run_python(code, *arguments, **environment):

@@ -15,7 +15,7 @@ TIME = ROW * 7 % 60 // 2
 
 def folds(cv, y=ROW, classify=False, **per_row):
     rows = read_training(np.c_[ROW], {"y": y, **per_row}, threads=1)
-    made = make_folds(cv, read_problem(rows, None, None, classify=classify, threads=1), 0)
+    made = make_folds(cv, read_problem(rows, None, {}, classify=classify, threads=1), 0)
     return [(np.setdiff1d(ROW, held) if kept is None else kept, held) for kept, held in made]
 
 

@@ -14,9 +14,7 @@ ROW = np.arange(ROWS)
 
 def split(y=ROW % 2, seed=0, **per_row):
     """The weights on each side."""
-    problem = hb.BoosterClassifier()._read(
-        np.zeros((len(y), 1)), {"y": y, **per_row}, None, None, 1
-    )
+    problem = hb.BoosterClassifier()._read(np.zeros((len(y), 1)), {"y": y, **per_row}, None, {}, 1)
     return [side.weights for side in _holdout.split(problem, seed)]
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
-from support import finish, run_python, saved_bytes, scores, start_python
+from support import Forked, saved_bytes, scores
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -30,7 +30,7 @@ def test_a_forked_child_can_fit_and_predict(family):
             os._exit(fit_and_predict() != expected)
         print(os.wait()[1])
     """
-    assert run_python(code, family.name) == "0"
+    assert Forked(code, family.name).last_line() == "0"
 
 
 @linux
@@ -61,7 +61,7 @@ def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
         print(fitting, count() - fitting)
     """
     # Predictions share a pool of their own.
-    assert run_python(code, family.name).split() == [str(most)] * 2
+    assert Forked(code, family.name).last_line().split() == [str(most)] * 2
 
 
 @posix
@@ -76,17 +76,17 @@ def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, col
         X, y = family.numeric({rows}, {columns})
         model = family.estimator(**family.endless_settings)
         try:
-            print("fitting", flush=True)
+            print("fitting")
             model.fit(X, y)
         except KeyboardInterrupt:
             assert not hasattr(model, "model_")
             print(family.plain().fit(X[:500], y[:500]).predict(X[:9]).shape)
     """
-    process = start_python(code, family.name, TMPDIR=str(tmp_path))
-    process.stdout.readline()
+    child = Forked(code, family.name, TMPDIR=str(tmp_path))
+    child.next_line()
     time.sleep(delay)
-    process.send_signal(signal.SIGINT)
-    assert finish(process) == "(9,)"
+    os.kill(child.process.pid, signal.SIGINT)
+    assert child.last_line() == "(9,)"
     assert not any(tmp_path.iterdir())
 
 
@@ -98,16 +98,16 @@ def test_ctrl_c_stops_a_ranker_within_one_query():
         rows = np.arange(2_000_000)
         model = hb.BoosterRanker(n_estimators=1, lambdarank_num_pair_per_sample=len(rows))
         try:
-            print("fitting", flush=True)
+            print("fitting")
             model.fit(rows[:, None] % 7, rows % 3, groups=0 * rows)
         except KeyboardInterrupt:
             print("stopped")
     """
-    process = start_python(code)
-    process.stdout.readline()
+    child = Forked(code)
+    child.next_line()
     time.sleep(3)
-    process.send_signal(signal.SIGINT)
-    assert finish(process) == "stopped"
+    os.kill(child.process.pid, signal.SIGINT)
+    assert child.last_line() == "stopped"
 
 
 @posix
@@ -130,7 +130,7 @@ def test_a_failed_save_leaves_the_old_file_whole(family, tmp_path, dies):
             os._exit(0)
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
-    status = int(run_python(code, family.name, tmp_path / "bytes.hornbeam"))
+    status = int(Forked(code, family.name, tmp_path / "bytes.hornbeam").last_line())
     assert status == (-signal.SIGXFSZ if dies else 7)
     assert (tmp_path / "bytes.hornbeam").read_bytes() == old
     assert dies or len(list(tmp_path.iterdir())) == 1
