@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,17 @@ from hornbeam._input.records import wrap_mapping
 from hornbeam._several import Source, gather, spread
 
 _Floats = NDArray[np.float64]
+
+
+class Predictor(Protocol):
+    """What a model reads, and how many scores it gives."""
+
+    @property
+    def schema(self) -> _core.Schema: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def n_classes(self) -> int | None: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,7 @@ def read_adjusted(
     X: object,
     given: Mapping[str, object],
     needs: Mapping[str, Source],
-    model: _core.Model,
+    model: Predictor,
     threads: int,
     owner: str,
 ) -> tuple[_core.Table, Adjustment]:

@@ -227,10 +227,9 @@ class Model(Explainable, Expressible):
             If the file is truncated, damaged, from a newer version, or not a model.
         """
         model, estimator = read_model(path)
-        if estimator is not None and "bagged" in estimator:
-            raise ValueError(
-                f"{os.fsdecode(path)!r} holds a bagged ensemble. Open it with hornbeam.load."
-            )
+        for mark, kind in (("bagged", "a bagged ensemble"), ("linear", "a linear model")):
+            if estimator is not None and mark in estimator:
+                raise ValueError(f"{os.fsdecode(path)!r} holds {kind}. Open it with hornbeam.load.")
         return model
 
     def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:

@@ -68,6 +68,17 @@ class Frame:
             self._vectors[name] = as_vector(self._columns[name], f"column {name!r}")
         return self._vectors[name]
 
+    def declared_levels(self, name: str) -> list[Any]:
+        """The levels of a loaded Enum or ordered category, in order. Other columns have none."""
+        column = self._columns[name]
+        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        if is_instance(dtype, "polars", "Enum") or is_instance(dtype, "pandas", "CategoricalDtype"):
+            return list(dtype.categories) if getattr(dtype, "ordered", True) else []
+        if is_instance(dtype, "pyarrow", "DictionaryType") and dtype.ordered:
+            chunks = getattr(column, "chunks", [column])
+            return list(dict.fromkeys(x for chunk in chunks for x in chunk.dictionary.to_pylist()))
+        return []
+
     def holds_integer_categories(self, name: str) -> bool:
         """Whether a loaded column that reads as numbers is declared to be a category."""
         column = self._columns[name]

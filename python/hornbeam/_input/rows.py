@@ -103,10 +103,15 @@ def learn_rows(
 
 
 def read_evaluation(
-    X: object, per_row: Mapping[str, object], schema: _core.Schema, *, threads: int
+    X: object,
+    per_row: Mapping[str, object],
+    schema: _core.Schema,
+    *,
+    threads: int,
+    owner: str = "the model",
 ) -> Rows:
     """Read rows to be scored, against the schema of the training rows."""
-    rows = read_prediction_with(X, per_row, schema, threads=threads, owner="the model")
+    rows = read_prediction_with(X, per_row, schema, threads=threads, owner=owner)
     _refuse_empty(rows.table.n_rows, len(schema))
     return rows
 

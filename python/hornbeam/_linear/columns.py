@@ -1,0 +1,61 @@
+"""The columns of a linear model for some rows, kept in a dense part and a sparse one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A finite float64 matrix, without the intercept. It may borrow X, so it is never written to.
+
+    Attributes
+    ----------
+    dense : ndarray
+    sparse : scipy.sparse.csr_array
+        Indicators, their interactions, and the columns of a sparse X.
+    dense_at, sparse_at : ndarray
+        Where each part's columns stand among all the columns.
+    """
+
+    dense: Floats
+    sparse: Any
+    dense_at: Positions
+    sparse_at: Positions
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.dense), len(self.dense_at) + len(self.sparse_at)
+
+    def times(self, coefficients: Floats) -> Floats:
+        """The product with a vector, or with a matrix that has a row for each column."""
+        product = self.dense @ coefficients[self.dense_at]
+        if len(self.sparse_at):
+            product += self.sparse @ coefficients[self.sparse_at]
+        return product
+
+    def take(self, rows: slice | NDArray[Any]) -> "Columns":
+        return Columns(self.dense[rows], self.sparse[rows], self.dense_at, self.sparse_at)
+
+    def to_dense(self) -> Floats:
+        if not len(self.sparse_at):
+            return self.dense
+        matrix = np.empty(self.shape, order="F")
+        matrix[:, self.dense_at], matrix[:, self.sparse_at] = self.dense, self.sparse.toarray()
+        return matrix
+
+    def matrix(self) -> Any:
+        """One matrix: an array or, where under a quarter of the entries are stored, a CSC array."""
+        n_rows, n_columns = self.shape
+        if 4 * (self.dense.size + self.sparse.nnz) >= n_rows * n_columns:
+            return self.to_dense()
+        if not len(self.dense_at):
+            return self.sparse.tocsc()[:, np.argsort(self.sparse_at)]
+        both = sparse.hstack([sparse.csc_array(self.dense), self.sparse.tocsc()], format="csc")
+        return both[:, np.argsort(np.concatenate([self.dense_at, self.sparse_at]))]

@@ -1,0 +1,198 @@
+"""How features become the columns of a linear model."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hornbeam import _core
+from hornbeam._input.selection import unknown_column
+from hornbeam._input.sparse import is_sparse
+from hornbeam._linear.arithmetic import Expression, evaluate
+from hornbeam._linear.columns import Columns, Floats, Positions
+from hornbeam._linear.features import Features, refuse_non_finite
+
+
+class Factor(NamedTuple):
+    """One of the things that a term multiplies: a category, or some computed numbers."""
+
+    name: str
+    # One for each column.
+    expressions: Sequence[Expression] = ()
+    category: int | None = None
+    # The codes of the category's levels that have a column.
+    levels: Sequence[int] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.expressions) + len(self.levels)
+
+    def labels(self, schema: _core.Schema) -> list[str]:
+        if self.category is not None:
+            labels = schema.labels(self.category) or []
+            return [f"{self.name}[{labels[code]}]" for code in self.levels]
+        numbered = [f"{self.name}[{at + 1}]" for at in range(self.width)]
+        return [self.name] if self.width == 1 else numbered
+
+
+# A numeric feature as it is, by its position, or a product of factors.
+Term = int | list[Factor]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The terms of a model. The intercept is not among them."""
+
+    schema: _core.Schema
+    terms: list[Term]
+
+    @classmethod
+    def learn(
+        cls, features: Features, *, baseline: object = None, n_whole: int | None = 0
+    ) -> "Design":
+        """A term for each feature.
+
+        The first `n_whole` categories, or all if it is None, have a column for every level. The
+        others have none for their baseline.
+        """
+        schema = features.schema
+        orders, names = level_orders(features, baseline), schema.names
+        terms: list[Term] = list(range(len(schema)))
+        for count, (feature, order) in enumerate(orders.items()):
+            levels = order if n_whole is None or count < n_whole else order[1:]
+            terms[feature] = [Factor(names[feature], category=feature, levels=levels)]
+        return cls(schema, terms)
+
+    @classmethod
+    def from_record(cls, schema: _core.Schema, record: list[Any]) -> "Design":
+        """`record` is `terms` after a passage through JSON."""
+        return cls(schema, [t if isinstance(t, int) else [Factor(*f) for f in t] for t in record])
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of columns of each term."""
+        return [1 if isinstance(t, int) else math.prod(f.width for f in t) for t in self.terms]
+
+    @property
+    def term_names(self) -> list[str]:
+        names = self.schema.names
+        return [names[t] if isinstance(t, int) else ":".join(f.name for f in t) for t in self.terms]
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column. In an interaction, the first factor changes fastest."""
+        features, names = self.schema.names, []
+        for term in self.terms:
+            if isinstance(term, int):
+                names.append(features[term])
+            else:
+                labels = [factor.labels(self.schema) for factor in reversed(term)]
+                names += [":".join(reversed(each)) for each in product(*labels)]
+        return names
+
+    def columns(self, features: Features) -> Columns:
+        """Compute the columns. A missing or infinite value, or an unknown level, is an error."""
+        n_rows, starts = features.n_rows, np.cumsum([0, *self.widths])
+        plain = {at: term for at, term in enumerate(self.terms) if isinstance(term, int)}
+        numbers, numbers_at = features.numbers(list(plain.values())), starts[list(plain)]
+        computed: dict[int, Floats] = {}
+        entries: list[tuple[Positions, Floats]] = []
+        indicators_at: list[int] = []
+        for term, start, width in zip(self.terms, starts.tolist(), self.widths, strict=False):
+            if isinstance(term, int):
+                continue
+            places, products = _multiply(term, features)
+            if places is None:
+                computed |= {start + shift: values for shift, values in products}
+            elif width:
+                entries += [(places + (len(indicators_at) + s), values) for s, values in products]
+                indicators_at += range(start, start + width)
+        dense = [np.array(list(computed.values())).reshape(len(computed), n_rows).T]
+        scattered = [_from_entries(entries, n_rows, len(indicators_at))]
+        dense_at, sparse_at = (
+            [np.array(list(computed), np.intp)],
+            [np.array(indicators_at, np.intp)],
+        )
+        (scattered if is_sparse(numbers) else dense).insert(0, numbers)
+        (sparse_at if is_sparse(numbers) else dense_at).insert(0, numbers_at)
+        return Columns(
+            np.hstack(dense) if computed else dense[0],
+            sparse.hstack(scattered, "csr") if len(scattered) > 1 and entries else scattered[0],
+            np.concatenate(dense_at),
+            np.concatenate(sparse_at),
+        )
+
+
+def level_orders(features: Features, baseline: object) -> dict[int, list[int]]:
+    """The codes of each category's levels, by the category's position. The baseline is first."""
+    schema = features.schema
+    categories = [
+        at for at, kind in enumerate(schema.kinds) if kind in ("text", "integer category")
+    ]
+    orders = {feature: features.level_order(feature) for feature in categories}
+    if baseline is None:
+        return orders
+    if not isinstance(baseline, Mapping):
+        raise TypeError(f"baseline must be a dict from column to level, not {baseline!r}.")
+    names = schema.names
+    for column, level in baseline.items():
+        name = f"x{column}" if not schema.named and not isinstance(column, str) else str(column)
+        if name not in names:
+            raise unknown_column("baseline", name, names)
+        feature = names.index(name)
+        labels: list[Any] | None = schema.labels(feature)
+        if labels is None:
+            raise ValueError(
+                f"baseline names the column {name!r}, which is not a category. List it in "
+                "categorical_features."
+            )
+        if level not in labels:
+            raise ValueError(
+                f"baseline gives {name!r} the level {level!r}, which no row has. Its levels "
+                f"include {labels[:10]}."
+            )
+        first = labels.index(level)
+        orders[feature] = [first, *(code for code in orders[feature] if code != first)]
+    return orders
+
+
+def _multiply(
+    term: list[Factor], features: Features
+) -> tuple[Positions | None, list[tuple[int, Floats]]]:
+    """Each row's column by its levels, and for each product of numbers a shift and the values."""
+    places, products, stride = None, [(0, np.ones(features.n_rows))], 1
+    for factor in term:
+        if factor.category is None:
+            columns = [evaluate(each, features.values) for each in factor.expressions]
+            with np.errstate(all="ignore"):
+                products = [
+                    (shift + at * stride, values * column)
+                    for at, column in enumerate(columns)
+                    for shift, values in products
+                ]
+            for _, values in products:
+                refuse_non_finite(values, f"the formula's {factor.name!r}")
+        else:
+            column_of = np.full(len(features.schema.labels(factor.category) or []), -1)
+            column_of[list(factor.levels)] = np.arange(factor.width)
+            own = column_of[features.codes(factor.category)]
+            products = [(shift, values * (own >= 0)) for shift, values in products]
+            places = np.maximum(own, 0) * stride + (0 if places is None else places)
+        stride *= factor.width
+    return places, products
+
+
+def _from_entries(entries: list[tuple[Positions, Floats]], n_rows: int, n_columns: int) -> Any:
+    """A CSR array, from lists that each give every row one column and one value."""
+    if not entries:
+        return sparse.csr_array((n_rows, n_columns))
+    places, values = (np.column_stack(each).ravel() for each in zip(*entries, strict=True))
+    starts = np.arange(n_rows + 1) * len(entries)
+    matrix = sparse.csr_array((values, places, starts), shape=(n_rows, n_columns))
+    matrix.eliminate_zeros()
+    return matrix
