@@ -31,8 +31,8 @@ import hornbeam as hb
 N_FEATURES, ROWS_IN_A_FILE, HELD_OUT_ROWS = 28, 500_000, 200_000
 DEPTH, RATE = 8, 0.1
 LIMIT, MOST_MEGABYTES, LEAST_SPEED_UP = "512MB", 1200, 2
-# Only the blocks that are being worked on fit in this.
-SMALL_LIMIT = "160MB"
+# The first leaves room for a block on each of two threads. With the second, nothing is kept.
+SMALL_LIMITS = ("160MB", "16MB")
 
 
 class Result(NamedTuple):
@@ -125,7 +125,7 @@ def peak(folder: Path, n_rows: int, *common: int) -> bool:
 
 def race(folder: Path, n_rows: int, *common: int) -> bool:
     arguments = write_files(folder, n_rows), *common
-    limits = (LIMIT, SMALL_LIMIT)
+    limits = (LIMIT, *SMALL_LIMITS)
     shards = [run(f"shards, {limit}", folder, fit_ours, *arguments, limit) for limit in limits]
     rival = run("XGBoost, external memory", folder, fit_xgboost, *arguments)
     memory = run("in memory", folder, fit_ours, *arguments, None)

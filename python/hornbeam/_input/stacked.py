@@ -53,8 +53,8 @@ def stack(tables: Sequence[Any]) -> object:
         from scipy import sparse
 
         return sparse.vstack([sparse.csr_array(table) for table in tables])
-    is_masked = any(map(np.ma.is_masked, tables))
-    return np.ma.concatenate(tables) if is_masked else np.concatenate(tables)
+    library: Any = np.ma if any(map(np.ma.is_masked, tables)) else np
+    return library.concatenate(tables)
 
 
 def stack_values(pieces: Sequence[PerRow]) -> Array | pl.Series:
