@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from hornbeam._core import __version__
 
 __all__ = [
+    "GLM",
     "AdaBoostClassifier",
     "AdaBoostRegressor",
     "BaggingClassifier",
@@ -18,6 +19,8 @@ __all__ = [
     "DecisionTreeRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "LinearRegression",
+    "LogisticRegression",
     "Model",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
     from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+    from hornbeam._linear.logistic import LogisticRegression
+    from hornbeam._linear.regression import GLM, LinearRegression
     from hornbeam._load import load
     from hornbeam._model import Model
     from hornbeam._ranker import BoosterRanker
@@ -54,6 +59,9 @@ else:
         "GradientBoostingRegressor": "_gradient_boosting",
         "BaggingClassifier": "_bagging",
         "BaggingRegressor": "_bagging",
+        "GLM": "_linear.regression",
+        "LinearRegression": "_linear.regression",
+        "LogisticRegression": "_linear.logistic",
         "Model": "_model",
         "load": "_load",
     }

@@ -11,6 +11,8 @@ from hornbeam._booster import BoosterClassifier, BoosterRegressor
 from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from hornbeam._linear.logistic import LogisticRegression
+from hornbeam._linear.regression import GLM, LinearRegression
 from hornbeam._model import read_model
 from hornbeam._ranker import BoosterRanker
 from hornbeam._record import decode
@@ -30,6 +32,9 @@ FAMILIES = {
         BoosterRegressor,
         DecisionTreeClassifier,
         DecisionTreeRegressor,
+        GLM,
+        LinearRegression,
+        LogisticRegression,
         RandomForestClassifier,
         RandomForestRegressor,
     )

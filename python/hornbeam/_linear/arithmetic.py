@@ -12,7 +12,7 @@ from hornbeam._linear.columns import Floats
 
 Expression = list[Any]
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, np.ufunc] = {
     "abs": np.abs,
     "cos": np.cos,
     "exp": np.exp,
@@ -25,7 +25,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sin": np.sin,
     "sqrt": np.sqrt,
 }
-_OPERATORS: dict[str, Callable[..., Any]] = {
+_OPERATORS: dict[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,

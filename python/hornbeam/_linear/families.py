@@ -13,6 +13,8 @@ from hornbeam._settings import Real, words
 
 # Probabilities stay this far from 0 and 1, so that no variance is zero.
 _EDGE = float(np.finfo(np.float64).eps)
+# A mean under the log link stays this far from 0.
+_TINY = 1e-100
 
 
 class Link(NamedTuple):
@@ -86,7 +88,8 @@ class Family:
     def is_linear(self) -> bool:
         return self.power == 0 and self.link.name == "identity"
 
-    def check_targets(self, y: Floats, label: str) -> None:
+    def check_targets(self, y: Floats, weights: Floats | None, label: str) -> None:
+        """A row without weight may hold anything."""
         if self.power is None:
             is_wrong, allowed = (
                 (y < 0) | (y > 1),
@@ -96,6 +99,8 @@ class Family:
             is_wrong, allowed = y <= 0, "above 0"
         else:
             is_wrong, allowed = (y < 0) & (self.power > 0), "of at least 0"
+        if weights is not None:
+            is_wrong &= weights > 0
         if is_wrong.any():
             row = int(is_wrong.argmax())
             raise ValueError(
@@ -112,7 +117,7 @@ class Family:
             return np.clip(means, _EDGE, 1 - _EDGE)
         if self.link.name == "sqrt" or (self.power > 0 and self.link.name != "log"):
             return np.where(scores > 0, means, np.nan)
-        return means
+        return np.maximum(means, _TINY) if self.link.name == "log" else means
 
     def variance(self, means: Floats) -> Floats:
         return means * (1 - means) if self.power is None else means**self.power
@@ -131,6 +136,13 @@ class Family:
         own = y ** (2 - power) / ((1 - power) * (2 - power))
         return 2 * (own + means ** (1 - power) * (means / (2 - power) - y / (1 - power)))
 
+    def assess(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's deviance, followed by what `working` gives."""
+        if self.link.name == "logit":
+            return _assess_log_odds(y, scores)
+        means = self.means(scores)
+        return self.deviances(y, means), *self.working(y, scores, means)
+
     def working(self, y: Floats, scores: Floats, means: Floats) -> tuple[Floats, Floats]:
         """Each row's slope of the log-likelihood in its score, and its working weight."""
         slopes = self.link.slope(scores, means)
@@ -138,6 +150,17 @@ class Family:
             return y - means, slopes
         ratios = slopes / self.variance(means)
         return (y - means) * ratios, slopes * ratios
+
+
+def _assess_log_odds(y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+    """From the odds of the rarer outcome, which keep their digits however large the score is."""
+    odds = np.exp(-np.abs(scores))
+    common = 1 / (1 + odds)
+    rare, misses = odds * common, y - (scores > 0)
+    losses = -np.log(common) - misses * scores
+    if (y * (1 - y)).any():
+        losses += special.xlogy(y, y) + special.xlogy(1 - y, 1 - y)
+    return 2 * losses, misses + np.where(scores > 0, rare, -rare), rare * common
 
 
 def _times_log_ratio(y: Floats, means: Floats) -> Floats:

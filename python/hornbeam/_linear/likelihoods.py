@@ -1,0 +1,217 @@
+"""What the solver maximises: the likelihood of a family, or that of several classes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from hornbeam._linear.basis import Curvature
+from hornbeam._linear.columns import Floats
+from hornbeam._linear.families import Family
+
+# An outcome that is given less than this probability is as good as ruled out.
+_CERTAIN = 1e-7
+# The temporary arrays of this many rows stay in the cache.
+_BLOCK = 1 << 13
+
+
+class Fit(NamedTuple):
+    """How some scores fit the rows. The deviance is not finite where no such means can be."""
+
+    scores: Floats
+    deviance: float
+    # Of the log-likelihood, in each score.
+    slopes: Floats
+    curvature: Curvature
+
+
+class _Offset:
+    offsets: Floats | None
+
+    def with_offsets(self, scores: Floats) -> Floats:
+        return scores if self.offsets is None else scores + self.offsets
+
+
+@dataclass(frozen=True)
+class FamilyLikelihood(_Offset):
+    """One score for each row. Every weight is positive."""
+
+    family: Family
+    y: Floats
+    weights: Floats | None
+    offsets: Floats | None
+
+    @property
+    def has_dispersion(self) -> bool:
+        return self.family.has_dispersion
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.family.is_linear
+
+    @property
+    def has_edge(self) -> bool:
+        """Whether some finite scores give no possible mean."""
+        with np.errstate(all="ignore"):
+            return bool(np.isnan(self.family.means(np.array([-2.0, 2.0]))).any())
+
+    def first_score(self) -> Floats:
+        """One for all the rows, before their offsets, that gives about the right mean."""
+        family, mean = self.family, self._mean(self.y)
+        if family.power is None:
+            mean = min(max(mean, 1e-6), 1 - 1e-6)
+        elif (mean <= 0 and family.link.name != "identity") or mean == 0:
+            mean = self._mean(np.abs(self.y)) or 1.0
+        score = family.link.score(np.array(mean))
+        if self.offsets is None:
+            return score
+        if family.link.name == "log" and family.power is not None:
+            most = self.offsets.max()
+            return np.asarray(score - most - np.log(self._mean(np.exp(self.offsets - most))))
+        if not self.has_edge:
+            return score - self._mean(self.offsets)
+        return score - (self.offsets.max() if family.link.name == "log" else self.offsets.min())
+
+    def at(self, scores: Floats) -> Fit:
+        """`scores` include the offsets."""
+        weights = self.weights
+        if self.is_quadratic:
+            residuals = self.y - scores
+            slopes = residuals if weights is None else residuals * weights
+            return Fit(scores, float(slopes @ residuals), slopes, Curvature(weights))
+        deviance, slopes, working = 0.0, np.empty_like(scores), np.empty_like(scores)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(scores), _BLOCK):
+                rows = slice(start, start + _BLOCK)
+                own, slopes[rows], working[rows] = self.family.assess(self.y[rows], scores[rows])
+                deviance += float(own.sum() if weights is None else own @ weights[rows])
+            if weights is not None:
+                slopes *= weights
+                working *= weights
+            is_sound = np.isfinite(working.sum())
+        return Fit(scores, deviance if is_sound else math.nan, slopes, Curvature(working))
+
+    def undecided(self, fit: Fit) -> Curvature | None:
+        """The rows whose outcome the fit leaves in doubt, or None if those are all the rows."""
+        family = self.family
+        if family.link.name in ("identity", "sqrt") or family.power == 0:
+            return None
+        unit = 1.0 if family.power is None else self._mean(self.y) or 1.0
+        means = family.link.mean(fit.scores)
+        is_decided = np.abs(self.y - means) < _CERTAIN * unit
+        is_decided &= (self.y == 0) | ((self.y == 1) & (family.power is None))
+        return Curvature(1.0 - is_decided) if is_decided.any() else None
+
+    def dispersion(self, fit: Fit, residual_df: int) -> float:
+        """Pearson's estimate."""
+        if not self.has_dispersion:
+            return 1.0
+        means = self.family.link.mean(fit.scores)
+        with np.errstate(all="ignore"):
+            total = self._sum((self.y - means) ** 2 / self.family.variance(means))
+        return total / residual_df if residual_df > 0 else math.nan
+
+    def log_likelihood(self, fit: Fit, dispersion: float) -> float:
+        """NaN for a Tweedie power above 2. Least squares takes its own best dispersion."""
+        y, power, n_rows = self.y, self.family.power, len(self.y)
+        weights = np.ones(1) if self.weights is None else self.weights
+        if self.is_quadratic:
+            dispersion = fit.deviance / n_rows
+        with np.errstate(all="ignore"):
+            if power is None:
+                at = np.flatnonzero((y > 0) & (y < 1))
+                shares, trials = y[at], np.broadcast_to(weights, n_rows)[at]
+                parts = _saturated_poisson(trials * shares) + _saturated_poisson(
+                    trials * (1 - shares)
+                )
+                saturated = (parts - _saturated_poisson(trials)).sum()
+            elif power == 0:
+                saturated = -n_rows * np.log(2 * np.pi * dispersion / weights).mean() / 2
+            elif power == 1:
+                at = np.flatnonzero(y)
+                saturated = _saturated_poisson(y[at]) @ np.broadcast_to(weights, n_rows)[at]
+                dispersion = 1.0
+            elif power == 2:
+                shapes = weights / dispersion
+                own = shapes * (np.log(shapes) - 1) - special.gammaln(shapes)
+                saturated = n_rows * own.mean() - np.log(y).sum()
+            elif power < 2:
+                at = np.flatnonzero(y)
+                scales = dispersion / np.broadcast_to(weights, n_rows)[at]
+                saturated = _saturated_tweedie(y[at], scales, power).sum()
+            else:
+                return math.nan
+            return float(saturated - np.float64(fit.deviance) / (2 * dispersion))
+
+    def _sum(self, values: Floats) -> float:
+        return float(values.sum() if self.weights is None else values @ self.weights)
+
+    def _mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+@dataclass(frozen=True)
+class ClassLikelihood(_Offset):
+    """A score for each class but the first, whose score is zero. Every weight is positive."""
+
+    codes: NDArray[Any]
+    n_classes: int
+    weights: Floats | None
+    offsets: Floats | None
+
+    has_dispersion = False
+    has_edge = False
+    is_quadratic = False
+
+    def first_score(self) -> Floats:
+        totals = np.bincount(self.codes, self.weights, self.n_classes)
+        logs = np.log(np.maximum(totals / totals.sum(), 1e-6))
+        return np.asarray(
+            logs[1:] - logs[0] - (0 if self.offsets is None else self.offsets.mean(0))
+        )
+
+    def at(self, scores: Floats) -> Fit:
+        rows = np.arange(len(scores))
+        # Column by column in memory, because there are few classes and many rows.
+        logs = np.zeros((len(scores), self.n_classes), order="F")
+        logs[:, 1:] = scores
+        logs -= logs.max(axis=1, keepdims=True)
+        shares = np.exp(logs)
+        totals = shares.sum(axis=1)
+        shares /= totals[:, None]
+        losses, slopes = np.log(totals) - logs[rows, self.codes], -shares
+        slopes[rows, self.codes] += 1
+        if self.weights is not None:
+            losses, slopes = losses * self.weights, slopes * self.weights[:, None]
+        return Fit(scores, 2 * float(losses.sum()), slopes[:, 1:], Curvature(self.weights, shares))
+
+    def undecided(self, fit: Fit) -> Curvature | None:
+        """Equal shares for the classes that each row may yet have, or None if those are all."""
+        is_open = np.asarray(fit.curvature.probabilities) >= _CERTAIN
+        is_open[np.arange(len(is_open)), self.codes] = True
+        return None if is_open.all() else Curvature(None, is_open / is_open.sum(1, keepdims=True))
+
+    def dispersion(self, fit: Fit, residual_df: int) -> float:
+        return 1.0
+
+    def log_likelihood(self, fit: Fit, dispersion: float) -> float:
+        return -fit.deviance / 2
+
+
+Likelihood = FamilyLikelihood | ClassLikelihood
+
+
+def _saturated_poisson(counts: Floats) -> Floats:
+    """The log-probability of each positive count, at a mean that equals it."""
+    return np.asarray(counts * (np.log(counts) - 1) - special.gammaln(counts + 1))
+
+
+def _saturated_tweedie(y: Floats, scales: Floats, power: float) -> Floats:
+    """The log-density of each positive amount, at a mean that equals it (Dunn and Smyth, 2005)."""
+    shape = (2 - power) / (power - 1)
+    argument = (y / (power - 1)) ** shape / ((2 - power) * scales ** (1 + shape))
+    exponent = y ** (2 - power) / ((1 - power) * (2 - power) * scales)
+    return np.asarray(special.log_wright_bessel(shape, 0, argument) - np.log(y) + exponent)

@@ -1,0 +1,221 @@
+"""Maximum likelihood for every unpenalised linear model.
+
+A Hessian costs far more than a gradient. So quasi-Newton steps, which start from a rough Hessian,
+approach the maximum. Newton's method then confirms it, mostly in one step, or finds why it cannot.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from hornbeam._linear.basis import COLLINEAR, DELICATE, Basis, Curvature
+from hornbeam._linear.columns import Floats, Positions
+from hornbeam._linear.likelihoods import Fit, Likelihood
+from hornbeam._linear.triangles import Triangle
+
+Status = Literal["converged", "separated", "diverged", "not converged"]
+
+# The square of a step's length in standard errors, below which the maximum is reached.
+_SETTLED = 1e-14
+# The same, below which slow progress needs an explanation.
+_SMALL = 1e-7
+_MOST_ROUGH_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`coefficients` and `triangle` are those of `basis`, which lacks the collinear columns."""
+
+    basis: Basis
+    kept: Positions
+    # Of shape (columns,), or (columns, scores).
+    coefficients: Floats
+    fit: Fit
+    # The factor of the Hessian.
+    triangle: Triangle
+    status: Status
+    n_steps: int
+    # With separation, some of the basis's columns that it involves.
+    culprits: Positions = field(default_factory=lambda: np.arange(0))
+
+
+def solve(basis: Basis, likelihood: Likelihood, max_steps: int) -> Solution:
+    """Leave out the collinear columns, and maximise the likelihood over the others."""
+    search, kept = _Search(basis, likelihood, max_steps), np.arange(basis.width)
+    triangle = None
+    if basis.has_intercept and not likelihood.is_quadratic:
+        search.start(None)
+        triangle = basis.factor_roughly(search.fit.curvature)
+    if triangle is None:
+        search.basis, kept, triangle = basis.independent(likelihood.weights)
+        search.start(triangle)
+        if not likelihood.is_quadratic:
+            triangle = search.basis.factor(search.fit.curvature)
+    if not likelihood.is_quadratic and len(kept):
+        search.approach(triangle)
+    return replace(search.finish(triangle), kept=kept)
+
+
+class _Search:
+    """Vectors of coefficients go score by score."""
+
+    coefficients: Floats
+    fit: Fit
+
+    def __init__(self, basis: Basis, likelihood: Likelihood, max_steps: int) -> None:
+        self.basis, self.likelihood, self.max_steps, self.n_steps = basis, likelihood, max_steps, 0
+        weights = likelihood.weights
+        self.least_unit = 1.0 if weights is None else min(1.0, float(weights.mean()))
+
+    def start(self, gram: Triangle | None) -> None:
+        """Give every row the same score, or as nearly so as the columns can."""
+        basis, likelihood = self.basis, self.likelihood
+        score = likelihood.first_score()
+        scores = np.full((basis.n_rows, *score.shape), score)
+        first = np.zeros((basis.width, *score.shape))
+        if basis.has_intercept or gram is None:
+            first[0] = score
+        else:
+            weighted = scores if likelihood.weights is None else (scores.T * likelihood.weights).T
+            first = gram.solve(basis.transposed_times(weighted))
+            scores = basis.times(first)
+        self.coefficients = first.ravel("F")
+        self.fit = likelihood.at(likelihood.with_offsets(scores))
+        if not np.isfinite(self.fit.deviance):
+            raise ValueError(
+                "the fit has no starting point at which every row's mean is possible and finite. "
+                "Keep the intercept, check the offset and the target's size, or use another link."
+            )
+
+    def approach(self, triangle: Triangle) -> None:
+        """Take BFGS steps for as long as they do well."""
+        basis = self.basis
+        # About the number of steps that a rough Hessian costs.
+        patience = 1 + len(self.coefficients) // 100
+        pairs: list[tuple[Floats, Floats]] = []
+        gradient, last, n_renewals = self._gradient(), np.inf, 0
+        while self.n_steps < min(_MOST_ROUGH_STEPS, self.max_steps // 2):
+            step = _quasi_newton(triangle, pairs, gradient)
+            gain = float(step @ gradient)
+            if gain <= _SETTLED * self._unit() / 4:
+                return
+            is_slow = gain > last / 4
+            if len(pairs) >= patience and (
+                is_slow or (patience == 1 and gain > self.fit.deviance / 1e3)
+            ):
+                if n_renewals == 5:
+                    return
+                curvature = self.fit.curvature
+                triangle = basis.factor_roughly(curvature) or basis.factor(curvature)
+                pairs, last, n_renewals = [], np.inf, n_renewals + 1
+                continue
+            length = self._advance(step, self._change(step), gain)
+            if not length:
+                return
+            before, gradient, last = gradient, self._gradient(), gain
+            if step @ (before - gradient) <= 0:
+                return
+            pairs.append((length * step, before - gradient))
+
+    def finish(self, triangle: Triangle) -> Solution:
+        """Take Newton steps. Only a quadratic likelihood keeps the factor that it is given."""
+        basis, likelihood = self.basis, self.likelihood
+        status: Status = "not converged"
+        last, culprits = np.inf, np.arange(0)
+        while True:
+            if not likelihood.is_quadratic:
+                triangle = basis.factor(self.fit.curvature)
+            gradient = self._gradient()
+            step = triangle.solve(gradient)
+            gain, change = float(step @ gradient), self._change(step)
+            is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
+            is_small |= np.abs(change).max() <= 1e-9 * np.abs(self.fit.scores).max()
+            # Where a small step does no better than the last, only rounding is left.
+            is_settled = gain <= _SETTLED * self._unit() or (is_small and gain >= last)
+            is_last = is_settled or self.n_steps >= self.max_steps
+            is_stuck = not is_last and not self._advance(step, change, gain)
+            is_creeping = is_small and gain > last / 10
+            if (is_last or is_stuck or is_creeping) and len(culprits := self._separated()):
+                status = "separated"
+                break
+            if is_settled or (is_stuck and is_small):
+                status = "converged" if self._is_inside(change) else "diverged"
+                if status == "converged" and is_settled:
+                    self.coefficients = self.coefficients + step
+                    self.n_steps = max(self.n_steps, 1)
+            elif is_stuck:
+                status = "diverged"
+            if is_last or is_stuck:
+                break
+            last = gain
+        is_precise = likelihood.is_quadratic or basis.is_delicate or status != "converged"
+        if not is_precise and (len(triangle.passed) or not triangle.is_conditioned(DELICATE)):
+            triangle = basis.factor_by_rows(self.fit.curvature, COLLINEAR * DELICATE)
+        if status == "converged" and len(triangle.passed):
+            status = "diverged"
+        kept, coefficients = np.arange(basis.width), self._shaped(self.coefficients)
+        return Solution(
+            basis, kept, coefficients, self.fit, triangle, status, self.n_steps, culprits
+        )
+
+    def _separated(self) -> Positions:
+        """Columns whose coefficients rest only on outcomes that the fit has made certain."""
+        undecided: Curvature | None = self.likelihood.undecided(self.fit)
+        if undecided is None or not self.basis.width or self.basis.factor_roughly(undecided):
+            return np.arange(0)
+        return np.unique(self.basis.factor(undecided, DELICATE / 10).passed % self.basis.width)
+
+    def _is_inside(self, change: Floats) -> bool:
+        """Whether the means are clear of the edge of those that are possible."""
+        if not self.likelihood.has_edge:
+            return True
+        reach = 10 * np.abs(change) + 1e-10 * np.abs(self.fit.scores).max()
+        beyond = (self.likelihood.at(self.fit.scores + sign * reach) for sign in (1, -1))
+        return all(np.isfinite(fit.deviance) for fit in beyond)
+
+    def _unit(self) -> float:
+        """About the dispersion."""
+        has_own = self.likelihood.has_dispersion
+        return self.fit.deviance / self.basis.n_rows if has_own else self.least_unit
+
+    def _shaped(self, vector: Floats) -> Floats:
+        return vector.reshape((self.basis.width, *self.fit.scores.shape[1:]), order="F")
+
+    def _change(self, step: Floats) -> Floats:
+        return self.basis.times(self._shaped(step))
+
+    def _gradient(self) -> Floats:
+        return self.basis.transposed_times(self.fit.slopes).ravel("F")
+
+    def _advance(self, step: Floats, change: Floats, gain: float) -> float:
+        """Take as much of a step as keeps its promise, and return that share, which may be 0."""
+        deviance, length = self.fit.deviance, 1.0
+        # Rounding hides so small a fall in the deviance, but not the slope.
+        is_hidden = gain < 1e-6 * (deviance + self._unit())
+        for _ in range(60):
+            fit = self.likelihood.at(self.fit.scores + change)
+            if fit.deviance <= deviance - length * gain / 2 or (
+                is_hidden
+                and fit.deviance <= deviance + 1e-6 * (deviance + self._unit())
+                and np.vdot(fit.slopes, change) >= -length * gain / 2
+            ):
+                self.coefficients, self.fit = self.coefficients + length * step, fit
+                self.n_steps += 1
+                return length
+            length, change = length * 0.4, change * 0.4
+        return 0.0
+
+
+def _quasi_newton(
+    triangle: Triangle, pairs: list[tuple[Floats, Floats]], gradient: Floats
+) -> Floats:
+    """The two-loop recursion (Nocedal, 1980). A pair is a step, and the gradient's fall over it."""
+    shares = []
+    for step, fall in reversed(pairs):
+        shares.append(step @ gradient / (step @ fall))
+        gradient = gradient - shares[-1] * fall
+    direction = triangle.solve(gradient)
+    for (step, fall), share in zip(pairs, reversed(shares), strict=True):
+        direction += step * (share - fall @ direction / (step @ fall))
+    return direction

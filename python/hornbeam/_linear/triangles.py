@@ -1,0 +1,97 @@
+"""Triangular factors that pass over each column which depends on those before it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from hornbeam._linear.columns import Floats, Positions
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """`upper.T @ upper` is the Gram matrix of the `kept` columns, each divided by its length."""
+
+    upper: Floats
+    kept: Positions
+    lengths: Floats
+
+    @classmethod
+    def of_gram(cls, gram: Floats, tolerance: float) -> "Triangle":
+        """By Cholesky. A column goes if the earlier ones leave under `tolerance` of its length."""
+        lengths = np.sqrt(np.maximum(np.diag(gram), 0))
+        lengths[lengths == 0] = 1
+        return cls(*_cholesky(gram / lengths / lengths[:, None], tolerance), lengths)
+
+    @classmethod
+    def of_rows(cls, blocks: Iterable[Floats], width: int, tolerance: float | Floats) -> "Triangle":
+        """By QR, which is slower but loses half as many digits to ill conditioning."""
+        upper = np.zeros((width, width))
+        for block in blocks:
+            upper = np.linalg.qr(np.vstack([upper, block]), mode="r")
+        lengths = np.linalg.norm(upper, axis=0)
+        lengths[lengths == 0] = 1
+        upper, kept, least = upper / lengths, np.arange(width), np.broadcast_to(tolerance, width)
+        while (is_short := np.abs(np.diag(upper)) < least[kept]).any():
+            at = int(is_short.argmax())
+            upper = linalg.qr_delete(np.eye(len(upper)), upper, at, which="col")[1][:-1]
+            kept = np.delete(kept, at)
+        return cls(np.asfortranarray(upper), kept, lengths)
+
+    @property
+    def passed(self) -> Positions:
+        return np.setdiff1d(np.arange(len(self.lengths)), self.kept)
+
+    @property
+    def shares(self) -> Floats:
+        """How much of each kept column's length the earlier ones leave."""
+        return np.abs(np.diag(self.upper))
+
+    def is_conditioned(self, least: float) -> bool:
+        """Whether no combination of the kept columns, of unit size, is shorter than `least`."""
+        probe = np.cos(np.arange(len(self.kept)))
+        # Inverse iteration. An order of magnitude is all that is needed.
+        for _ in range(3 if len(probe) else 0):
+            probe = self._solve(probe / np.linalg.norm(probe))
+        return bool(np.linalg.norm(probe) * least**2 < 1)
+
+    def solve(self, right: Floats) -> Floats:
+        """Solve the normal equations, with zeros for the columns that were passed over."""
+        lengths, solution = self.lengths[self.kept], np.zeros_like(right)
+        if len(lengths):
+            solution[self.kept] = (self._solve((right[self.kept].T / lengths).T).T / lengths).T
+        return solution
+
+    def inverse_root(self) -> Floats:
+        """Times its own transpose, this is the inverse of the kept columns' Gram matrix."""
+        inverse = lapack.dtrtri(self.upper)[0] if len(self.kept) else self.upper
+        return np.asarray(inverse / self.lengths[self.kept, None])
+
+    def without_passed(self) -> "Triangle":
+        return Triangle(self.upper, np.arange(len(self.kept)), self.lengths[self.kept])
+
+    def _solve(self, right: Floats) -> Floats:
+        half = linalg.solve_triangular(self.upper, right, trans="T", check_finite=False)
+        return np.asarray(linalg.solve_triangular(self.upper, half, check_finite=False))
+
+
+def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
+    """Halves the matrix until the dependent columns stand alone."""
+    try:
+        upper = np.linalg.cholesky(gram).T
+        if (np.diag(upper) >= tolerance).all():
+            return upper, np.arange(len(gram))
+    except np.linalg.LinAlgError:
+        pass
+    if len(gram) == 1:
+        return np.zeros((0, 0)), np.arange(0)
+    half = len(gram) // 2
+    first, early = _cholesky(gram[:half, :half], tolerance)
+    side = gram[early, half:]
+    if len(early):
+        side = linalg.solve_triangular(first, side, trans="T", check_finite=False)
+    second, late = _cholesky(gram[half:, half:] - side.T @ side, tolerance)
+    upper = np.block([[first, side[:, late]], [np.zeros((len(late), len(early))), second]])
+    return np.asfortranarray(upper), np.concatenate([early, late + half])
