@@ -20,6 +20,8 @@ pub mod model;
 
 pub mod learn;
 
+pub mod linear;
+
 #[cfg(feature = "python")]
 mod python;
 

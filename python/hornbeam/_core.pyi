@@ -325,3 +325,21 @@ def onnx_parts(model: Model) -> dict[str, Any]: ...
 def write_file(path: str, bytes: bytes) -> None: ...
 def from_xgboost(bytes: bytes, all_rounds: bool) -> Model: ...
 def from_lightgbm(bytes: bytes, columns: list[str] | None) -> Model: ...
+
+# The inner loops of linear models.
+_Doubles = NDArray[np.float64]
+_Lines = _Doubles | tuple[NDArray[np.uintp], NDArray[np.uint32], _Doubles]
+
+def descend(
+    columns: _Lines | None,
+    tasks: list[tuple[NDArray[np.uintp], _Doubles, int, _Doubles, _Doubles | None, _Doubles | None]],
+    threads: int,
+) -> list[tuple[_Doubles, int, list[float]]]: ...
+def gradient_pass(
+    examples: tuple[_Lines, _Doubles, _Doubles],
+    classifies: bool,
+    parameters: _Doubles,
+    order: NDArray[np.uintp],
+    batch_size: int,
+    learning_rate: float,
+) -> _Doubles: ...

@@ -11,6 +11,7 @@ mod examples;
 mod forest;
 mod gradient_boosting;
 mod job;
+mod linear;
 mod losses;
 mod metrics;
 mod model;
@@ -50,6 +51,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     nodes::register(module)?;
     peers::register(module)?;
     convert::register(module)?;
+    linear::register(module)?;
     losses::register(module)?;
     decision_tree::register(module)?;
     ensemble::register(module)?;
