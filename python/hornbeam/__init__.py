@@ -17,13 +17,18 @@ __all__ = [
     "Dataset",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ElasticNet",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "Lasso",
     "LinearRegression",
     "LogisticRegression",
     "Model",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
     "__version__",
     "load",
 ]
@@ -38,7 +43,9 @@ if TYPE_CHECKING:
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._linear.logistic import LogisticRegression
+    from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
     from hornbeam._linear.regression import GLM, LinearRegression
+    from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
     from hornbeam._load import load
     from hornbeam._model import Model
     from hornbeam._ranker import BoosterRanker
@@ -62,6 +69,11 @@ else:
         "GLM": "_linear.regression",
         "LinearRegression": "_linear.regression",
         "LogisticRegression": "_linear.logistic",
+        "ElasticNet": "_linear.penalised",
+        "Lasso": "_linear.penalised",
+        "Ridge": "_linear.penalised",
+        "SGDClassifier": "_linear.sgd",
+        "SGDRegressor": "_linear.sgd",
         "Model": "_model",
         "load": "_load",
     }

@@ -332,7 +332,9 @@ _Lines = _Doubles | tuple[NDArray[np.uintp], NDArray[np.uint32], _Doubles]
 
 def descend(
     columns: _Lines | None,
-    tasks: list[tuple[NDArray[np.uintp], _Doubles, int, _Doubles, _Doubles | None, _Doubles | None]],
+    tasks: list[
+        tuple[NDArray[np.uintp], _Doubles, int, _Doubles, _Doubles | None, _Doubles | None]
+    ],
     threads: int,
 ) -> list[tuple[_Doubles, int, list[float]]]: ...
 def gradient_pass(

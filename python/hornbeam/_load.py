@@ -12,7 +12,9 @@ from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegresso
 from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam._linear.logistic import LogisticRegression
+from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
 from hornbeam._linear.regression import GLM, LinearRegression
+from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
 from hornbeam._model import read_model
 from hornbeam._ranker import BoosterRanker
 from hornbeam._record import decode
@@ -37,6 +39,11 @@ FAMILIES = {
         LogisticRegression,
         RandomForestClassifier,
         RandomForestRegressor,
+        ElasticNet,
+        Lasso,
+        Ridge,
+        SGDClassifier,
+        SGDRegressor,
     )
 }
 

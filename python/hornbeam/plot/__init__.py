@@ -17,6 +17,7 @@ except ModuleNotFoundError as error:
         "hornbeam.plot needs Matplotlib. Install it with: pip install 'hornbeam[plot]'"
     ) from error
 
+from hornbeam.plot._coefficients import coefficient_path
 from hornbeam.plot._curves import learning_curve, pruning
 from hornbeam.plot._dependence import partial_dependence
 from hornbeam.plot._importance import importance
@@ -25,6 +26,7 @@ from hornbeam.plot._shap import shap_summary, shap_waterfall
 from hornbeam.plot._tree import tree
 
 __all__ = [
+    "coefficient_path",
     "importance",
     "learning_curve",
     "partial_dependence",

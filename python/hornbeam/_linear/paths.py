@@ -1,0 +1,210 @@
+"""Solves a penalised model at each of a falling series of penalties."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from hornbeam import _core
+from hornbeam._linear.columns import Floats
+from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Point
+from hornbeam._linear.paths_matrix import dense, reciprocal
+
+# The folds only rank the penalties, which takes fewer digits than the model that is kept.
+_FOLD_TOLERANCE = 1e-3
+# A gradient cannot be computed much more closely than this, in standard units.
+_ROUNDING = 1e-12
+_MOST_STEPS = 200
+_MOST_HALVINGS = 40
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """alpha × (l1_ratio × Σ|b| + (1 − l1_ratio) / 2 × Σb²), added to the mean loss."""
+
+    l1_ratio: float
+    standardize: bool
+    tol: float
+    max_iter: int
+    threads: int
+    # Whether it is added to the summed loss instead.
+    on_sum: bool = False
+
+    def scales(self, loss: Loss) -> Floats:
+        """What each fit's coefficients are multiplied by to give b. Zero for a constant column."""
+        return loss.spreads if self.standardize else np.sign(loss.spreads)
+
+    def factors(self, loss: Loss) -> Floats:
+        """What alpha is multiplied by in each fit's mean loss."""
+        return 1 / loss.totals if self.on_sum else np.ones_like(loss.totals)
+
+
+class Path(NamedTuple):
+    """Each array has a row for each alpha."""
+
+    coef: Floats
+    intercept: Floats
+    # A column for each fold.
+    errors: Floats
+    # A column for the fit on every row, then one for each fold.
+    converged: NDArray[np.bool_]
+    sweeps: int
+
+
+class Descent:
+    """Proximal Newton steps on a working set, each solved in the core, from the last solution.
+
+    The set is chosen by the strong rule (Tibshirani and others, 2012). That is only a guess, so a
+    fit ends when every coefficient meets the optimality (KKT) conditions.
+    """
+
+    def __init__(self, loss: Loss, penalty: Penalty) -> None:
+        self.loss, self.penalty = loss, penalty
+        n_fits, n_columns = loss.spreads.shape
+        self.coef = np.zeros((n_fits, loss.n_scores, n_columns))
+        self.intercept = np.zeros((n_fits, loss.n_scores))
+        self.point = loss.at(self.coef, self.intercept)
+        scales, factors = penalty.scales(loss)[:, None], penalty.factors(loss)[:, None, None]
+        self._l1 = np.broadcast_to(penalty.l1_ratio * factors * scales, self.coef.shape)
+        self._l2 = np.broadcast_to((1 - penalty.l1_ratio) * factors * scales**2, self.coef.shape)
+        spreads, per_spread = loss.spreads[:, None], reciprocal(loss.spreads)[:, None]
+        self._tol = np.full((n_fits, 1, 1), max(penalty.tol, _FOLD_TOLERANCE))
+        self._tol[0] = penalty.tol
+        # No gradient is larger than `_most`. Tolerances are relative to that or to the penalty's.
+        self._most = np.where(spreads > 0, (loss.unit or 1) * spreads, np.inf)
+        self._pull = self._l1 + self._l2 * loss.unit * per_spread
+        self._pull[np.broadcast_to(spreads == 0, self.coef.shape)] = 0
+
+    def first_alpha(self) -> float:
+        """The least alpha at which the L1 penalty keeps every coefficient at zero."""
+        nothing = np.zeros_like(self.coef)
+        for _ in range(_MOST_STEPS):
+            if np.abs(self.point.intercept_gradient[0]).max() <= _ROUNDING * (self.loss.unit or 1):
+                break
+            self._move(nothing, self.point.intercept_step, nothing, nothing)
+        return float((np.abs(self.point.gradient[0]) * reciprocal(self._l1[0])).max(initial=0))
+
+    def follow(self, alphas: Floats) -> Path:
+        coef = np.empty((len(alphas), *self.coef.shape[1:]))
+        intercept, errors, converged, most = [], [], [], 0
+        for at, alpha in enumerate(alphas):
+            sweeps, is_done = self._solve(alpha, alphas[max(at - 1, 0)])
+            coef[at], most = self.coef[0], max(most, sweeps)
+            intercept.append(self.intercept[0] + self.point.intercept_step[0])
+            errors.append(self.point.held_error[1:])
+            converged.append(is_done)
+        return Path(coef, np.array(intercept), np.array(errors), np.array(converged), most)
+
+    def _solve(self, alpha: float, before: float) -> tuple[int, NDArray[np.bool_]]:
+        l1, l2 = alpha * self._l1, alpha * self._l2
+        tolerance = self._tol * np.minimum(alpha * self._pull, self._most) + _ROUNDING * self._most
+        bar = max(2 * alpha - before, 0.8 * alpha) * self._l1
+        bar[np.isinf(tolerance)] = np.inf
+        sweeps = np.zeros(len(self.coef), dtype=int)
+        for step in range(_MOST_STEPS + 1):
+            breach = self._breach(l1, l2, tolerance)
+            fits = np.flatnonzero((breach > 1) & (sweeps < self.penalty.max_iter))
+            if not len(fits) or step == _MOST_STEPS:
+                break
+            is_working = (self.coef != 0) | (np.abs(self.point.gradient) > bar)
+            tasks = []
+            for fit in fits:
+                working = np.flatnonzero(is_working[fit])
+                parts = (self.coef, self.point.gradient, l1, l2, tolerance)
+                fields = np.array([part[fit].take(working) for part in parts])
+                # Far from the minimum, a quadratic that only approximates is solved roughly.
+                fields[-1] *= 0.5 if self.loss.is_quadratic else max(0.5, 0.003 * breach[fit])
+                left = int(self.penalty.max_iter - sweeps[fit])
+                tasks.append((working.astype(np.uintp), fields, left, *self.point.hessians[fit]))
+            coef, shift = self.coef.copy(), self.point.intercept_step.copy()
+            solved = _core.descend(self.loss.lines, tasks, self.penalty.threads)
+            for fit, task, (values, taken, moved) in zip(fits, tasks, solved, strict=True):
+                coef[fit].put(task[0].astype(np.intp), values)
+                shift[fit, : len(moved)] += moved
+                sweeps[fit] += taken
+            self._move(coef, shift, l1, l2)
+        return int(sweeps[0]), breach <= 1
+
+    def _breach(self, l1: Floats, l2: Floats, tolerance: Floats) -> Floats:
+        """How far each fit is from the optimality conditions, in tolerances."""
+        signs = np.sign(self.coef)
+        gaps = np.abs(self.point.gradient + l2 * self.coef + l1 * signs) - l1 * (signs == 0)
+        worst = (gaps / tolerance).max(axis=(1, 2), initial=0)
+        if self.loss.is_quadratic:
+            return np.asarray(worst)
+        intercepts = np.abs(self.point.intercept_gradient).max(axis=1)
+        return np.asarray(np.maximum(worst, intercepts / (1e-3 * self._tol.ravel() + _ROUNDING)))
+
+    def _move(self, coef: Floats, shift: Floats, l1: Floats, l2: Floats) -> None:
+        """Go to `coef`, or part of the way if that would raise the objective."""
+
+        def objective(point: Point, at: Floats) -> Floats:
+            return np.asarray(point.value + (l1 * np.abs(at) + l2 / 2 * at**2).sum(axis=(1, 2)))
+
+        point = self.loss.at(coef, self.intercept + shift)
+        if not self.loss.is_quadratic:
+            allowed = objective(self.point, self.coef) + 1e-14
+            for _ in range(_MOST_HALVINGS):
+                if not (is_worse := ~(objective(point, coef) <= allowed)).any():
+                    break
+                coef = np.where(is_worse[:, None, None], (coef + self.coef) / 2, coef)
+                shift = np.where(is_worse[:, None], shift / 2, shift)
+                point = self.loss.at(coef, self.intercept + shift)
+        self.coef, self.intercept, self.point = coef, self.intercept + shift, point
+
+
+def ridge_path(loss: Loss, penalty: Penalty, alphas: Floats) -> Path:
+    """Every alpha from one eigendecomposition for each fit."""
+    per_scale, factors = reciprocal(penalty.scales(loss)), penalty.factors(loss)
+    solved = (
+        _primal(loss, fit, per_scale[fit], factor * alphas)
+        if isinstance(loss, GramLoss)
+        else _dual(loss, fit, per_scale[fit], factor * alphas)
+        for fit, factor in enumerate(factors)
+    )
+    coef, intercept, _ = next(solved)
+    errors = np.array([error for _, _, error in solved]).reshape(-1, len(alphas)).T
+    converged = np.ones((len(alphas), len(factors)), dtype=np.bool_)
+    return Path(coef[:, None], intercept[:, None], errors, converged, 1)
+
+
+def _primal(
+    loss: GramLoss, fit: int, per_scale: Floats, alphas: Floats
+) -> tuple[Floats, Floats, Floats]:
+    gram = loss.grams[fit] * per_scale * per_scale[:, None]
+    coef = _shrunk_solutions(gram, loss.covariances[fit] * per_scale, alphas) * per_scale
+    return coef, loss.intercepts(fit, coef), loss.held_errors(fit, coef)
+
+
+def _dual(
+    loss: ColumnLoss, fit: int, per_scale: Floats, alphas: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """For more columns than rows. Only the first fit's coefficients are computed."""
+    scaled, shares, targets = (
+        loss.across * per_scale[:, None],
+        loss.shares[fit],
+        loss.sample.targets,
+    )
+    kernel = dense(scaled.T @ scaled)
+    kernel -= shares @ kernel
+    kernel -= (kernel @ shares)[:, None]
+    kept, mean = np.flatnonzero(shares), shares @ targets
+    roots = np.sqrt(shares[kept])
+    system = kernel[np.ix_(kept, kept)] * roots * roots[:, None]
+    duals = np.zeros((len(alphas), len(shares)))
+    duals[:, kept] = _shrunk_solutions(system, roots * (targets[kept] - mean), alphas) * roots
+    errors = (duals @ kernel + mean - targets) ** 2 @ loss.held_shares[fit]
+    if fit:
+        return np.empty(0), np.empty(0), errors
+    coef = (duals - duals.sum(axis=1, keepdims=True) * shares) @ scaled.T * per_scale
+    return coef, mean - coef @ (loss.across @ shares), errors
+
+
+def _shrunk_solutions(matrix: Floats, right: Floats, alphas: Floats) -> Floats:
+    """Solve (matrix + alpha × I) x = right, for each alpha. `right` is in the matrix's range."""
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    is_real = values > 1e-14 * values.max(initial=0)
+    values, vectors = values[is_real], vectors[:, is_real]
+    return np.asarray(right @ vectors / (values + alphas[:, None]) @ vectors.T)

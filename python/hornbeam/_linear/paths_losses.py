@@ -1,0 +1,202 @@
+"""The mean loss of several fits at once: one on every row, and one for each fold.
+
+The fits move down the path together, so that one matrix product gives all their gradients.
+Coefficients have the shape (fits, scores, columns), and intercepts (fits, scores).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, special
+
+from hornbeam._folds import Fold
+from hornbeam._linear.columns import Floats
+from hornbeam._linear.paths_matrix import (
+    column_spreads,
+    dense,
+    lines_of,
+    shifted,
+    spreads_of,
+)
+
+_BLOCK_ENTRIES = 1 << 18
+
+Hessian = tuple[Floats, Floats | None, Floats | None]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The training rows. Intercepts are those of `matrix` less `centres`, and of these targets."""
+
+    matrix: Any
+    centres: Floats
+    # Centred numbers, or indicators of shape (scores, rows).
+    targets: Floats
+    weights: Floats
+    # Of shape (scores, rows), for classes alone.
+    offsets: Floats | float = 0.0
+
+    @property
+    def classifies(self) -> bool:
+        return self.targets.ndim == 2
+
+
+class Point(NamedTuple):
+    """What the loss is at some coefficients, for each fit."""
+
+    value: Floats
+    # By the coefficients, once the intercepts have taken `intercept_step`.
+    gradient: Floats
+    intercept_gradient: Floats
+    intercept_step: Floats
+    # The mean squared error or log loss of the held-out rows. The first fit has none.
+    held_error: Floats
+    hessians: Sequence[Hessian]
+
+
+class GramLoss:
+    """Squared error from cross-products, after which the number of rows costs nothing."""
+
+    is_quadratic, n_scores, lines = True, 1, None
+
+    def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
+        n_rows = len(sample.weights)
+        held = [_cross_products(sample, fold.held) for fold in folds]
+        counts = sum((np.bincount(f.held, minlength=n_rows) for f in folds), np.zeros(n_rows, int))
+        rest = _cross_products(sample, np.flatnonzero(counts == 0))
+        whole = sum(held, rest) if counts.max() < 2 else _cross_products(sample, np.arange(n_rows))
+        kept = [
+            whole - own if fold.training is None else _cross_products(sample, fold.training)
+            for fold, own in zip(folds, held, strict=True)
+        ]
+        sums = np.array([whole, *kept])
+        self.totals: Floats = sums[:, -1, -1].copy()
+        sums /= self.totals[:, None, None]
+        means, squares = sums[:, -1, :-1], np.einsum("fjj->fj", sums)[:, :-1]
+        spreads = spreads_of(means, squares, np.maximum(squares, squares[0]))
+        self.spreads, self.unit = spreads[:, :-1], float(spreads[0, -1])
+        self.means, self.target_means = means[:, :-1], means[:, -1]
+        self.grams = sums[:, :-2, :-2] - self.means[:, :, None] * self.means[:, None]
+        self.covariances = sums[:, -2, :-2] - self.means * self.target_means[:, None]
+        self._held = np.array([own / own[-1, -1] for own in [whole, *held]])
+
+    def intercepts(self, fit: int, coef: Floats) -> Floats:
+        """The best intercept for each row of `coef`."""
+        return np.asarray(self.target_means[fit] - coef @ self.means[fit])
+
+    def held_errors(self, fit: int, coef: Floats) -> Floats:
+        """The held-out error of each row of `coef`."""
+        residual = np.column_stack([coef, -np.ones(len(coef)), self.intercepts(fit, coef)])
+        return np.maximum(np.einsum("aj,aj->a", residual @ self._held[fit], residual), 0)
+
+    def at(self, coef: Floats, intercept: Floats) -> Point:
+        best = self.target_means[:, None] - (coef @ self.means[:, :, None])[:, 0]
+        residual = np.concatenate([coef, -np.ones_like(best)[:, None], best[:, None]], axis=2)
+        errors = np.maximum((residual @ self._held * residual).sum(axis=(1, 2)), 0)
+        gradient = coef @ self.grams - self.covariances[:, None]
+        hessians = [(gram, None, None) for gram in self.grams]
+        return Point(0 * errors, gradient, 0 * best, best - intercept, errors, hessians)
+
+
+class ColumnLoss:
+    """Squared error or log loss from the columns. A fold is a set of weights, not a copy."""
+
+    def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
+        self.sample, self.is_quadratic = sample, not sample.classifies
+        self.n_scores = len(sample.targets) if sample.classifies else 1
+        across = shifted(sample.matrix, sample.centres).T
+        self.across = across.tocsr() if sparse.issparse(across) else np.ascontiguousarray(across)
+        self.lines = lines_of(self.across)
+        kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
+        for fit, fold in enumerate(folds, 1):
+            held[fit] = np.bincount(fold.held, minlength=len(sample.weights))
+            is_rest = fold.training is None
+            rows = np.flatnonzero(held[fit] == 0) if is_rest else np.asarray(fold.training)
+            kept[fit] = np.bincount(rows, minlength=len(sample.weights))
+        self.totals: Floats = kept @ sample.weights
+        self.shares = kept * sample.weights / self.totals[:, None]
+        self.held_shares = held * sample.weights / (held @ sample.weights)[:, None]
+        self.spreads = column_spreads(self.across.T, self.shares)
+        self.unit = 1.0
+        if self.is_quadratic:
+            self.unit = float(column_spreads(sample.targets[:, None], self.shares[0])[0])
+
+    def at(self, coef: Floats, intercept: Floats) -> Point:
+        flat = coef.reshape(intercept.size, -1)
+        used = np.flatnonzero(flat.any(axis=0))
+        is_few = 4 * len(used) < flat.shape[1]
+        scores = flat[:, used] @ self.across[used] if is_few else flat @ self.across
+        scores = np.ascontiguousarray(scores).reshape(*intercept.shape, -1)
+        scores += intercept[:, :, None] + self.sample.offsets
+        losses, slopes, curvatures, softmax = self._differentiate(scores)
+        slopes, weights = slopes * self.shares[:, None], curvatures * self.shares[:, None]
+        inverse = _invert_intercepts(weights, softmax)
+        intercept_gradient = slopes.sum(axis=2)
+        step = -inverse @ intercept_gradient[:, :, None]
+        slopes += weights * (step if softmax is None else step - step.swapaxes(1, 2) @ softmax)
+        if self.is_quadratic:
+            losses = (scores + step - self.sample.targets)[:, 0] ** 2
+        shares = [None] * len(coef) if softmax is None else softmax
+        errors = np.einsum("fi,fi->f", losses, self.held_shares)
+        return Point(
+            np.einsum("fi,fi->f", losses, self.shares),
+            (slopes.reshape(intercept.size, -1) @ self.across.T).reshape(coef.shape),
+            intercept_gradient,
+            step[:, :, 0],
+            errors,
+            list(zip(weights, shares, inverse, strict=True)),
+        )
+
+    def _differentiate(self, scores: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
+        """Each row's error, the loss's slopes and curvatures, and any softmax."""
+        targets = self.sample.targets
+        if self.is_quadratic:
+            residuals = scores - targets
+            return residuals[:, 0] ** 2, residuals, np.ones_like(scores), None
+        if self.n_scores == 1:
+            against = scores * (1 - 2 * targets)
+            wrong = special.expit(against)
+            losses = np.maximum(against, 0) - np.log1p(-np.minimum(wrong, 1 - wrong))
+            return losses[:, 0], wrong * (1 - 2 * targets), wrong * (1 - wrong), None
+        scores = scores - scores.max(axis=1, keepdims=True)
+        softmax = np.exp(scores)
+        totals = softmax.sum(axis=1)
+        softmax /= totals[:, None]
+        return np.log(totals) - (scores * targets).sum(axis=1), softmax - targets, softmax, softmax
+
+
+Loss = GramLoss | ColumnLoss
+
+
+def _invert_intercepts(weights: Floats, softmax: Floats | None) -> Floats:
+    identity = np.eye(weights.shape[1])
+    hessian = identity * weights.sum(axis=2)[:, None]
+    if softmax is not None:
+        # Adding to every score changes nothing. The constant gives that direction a curvature.
+        hessian += 1 / len(identity) - weights @ softmax.swapaxes(1, 2)
+    # A class that a fold lacks has an intercept with no minimum, and a vanishing curvature.
+    return np.asarray(np.linalg.inv(hessian + 1e-15 * identity), dtype=np.float64)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _cross_products(sample: Sample, rows: NDArray[Any]) -> Floats:
+    """The weighted sums over `rows` of the products of the columns, the target and a one."""
+    width = len(sample.centres) + 2
+    if sparse.issparse(sample.matrix):
+        own = shifted(sample.matrix[rows], sample.centres)
+        ends = np.column_stack([sample.targets[rows], np.ones(len(rows))])
+        whole = sparse.hstack([own, sparse.csr_array(ends)], format="csr")
+        return dense(whole.T @ (whole * sample.weights[rows, None]))
+    sums, step = np.zeros((width, width)), max(_BLOCK_ENTRIES // width, 1024)
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        block = np.empty((len(some), width))
+        np.subtract(sample.matrix[some], sample.centres, out=block[:, :-2])
+        block[:, -2], block[:, -1] = sample.targets[some], 1
+        if (sample.weights[some] != 1).any():
+            block *= np.sqrt(sample.weights[some, None])
+        sums += block.T @ block
+    return sums
