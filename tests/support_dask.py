@@ -10,7 +10,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Status
 from distributed.utils import get_mp_context
 
 CONFIG = {
@@ -74,6 +74,10 @@ def place(client, tables, ranks):
 def kill(client, rank):
     """Kill one of this cluster's worker processes. Its nanny starts another."""
     address = sorted(client.nthreads())[rank]
+    # A nanny gives up on a worker that dies before it has been seen to start.
+    nannies = client.cluster.workers.values()
+    while any(each.process and each.process.status == Status.starting for each in nannies):
+        time.sleep(0.01)
     os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
 
 
@@ -86,8 +90,9 @@ def leftovers(dask_worker):
     return [name for name in map(str, names) if "hornbeam" in name] + files
 
 
-def assert_nothing_is_left(client):
-    deadline = time.monotonic() + 30
-    while any((left := client.run(leftovers)).values()):
+def assert_nothing_is_left(client, n_workers):
+    """It also waits for workers that are being restarted."""
+    deadline = time.monotonic() + 60
+    while [*(left := client.run(leftovers, on_error="ignore")).values()] != [[]] * n_workers:
         assert time.monotonic() < deadline, left
         time.sleep(0.05)

@@ -34,9 +34,8 @@ def cluster():
 
 @pytest.fixture
 def client(cluster):
-    cluster.wait_for_workers(3, timeout=60)
     yield cluster
-    assert_nothing_is_left(cluster)
+    assert_nothing_is_left(cluster, 3)
 
 
 @pytest.fixture
@@ -353,13 +352,14 @@ def test_workers_die_at_every_stage(client, same_file, monkeypatch, tmp_path):
     same_file(model.set_params(callbacks=None), expected)
 
 
-def test_a_partition_that_kills_every_worker_ends_in_an_error(client):
-    source = divided(AMOUNTS, 1).map_partitions(lambda _: os._exit(1), meta=AMOUNTS[:0])
+def test_a_death_in_every_attempt_ends_in_an_error(client, monkeypatch):
+    monkeypatch.setattr(Observer, "after_round", lambda *_: kill(client, rank=0))
+    model = hb.BoosterRegressor(**SMALL, callbacks=print)
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         pytest.raises(RuntimeError, match="lost a worker 2 times"),
     ):
-        hbd.fit(hb.BoosterRegressor(**SMALL), source, "amount", client=client)
+        hbd.fit(model, divided(AMOUNTS), "amount", client=client)
 
 
 def test_a_worker_that_stays_paused_ends_in_an_error(client):

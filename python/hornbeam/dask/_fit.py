@@ -87,8 +87,13 @@ def fit(
     check_distributed(source)
     if y is None:
         raise ValueError("fit requires y. Give the target's column name, or a Dask collection.")
-    per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-    per_set = {"sample_weight": sample_weight_eval_set}
+    per_row: dict[str, object] = {
+        "y": y,
+        "sample_weight": sample_weight,
+        "offset": offset,
+        "exposure": exposure,
+    }
+    per_set: dict[str, object] = {"sample_weight": sample_weight_eval_set}
     per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
     sets = [partition(source, per_row), *_evaluation_sets(eval_set, per_set, per_row)]
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from queue import SimpleQueue
 
 from distributed import Worker
-from distributed.comm import Comm, connect
-from distributed.protocol import to_serialize
+from distributed.comm.core import Comm, connect
+from distributed.protocol.serialize import to_serialize
 
 
 class WorkerLost(Exception):

@@ -20,15 +20,19 @@ from hornbeam.dask._work import Plan, Work
 _WATCH_SECONDS = 0.05
 _NEWS_SECONDS = 0.25
 
+# A method of the client's `Observer`, and its arguments.
+Question = tuple[str, tuple[Any, ...]]
+END: Question = ("", ())
+
 # By attempt and address, because the workers of a cluster may share a process.
 _members: dict[tuple[str, str], "_Member"] = {}
 
 
 class News(NamedTuple):
-    """What rank 0 tells the client. It waits for the answer to a question."""
+    """What rank 0 tells the client. It waits for the answer to a question, unless that is `END`."""
 
     n_rounds: int
-    question: tuple[str, tuple[Any, ...]] | None
+    question: Question | None
 
 
 def news_handler(attempt: str) -> str:
@@ -50,12 +54,20 @@ def load(attempt: str, which: int, position: int, /, **part: object) -> None:
         work.load(which, position, part)
 
 
-def together(attempt: str, step: str, *arguments: int) -> object:
-    """Take a step of `Work` that all workers take at once."""
+def bin_rows(attempt: str, which: int, n_partitions: int) -> None:
     # A task that waits for other workers must not hold a thread, or two fits could lock each other.
     secede()
     with _member(attempt).working() as work:
-        return getattr(work, step)(*arguments)
+        work.bin(which, n_partitions)
+
+
+def train(attempt: str, n_sets: int) -> object:
+    secede()
+    member = _member(attempt)
+    with member.working() as work:
+        fitted = work.train(n_sets)
+    member.post(END)
+    return fitted
 
 
 def _member(attempt: str) -> "_Member":
@@ -75,7 +87,7 @@ class _Member:
         self._work: Work | None = Work(plan, worker, self._links, self._ask)
         self._lock = threading.Lock()
         self._loop = asyncio.get_running_loop()
-        self._questions: asyncio.Queue[tuple[str, tuple[Any, ...]]] = asyncio.Queue()
+        self._questions: asyncio.Queue[Question] = asyncio.Queue()
         self._answers: SimpleQueue[object] = SimpleQueue()
         worker.handlers[attempt] = self._links.read
         worker.handlers[news_handler(attempt)] = self._tell
@@ -89,9 +101,11 @@ class _Member:
             assert work is not None
             yield work
 
+    def post(self, question: Question) -> None:
+        self._loop.call_soon_threadsafe(self._questions.put_nowait, question)
+
     def _ask(self, method: str, *arguments: object) -> object:
-        """Call a method of the client's `Observer`."""
-        self._loop.call_soon_threadsafe(self._questions.put_nowait, (method, arguments))
+        self.post((method, arguments))
         answer = self._answers.get()
         self._links.check()
         return answer

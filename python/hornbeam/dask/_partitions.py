@@ -8,10 +8,10 @@ from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import polars as pl
+from dask.base import is_dask_collection
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Alias, TaskRef
@@ -29,7 +29,7 @@ class Partitions:
 
     graph: HighLevelGraph
     parts: list[dict[str, Any]]
-    stored: dict[int, Future]
+    stored: dict[int, Future[Any]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Files:
     """Parquet files, which are divided once the workers are known."""
 
     paths: list[str]
-    per_row: Mapping[str, object]
+    per_row: Mapping[str, Any]
 
     def divide(self, lengths: Sequence[int], n_shares: int) -> Iterator[tuple[int, Any]]:
         """Pieces of files in order, each with the share that it belongs to. Shares are equal."""
@@ -73,7 +73,7 @@ def is_frame(source: object) -> bool:
     return is_instance(source, "dask.dataframe", "DataFrame")
 
 
-def parquet_paths(source: object) -> list[str] | None:
+def parquet_paths(source: Any) -> list[str] | None:
     listed = source if isinstance(source, list | tuple) else [source]
     if not listed or not all(isinstance(each, str | os.PathLike) for each in listed):
         return None
@@ -126,7 +126,7 @@ def _divided_as(X: Any, name: str, value: Any) -> Any:
     if X is None:
         raise TypeError(f"with Parquet paths, {name} must be the name of a column.")
     has_lengths = isinstance(X, da.Array) and not np.isnan(X.shape[0])
-    if not dask.is_dask_collection(value):
+    if not is_dask_collection(value):
         if not has_lengths:
             raise TypeError(
                 f"{name} must be the name of a column, or a Dask collection with the partitions "
@@ -161,7 +161,7 @@ def partition(
         return Files(paths, align(None, per_row)[0])
     if not is_distributed(source):
         for name, value in per_row.items():
-            if dask.is_dask_collection(value):
+            if is_dask_collection(value):
                 raise TypeError(f"{name} is a Dask collection, but its table is not. Compute it.")
         return Partitions(HighLevelGraph({}, {}), [{"X": source, **per_row}], {})
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import polars as pl
+from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from distributed import Client
@@ -73,7 +73,7 @@ def predict(
     predictor = _Predictor(_bind(model, method), empty)
     key = f"hornbeam_model-{uuid.uuid4().hex}"
     # As a task, not scattered, it survives the loss of its worker.
-    shared = dask.delayed(_same)(predictor, dask_key_name=key)
+    shared = delayed(_same)(predictor, dask_key_name=key)
     if client is not None:
         shared = client.persist(shared, optimize_graph=False)
     if is_frame(source) and len(axes) < 2:

@@ -89,7 +89,9 @@ class _Attempt:
     """One try, on a fixed list of workers."""
 
     def __init__(self, client: Client, addresses: list[str]) -> None:
-        self._client, self._addresses = client, addresses
+        # Its annotations allow for a client that has not connected.
+        self._client: Any = client
+        self._addresses = addresses
         self._name = f"hornbeam-{uuid.uuid4().hex}"
         self._futures: list[Future[Any]] = []
         # One worker is looked for at a time, so that more workers cost the client no more.
@@ -113,10 +115,13 @@ class _Attempt:
         for which, source in enumerate(sets):
             partitions, homes = self._divide(source)
             self._wait(self._load(which, partitions, homes))
-            self._wait(self._together("bin", which, len(partitions.parts)))
-        trains = self._together("train", len(sets))
+            self._wait(self._on_each(_member.bin_rows, which, len(partitions.parts)))
+        trains = self._on_each(_member.train, len(sets))
         self._ask_for_news([])
         self._wait(trains, lambda: self._hear(observer))
+        while self._news is not None:
+            self._call_roll()
+            self._hear(observer)
         return self._fetch(trains[0])
 
     def end(self) -> None:
@@ -135,10 +140,10 @@ class _Attempt:
         self._futures.append(future)
         return future
 
-    def _together(self, step: str, *arguments: int) -> list[Future[Any]]:
-        task = (_member.together, self._name, step, *arguments)
+    def _on_each(self, step: Callable[..., object], *arguments: int) -> list[Future[Any]]:
+        task = (step, self._name, *arguments)
         return [
-            self._submit(*task, key=self._key(step, *arguments, rank), workers=[address])
+            self._submit(*task, key=self._key(step.__name__, *arguments, rank), workers=[address])
             for rank, address in enumerate(self._addresses)
         ]
 
@@ -249,7 +254,8 @@ class _Attempt:
         self._news = self._in_background(call)
 
     def _hear(self, observer: Observer) -> None:
-        assert self._news is not None
+        if self._news is None:
+            return time.sleep(_TICK_SECONDS)
         if not concurrent.futures.wait([self._news], _TICK_SECONDS).done:
             return
         if self._news.exception() is not None or (reply := self._news.result()) is None:
@@ -257,4 +263,7 @@ class _Attempt:
         n_rounds, question = pickle.loads(reply)
         self._is_training = n_rounds > 0
         observer.report(n_rounds)
-        self._ask_for_news([getattr(observer, question[0])(*question[1])] if question else [])
+        if question == _member.END:
+            self._news = None
+        else:
+            self._ask_for_news([getattr(observer, question[0])(*question[1])] if question else [])

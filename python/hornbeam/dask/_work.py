@@ -68,7 +68,7 @@ class Work:
         per_row = dict(part)
         X, label = per_row.pop("X"), f"partition {position}"
         if isinstance(X, Piece):
-            X, label = X.scan(), X.label
+            label, X = X.label, X.scan()
         try:
             source = self._writer.open(X, per_row)
             self._writer.take(source, position, lambda *_: self._links.check())
