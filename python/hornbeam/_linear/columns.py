@@ -44,7 +44,7 @@ class Columns:
         return Columns(self.dense[rows], self.sparse[rows], self.dense_at, self.sparse_at)
 
     def to_dense(self) -> Floats:
-        if not len(self.sparse_at):
+        if np.array_equal(self.dense_at, np.arange(self.shape[1])):
             return self.dense
         matrix = np.empty(self.shape, order="F")
         matrix[:, self.dense_at], matrix[:, self.sparse_at] = self.dense, self.sparse.toarray()

@@ -183,7 +183,9 @@ class ClassLikelihood(_Offset):
         totals = shares.sum(axis=1)
         shares /= totals[:, None]
         losses, slopes = np.log(totals) - logs[rows, self.codes], -shares
-        slopes[rows, self.codes] += 1
+        # One less a share would lose the digits of a small difference.
+        slopes[rows, self.codes] = 0
+        slopes[rows, self.codes] = -slopes.sum(axis=1)
         if self.weights is not None:
             losses, slopes = losses * self.weights, slopes * self.weights[:, None]
         return Fit(scores, 2 * float(losses.sum()), slopes[:, 1:], Curvature(self.weights, shares))

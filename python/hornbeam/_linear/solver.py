@@ -20,6 +20,8 @@ Status = Literal["converged", "separated", "diverged", "not converged"]
 _SETTLED = 1e-14
 # The same, below which slow progress needs an explanation.
 _SMALL = 1e-7
+# Steps that must be cut to this share are running into something.
+_CUT = 1e-3
 _MOST_ROUGH_STEPS = 40
 
 
@@ -122,7 +124,7 @@ class _Search:
         """Take Newton steps. Only a quadratic likelihood keeps the factor that it is given."""
         basis, likelihood = self.basis, self.likelihood
         status: Status = "not converged"
-        last, culprits = np.inf, np.arange(0)
+        last, length, culprits = np.inf, 1.0, np.arange(0)
         while True:
             if not likelihood.is_quadratic:
                 triangle = basis.factor(self.fit.curvature)
@@ -134,7 +136,8 @@ class _Search:
             # Where a small step does no better than the last, only rounding is left.
             is_settled = gain <= _SETTLED * self._unit() or (is_small and gain >= last)
             is_last = is_settled or self.n_steps >= self.max_steps
-            is_stuck = not is_last and not self._advance(step, change, gain)
+            length = length if is_last else self._advance(step, change, gain)
+            is_stuck = not length
             is_creeping = is_small and gain > last / 10
             if (is_last or is_stuck or is_creeping) and len(culprits := self._separated()):
                 status = "separated"
@@ -144,7 +147,7 @@ class _Search:
                 if status == "converged" and is_settled:
                     self.coefficients = self.coefficients + step
                     self.n_steps = max(self.n_steps, 1)
-            elif is_stuck:
+            elif is_stuck or (is_last and (length < _CUT or not self._is_inside(0 * change))):
                 status = "diverged"
             if is_last or is_stuck:
                 break
