@@ -1,4 +1,4 @@
-"""Times least squares, logistic and Poisson fits with a summary, beside statsmodels and scikit-learn.
+"""Times linear, logistic and Poisson fits with a summary, beside statsmodels and scikit-learn.
 
 Each of scikit-learn's solvers gets the loosest tolerance at which it reaches the same deviance, to
 one part in 10⁹, and computes no standard errors. Run: python benches/glm.py [--scale 4]
@@ -100,11 +100,15 @@ def main():
             runs = {"hornbeam": partial(ours, family, X, y)}
             peers = scikit_learn(family, X, y, deviance(family, runs["hornbeam"](), X, y))
             runs |= peers | {"statsmodels": partial(statsmodels, family, with_constant, y)}
-            times = {key: min(seconds(run) for _ in range(options.repeats)) for key, run in runs.items()}
+            times = {
+                key: min(seconds(run) for _ in range(options.repeats)) for key, run in runs.items()
+            }
             own, solver = times["hornbeam"], min(peers, key=times.get)
             others = [f"{times[k]:.3f} s ({times[k] / own:.1f}×)" for k in ("statsmodels", solver)]
             shape = f"{name}, {len(X):,} × {n_columns}"
-            print(f"| {shape} | {family} | {own:.3f} s | {' | '.join(others)}, {solver} |", flush=True)
+            print(
+                f"| {shape} | {family} | {own:.3f} s | {' | '.join(others)}, {solver} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,9 @@ def make(target, n_rows=300, seed=0):
     y = {
         "amount": score + random.normal(size=n_rows),
         "flag": random.random(n_rows) < special.expit(score),
-        "kind": np.array(["x", "y", "z"])[np.digitize(score + random.logistic(size=n_rows), [-1, 1])],
+        "kind": np.array(["x", "y", "z"])[
+            np.digitize(score + random.logistic(size=n_rows), [-1, 1])
+        ],
         "count": random.poisson(np.exp(score)),
         "cost": random.gamma(2, np.exp(score)),
     }[target]
@@ -72,7 +74,9 @@ def test_every_form_of_table_gives_the_same_fit(case):
     shuffled = table.select("b", "y", pl.col("group").cast(pl.Enum(["r", "q", "p"])), "a")
     assert_array_equal(scores(model, shuffled), scores(model, table))
     assert_allclose(scores(model, table.row(5, named=True)), scores(model, table)[5:6])
-    assert table.lazy().select(model.expr()).collect()[7, 0] == pytest.approx(model.predict(table)[7])
+    assert table.lazy().select(model.expr()).collect()[7, 0] == pytest.approx(
+        model.predict(table)[7]
+    )
     assert len(scores(model, table[:0])) == 0
 
 
@@ -226,7 +230,11 @@ def with_level(level, value):
         (hb.LogisticRegression(), "flag", with_level("p", True)),
         (hb.LogisticRegression(), "flag", with_level("r", False)),
         (hb.LogisticRegression(), "kind", with_level("q", "z")),
-        (hb.LogisticRegression(), "kind", pl.when(pl.col("a") > 1).then(pl.lit("w")).otherwise("y")),
+        (
+            hb.LogisticRegression(),
+            "kind",
+            pl.when(pl.col("a") > 1).then(pl.lit("w")).otherwise("y"),
+        ),
         (hb.GLM("binomial", link="probit"), "flag", pl.col("a") > 0),
         (hb.GLM("binomial", link="cloglog"), "flag", with_level("p", True)),
         (hb.GLM("poisson"), "count", with_level("p", 0)),
@@ -318,7 +326,9 @@ def test_an_unseen_level_is_an_error_that_names_it():
         model.predict(table.row(2, named=True))
 
 
-@pytest.mark.parametrize(("repeats", "message"), [(1, "'id' has a level for each"), (2, "'id' alone")])
+@pytest.mark.parametrize(
+    ("repeats", "message"), [(1, "'id' has a level for each"), (2, "'id' alone")]
+)
 def test_an_id_column_is_refused_by_name(repeats, message):
     table = make("amount", 40_000).with_columns(id=(pl.int_range(40_000) // repeats).cast(str))
     with pytest.raises(ValueError, match=message):
@@ -422,3 +432,18 @@ def test_the_odds_ratio_of_a_two_by_two_table():
     error = np.sqrt(1 / 23 + 1 / 117 + 1 / 6 + 1 / 210)
     assert_allclose([ratio["estimate"], ratio["std_error"]], [23 * 210 / (117 * 6), error])
     assert ratio["upper"] == pytest.approx(ratio["estimate"] * np.exp(1.6448536 * error))
+
+
+def test_a_penalty_takes_the_place_of_the_statistics(tmp_path):
+    table = make("flag")
+    model = hb.LogisticRegression().fit(table, "y")
+    assert not hasattr(model, "path_")
+    expected = model.predict_proba(table)
+    model.set_params(penalty="l2", alpha=1e-3).fit(table, "y").save(tmp_path / "model")
+    model = hb.load(tmp_path / "model")
+    assert_allclose(model.predict_proba(table), expected, atol=1e-4)
+    assert (model.alpha_, len(model.coef_names_), hasattr(model, "aic_")) == (1e-3, 5, False)
+    with pytest.raises(ValueError, match="no tests"):
+        model.summary()
+    with pytest.raises(ValueError, match="alpha applies only with a penalty"):
+        model.set_params(penalty=None).fit(table, "y")

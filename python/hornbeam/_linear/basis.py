@@ -18,6 +18,7 @@ _NOISE = 1e-14
 DELICATE = 1e-4
 # Below this, one in 32 bits has none to spare.
 _ROUGH = 3e-3
+_SAMPLE = 1 << 14
 # A block of this many values stays in the cache.
 _BLOCK = 1 << 16
 
@@ -77,6 +78,14 @@ class Basis:
     def width(self) -> int:
         return self.columns.shape[1] + self.has_intercept
 
+    @property
+    def stride(self) -> int:
+        """That of a sample of the rows. An odd one seldom keeps step with a pattern in them."""
+        return max(self.n_rows // max(_SAMPLE, 16 * self.width) - 1, 0) | 1
+
+    def take(self, rows: slice) -> "Basis":
+        return replace(self, columns=self.columns.take(rows))
+
     def select(self, kept: Positions) -> "Basis":
         """Only these columns, by their increasing positions, in which the intercept counts."""
         if len(kept) == self.width:
@@ -120,10 +129,9 @@ class Basis:
         """From a sample of the rows in 32 bits, or None unless that is clearly of full rank."""
         if self.is_delicate or self.n_rows * (self.width * curvature.n_scores) ** 2 < 1 << 22:
             return None
-        # An odd stride is less likely to keep step with a pattern in the rows.
-        stride = max(self.n_rows // max(1 << 15, 16 * self.width) - 1, 0) | 1
+        stride = self.stride
         rows = slice(None, None, stride)
-        sample = replace(self, columns=self.columns.take(rows)) if stride > 1 else self
+        sample = self.take(rows) if stride > 1 else self
         hessian = sample._hessian(curvature.take(rows), np.float32) * stride
         triangle = Triangle.of_gram(hessian, _ROUGH)
         is_sound = not len(triangle.passed) and triangle.is_conditioned(_ROUGH)
@@ -166,7 +174,7 @@ class Basis:
         combinations[passed, np.arange(len(passed))] = 1
         squares = np.zeros(len(passed))
         for rows in self._blocks(1 << 14):
-            rest = replace(self, columns=self.columns.take(rows)).times(combinations) ** 2
+            rest = self.take(rows).times(combinations) ** 2
             squares += rest.sum(axis=0) if weights is None else weights[rows] @ rest
         return np.sqrt(squares) / triangle.lengths[passed]
 

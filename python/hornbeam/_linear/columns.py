@@ -41,7 +41,11 @@ class Columns:
         return product
 
     def take(self, rows: slice | NDArray[Any]) -> "Columns":
-        return Columns(self.dense[rows], self.sparse[rows], self.dense_at, self.sparse_at)
+        dense = self.dense[rows]
+        # BLAS cannot read a view that skips rows of a Fortran array.
+        dense = dense if dense.flags.forc else dense.copy(order="K")
+        scattered = self.sparse[rows] if len(self.sparse_at) else sparse.csr_array((len(dense), 0))
+        return Columns(dense, scattered, self.dense_at, self.sparse_at)
 
     def to_dense(self) -> Floats:
         if np.array_equal(self.dense_at, np.arange(self.shape[1])):

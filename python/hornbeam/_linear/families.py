@@ -88,6 +88,11 @@ class Family:
     def is_linear(self) -> bool:
         return self.power == 0 and self.link.name == "identity"
 
+    @property
+    def is_canonical(self) -> bool:
+        """Whether this is logistic or Poisson regression, with no other link."""
+        return (self.power, self.link.name) in ((None, "logit"), (1, "log"))
+
     def check_targets(self, y: Floats, weights: Floats | None, label: str) -> None:
         """A row without weight may hold anything."""
         if self.power is None:
@@ -136,31 +141,39 @@ class Family:
         own = y ** (2 - power) / ((1 - power) * (2 - power))
         return 2 * (own + means ** (1 - power) * (means / (2 - power) - y / (1 - power)))
 
-    def assess(self, y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each row's deviance, followed by what `working` gives."""
+    def fixed_part(self, y: Floats) -> Floats:
+        """The logarithms that the deviance needs at every step, of the target alone."""
+        if self.is_canonical and self.power == 1:
+            return np.log(y + (y == 0))
+        if self.link.name == "logit" and ((y > 0) & (y < 1)).any():
+            return np.asarray(special.xlogy(y, y) + special.xlogy(1 - y, 1 - y))
+        return np.broadcast_to(0.0, len(y))
+
+    def assess(self, y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's deviance, followed by what `working` gives. `fixed` is `fixed_part(y)`."""
         if self.link.name == "logit":
-            return _assess_log_odds(y, scores)
+            return _assess_log_odds(y, scores, fixed)
+        if self.is_canonical:
+            means = np.exp(scores)
+            misses = y - means
+            return 2 * (y * (fixed - scores) - misses), misses, means
         means = self.means(scores)
         return self.deviances(y, means), *self.working(y, scores, means)
 
     def working(self, y: Floats, scores: Floats, means: Floats) -> tuple[Floats, Floats]:
         """Each row's slope of the log-likelihood in its score, and its working weight."""
         slopes = self.link.slope(scores, means)
-        if (self.power, self.link.name) in ((None, "logit"), (1, "log"), (0, "identity")):
-            return y - means, slopes
         ratios = slopes / self.variance(means)
         return (y - means) * ratios, slopes * ratios
 
 
-def _assess_log_odds(y: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
+def _assess_log_odds(y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, Floats, Floats]:
     """From the odds of the rarer outcome, which keep their digits however large the score is."""
     odds = np.exp(-np.abs(scores))
     common = 1 / (1 + odds)
-    rare, misses = odds * common, y - (scores > 0)
-    losses = -np.log(common) - misses * scores
-    if (y * (1 - y)).any():
-        losses += special.xlogy(y, y) + special.xlogy(1 - y, 1 - y)
-    return 2 * losses, misses + np.where(scores > 0, rare, -rare), rare * common
+    rare, misses = odds * common, y - ~np.signbit(scores)
+    losses = fixed - np.log(common) - misses * scores
+    return 2 * losses, misses + np.copysign(rare, scores), rare * common
 
 
 def _times_log_ratio(y: Floats, means: Floats) -> Floats:

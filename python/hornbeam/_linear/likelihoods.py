@@ -1,8 +1,9 @@
 """What the solver maximises: the likelihood of a family, or that of several classes."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,21 +29,30 @@ class Fit(NamedTuple):
     curvature: Curvature
 
 
-class _Offset:
+@dataclass(frozen=True)
+class _Rows:
+    # Numbers, or class codes.
+    y: NDArray[Any]
+    weights: Floats | None
     offsets: Floats | None
+
+    def take(self, rows: slice) -> Self:
+        arrays = {"y": self.y, "weights": self.weights, "offsets": self.offsets}
+        return replace(
+            self, **{k: each[rows].copy() for k, each in arrays.items() if each is not None}
+        )
 
     def with_offsets(self, scores: Floats) -> Floats:
         return scores if self.offsets is None else scores + self.offsets
 
 
 @dataclass(frozen=True)
-class FamilyLikelihood(_Offset):
+class FamilyLikelihood(_Rows):
     """One score for each row. Every weight is positive."""
 
     family: Family
-    y: Floats
-    weights: Floats | None
-    offsets: Floats | None
+
+    score_shape = ()
 
     @property
     def has_dispersion(self) -> bool:
@@ -51,6 +61,10 @@ class FamilyLikelihood(_Offset):
     @property
     def is_quadratic(self) -> bool:
         return self.family.is_linear
+
+    @property
+    def is_canonical(self) -> bool:
+        return self.family.is_canonical
 
     @property
     def has_edge(self) -> bool:
@@ -86,7 +100,9 @@ class FamilyLikelihood(_Offset):
         with np.errstate(all="ignore"):
             for start in range(0, len(scores), _BLOCK):
                 rows = slice(start, start + _BLOCK)
-                own, slopes[rows], working[rows] = self.family.assess(self.y[rows], scores[rows])
+                own, slopes[rows], working[rows] = self.family.assess(
+                    self.y[rows], scores[rows], self._fixed[rows]
+                )
                 deviance += float(own.sum() if weights is None else own @ weights[rows])
             if weights is not None:
                 slopes *= weights
@@ -100,6 +116,9 @@ class FamilyLikelihood(_Offset):
         if family.link.name in ("identity", "sqrt") or family.power == 0:
             return None
         unit = 1.0 if family.power is None else self._mean(self.y) or 1.0
+        low, high = np.sort(family.link.mean(np.array([fit.scores.min(), fit.scores.max()])))
+        if low >= _CERTAIN * unit and (family.power is not None or high <= 1 - _CERTAIN):
+            return None
         means = family.link.mean(fit.scores)
         is_decided = np.abs(self.y - means) < _CERTAIN * unit
         is_decided &= (self.y == 0) | ((self.y == 1) & (family.power is None))
@@ -131,8 +150,8 @@ class FamilyLikelihood(_Offset):
             elif power == 0:
                 saturated = -n_rows * np.log(2 * np.pi * dispersion / weights).mean() / 2
             elif power == 1:
-                at = np.flatnonzero(y)
-                saturated = _saturated_poisson(y[at]) @ np.broadcast_to(weights, n_rows)[at]
+                at = np.flatnonzero(y > 0)
+                saturated = (_saturated_poisson(y[at]) * np.broadcast_to(weights, n_rows)[at]).sum()
                 dispersion = 1.0
             elif power == 2:
                 shapes = weights / dispersion
@@ -146,6 +165,10 @@ class FamilyLikelihood(_Offset):
                 return math.nan
             return float(saturated - np.float64(fit.deviance) / (2 * dispersion))
 
+    @cached_property
+    def _fixed(self) -> Floats:
+        return self.family.fixed_part(self.y)
+
     def _sum(self, values: Floats) -> float:
         return float(values.sum() if self.weights is None else values @ self.weights)
 
@@ -154,20 +177,22 @@ class FamilyLikelihood(_Offset):
 
 
 @dataclass(frozen=True)
-class ClassLikelihood(_Offset):
+class ClassLikelihood(_Rows):
     """A score for each class but the first, whose score is zero. Every weight is positive."""
 
-    codes: NDArray[Any]
     n_classes: int
-    weights: Floats | None
-    offsets: Floats | None
 
     has_dispersion = False
     has_edge = False
+    is_canonical = True
     is_quadratic = False
 
+    @property
+    def score_shape(self) -> tuple[int]:
+        return (self.n_classes - 1,)
+
     def first_score(self) -> Floats:
-        totals = np.bincount(self.codes, self.weights, self.n_classes)
+        totals = np.bincount(self.y, self.weights, self.n_classes)
         logs = np.log(np.maximum(totals / totals.sum(), 1e-6))
         return np.asarray(
             logs[1:] - logs[0] - (0 if self.offsets is None else self.offsets.mean(0))
@@ -182,10 +207,10 @@ class ClassLikelihood(_Offset):
         shares = np.exp(logs)
         totals = shares.sum(axis=1)
         shares /= totals[:, None]
-        losses, slopes = np.log(totals) - logs[rows, self.codes], -shares
+        losses, slopes = np.log(totals) - logs[rows, self.y], -shares
         # One less a share would lose the digits of a small difference.
-        slopes[rows, self.codes] = 0
-        slopes[rows, self.codes] = -slopes.sum(axis=1)
+        slopes[rows, self.y] = 0
+        slopes[rows, self.y] = -slopes.sum(axis=1)
         if self.weights is not None:
             losses, slopes = losses * self.weights, slopes * self.weights[:, None]
         return Fit(scores, 2 * float(losses.sum()), slopes[:, 1:], Curvature(self.weights, shares))
@@ -193,7 +218,7 @@ class ClassLikelihood(_Offset):
     def undecided(self, fit: Fit) -> Curvature | None:
         """Equal shares for the classes that each row may yet have, or None if those are all."""
         is_open = np.asarray(fit.curvature.probabilities) >= _CERTAIN
-        is_open[np.arange(len(is_open)), self.codes] = True
+        is_open[np.arange(len(is_open)), self.y] = True
         return None if is_open.all() else Curvature(None, is_open / is_open.sum(1, keepdims=True))
 
     def dispersion(self, fit: Fit, residual_df: int) -> float:

@@ -11,24 +11,45 @@ from hornbeam._estimator import Columns as Selection
 from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.families import Family
 from hornbeam._linear.inference import with_nulls
-from hornbeam._linear.unpenalised import ATTRIBUTES, PARAMETERS, MaximumLikelihood
+from hornbeam._linear.penalised_fit import fit_penalised, path_frame
+from hornbeam._linear.unpenalised import (
+    ATTRIBUTES,
+    PARAMETERS,
+    MaximumLikelihood,
+    NotAvailableError,
+)
+from hornbeam._settings import words
+
+_L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5}
 
 
 class LogisticRegression(LinearClassifier, MaximumLikelihood):
     __doc__ = f"""Logistic regression by maximum likelihood, with its tests and intervals.
 
-    With more than two classes it is multinomial: `coef_` has a row for each class, which holds its
-    log odds against the first class, so the first row is zero.
+    With more than two classes it is multinomial, and `coef_` has a row for each class. Without a
+    penalty, a row holds log odds against the first class, so the first row is zero.
 
     Parameters
     ----------
+    penalty : {{"l2", "l1", "elasticnet"}}, optional
+        With one there are no tests or intervals, and a category has a coefficient for every level
+        unless `formula` or `baseline` is given.
+    alpha : float or list of float, optional
+        The strength of the penalty on the summed log loss: scikit-learn's 1 / C, if `standardize`
+        is False. By default cross-validation chooses it.
+    l1_ratio : float, optional
+        For the elastic net, the share of the penalty that is L1. By default 0.5.
     max_iter : int, optional
-        The most steps, by default 100. Reaching it gives a warning.
+        The most steps: by default 100 or, with a penalty, 10,000 sweeps. Reaching it warns.
+    cv, standardize, tol, random_state, n_jobs
+        As in `Lasso`. They matter only with a penalty.
     {PARAMETERS}
 
     Attributes
     ----------
     {ATTRIBUTES}
+    alpha_, path_
+        With a penalty, as in `Lasso`.
 
     Examples
     --------
@@ -39,9 +60,19 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
     6.88
     """
 
+    _results = (*MaximumLikelihood._results, "_alpha", "_path")
+    _alpha: float | None
+    _path: dict[str, Any] | None
+
     def __init__(
         self,
+        penalty: str | None = None,
         *,
+        alpha: object = None,
+        l1_ratio: float | None = None,
+        cv: object = 10,
+        standardize: bool = True,
+        tol: float = 1e-7,
         max_iter: int | None = None,
         formula: str | None = None,
         baseline: Mapping[Any, object] | None = None,
@@ -49,7 +80,15 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         features: Selection = None,
         ignore: Selection = None,
         categorical_features: Selection = None,
+        random_state: object = 0,
+        n_jobs: int | None = None,
     ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.cv = cv
+        self.standardize = standardize
+        self.tol = tol
         self.max_iter = max_iter
         self.formula = formula
         self.baseline = baseline
@@ -57,9 +96,18 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         self.features = features
         self.ignore = ignore
         self.categorical_features = categorical_features
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(
-        self, X: object, y: object = None, sample_weight: object = None, *, offset: object = None
+        self,
+        X: object,
+        y: object = None,
+        sample_weight: object = None,
+        *,
+        offset: object = None,
+        groups: object = None,
+        time: object = None,
     ) -> Self:
         """Maximise the likelihood.
 
@@ -72,14 +120,25 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
             The number of times that each row was seen.
         offset : array or str, optional
             What is added to each row's log odds. More than two classes need a column for each.
+        groups, time : array or str, optional
+            With a penalty, they shape the folds as in `Lasso.fit`.
 
         Returns
         -------
         self
         """
         per_row = {"y": y, "sample_weight": sample_weight, "offset": offset}
+        splitting = {"groups": groups, "time": time}
+        if self.penalty is not None:
+            return self._fit_penalised(X, per_row | splitting)
+        for name, value in (splitting | {"alpha": self.alpha, "l1_ratio": self.l1_ratio}).items():
+            if value is not None:
+                raise ValueError(
+                    f"{name} applies only with a penalty. Set penalty=, or leave it out."
+                )
         max_iter = 100 if self.max_iter is None else self.max_iter
-        return self._maximise(X, per_row, Family.named("binomial"), max_iter, {})
+        unused = {"_alpha": None, "_path": None}
+        return self._maximise(X, per_row, Family.named("binomial"), max_iter, unused)
 
     def predict_interval(
         self, X: object, *, label: object = None, level: float = 0.95, offset: object = None
@@ -113,3 +172,43 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         reach = statistics.quantile(level) * np.sqrt(statistics.variances(columns, slopes[:, 1:]))
         signs = {"prediction": 0.0, "lower": -reach, "upper": reach}
         return pl.DataFrame({k: with_nulls(special.expit(log_odds + x)) for k, x in signs.items()})
+
+    @property
+    def alpha_(self) -> float:
+        """The strength of the penalty that was kept."""
+        self._check_fitted()
+        if self._alpha is None:
+            raise NotAvailableError("only a fit with a penalty has an alpha_. Set penalty=.")
+        return self._alpha
+
+    @property
+    def path_(self) -> pl.DataFrame:
+        """A row for each alpha, as in `Lasso`. Its `cv_error` is the mean log loss."""
+        self._check_fitted()
+        if self._path is None:
+            raise NotAvailableError("only a fit with a penalty has a path_. Set penalty=.")
+        return path_frame(self._path, self.coef_.shape)
+
+    def _fit_penalised(self, X: object, per_row: Mapping[str, object]) -> Self:
+        penalty = words(*_L1_RATIOS).check("penalty", self.penalty)
+        if self.l1_ratio is not None and penalty != "elasticnet":
+            raise ValueError("l1_ratio applies only with penalty='elasticnet'. Leave it out.")
+        if self.formula is None and self.baseline is None:
+            training, has_intercept = self._read_training(X, per_row), self.fit_intercept
+        else:
+            training, has_intercept = self._read_terms(X, per_row)
+        if not has_intercept:
+            raise ValueError("a penalised model needs its intercept. Keep it, or set penalty=None.")
+        coef, intercept, results = fit_penalised(
+            training,
+            alpha=self.alpha,
+            l1_ratio=_L1_RATIOS[penalty] if self.l1_ratio is None else self.l1_ratio,
+            cv=self.cv,
+            standardize=self.standardize,
+            tol=self.tol,
+            max_iter=10_000 if self.max_iter is None else self.max_iter,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+        )
+        own = {"_alpha": results["alpha_"], "_record": None}
+        return self._keep_fit(training, coef, intercept, results | own)

@@ -14,7 +14,12 @@ from hornbeam._input.rows import read_arguments
 from hornbeam._linear.base import LinearRegressor
 from hornbeam._linear.families import LINKS, Family, Link
 from hornbeam._linear.inference import Statistics, with_nulls
-from hornbeam._linear.unpenalised import ATTRIBUTES, PARAMETERS, MaximumLikelihood
+from hornbeam._linear.unpenalised import (
+    ATTRIBUTES,
+    PARAMETERS,
+    MaximumLikelihood,
+    NotAvailableError,
+)
 from hornbeam._settings import words
 
 # Least squares takes one step. Any more only refine its last digits.
@@ -108,7 +113,7 @@ class _Regression(LinearRegressor, MaximumLikelihood):
     @property
     def _least_squares(self) -> Statistics:
         if not self._statistics.is_linear:
-            raise AttributeError("only least squares has R² and F. Use deviance_ and anova().")
+            raise NotAvailableError("only least squares has R² and F. Use deviance_ and anova().")
         return self._statistics
 
 

@@ -17,12 +17,15 @@ from hornbeam._linear.triangles import Triangle
 Status = Literal["converged", "separated", "diverged", "not converged"]
 
 # The square of a step's length in standard errors, below which the maximum is reached.
-_SETTLED = 1e-14
+_SETTLED = 1e-17
 # The same, below which slow progress needs an explanation.
 _SMALL = 1e-7
 # Steps that must be cut to this share are running into something.
 _CUT = 1e-3
+# No working weight changes by a larger share than its score does.
+_STILL = 4e-7
 _MOST_ROUGH_STEPS = 40
+_MOST_RENEWALS = 5
 
 
 @dataclass(frozen=True)
@@ -47,15 +50,14 @@ def solve(basis: Basis, likelihood: Likelihood, max_steps: int) -> Solution:
     search, kept = _Search(basis, likelihood, max_steps), np.arange(basis.width)
     triangle = None
     if basis.has_intercept and not likelihood.is_quadratic:
-        search.start(None)
-        triangle = basis.factor_roughly(search.fit.curvature)
+        triangle = search.start_roughly()
     if triangle is None:
         search.basis, kept, triangle = basis.independent(likelihood.weights)
         search.start(triangle)
         if not likelihood.is_quadratic:
-            triangle = search.basis.factor(search.fit.curvature)
+            triangle = search.renewed()
     if not likelihood.is_quadratic and len(kept):
-        search.approach(triangle)
+        search.approach(triangle, _SETTLED)
     return replace(search.finish(triangle), kept=kept)
 
 
@@ -64,6 +66,7 @@ class _Search:
 
     coefficients: Floats
     fit: Fit
+    gradient: Floats
 
     def __init__(self, basis: Basis, likelihood: Likelihood, max_steps: int) -> None:
         self.basis, self.likelihood, self.max_steps, self.n_steps = basis, likelihood, max_steps, 0
@@ -82,43 +85,59 @@ class _Search:
             weighted = scores if likelihood.weights is None else (scores.T * likelihood.weights).T
             first = gram.solve(basis.transposed_times(weighted))
             scores = basis.times(first)
-        self.coefficients = first.ravel("F")
-        self.fit = likelihood.at(likelihood.with_offsets(scores))
+        self._move(first.ravel("F"), likelihood.at(likelihood.with_offsets(scores)))
         if not np.isfinite(self.fit.deviance):
             raise ValueError(
                 "the fit has no starting point at which every row's mean is possible and finite. "
                 "Keep the intercept, check the offset and the target's size, or use another link."
             )
 
-    def approach(self, triangle: Triangle) -> None:
-        """Take BFGS steps for as long as they do well."""
-        basis = self.basis
+    def start_roughly(self) -> Triangle | None:
+        """Start, from a sample's fit if the rows are many. None if columns may be collinear."""
+        basis, likelihood, stride = self.basis, self.likelihood, self.basis.stride
+        if stride > 1:
+            rows = slice(None, None, stride)
+            sample = _Search(basis.take(rows), likelihood.take(rows), _MOST_ROUGH_STEPS)
+            if (triangle := sample.start_roughly()) is not None:
+                worst = sample.fit.deviance * stride
+                # The sample's own error is about one standard error in each coefficient.
+                sample.approach(triangle, len(sample.coefficients))
+                scores = likelihood.with_offsets(self._change(sample.coefficients))
+                self._move(sample.coefficients, likelihood.at(scores))
+                triangle = sample.basis.factor_roughly(sample.fit.curvature)
+                if triangle is not None and self.fit.deviance < 1.1 * worst:
+                    return replace(triangle, lengths=triangle.lengths * np.sqrt(stride))
+        self.start(None)
+        return basis.factor_roughly(self.fit.curvature)
+
+    def renewed(self) -> Triangle:
+        return self.basis.factor_roughly(self.fit.curvature) or self.basis.factor(
+            self.fit.curvature
+        )
+
+    def approach(self, triangle: Triangle, enough: float) -> None:
+        """Take BFGS steps while they do well, until their squared length is under `enough`."""
         # About the number of steps that a rough Hessian costs.
         patience = 1 + len(self.coefficients) // 100
         pairs: list[tuple[Floats, Floats]] = []
-        gradient, last, n_renewals = self._gradient(), np.inf, 0
+        last, reach, n_renewals = np.inf, np.inf, 0
         while self.n_steps < min(_MOST_ROUGH_STEPS, self.max_steps // 2):
-            step = _quasi_newton(triangle, pairs, gradient)
-            gain = float(step @ gradient)
-            if gain <= _SETTLED * self._unit() / 4:
+            before = self.gradient
+            step = _quasi_newton(triangle, pairs, before)
+            gain = float(step @ before)
+            if 4 * gain <= enough * self._unit() or self._is_still(2 * reach * np.sqrt(gain)):
                 return
-            is_slow = gain > last / 4
-            if len(pairs) >= patience and (
-                is_slow or (patience == 1 and gain > self.fit.deviance / 1e3)
-            ):
-                if n_renewals == 5:
+            if len(pairs) >= patience and gain > last / 4:
+                if n_renewals == _MOST_RENEWALS:
                     return
-                curvature = self.fit.curvature
-                triangle = basis.factor_roughly(curvature) or basis.factor(curvature)
-                pairs, last, n_renewals = [], np.inf, n_renewals + 1
+                triangle, pairs, last, n_renewals = self.renewed(), [], np.inf, n_renewals + 1
                 continue
-            length = self._advance(step, self._change(step), gain)
-            if not length:
+            change = self._change(step)
+            length = self._advance(step, change, gain)
+            if step @ (before - self.gradient) <= 0:
                 return
-            before, gradient, last = gradient, self._gradient(), gain
-            if step @ (before - gradient) <= 0:
-                return
-            pairs.append((length * step, before - gradient))
+            pairs.append((length * step, before - self.gradient))
+            last, reach = gain, _largest(change) / np.sqrt(gain)
 
     def finish(self, triangle: Triangle) -> Solution:
         """Take Newton steps. Only a quadratic likelihood keeps the factor that it is given."""
@@ -128,13 +147,15 @@ class _Search:
         while True:
             if not likelihood.is_quadratic:
                 triangle = basis.factor(self.fit.curvature)
-            gradient = self._gradient()
-            step = triangle.solve(gradient)
-            gain, change = float(step @ gradient), self._change(step)
+            step = triangle.solve(self.gradient)
+            gain, change = float(step @ self.gradient), self._change(step)
             is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
-            is_small |= np.abs(change).max() <= 1e-9 * np.abs(self.fit.scores).max()
+            is_small |= likelihood.has_dispersion and _largest(change) <= 1e-9 * _largest(
+                self.fit.scores
+            )
             # Where a small step does no better than the last, only rounding is left.
             is_settled = gain <= _SETTLED * self._unit() or (is_small and gain >= last)
+            is_settled |= self._is_still(_largest(change))
             is_last = is_settled or self.n_steps >= self.max_steps
             length = length if is_last else self._advance(step, change, gain)
             is_stuck = not length
@@ -169,11 +190,15 @@ class _Search:
             return np.arange(0)
         return np.unique(self.basis.factor(undecided, DELICATE / 10).passed % self.basis.width)
 
+    def _is_still(self, change: float) -> bool:
+        """Whether one more Newton step, which moves no score by more than this, ends the search."""
+        return self.likelihood.is_canonical and change <= _STILL
+
     def _is_inside(self, change: Floats) -> bool:
         """Whether the means are clear of the edge of those that are possible."""
         if not self.likelihood.has_edge:
             return True
-        reach = 10 * np.abs(change) + 1e-10 * np.abs(self.fit.scores).max()
+        reach = 10 * np.abs(change) + 1e-10 * _largest(self.fit.scores)
         beyond = (self.likelihood.at(self.fit.scores + sign * reach) for sign in (1, -1))
         return all(np.isfinite(fit.deviance) for fit in beyond)
 
@@ -183,13 +208,15 @@ class _Search:
         return self.fit.deviance / self.basis.n_rows if has_own else self.least_unit
 
     def _shaped(self, vector: Floats) -> Floats:
-        return vector.reshape((self.basis.width, *self.fit.scores.shape[1:]), order="F")
+        return vector.reshape((self.basis.width, *self.likelihood.score_shape), order="F")
 
     def _change(self, step: Floats) -> Floats:
         return self.basis.times(self._shaped(step))
 
-    def _gradient(self) -> Floats:
-        return self.basis.transposed_times(self.fit.slopes).ravel("F")
+    def _move(self, coefficients: Floats, fit: Fit) -> None:
+        self.coefficients, self.fit = coefficients, fit
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.gradient = self.basis.transposed_times(fit.slopes).ravel("F")
 
     def _advance(self, step: Floats, change: Floats, gain: float) -> float:
         """Take as much of a step as keeps its promise, and return that share, which may be 0."""
@@ -203,11 +230,15 @@ class _Search:
                 and fit.deviance <= deviance + 1e-6 * (deviance + self._unit())
                 and np.vdot(fit.slopes, change) >= -length * gain / 2
             ):
-                self.coefficients, self.fit = self.coefficients + length * step, fit
+                self._move(self.coefficients + length * step, fit)
                 self.n_steps += 1
                 return length
             length, change = length * 0.4, change * 0.4
         return 0.0
+
+
+def _largest(values: Floats) -> float:
+    return float(max(values.max(), -values.min()))
 
 
 def _quasi_newton(

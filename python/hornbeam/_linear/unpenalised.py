@@ -47,6 +47,10 @@ ATTRIBUTES = """coef_, intercept_
     residual_df_ : int"""
 
 
+class NotAvailableError(ValueError, AttributeError):
+    """A result that this kind of fit does not have, for which `hasattr` is False."""
+
+
 class MaximumLikelihood(LinearEstimator):
     """The base of `LinearRegression`, `LogisticRegression` and `GLM`."""
 
@@ -57,8 +61,8 @@ class MaximumLikelihood(LinearEstimator):
     fit_intercept: bool
     converged_: bool
     n_iter_: int
-    # The fields of `Statistics`.
-    _record: dict[str, Any]
+    # The fields of `Statistics`, or None after a fit with a penalty.
+    _record: dict[str, Any] | None
 
     def summary(self, *, exponentiate: bool = False, level: float = 0.95) -> pl.DataFrame:
         """Test each coefficient against zero: by t in least squares, and otherwise by Wald's z.
@@ -145,6 +149,11 @@ class MaximumLikelihood(LinearEstimator):
     @property
     def _statistics(self) -> Statistics:
         self._check_fitted()
+        if self._record is None:
+            raise NotAvailableError(
+                "a penalty biases the coefficients, so this model has no tests, intervals or "
+                "likelihood statistics. Fit with penalty=None."
+            )
         return Statistics(**self._record)
 
     @property
@@ -266,10 +275,10 @@ def _likelihood(training: Training, family: Family, live: Any) -> Likelihood:
     if training.n_classes > 2:
         offsets = None if offsets is None else offsets[:, 1:] - offsets[:, :1]
         codes = training.targets[live].astype(np.intp)
-        return ClassLikelihood(codes, training.n_classes, weights, offsets)
+        return ClassLikelihood(codes, weights, offsets, training.n_classes)
     y = np.asarray(training.targets, dtype=np.float64)
     family.check_targets(y, training.weights, training.per_row["y"].label)
-    return FamilyLikelihood(family, y[live], weights, offsets)
+    return FamilyLikelihood(y[live], weights, offsets, family)
 
 
 def _report(solution: Solution, names: list[str], max_steps: int) -> None:
