@@ -188,6 +188,12 @@ def fit_booster(
     peers: Peers | None = None,
 ) -> tuple[Model, _Progress]: ...
 def typical_deviation(rows: _Rows | Shards, threads: int, peers: Peers | None = None) -> float: ...
+def score_predictions(
+    metric: str,
+    predicted: _Floats,
+    targets: _Floats | NDArray[np.uint16],
+    weights: _Floats | None,
+) -> float: ...
 def score_lists(
     metric: str,
     scores: _Floats,

@@ -38,15 +38,20 @@ pub fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<&'a [f64]
     Ok(array.as_slice()?)
 }
 
+impl PyTargets<'_> {
+    pub fn borrow(&self) -> PyResult<Targets<'_>> {
+        Ok(match self {
+            Self::Values(values) => Targets::Values(columns(values)?),
+            Self::Classes(classes) => Targets::Classes(classes.as_slice()?),
+        })
+    }
+}
+
 impl PyExamples<'_> {
     pub fn borrow(&self) -> PyResult<Examples<'_>> {
-        let targets = match &self.targets {
-            PyTargets::Values(values) => Targets::Values(columns(values)?),
-            PyTargets::Classes(classes) => Targets::Classes(classes.as_slice()?),
-        };
         Ok(Examples {
             table: &self.table.get().0,
-            targets,
+            targets: self.targets.borrow()?,
             weights: optional(&self.weights)?,
             exposure: optional(&self.exposure)?,
             offsets: self.offsets.as_ref().map(columns).transpose()?,

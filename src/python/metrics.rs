@@ -1,13 +1,15 @@
-//! Metrics that are Python functions, and the ranking metrics on their own.
+//! Metrics that are Python functions, and the built-in ones on their own.
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::ensemble::parse;
+use super::examples::{PyTargets, columns, optional};
 use super::job::{self, Caller};
-use crate::loss::{ListMetric, MetricFunction, Queries};
+use crate::loss::{ListMetric, Measure, MetricFunction, Queries};
 
 /// Calls `function(metric, set, predictions)` on the thread that started the job.
 pub fn metric_function(function: Py<PyAny>, caller: &Caller) -> MetricFunction {
@@ -39,6 +41,23 @@ fn score_lists(
     })
 }
 
+/// The arrays have the same rows, at least one, and `metric` suits the kind of `targets`.
+#[pyfunction]
+fn score_predictions(
+    py: Python<'_>,
+    metric: &str,
+    predicted: PyReadonlyArrayDyn<'_, f64>,
+    targets: PyTargets<'_>,
+    weights: Option<PyReadonlyArray1<'_, f64>>,
+) -> PyResult<f64> {
+    let metric: Measure = parse(metric)?;
+    let (targets, weights) = (targets.borrow()?, optional(&weights)?);
+    let predicted: Vec<_> = columns(&predicted)?.chunks_exact(targets.n_rows()).collect();
+    job::run(py, 1, None, |_| Ok(metric.of_predictions(&predicted, targets, weights)))?
+        .ok_or_else(|| PyValueError::new_err("this metric needs more than predictions"))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(score_predictions, module)?)?;
     module.add_function(wrap_pyfunction!(score_lists, module)?)
 }

@@ -4,6 +4,7 @@
 mod curves;
 mod lists;
 mod mean;
+mod predicted;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,0 +1,48 @@
+//! Judges finished predictions, from a model whose raw scores are not to be had.
+
+use super::{Measure, Metric};
+use crate::kernels::ExactSum;
+use crate::kernels::math::ln;
+use crate::loss::{Link, Logistic, Targets};
+
+/// Keeps the log loss finite where a model rules out the true class. scikit-learn's is the same.
+const LEAST_PROBABILITY: f64 = f64::EPSILON;
+
+impl Measure {
+    /// `predicted` holds one column of means, or a column of probabilities for each class. Metrics
+    /// of lists, and the caller's own, give `None`.
+    pub fn of_predictions(
+        &self,
+        predicted: &[&[f64]],
+        targets: Targets<'_>,
+        weights: Option<&[f64]>,
+    ) -> Option<f64> {
+        match self {
+            Self::Mean(metric) => {
+                let (link, scores) = scores_for(metric, predicted);
+                let scores: Vec<_> = scores.iter().map(Vec::as_slice).collect();
+                let weight = weights.map_or(targets.n_rows() as f64, |weights| {
+                    weights.iter().copied().collect::<ExactSum>().value()
+                });
+                Some(metric.from_mean(metric.sum(link, &scores, targets, weights).value() / weight))
+            }
+            Self::Curve(curve) => {
+                let scores = if predicted.len() == 2 { &predicted[1..] } else { predicted };
+                Some(curve.area(Link::Shares, scores, targets.classes(), weights))
+            }
+            Self::List(_) | Self::Custom { .. } => None,
+        }
+    }
+}
+
+/// The predictions on the scale that `metric` reads.
+fn scores_for(metric: &Metric, predicted: &[&[f64]]) -> (Link, Vec<Vec<f64>>) {
+    let each = |columns: &[&[f64]], score: fn(f64) -> f64| {
+        columns.iter().map(|column| column.iter().copied().map(score).collect()).collect()
+    };
+    match metric {
+        Metric::LogLoss => (Link::Softmax, each(predicted, |p| ln(p.max(LEAST_PROBABILITY)))),
+        Metric::ErrorAt(_) => (Link::Logistic, each(&predicted[1..], Logistic::log_odds)),
+        _ => (Link::Identity, each(predicted, |value| value)),
+    }
+}
