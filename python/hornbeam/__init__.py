@@ -30,14 +30,18 @@ __all__ = [
     "SGDClassifier",
     "SGDRegressor",
     "__version__",
+    "compare",
     "load",
+    "stats",
 ]
 
 if TYPE_CHECKING:
     from hornbeam import plot as plot
+    from hornbeam import stats
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._bagging import BaggingClassifier, BaggingRegressor
     from hornbeam._booster import BoosterClassifier, BoosterRegressor
+    from hornbeam._compare import compare
     from hornbeam._dataset import Dataset
     from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
@@ -75,13 +79,14 @@ else:
         "SGDClassifier": "_linear.sgd",
         "SGDRegressor": "_linear.sgd",
         "Model": "_model",
+        "compare": "_compare",
         "load": "_load",
     }
 
     def __getattr__(name: str) -> object:
-        # Not in `__all__`, because it needs an extra.
-        if name == "plot":
-            return import_module("hornbeam.plot")
+        # `plot` is not in `__all__`, because it needs an extra.
+        if name in ("plot", "stats"):
+            return import_module(f"hornbeam.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)

@@ -32,6 +32,10 @@ def greater_is_better(function: _Function) -> bool:
     return _from_sklearn(function) and name_of(function).endswith(("_score", "_corrcoef"))
 
 
+def wants_labels(function: _Function) -> bool:
+    return _from_sklearn(function) and not _wants_probabilities(function)
+
+
 def scorer(function: _Function, label: str, rows: Examples, classes: _Array | None) -> Scorer:
     """Binds `function` to one evaluation set. It never sees a row of weight 0."""
     name, parameters = name_of(function), _parameters(function)
@@ -55,11 +59,11 @@ def scorer(function: _Function, label: str, rows: Examples, classes: _Array | No
             _check_takes_weights(function, label)
             options["sample_weight"] = weights
         call = functools.partial(function, truth, **options)
-    wants_labels = _from_sklearn(function) and not _wants_probabilities(function)
+    takes_labels = wants_labels(function)
 
     def score(flat: NDArray[np.float64]) -> float:
         predicted: _Array = flat.reshape(n_rows, -1)[live]
-        if classes is not None and wants_labels:
+        if classes is not None and takes_labels:
             return _number(call(classes[predicted.argmax(axis=1)]), name, label)
         if predicted.shape[1] == 1 or (classes is not None and len(classes) == 2):
             predicted = predicted[:, -1]

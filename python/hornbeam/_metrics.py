@@ -198,7 +198,10 @@ def metric_setting(task: Task) -> Setting:
 
 def metric_names(metrics: Sequence[Any]) -> list[str]:
     """The keys of `evals_result_`: as the user spelled them, with a number after a repeat."""
-    names = [metric if isinstance(metric, str) else name_of(metric) for metric in metrics]
+    return numbered([metric if isinstance(metric, str) else name_of(metric) for metric in metrics])
+
+
+def numbered(names: Sequence[str]) -> list[str]:
     repeats = [names[:position].count(name) for position, name in enumerate(names)]
     return [f"{name}_{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]
 
@@ -224,7 +227,7 @@ class Metrics:
         self._scorers: dict[int, list[Scorer]] = {}
         for position, metric in enumerate(metrics):
             if isinstance(metric, str):
-                self.records.append(_checked(metric, task, settings, classes, sets))
+                self.records.append(metric_record(metric, task, settings, classes, sets))
             else:
                 self.records.append({"custom": {"greater_is_better": greater_is_better(metric)}})
                 self._scorers[position] = [
@@ -236,13 +239,14 @@ class Metrics:
         return self._scorers[metric][of_set](predictions)
 
 
-def _checked(
+def metric_record(
     name: str,
     task: Task,
     settings: _Settings,
     classes: _Values | None,
     sets: Mapping[str, Examples],
 ) -> object:
+    """The core's form of a named metric, which must be defined on each of `sets`."""
     metric, use = _parse(task, name, settings)
     if classes is not None and len(classes) != 2 and use.number is not None:
         raise ValueError(
