@@ -42,3 +42,15 @@ def test_penguins(capsys):
     runpy.run_path("examples/penguins.py")
     accuracy = re.search(r"Accuracy on 86 others: (\S+)", capsys.readouterr().out)
     assert float(accuracy[1]) > 0.93
+
+
+def test_car_insurance(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["car_insurance.py"])
+    example = runpy.run_path("examples/car_insurance.py")
+    loss = dict(example["comparison"]["model", "loss"].iter_rows())
+    # The planted interaction is what the trees can find and the GLM cannot.
+    assert max(loss["booster"], loss["pruned tree"]) < loss["GLM"] < loss["flat rate"]
+
+    example["simulate"](2000).write_parquet("policies.parquet")
+    monkeypatch.setattr("sys.argv", ["car_insurance.py", "policies.parquet"])
+    assert runpy.run_path("examples/car_insurance.py")["table"].height == 2000
