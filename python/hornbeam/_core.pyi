@@ -336,11 +336,14 @@ def from_lightgbm(bytes: bytes, columns: list[str] | None) -> Model: ...
 _Doubles = NDArray[np.float64]
 _Lines = _Doubles | tuple[NDArray[np.uintp], NDArray[np.uint32], _Doubles]
 
+class ActiveSet: ...
+
 def descend(
     columns: _Lines | None,
     tasks: list[
         tuple[NDArray[np.uintp], _Doubles, int, _Doubles, _Doubles | None, _Doubles | None]
     ],
+    active_sets: list[ActiveSet],
     threads: int,
 ) -> list[tuple[_Doubles, int, list[float]]]: ...
 def gradient_pass(

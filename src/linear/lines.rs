@@ -84,10 +84,15 @@ fn dense_sum(values: &[f64], a: &[f64], b: &[f64], term: &impl Fn(f64, f64, f64)
             sums[lane] += term(block[lane], a[lane], b[lane]);
         }
     }
-    // Opaque, or the compiler shapes the loop's vectors after the scalar sum below.
-    let mut total: f64 = std::hint::black_box(sums).iter().sum();
-    for at in values.len() - rest.len()..values.len() {
-        total += term(values[at], a[at], b[at]);
+    let done = values.len() - rest.len();
+    let mut odd = [0.0; 4];
+    for (at, ((&value, &a), &b)) in rest.iter().zip(&a[done..]).zip(&b[done..]).enumerate() {
+        odd[at % 4] += term(value, a, b);
     }
-    total
+    // Opaque, or the compiler shapes the loop's vectors after the sums below.
+    let sums = std::hint::black_box(sums);
+    for lane in 0..4 {
+        odd[lane] += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12]);
+    }
+    (odd[0] + odd[2]) + (odd[1] + odd[3])
 }

@@ -4,7 +4,11 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntyped
 use pyo3::prelude::*;
 
 use super::job;
-use crate::linear::{self, Columns, Coordinate, Gram, Limits, Lines, Pass, ScoreLoss};
+use crate::error::Result;
+use crate::linear::{
+    self, ActiveSet, Columns, Coordinate, Gram, Limits, Lines, Pass, Quadratic, ScoreLoss,
+};
+use crate::runtime::Workers;
 
 type Vector<'py> = PyReadonlyArray1<'py, f64>;
 type Matrix<'py> = PyReadonlyArray2<'py, f64>;
@@ -32,7 +36,7 @@ impl PyLines<'_> {
     }
 }
 
-/// The working set; its values, slopes, L1 and L2 penalties and tolerances, a row each; the most
+/// The working set; its values, slopes, L1 and L2 penalties and tolerances, a column each; the most
 /// sweeps; and the Gram matrix alone, or the weights, shares and inverse of [`Columns::new`].
 type Task<'py> =
     (Positions<'py>, Matrix<'py>, usize, Matrix<'py>, Option<Matrix<'py>>, Option<Matrix<'py>>);
@@ -44,47 +48,78 @@ fn optional<'a>(matrix: &'a Option<Matrix<'_>>) -> PyResult<Option<&'a [f64]>> {
     Ok(matrix.as_ref().map(|matrix| matrix.as_slice()).transpose()?)
 }
 
-/// Solves each task on a thread.
+/// What a least-squares lasso carries from one alpha to the next.
+#[pyclass(name = "ActiveSet", module = "hornbeam._core")]
+struct PyActiveSet(ActiveSet);
+
+#[pymethods]
+impl PyActiveSet {
+    #[new]
+    fn new() -> Self {
+        Self(ActiveSet::default())
+    }
+}
+
+struct Solver<'a> {
+    working: &'a [usize],
+    coordinates: Vec<Coordinate>,
+    max_sweeps: usize,
+    active: Option<&'a mut ActiveSet>,
+}
+
+impl Solver<'_> {
+    fn run(
+        mut self,
+        quadratic: &impl Quadratic,
+        n_intercepts: usize,
+        workers: Workers,
+    ) -> Result<(Vec<f64>, usize, Vec<f64>)> {
+        let limits = Limits { max_sweeps: self.max_sweeps, workers };
+        let (sweeps, image) = match self.active {
+            Some(active) => active.solve(quadratic, self.working, &mut self.coordinates, limits),
+            None => linear::descend(quadratic, &mut self.coordinates, limits),
+        }?;
+        let values = self.coordinates.iter().map(|each| each.value).collect();
+        Ok((values, sweeps, image[..n_intercepts].to_vec()))
+    }
+}
+
+/// Solves each task on a thread: with its active set if there are any, or by coordinate descent.
 #[pyfunction]
 fn descend<'py>(
     py: Python<'py>,
     columns: Option<PyLines<'py>>,
     tasks: Vec<Task<'py>>,
+    mut active_sets: Vec<PyRefMut<'py, PyActiveSet>>,
     threads: usize,
 ) -> PyResult<Vec<Solved<'py>>> {
     let columns = columns.as_ref().map(PyLines::borrow).transpose()?;
+    let mut active_sets = active_sets.iter_mut().map(|each| &mut each.0);
     let mut borrowed = Vec::new();
     for (working, fields, max_sweeps, matrix, shares, inverse) in &tasks {
-        let coordinates: Vec<_> = (fields.as_array().columns().into_iter())
-            .map(|of| Coordinate {
-                value: of[0],
-                slope: of[1],
-                l1: of[2],
-                l2: of[3],
-                tolerance: of[4],
+        let coordinates = (fields.as_slice()?.as_chunks().0.iter())
+            .map(|&[value, slope, l1, l2, tolerance]| Coordinate {
+                value,
+                slope,
+                l1,
+                l2,
+                tolerance,
             })
             .collect();
-        let hessian = (matrix.as_slice()?, optional(shares)?, optional(inverse)?);
-        borrowed.push((working.as_slice()?, coordinates, *max_sweeps, hessian));
+        let (working, active) = (working.as_slice()?, active_sets.next());
+        let solver = Solver { working, coordinates, max_sweeps: *max_sweeps, active };
+        borrowed.push((solver, matrix.as_slice()?, optional(shares)?, optional(inverse)?));
     }
     let solved = job::share(py, Some(threads), |workers| {
-        workers.map(
-            borrowed,
-            |(working, mut coordinates, max_sweeps, (matrix, shares, inverse))| {
-                let limits = Limits { max_sweeps, workers };
-                let (sweeps, intercepts) = if let Some(((lines, count), inverse)) =
-                    columns.zip(inverse)
-                {
-                    let quadratic = Columns::new(lines, count, working, matrix, shares, inverse);
-                    let (sweeps, image) = linear::descend(&quadratic, &mut coordinates, limits)?;
-                    (sweeps, image[..inverse.len().isqrt()].to_vec())
-                } else {
-                    let quadratic = Gram { matrix, size: matrix.len().isqrt(), working };
-                    (linear::descend(&quadratic, &mut coordinates, limits)?.0, Vec::new())
-                };
-                Ok((Vec::from_iter(coordinates.iter().map(|each| each.value)), sweeps, intercepts))
-            },
-        )
+        workers.map(borrowed, |(solver, matrix, shares, inverse)| {
+            let working = solver.working;
+            if let Some(((lines, count), inverse)) = columns.zip(inverse) {
+                let quadratic = Columns::new(lines, count, working, matrix, shares, inverse);
+                solver.run(&quadratic, inverse.len().isqrt(), workers)
+            } else {
+                solver.run(&Gram { matrix, size: matrix.len().isqrt(), working }, 0, workers)
+            }
+        })
     })?;
     Ok(Vec::from_iter(
         solved.into_iter().map(|(values, sweeps, shift)| (values.into_pyarray(py), sweeps, shift)),
@@ -115,7 +150,7 @@ fn gradient_pass<'py>(
     // A short pass is over before a thread could be woken, or Ctrl-C be missed.
     let is_short = pass.order.len().saturating_mul(moved.len()) < 1 << 24;
     if is_short {
-        py.detach(|| pass.run(&mut moved, n_scores, crate::runtime::Workers::Inline))?;
+        py.detach(|| pass.run(&mut moved, n_scores, Workers::Inline))?;
     } else {
         job::share(py, Some(1), |workers| pass.run(&mut moved, n_scores, workers))?;
     }
@@ -123,6 +158,7 @@ fn gradient_pass<'py>(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyActiveSet>()?;
     module.add_function(wrap_pyfunction!(descend, module)?)?;
     module.add_function(wrap_pyfunction!(gradient_pass, module)?)
 }

@@ -133,6 +133,8 @@ class Basis:
         rows = slice(None, None, stride)
         sample = self.take(rows) if stride > 1 else self
         hessian = sample._hessian(curvature.take(rows), np.float32) * stride
+        if not np.isfinite(hessian).all():
+            return None
         triangle = Triangle.of_gram(hessian, _ROUGH)
         is_sound = not len(triangle.passed) and triangle.is_conditioned(_ROUGH)
         return (

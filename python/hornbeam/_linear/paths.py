@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from hornbeam import _core
-from hornbeam._linear.columns import Floats
+from hornbeam._linear.columns import Floats, Positions
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Point
 from hornbeam._linear.paths_matrix import dense, reciprocal
 
@@ -67,15 +67,16 @@ class Descent:
         self.intercept = np.zeros((n_fits, loss.n_scores))
         self.point = loss.at(self.coef, self.intercept)
         scales, factors = penalty.scales(loss)[:, None], penalty.factors(loss)[:, None, None]
-        self._l1 = np.broadcast_to(penalty.l1_ratio * factors * scales, self.coef.shape)
-        self._l2 = np.broadcast_to((1 - penalty.l1_ratio) * factors * scales**2, self.coef.shape)
-        spreads, per_spread = loss.spreads[:, None], reciprocal(loss.spreads)[:, None]
-        self._tol = np.full((n_fits, 1, 1), max(penalty.tol, _FOLD_TOLERANCE))
-        self._tol[0] = penalty.tol
-        # No gradient is larger than `_most`. Tolerances are relative to that or to the penalty's.
-        self._most = np.where(spreads > 0, (loss.unit or 1) * spreads, np.inf)
-        self._pull = self._l1 + self._l2 * loss.unit * per_spread
-        self._pull[np.broadcast_to(spreads == 0, self.coef.shape)] = 0
+        ones, spreads = np.ones_like(self.coef), loss.spreads[:, None]
+        self._l1 = penalty.l1_ratio * factors * scales * ones
+        self._l2 = (1 - penalty.l1_ratio) * factors * scales**2 * ones
+        self._is_varied = spreads > 0
+        self._tol = np.append(penalty.tol, np.full(n_fits - 1, max(penalty.tol, _FOLD_TOLERANCE)))
+        # Tolerances are shares of the penalty's gradient, or if less of the most that one can be.
+        self._pull = self._l1 + self._l2 * loss.unit * reciprocal(spreads)
+        self._most = (loss.unit or 1) * spreads * ones
+        is_lasso = loss.is_quadratic and penalty.l1_ratio == 1
+        self._active = [_core.ActiveSet() for _ in range(n_fits * (is_lasso and loss.suits_factor))]
 
     def first_alpha(self) -> float:
         """The least alpha at which the L1 penalty keeps every coefficient at zero."""
@@ -83,7 +84,7 @@ class Descent:
         for _ in range(_MOST_STEPS):
             if np.abs(self.point.intercept_gradient[0]).max() <= _ROUNDING * (self.loss.unit or 1):
                 break
-            self._move(nothing, self.point.intercept_step, nothing, nothing)
+            self._move(nothing, self.point.intercept_step, 0)
         return float((np.abs(self.point.gradient[0]) * reciprocal(self._l1[0])).max(initial=0))
 
     def follow(self, alphas: Floats) -> Path:
@@ -98,50 +99,53 @@ class Descent:
         return Path(coef, np.array(intercept), np.array(errors), np.array(converged), most)
 
     def _solve(self, alpha: float, before: float) -> tuple[int, NDArray[np.bool_]]:
-        l1, l2 = alpha * self._l1, alpha * self._l2
-        tolerance = self._tol * np.minimum(alpha * self._pull, self._most) + _ROUNDING * self._most
         bar = max(2 * alpha - before, 0.8 * alpha) * self._l1
-        bar[np.isinf(tolerance)] = np.inf
-        sweeps = np.zeros(len(self.coef), dtype=int)
+        sweeps, size = np.zeros(len(self.coef), dtype=int), self.coef[0].size
         for step in range(_MOST_STEPS + 1):
-            breach = self._breach(l1, l2, tolerance)
+            is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied
+            working = np.flatnonzero(is_strong | (self.coef != 0))
+            fields, breach = self._examine(working, alpha)
             fits = np.flatnonzero((breach > 1) & (sweeps < self.penalty.max_iter))
             if not len(fits) or step == _MOST_STEPS:
                 break
-            is_working = (self.coef != 0) | (np.abs(self.point.gradient) > bar)
+            starts = np.searchsorted(working, size * np.arange(len(self.coef) + 1))
+            spans = [slice(starts[fit], starts[fit + 1]) for fit in fits]
             tasks = []
-            for fit in fits:
-                working = np.flatnonzero(is_working[fit])
-                parts = (self.coef, self.point.gradient, l1, l2, tolerance)
-                fields = np.array([part[fit].take(working) for part in parts])
+            for fit, span in zip(fits, spans, strict=True):
                 # Far from the minimum, a quadratic that only approximates is solved roughly.
-                fields[-1] *= 0.5 if self.loss.is_quadratic else max(0.5, 0.003 * breach[fit])
+                fields[span, -1] *= 0.5 if self.loss.is_quadratic else max(0.5, 0.003 * breach[fit])
+                numbers = (working[span] - size * fit).astype(np.uintp)
                 left = int(self.penalty.max_iter - sweeps[fit])
-                tasks.append((working.astype(np.uintp), fields, left, *self.point.hessians[fit]))
+                tasks.append((numbers, fields[span], left, *self.point.hessians[fit]))
+            active = [self._active[fit] for fit in fits if self._active]
+            solved = _core.descend(self.loss.lines, tasks, active, self.penalty.threads)
             coef, shift = self.coef.copy(), self.point.intercept_step.copy()
-            solved = _core.descend(self.loss.lines, tasks, self.penalty.threads)
-            for fit, task, (values, taken, moved) in zip(fits, tasks, solved, strict=True):
-                coef[fit].put(task[0].astype(np.intp), values)
+            for fit, span, (values, taken, moved) in zip(fits, spans, solved, strict=True):
+                coef.put(working[span], values)
                 shift[fit, : len(moved)] += moved
                 sweeps[fit] += taken
-            self._move(coef, shift, l1, l2)
+            self._move(coef, shift, alpha)
         return int(sweeps[0]), breach <= 1
 
-    def _breach(self, l1: Floats, l2: Floats, tolerance: Floats) -> Floats:
-        """How far each fit is from the optimality conditions, in tolerances."""
-        signs = np.sign(self.coef)
-        gaps = np.abs(self.point.gradient + l2 * self.coef + l1 * signs) - l1 * (signs == 0)
-        worst = (gaps / tolerance).max(axis=(1, 2), initial=0)
-        if self.loss.is_quadratic:
-            return np.asarray(worst)
-        intercepts = np.abs(self.point.intercept_gradient).max(axis=1)
-        return np.asarray(np.maximum(worst, intercepts / (1e-3 * self._tol.ravel() + _ROUNDING)))
+    def _examine(self, working: Positions, alpha: float) -> tuple[Floats, Floats]:
+        """The working set as the core takes it, and each fit's worst breach, in tolerances."""
+        parts = self.coef, self.point.gradient, self._l1, self._l2, self._pull, self._most
+        coef, gradient, l1, l2, pull, most = (part.take(working) for part in parts)
+        fits, l1, l2 = working // max(self.coef[0].size, 1), alpha * l1, alpha * l2
+        tolerance = self._tol[fits] * np.minimum(alpha * pull, most) + _ROUNDING * most
+        gaps = np.abs(gradient + l2 * coef + l1 * np.sign(coef)) - l1 * (coef == 0)
+        breach = np.zeros(len(self.coef))
+        if not self.loss.is_quadratic:
+            breach += np.abs(self.point.intercept_gradient).max(1) / (1e-3 * self._tol + _ROUNDING)
+        np.maximum.at(breach, fits, gaps / tolerance)
+        return np.column_stack([coef, gradient, l1, l2, tolerance]), breach
 
-    def _move(self, coef: Floats, shift: Floats, l1: Floats, l2: Floats) -> None:
+    def _move(self, coef: Floats, shift: Floats, alpha: float) -> None:
         """Go to `coef`, or part of the way if that would raise the objective."""
 
         def objective(point: Point, at: Floats) -> Floats:
-            return np.asarray(point.value + (l1 * np.abs(at) + l2 / 2 * at**2).sum(axis=(1, 2)))
+            penalties = self._l1 * np.abs(at) + self._l2 / 2 * at**2
+            return np.asarray(point.value + alpha * penalties.sum(axis=(1, 2)))
 
         point = self.loss.at(coef, self.intercept + shift)
         if not self.loss.is_quadratic:

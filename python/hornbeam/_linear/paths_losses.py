@@ -23,6 +23,7 @@ from hornbeam._linear.paths_matrix import (
 )
 
 _BLOCK_ENTRIES = 1 << 18
+_LARGEST_FACTOR = 3000**2
 
 Hessian = tuple[Floats, Floats | None, Floats | None]
 
@@ -60,7 +61,7 @@ class Point(NamedTuple):
 class GramLoss:
     """Squared error from cross-products, after which the number of rows costs nothing."""
 
-    is_quadratic, n_scores, lines = True, 1, None
+    is_quadratic, suits_factor, n_scores, lines = True, True, 1, None
 
     def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
         n_rows = len(sample.weights)
@@ -110,6 +111,8 @@ class ColumnLoss:
         across = shifted(sample.matrix, sample.centres).T
         self.across = across.tocsr() if sparse.issparse(across) else np.ascontiguousarray(across)
         self.lines = lines_of(self.across)
+        # A factor's side can reach the lesser of the rows and columns. It should not dwarf them.
+        self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
         kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
         for fit, fold in enumerate(folds, 1):
             held[fit] = np.bincount(fold.held, minlength=len(sample.weights))
@@ -127,7 +130,7 @@ class ColumnLoss:
     def at(self, coef: Floats, intercept: Floats) -> Point:
         flat = coef.reshape(intercept.size, -1)
         used = np.flatnonzero(flat.any(axis=0))
-        is_few = 4 * len(used) < flat.shape[1]
+        is_few = 2 * len(used) < flat.shape[1]
         scores = flat[:, used] @ self.across[used] if is_few else flat @ self.across
         scores = np.ascontiguousarray(scores).reshape(*intercept.shape, -1)
         scores += intercept[:, :, None] + self.sample.offsets
@@ -139,11 +142,12 @@ class ColumnLoss:
         slopes += weights * (step if softmax is None else step - step.swapaxes(1, 2) @ softmax)
         if self.is_quadratic:
             losses = (scores + step - self.sample.targets)[:, 0] ** 2
+        gradient = self.across @ slopes.reshape(intercept.size, -1).T
         shares = [None] * len(coef) if softmax is None else softmax
         errors = np.einsum("fi,fi->f", losses, self.held_shares)
         return Point(
             np.einsum("fi,fi->f", losses, self.shares),
-            (slopes.reshape(intercept.size, -1) @ self.across.T).reshape(coef.shape),
+            np.ascontiguousarray(gradient.T).reshape(coef.shape),
             intercept_gradient,
             step[:, :, 0],
             errors,
