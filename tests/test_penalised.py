@@ -200,7 +200,7 @@ def test_threads_do_not_change_the_fit():
 def test_non_convergence_is_reported():
     X, y, _ = numbers("wide")
     with pytest.warns(ConvergenceWarning, match="did not, so its coefficients are wrong"):
-        model = hb.Lasso(0.001, max_iter=2).fit(X, y)
+        model = hb.Lasso(0.001, max_iter=1).fit(X, y)
     assert not model.converged_
     assert not model.path_["converged"][-1]
 

@@ -164,7 +164,8 @@ class Basis:
         """A shift does not make the rounding errors of a column into something to fit."""
         shifted = np.concatenate([np.zeros(int(self.has_intercept)), self.shifts / self.scales])
         lengths = triangle.lengths.reshape(-1, self.width) if self.width else np.ones((1, 0))
-        return np.maximum(COLLINEAR, _NOISE * np.abs(shifted) * lengths[:, :1] / lengths).ravel()
+        noise = _NOISE * np.abs(shifted) * lengths[:, :1] / lengths
+        return np.asarray(np.maximum(COLLINEAR, noise)).ravel()
 
     def _leftovers(self, gram: Floats, triangle: Triangle, weights: Floats | None) -> Floats:
         """The share of each passed column that the earlier ones leave, measured on the rows."""

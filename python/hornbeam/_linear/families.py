@@ -144,7 +144,7 @@ class Family:
     def fixed_part(self, y: Floats) -> Floats:
         """The logarithms that the deviance needs at every step, of the target alone."""
         if self.is_canonical and self.power == 1:
-            return np.log(y + (y == 0))
+            return np.asarray(np.log(y + (y == 0)))
         if self.link.name == "logit" and ((y > 0) & (y < 1)).any():
             return np.asarray(special.xlogy(y, y) + special.xlogy(1 - y, 1 - y))
         return np.broadcast_to(0.0, len(y))
@@ -178,4 +178,4 @@ def _assess_log_odds(y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, 
 
 def _times_log_ratio(y: Floats, means: Floats) -> Floats:
     # Where y is zero, so is the product, whatever the logarithm.
-    return y * np.log((y + (y == 0)) / means)
+    return np.asarray(y * np.log((y + (y == 0)) / means))

@@ -69,7 +69,7 @@ class Features:
         # A column's sum is finite only if its values are, and takes one quick pass.
         with np.errstate(all="ignore"):
             sums = np.ones(self.n_rows) @ matrix
-        for column in np.flatnonzero(~np.isfinite(sums)):
+        for column in np.flatnonzero(~np.isfinite(sums)).tolist():
             self.values(features[column])
         return matrix
 

@@ -87,7 +87,8 @@ class FamilyLikelihood(_Rows):
             return np.asarray(score - most - np.log(self._mean(np.exp(self.offsets - most))))
         if not self.has_edge:
             return score - self._mean(self.offsets)
-        return score - (self.offsets.max() if family.link.name == "log" else self.offsets.min())
+        edge = self.offsets.max() if family.link.name == "log" else self.offsets.min()
+        return np.asarray(score - edge)
 
     def at(self, scores: Floats) -> Fit:
         """`scores` include the offsets."""

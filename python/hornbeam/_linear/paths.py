@@ -105,7 +105,7 @@ class Descent:
             is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied
             working = np.flatnonzero(is_strong | (self.coef != 0))
             fields, breach = self._examine(working, alpha)
-            fits = np.flatnonzero((breach > 1) & (sweeps < self.penalty.max_iter))
+            fits = np.flatnonzero((breach > 1) & (sweeps < self.penalty.max_iter)).tolist()
             if not len(fits) or step == _MOST_STEPS:
                 break
             starts = np.searchsorted(working, size * np.arange(len(self.coef) + 1))

@@ -91,7 +91,8 @@ class GramLoss:
     def held_errors(self, fit: int, coef: Floats) -> Floats:
         """The held-out error of each row of `coef`."""
         residual = np.column_stack([coef, -np.ones(len(coef)), self.intercepts(fit, coef)])
-        return np.maximum(np.einsum("aj,aj->a", residual @ self._held[fit], residual), 0)
+        squares = np.einsum("aj,aj->a", residual @ self._held[fit], residual)
+        return np.asarray(np.maximum(squares, 0))
 
     def at(self, coef: Floats, intercept: Floats) -> Point:
         best = self.target_means[:, None] - (coef @ self.means[:, :, None])[:, 0]

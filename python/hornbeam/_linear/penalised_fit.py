@@ -79,7 +79,7 @@ def fit_penalised(
     if folds:
         record["cv_error"], record["cv_std"] = _pool(path.errors, folds, sample.weights)
         best = int(record["cv_error"].argmin())
-    record["converged"] = path.converged.all(axis=1)
+    record["converged"] = np.asarray(path.converged.all(axis=1))
     _report(alphas, path, best, penalty)
     results = (float(alphas[best]), bool(path.converged[best, 0]), max(path.sweeps, 1), record)
     return Fit(path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True)))
@@ -126,9 +126,19 @@ def _folds(training: Training, cv: object, seed: int) -> list[Fold]:
         counts = np.bincount(np.concatenate([fold.training, fold.held]), minlength=len(is_live))
         return Fold(None, fold.held) if np.array_equal(counts, is_live) else fold
 
+    def learnable(fold: Fold) -> Fold:
+        """The loss on a class that the fold never saw would decide alpha, yet says nothing."""
+        is_trained = is_live.copy()
+        is_trained[fold.held] = False
+        seen = training.targets[is_trained if fold.training is None else fold.training]
+        return Fold(fold.training, fold.held[np.isin(training.targets[fold.held], seen)])
+
     rows = Labelled(training.features.table, training.targets, training.weights)
     problem = Problem(rows, [], training.classes, {}, training.per_row)
-    return [plainest(fold) for fold in make_folds(cv, problem, seed)]
+    folds = [plainest(fold) for fold in make_folds(cv, problem, seed)]
+    if not training.n_classes:
+        return folds
+    return [fold for fold in map(learnable, folds) if len(fold.held)] or folds
 
 
 def _sample(training: Training) -> tuple[Sample, float]:

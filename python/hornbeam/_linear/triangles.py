@@ -30,7 +30,7 @@ class Triangle:
         """By QR, which is slower but loses half as many digits to ill conditioning."""
         upper = np.zeros((width, width))
         for block in blocks:
-            upper = np.linalg.qr(np.vstack([upper, block]), mode="r")
+            upper = np.asarray(np.linalg.qr(np.vstack([upper, block]), mode="r"))
         lengths = np.linalg.norm(upper, axis=0)
         lengths[lengths == 0] = 1
         upper, kept, least = upper / lengths, np.arange(width), np.broadcast_to(tolerance, width)
@@ -80,7 +80,7 @@ class Triangle:
 def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
     """Halves the matrix until the dependent columns stand alone."""
     try:
-        upper = np.linalg.cholesky(gram).T
+        upper = np.asarray(np.linalg.cholesky(gram).T, np.float64)
         if (np.diag(upper) >= tolerance).all():
             return upper, np.arange(len(gram))
     except np.linalg.LinAlgError:

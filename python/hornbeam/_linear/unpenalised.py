@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import polars as pl
@@ -170,7 +170,8 @@ class MaximumLikelihood(LinearEstimator):
         frame = as_frame(X)
         named = {value: name for name, value in per_row.items() if isinstance(value, str)}
         if frame is None:
-            keys: Sequence[object] = range(np.shape(X)[1] if np.ndim(X) == 2 else 0)  # type: ignore[arg-type]
+            shape = np.shape(cast("Any", X))
+            keys: Sequence[object] = range(shape[1] if len(shape) == 2 else 0)
             names = available = [f"x{key}" for key in keys]
         else:
             keys, names = frame.keys, frame.names
@@ -235,7 +236,7 @@ class MaximumLikelihood(LinearEstimator):
 
     def _become(self, *fitted: Any, **named: Any) -> Self:
         super()._become(*fitted, **named)
-        vars(self).pop("_refit", None)
+        self.__dict__.pop("_refit", None)
         return self
 
 
