@@ -168,8 +168,22 @@ impl Validity {
 
 impl Chunk {
     pub(super) fn owning(values: Vec<f64>) -> Self {
-        struct Owned(Vec<f64>);
-        impl Deref for Owned {
+        Self::of_f64(Arc::new(values))
+    }
+
+    /// Shares the values.
+    pub fn of_f64(values: Arc<Vec<f64>>) -> Self {
+        Self::sharing(values, Element::F64)
+    }
+
+    /// Shares the values.
+    pub fn of_f32(values: Arc<Vec<f32>>) -> Self {
+        Self::sharing(values, Element::F32)
+    }
+
+    fn sharing<T: Pod + Send + Sync>(values: Arc<Vec<T>>, element: Element) -> Self {
+        struct Shared<T>(Arc<Vec<T>>);
+        impl<T: Pod> Deref for Shared<T> {
             type Target = [u8];
             fn deref(&self) -> &[u8] {
                 bytemuck::cast_slice(&self.0)
@@ -177,11 +191,11 @@ impl Chunk {
         }
         Self {
             n_rows: values.len(),
-            bytes: Arc::new(Owned(values)),
-            element: Element::F64,
+            bytes: Arc::new(Shared(values)),
+            element,
             swapped: false,
             start: 0,
-            stride: size_of::<f64>() as isize,
+            stride: size_of::<T>() as isize,
             validity: None,
         }
     }

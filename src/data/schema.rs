@@ -49,6 +49,18 @@ impl Schema {
         (0..self.features.len()).filter(is_other).collect()
     }
 
+    /// These features, and then `count` numeric ones with names that no other has.
+    pub fn extended(&self, count: usize) -> Self {
+        let mut prefix = String::from("derived ");
+        while self.features.iter().any(|feature| feature.name.starts_with(&prefix)) {
+            prefix.insert(0, '_');
+        }
+        let extra = |at| Feature { name: format!("{prefix}{at}"), kind: FeatureKind::Number };
+        let mut schema = self.clone();
+        schema.features.extend((0..count).map(extra));
+        schema
+    }
+
     /// Checks a schema that came from a file.
     pub fn validate(&self) -> Result<()> {
         let mut names = hashbrown::HashSet::new();

@@ -13,7 +13,9 @@ use crate::runtime::Workers;
 
 pub struct Table {
     schema: Arc<Schema>,
-    columns: Columns,
+    columns: Arc<Columns>,
+    /// Features that follow those of `columns` or replace them, in order of position.
+    overlay: Vec<(usize, Chunk)>,
     n_rows: usize,
 }
 
@@ -29,6 +31,10 @@ enum Columns {
 }
 
 impl Table {
+    fn new(schema: Arc<Schema>, columns: Columns, n_rows: usize) -> Self {
+        Self { schema, columns: Arc::new(columns), overlay: Vec::new(), n_rows }
+    }
+
     /// A training table, with the schema that its columns imply. `categorical` holds the positions
     /// of numeric columns that are categories.
     pub fn learn(
@@ -45,11 +51,7 @@ impl Table {
             source.learn(name, categorical.contains(&position), workers)
         })?;
         let (features, columns) = learned.into_iter().unzip();
-        Ok(Self {
-            schema: Arc::new(Schema::new(features, named)),
-            columns: Columns::Separate(columns),
-            n_rows,
-        })
+        Ok(Self::new(Arc::new(Schema::new(features, named)), Columns::Separate(columns), n_rows))
     }
 
     /// A table of new rows, from a source for each of the schema's features.
@@ -64,7 +66,7 @@ impl Table {
                 (_, source) => reader.column(at, source, workers),
             }
         })?;
-        Ok(Self { schema, columns: Columns::Separate(columns), n_rows })
+        Ok(Self::new(schema, Columns::Separate(columns), n_rows))
     }
 
     /// As [`Table::learn`], from a sparse matrix.
@@ -84,7 +86,7 @@ impl Table {
             dense.push((at, column));
         }
         let (schema, n_rows) = (Arc::new(Schema::new(features, false)), matrix.n_rows());
-        Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
+        Ok(Self::new(schema, Columns::Sparse { matrix, dense }, n_rows))
     }
 
     /// As [`Table::conform`], from a sparse matrix. The caller keeps [`Schema::non_numeric`], since
@@ -104,7 +106,7 @@ impl Table {
             };
             Ok((at, column))
         })?;
-        Ok(Self { schema, columns: Columns::Sparse { matrix, dense }, n_rows })
+        Ok(Self::new(schema, Columns::Sparse { matrix, dense }, n_rows))
     }
 
     /// A table of new rows, if the schema has a number or a code for each column of the matrix.
@@ -115,7 +117,7 @@ impl Table {
         let fits = schema.features.len() == matrix.n_columns
             && schema.features.iter().all(|feature| matches!(feature.kind, FeatureKind::Number));
         let n_rows = matrix.first_column.n_rows;
-        fits.then(|| Self { schema: Arc::clone(schema), columns: Columns::Numbers(matrix), n_rows })
+        fits.then(|| Self::new(Arc::clone(schema), Columns::Numbers(matrix), n_rows))
     }
 
     fn from_coded_matrix(matrix: &Matrix, schema: &Arc<Schema>) -> Self {
@@ -125,7 +127,7 @@ impl Table {
             None => Column::borrowing([chunk], None),
         };
         let columns = Columns::Separate(matrix.columns().enumerate().map(column).collect());
-        Self { schema: Arc::clone(schema), columns, n_rows }
+        Self::new(Arc::clone(schema), columns, n_rows)
     }
 
     /// One row, with each value as [`Reader::value`] gives it.
@@ -133,20 +135,41 @@ impl Table {
         let (n_columns, row) = (values.len(), Chunk::owning(values));
         let (column_stride, first_column) = (row.stride, Chunk { n_rows: 1, ..row });
         let columns = Columns::Numbers(Matrix { first_column, n_columns, column_stride });
-        Self { schema: Arc::clone(schema), columns, n_rows: 1 }
+        Self::new(Arc::clone(schema), columns, 1)
     }
 
     /// A table that owns its values, given as [`Table::read`] returns them.
     pub fn from_values(schema: Arc<Schema>, columns: Vec<Vec<f64>>) -> Self {
         let n_rows = columns.first().map_or(0, Vec::len);
         let own = |values| Column::borrowing([Chunk::owning(values)], None);
-        Self { schema, columns: Columns::Separate(columns.into_iter().map(own).collect()), n_rows }
+        Self::new(schema, Columns::Separate(columns.into_iter().map(own).collect()), n_rows)
     }
 
     /// Numeric columns named `x0`, `x1` and so on.
     pub fn from_numbers(columns: Vec<Vec<f64>>) -> Self {
         let features = numbered_features(columns.len());
         Self::from_values(Arc::new(Schema::new(features, false)), columns)
+    }
+
+    /// These columns and then some numeric ones, under [`Schema::extended`]. No value is copied.
+    pub fn extended(&self, extra: Vec<Chunk>) -> Self {
+        assert!(extra.iter().all(|chunk| chunk.n_rows == self.n_rows), "a column has every row");
+        let schema = Arc::new(self.schema.extended(extra.len()));
+        self.overlaid(schema, (self.n_features()..).zip(extra))
+    }
+
+    /// These rows, with some features held at one value each, given as [`Table::read`] returns it.
+    pub fn holding(&self, held: impl Iterator<Item = (usize, f64)>) -> Self {
+        let constant =
+            |value| Chunk { stride: 0, n_rows: self.n_rows, ..Chunk::owning(vec![value]) };
+        self.overlaid(Arc::clone(&self.schema), held.map(|(at, value)| (at, constant(value))))
+    }
+
+    fn overlaid(&self, schema: Arc<Schema>, more: impl Iterator<Item = (usize, Chunk)>) -> Self {
+        let mut overlay: Vec<_> = more.chain(self.overlay.iter().cloned()).collect();
+        overlay.sort_by_key(|&(at, _)| at);
+        overlay.dedup_by_key(|&mut (at, _)| at);
+        Self { schema, columns: Arc::clone(&self.columns), overlay, n_rows: self.n_rows }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -164,7 +187,10 @@ impl Table {
     /// Fills `out` with one feature's values from `first_row` on. A category gives its level's
     /// code. A missing value, or a level that the schema lacks, gives NaN.
     pub fn read(&self, feature: usize, first_row: usize, out: &mut [f64]) {
-        match &self.columns {
+        if let Some(chunk) = find(&self.overlay, feature) {
+            return chunk.read(first_row, out);
+        }
+        match &*self.columns {
             Columns::Separate(columns) => columns[feature].read(first_row, out),
             Columns::Numbers(matrix) => matrix.read(feature, first_row, out),
             Columns::Sparse { matrix, dense } => match find(dense, feature) {
@@ -193,33 +219,37 @@ impl Table {
     /// The values other than zero of a numeric feature of a sparse table, and else `None`. The
     /// first call, or the first [`Table::read`], groups all of the table's entries by column.
     pub fn stored(&self, feature: usize) -> Option<Stored<'_>> {
-        let Columns::Sparse { matrix, dense } = &self.columns else { return None };
-        find(dense, feature).is_none().then(|| matrix.column(feature))
+        let Columns::Sparse { matrix, dense } = &*self.columns else { return None };
+        let is_stored = find(dense, feature).is_none() && find(&self.overlay, feature).is_none();
+        is_stored.then(|| matrix.column(feature))
     }
 
     pub fn is_sparse(&self) -> bool {
-        matches!(self.columns, Columns::Sparse { .. })
+        matches!(*self.columns, Columns::Sparse { .. })
     }
 
     /// The number of values held, which in a sparse table leaves out the absent zeros.
     pub fn n_values(&self) -> usize {
-        match &self.columns {
-            Columns::Sparse { matrix, dense } => matrix.n_entries() + dense.len() * self.n_rows,
+        match &*self.columns {
+            Columns::Sparse { matrix, dense } => {
+                matrix.n_entries() + (dense.len() + self.overlay.len()) * self.n_rows
+            }
             _ => self.n_rows.saturating_mul(self.n_features()),
         }
     }
 
     /// The sparse matrix, if going through its rows is quicker than reading `n_wanted` features.
-    /// It speaks only for the features of kind [`FeatureKind::Number`].
+    /// It speaks only for the features of kind [`FeatureKind::Number`] that it is wide enough for.
     pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
-        let Columns::Sparse { matrix, .. } = &self.columns else { return None };
+        let Columns::Sparse { matrix, .. } = &*self.columns else { return None };
         let are_few = n_wanted.saturating_mul(self.n_rows) <= matrix.n_entries();
-        (!(are_few && matrix.has_columns())).then_some(matrix)
+        let is_replaced = self.overlay.first().is_some_and(|&(at, _)| at < matrix.n_columns());
+        (!(is_replaced || are_few && matrix.has_columns())).then_some(matrix)
     }
 }
 
-fn find(dense: &[(usize, Column)], feature: usize) -> Option<&Column> {
-    dense.binary_search_by_key(&feature, |&(at, _)| at).ok().map(|index| &dense[index].1)
+fn find<T>(columns: &[(usize, T)], feature: usize) -> Option<&T> {
+    columns.binary_search_by_key(&feature, |&(at, _)| at).ok().map(|index| &columns[index].1)
 }
 
 fn numbered_features(count: usize) -> Vec<Feature> {

@@ -7,6 +7,7 @@ pub mod file;
 pub mod import;
 mod nodes;
 mod predict;
+mod prune;
 mod shap;
 mod stages;
 mod summary;
@@ -25,7 +26,7 @@ pub use predict::find_leaves;
 pub use shap::{Adjustments, HeldFeature, Order};
 pub use stages::Stages;
 
-use crate::data::Schema;
+use crate::data::{Derived, Schema};
 use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::tree::Tree;
@@ -33,6 +34,7 @@ use compiled::{Compiled, Leaves, Trees};
 
 pub struct Model {
     schema: Arc<Schema>,
+    derived: Vec<Derived>,
     link: Link,
     base_scores: Vec<f64>,
     trees: Vec<Tree>,
@@ -59,20 +61,48 @@ impl Model {
         base_scores: Vec<f64>,
         trees: Vec<Tree>,
     ) -> Result<Self> {
-        let depths = validate::check(&schema, link, &base_scores, &trees).map_err(Error::Value)?;
+        Self::with_derived(schema, Vec::new(), link, base_scores, trees)
+    }
+
+    /// As [`Model::new`]. In a tree, feature `schema.features.len() + i` is derived column `i`.
+    pub fn with_derived(
+        schema: Arc<Schema>,
+        derived: Vec<Derived>,
+        link: Link,
+        base_scores: Vec<f64>,
+        trees: Vec<Tree>,
+    ) -> Result<Self> {
+        let depths =
+            validate::check(&schema, &derived, link, &base_scores, &trees).map_err(Error::Value)?;
+        let deriving: usize = derived.iter().map(Derived::cost).sum();
         Ok(Self {
-            row_cost: depths.iter().sum::<usize>() + trees.len() + base_scores.len(),
-            leaves: Trees { schema: &schema, trees: &trees, depths: &depths }.leaves(),
+            row_cost: depths.iter().sum::<usize>() + trees.len() + base_scores.len() + deriving,
+            leaves: Trees { schema: &schema, derived: &derived, trees: &trees, depths: &depths }
+                .leaves(),
             combination: Combination::Sum,
             costs: None,
             compiled: Compiled::default(),
             explainer: OnceLock::new(),
             schema,
+            derived,
             link,
             base_scores,
             trees,
             depths,
         })
+    }
+
+    /// A model that scores and decides as this one does, from other parts.
+    fn rebuilt(
+        &self,
+        schema: Arc<Schema>,
+        derived: Vec<Derived>,
+        trees: Vec<Tree>,
+    ) -> Result<Self> {
+        let model =
+            Self::with_derived(schema, derived, self.link, self.base_scores.clone(), trees)?;
+        let model = model.combined_by(self.combination.clone())?;
+        self.costs.clone().into_iter().try_fold(model, Self::with_costs)
     }
 
     /// Combines the trees in another way than by their sum.
@@ -98,6 +128,15 @@ impl Model {
 
     pub fn schema(&self) -> &Arc<Schema> {
         &self.schema
+    }
+
+    pub fn derived(&self) -> &[Derived] {
+        &self.derived
+    }
+
+    /// The number of features and derived columns.
+    fn n_columns(&self) -> usize {
+        self.schema.features.len() + Derived::total_width(&self.derived)
     }
 
     pub fn link(&self) -> Link {

@@ -85,7 +85,7 @@ impl Model {
     /// Some of the trees, ready to be compiled.
     pub(super) fn trees_in(&self, range: Range<usize>) -> Trees<'_> {
         let (trees, depths) = (&self.trees[range.clone()], &self.depths[range]);
-        Trees { schema: &self.schema, trees, depths }
+        Trees { schema: &self.schema, derived: &self.derived, trees, depths }
     }
 
     fn fill_tiles<T: Send>(
@@ -189,9 +189,13 @@ pub(super) fn fill_tiles<T: Send>(
 
 /// The node at which each row ends in a tree that was just grown on the table's schema.
 pub fn find_leaves(tree: &Tree, table: &Table, workers: Workers) -> Result<Vec<u32>> {
-    let depth = validate::check_nodes(tree, table.schema()).map_err(Error::Value)?;
-    let trees =
-        Trees { schema: table.schema(), trees: std::slice::from_ref(tree), depths: &[depth] };
+    let depth = validate::check_nodes(tree, table.schema(), 0).map_err(Error::Value)?;
+    let trees = Trees {
+        schema: table.schema(),
+        derived: &[],
+        trees: std::slice::from_ref(tree),
+        depths: &[depth],
+    };
     let (compiled, mut leaves) = (Compiled::default(), vec![0; table.n_rows()]);
     let engine = compiled.engine(trees, table);
     fill_tiles(engine, table, &mut leaves, 1, workers, |rows, scratch, out| {

@@ -1,7 +1,7 @@
 //! What must hold for a model to be used without further checks.
 
 use super::Combination;
-use crate::data::Schema;
+use crate::data::{Derived, Feature, Schema};
 use crate::loss::Link;
 use crate::tree::{Rule, Split, Tree};
 
@@ -10,6 +10,7 @@ type Checked<T = ()> = Result<T, String>;
 /// Returns each tree's depth, or the first fault.
 pub fn check(
     schema: &Schema,
+    derived: &[Derived],
     link: Link,
     base_scores: &[f64],
     trees: &[Tree],
@@ -20,9 +21,14 @@ pub fn check(
     require(all_finite(base_scores), "a base score is not finite")?;
     let is_binary = matches!(link, Link::Logistic | Link::Hinge);
     require(!is_binary || base_scores.len() == 1, "a logistic model has one output")?;
+    for (index, item) in derived.iter().enumerate() {
+        item.check(schema)
+            .map_err(|fault| format!("derived item {index} is malformed: {fault}"))?;
+    }
+    let n_derived = Derived::total_width(derived);
     let depth = |(index, tree)| {
         check_values(tree, base_scores.len())
-            .and_then(|()| check_nodes(tree, schema))
+            .and_then(|()| check_nodes(tree, schema, n_derived))
             .map_err(|fault| format!("tree {index} is malformed: {fault}"))
     };
     trees.iter().enumerate().map(depth).collect()
@@ -84,7 +90,7 @@ fn check_values(tree: &Tree, n_outputs: usize) -> Checked {
 }
 
 /// Returns the tree's depth. Parents come first, so one pass in order sees every link.
-pub fn check_nodes(tree: &Tree, schema: &Schema) -> Checked<usize> {
+pub fn check_nodes(tree: &Tree, schema: &Schema, n_derived: usize) -> Checked<usize> {
     let mut depths = vec![None; tree.nodes.len()];
     depths[0] = Some(0u32);
     for (index, node) in tree.nodes.iter().enumerate() {
@@ -96,23 +102,30 @@ pub fn check_nodes(tree: &Tree, schema: &Schema) -> Checked<usize> {
             require(left < depths.len() - 1, "has a child beyond the last node")?;
             require(depths[left..][..2] == [None; 2], "shares a child with another node")?;
             depths[left..][..2].fill(Some(depth + 1));
-            check_split(split, schema)
+            check_split(split, schema, n_derived)
         };
         visit().map_err(|fault| format!("node {index} {fault}"))?;
     }
     Ok(depths.into_iter().flatten().max().unwrap_or(0) as usize)
 }
 
-fn check_split(split: &Split, schema: &Schema) -> Checked {
-    let feature = schema.features.get(split.feature as usize);
-    let feature = feature.ok_or("splits on a feature that the model lacks")?;
-    match (&split.rule, feature.n_levels()) {
+fn check_split(split: &Split, schema: &Schema, n_derived: usize) -> Checked {
+    let position = split.feature as usize;
+    let is_known = position < schema.features.len() + n_derived;
+    require(is_known, "splits on a feature that the model lacks")?;
+    let feature = schema.features.get(position);
+    match (&split.rule, feature.and_then(Feature::n_levels)) {
         (Rule::Below(threshold), None) => require(!threshold.is_nan(), "has a NaN threshold"),
         (Rule::OneOf(levels), Some(n_levels)) => {
             require(levels.is_sorted_by(|a, b| a < b), "has levels out of order")?;
             let known = levels.last().is_none_or(|&last| (last as usize) < n_levels);
             require(known, "names a level that its feature lacks")
         }
-        _ => Err(format!("has the wrong kind of rule for feature '{}'", feature.name)),
+        _ => Err(match feature {
+            Some(Feature { name, .. }) => {
+                format!("has the wrong kind of rule for feature '{name}'")
+            }
+            None => "has the wrong kind of rule for a derived column".into(),
+        }),
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Model;
-use crate::data::{Conventions, Feature, FeatureKind, Labels, Schema};
+use crate::data::{
+    Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Schema,
+};
 use crate::error::{Error, Result};
 use crate::tree::Rule;
 
@@ -41,7 +43,9 @@ impl Model {
         let mut trees = self.trees.clone();
         let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
         for split in nodes.filter_map(|node| node.split.as_mut()) {
-            let Recoding { old, added } = &recodings[split.feature as usize];
+            let Some(Recoding { old, added }) = recodings.get(split.feature as usize) else {
+                continue;
+            };
             if let (Rule::OneOf(levels), false) = (&mut split.rule, added.is_empty()) {
                 let mut left: Vec<u32> = levels.iter().map(|&level| old[level as usize]).collect();
                 left.extend(if split.missing_left { &added[..] } else { &[] });
@@ -49,11 +53,27 @@ impl Model {
                 *levels = left.into();
             }
         }
-        let model = Self::new(Arc::new(schema), self.link, self.base_scores.clone(), trees)?;
-        self.costs
-            .clone()
-            .into_iter()
-            .try_fold(model.combined_by(self.combination.clone())?, Self::with_costs)
+        let derived = self.derived.iter().map(|item| self.recoded(item, &schema, &recodings));
+        let derived = derived.collect::<Result<_>>()?;
+        self.rebuilt(Arc::new(schema), derived, trees)
+    }
+
+    /// A lookup keeps its keys, and learns which of the wider schema's levels they stand for.
+    fn recoded(&self, item: &Derived, wider: &Schema, recodings: &[Recoding]) -> Result<Derived> {
+        let Derived::Lookup(lookup) = item else { return Ok(item.clone()) };
+        let recode = |part: &KeyPart| {
+            let at = part.feature();
+            match wider.features[at].n_levels() {
+                same if same == self.schema.features[at].n_levels() => part.clone(),
+                n_now => part.widened(&recodings[at].old, n_now.unwrap_or(0)),
+            }
+        };
+        let space = KeySpace::new(lookup.space().parts().iter().map(recode).collect())?;
+        let (statistics, keys) = (lookup.statistics().into(), lookup.keys().into());
+        let values = lookup.values().into();
+        Ok(Derived::Lookup(
+            Lookup::new(space, statistics, keys, values, lookup.default_row())?.into(),
+        ))
     }
 }
 

@@ -9,7 +9,7 @@ mod walker;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::data::{Schema, Table};
+use crate::data::{Derived, Deriver, Schema, Table};
 use crate::kernels::sieve;
 use crate::tree::Tree;
 use sifter::{Masks, Sifter};
@@ -22,6 +22,7 @@ const FEWEST_SIFTED_ROWS: usize = 24;
 #[derive(Clone, Copy)]
 pub struct Trees<'a> {
     pub schema: &'a Schema,
+    pub derived: &'a [Derived],
     pub trees: &'a [Tree],
     pub depths: &'a [usize],
 }
@@ -55,6 +56,10 @@ impl Trees<'_> {
             lists[tree.first_output].push(index);
         }
         lists
+    }
+
+    fn deriver(self, wanted: impl Iterator<Item = usize>) -> Deriver {
+        Deriver::new(self.schema.features.len(), self.derived, wanted)
     }
 
     /// Roughly the cycles that a row takes to walk every tree.

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use super::Trees;
 use super::layout::{Layout, passes_left};
-use crate::data::Table;
+use crate::data::{DerivedTile, Deriver, Table};
 use crate::kernels::search::EdgeSearch;
 use crate::kernels::sieve::{self, Codes, Fork, Mask, ROWS, Sieve, Tests};
 use crate::tree::{Rule, Split, Tree};
@@ -44,6 +44,7 @@ struct Sifted {
 
 pub struct Sifter {
     features: Vec<Feature>,
+    deriver: Deriver,
     n_tests: usize,
     trees: Vec<Sifted>,
     by_output: Vec<Vec<u32>>,
@@ -54,6 +55,7 @@ pub struct Sifter {
 pub struct Masks {
     tests: Tests,
     children: Vec<Mask>,
+    derived: DerivedTile,
 }
 
 impl Sifter {
@@ -73,7 +75,8 @@ impl Sifter {
         let n_tests = u32::try_from(first_union + most_unions).ok()? as usize;
         let compile = |(layout, tree)| compile_tree(tree, layout, &features, first_union);
         let trees = layouts.into_iter().zip(source.trees).map(compile).collect();
-        Some(Self { features, n_tests, trees, by_output: source.by_output() })
+        let deriver = source.deriver(features.iter().map(|feature| feature.position));
+        Some(Self { features, deriver, n_tests, trees, by_output: source.by_output() })
     }
 
     pub fn n_features(&self) -> usize {
@@ -97,7 +100,7 @@ impl Sifter {
         masks: &mut Masks,
         mut visit: impl FnMut(usize, &[u32]),
     ) {
-        self.test(table, rows.clone(), &mut masks.tests);
+        self.test(table, rows.clone(), masks);
         let (mut codes, mut leaves) = (Codes::default(), [0; ROWS]);
         let leaves = &mut leaves[..rows.len()];
         for (index, tree) in self.trees.iter().enumerate() {
@@ -116,7 +119,7 @@ impl Sifter {
         masks: &mut Masks,
         totals: &mut [f64],
     ) {
-        self.test(table, rows.clone(), &mut masks.tests);
+        self.test(table, rows.clone(), masks);
         let mut codes: [Codes; TREES_IN_PASS] = Default::default();
         for (trees, totals) in self.by_output.iter().zip(totals.chunks_exact_mut(rows.len())) {
             let (passes, rest) = trees.as_chunks();
@@ -144,14 +147,19 @@ impl Sifter {
         sieve::add_values(trees.map(|tree| tree.values.as_slice()), codes, totals);
     }
 
-    fn test(&self, table: &Table, rows: Range<usize>, tests: &mut Tests) {
+    fn test(&self, table: &Table, rows: Range<usize>, masks: &mut Masks) {
+        let Masks { tests, derived, .. } = masks;
+        self.deriver.fill(table, rows.clone(), derived);
         tests.passed.resize(self.n_tests, Mask::NONE);
         tests.missing.resize(self.features.len() + 1, Mask::NONE);
         tests.any_missing = false;
-        let (mut values, mut slots) = ([0.0; ROWS], [0; ROWS]);
-        let (values, slots) = (&mut values[..rows.len()], &mut slots[..rows.len()]);
+        let (mut buffer, mut slots) = ([0.0; ROWS], [0; ROWS]);
+        let (buffer, slots) = (&mut buffer[..rows.len()], &mut slots[..rows.len()]);
         for (feature, missing) in self.features.iter().zip(&mut tests.missing[1..]) {
-            table.read(feature.position, rows.start, values);
+            let values = self.deriver.column(feature.position, derived).unwrap_or_else(|| {
+                table.read(feature.position, rows.start, buffer);
+                buffer
+            });
             let masks = &mut tests.passed[feature.first..][..=feature.missing_slot];
             match &feature.slots {
                 Slots::Number { search, .. } => {
@@ -162,7 +170,7 @@ impl Sifter {
                     tests.any_missing |= *missing != Mask::NONE;
                 }
                 Slots::Category(of_level) => {
-                    for (slot, &value) in slots.iter_mut().zip(&*values) {
+                    for (slot, &value) in slots.iter_mut().zip(values) {
                         let named = of_level.get(value as usize).copied().unwrap_or(0);
                         *slot = if value.is_nan() { feature.missing_slot as u16 } else { named };
                     }

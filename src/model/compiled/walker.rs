@@ -9,7 +9,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::{Leaves, Trees};
-use crate::data::{FeatureKind, Schema, SparseMatrix, Table};
+use crate::data::{Derived, DerivedTile, Deriver, FeatureKind, SparseMatrix, Table};
 use crate::kernels::Buffer;
 use crate::kernels::math::sort_key;
 use crate::kernels::walk::{FLOOR, Keys, LANES, MISSING, Pending, Root, Sets, Step, Walk};
@@ -48,7 +48,7 @@ struct Levels {
 struct Encodings {
     /// In order of column: the numbers, then the categories.
     used: Vec<Encoding>,
-    /// For each feature, one more than its position in `used`, or 0.
+    /// For each feature and derived column, one more than its position in `used`, or 0.
     places: Vec<u32>,
 }
 
@@ -62,6 +62,9 @@ impl Encodings {
 
 pub struct Walker {
     encodings: Encodings,
+    deriver: Deriver,
+    /// The encodings of numbers, which come first.
+    n_numbers: usize,
     /// The positions in `encodings` of the features that a sparse matrix cannot give as they are.
     non_numeric: Vec<usize>,
     walk: Walk,
@@ -77,6 +80,7 @@ pub struct Walker {
 #[derive(Default)]
 pub struct KeyTile {
     values: Vec<f64>,
+    derived: DerivedTile,
     keys: Vec<Keys>,
     leaves: Vec<[u32; LANES]>,
     pending: Vec<Pending>,
@@ -86,8 +90,9 @@ pub struct KeyTile {
 
 impl Walker {
     pub fn new(source: Trees<'_>) -> Self {
-        let Trees { schema, trees, depths } = source;
-        let encodings = plan_columns(schema, trees);
+        let Trees { schema, derived, trees, depths } = source;
+        let encodings = plan_columns(schema.features.len() + Derived::total_width(derived), trees);
+        let deriver = source.deriver(encodings.used.iter().map(|encoding| encoding.feature));
         let n_nodes: usize = trees.iter().map(|tree| tree.nodes.len()).sum();
         assert!(n_nodes < u32::MAX as usize, "a model has under 2^32 nodes");
         let (mut steps, mut sets) = (Buffer::zeroed(n_nodes.max(1) + 1), Sets::default());
@@ -117,14 +122,16 @@ impl Walker {
             roots.push(Root { node: first, depth: depth as u32, reads_codes });
             first += tree.nodes.len() as u32;
         }
-        let kind = |at: usize| &schema.features[encodings.used[at].feature].kind;
-        let non_numeric =
-            (0..encodings.used.len()).filter(|&at| *kind(at) != FeatureKind::Number).collect();
+        let is_non_numeric = |&at: &usize| {
+            let feature = schema.features.get(encodings.used[at].feature);
+            feature.is_some_and(|feature| feature.kind != FeatureKind::Number)
+        };
+        let non_numeric = (0..encodings.used.len()).filter(is_non_numeric).collect();
         let roots_of = |trees: Vec<u32>| trees.iter().map(|&tree| roots[tree as usize]).collect();
         let by_output = source.by_output().into_iter().map(roots_of).collect();
         let n_numbers = encodings.used.partition_point(|encoding| encoding.levels.is_none());
         let walk = Walk::new(steps, sets, 1 + encodings.used.len(), 1 + n_numbers);
-        Self { encodings, non_numeric, walk, roots, by_output, vectors }
+        Self { encodings, deriver, n_numbers, non_numeric, walk, roots, by_output, vectors }
     }
 
     pub fn tile_rows(&self) -> usize {
@@ -234,8 +241,9 @@ impl Walker {
             tile.keys.iter_mut().step_by(n_columns).for_each(|keys| *keys = [FLOOR; LANES]);
         }
         tile.values.resize(rows.len(), 0.0);
+        self.deriver.fill(table, rows.clone(), &mut tile.derived);
         let read = |encoding: &Encoding, tile: &mut KeyTile| {
-            table.read(encoding.feature, rows.start, &mut tile.values);
+            self.deriver.read(table, encoding.feature, &tile.derived, &mut tile.values);
             self.encode(encoding, tile);
         };
         // A table never goes from columns back to rows, which would find stale keys.
@@ -243,6 +251,9 @@ impl Walker {
             Some(matrix) => {
                 self.scatter(matrix, number_key(table.absent()), rows.clone(), tile);
                 self.non_numeric.iter().for_each(|&at| read(&used[at], tile));
+                let numbers = &used[..self.n_numbers];
+                let beyond = numbers.partition_point(|each| each.feature < matrix.n_columns());
+                numbers[beyond..].iter().for_each(|each| read(each, tile));
             }
             None => used.iter().for_each(|each| read(each, tile)),
         }
@@ -288,9 +299,9 @@ impl Walker {
     }
 }
 
-fn plan_columns(schema: &Schema, trees: &[Tree]) -> Encodings {
+fn plan_columns(n_columns: usize, trees: &[Tree]) -> Encodings {
     let nodes = trees.iter().flat_map(|tree| &tree.nodes);
-    let (mut used, mut places) = (Vec::new(), vec![0; schema.features.len()]);
+    let (mut used, mut places) = (Vec::new(), vec![0; n_columns]);
     for split in nodes.filter_map(|node| node.split.as_ref()) {
         let feature = split.feature as usize;
         if places[feature] == 0 {

@@ -6,6 +6,7 @@
 mod atomic;
 mod attachment;
 mod columns;
+mod derived;
 mod envelope;
 mod floats;
 mod section;
@@ -29,6 +30,7 @@ use crate::loss::Link;
 use crate::runtime::Workers;
 use crate::tree::Tree;
 use columns::Columns;
+use derived::Item;
 
 /// A section takes whole trees until it has this many nodes.
 const SECTION_NODES: usize = 1 << 15;
@@ -38,6 +40,7 @@ const SECTION_NODES: usize = 1 << 15;
 struct Head {
     metadata: String,
     schema: Arc<Schema>,
+    derived: Vec<Item>,
     link: Link,
     base_scores: Vec<f64>,
     combination: Combination,
@@ -53,6 +56,7 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
     let head = section::pack(&Head {
         metadata: metadata.into(),
         schema: Arc::clone(&model.schema),
+        derived: model.derived.iter().map(Item::of).collect(),
         link: model.link,
         base_scores: model.base_scores.clone(),
         combination: model.combination.clone(),
@@ -68,12 +72,15 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
 pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
     let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
     let head = sections.next().ok_or_else(|| malformed("it is empty"))?;
-    let Head { metadata, schema, link, base_scores, combination, costs } = head.unpack()?;
+    let Head { metadata, schema, derived, link, base_scores, combination, costs } =
+        head.unpack()?;
+    let derived =
+        derived.into_iter().map(Item::restore).collect::<Result<_>>().map_err(malformed)?;
     let batches = workers.map(sections, |batch| {
         batch.unpack::<Columns>()?.into_trees().ok_or_else(|| malformed("a tree is malformed"))
     })?;
     let trees = batches.into_iter().flatten().collect();
-    let model = Model::new(schema, link, base_scores, trees)
+    let model = Model::with_derived(schema, derived, link, base_scores, trees)
         .and_then(|model| model.combined_by(combination))
         .and_then(|model| costs.into_iter().try_fold(model, Model::with_costs));
     Ok((model.map_err(malformed)?, metadata))

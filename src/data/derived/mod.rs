@@ -1,0 +1,175 @@
+//! Columns computed from the user's features, and never from each other.
+//!
+//! A list of items numbers its columns in order, after the features: in a tree, feature
+//! `schema.features.len() + i` is derived column `i`. A value depends on its own row alone, and has
+//! the same bits at every instruction set.
+
+mod deriver;
+mod keys;
+mod lookup;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use deriver::{DerivedTile, Deriver};
+pub use keys::{KeyPart, KeySpace};
+pub use lookup::{Lookup, Statistic};
+
+use super::tiles::{TILE_ROWS, spans};
+use super::{Schema, Table};
+use crate::error::{Error, Result};
+use crate::kernels::vectorised;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Derived {
+    /// The first feature over the second.
+    Ratio(usize, usize),
+    Product(usize, usize),
+    /// The sum of the terms, in order.
+    Linear(Vec<Term>),
+    Lookup(Arc<Lookup>),
+}
+
+/// `weight * (clamp(x, low, high) - centre)`, or zero where `x` is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    pub feature: usize,
+    pub low: f64,
+    pub high: f64,
+    pub centre: f64,
+    pub weight: f64,
+}
+
+impl Term {
+    #[inline(always)]
+    pub fn value(&self, x: f64) -> f64 {
+        let raised = if x < self.low { self.low } else { x };
+        let clamped = if raised > self.high { self.high } else { raised };
+        let value = self.weight * (clamped - self.centre);
+        if x.is_nan() { 0.0 } else { value }
+    }
+
+    /// How far it can move the sum.
+    pub fn reach(&self) -> f64 {
+        self.weight.abs() * (self.high - self.low)
+    }
+}
+
+impl Derived {
+    /// The number of columns that it gives.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Lookup(lookup) => lookup.width(),
+            _ => 1,
+        }
+    }
+
+    /// The number of columns that a list of items gives.
+    pub fn total_width(items: &[Self]) -> usize {
+        items.iter().map(Self::width).sum()
+    }
+
+    /// For each column of a list, its item and its place among that item's columns.
+    pub fn columns(items: &[Self]) -> impl Iterator<Item = (&Self, usize)> {
+        items.iter().flat_map(|item| (0..item.width()).map(move |place| (item, place)))
+    }
+
+    /// The features that it reads, in increasing order and once each.
+    pub fn sources(&self) -> Vec<usize> {
+        let mut sources = match self {
+            Self::Ratio(a, b) | Self::Product(a, b) => vec![*a, *b],
+            Self::Linear(terms) => terms.iter().map(|term| term.feature).collect(),
+            Self::Lookup(lookup) => lookup.space().parts().iter().map(KeyPart::feature).collect(),
+        };
+        sources.sort_unstable();
+        sources.dedup();
+        sources
+    }
+
+    /// Roughly the steps that a row takes, where one step goes down one split.
+    pub fn cost(&self) -> usize {
+        match self {
+            Self::Ratio(..) | Self::Product(..) => 2,
+            Self::Linear(terms) => terms.len(),
+            Self::Lookup(lookup) => 4 * lookup.space().parts().len() + lookup.width(),
+        }
+    }
+
+    /// Whether it can be computed from a table with this schema.
+    pub fn check(&self, schema: &Schema) -> Result<()> {
+        let sources = self.sources();
+        require(!sources.is_empty(), "it has no terms")?;
+        let are_known = sources.iter().all(|&source| source < schema.features.len());
+        require(are_known, "it reads a feature that the model lacks")?;
+        if let Self::Lookup(lookup) = self {
+            let suits = |part: &KeyPart| part.suits(&schema.features[part.feature()]);
+            let all_suit = lookup.space().parts().iter().all(suits);
+            return require(all_suit, "a part of its key does not match its feature");
+        }
+        let is_number = |&source: &usize| schema.features[source].n_levels().is_none();
+        require(sources.iter().all(is_number), "it does arithmetic on a category")?;
+        let Self::Linear(terms) = self else { return Ok(()) };
+        terms.iter().try_for_each(|&Term { low, high, centre, weight, .. }| {
+            let are_finite = [low, high, centre, weight].iter().all(|number| number.is_finite());
+            require(are_finite, "a term holds a number that is not finite")?;
+            require(low <= high, "a term's bounds are out of order")
+        })
+    }
+
+    /// Fills `out`, of shape (width, rows), with its columns from `first_row` on.
+    pub fn compute(&self, table: &Table, first_row: usize, out: &mut [f64]) {
+        let (first, n_rows) = (table.n_features(), out.len() / self.width());
+        let deriver = Deriver::new(first, std::slice::from_ref(self), [first]);
+        let mut tile = DerivedTile::default();
+        for rows in spans(0..n_rows, TILE_ROWS) {
+            deriver.fill(table, first_row + rows.start..first_row + rows.end, &mut tile);
+            for (feature, column) in (first..).zip(out.chunks_exact_mut(n_rows)) {
+                deriver.read(table, feature, &tile, &mut column[rows.clone()]);
+            }
+        }
+    }
+
+    /// Fills `out`, of shape (width, rows), from each source's values in those rows.
+    fn evaluate<'a>(
+        &self,
+        source: impl Fn(usize) -> &'a [f64],
+        keys: &mut Vec<u64>,
+        out: &mut [f64],
+    ) {
+        match self {
+            Self::Ratio(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a / b)),
+            Self::Product(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a * b)),
+            Self::Linear(terms) => vectorised!(sum_terms(terms, &source, out)),
+            Self::Lookup(lookup) => {
+                keys.resize(out.len() / lookup.width(), 0);
+                lookup.space().keys_of(source, keys);
+                lookup.look_up(keys, out);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn combine(a: &[f64], b: &[f64], out: &mut [f64], operation: impl Fn(f64, f64) -> f64) {
+    for ((slot, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *slot = operation(a, b);
+    }
+}
+
+#[inline(always)]
+fn sum_terms<'a>(terms: &[Term], source: impl Fn(usize) -> &'a [f64], out: &mut [f64]) {
+    out.fill(0.0);
+    for &term in terms {
+        for (sum, &x) in out.iter_mut().zip(source(term.feature)) {
+            *sum += term.value(x);
+        }
+    }
+}
+
+fn require(condition: bool, fault: &str) -> Result<()> {
+    if condition { Ok(()) } else { Err(Error::Value(fault.into())) }
+}
