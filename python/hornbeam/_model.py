@@ -190,14 +190,19 @@ class Model(Explainable, Expressible):
             - `output`: the first raw score that the tree adds to.
             - `left`, `right`: the children. These and the rest of a split are null at a leaf.
             - `feature`, and either `threshold` (smaller values go left) or `categories` (the
-              labels, as text, that go left).
+              labels, as text, that go left). A derived column has a name such as `a / b`.
             - `missing_left`: the way of missing values and unseen levels.
             - `rows`, `cover`, `impurity`: the training rows, their summed weight and their
               impurity. In the booster, the last two are summed Hessians and similarity.
             - `gain`: what the split gained.
             - `value`: what the node adds as a leaf; a list if trees add to several outputs.
         """
-        return node_frame(self._native)
+        return node_frame(self._native, self._split_schema())
+
+    def _split_schema(self) -> _core.Schema:
+        """What the splits refer to: the features, and then the derived columns."""
+        labels = [] if self._classes is None else [str(label) for label in self._classes]
+        return _core.split_schema(self._native, labels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file.
@@ -245,7 +250,8 @@ class Model(Explainable, Expressible):
         Raises
         ------
         ValueError
-            If XGBoost could not predict the same. The message names the column or the feature.
+            If XGBoost could not predict the same, as with derived columns. The message names the
+            column or the feature.
         """
         for name in self._needs:
             raise ValueError(
@@ -264,6 +270,11 @@ class Model(Explainable, Expressible):
         ----------
         path : str or path
             A file that is already there is replaced only once the new one is whole.
+
+        Raises
+        ------
+        ValueError
+            If the model has derived columns.
         """
         from hornbeam._convert_onnx import to_bytes
 

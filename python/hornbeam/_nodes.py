@@ -36,12 +36,12 @@ class Nodes:
         return codes
 
 
-def node_frame(model: _core.Model) -> "pl.DataFrame":
-    """What `Model.trees_to_frame` returns."""
+def node_frame(model: _core.Model, schema: _core.Schema) -> "pl.DataFrame":
+    """What `Model.trees_to_frame` returns. `schema` has the derived columns too."""
     import polars as pl
 
     columns = _core.node_table(model, 0, model.n_trees)
-    categories = _categories(model.schema, columns, columns.pop("levels"))
+    categories = _categories(schema, columns, columns.pop("levels"))
     values = _values(columns.pop("values"), columns["n_values"])
     is_split = pl.col("left") >= 0
     feature = pl.when(is_split).then("feature")
@@ -52,7 +52,7 @@ def node_frame(model: _core.Model) -> "pl.DataFrame":
         "depth",
         left=pl.when(is_split).then("left"),
         right=pl.when(is_split).then(pl.col("left") + 1),
-        feature=pl.lit(pl.Series(model.schema.names, dtype=pl.String)).gather(feature),
+        feature=pl.lit(pl.Series(schema.names, dtype=pl.String)).gather(feature),
         threshold=pl.col("threshold").fill_nan(None),
         categories=categories,
         missing_left=pl.when(is_split).then("missing_left"),

@@ -18,8 +18,8 @@ _EPOCH = dt.datetime(1970, 1, 1)
 def rule_lines(model: Model, most_labels: int | None = None) -> Iterator[str]:
     """The lines of a model's only tree. A set of more than `most_labels` is cut short."""
     nodes = Nodes(model._native, 0)
-    names, kinds = model._schema.names, model._schema.kinds
-    labels_of = cache(model._schema.labels)
+    schema = model._split_schema()
+    names, kinds, labels_of = schema.names, schema.kinds, cache(schema.labels)
     # Each entry is a node, its indent, and whether it is the second branch of the `if` above.
     pending = [(0, 0, False)]
     while pending:

@@ -2,6 +2,8 @@
 
 mod combination;
 mod compiled;
+#[cfg(test)]
+mod derived_tests;
 pub mod export;
 pub mod file;
 pub mod import;

@@ -1,7 +1,7 @@
 //! Predictions from a model's first trees, then from more. Each tree is walked once.
 
 use super::Model;
-use super::compiled::Compiled;
+use super::compiled::{Compiled, Trees};
 use super::predict::fill_tiles;
 use crate::data::Table;
 use crate::error::Result;
@@ -12,6 +12,8 @@ pub struct Stages {
     n_trees: usize,
     totals: Vec<f64>,
     raw: Vec<f64>,
+    /// The table with the model's derived columns, so that no later stage computes them again.
+    extended: Option<Table>,
 }
 
 impl Stages {
@@ -19,7 +21,8 @@ impl Stages {
         model.check_schema(table)?;
         let mut totals = Vec::new();
         model.start_totals(table.n_rows(), &mut totals);
-        Ok(Self { n_trees: 0, totals, raw: model.base_scores.repeat(table.n_rows()) })
+        let raw = model.base_scores.repeat(table.n_rows());
+        Ok(Self { n_trees: 0, totals, raw, extended: None })
     }
 
     /// Takes in the next `n_trees` trees, or as many as are left, reading only their features.
@@ -35,9 +38,14 @@ impl Stages {
         if next.is_empty() {
             return Ok(());
         }
+        if self.extended.is_none() && !model.derived.is_empty() {
+            self.extended = Some(table.with_derived(&model.derived, workers)?);
+        }
+        let table = self.extended.as_ref().unwrap_or(table);
         self.n_trees = next.end;
+        let trees = Trees { schema: table.schema(), derived: &[], ..model.trees_in(next) };
         let compiled = Compiled::default();
-        let (engine, width) = (compiled.engine(model.trees_in(next), table), model.n_totals());
+        let (engine, width) = (compiled.engine(trees, table), model.n_totals());
         fill_tiles(engine, table, &mut self.totals, width, workers, |rows, scratch, totals| {
             scratch.for_each_tree(table, rows, |tree, leaves| {
                 model.add_tree(first + tree, leaves, totals);

@@ -1,15 +1,23 @@
 //! What a model says about itself.
 
 use super::{Combination, Model};
+use crate::data::Derived;
 use crate::loss::Link;
 
 impl Model {
-    /// Each feature's share of the total gain, or zeros if no split gains anything.
+    /// Each feature's share of the total gain, or zeros if no split gains anything. A derived
+    /// column's gain goes to its sources.
     pub fn feature_importances(&self) -> Vec<f64> {
         let nodes = self.trees.iter().flat_map(|tree| &tree.nodes);
-        let mut gains = vec![0.0; self.schema.features.len()];
+        let mut gains = vec![0.0; self.n_columns()];
         for split in nodes.filter_map(|node| node.split.as_ref()) {
             gains[split.feature as usize] += split.gain;
+        }
+        let derived_gains = gains.split_off(self.schema.features.len());
+        for ((item, _), gain) in Derived::columns(&self.derived).zip(derived_gains) {
+            fixed_shares(item)
+                .into_iter()
+                .for_each(|(source, share)| gains[source] += share * gain);
         }
         let total: f64 = gains.iter().sum();
         gains.iter().map(|gain| if total > 0.0 { gain / total } else { 0.0 }).collect()
@@ -34,4 +42,16 @@ impl Model {
         matches!(self.link, Link::Identity | Link::Shares)
             && (self.combination != Combination::Sum || is_whole_sum)
     }
+}
+
+/// Equal shares, except that the terms of a linear column share by their reach.
+fn fixed_shares(item: &Derived) -> Vec<(usize, f64)> {
+    if let Derived::Linear(terms) = item {
+        let total: f64 = terms.iter().map(|term| term.reach()).sum();
+        if total.is_normal() {
+            return terms.iter().map(|term| (term.feature, term.reach() / total)).collect();
+        }
+    }
+    let sources = item.sources();
+    sources.iter().map(|&source| (source, 1.0 / sources.len() as f64)).collect()
 }

@@ -33,7 +33,7 @@ fn to_xgboost(py: Python<'_>, model: &PyModel, path: PathBuf, rounding: bool) ->
 #[pyfunction]
 fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
     let (model, trees, parts) = (&model.0, PyDict::new(py), PyDict::new(py));
-    let ensemble = py.detach(|| Ensemble::of(model));
+    let ensemble = py.detach(|| Ensemble::of(model))?;
     macro_rules! set {
         ($($name:ident)*) => {
             $(trees.set_item(stringify!($name), PyArray1::from_vec(py, ensemble.$name))?;)*

@@ -1,11 +1,15 @@
 //! What reports and plots read of a model's trees.
 
+use std::sync::Arc;
+
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::model::PyModel;
+use super::table::PySchema;
+use crate::data::{Derived, Feature, FeatureKind, Schema};
 
 /// The nodes of the trees from `start` to `stop`, as a NumPy array for each column.
 #[pyfunction]
@@ -30,6 +34,27 @@ fn node_table<'py>(
     Ok(columns)
 }
 
+/// What the splits refer to: the features, then the derived columns, named with the classes' labels.
+#[pyfunction]
+fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
+    let (schema, derived) = (model.0.schema(), model.0.derived());
+    if derived.is_empty() {
+        return PySchema::new(schema);
+    }
+    let names = Derived::names(derived, schema, &labels);
+    let mut schema = Schema::clone(schema);
+    schema
+        .features
+        .extend(names.into_iter().map(|name| Feature { name, kind: FeatureKind::Number }));
+    PySchema::new(&Arc::new(schema))
+}
+
+/// The features that derived columns are computed from. One may be listed several times.
+#[pyfunction]
+fn derived_sources(model: &PyModel) -> Vec<usize> {
+    model.0.derived().iter().flat_map(Derived::sources).collect()
+}
+
 /// The name of the link's variant, such as "Logistic".
 #[pyfunction]
 fn link_name(model: &PyModel) -> String {
@@ -43,6 +68,8 @@ fn trees_predict_alone(model: &PyModel) -> bool {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(node_table, module)?)?;
+    module.add_function(wrap_pyfunction!(split_schema, module)?)?;
+    module.add_function(wrap_pyfunction!(derived_sources, module)?)?;
     module.add_function(wrap_pyfunction!(link_name, module)?)?;
     module.add_function(wrap_pyfunction!(trees_predict_alone, module)?)
 }

@@ -11,6 +11,7 @@ from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model
@@ -78,8 +79,7 @@ def mark_levels(axis: Axis, levels: Sequence[str]) -> None:
     axis.set_ticks(list(ticks), labels, **properties)
 
 
-def feature_at(model: Model, position: int) -> Feature:
-    schema = model._schema
+def feature_at(schema: _core.Schema, position: int) -> Feature:
     return Feature(
         position, schema.names[position], schema.kinds[position], schema.labels(position)
     )
@@ -87,7 +87,8 @@ def feature_at(model: Model, position: int) -> Feature:
 
 def choose_features(model: Model, chosen: object, setting: str) -> list[Feature]:
     """Features given by name, or by position among the model's."""
-    return [feature_at(model, at) for at in positions(chosen, model._schema.names, setting)]
+    schema = model._schema
+    return [feature_at(schema, at) for at in positions(chosen, schema.names, setting)]
 
 
 def collected(X: Any) -> Any:

@@ -72,7 +72,11 @@ def partition(
 
     thresholds = _thresholds(fitted, pair)
     values = [rows.table.values(feature.position) for feature in pair]
-    edges = [_edges(*each) for each in zip(pair, values, thresholds, strict=True)]
+    sources = _core.derived_sources(fitted._native)
+    edges = [
+        _edges(feature, own, cuts, is_source=feature.position in sources)
+        for feature, own, cuts in zip(pair, values, thresholds, strict=True)
+    ]
     used = set(np.flatnonzero(fitted.feature_importances_).tolist())
     cells, shape = _cells(fitted, rows.table, pair, edges), (len(edges[1]) - 1, len(edges[0]) - 1)
     xs, ys = (feature.place(own) for feature, own in zip(pair, edges, strict=True))
@@ -135,8 +139,11 @@ def _thresholds(model: Model, pair: list[Feature]) -> list[Floats]:
     return found
 
 
-def _edges(feature: Feature, values: Floats, thresholds: Floats) -> Floats:
-    """The cells' edges: the model's own thresholds, and so exact, unless they are too many."""
+def _edges(feature: Feature, values: Floats, thresholds: Floats, *, is_source: bool) -> Floats:
+    """The cells' edges: the model's own thresholds, and so exact, unless they are too many.
+
+    The source of a derived column moves the prediction between its thresholds too.
+    """
     if feature.labels:
         return np.arange(len(feature.labels) + 1, dtype=np.float64) - 0.5
     finite = values[np.isfinite(values)]
@@ -147,7 +154,7 @@ def _edges(feature: Feature, values: Floats, thresholds: Floats) -> Floats:
     if feature.kind == "time":
         low, high = max(low, 0.0), min(high, DAY)
     inside = thresholds[(low < thresholds) & (thresholds < high)]
-    if len(inside) > _MOST_CELLS or len(thresholds) > 10 * _MOST_CELLS:
+    if is_source or len(inside) > _MOST_CELLS or len(thresholds) > 10 * _MOST_CELLS:
         return np.linspace(low, high, _MOST_CELLS + 1, dtype=np.float64)
     return np.concatenate([[low], inside, [high]])
 

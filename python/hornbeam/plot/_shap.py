@@ -66,7 +66,7 @@ def shap_summary(
     column, sign = _column(fitted, output, default=-1)
     values = sign * values[:, :, column]
     order = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:most].tolist()
-    features, table = [feature_at(fitted, at) for at in order], _table(fitted, X)
+    features, table = [feature_at(fitted._schema, at) for at in order], _table(fitted, X)
 
     ax = bar_axes(ax, [feature.name for feature in features], width=6.0)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
@@ -126,7 +126,7 @@ def shap_waterfall(
     most = min(most, int(np.count_nonzero(values)))
     names, steps = [], values[order[:most]]
     for at in order[:most].tolist():
-        feature = feature_at(fitted, at)
+        feature = feature_at(fitted._schema, at)
         value = feature.text(table.values(at)[0], 5)
         names.append(f"{shorten(feature.name, 40)} = {shorten(value, 28)}")
     if n_others := len(order[most:]):

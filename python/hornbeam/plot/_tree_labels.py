@@ -101,9 +101,9 @@ class Predictions:
 
 def questions(model: Model, nodes: Nodes, splits: Sequence[int]) -> dict[int, str]:
     """For each split, the question that the rows on its left answer with yes."""
-    texts = {}
+    texts, schema = {}, model._split_schema()
     for position in np.unique(nodes.feature[list(splits)]).tolist():
-        feature = feature_at(model, position)
+        feature = feature_at(schema, position)
         own = [node for node in splits if nodes.feature[node] == position]
         digits = _digits_to_tell_apart(set(nodes.threshold[own].tolist()))
         for node in own:

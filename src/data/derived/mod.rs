@@ -20,13 +20,14 @@ pub use keys::{KeyPart, KeySpace};
 pub use lookup::{Lookup, Statistic};
 
 use super::tiles::{TILE_ROWS, spans};
-use super::{Schema, Table};
+use super::{Chunk, Schema, Table};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
+use crate::runtime::Workers;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Derived {
-    /// The first feature over the second.
+    /// The first feature over the second, in which −0 counts as 0: a sparse matrix drops the sign.
     Ratio(usize, usize),
     Product(usize, usize),
     /// The sum of the terms, in order.
@@ -141,7 +142,9 @@ impl Derived {
         out: &mut [f64],
     ) {
         match self {
-            Self::Ratio(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a / b)),
+            Self::Ratio(a, b) => {
+                vectorised!(combine(source(*a), source(*b), out, |a, b| a / (b + 0.0)))
+            }
             Self::Product(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a * b)),
             Self::Linear(terms) => vectorised!(sum_terms(terms, &source, out)),
             Self::Lookup(lookup) => {
@@ -150,6 +153,23 @@ impl Derived {
                 lookup.look_up(keys, out);
             }
         }
+    }
+}
+
+impl Table {
+    /// [`Table::extended`] by the columns of some items, computed for every row.
+    pub fn with_derived(&self, derived: &[Derived], workers: Workers) -> Result<Self> {
+        let n_rows = self.n_rows();
+        let columns = workers.map(derived, |item| {
+            let mut values = bytemuck::try_zeroed_vec(item.width().saturating_mul(n_rows))
+                .map_err(|()| Error::Memory("the derived columns".into()))?;
+            item.compute(self, 0, &mut values);
+            let all = Chunk::owning(values);
+            let column =
+                |place| Chunk { start: place * n_rows * size_of::<f64>(), n_rows, ..all.clone() };
+            Ok(Vec::from_iter((0..item.width()).map(column)))
+        })?;
+        Ok(self.extended(columns.concat()))
     }
 }
 

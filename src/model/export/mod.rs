@@ -9,6 +9,8 @@ pub use onnx::Ensemble;
 pub use xgboost::{Encoding, to_xgboost};
 
 use super::{Combination, Model};
+use crate::data::Derived;
+use crate::error::{Error, Result};
 use crate::tree::Tree;
 
 /// One of the values in a tree's nodes. Neither format has trees with several.
@@ -27,6 +29,16 @@ impl Strand<'_> {
 }
 
 impl Model {
+    fn refuse_derived(&self, format: &str) -> Result<()> {
+        let is_used = &self.columns_in_use()[self.schema.features.len()..];
+        let Some(first) = is_used.iter().position(|&is_used| is_used) else { return Ok(()) };
+        let name = &Derived::names(&self.derived, &self.schema, &[])[first];
+        Err(Error::Value(format!(
+            "cannot export to {format}: the model computes columns of its own, such as '{name}'. \
+             Fit with derived_columns=[]."
+        )))
+    }
+
     fn strands(&self) -> impl Iterator<Item = Strand<'_>> {
         let is_median = matches!(self.combination(), Combination::WeightedMedian(_));
         self.trees().iter().enumerate().flat_map(move |(index, tree)| {

@@ -1,6 +1,7 @@
 //! The attributes of ONNX's `TreeEnsemble` operator, version 5. Python builds the graph around it.
 
 use super::Strand;
+use crate::error::Result;
 use crate::model::Model;
 use crate::tree::Rule;
 
@@ -25,10 +26,11 @@ pub struct Ensemble {
 }
 
 impl Ensemble {
-    pub fn of(model: &Model) -> Self {
+    pub fn of(model: &Model) -> Result<Self> {
+        model.refuse_derived("ONNX")?;
         let mut ensemble = Self::default();
         model.strands().for_each(|strand| ensemble.push(strand));
-        ensemble
+        Ok(ensemble)
     }
 
     fn push(&mut self, strand: Strand) {

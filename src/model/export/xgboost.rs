@@ -46,6 +46,7 @@ struct Writer<'a> {
 
 /// With `allow_rounding`, thresholds that need more than 32 bits are rounded and not refused.
 pub fn to_xgboost(model: &Model, encoding: Encoding, allow_rounding: bool) -> Result<Vec<u8>> {
+    model.refuse_derived("XGBoost")?;
     let (objective, base_score) = objective(model)?;
     let schema = model.schema();
     let writer =

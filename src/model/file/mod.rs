@@ -11,7 +11,7 @@ mod envelope;
 mod floats;
 mod section;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::fmt::Display;
 use std::fs::File;

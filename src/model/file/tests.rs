@@ -105,13 +105,16 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut Random) {
 
 #[test]
 fn mutations_behind_a_right_checksum_never_panic() {
-    let bytes = small_file();
-    let body = envelope::open(&bytes).unwrap();
+    assert_survives_mutations(&small_file(), 60_000);
+}
+
+pub fn assert_survives_mutations(bytes: &[u8], rounds: usize) {
+    let body = envelope::open(bytes).unwrap();
     let sections = section::split(body).unwrap();
     let plain: Vec<_> = sections.iter().map(|section| section.plain().unwrap().to_vec()).collect();
     let mut random = Random::new(2);
-    let (mut accepted, mut refused) = (0, 0);
-    for round in 0..60_000 {
+    let (mut accepted, mut refused) = (0usize, 0);
+    for round in 0..rounds {
         let compressed = round % 3 == 0;
         let mut parts = if compressed { vec![body.to_vec()] } else { plain.clone() };
         for _ in 0..=random.below(3) {
@@ -130,7 +133,7 @@ fn mutations_behind_a_right_checksum_never_panic() {
         model.predict_class(&table, &mut [0; 9], Workers::Inline).unwrap();
         assert_eq!(model.node_table(0..model.trees().len()).node.len(), model.n_nodes());
     }
-    assert!(accepted > 1_000 && refused > 1_000, "{accepted} accepted, {refused} refused");
+    assert!(accepted.min(refused) > rounds / 60, "{accepted} accepted, {refused} refused");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Partial dependence: the mean prediction of some rows, with a few features held at each point of
 //! a grid. A row walks a tree once for 64 points, which part only at splits on a held feature.
+//! Where a held feature moves a derived column, each point is predicted on its own.
 
 use std::ops::Range;
 
 use super::add;
 use super::features::UsedFeatures;
-use crate::data::Table;
+use crate::data::{DerivedTile, Table};
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::runtime::Workers;
@@ -54,14 +55,24 @@ impl Model {
         {
             return Err(Error::Value("the arrays for partial dependence differ in size".into()));
         }
+        if held.iter().any(|held| held.feature >= table.n_features()) {
+            return Err(Error::Value("a held feature is not among the model's".into()));
+        }
         let used = UsedFeatures::of(self);
+        if held.iter().any(|held| used.deriver.sources().contains(&held.feature)) {
+            let mean_at = |point: usize| {
+                let values = held.iter().map(|held| (held.feature, held.values[point]));
+                self.mean_responses(&table.holding(values), adjustments, workers)
+            };
+            return Ok(workers.map(0..n_points, mean_at)?.concat());
+        }
         let mut sums = vec![0.0; n_points * self.n_responses()];
         let blocks = sums.chunks_mut(BLOCK_POINTS * self.n_responses());
         for (points, sums) in spans(n_points, BLOCK_POINTS).zip(blocks) {
             let lefts = workers.map(&self.trees, |tree| Ok(lefts(tree, held, points.clone())))?;
             let block = Block { n_points: points.len(), lefts };
             let parts = workers.map(spans(n_rows, TILE_ROWS), |rows| {
-                let values = used.read(table, rows.clone(), TILE_ROWS);
+                let values = used.read(table, rows.clone(), TILE_ROWS, &mut DerivedTile::default());
                 let value_of = |feature: usize, lane: usize| {
                     values[used.slots[feature] as usize * TILE_ROWS + lane]
                 };
@@ -71,6 +82,22 @@ impl Model {
             parts.iter().for_each(|part| add(sums, part));
         }
         Ok(sums.into_iter().map(|sum| sum / n_rows as f64).collect())
+    }
+
+    fn mean_responses(
+        &self,
+        table: &Table,
+        adjustments: Adjustments,
+        workers: Workers,
+    ) -> Result<Vec<f64>> {
+        let mut raw = vec![0.0; table.n_rows() * self.n_outputs()];
+        self.predict_raw(table, &mut raw, workers)?;
+        let mut sums = vec![0.0; self.n_responses()];
+        let mut responses = sums.clone();
+        for (row, raw) in raw.chunks_exact_mut(self.n_outputs()).enumerate() {
+            self.add_responses(row, raw, adjustments, &mut responses, &mut sums);
+        }
+        Ok(sums.into_iter().map(|sum| sum / table.n_rows() as f64).collect())
     }
 
     /// For each row, the totals at every point of a block.
@@ -117,19 +144,31 @@ impl Model {
         n_points: usize,
         adjustments: Adjustments,
     ) -> Vec<f64> {
-        let (n_outputs, mut sums) = (self.n_outputs(), vec![0.0; n_points * self.n_responses()]);
+        let mut sums = vec![0.0; n_points * self.n_responses()];
         let (mut raw, mut responses) = (Vec::new(), sums.clone());
         for (row, totals) in rows.zip(totals) {
             self.combine(totals, self.trees.len(), &mut raw);
-            if let Some(offsets) = adjustments.offsets {
-                raw.chunks_exact_mut(n_outputs)
-                    .for_each(|raw| add(raw, &offsets[row * n_outputs..]));
-            }
-            self.link.respond(&raw, n_outputs, &mut responses);
-            let exposure = adjustments.exposure.map_or(1.0, |exposure| exposure[row]);
-            sums.iter_mut().zip(&responses).for_each(|(sum, response)| *sum += exposure * response);
+            self.add_responses(row, &mut raw, adjustments, &mut responses, &mut sums);
         }
         sums
+    }
+
+    /// Adds to `sums` one row's predictions, from its raw scores at each of some points.
+    fn add_responses(
+        &self,
+        row: usize,
+        raw: &mut [f64],
+        adjustments: Adjustments,
+        responses: &mut [f64],
+        sums: &mut [f64],
+    ) {
+        let n_outputs = self.n_outputs();
+        if let Some(offsets) = adjustments.offsets {
+            raw.chunks_exact_mut(n_outputs).for_each(|raw| add(raw, &offsets[row * n_outputs..]));
+        }
+        self.link.respond(raw, n_outputs, responses);
+        let exposure = adjustments.exposure.map_or(1.0, |exposure| exposure[row]);
+        sums.iter_mut().zip(responses).for_each(|(sum, response)| *sum += exposure * *response);
     }
 }
 

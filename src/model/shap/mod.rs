@@ -9,6 +9,7 @@ mod features;
 mod pass;
 mod plan;
 mod quadrature;
+mod sharing;
 #[cfg(test)]
 mod tests;
 
@@ -19,13 +20,14 @@ use fearless_simd::{Simd, SimdFloat, f64x4, f64x8};
 pub use dependence::{Adjustments, HeldFeature};
 
 use super::{Combination, Model};
-use crate::data::Table;
+use crate::data::{DerivedTile, Table};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
 use crate::runtime::Workers;
 use features::UsedFeatures;
 use pass::Pass;
 use plan::TreePlan;
+use sharing::{Shares, Sharing};
 
 /// The sizes of tile that the pass is compiled for.
 const TILE_LANES: [usize; 3] = [4, 16, 32];
@@ -78,6 +80,7 @@ impl Cells {
 /// What a model keeps from its first explanation.
 pub(super) struct Explainer {
     used: UsedFeatures,
+    sharing: Option<Sharing>,
     trees: Vec<TreePlan>,
     /// What the sum of the trees is divided by.
     divisor: f64,
@@ -113,13 +116,17 @@ impl Model {
         let (groups, tile_rows) = (explainer.groups(cells), explainer.tile_rows(cells));
         workers.map(out.chunks_mut(tile_rows * width).enumerate(), |(index, out)| {
             let rows = index * tile_rows..index * tile_rows + out.len() / width;
-            let sums = explainer.sum_tile(table, rows, &groups, cells, workers)?;
+            let (mut tile, mut scratch) = Default::default();
+            let sums = explainer.sum_tile(table, rows, &mut tile, &groups, cells, workers)?;
             for (lane, out) in out.chunks_exact_mut(width).enumerate() {
                 let sum = |cell| sums.values[cell * sums.lanes + lane] / explainer.divisor;
-                match order {
-                    Order::Single => explainer.write_singles(cells, sum, out),
-                    Order::Pairs => explainer.write_pairs(cells, n_features, sum, out),
-                }
+                let Some(sharing) = &explainer.sharing else {
+                    cells.write(explainer.used.features.iter().copied(), n_features, sum, out);
+                    continue;
+                };
+                let source = |feature| explainer.used.deriver.column(feature, &tile);
+                let value_of = |feature| source(feature).expect("a tile has every source")[lane];
+                cells.write_shared(sharing, value_of, sum, &mut scratch, out);
             }
             Ok(())
         })?;
@@ -145,7 +152,8 @@ impl Model {
         // Built outside the lock, so that it can be interrupted and no pool waits on another.
         let used = UsedFeatures::of(self);
         let trees = workers.map(&self.trees, |tree| Ok(TreePlan::new(tree, &used.slots)))?;
-        Ok(self.explainer.get_or_init(|| Explainer { used, trees, divisor }))
+        let sharing = Sharing::of(self, &used);
+        Ok(self.explainer.get_or_init(|| Explainer { used, sharing, trees, divisor }))
     }
 }
 
@@ -182,13 +190,14 @@ impl Explainer {
         &self,
         table: &Table,
         rows: Range<usize>,
+        tile: &mut DerivedTile,
         groups: &[&[TreePlan]],
         cells: Cells,
         workers: Workers,
     ) -> Result<Sums> {
         let size = TILE_LANES.partition_point(|&lanes| lanes < rows.len());
         let lanes = TILE_LANES[size];
-        let values = &self.used.read(table, rows, lanes);
+        let values = &self.used.read(table, rows, lanes, tile);
         let mut parts = workers.map(groups, |trees| {
             let mut part = bytemuck::try_zeroed_vec(cells.len() * lanes)
                 .map_err(|()| Error::Memory("the sums for SHAP values".into()))?;
@@ -210,35 +219,54 @@ impl Explainer {
         parts.iter().for_each(|part| add(&mut values, part));
         Ok(Sums { values, lanes })
     }
+}
 
-    fn write_singles(&self, cells: Cells, sum: impl Fn(usize) -> f64, out: &mut [f64]) {
-        for (slot, &feature) in self.used.features.iter().enumerate() {
-            for output in 0..cells.n_outputs {
-                out[feature * cells.n_outputs + output] = sum(cells.single(slot) + output);
-            }
-        }
-    }
-
+impl Cells {
+    /// Writes one row's values, where `features` gives each slot's place among `n_features`.
+    ///
     /// Each side of the diagonal gets half of a pair, and the diagonal the rest of a SHAP value.
-    fn write_pairs(
-        &self,
-        cells: Cells,
+    fn write(
+        self,
+        features: impl Iterator<Item = usize> + Clone,
         n_features: usize,
         sum: impl Fn(usize) -> f64,
         out: &mut [f64],
     ) {
-        let used = || self.used.features.iter().copied().enumerate();
+        let used = || features.clone().enumerate();
         for (slot, feature) in used() {
-            let out = &mut out[feature * n_features * cells.n_outputs..];
-            for output in 0..cells.n_outputs {
-                let mut rest = sum(cells.single(slot) + output);
+            for output in 0..self.n_outputs {
+                let mut rest = sum(self.single(slot) + output);
+                if self.order == Order::Single {
+                    out[feature * self.n_outputs + output] = rest;
+                    continue;
+                }
+                let out = &mut out[feature * n_features * self.n_outputs..];
                 for (other_slot, other) in used().filter(|&(other_slot, _)| other_slot != slot) {
-                    let half = sum(cells.pair(slot, other_slot) + output) / 2.0;
-                    out[other * cells.n_outputs + output] = half;
+                    let half = sum(self.pair(slot, other_slot) + output) / 2.0;
+                    out[other * self.n_outputs + output] = half;
                     rest -= half;
                 }
-                out[feature * cells.n_outputs + output] = rest;
+                out[feature * self.n_outputs + output] = rest;
             }
+        }
+    }
+
+    /// Writes one row's values by slot, and then shares them among the features.
+    fn write_shared(
+        self,
+        sharing: &Sharing,
+        value_of: impl Fn(usize) -> f64,
+        sum: impl Fn(usize) -> f64,
+        (shares, by_slot): &mut (Shares, Vec<f64>),
+        out: &mut [f64],
+    ) {
+        let n_rows = if self.order == Order::Pairs { self.n_slots } else { 1 };
+        by_slot.resize(n_rows * self.n_slots * self.n_outputs, 0.0);
+        self.write(0..self.n_slots, self.n_slots, sum, by_slot);
+        sharing.find_shares(value_of, shares);
+        match self.order {
+            Order::Single => sharing.add_singles(shares, by_slot, out),
+            Order::Pairs => sharing.add_pairs(shares, by_slot, out),
         }
     }
 }

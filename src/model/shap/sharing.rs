@@ -1,0 +1,124 @@
+//! Hands each derived column's SHAP values to the features that it is computed from.
+//!
+//! In a row, each slot has shares among the features that add up to 1. With these as the rows of
+//! `W`, SHAP values `v` become `Wᵀ v` and interaction values `M` become `Wᵀ M W`. So the first keep
+//! their sum, and the second stay symmetric with rows that add up to the first.
+
+use super::features::UsedFeatures;
+use crate::data::{Derived, Term};
+use crate::model::Model;
+
+/// Keeps a linear column's shares small where its terms cancel: their sizes add up to less than 2.
+const DAMPING: f64 = 0.125;
+
+enum Recipients {
+    /// Features with equal shares. A feature that is not derived has only itself.
+    Equal(Vec<usize>),
+    Terms(Vec<Term>),
+}
+
+pub struct Sharing {
+    slots: Vec<Recipients>,
+    /// Every feature that can get a share, in increasing order.
+    features: Vec<usize>,
+    n_features: usize,
+    n_outputs: usize,
+}
+
+/// For each slot, the features with their shares in one row.
+pub type Shares = Vec<Vec<(usize, f64)>>;
+
+impl Sharing {
+    /// `None` if no tree uses a derived column.
+    pub fn of(model: &Model, used: &UsedFeatures) -> Option<Self> {
+        let n_features = model.schema().features.len();
+        used.features.last().filter(|&&last| last >= n_features)?;
+        let items: Vec<_> = Derived::columns(model.derived()).map(|(item, _)| item).collect();
+        let recipients = |&column: &usize| match column.checked_sub(n_features).map(|at| items[at])
+        {
+            None => Recipients::Equal(vec![column]),
+            Some(Derived::Linear(terms)) => Recipients::Terms(terms.clone()),
+            Some(item) => Recipients::Equal(item.sources()),
+        };
+        let plain = used.features.iter().filter(|&&column| column < n_features);
+        let mut features: Vec<_> = plain.chain(used.deriver.sources()).copied().collect();
+        features.sort_unstable();
+        features.dedup();
+        let slots = used.features.iter().map(recipients).collect();
+        Some(Self { slots, features, n_features, n_outputs: model.n_outputs() })
+    }
+
+    /// `value_of` gives the row's value of a source.
+    pub fn find_shares(&self, value_of: impl Fn(usize) -> f64, shares: &mut Shares) {
+        shares.resize(self.slots.len(), Vec::new());
+        for (recipients, shares) in self.slots.iter().zip(shares) {
+            shares.clear();
+            match recipients {
+                Recipients::Equal(features) => {
+                    shares.extend(features.iter().map(|&at| (at, 1.0 / features.len() as f64)));
+                }
+                Recipients::Terms(terms) => {
+                    let part = |term: &Term| (term.feature, term.value(value_of(term.feature)));
+                    shares.extend(terms.iter().map(part));
+                    share_terms(shares);
+                }
+            }
+        }
+    }
+
+    /// Adds `values`, of shape (slots, outputs), to `out`, of shape (features, outputs).
+    pub fn add_singles(&self, shares: &Shares, values: &[f64], out: &mut [f64]) {
+        for (shares, values) in shares.iter().zip(values.chunks_exact(self.n_outputs)) {
+            for &(feature, share) in shares {
+                add_scaled(&mut out[feature * self.n_outputs..], share, values);
+            }
+        }
+    }
+
+    /// The same from (slots, slots, outputs) to (features, features, outputs). A linear column's
+    /// main effect stays on the diagonal, since its terms only add up.
+    pub fn add_pairs(&self, shares: &Shares, values: &mut [f64], out: &mut [f64]) {
+        let (n_outputs, width) = (self.n_outputs, self.n_features * self.n_outputs);
+        let cell = |one: usize, other: usize| one * width + other * n_outputs;
+        let mut by_feature = vec![0.0; width];
+        for (slot, values) in values.chunks_exact_mut(shares.len() * n_outputs).enumerate() {
+            if matches!(self.slots[slot], Recipients::Terms(_)) {
+                let main = &mut values[slot * n_outputs..][..n_outputs];
+                for &(feature, share) in &shares[slot] {
+                    add_scaled(&mut out[cell(feature, feature)..], share, main);
+                }
+                main.fill(0.0);
+            }
+            by_feature.fill(0.0);
+            self.add_singles(shares, values, &mut by_feature);
+            for &(feature, share) in &shares[slot] {
+                add_scaled(&mut out[cell(feature, 0)..], share, &by_feature);
+            }
+        }
+        // The two sides of the diagonal were rounded differently.
+        for (at, &one) in self.features.iter().enumerate() {
+            for &other in &self.features[..at] {
+                out.copy_within(cell(one, other)..cell(one, other) + n_outputs, cell(other, one));
+            }
+        }
+    }
+}
+
+/// Turns the values of a sum's terms into their shares. A term of zero gets none, and one that
+/// pulls against the sum gets a negative share unless the sum nearly cancels.
+fn share_terms(terms: &mut [(usize, f64)]) {
+    let size: f64 = terms.iter().map(|(_, value)| value.abs()).sum();
+    if size == 0.0 || !size.is_finite() {
+        let equal = 1.0 / terms.len() as f64;
+        return terms.iter_mut().for_each(|(_, share)| *share = equal);
+    }
+    let lean = terms.iter().map(|(_, value)| value).sum::<f64>() / size;
+    for (_, share) in terms {
+        let part = *share / size;
+        *share = (part * lean + DAMPING * part.abs()) / (lean * lean + DAMPING);
+    }
+}
+
+fn add_scaled(totals: &mut [f64], factor: f64, values: &[f64]) {
+    totals.iter_mut().zip(values).for_each(|(total, value)| *total += factor * value);
+}
