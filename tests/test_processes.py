@@ -45,20 +45,26 @@ def test_a_forked_child_can_fit_and_predict(family):
 )
 def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
     code = f"""
-        import os, pathlib, sys
+        import os, pathlib, sys, time
         {setup}
         import support
         family = support.family_named(sys.argv[1])
         X, y = family.numeric(rows=100_000)
 
-        def count():
-            names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-            return sum(name.startswith("hornbeam") for name in names)
+        def count(expected):
+            # A thread takes its name when it first runs, which a busy machine may put off.
+            for _ in range(200):
+                threads = pathlib.Path("/proc/self/task").glob("*/comm")
+                named = sum(path.read_text().startswith("hornbeam") for path in threads)
+                if named >= expected:
+                    break
+                time.sleep(0.01)
+            return named
 
         model = family.plain(n_jobs={n_jobs}).fit(X, y)
-        fitting = count()
+        fitting = count({most})
         model.predict(X)
-        print(fitting, count() - fitting)
+        print(fitting, count(2 * {most}) - fitting)
     """
     # Predictions share a pool of their own.
     assert Forked(code, family.name).last_line().split() == [str(most)] * 2
