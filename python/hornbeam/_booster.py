@@ -10,15 +10,16 @@ from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from hornbeam import _booster_settings, _core
-from hornbeam._booster_constraints import resolve_constraints
+from hornbeam._booster_constraints import Features, resolve_constraints
 from hornbeam._booster_settings import EVALUATION_ONLY, check_all_apply, stored_bins
-from hornbeam._booster_trainer import Job, Trainer
+from hornbeam._booster_trainer import Job, Run, Trainer
 from hornbeam._callbacks import Callback
 from hornbeam._checkpoint import Checkpoint, check_interval
 from hornbeam._class_weight import ClassWeight, check_class_weight
 from hornbeam._continuing import line_up, line_up_stored, open_model
 from hornbeam._dataset import Dataset
 from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._holdout import with_clusters_and_times
 from hornbeam._input import Rows
 from hornbeam._input.batches import is_stream
 from hornbeam._input.frames import as_frame
@@ -39,7 +40,7 @@ from hornbeam._stored_problem import (
     pose_stored,
 )
 from hornbeam._threads import resolve_threads
-from hornbeam._tuning import Run, tune
+from hornbeam._tuning import tune
 
 Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
@@ -47,13 +48,13 @@ Groups = Sequence[Collection[str | int]] | str
 
 _SHARED_DOC = """
     Give `n_estimators` and you get exactly the model you describe, with XGBoost's defaults for
-    the settings left at None. Leave it out and the booster chooses it by early stopping, at a
-    learning rate of 0.1 unless you give one.
+    the settings left at None. Leave it out and the booster tunes itself: it derives columns, tries
+    several shapes of tree, and averages the best. It keeps any setting that you give.
 
     Parameters
     ----------
     n_estimators : int, optional
-        The number of rounds.
+        The number of rounds, of all `members` together.
     learning_rate : float, optional
         Scales every leaf. XGBoost's default is 0.3.
     max_depth : int, optional
@@ -76,6 +77,9 @@ _SHARED_DOC = """
         Whether every row has the same chance, or one that follows its gradient.
     colsample_bytree, colsample_bylevel, colsample_bynode : float, optional
         The share of features drawn at each stage, from those of the stage before. 1 by default.
+    split_noise : float, optional
+        In a symmetric tree, each threshold loses a random share of its gain, up to this. 0 by
+        default.
     max_bin : int, optional
         The most bins for a numeric feature: by default 256 with "hist" and 33 with "approx".
     tree_method : {"hist", "approx", "exact", "auto"}, optional
@@ -92,6 +96,13 @@ _SHARED_DOC = """
         column, or for each feature.
     interaction_constraints : list of lists or str, optional
         The groups of columns that may share a path from the root.
+    derived_columns : list of lists, optional
+        Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
+        ``["sum", a, b, factor]``, ``["linear", a, b, ...]`` or ``["statistics", a, ...]``. An empty
+        list keeps a booster that tunes itself from deriving any.
+    members : list of dicts, optional
+        The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
+        the settings in which its booster differs.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a better last metric on the last evaluation set, and
         keep the rounds up to the best.
@@ -110,7 +121,7 @@ _SHARED_DOC = """
         What does not fit goes to temporary files, which never changes the model. By default, half
         of what the process may use.
     random_state : int, RandomState or None, default=0
-        Seeds the sampling and the internal holdout.
+        Seeds the sampling and the internal splits.
     verbose : bool, optional
         Whether to draw a progress bar. By default one appears after two seconds, on a terminal
         or in a notebook.
@@ -124,9 +135,10 @@ _SHARED_DOC = """
     best_iteration_ : int or None
         The best round, counted from 0, which is the model's last. None without early stopping.
     best_score_ : float or None
-        The stopping metric at that round.
+        The stopping metric at that round, or in the search if there was no `eval_set`.
     evals_result_ : dict
-        Each metric by round, as in ``evals_result_["validation_0"]["rmse"]``.
+        Each metric by round, as in ``evals_result_["validation_0"]["rmse"]``. A booster that tuned
+        itself with no `eval_set` has the curves of a trial instead, under "search".
 
     Examples
     --------"""
@@ -155,6 +167,7 @@ class _Parameters:
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | None = None
+    split_noise: float | None = None
     max_bin: int | None = None
     tree_method: str | None = None
     multi_strategy: str | None = None
@@ -162,6 +175,8 @@ class _Parameters:
     objective: str | Function | None = None
     monotone_constraints: Directions | None = None
     interaction_constraints: Groups | None = None
+    derived_columns: Sequence[Sequence[str | float]] | None = None
+    members: Sequence[Mapping[str, Any]] | None = None
     early_stopping_rounds: int | None = None
     eval_metric: str | Function | Sequence[str | Function] | None = None
     callbacks: Callback | Sequence[Callback] | None = None
@@ -224,9 +239,10 @@ class _Booster(_Parameters, Staged):
         offset_eval_set, exposure_eval_set : list, optional
             One for each evaluation set. By default, the column that `offset` or `exposure` names.
         groups : array or str, optional
-            The internal holdout keeps each group on one side.
+            Every internal split keeps each group on one side.
         time : array or str, optional
-            The internal holdout comes after the rows that it is trained on.
+            Internal validation comes after its training rows, and a row's target statistics come
+            from earlier ones.
         offset : array or str, optional
             Added to the raw scores. The model needs it again to predict.
         exposure : array or str, optional
@@ -275,6 +291,8 @@ class _Booster(_Parameters, Staged):
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
             problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
+            if "n_estimators" not in job.given or job.given.get("derived_columns"):
+                problem = with_clusters_and_times(problem)
             return self._train(job, problem, columns, start, report)
 
     def _job(self) -> Job:
@@ -334,18 +352,28 @@ class _Booster(_Parameters, Staged):
         given, seed, threads = job.given, job.seed, job.threads
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
         loss = self._loss(job, problem)
-        fixed = resolve_constraints(given, problem, columns)
+        features = Features(problem.training.schema, columns)
+        fixed = resolve_constraints(given, problem, features)
         fixed |= {"n_classes": problem.n_classes, "seed": seed}
         file = None
         if job.checkpoint is not None:
             file = Checkpoint(job.checkpoint, job.interval, problem, threads)
         trainer = Trainer(
-            self._declared, loss, fixed, start, file, threads, report, job.memory_limit, job.cluster
+            self._declared,
+            loss,
+            features,
+            fixed,
+            start,
+            file,
+            threads,
+            report,
+            job.memory_limit,
+            job.cluster,
         )
         if "n_estimators" in given:
             run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
         else:
-            run = tune(trainer.train, given, loss.problem, seed)
+            run = tune(trainer, given, seed)
         results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
         return self._keep(problem.model(run.model), results)
 
@@ -399,15 +427,8 @@ class _Booster(_Parameters, Staged):
 
 
 def _scores(run: Run, rounds_before: int) -> dict[str, object]:
-    best: dict[str, object] = {"best_iteration_": None, "best_score_": None}
-    if run.best_round is not None:
-        *_, last_set = run.history.values()
-        *_, curve = last_set.values()
-        best = {
-            "best_iteration_": rounds_before + run.best_round,
-            "best_score_": curve[run.best_round],
-        }
-    return best | {"evals_result_": run.history}
+    best = None if run.best_round is None else rounds_before + run.best_round
+    return {"best_iteration_": best, "best_score_": run.best_score, "evals_result_": run.history}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

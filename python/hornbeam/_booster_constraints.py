@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ class Monotone:
         if isinstance(value, str) and isinstance(given, int):
             given = [given]
         if isinstance(given, Mapping):
-            return {_column(name, key): _direction(name, each) for key, each in given.items()}
+            return {column_of(name, key): _direction(name, each) for key, each in given.items()}
         # A set has no order, and a pandas Series could be meant in either way.
-        if not _is_collection(given) or isinstance(given, Set) or hasattr(given, "items"):
+        if not is_collection(given) or isinstance(given, Set) or hasattr(given, "items"):
             raise TypeError(f"{name} must be {form}, not {value!r}.")
         return [_direction(name, each) for each in given]
 
@@ -34,9 +35,9 @@ class Interactions:
     def check(self, name: str, value: object) -> list[list[str | int]]:
         form = "a list of lists of columns"
         given: Any = _literal(name, value, form)
-        if not _is_collection(given) or not all(map(_is_collection, groups := list(given))):
+        if not is_collection(given) or not all(map(is_collection, groups := list(given))):
             raise TypeError(f"{name} must be {form}, not {value!r}.")
-        return [sorted({_column(name, each) for each in group}, key=repr) for group in groups]
+        return [sorted({column_of(name, each) for each in group}, key=repr) for group in groups]
 
 
 def _literal(name: str, value: object, form: str) -> object:
@@ -48,7 +49,7 @@ def _literal(name: str, value: object, form: str) -> object:
         raise ValueError(f"{name} must be {form}, not {value!r}.") from None
 
 
-def _is_collection(value: object) -> bool:
+def is_collection(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
@@ -58,17 +59,16 @@ def _direction(name: str, value: Any) -> int:
     return int(value)
 
 
-def _column(name: str, value: object) -> str | int:
+def column_of(name: str, value: object) -> str | int:
     if isinstance(value, bool) or not isinstance(value, str | int | np.integer):
         raise TypeError(f"{name} holds {value!r}, which is not a column's name or position.")
     return str(value) if isinstance(value, str) else int(value)
 
 
 def resolve_constraints(
-    given: Mapping[str, Any], problem: Posed, columns: Sequence[object] | None
-) -> dict[str, object]:
-    """Both constraints as the trainer takes them. `columns` labels those of X, if it is a table."""
-    features = _Features(problem.training.schema, columns)
+    given: Mapping[str, Any], problem: Posed, features: "Features"
+) -> dict[str, Any]:
+    """Both constraints as the trainer takes them."""
     name = "interaction_constraints"
     return {
         "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
@@ -77,15 +77,35 @@ def resolve_constraints(
 
 
 @dataclass(frozen=True)
-class _Features:
+class Features:
+    """`columns` labels those of X, if it is a table."""
+
     schema: _core.Schema
     columns: Sequence[object] | None
 
-    def find(self, chosen: list[str | int], setting: str) -> list[int]:
+    @cached_property
+    def n_levels(self) -> list[int | None]:
+        """None for a feature that is not a category."""
+        return self.schema.n_levels
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.schema.names)}
+
+    def find(self, chosen: Sequence[str | int], setting: str) -> list[int]:
         """Positions count the columns of X as it was passed, as in `categorical_features`."""
-        if self.columns is None or not self.schema.named:
+        is_named = self.columns is not None and self.schema.named
+        known: Mapping[Any, int] = self._positions if is_named else {}
+        # Going through every column for each of many derived ones would be slow on a wide table.
+        if len(set(chosen)) == len(chosen):
+            if all(each in known for each in chosen):
+                return [known[each] for each in chosen]
+            if not is_named and all(
+                type(at) is int and 0 <= at < len(self.schema) for at in chosen
+            ):
+                return list(map(int, chosen))
+        if self.columns is None or not is_named:
             return positions(chosen, range(len(self.schema)), setting)
-        known = {name: position for position, name in enumerate(self.schema.names)}
         names = [str(self.columns[at]) for at in positions(chosen, self.columns, setting)]
         for name in names:
             if name not in known:
@@ -93,7 +113,7 @@ class _Features:
         return [known[name] for name in names]
 
 
-def _directions(given: Any, features: _Features, problem: Posed) -> list[int]:
+def _directions(given: Any, features: Features, problem: Posed) -> list[int]:
     if not given:
         return []
     name, schema, directions = "monotone_constraints", features.schema, given

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hornbeam._booster_constraints import Interactions, Monotone
+from hornbeam._booster_derived import DerivedColumns
 from hornbeam._callbacks import Callbacks
 from hornbeam._metrics import metric_setting
 from hornbeam._objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
@@ -36,12 +37,42 @@ _TRAINER = {
     "colsample_bytree": Setting(_SHARE, 1.0),
     "colsample_bylevel": Setting(_SHARE, 1.0),
     "colsample_bynode": Setting(_SHARE, 1.0),
+    "split_noise": Setting(Real(at_least=0, at_most=1), 0.0),
     "max_bin": Setting(Integer(2, 65_535)),
     "base_score": Setting(Real()),
     "early_stopping_rounds": Setting(Integer(1)),
 }
 
+_DERIVED = Setting(DerivedColumns())
+_OF_A_MEMBER = {"derived_columns": _DERIVED} | {
+    name: _TRAINER[name]
+    for name in (
+        *("learning_rate", "max_depth", "max_leaves", "grow_policy", "split_noise"),
+        *("reg_lambda", "reg_alpha", "gamma", "min_child_weight", "subsample", "sampling_method"),
+        *("colsample_bytree", "colsample_bylevel", "colsample_bynode"),
+    )
+}
+
+
+class _Members:
+    """For each booster of a mean, the settings in which it differs from the estimator."""
+
+    def check(self, name: str, value: object) -> list[dict[str, Any]]:
+        if not isinstance(value, list | tuple) or not all(isinstance(x, Mapping) for x in value):
+            raise TypeError(f"{name} must be a list with a dict for each booster, not {value!r}.")
+        for key in (key for member in value for key in member if key not in _OF_A_MEMBER):
+            raise ValueError(
+                f"{name} may differ only in {', '.join(_OF_A_MEMBER)}, not in {key!r}."
+            )
+        return [
+            {key: _OF_A_MEMBER[key].kind.check(f"a member's {key}", each[key]) for key in each}
+            for each in value
+        ]
+
+
 SHARED = _TRAINER | {
+    "derived_columns": _DERIVED,
+    "members": Setting(_Members()),
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
     "callbacks": Setting(Callbacks()),
@@ -64,11 +95,12 @@ EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
 
 def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool) -> None:
     """Refuse a setting that this fit would have to ignore."""
-    _check_growth(given)
-    if given.get("sampling_method") == "gradient_based" and "subsample" not in given:
-        raise ValueError(
-            "sampling_method='gradient_based' needs subsample, the share of rows to draw."
-        )
+    members: list[dict[str, Any]] = given.get("members", [])
+    for member in [{}, *members]:
+        _check_growth({**given, **member})
+        for own in member.get("derived_columns", []):
+            if own not in given.get("derived_columns", []):
+                raise ValueError(f"a member derives {own!r}. Add it to derived_columns too.")
     if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:
         raise ValueError(
             f"scale_pos_weight applies to two classes, but the target has {n_classes}. "
@@ -95,6 +127,10 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
 
 
 def _check_growth(given: Mapping[str, Any]) -> None:
+    if given.get("sampling_method") == "gradient_based" and "subsample" not in given:
+        raise ValueError(
+            "sampling_method='gradient_based' needs subsample, the share of rows to draw."
+        )
     method, is_symmetric = given.get("tree_method", "hist"), given.get("grow_policy") == "symmetric"
     if method != "hist" and given.get("multi_strategy") == "multi_output_tree":
         raise ValueError(
@@ -106,6 +142,8 @@ def _check_growth(given: Mapping[str, Any]) -> None:
         raise ValueError(
             "grow_policy='symmetric' needs tree_method 'hist' or 'approx', not 'exact'."
         )
+    if given.get("split_noise") and not is_symmetric:
+        raise ValueError("split_noise applies only to grow_policy='symmetric'.")
     if is_symmetric and given.get("max_leaves"):
         raise ValueError(
             "max_leaves does not apply to grow_policy='symmetric', which splits whole levels. "

@@ -2,22 +2,45 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hornbeam import _core
+from hornbeam._booster_constraints import Features
+from hornbeam._booster_derived import Recipe, to_recipes
 from hornbeam._booster_settings import trainer_record, with_defaults
 from hornbeam._callbacks import Callback, ask_to_stop, by_name
 from hornbeam._checkpoint import Checkpoint, Progress, Saved
-from hornbeam._metrics import Metrics, metric_names
+from hornbeam._metrics import Metrics
 from hornbeam._model import Model
 from hornbeam._objectives import Loss
-from hornbeam._rows import Examples
+from hornbeam._progress import Bar, Report
+from hornbeam._rows import Examples, Labelled
 from hornbeam._settings import Setting
 from hornbeam._streaming import Reader
-from hornbeam._tuning import Run
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of the trainer. `history` becomes `evals_result_`."""
+
+    settings: dict[str, Any]
+    model: _core.Model
+    history: dict[str, dict[str, list[float]]]
+    best_round: int | None
+    best_score: float | None
+    is_greater_better: bool
+
+    @property
+    def best_loss(self) -> float:
+        """The best score, negated if need be so that less is better."""
+        assert self.best_score is not None
+        return -self.best_score if self.is_greater_better else self.best_score
 
 
 class Keeper(Protocol):
@@ -70,11 +93,12 @@ class Trainer:
 
     declared: Mapping[str, Setting]
     loss: Loss
-    fixed: Mapping[str, object]
+    features: Features
+    fixed: Mapping[str, Any]
     start: _core.Model | None
     checkpoint: Checkpoint | None
     threads: int
-    report: Callable[[int, int], None] | None
+    report: Report | None
     memory_limit: int
     cluster: Cluster
 
@@ -82,13 +106,57 @@ class Trainer:
     def rounds_before(self) -> int:
         return 0 if self.start is None else self.start.n_trees // self.start.trees_in_round
 
-    def train(self, chosen: Mapping[str, Any], rows: Examples, held: Sequence[Examples]) -> Run:
+    def announce(self, stage: str) -> None:
+        if isinstance(self.report, Bar):
+            self.report.begin(stage)
+
+    def _prepare(
+        self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: float | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
+        """Every setting, the core's record of them, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
         wanted = settings["eval_metric"] or [self.loss.metric]
-        metrics, names = Metrics(wanted, settings, self.loss.problem, held), metric_names(wanted)
-        record = trainer_record(settings) | {"metrics": metrics.records}
-        record |= {**self.fixed, **self.loss.record}
+        metrics = Metrics(wanted, settings, self.loss.problem, held)
+        shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
 
+        def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
+            derived = to_recipes(own["derived_columns"] or [], self.features, self.fixed)
+            return trainer_record(own) | shared | {"derived_columns": derived, "members": members}
+
+        members = [record_of(settings | own, []) for own in settings["members"] or []]
+        record = record_of(settings, members)
+        return settings, record, metrics
+
+    def suggest(
+        self, pilot: Mapping[str, Any], screening: Mapping[str, Any], rows: Labelled
+    ) -> list[Recipe]:
+        """The derived columns that promise to add most to a small model."""
+        record, function = json.dumps(self._prepare(pilot, [])[1]), self.loss.function
+        found = _core.suggest_columns(
+            record, json.dumps(screening), rows, self.threads, self.report, function
+        )
+        return list(json.loads(found))
+
+    def evaluate(
+        self, chosen: Mapping[str, Any], rows: Labelled, raws: Sequence[NDArray[np.float64]]
+    ) -> list[float]:
+        """The last metric of each array of raw scores, negated if greater is better."""
+        _, record, metrics = self._prepare(chosen, [rows])
+        flat = [raw.ravel() for raw in raws]
+        function = self.loss.function
+        scores = _core.evaluate_scores(json.dumps(record), rows, flat, function, metrics.custom)
+        return [-score if metrics.is_greater_better else score for score in scores]
+
+    def train(
+        self,
+        chosen: Mapping[str, Any],
+        rows: Examples,
+        held: Sequence[Examples],
+        holdout: float | None = None,
+    ) -> Run:
+        """`holdout` is a share of `rows` to evaluate on, in place of `held`."""
+        settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
+        names = metrics.names
         cluster = self.cluster
         saved = None if cluster.resume is None else Saved(*cluster.resume, is_finished=False)
         if self.checkpoint is not None:
@@ -119,7 +187,8 @@ class Trainer:
 
         rounds, history, best = progress
         settings["n_estimators"] = rounds if best is None else best + 1
-        return Run(settings, model, by_name(names, history), best)
+        score = None if best is None else history[-1][-1][best]
+        return Run(settings, model, by_name(names, history), best, score, metrics.is_greater_better)
 
 
 @dataclass

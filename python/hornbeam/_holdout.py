@@ -1,5 +1,6 @@
 """Sets a fifth of the training rows aside for validation, by weight, so that no row is copied."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,35 +15,51 @@ _Ranks = NDArray[np.intp]
 
 _ONE_IN = 5
 # With fewer rows, a holdout's loss is mostly noise and the rows are missed in training.
-_FEWEST_ROWS = 50
+FEWEST_ROWS = 50
+_WAY_OUT = "Pass eval_set=, or give n_estimators."
 
 
 def split(problem: Problem, seed: int) -> tuple[Labelled, Labelled] | None:
     """The rows to train on and the rows to validate on, or None when too few can be spared."""
+    return next(iter(splits(problem, seed, 1)), None)
+
+
+def splits(problem: Problem, seed: int, count: int) -> list[tuple[Labelled, Labelled]]:
+    """Up to `count` of those, each with another fifth. With `time` there is only the last fifth."""
     rows = problem.training
     weights = np.ones(rows.table.n_rows) if rows.weights is None else rows.weights
     live = np.flatnonzero(weights)
-    if len(live) < _FEWEST_ROWS:
-        return None
+    if len(live) < FEWEST_ROWS:
+        return []
     draws = draws_for(len(live), seed)
-    groups, time = groups_and_time(problem, live, "Pass eval_set=, or give n_estimators.")
+    groups, time = groups_and_time(problem, live, _WAY_OUT)
 
     if groups is None and time is None:
         strata = rows.targets[live] if problem.n_classes else np.zeros(len(live))
-        sides = [_within_strata(strata.astype(np.intp), draws)]
+        fifths = _within_strata(strata.astype(np.intp), draws)
+        sides = [[fifths == fifth] for fifth in range(count)]
+    elif time is None:
+        assert groups is not None
+        turns = range(min(count, groups.max() + 1))
+        sides = [[_whole_groups(groups, None, draws, turn / len(turns))] for turn in turns]
     else:
-        sides = [] if time is None else [_latest(time)]
-        sides += [] if groups is None else [_whole_groups(groups, time, draws)]
+        sides = [[_latest(time), *([] if groups is None else [_whole_groups(groups, time, draws)])]]
     # A row that groups and time would put on different sides is used on neither.
-    kept, held = live[~np.any(sides, axis=0)], live[np.all(sides, axis=0)]
-    if len(held) == 0:
-        return None
-    if len(kept) == 0:
+    pairs = [(live[~np.any(side, axis=0)], live[np.all(side, axis=0)]) for side in sides]
+    if any(len(held) and not len(kept) for kept, held in pairs):
         raise ValueError(
             "groups and time leave no rows to train on: every early row is in a held-out group. "
-            "Pass eval_set=, or give n_estimators."
+            + _WAY_OUT
         )
-    return _only(rows, weights, kept), _only(rows, weights, held)
+    return [(_only(rows, weights, a), _only(rows, weights, b)) for a, b in pairs if len(b)]
+
+
+def with_clusters_and_times(problem: Problem) -> Problem:
+    """With the groups and the time where derived columns can read them."""
+    rows = problem.training
+    groups, time = groups_and_time(problem, np.arange(rows.n_rows), None)
+    clusters, times = (None if each is None else each.astype(np.uint32) for each in (groups, time))
+    return replace(problem, training=rows._replace(clusters=clusters, times=times))
 
 
 def draws_for(n_rows: int, seed: int) -> NDArray[np.uint64]:
@@ -51,9 +68,12 @@ def draws_for(n_rows: int, seed: int) -> NDArray[np.uint64]:
 
 
 def groups_and_time(
-    problem: Problem, live: _Ranks, way_out: str
+    problem: Problem, live: _Ranks, way_out: str | None
 ) -> tuple[_Ranks | None, _Ranks | None]:
-    """The live rows' groups and times, where given, each numbered in sorted order."""
+    """The live rows' groups and times, where given, each numbered in sorted order.
+
+    With a `way_out`, it is an error if they cannot divide the rows.
+    """
     groups, time = problem.per_row.get("groups"), problem.per_row.get("time")
     if time is not None and is_text(time.vector):
         raise ValueError(
@@ -69,26 +89,30 @@ def _only(rows: Labelled, weights: NDArray[np.float64], chosen: _Ranks) -> Label
     return rows._replace(weights=masked)
 
 
-def _ranks(argument: PerRow | None, live: _Ranks, way_out: str) -> _Ranks | None:
+def _ranks(argument: PerRow | None, live: _Ranks, way_out: str | None) -> _Ranks | None:
     if argument is None:
         return None
     argument.refuse_missing()
     distinct, ranks = np.unique(argument.values[live], return_inverse=True)
-    if len(distinct) < 2:
+    if len(distinct) < 2 and way_out is not None:
         raise ValueError(
             f"{argument.label} has one distinct value, so no rows can be held out by it. {way_out}"
         )
     return ranks
 
 
-def _within_strata(strata: _Ranks, draws: NDArray[Any]) -> _Mask:
-    """A random fifth of each stratum, rounded down, so that a rare class is always trained on."""
+def _within_strata(strata: _Ranks, draws: NDArray[Any]) -> _Ranks:
+    """Each row's random fifth of its stratum. The rows left over are in none, and get 5 or more.
+
+    A rare class is therefore always trained on.
+    """
     order = np.lexsort((draws, strata))
     sizes = np.bincount(strata)
-    ends = np.cumsum(sizes) - sizes + sizes // _ONE_IN
-    held = np.empty(len(strata), dtype=np.bool_)
-    held[order] = np.arange(len(strata)) < np.repeat(ends, sizes)
-    return held
+    places = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    shares = np.repeat(sizes // _ONE_IN, sizes)
+    fifths = np.empty(len(strata), dtype=np.intp)
+    fifths[order] = np.where(shares, places // np.maximum(shares, 1), _ONE_IN)
+    return fifths
 
 
 def _latest(time: _Ranks) -> _Mask:
@@ -96,12 +120,15 @@ def _latest(time: _Ranks) -> _Mask:
     return _first_fifth(np.arange(time.max(), -1, -1), time)
 
 
-def _whole_groups(groups: _Ranks, time: _Ranks | None, draws: NDArray[Any]) -> _Mask:
-    """Random groups; with `time`, those that end last."""
+def _whole_groups(
+    groups: _Ranks, time: _Ranks | None, draws: NDArray[Any], skipped: float = 0
+) -> _Mask:
+    """Random groups, after a share of them is skipped; with `time`, those that end last."""
     ends = np.zeros(groups.max() + 1, dtype=np.intp)
     if time is not None:
         np.maximum.at(ends, groups, time)
-    return _first_fifth(np.lexsort((draws[: len(ends)], -ends)), groups)
+    order = np.lexsort((draws[: len(ends)], -ends))
+    return _first_fifth(np.roll(order, -round(skipped * len(order))), groups)
 
 
 def _first_fifth(order: _Ranks, blocks: _Ranks) -> _Mask:

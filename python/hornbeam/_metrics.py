@@ -223,7 +223,8 @@ class Metrics:
             f"eval_set[{position}]" if problem.evaluation else "the internal holdout": rows
             for position, rows in enumerate(held)
         }
-        self.records: list[object] = []
+        self.names = metric_names(metrics)
+        self.records: list[Any] = []
         self._scorers: dict[int, list[Scorer]] = {}
         for position, metric in enumerate(metrics):
             if isinstance(metric, str):
@@ -233,6 +234,12 @@ class Metrics:
                 self._scorers[position] = [
                     scorer(metric, label, rows, classes) for label, rows in sets.items()
                 ]
+
+    @property
+    def is_greater_better(self) -> bool:
+        """Of the last metric, which stops training."""
+        last = self.records[-1]
+        return bool(last["custom"]["greater_is_better"] if "custom" in last else "mean" not in last)
 
     def custom(self, metric: int, of_set: int, predictions: NDArray[np.float64]) -> float:
         """Called by the trainer, with a set's flattened means or probabilities."""

@@ -4,6 +4,7 @@ import numbers
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,22 @@ Report = Callable[[int, int], None]
 
 _QUIET_SECONDS = 2.0
 _NOTEBOOK_PACKAGES = ("ipykernel", "marimo")
+
+
+class Bar:
+    """A `Report` that draws."""
+
+    def __init__(self, bar: Any, label: str) -> None:
+        self._bar, self._label = bar, label
+
+    def __call__(self, done: int, total: int) -> None:
+        self._bar.total = total
+        self._bar.update(done - self._bar.n)
+
+    def begin(self, stage: str) -> None:
+        """Name the stage of the work that the next reports count."""
+        self._bar.set_description(f"{self._label}, {stage}", refresh=False)
+        self(0, 0)
 
 
 @contextmanager
@@ -26,12 +43,7 @@ def progress_bar(verbose: object, label: str, unit: str) -> Iterator[Report | No
 
     delay = _QUIET_SECONDS if verbose is None else 0
     with tqdm(desc=label, unit=unit, delay=delay, miniters=0) as bar:
-
-        def report(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield report
+        yield Bar(bar, label)
 
 
 def _someone_is_watching() -> bool:

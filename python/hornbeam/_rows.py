@@ -31,6 +31,12 @@ class Examples(Protocol):
     @property
     def schema(self) -> _core.Schema: ...
     @property
+    def n_rows(self) -> int: ...
+    @property
+    def row_width(self) -> int:
+        """The values that a row holds, on average."""
+
+    @property
     def groups(self) -> NDArray[np.uint32] | None: ...
     @property
     def n_targets(self) -> int: ...
@@ -60,6 +66,7 @@ class Labelled(NamedTuple):
 
     Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
     `groups` (query numbers), and takes targets or offsets of several columns, in Fortran order.
+    Its derived columns read `clusters` and `times`: the user's groups and time, as ranks.
     """
 
     table: _core.Table
@@ -68,6 +75,16 @@ class Labelled(NamedTuple):
     exposure: NDArray[np.float64] | None = None
     offsets: NDArray[np.float64] | None = None
     groups: NDArray[np.uint32] | None = None
+    clusters: NDArray[np.uint32] | None = None
+    times: NDArray[np.uint32] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def row_width(self) -> int:
+        return self.table.n_values // self.table.n_rows
 
     @property
     def native(self) -> "Labelled":

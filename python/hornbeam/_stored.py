@@ -88,6 +88,14 @@ class Stored:
         return self.shards
 
     @property
+    def n_rows(self) -> int:
+        return self.shards.n_rows
+
+    @property
+    def row_width(self) -> int:
+        return len(self.schema)
+
+    @property
     def n_targets(self) -> int:
         return self.summary.n_targets
 

@@ -35,8 +35,12 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
         return "tree_method='exact' needs every row in memory. Use 'hist' or 'approx'"
     if callable(given.get("objective")):
         return "an objective that is a function needs every row in memory. Use a built-in one"
-    if "n_estimators" not in given and not has_eval_set:
-        return "the internal holdout needs every row in memory. Give n_estimators or an eval_set"
+    for name in ("derived_columns", "members"):
+        if given.get(name):
+            return f"{name} needs every row in memory. Leave it out"
+    is_searched = "n_estimators" not in given and not has_eval_set
+    if is_searched and any(map(callable, given.get("eval_metric", []))):
+        return "an eval_metric that is a function needs an eval_set beyond memory. Pass one"
     return None
 
 

@@ -3,6 +3,7 @@
 pub mod adaboost;
 pub mod booster;
 pub mod decision_tree;
+pub mod derivation;
 pub mod ensemble;
 pub mod forest;
 pub mod gradient_boosting;

@@ -7,7 +7,7 @@ const JITTER: f64 = 1e-11;
 
 /// The rows of the lower triangle.
 #[derive(Default)]
-pub(super) struct Cholesky(Vec<Vec<f64>>);
+pub struct Cholesky(Vec<Vec<f64>>);
 
 impl Cholesky {
     /// Extends the matrix by a row, given as its entries left of the diagonal and the one on it.

@@ -24,7 +24,7 @@ impl<'a> Lines<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Line<'a> {
+pub enum Line<'a> {
     Dense(&'a [f64]),
     Sparse(&'a [u32], &'a [f64]),
 }

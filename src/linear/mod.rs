@@ -8,7 +8,8 @@ mod quadratic;
 mod sgd;
 
 pub use active_set::ActiveSet;
+pub use cholesky::Cholesky;
 pub use descent::{Coordinate, Limits, descend};
-pub use lines::Lines;
+pub use lines::{Line, Lines};
 pub use quadratic::{Columns, Gram, Quadratic};
 pub use sgd::{Pass, ScoreLoss};

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
 use super::ensemble::parse;
@@ -91,7 +92,64 @@ fn typical_deviation(
     })
 }
 
+/// What one observation weighs.
+#[pyfunction]
+#[pyo3(signature = (rows, threads, peers=None))]
+fn typical_weight(
+    py: Python<'_>,
+    rows: PySource<'_>,
+    threads: usize,
+    peers: Option<&PyPeers>,
+) -> PyResult<f64> {
+    let source = rows.borrow()?;
+    job::run_with_caller(py, threads, None, |monitor, caller| {
+        with_peers(peers, caller, |peers| store::typical_weight(source, peers, monitor))
+    })
+}
+
+/// The recipes, as JSON.
+#[pyfunction]
+fn suggest_columns(
+    py: Python<'_>,
+    settings: &str,
+    screening: &str,
+    training: PyExamples<'_>,
+    threads: usize,
+    report: Option<Py<PyAny>>,
+    objective: Option<Py<PyAny>>,
+) -> PyResult<String> {
+    let (mut settings, screening): (Settings, _) = (parse(settings)?, parse(screening)?);
+    let examples = training.borrow()?;
+    let recipes = job::run_with_caller(py, threads, report.as_ref(), |monitor, caller| {
+        settings.function = objective.map(|function| loss_function(function, caller));
+        booster::suggest_columns(&settings, examples, &screening, monitor)
+    })?;
+    Ok(serde_json::to_string(&recipes).expect("a recipe is plain data"))
+}
+
+/// The last metric for each of several arrays of raw scores.
+#[pyfunction]
+fn evaluate_scores(
+    py: Python<'_>,
+    settings: &str,
+    rows: PyExamples<'_>,
+    candidates: Vec<PyReadonlyArray1<'_, f64>>,
+    objective: Option<Py<PyAny>>,
+    metrics: Py<PyAny>,
+) -> PyResult<Vec<f64>> {
+    let (mut settings, examples): (Settings, _) = (parse(settings)?, rows.borrow()?);
+    let candidates = candidates.iter().map(|raw| raw.as_slice()).collect::<Result<Vec<_>, _>>()?;
+    job::run_with_caller(py, 1, None, |monitor, caller| {
+        settings.function = objective.map(|function| loss_function(function, caller));
+        settings.metric_function = Some(metric_function(metrics, caller));
+        booster::evaluate(&settings, examples, &candidates, monitor)
+    })
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(evaluate_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(suggest_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(typical_weight, module)?)?;
     module.add_function(wrap_pyfunction!(typical_deviation, module)?)?;
     module.add_function(wrap_pyfunction!(fit_booster, module)?)
 }

@@ -22,6 +22,8 @@ pub struct PyExamples<'py> {
     exposure: Option<PyReadonlyArray1<'py, f64>>,
     offsets: Option<PyReadonlyArrayDyn<'py, f64>>,
     groups: Option<PyReadonlyArray1<'py, u32>>,
+    clusters: Option<PyReadonlyArray1<'py, u32>>,
+    times: Option<PyReadonlyArray1<'py, u32>>,
 }
 
 pub fn optional<'a, T: Element>(
@@ -56,6 +58,8 @@ impl PyExamples<'_> {
             exposure: optional(&self.exposure)?,
             offsets: self.offsets.as_ref().map(columns).transpose()?,
             groups: optional(&self.groups)?,
+            clusters: optional(&self.clusters)?,
+            times: optional(&self.times)?,
         })
     }
 }

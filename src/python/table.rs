@@ -161,6 +161,12 @@ impl PySchema {
         self.reader.schema().features.iter().map(|feature| feature.kind.name()).collect()
     }
 
+    /// `None` for a feature that is not a category.
+    #[getter]
+    fn n_levels(&self) -> Vec<Option<usize>> {
+        self.reader.schema().features.iter().map(Feature::n_levels).collect()
+    }
+
     /// A category's levels in the order of their codes, or `None` for any other feature.
     fn labels<'py>(&self, py: Python<'py>, feature: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
         match &feature_at(self.reader.schema(), feature)?.kind {
@@ -240,6 +246,12 @@ impl PyTable {
     #[getter]
     fn n_rows(&self) -> usize {
         self.0.n_rows()
+    }
+
+    /// Without the absent zeros of a sparse table.
+    #[getter]
+    fn n_values(&self) -> usize {
+        self.0.n_values()
     }
 
     fn digest(&self, py: Python<'_>, threads: usize) -> PyResult<u64> {

@@ -25,7 +25,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use constant::typical_deviation;
+pub use constant::{typical_deviation, typical_weight};
 pub use importance::Importances;
 pub use round::RoutedTree;
 pub use set::Source;
@@ -34,7 +34,7 @@ pub use tree_rows::TreeRows;
 use self::budget::{Budget, Demands};
 use self::floats::Spill;
 use self::rows::Summary;
-use self::set::{Features, Lanes, Set, Visit};
+use self::set::{Features, Lanes, Set, Side, Visit};
 use self::workspace::Workspace;
 use crate::data::{Binning, Panels, Schema, Table};
 use crate::error::{Error, Result};
@@ -61,11 +61,16 @@ pub struct Examples<'a> {
     pub offsets: Option<&'a [f64]>,
     /// The number of each row's query.
     pub groups: Option<&'a [u32]>,
+    /// The rows of a cluster never see each other's targets in a derived column.
+    pub clusters: Option<&'a [u32]>,
+    /// Nor does a row see those of its own time or later.
+    pub times: Option<&'a [u32]>,
 }
 
 impl<'a> Examples<'a> {
     pub fn new(table: &'a Table, targets: Targets<'a>, weights: Option<&'a [f64]>) -> Self {
-        Self { table, targets, weights, exposure: None, offsets: None, groups: None }
+        let (exposure, offsets, groups, clusters, times) = (None, None, None, None, None);
+        Self { table, targets, weights, exposure, offsets, groups, clusters, times }
     }
 }
 
@@ -93,13 +98,18 @@ pub struct Resources<'a> {
 /// What the store must know of a fit.
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
-    pub loss: &'a dyn Loss,
     /// For a table in memory. Shards are binned already.
     pub max_bin: usize,
     /// The outputs that one tree adds to.
     pub tree_width: usize,
     /// Whether trees draw their rows by gradient.
     pub thins: bool,
+    /// For a table in memory: the bins to use, if they are chosen already.
+    pub binning: Option<&'a Binning>,
+    /// For a table in memory: the features that get no histograms.
+    pub skipped: &'a [usize],
+    /// The training rows that it draws are not trained on, and become the last evaluation set.
+    pub holdout: Option<RowSample>,
 }
 
 /// What is known of the training rows once they are binned.
@@ -182,18 +192,21 @@ impl<'a> Store<'a> {
     /// at the same time.
     pub fn new(
         sources: &[Source<'a>],
-        purpose: Purpose<'a>,
+        loss: &'a dyn Loss,
+        purpose: Purpose<'_>,
         resources: Resources<'a>,
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let (loss, peers) = (purpose.loss, resources.peers);
+        let peers = resources.peers;
         let (binning, mut own_columns, n_codes) = match sources[TRAINING] {
             Source::Memory(Examples { table, weights, .. }) => {
-                let binning = Binning::fit(table, weights, purpose.max_bin, monitor)?;
+                let fit = || Binning::fit(table, weights, purpose.max_bin, monitor);
+                let binning = purpose.binning.cloned().map_or_else(fit, Ok)?;
                 let columns = binning.encode(table, monitor)?;
                 let features = binning.features.iter().zip(&columns);
-                let n_codes: Vec<_> =
+                let mut n_codes: Vec<_> =
                     features.map(|(bins, c)| bins.n_bins() + usize::from(c.has_missing)).collect();
+                purpose.skipped.iter().for_each(|&feature| n_codes[feature] = 1);
                 (binning, Some(columns), n_codes)
             }
             Source::Shards(shards) => (shards.binning().clone(), None, shards.n_codes().to_vec()),
@@ -205,7 +218,13 @@ impl<'a> Store<'a> {
 
         let n_outputs = loss.n_outputs();
         let n_floats = n_outputs + usize::from(is_coupled(loss)) + usize::from(purpose.thins);
-        let demands = Demands { n_floats, n_outputs, tree_width: purpose.tree_width };
+        let masks = usize::from(purpose.holdout.is_some());
+        let demands = Demands {
+            n_floats: n_floats + masks,
+            n_outputs: n_outputs + masks,
+            tree_width: purpose.tree_width,
+        };
+        let sources = &[sources, &sources[TRAINING..masks]].concat();
         let budget = Budget::new(resources.memory_limit, sources, &n_codes, &panels, demands);
         let spill = Arc::new(Spill::new(resources.spill_directory));
         let mut sets = Vec::new();
@@ -224,6 +243,11 @@ impl<'a> Store<'a> {
                     return Err(Error::Value(fault.into()));
                 }
             });
+        }
+
+        if let (Some(sample), [training, .., held]) = (purpose.holdout, &mut sets[..]) {
+            training.narrow(Side { sample, is_drawn: false });
+            held.narrow(Side { sample, is_drawn: true });
         }
 
         let lanes = Lanes::new(budget.n_lanes);

@@ -13,7 +13,7 @@ use super::floats::{Floats, Reading, Spill};
 use super::members::{MAX_BLOCK_ROWS, block_rows};
 use super::rows::Rows;
 use super::workspace::Workspace;
-use super::{Examples, Total, lock};
+use super::{Examples, RowSample, Total, lock};
 use crate::data::{
     Answers, BinnedColumn, BlockSpan, Codes, Fetched, PanelCodes, Panels, Shards, TargetColumns,
     Wanted,
@@ -133,8 +133,29 @@ pub struct Visit<'a> {
     pub spare: &'a mut Spare,
 }
 
+/// The rows that a sample draws, or the others.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub sample: RowSample,
+    pub is_drawn: bool,
+}
+
+impl Side {
+    /// The weights of some rows, with zero for those of the other side.
+    fn weights(self, span: BlockSpan, weights: Option<&[f64]>) -> Vec<f64> {
+        let RowSample { share, key } = self.sample;
+        let is_own =
+            |row: usize| (key.uniform(span.first_row + row as u64) < share) == self.is_drawn;
+        let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+        (0..span.n_rows).map(|row| if is_own(row) { weight(row) } else { 0.0 }).collect()
+    }
+}
+
 pub struct Set<'a> {
     pub source: Source<'a>,
+    side: Option<Side>,
+    /// The weights of a table in memory that is narrowed to a side.
+    narrowed: Option<Vec<f64>>,
     pub segments: Vec<Segment>,
     pub no_features: Features,
     /// Left empty for a table in memory, whose columns are all at hand.
@@ -148,6 +169,8 @@ impl<'a> Set<'a> {
         let segment = Segment { columns: columns.into(), ..segment };
         Self {
             source: Source::Memory(examples),
+            side: None,
+            narrowed: None,
             segments: Vec::from_iter((span.n_rows > 0).then_some(segment)),
             no_features: [].into(),
             all_features: [].into(),
@@ -164,10 +187,18 @@ impl<'a> Set<'a> {
         let segment = |(&span, &keeps)| Segment::new(span, MAX_BLOCK_ROWS, keeps, n_floats, spill);
         Self {
             source: Source::Shards(shards),
+            side: None,
+            narrowed: None,
             segments: shards.spans().iter().zip(keeps).map(segment).collect(),
             no_features: [].into(),
             all_features: (0..shards.n_codes().len()).collect(),
         }
+    }
+
+    /// Gives no weight to the rows of the other side. It comes before any pass.
+    pub fn narrow(&mut self, side: Side) {
+        self.side = Some(side);
+        self.narrowed = self.at_hand().map(|(only, rows)| side.weights(only.span, rows.weights));
     }
 
     /// The segment and the rows of a table in memory.
@@ -183,7 +214,7 @@ impl<'a> Set<'a> {
             table: Some(table),
             columns: segment.columns.get()?,
             targets,
-            weights,
+            weights: self.narrowed.as_deref().or(weights),
             offsets,
         };
         Some((segment, rows))
@@ -275,6 +306,10 @@ impl<'a> Set<'a> {
             let empty = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
             lane.columns.resize_with(self.all_features.len(), empty);
             fetched.decode(&mut lane.columns, &mut lane.answers)?;
+            if let Some(side) = self.side.filter(|_| segment.answers.get().is_none()) {
+                let weights = &mut lane.answers.weights;
+                *weights = Some(side.weights(segment.span, weights.as_deref()));
+            }
             if segment.keeps.columns {
                 segment.columns.get_or_init(|| std::mem::take(&mut lane.columns));
             }

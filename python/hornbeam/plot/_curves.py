@@ -175,7 +175,7 @@ def _rounds(model: object, curves: dict[str, Any]) -> tuple[int, int | None]:
     recorded = max(map(len, curves.values()))
     if isinstance(model, _GradientBoosting):
         return 0, model.n_estimators_ if model.n_estimators_ < recorded else None
-    if not isinstance(model, _Booster):
+    if not isinstance(model, _Booster) or "search" in model.evals_result_:
         return 0, None
     if model.best_iteration_ is None or model.best_score_ is None:
         return max(0, model.model_.n_trees // model._trees_in_round - recorded), None

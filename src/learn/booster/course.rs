@@ -3,17 +3,12 @@
 use std::sync::Arc;
 
 use super::{History, Settings};
-use crate::data::{Binning, Schema};
+use crate::data::{Derived, Schema};
 use crate::error::{Error, Result};
 use crate::loss::{Link, Loss};
 use crate::model::{Combination, Model};
-use crate::runtime::{Monitor, Workers};
-use crate::store::{RoutedTree, Source, Store};
+use crate::store::Store;
 use crate::tree::Tree;
-use crate::tree::histogram::BinSplit;
-
-/// The trees whose routes are held at one time, while a model is added to the scores of shards.
-const TREES_IN_PASS: usize = 64;
 
 /// How far a fit has come.
 pub struct Progress {
@@ -32,6 +27,9 @@ pub struct Start<'a> {
 
 pub struct Course {
     schema: Arc<Schema>,
+    /// This fit's own, then those of the model that it continues.
+    derived: Vec<Derived>,
+    n_own_derived: usize,
     link: Link,
     base_scores: Vec<f64>,
     trees: Vec<Tree>,
@@ -43,24 +41,27 @@ pub struct Course {
 }
 
 impl Course {
-    /// Gives every row of `store` its first scores. `sets` holds the training rows, then the rest.
-    pub(super) fn begin(
+    /// `store` has the training rows and the evaluation sets, and `own` is what they derive.
+    pub(super) fn new(
         store: &mut Store<'_>,
-        sets: &[Source<'_>],
+        (schema, own): (&Arc<Schema>, &[Derived]),
         start: Option<Start<'_>>,
         settings: &Settings,
         loss: &dyn Loss,
-        monitor: &Monitor,
     ) -> Result<Self> {
-        let (base_scores, trees, progress) = match start {
-            None => {
-                let base_scores = settings.base_scores(loss, store)?;
-                store.start(&base_scores)?;
-                (base_scores, Vec::new(), None)
-            }
+        let (base_scores, derived, trees, progress) = match start {
+            None => (settings.base_scores(loss, store)?, own.to_vec(), Vec::new(), None),
             Some(Start { model, progress }) => {
-                resume(store, sets, model, monitor)?;
-                (model.base_scores().to_vec(), model.trees().to_vec(), progress)
+                // A checkpoint has this fit's columns already.
+                let first = if progress.is_some() { &[] } else { own };
+                let mut trees = model.trees().to_vec();
+                let splits = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+                let features = splits.filter_map(|node| Some(&mut node.split.as_mut()?.feature));
+                let shift = Derived::total_width(first) as u32;
+                features
+                    .filter(|at| **at as usize >= schema.features.len())
+                    .for_each(|at| *at += shift);
+                (model.base_scores().to_vec(), [first, model.derived()].concat(), trees, progress)
             }
         };
         let (mut rounds, mut history) = (0, History::new(store, settings));
@@ -69,7 +70,9 @@ impl Course {
                 (done.rounds, done.metrics, done.best_round);
         }
         Ok(Self {
-            schema: Arc::clone(sets[0].schema()),
+            schema: Arc::clone(schema),
+            derived,
+            n_own_derived: own.len(),
             link: loss.link(),
             base_scores,
             trees,
@@ -83,6 +86,34 @@ impl Course {
     /// Those of the model that is continued included, so that no round repeats another's draws.
     pub fn n_rounds(&self) -> usize {
         self.trees.len() / self.trees_in_round
+    }
+
+    pub(super) fn n_own_rounds(&self) -> usize {
+        self.rounds
+    }
+
+    pub(super) fn base_scores(&self) -> &[f64] {
+        &self.base_scores
+    }
+
+    /// The model so far, for tables that hold this fit's derived columns among their features.
+    /// Given a member and their number, it is that booster by itself.
+    pub(super) fn seen_from(
+        &self,
+        schema: &Arc<Schema>,
+        member: Option<[usize; 2]>,
+    ) -> Result<Model> {
+        let [own, n_members] = member.unwrap_or([0, 1]);
+        let (earlier, later) =
+            self.trees.split_at(self.trees.len() - self.rounds * self.trees_in_round);
+        let whole = |tree: &Tree| Tree {
+            values: tree.values.iter().map(|value| value * n_members as f64).collect(),
+            ..tree.clone()
+        };
+        let later = later.chunks(self.trees_in_round).skip(own).step_by(n_members).flatten();
+        let trees = earlier.iter().cloned().chain(later.map(whole)).collect();
+        let derived = self.derived.get(self.n_own_derived..).unwrap_or_default().to_vec();
+        Model::with_derived(Arc::clone(schema), derived, self.link, self.base_scores.clone(), trees)
     }
 
     pub(super) fn rounds_left(&self, settings: &Settings) -> usize {
@@ -121,8 +152,9 @@ impl Course {
 
     /// The model of every round so far.
     pub fn snapshot(&self) -> Result<Model> {
-        Model::new(
+        Model::with_derived(
             Arc::clone(&self.schema),
+            self.derived.clone(),
             self.link,
             self.base_scores.clone(),
             self.trees.clone(),
@@ -134,45 +166,10 @@ impl Course {
         let progress = self.progress();
         let surplus = progress.best_round.map_or(0, |best| self.rounds - 1 - best);
         self.trees.truncate(self.trees.len() - surplus * self.trees_in_round);
-        Ok((Model::new(self.schema, self.link, self.base_scores, self.trees)?, progress))
+        let Self { schema, derived, link, base_scores, trees, .. } = self;
+        let model = Model::with_derived(schema, derived, link, base_scores, trees)?;
+        Ok((model.without_unused_derived()?, progress))
     }
-}
-
-/// Gives every row the scores that `model` predicts for it.
-fn resume(
-    store: &mut Store<'_>,
-    sets: &[Source<'_>],
-    model: &Model,
-    monitor: &Monitor,
-) -> Result<()> {
-    store.start(model.base_scores())?;
-    let catalog = Arc::clone(store.catalog());
-    for (set, source) in sets.iter().enumerate() {
-        if let Some(table) = source.table() {
-            let mut raw = vec![0.0; table.n_rows() * model.n_outputs()];
-            model.predict_raw(table, &mut raw, Workers::Pool(monitor))?;
-            store.set_scores(set, &raw)?;
-            continue;
-        }
-        for trees in model.trees().chunks(TREES_IN_PASS) {
-            let routed = trees.iter().map(|tree| routed(tree, &catalog.binning));
-            let routed =
-                routed.collect::<Option<Vec<_>>>().filter(|_| model.schema() == source.schema());
-            store.replay(set, &routed.ok_or_else(|| {
-                Error::Value("init_model was fitted on other bins. Beyond memory, a model can only be continued on the rows that it was fitted on.".into())
-            })?)?;
-        }
-    }
-    Ok(())
-}
-
-fn routed<'a>(tree: &'a Tree, binning: &Binning) -> Option<RoutedTree<'a>> {
-    let splits =
-        tree.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, node.split.as_ref()?)));
-    let routes = splits.map(|(node, split)| {
-        Some(BinSplit::from_values(split, binning)?.route(binning, node, split.left as usize))
-    });
-    Some(RoutedTree { tree, routes: routes.collect::<Option<_>>()? })
 }
 
 impl Start<'_> {

@@ -6,23 +6,28 @@ mod course;
 mod gradients;
 mod history;
 mod newton_tree;
+mod scores;
 mod settings;
+mod team;
 #[cfg(test)]
 mod tests;
 mod valuation;
+mod views;
 
 use std::path::Path;
-use std::sync::Arc;
 
 pub use course::{Course, Progress, Start};
 pub use settings::{GrowPolicy, MultiStrategy, Objective, SamplingMethod, Settings, TreeMethod};
 
 use self::history::History;
-use self::newton_tree::TreeFitter;
+use self::team::Team;
+use self::views::Views;
+use super::derivation::{Material, Recipe, Screening, suggest};
+use crate::data::Table;
 use crate::error::Result;
 use crate::model::Model;
-use crate::runtime::{Monitor, Peers};
-use crate::store::{Examples, Purpose, Resources, Source, Store};
+use crate::runtime::{Monitor, Peers, Workers};
+use crate::store::{Examples, Resources, Source, Store};
 
 /// Looks at a fit after each round, and says whether to stop it.
 pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
@@ -35,8 +40,7 @@ pub fn fit(
 ) -> Result<(Model, Progress)> {
     let sets: Vec<_> =
         [&training].into_iter().chain(evaluation).map(|&set| Source::Memory(set)).collect();
-    let unused = Resources { memory_limit: 0, spill_directory: Path::new(""), peers: Peers::NONE };
-    fit_from(None, settings, &sets, unused, None, monitor)
+    fit_from(None, settings, &sets, no_resources(), None, monitor)
 }
 
 /// As [`fit`], perhaps after the rounds of another model and perhaps watched. `sets` holds the
@@ -55,22 +59,48 @@ pub fn fit_from(
         settings.check_for_shards(shards)?;
     }
     monitor.expect_steps(settings.n_estimators as u64);
-    let width = settings.tree_width(&*loss);
-    let (max_bin, thins) = (settings.stored_bins(), settings.samples_by_gradient());
-    let purpose = Purpose { loss: &*loss, max_bin, tree_width: width, thins };
-    let mut store = Store::new(sets, purpose, resources, monitor)?;
-    let mut course = Course::begin(&mut store, sets, start, settings, &*loss, monitor)?;
-    let catalog = Arc::clone(store.catalog());
-    let fitter = TreeFitter::new(settings, &*loss, &catalog, sets[0].table(), monitor)?;
-    let rounds_left = course.rounds_left(settings);
-    monitor.expect_steps(rounds_left as u64);
-    for round in (course.n_rounds()..).take(rounds_left) {
-        let trees = store.boost(width, |output, rows| fitter.fit(rows, round, output))?;
-        monitor.finish_step()?;
-        course.record(trees, &store, settings)?;
-        if watch.map_or(Ok(false), |watch| watch(&course))? || course.has_converged() {
-            break;
-        }
+    let views = Views::new(settings, sets, &*loss, monitor)?;
+    let mut team = Team::new(settings, &views, &*loss, resources, monitor)?;
+    let course = team.begin(start, sets[0].schema())?;
+    team.run(course, watch)?.finish()
+}
+
+/// The derived columns that promise most, beside those of the small model that `settings` describe.
+pub fn suggest_columns(
+    settings: &Settings,
+    examples: Examples<'_>,
+    screening: &Screening,
+    monitor: &Monitor,
+) -> Result<Vec<Recipe>> {
+    let (loss, sets) = (settings.loss()?, [Source::Memory(examples)]);
+    let views = Views::new(settings, &sets, &*loss, monitor)?;
+    let mut team = Team::new(settings, &views, &*loss, no_resources(), monitor)?;
+    let course = team.begin(None, examples.table.schema())?;
+    let importances = team.run(course, None)?.finish()?.0.feature_importances();
+    let (material, gradients) = (Material::new(examples, loss.link()), team.gradients()?);
+    suggest(screening, &material, &gradients, &importances, Workers::Pool(monitor))
+}
+
+/// The last metric on some rows, for each of several sets of raw scores of shape (rows, outputs).
+pub fn evaluate(
+    settings: &Settings,
+    examples: Examples<'_>,
+    candidates: &[&[f64]],
+    monitor: &Monitor,
+) -> Result<Vec<f64>> {
+    let blank = Table::from_numbers(vec![vec![0.0; examples.table.n_rows()]]);
+    let (loss, sets) =
+        (settings.loss()?, [Source::Memory(Examples { table: &blank, ..examples }); 2]);
+    let mut store = Store::new(&sets, &*loss, settings.purpose(&*loss), no_resources(), monitor)?;
+    let mut history = History::new(&store, settings);
+    for raw in candidates {
+        store.set_scores(1, raw)?;
+        history.record(&store, settings)?;
     }
-    course.finish()
+    Ok(history.metrics.swap_remove(0).pop().unwrap_or_default())
+}
+
+/// A table in memory uses none.
+fn no_resources() -> Resources<'static> {
+    Resources { memory_limit: 0, spill_directory: Path::new(""), peers: Peers::NONE }
 }

@@ -30,6 +30,8 @@ const NODES: u64 = 2;
 pub struct TreeFitter<'a> {
     settings: &'a Settings,
     constraints: Constraints,
+    /// The boosters that the model averages. A tree holds its share of this one's outputs.
+    n_members: f64,
     loss: &'a dyn Loss,
     catalog: &'a Catalog,
     monitor: &'a Monitor,
@@ -87,6 +89,7 @@ fn routes(shape: &Shape<impl Found>, binning: &Binning) -> Vec<Route> {
 impl<'a> TreeFitter<'a> {
     pub fn new(
         settings: &'a Settings,
+        (constraints, n_members): (Constraints, usize),
         loss: &'a dyn Loss,
         catalog: &'a Catalog,
         table: Option<&Table>,
@@ -100,7 +103,8 @@ impl<'a> TreeFitter<'a> {
         let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
         Ok(Self {
             settings,
-            constraints: settings.constraints(),
+            constraints,
+            n_members: n_members as f64,
             loss,
             catalog,
             monitor,
@@ -196,7 +200,10 @@ impl<'a> TreeFitter<'a> {
             (settings.grow_policy == GrowPolicy::Symmetric, settings.order(), key.child(NODES));
         match &mut finders[..] {
             [finder] if !is_symmetric => grow(finder, order, key, self.monitor),
-            _ => grow(&mut JointFinder::new(finders, is_symmetric), order, key, self.monitor),
+            _ => {
+                let mut finder = JointFinder::new(finders, is_symmetric, settings.split_noise);
+                grow(&mut finder, order, key, self.monitor)
+            }
         }
     }
 
@@ -234,11 +241,10 @@ impl<'a> TreeFitter<'a> {
                 None => output.steps(),
             };
             valuation.constrain(&shape, &mut of_nodes);
-            of_nodes.iter_mut().for_each(|value| *value *= self.settings.learning_rate);
-            rows.add_tree(
-                &routes,
-                &leaves.iter().map(|&leaf| (leaf, of_nodes[leaf])).collect::<Vec<_>>(),
-            )?;
+            let rate = self.settings.learning_rate / self.n_members;
+            of_nodes.iter_mut().for_each(|value| *value *= rate);
+            let whole = |&leaf: &NodeId| (leaf, of_nodes[leaf] * self.n_members);
+            rows.add_tree(&routes, &Vec::from_iter(leaves.iter().map(whole)))?;
             values.push(of_nodes);
         }
 

@@ -2,13 +2,15 @@
 
 use serde::Deserialize;
 
-use crate::data::Shards;
+use crate::data::{Derived, Shards};
 use crate::error::{Error, Result};
+use crate::learn::derivation::Recipe;
 use crate::loss::{
     Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss, LossFunction,
     Measure, MetricFunction, Pairs, Quantile, SmoothedAbsolute, Softmax, SquaredError, Tweedie,
 };
-use crate::store::Store;
+use crate::runtime::random::Key;
+use crate::store::{Purpose, RowSample, Store};
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -60,6 +62,9 @@ pub enum SamplingMethod {
 
 /// The approximate search stores this many fine bins for each that a tree may use.
 const FINE_BINS: usize = 7;
+/// Among the seed's families of draws, whose lowest numbers are the rounds.
+const HOLDOUT: u64 = u64::MAX;
+pub(super) const FOLDS: u64 = u64::MAX - 1;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -107,6 +112,8 @@ pub struct Settings {
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
     pub colsample_bynode: f64,
+    /// For symmetric trees.
+    pub split_noise: f64,
     pub max_bin: usize,
     /// The first prediction: a value, or the probability of the second class.
     pub base_score: Option<f64>,
@@ -115,6 +122,13 @@ pub struct Settings {
     #[serde(skip)]
     pub metric_function: Option<MetricFunction>,
     pub early_stopping_rounds: Option<usize>,
+    /// The share of the training rows to evaluate on instead, drawn by their numbers.
+    pub holdout: Option<f64>,
+    /// A member's are among those of the whole.
+    pub derived_columns: Vec<Recipe>,
+    /// The boosters to average, which take the rounds in turn. They differ from these settings
+    /// only in how a tree grows, and on which columns. With none, these settings are the only booster's.
+    pub members: Vec<Settings>,
 }
 
 impl Settings {
@@ -169,6 +183,22 @@ impl Settings {
         }
     }
 
+    pub(super) fn each_member(&self) -> &[Self] {
+        if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
+    }
+
+    pub(super) fn purpose(&self, loss: &dyn Loss) -> Purpose<'static> {
+        let key = Key::new(self.seed).child(HOLDOUT);
+        Purpose {
+            max_bin: self.stored_bins(),
+            tree_width: self.tree_width(loss),
+            thins: self.samples_by_gradient(),
+            binning: None,
+            skipped: &[],
+            holdout: self.holdout.map(|share| RowSample { share, key }),
+        }
+    }
+
     pub(super) fn samples_by_gradient(&self) -> bool {
         self.sampling_method == SamplingMethod::GradientBased && self.subsample < 1.0
     }
@@ -179,6 +209,8 @@ impl Settings {
             (TreeMethod::Exact, _) => "tree_method='exact'",
             (_, Objective::Ndcg | Objective::Pairwise) => "ranking",
             (_, Objective::Custom) => "an objective that is a function",
+            _ if !self.derived_columns.is_empty() => "derived_columns",
+            _ if !self.members.is_empty() => "members",
             _ if shards.max_bin() == self.stored_bins() => return Ok(()),
             _ => {
                 return Err(Error::Value(format!(
@@ -224,14 +256,21 @@ impl Settings {
         (self.tree_method == TreeMethod::Approx).then_some(self.max_bin)
     }
 
-    pub(super) fn constraints(&self) -> Constraints {
+    /// A derived column may share a path with whatever all of its sources may.
+    pub(super) fn constraints(&self, n_features: usize, derived: &[Derived]) -> Constraints {
+        let mut groups = self.interaction_constraints.clone();
+        let columns = Derived::columns(derived).zip(n_features..);
+        for ((item, _), column) in columns.filter(|_| !self.interaction_constraints.is_empty()) {
+            let sources = item.sources();
+            let holds = |group: &[usize]| sources.iter().all(|source| group.contains(source));
+            if !groups.iter().any(|group| holds(group)) {
+                groups.push(sources.clone());
+            }
+            groups.iter_mut().filter(|group| holds(group)).for_each(|group| group.push(column));
+        }
         Constraints {
             monotone: self.monotone_constraints.clone(),
-            interactions: self
-                .interaction_constraints
-                .iter()
-                .map(|group| group[..].into())
-                .collect(),
+            interactions: groups.into_iter().map(Into::into).collect(),
             max_output: (self.max_delta_step > 0.0).then_some(self.max_delta_step),
         }
     }

@@ -45,6 +45,10 @@ pub(super) fn settings() -> Settings {
         metrics: vec![Measure::Mean(Metric::Rmse)],
         metric_function: None,
         early_stopping_rounds: None,
+        split_noise: 0.0,
+        holdout: None,
+        derived_columns: Vec::new(),
+        members: Vec::new(),
     }
 }
 

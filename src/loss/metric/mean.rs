@@ -50,14 +50,27 @@ impl Metric {
         targets: Targets<'_>,
         weights: Option<&[f64]>,
     ) -> ExactSum {
-        let terms = self.terms(link, scores, targets);
-        match weights {
-            Some(weights) => {
-                let counted = terms.iter().zip(weights).filter(|&(_, &weight)| weight > 0.0);
-                counted.map(|(term, weight)| term * weight).collect()
-            }
-            None => terms.into_iter().collect(),
+        let Some(weights) = weights else {
+            return self.terms(link, scores, targets).into_iter().collect();
+        };
+        // A holdout is marked by its weights, so most rows may have none.
+        let (mut rows, mut count) = (vec![0; weights.len()], 0);
+        for (row, &weight) in weights.iter().enumerate() {
+            rows[count] = row;
+            count += usize::from(weight > 0.0);
         }
+        let rows = &rows[..count];
+        let taken = |all: &[f64]| Vec::from_iter(rows.iter().map(|&row| all[row]));
+        let scores: Vec<_> = scores.iter().map(|scores| taken(scores)).collect();
+        let scores: Vec<_> = scores.iter().map(Vec::as_slice).collect();
+        let terms = match targets {
+            Targets::Values(values) => self.terms(link, &scores, Targets::Values(&taken(values))),
+            Targets::Classes(classes) => {
+                let classes = Vec::from_iter(rows.iter().map(|&row| classes[row]));
+                self.terms(link, &scores, Targets::Classes(&classes))
+            }
+        };
+        terms.iter().zip(rows).map(|(term, &row)| term * weights[row]).collect()
     }
 
     /// The metric, from the weighted mean of its terms.

@@ -12,6 +12,7 @@ use super::{BinnedRows, Histogram, Search};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Pair, Real};
 use crate::kernels::vectorised;
+use crate::runtime::random::Key;
 use crate::tree::similarity::{Scorer, for_each_form};
 use crate::tree::{Expansion, FeatureSet, Site, SplitFinder};
 
@@ -22,9 +23,12 @@ pub struct JointFinder<'a, C, R> {
     /// One for each output. They split alike, and keep their own sums.
     finders: Vec<HistogramFinder<'a, C, R>>,
     is_symmetric: bool,
+    /// The largest share that a threshold's gain may lose by chance.
+    noise: f64,
 }
 
 /// One output of one node.
+#[derive(Clone, Copy)]
 struct Member<'a, C: Cell> {
     parts: &'a [Histogram<'a, C>],
     scorer: Scorer<C>,
@@ -40,6 +44,8 @@ struct Group<'a, C: Cell> {
     members: Vec<Member<'a, C>>,
     features: Option<FeatureSet>,
     min_cover: f32,
+    noise: f32,
+    key: Key,
 }
 
 /// Where a feature's cells are.
@@ -56,13 +62,18 @@ struct Scratch<C> {
     cells: Vec<C>,
     lefts: Vec<C>,
     gains: Vec<f32>,
-    node: Vec<[f32; 3]>,
+    /// One node's gains and its children's covers, summed over its outputs.
+    node: [Vec<f32>; 3],
 }
 
 impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
-    pub fn new(mut finders: Vec<HistogramFinder<'a, C, R>>, is_symmetric: bool) -> Self {
+    pub fn new(
+        mut finders: Vec<HistogramFinder<'a, C, R>>,
+        is_symmetric: bool,
+        noise: f64,
+    ) -> Self {
         finders.iter_mut().for_each(|finder| finder.scans = false);
-        Self { finders, is_symmetric }
+        Self { finders, is_symmetric, noise }
     }
 
     fn for_each_output(
@@ -114,6 +125,8 @@ impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
                     columns.of_node(first),
                     binning.features.len(),
                 ),
+                noise: self.noise as f32,
+                key: first.key,
                 min_cover: (criterion.min_cover() / cover_unit) as f32,
             };
             group.best()
@@ -188,6 +201,7 @@ impl<C: Cell> Group<'_, C> {
     }
 
     /// A member's cells for a feature: running sums for a number, plain ones for a category.
+    #[inline(always)]
     fn cells<'s>(
         &self,
         member: &'s Member<'_, C>,
@@ -252,9 +266,8 @@ impl<C: Cell> Group<'_, C> {
         place: Place,
         scratch: &mut Scratch<C>,
     ) -> Option<(f32, BinRule, bool)> {
-        let Search { binning, recut, constraints, .. } = self.searches[0];
+        let Search { recut, constraints, .. } = self.searches[0];
         let ends = recut.and_then(|recut| recut.ends(place.feature));
-        let n_bins = ends.map_or(binning.features[place.feature].n_bins(), <[u16]>::len);
         let (mut best, mut has_missing) = (None, false);
         for missing_left in [false, true] {
             if missing_left && !has_missing {
@@ -264,26 +277,25 @@ impl<C: Cell> Group<'_, C> {
                 place,
                 constraints.direction(place.feature),
                 scratch,
+                #[inline(always)]
                 |total, running, lefts| {
-                    match ends {
-                        Some(ends) => coarsen(running, ends, lefts),
-                        None => running.clone_into(lefts),
-                    }
                     let missing = total - running[running.len() - 1];
                     has_missing |= missing != C::default();
-                    lefts.truncate(n_bins);
-                    if missing_left {
-                        lefts.iter_mut().for_each(|left| *left += missing);
-                    }
+                    let joining = if missing_left { missing } else { C::default() };
+                    let Some(ends) = ends else { return (running, joining) };
+                    coarsen(running, ends, lefts);
+                    (&lefts[..ends.len()], joining)
                 },
             );
-            let Some((last_left, gain)) =
-                found.filter(|&(_, gain)| best.as_ref().is_none_or(|(top, _, _)| gain > *top))
+            let Some((last_left, gain)) = found
+                .map(|found| self.shaken(place, found, &scratch.gains))
+                .filter(|&(_, gain)| best.as_ref().is_none_or(|(top, _, _)| gain > *top))
             else {
                 continue;
             };
             // Equal gains in a row come from bins that are empty in every member.
-            best = Some(match scratch.gains[last_left..].iter().position(|&other| other != gain) {
+            let gains = &scratch.gains[last_left..];
+            best = Some(match gains.iter().position(|&other| other != gains[0]) {
                 Some(gap) => (
                     gain,
                     BinRule::Below(
@@ -295,6 +307,19 @@ impl<C: Cell> Group<'_, C> {
             });
         }
         best
+    }
+
+    /// The best threshold once each gain has lost a random share, up to the noise. Trees then
+    /// differ where the data hardly does, and their sum is smoother.
+    fn shaken(&self, place: Place, best: (usize, f32), gains: &[f32]) -> (usize, f32) {
+        let (key, least) = (self.key.child(place.feature as u64), best.1 * (1.0 - self.noise));
+        let mut top = (best.0, least);
+        for (at, &gain) in gains.iter().enumerate().filter(|&(_, &gain)| gain > least) {
+            let gain = gain * (1.0 - self.noise * key.uniform(at as u64) as f32);
+            top = if gain > top.1 { (at, gain) } else { top };
+        }
+        let equals = gains[..top.0].iter().rev().take_while(|&&gain| gain == gains[top.0]);
+        (top.0 - equals.count(), top.1)
     }
 
     /// The levels are ordered by the output whose gradients they spread most, each node's taken
@@ -331,60 +356,84 @@ impl<C: Cell> Group<'_, C> {
         let (index, gain) = self.best_candidate(place, 0, scratch, |_, cells, lefts| {
             lefts.clear();
             lefts.extend(ends.lefts(cells));
+            (lefts, C::default())
         })?;
         let (bins, lists_missing) = ends.listed(index, levels);
         Some((gain * (1.0 - ends.doubt) as f32, BinRule::OneOf(bins), lists_missing))
     }
 
-    /// The first candidate of most gain. `lefts_of` writes a member's left sums for each candidate,
-    /// from its total and its cells. A node that a candidate cannot split adds nothing to its gain.
+    /// The first candidate of most gain. From a member's total and its cells, `lefts_of` gives its
+    /// left sums for each candidate, and what joins them all. A node that a candidate cannot split
+    /// adds nothing to its gain.
     fn best_candidate(
         &self,
         place: Place,
         direction: i8,
         scratch: &mut Scratch<C>,
-        mut lefts_of: impl FnMut(C, &[C], &mut Vec<C>),
+        mut lefts_of: impl for<'s> FnMut(C, &'s [C], &'s mut Vec<C>) -> (&'s [C], C),
     ) -> Option<(usize, f32)> {
         let Scratch { cells, lefts, gains, node } = scratch;
+        let min_cover = self.min_cover;
         gains.clear();
-        for members in self.members.chunks(self.searches.len()) {
-            if members[0].scorer.total == C::default() {
-                continue;
+        vectorised!({
+            for members in self.members.chunks(self.searches.len()) {
+                if members[0].scorer.total == C::default() {
+                    continue;
+                }
+                node.iter_mut().for_each(Vec::clear);
+                for member in members {
+                    let cells = self.cells(member, place, cells);
+                    let (lefts, joining) = lefts_of(member.scorer.total, cells, lefts);
+                    let lefts = bytemuck::cast_slice::<C, [C::Half; 2]>(lefts);
+                    // Copies, which the compiler knows that no store to the sums can change.
+                    let (member, scorer) = (*member, member.scorer.along(direction));
+                    gains.resize(lefts.len(), 0.0);
+                    for_each_form!(scorer, FORM => if members.len() == 1 {
+                        for (sum, &left) in gains.iter_mut().zip(lefts) {
+                            *sum += counted(member.rate::<FORM>(&scorer, left, joining), min_cover);
+                        }
+                    } else {
+                        node.iter_mut().for_each(|sums| sums.resize(lefts.len(), 0.0));
+                        let [a, b, c] = node;
+                        for (((a, b), c), &left) in a.iter_mut().zip(b).zip(c).zip(lefts) {
+                            let [gain, left, right] = member.rate::<FORM>(&scorer, left, joining);
+                            (*a, *b, *c) = (*a + gain, *b + left, *c + right);
+                        }
+                    });
+                }
+                let [a, b, c] = &*node;
+                for (((sum, &a), &b), &c) in gains.iter_mut().zip(a).zip(b).zip(c) {
+                    *sum += counted([a, b, c], min_cover);
+                }
             }
-            node.clear();
-            for member in members {
-                lefts_of(member.scorer.total, self.cells(member, place, cells), lefts);
-                node.resize(lefts.len(), [0.0; 3]);
-                let scorer = member.scorer.along(direction);
-                vectorised!(
-                    for_each_form!(scorer, FORM => member.add_gains::<FORM>(&scorer, lefts, node))
-                );
+            // Positive floats order as their bits do, and no other gain can win.
+            let mut top = 0;
+            for gain in &*gains {
+                top = i32::max(top, gain.to_bits() as i32);
             }
-            gains.resize(node.len(), 0.0);
-            vectorised!(for (sum, &[gain, left, right]) in gains.iter_mut().zip(&*node) {
-                *sum += if (left.lesser(right) >= self.min_cover) & (gain > f32::NEG_INFINITY) {
-                    gain
-                } else {
-                    0.0
-                };
-            });
-        }
-        let top = gains.iter().copied().fold(0.0, Real::greater);
-        Some((gains.iter().position(|&gain| gain == top)?, top)).filter(|_| top > 0.0)
+            let top = f32::from_bits(top as u32);
+            Some((gains.iter().position(|&gain| gain == top)?, top)).filter(|_| top > 0.0)
+        })
     }
 }
 
+/// A node's gain, or zero if the candidate cannot split it.
+#[inline(always)]
+fn counted([gain, left, right]: [f32; 3], min_cover: f32) -> f32 {
+    if (left.lesser(right) >= min_cover) & (gain > f32::NEG_INFINITY) { gain } else { 0.0 }
+}
+
 impl<C: Cell> Member<'_, C> {
-    /// Adds each candidate's gain and its children's covers.
+    /// A candidate's gain and its children's covers.
     #[inline(always)]
-    fn add_gains<const FORM: u8>(&self, scorer: &Scorer<C>, lefts: &[C], node: &mut [[f32; 3]]) {
+    fn rate<const FORM: u8>(&self, scorer: &Scorer<C>, left: [C::Half; 2], joining: C) -> [f32; 3] {
         let [total, _]: [C::Half; 2] = bytemuck::cast(scorer.total);
-        let (neutral, cover) = (scorer.neutral as f32, self.cover_of_hessian as f32);
-        for (sums, left) in node.iter_mut().zip(bytemuck::cast_slice::<C, [C::Half; 2]>(lefts)) {
-            sums[0] += (scorer.score_as::<FORM>(left[0], left[1]) - neutral) * self.gain_of_score;
-            sums[1] += C::real(left[0]).single() * cover;
-            sums[2] += C::real(total - left[0]).single() * cover;
-        }
+        let more: [C::Half; 2] = bytemuck::cast(joining);
+        let (hessian, gradient) = (left[0] + more[0], left[1] + more[1]);
+        let (left, right) = (C::real(hessian).single(), C::real(total - hessian).single());
+        let cover = self.cover_of_hessian as f32;
+        let score = scorer.score_as::<FORM>(hessian, gradient) - scorer.neutral as f32;
+        [score * self.gain_of_score, left * cover, right * cover]
     }
 }
 

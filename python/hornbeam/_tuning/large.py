@@ -1,0 +1,29 @@
+"""The search that also runs from disk and on a cluster: one holdout, one booster, and the features
+as they are.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hornbeam._booster_trainer import Trainer
+from hornbeam._tuning.plan import Plan
+from hornbeam._tuning.shapes import Shape
+from hornbeam._tuning.trials import Fold, Trial, trial_settings
+
+_MOST_ROWS = 500_000
+_MOST_VALUES = 50_000_000
+HOLDOUT = 0.1
+
+
+def is_large(n_rows: int, row_width: int) -> bool:
+    return n_rows > _MOST_ROWS or n_rows * row_width > _MOST_VALUES
+
+
+def search(trainer: Trainer, given: Mapping[str, Any], shapes: list[Shape], fold: Fold) -> Plan:
+    """If the fold holds no rows, the core sets some aside by their numbers."""
+    trials, holdout = [], None if fold.held else HOLDOUT
+    for shape in shapes:
+        trainer.announce(f"trying {shape.name} trees")
+        run = trainer.train(trial_settings(shape, given), fold.training, fold.held, holdout)
+        trials.append(Trial(shape, [run]))
+    return Plan([min(trials, key=lambda trial: trial.loss)], {})

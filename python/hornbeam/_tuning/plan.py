@@ -1,0 +1,64 @@
+"""From the trials that won to the settings of the last fit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam._tuning.shapes import Settings
+from hornbeam._tuning.trials import PATIENCE, Trial
+
+# The rounds of all members together.
+_ROUNDS = 800
+_MOST_MEMBERS = 4
+_LOWEST_RATE, _USUAL_RATE, _HIGHEST_RATE = 0.02, 0.2, 0.3
+_MOST_ROUNDS = 20_000
+
+
+def rounds_for(distance: float, rate: float) -> int:
+    return math.ceil(min(distance / rate, _MOST_ROUNDS))
+
+
+def affordable_members(best: Trial, given: Mapping[str, Any]) -> int:
+    """A mean gains more than smaller steps do, until the steps grow large."""
+    if "members" in given:
+        return 1
+    count = round(
+        _ROUNDS * given.get("learning_rate", _USUAL_RATE) / best.shape.pace / best.distance
+    )
+    return min(max(count, 1 if "learning_rate" in given else 2), _MOST_MEMBERS)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A trial for each member, the settings that they share, and each one's derived columns."""
+
+    members: list[Trial]
+    common: Settings
+    derived: list[list[list[Any]]] | None = None
+
+    def settings(self, given: Mapping[str, Any], has_eval_set: bool) -> Settings:
+        """Every member gets the same rounds, at the rate that takes it as far as its trial asks."""
+        distances = [member.distance for member in self.members]
+        count = len(given.get("members") or self.members)
+        pace = self.members[0].shape.pace
+        rate = pace * min(max(distances[0] * count / _ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
+        rounds = rounds_for(distances[0], given.get("learning_rate", rate))
+        rates = [
+            float(f"{min(distance / rounds, pace * _HIGHEST_RATE):.3g}") for distance in distances
+        ]
+        each = [
+            member.shape.settings | {"learning_rate": given.get("learning_rate", rate)}
+            for member, rate in zip(self.members, rates, strict=True)
+        ]
+        settings = self.common | each[0] | {"n_estimators": rounds * count}
+        for own, derived in zip(each, self.derived or [], strict=False):
+            own["derived_columns"] = derived
+        if len(each) > 1:
+            settings["members"] = [
+                {k: v for k, v in own.items() if v != settings[k]} for own in each
+            ]
+        if has_eval_set:
+            settings["n_estimators"] *= 2
+            settings["early_stopping_rounds"] = max(PATIENCE, rounds // 5) * count
+        return settings | dict(given)

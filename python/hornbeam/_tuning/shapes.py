@@ -1,0 +1,85 @@
+"""The kinds of booster that the search tries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+Settings = dict[str, Any]
+
+_DEEPEST_SYMMETRIC = 8
+_ROWS_FOR_MORE_DEPTH = 100_000
+_CAUTIOUS_FEATURES = 10
+
+
+class Reach(IntEnum):
+    """The derived columns that a booster gets. Each takes in those before it."""
+
+    # The statistics of single categories.
+    PLAIN = 0
+    # Arithmetic, and the linear column of one output.
+    LIKELY = 1
+    # Those that help some tables and harm others: crosses, and the linear columns of many classes.
+    DOUBTFUL = 2
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`pace` multiplies its learning rates, and divides its rounds."""
+
+    name: str
+    settings: Settings
+    pace: int
+    columns: Reach = Reach.LIKELY
+
+
+def shapes_for(
+    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float
+) -> list[Shape]:
+    """Each keeps the `given` settings. `weight` is a typical row's, which penalties are set by."""
+    n_rows, n_features = size
+    # Most rows are soon certain not to be of a class, and then have next to no Hessian.
+    has_many_classes = n_classes > 2
+    has_many_rows = n_rows >= _ROWS_FOR_MORE_DEPTH
+    symmetric = {
+        "grow_policy": "symmetric",
+        "max_depth": _DEEPEST_SYMMETRIC if has_many_rows else 6,
+        "reg_lambda": weight * (0.5 if has_many_classes else 1),
+        "min_child_weight": 0.0,
+        "colsample_bytree": 0.6,
+        "colsample_bylevel": 0.6,
+        "colsample_bynode": 1.0,
+        "split_noise": 0.3,
+    }
+    deep = symmetric | {
+        "grow_policy": "depthwise",
+        "max_depth": 10,
+        "reg_lambda": weight * (0.5 if has_many_classes else 3),
+        "min_child_weight": weight * (0.05 if has_many_classes else 1),
+        "colsample_bylevel": 1.0,
+        "colsample_bynode": 0.35,
+        "split_noise": 0.0,
+    }
+    cautious = symmetric | {
+        "max_depth": 4,
+        "reg_lambda": weight * (0.5 if has_many_classes else 2),
+        "colsample_bytree": round(min(max(_CAUTIOUS_FEATURES / n_features, 0.2), 1.0), 2),
+    }
+    # The softmax's Hessian is doubled, which halves each step.
+    pace = 2 if has_many_classes else 1
+    shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
+    shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.PLAIN)]
+    rules_out_symmetric = (
+        given.get("tree_method") == "exact"
+        or given.get("max_leaves")
+        or not 1 <= given.get("max_depth", 1) <= _DEEPEST_SYMMETRIC
+    )
+    usual = (
+        "depthwise" if rules_out_symmetric else "symmetric" if given.get("split_noise") else None
+    )
+    if policy := given.get("grow_policy", usual):
+        shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
+    return [
+        replace(each, settings={name: given.get(name, own) for name, own in each.settings.items()})
+        for each in shapes
+    ]

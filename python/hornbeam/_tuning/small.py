@@ -1,0 +1,146 @@
+"""The search for a table in memory: several folds, derived columns, and a mean of boosters."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+from typing import Any, TypeVar
+
+from hornbeam._booster_trainer import Trainer
+from hornbeam._rows import Labelled
+from hornbeam._tuning.columns import Columns, choose_columns
+from hornbeam._tuning.jobs import side_by_side
+from hornbeam._tuning.plan import Plan, affordable_members
+from hornbeam._tuning.shapes import Reach, Settings, Shape
+from hornbeam._tuning.trials import Fold, Trial, trial_settings
+
+_T = TypeVar("_T")
+
+# A class says less than a number does about where to cut. With a missing value, both fit a byte.
+_BINS_FOR_CLASSES, _BINS = 127, 255
+_FIRST_FOLDS = 2
+# Trials that stop sooner than this are noisy and cheap, so they go on to the other folds.
+_SHORT_TRIAL = 60
+# On pure noise, the best trial can beat a constant by the loss of this many rows.
+_LUCKY_ROWS = 6
+_TRUST_IN_LUCK = 0.1
+
+
+def count_folds(n_rows: int) -> int:
+    return 4 if n_rows < 15_000 else 2 if n_rows < 120_000 else 1
+
+
+def search(
+    trainer: Trainer,
+    given: Mapping[str, Any],
+    weight: float,
+    shapes: list[Shape],
+    folds: list[Fold],
+) -> Plan:
+    problem = trainer.loss.problem
+    # Trials are quick, so a fit that resumes repeats them.
+    runner = _Runner(replace(trainer, checkpoint=None), given, weight)
+    folds, spare = folds[:_FIRST_FOLDS], folds[_FIRST_FOLDS:]
+    trainer.announce("deriving columns")
+    # Each fold chooses its own, or its held rows would flatter what was chosen by chance.
+    columns = runner.choose_columns(
+        [*folds, *([] if problem.evaluation else [Fold(problem.training, [])])]
+    )
+    final = columns[-1]
+
+    trainer.announce("trying trees")
+    try_out = partial(runner.try_out, folds=folds, columns=columns)
+    trials = try_out(shapes)
+    if final[Reach.DOUBTFUL] != final[Reach.LIKELY]:
+        for at, trial in enumerate(trials):
+            if trial.shape.columns is Reach.LIKELY:
+                (richer,) = try_out([replace(trial.shape, columns=Reach.DOUBTFUL)])
+                if richer.loss >= trial.loss:
+                    break
+                trials[at] = richer
+    if spare and min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL:
+        more = runner.try_out([each.shape for each in trials], spare, runner.choose_columns(spare))
+        trials = [Trial(a.shape, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
+        folds += spare
+
+    trials.sort(key=lambda trial: trial.loss)
+    if runner.may_be_luck(trials[0], folds):
+        trials = [replace(trial, trust=_TRUST_IN_LUCK) for trial in trials]
+    members = runner.share_out(trials, folds)
+    derived = [final[member.shape.columns] for member in members]
+    return Plan(members, runner.common | {"derived_columns": max(derived, key=len)}, derived)
+
+
+@dataclass(frozen=True)
+class _Runner:
+    trainer: Trainer
+    given: Mapping[str, Any]
+    weight: float
+
+    @property
+    def common(self) -> Settings:
+        bins = _BINS_FOR_CLASSES if self.trainer.loss.problem.n_classes else _BINS
+        return {"max_bin": bins} if self.given.get("tree_method", "hist") == "hist" else {}
+
+    def run(self, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
+        # The user's functions run in the user's thread, one call at a time.
+        if any(map(callable, [self.given.get("objective"), *self.given.get("eval_metric", [])])):
+            return [job(self.trainer) for job in jobs]
+        return side_by_side(self.trainer, jobs)
+
+    def choose_columns(self, folds: list[Fold]) -> list[Columns]:
+        choose = partial(choose_columns, given=self.given, weight=self.weight)
+        return self.run([partial(choose, rows=fold.training) for fold in folds])
+
+    def try_out(
+        self, shapes: list[Shape], folds: list[Fold], columns: list[Columns]
+    ) -> list[Trial]:
+        jobs = []
+        for shape, at in itertools.product(shapes, range(len(folds))):
+            chosen = self.common | trial_settings(shape, self.given)
+            chosen["derived_columns"] = columns[at][shape.columns]
+            rows, held = folds[at].training, folds[at].held
+            jobs.append(partial(Trainer.train, chosen=chosen, rows=rows, held=held))
+        runs = iter(self.run(jobs))
+        return [Trial(shape, [next(runs) for _ in folds]) for shape in shapes]
+
+    def may_be_luck(self, best: Trial, folds: list[Fold]) -> bool:
+        """Whether a trial beats a constant by no more than chance would."""
+        if "eval_metric" in self.given or best.runs[0].is_greater_better:
+            return False
+        unfitted = best.runs[0].settings | {
+            "n_estimators": 0,
+            "derived_columns": None,
+            "max_bin": 2,
+        }
+        unfitted |= {"tree_method": "hist"}
+        before, n_held = [], 0
+        for fold in folds:
+            held = fold.held[-1]
+            assert isinstance(held, Labelled)
+            model = self.trainer.train(unfitted, fold.training, []).model
+            raw = model.predict_raw(held.table, self.trainer.threads)
+            before += self.trainer.evaluate(unfitted, held, [raw])
+            n_held += len(held.counted_targets())
+        return (fmean(before) - best.loss) * n_held < _LUCKY_ROWS * fmean(before)
+
+    def share_out(self, trials: list[Trial], folds: list[Fold]) -> list[Trial]:
+        """The mix of shapes whose mean predicts best, commonest first. The best trial is first."""
+        count = affordable_members(trials[0], self.given)
+        # With one learning rate and one number of rounds, shapes could not each go their own way.
+        if count == 1 or len(trials) == 1 or "learning_rate" in self.given:
+            return [trials[0]] * count
+        mixes = list(itertools.combinations_with_replacement(range(len(trials)), count))
+
+        def losses(trainer: Trainer, at: int) -> list[float]:
+            held, runs = folds[at].held[-1], [trial.runs[at] for trial in trials]
+            assert isinstance(held, Labelled)
+            raws = [run.model.predict_raw(held.table, trainer.threads) for run in runs]
+            means = [sum((raws[k] for k in mix[1:]), raws[mix[0]]) / count for mix in mixes]
+            return trainer.evaluate(runs[0].settings, held, means)
+
+        by_fold = self.run([partial(losses, at=at) for at in range(len(folds))])
+        _, best = min(zip(map(fmean, zip(*by_fold, strict=True)), mixes, strict=True))
+        return [trials[k] for k, times in Counter(best).most_common() for _ in range(times)]

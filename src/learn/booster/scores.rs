@@ -1,0 +1,71 @@
+//! Adds finished trees to the scores of a store's rows.
+
+use std::sync::Arc;
+
+use crate::data::Binning;
+use crate::error::{Error, Result};
+use crate::model::Model;
+use crate::runtime::{Monitor, Workers};
+use crate::store::{RoutedTree, Source, Store};
+use crate::tree::histogram::{BinSplit, Route, RouteTest};
+use crate::tree::{Split, Tree};
+
+/// The trees whose routes are held at one time, while a model is added to the scores of shards.
+const TREES_IN_PASS: usize = 64;
+
+/// Gives every row the scores that `model` predicts for it, from its base scores.
+pub fn resume(
+    store: &mut Store<'_>,
+    sets: &[Source<'_>],
+    model: &Model,
+    monitor: &Monitor,
+) -> Result<()> {
+    for (set, &source) in sets.iter().enumerate() {
+        if let Some(table) = source.table() {
+            let mut raw = vec![0.0; table.n_rows() * model.n_outputs()];
+            model.predict_raw(table, &mut raw, Workers::Pool(monitor))?;
+            store.set_scores(set, &raw)?;
+        } else if model.schema() == source.schema() && model.derived().is_empty() {
+            model
+                .trees()
+                .chunks(TREES_IN_PASS)
+                .try_for_each(|trees| add(store, (set, source), trees))?;
+        } else {
+            return Err(other_bins());
+        }
+    }
+    Ok(())
+}
+
+/// Adds trees to the scores of one of the store's sets.
+pub fn add(
+    store: &mut Store<'_>,
+    (set, source): (usize, Source<'_>),
+    trees: &[Tree],
+) -> Result<()> {
+    let catalog = Arc::clone(store.catalog());
+    let routed = trees.iter().map(|tree| routed(tree, &catalog.binning, source.table().is_some()));
+    store.replay(set, &routed.collect::<Option<Vec<_>>>().ok_or_else(other_bins)?)
+}
+
+fn other_bins() -> Error {
+    Error::Value(
+        "init_model was fitted on other bins, or has derived columns. Beyond memory, a model can \
+         only be continued on the rows that it was fitted on."
+            .into(),
+    )
+}
+
+/// A split that divides a bin needs the rows' values.
+fn routed<'a>(tree: &'a Tree, binning: &Binning, has_values: bool) -> Option<RoutedTree<'a>> {
+    let route = |(node, split): (usize, &Split)| {
+        let (left, feature) = (split.left as usize, split.feature as usize);
+        let by_values = || Route { node, left, feature, test: RouteTest::Values(split.clone()) };
+        let by_bins =
+            BinSplit::from_values(split, binning).map(|own| own.route(binning, node, left));
+        by_bins.or_else(|| has_values.then(by_values))
+    };
+    let splits =
+        tree.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, node.split.as_ref()?)));
+    Some(RoutedTree { tree, routes: splits.map(route).collect::<Option<_>>()? })
+}

@@ -1,0 +1,135 @@
+//! The boosters of one fit, which is most often one. Each follows its own scores, they take the
+//! rounds in turn, and the model is their mean.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::gradients::prepare;
+use super::newton_tree::TreeFitter;
+use super::views::Views;
+use super::{Course, Settings, Start, Watch, scores};
+use crate::data::{Binning, Schema};
+use crate::error::Result;
+use crate::kernels::cell::Pair;
+use crate::loss::Loss;
+use crate::runtime::Monitor;
+use crate::runtime::random::Key;
+use crate::store::{Purpose, Resources, Store};
+use crate::tree::Tree;
+
+/// The rounds that each of several members grows before they wait for one another.
+const ROUNDS_APART: usize = 16;
+
+pub struct Team<'a> {
+    settings: &'a Settings,
+    views: &'a Views<'a>,
+    loss: &'a dyn Loss,
+    monitor: &'a Monitor,
+    /// It holds the evaluation sets, with the scores of the whole model. A lone booster trains on it.
+    judge: Store<'a>,
+    /// Each of several members' own.
+    stores: Vec<Store<'a>>,
+}
+
+impl<'a> Team<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        views: &'a Views<'a>,
+        loss: &'a dyn Loss,
+        resources: Resources<'a>,
+        monitor: &'a Monitor,
+    ) -> Result<Self> {
+        let store = |member: usize, sets: &[_], binning: Option<&Binning>| {
+            let own = &settings.each_member()[member];
+            let purpose = Purpose { binning, skipped: &views.skipped(own), ..own.purpose(loss) };
+            Store::new(sets, loss, purpose, resources, monitor)
+        };
+        let judge = store(0, &views.of_member(0), None)?;
+        // With the same bins, any member's splits can route the judge's rows.
+        let binning = Some(&judge.catalog().binning);
+        let of_member = |member| store(member, &views.of_member(member)[..1], binning);
+        let stores = (0..settings.members.len()).into_par_iter().map(of_member);
+        let stores = stores.collect::<Result<_>>()?;
+        Ok(Self { settings, views, loss, monitor, judge, stores })
+    }
+
+    /// Gives every row its first scores. `schema` has the user's features.
+    pub fn begin(&mut self, start: Option<Start<'_>>, schema: &Arc<Schema>) -> Result<Course> {
+        let Self { settings, views, loss, monitor, judge, stores } = self;
+        let course = Course::new(judge, (schema, views.derived()), start, settings, *loss)?;
+        let catch_up = |store: &mut Store<'_>, sets: &[_], member| {
+            store.start(course.base_scores())?;
+            if course.n_rounds() == 0 {
+                return Ok(());
+            }
+            let model = course.seen_from(views.of_member(0)[0].schema(), member)?;
+            scores::resume(store, sets, &model, monitor)
+        };
+        catch_up(judge, &views.of_member(0), None)?;
+        for (member, store) in stores.iter_mut().enumerate() {
+            catch_up(store, &views.of_member(member)[..1], Some([member, settings.members.len()]))?;
+        }
+        Ok(course)
+    }
+
+    pub fn run(&mut self, mut course: Course, watch: Option<Watch<'_>>) -> Result<Course> {
+        let Self { settings, views, loss, monitor, judge, stores } = self;
+        let (members, width) = (settings.each_member(), settings.tree_width(*loss));
+        let catalog_of = |member| Arc::clone(stores.get(member).unwrap_or(&*judge).catalog());
+        let catalogs: Vec<_> = (0..members.len()).map(catalog_of).collect();
+        let fitter = |(member, own): (usize, &'a Settings)| {
+            let terms = (own.constraints(views.n_features(), views.derived()), members.len());
+            let table = views.of_member(member)[0].table();
+            TreeFitter::new(own, terms, *loss, &catalogs[member], table, monitor)
+        };
+        let fitters: Vec<_> = members.iter().enumerate().map(fitter).collect::<Result<_>>()?;
+        let grow = |store: &mut Store<'_>, member: usize, round: usize| {
+            let trees =
+                store.boost(width, |output, rows| fitters[member].fit(rows, round, output))?;
+            monitor.finish_step().map(|()| trees)
+        };
+
+        let (first, sets) = (course.n_rounds() - course.n_own_rounds(), views.of_member(0));
+        let end = course.n_rounds() + course.rounds_left(settings);
+        monitor.expect_steps(course.rounds_left(settings) as u64);
+        let mut ahead = Vec::new().into_iter();
+        for round in course.n_rounds()..end {
+            let trees = if stores.is_empty() {
+                grow(judge, 0, round)?
+            } else {
+                if ahead.len() == 0 {
+                    let rounds = round..end.min(round + ROUNDS_APART * members.len());
+                    let of_member = |(member, store): (usize, &mut Store<'_>)| {
+                        let own =
+                            rounds.clone().filter(|at| (at - first) % members.len() == member);
+                        own.map(|at| Ok((at, grow(store, member, at)?))).collect::<Result<Vec<_>>>()
+                    };
+                    let grown = stores.par_iter_mut().enumerate().with_max_len(1).map(of_member);
+                    let mut grown: Vec<(usize, Vec<Tree>)> =
+                        grown.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+                    grown.sort_unstable_by_key(|&(at, _)| at);
+                    ahead = grown.into_iter();
+                }
+                let (_, trees) = ahead.next().expect("this round was grown");
+                let mut evaluation = sets.iter().copied().enumerate().skip(1);
+                evaluation.try_for_each(|set| scores::add(judge, set, &trees))?;
+                trees
+            };
+            course.record(trees, judge, settings)?;
+            if watch.map_or(Ok(false), |watch| watch(&course))? || course.has_converged() {
+                break;
+            }
+        }
+        Ok(course)
+    }
+
+    /// A lone booster's gradients and Hessians on a table, as (outputs, rows).
+    pub fn gradients(&mut self) -> Result<Vec<Vec<Pair>>> {
+        let (catalog, key) = (Arc::clone(self.judge.catalog()), Key::new(self.settings.seed));
+        self.judge.boost(1, |_, rows| {
+            prepare(rows, self.settings, self.loss, &catalog, key)?;
+            Ok(rows[0].cells())
+        })
+    }
+}

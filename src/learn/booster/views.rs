@@ -1,0 +1,65 @@
+//! The rows of a fit with its derived columns, as each member and the evaluation see them.
+
+use super::settings::{FOLDS, Settings};
+use crate::data::{Derived, Table};
+use crate::error::Result;
+use crate::learn::derivation::{Derivation, Material};
+use crate::loss::Loss;
+use crate::runtime::random::Key;
+use crate::runtime::{Monitor, Workers};
+use crate::store::{Examples, Source};
+
+pub struct Views<'a> {
+    /// The training rows, then the evaluation sets, as they were given.
+    sets: &'a [Source<'a>],
+    derivation: Option<Derivation>,
+    evaluation: Vec<Table>,
+}
+
+impl<'a> Views<'a> {
+    pub fn new(
+        settings: &Settings,
+        sets: &'a [Source<'a>],
+        loss: &dyn Loss,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let (recipes, workers) = (&settings.derived_columns, Workers::Pool(monitor));
+        let (Source::Memory(training), false) = (sets[0], recipes.is_empty()) else {
+            return Ok(Self { sets, derivation: None, evaluation: Vec::new() });
+        };
+        let (material, key) = (Material::new(training, loss.link()), Key::new(settings.seed));
+        let n_members = settings.each_member().len();
+        let derivation = Derivation::fit(recipes, &material, n_members, key.child(FOLDS), workers)?;
+        let tables = sets[1..].iter().filter_map(|set| set.table());
+        let evaluation = tables.map(|table| table.with_derived(&derivation.items, workers));
+        Ok(Self {
+            sets,
+            evaluation: evaluation.collect::<Result<_>>()?,
+            derivation: Some(derivation),
+        })
+    }
+
+    pub fn n_features(&self) -> usize {
+        self.sets[0].schema().features.len()
+    }
+
+    pub fn derived(&self) -> &[Derived] {
+        self.derivation.as_ref().map_or(&[], |derivation| &derivation.items)
+    }
+
+    /// The columns that a member's trees leave alone.
+    pub fn skipped(&self, member: &Settings) -> Vec<usize> {
+        self.derivation.as_ref().map_or(Vec::new(), |all| all.skipped(&member.derived_columns))
+    }
+
+    /// A member's training rows, then the evaluation sets.
+    pub fn of_member(&self, member: usize) -> Vec<Source<'_>> {
+        let Some(derivation) = &self.derivation else { return self.sets.to_vec() };
+        let tables = [&derivation.tables[member]].into_iter().chain(&self.evaluation);
+        let extended = self.sets.iter().zip(tables).map(|(set, table)| match *set {
+            Source::Memory(examples) => Source::Memory(Examples { table, ..examples }),
+            Source::Shards(_) => unreachable!("a table in memory is evaluated on others"),
+        });
+        extended.collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! Ratios, products, sums and differences of two numeric features.
+
+use super::Recipe;
+use super::evidence::{Candidates, Division};
+use super::material::{Material, gather};
+use super::spread::Spread;
+use crate::data::{Derived, Term};
+use crate::kernels::search::EdgeSearch;
+use crate::kernels::vectorised;
+
+const BUCKETS: usize = 12;
+/// The values that a candidate's buckets are cut from.
+const SAMPLED: usize = 192;
+/// A feature with fewer values gains nothing from arithmetic.
+const FEWEST_VALUES: usize = 5;
+
+/// A missing value counts as its feature's median.
+pub fn sum(material: &Material<'_>, a: usize, b: usize, factor: f64) -> Derived {
+    let term = |(feature, weight): (usize, f64)| {
+        let values = material.values(feature);
+        let finite = values.iter().copied().filter(|value| value.is_finite());
+        let centre = Spread::of_sample(&values, SAMPLED).quantile(0.5);
+        let (low, high) = (finite.clone().fold(centre, f64::min), finite.fold(centre, f64::max));
+        Term { feature, low: low + 0.0, high: high + 0.0, centre, weight }
+    };
+    Derived::Linear([(a, 1.0), (b, factor)].map(term).into())
+}
+
+/// Divides rows by the quantiles of their values.
+fn into_buckets(values: &[f64]) -> Division {
+    let edges = Spread::of_sample(values, SAMPLED).edges(BUCKETS);
+    let mut buckets = vec![0; values.len()];
+    EdgeSearch::new(&edges).find(values, &mut buckets);
+    (buckets.into_iter().map(u32::from).collect(), edges.len() + 2)
+}
+
+struct Number {
+    feature: usize,
+    values: Vec<f64>,
+    /// The width of the middle four fifths of the values, or else of them all.
+    scale: f64,
+    is_positive: bool,
+}
+
+pub struct Arithmetic(Vec<Number>);
+
+impl Arithmetic {
+    /// Among the first `most` of `features` that suit, on the material's rows at `places`.
+    pub fn new(material: &Material<'_>, features: &[usize], most: usize, places: &[u32]) -> Self {
+        let number = |&feature: &usize| {
+            let values = gather(&material.values(feature), places);
+            let spread = Spread::of_sample(&values, 1 << 11);
+            let [low, high] = spread.bounds(0.1);
+            let is_positive = spread.range()[0] > 0.0;
+            let number = Number { feature, values, scale: high - low, is_positive };
+            (spread.distinct().len() >= FEWEST_VALUES).then_some(number)
+        };
+        Self(features.iter().filter_map(number).take(most).collect())
+    }
+
+    fn values(&self, feature: usize) -> &[f64] {
+        let number = self.0.iter().find(|number| number.feature == feature);
+        &number.expect("a candidate is made of these features").values
+    }
+
+    #[inline(always)]
+    fn combine(&self, a: usize, b: usize, operation: impl Fn(f64, f64) -> f64) -> Division {
+        let mut values = self.values(a).to_vec();
+        vectorised!(for (a, &b) in values.iter_mut().zip(self.values(b)) {
+            *a = operation(*a, b);
+        });
+        into_buckets(&values)
+    }
+}
+
+fn of_pair(a: &Number, b: &Number) -> Vec<Recipe> {
+    let (over, under) = if a.is_positive && !b.is_positive { (b, a) } else { (a, b) };
+    let mut recipes =
+        vec![Recipe::Ratio(over.feature, under.feature), Recipe::Product(a.feature, b.feature)];
+    let balanced = a.scale / b.scale;
+    // Features on like scales may well be in the same unit.
+    let is_alike = (0.05..20.0).contains(&balanced);
+    let is_level = (0.8..1.25).contains(&balanced);
+    let factors =
+        [is_alike.then_some(1.0), (balanced.is_normal() && !is_level).then_some(balanced)];
+    for factor in factors.into_iter().flatten() {
+        recipes.extend([factor, -factor].map(|factor| Recipe::Sum(a.feature, b.feature, factor)));
+    }
+    recipes
+}
+
+impl Candidates for Arithmetic {
+    const CLAIMED: f32 = 1.0;
+
+    fn first(&self) -> Vec<Recipe> {
+        let pairs = (0..self.0.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        pairs.flat_map(|(a, b)| of_pair(&self.0[a], &self.0[b])).collect()
+    }
+
+    fn divide(&self, recipe: &Recipe) -> Division {
+        match *recipe {
+            Recipe::Ratio(a, b) => self.combine(a, b, |a, b| a / (b + 0.0)),
+            Recipe::Product(a, b) => self.combine(a, b, |a, b| a * b),
+            Recipe::Sum(a, b, factor) => self.combine(a, b, |a, b| a + factor * b),
+            _ => unreachable!("a candidate is arithmetic"),
+        }
+    }
+}

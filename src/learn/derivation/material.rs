@@ -1,0 +1,137 @@
+//! The training rows that have weight, as derived columns are fitted to them.
+
+use std::sync::Arc;
+
+use super::spread::Spread;
+use crate::data::{Chunk, Statistic, Table};
+use crate::kernels::math::exp;
+use crate::loss::{Link, Targets};
+use crate::runtime::random::Key;
+use crate::store::Examples;
+
+pub const N_FOLDS: usize = 5;
+/// With more classes or targets, only the commonest classes or the first targets get columns.
+const MOST_RESPONSES: usize = 10;
+/// The share of a numeric target at each end that is drawn in, so that an outlier swamps no mean.
+const TAIL: f64 = 0.001;
+
+/// Something to take the mean of: a target, or whether a row is of a class.
+pub struct Response {
+    pub statistic: Statistic,
+    /// Each row's value times its weight. A mean is a sum of these over a sum of sizes.
+    pub amounts: Vec<f64>,
+    pub mean: f64,
+}
+
+/// Its lists have an entry for each of `rows`.
+pub struct Material<'a> {
+    pub(super) table: &'a Table,
+    pub(super) rows: Vec<u32>,
+    /// The weights, times the exposures under a log link.
+    pub(super) sizes: Vec<f64>,
+    pub(super) typical_size: f64,
+    pub(super) responses: Vec<Response>,
+    pub(super) has_every_response: bool,
+    clusters: Option<&'a [u32]>,
+    /// Each row's time and its place among `rows`, in order of time.
+    pub(super) timeline: Option<Vec<(u32, u32)>>,
+}
+
+impl<'a> Material<'a> {
+    pub fn new(examples: Examples<'a>, link: Link) -> Self {
+        let Examples { table, weights, clusters, times, .. } = examples;
+        let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
+        let rows: Vec<u32> = (0..table.n_rows() as u32).filter(|&row| weight(row) > 0.0).collect();
+        let weights: Vec<f64> = rows.iter().map(|&row| weight(row)).collect();
+        let mut sizes = weights.clone();
+        if let (Some(offsets), Link::Log) = (examples.offsets, link) {
+            sizes
+                .iter_mut()
+                .zip(&rows)
+                .for_each(|(size, &row)| *size *= exp(offsets[row as usize]));
+        }
+        let (values, has_every_response) = match examples.targets {
+            Targets::Classes(classes) => indicators(&gather(classes, &rows)),
+            Targets::Values(_) => numbers(examples, &rows, link),
+        };
+        let total: f64 = sizes.iter().sum();
+        let response = |(statistic, mut amounts): (Statistic, Vec<f64>)| {
+            amounts.iter_mut().zip(&weights).for_each(|(amount, weight)| *amount *= weight);
+            Response { statistic, mean: amounts.iter().sum::<f64>() / total, amounts }
+        };
+        let timeline = times.map(|times| {
+            let mut timeline: Vec<_> = gather(times, &rows).into_iter().zip(0..).collect();
+            timeline.sort_unstable();
+            timeline
+        });
+        Self {
+            typical_size: Spread::of(&sizes).quantile(0.5),
+            responses: values.into_iter().map(response).collect(),
+            table,
+            rows,
+            sizes,
+            has_every_response,
+            clusters,
+            timeline,
+        }
+    }
+
+    pub(super) fn is_clustered(&self) -> bool {
+        self.clusters.is_some()
+    }
+
+    pub(super) fn values(&self, feature: usize) -> Vec<f64> {
+        let mut all = vec![0.0; self.table.n_rows()];
+        self.table.read(feature, 0, &mut all);
+        gather(&all, &self.rows)
+    }
+
+    /// A random fold for each row, which is the same throughout a cluster.
+    pub(super) fn folds(&self, key: Key) -> Vec<u8> {
+        let unit = |(place, &row): (u32, &u32)| self.clusters.map_or(place, |of| of[row as usize]);
+        (0..).zip(&self.rows).map(|row| key.below(unit(row).into(), N_FOLDS) as u8).collect()
+    }
+
+    /// A column of the table. The rows without weight are never trained on, and get zero.
+    pub(super) fn column_of(&self, values: &[f32]) -> Chunk {
+        let mut all = vec![0.0; self.table.n_rows()];
+        self.rows.iter().zip(values).for_each(|(&row, &value)| all[row as usize] = value);
+        Chunk::of_f32(Arc::new(all))
+    }
+}
+
+pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| all[row as usize]).collect()
+}
+
+/// Each response's values, and whether they cover every class or target.
+type Values = (Vec<(Statistic, Vec<f64>)>, bool);
+
+fn indicators(classes: &[u16]) -> Values {
+    let mut counts = vec![0; 1 + usize::from(classes.iter().copied().fold(1, u16::max))];
+    classes.iter().for_each(|&class| counts[usize::from(class)] += 1);
+    let mut chosen: Vec<u16> = (u16::from(counts.len() == 2)..=(counts.len() - 1) as u16).collect();
+    chosen.sort_by_key(|&class| std::cmp::Reverse(counts[usize::from(class)]));
+    let of_class = |&own: &u16| {
+        let is_own = classes.iter().map(|&class| f64::from(class == own));
+        (Statistic::MeanOf(own.into()), is_own.collect())
+    };
+    (chosen.iter().take(MOST_RESPONSES).map(of_class).collect(), chosen.len() <= MOST_RESPONSES)
+}
+
+fn numbers(examples: Examples<'_>, rows: &[u32], link: Link) -> Values {
+    let n_rows = examples.table.n_rows();
+    let targets = examples.targets.values().chunks_exact(n_rows);
+    let n_targets = targets.len();
+    let of_target = |(at, targets): (usize, &[f64])| {
+        let mut values = gather(targets, rows);
+        if let Some(offsets) = examples.offsets.filter(|_| link != Link::Log) {
+            let own = &offsets[at * n_rows % offsets.len()..];
+            values.iter_mut().zip(rows).for_each(|(value, &row)| *value -= own[row as usize]);
+        }
+        let [low, high] = Spread::of(&values).bounds(TAIL);
+        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
+        (if n_targets == 1 { Statistic::Mean } else { Statistic::MeanOf(at as u32) }, values)
+    };
+    (targets.enumerate().take(MOST_RESPONSES).map(of_target).collect(), n_targets <= MOST_RESPONSES)
+}

@@ -1,0 +1,171 @@
+//! Target statistics: the mean response for each combination of some features' values, pulled
+//! toward the overall mean (Micci-Barreca, 2001).
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::material::{Material, N_FOLDS, Response, gather};
+use super::spread::Spread;
+use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup, Statistic};
+use crate::error::Result;
+
+/// The typical rows that the overall mean counts for.
+const PRIOR_ROWS: f64 = 2.0;
+/// With more cells than this, a cell's number of rows is a column too.
+const MOST_UNCOUNTED: usize = 64;
+/// A number keeps its own values in a key if they are this few, or each has this many rows.
+const FEW_VALUES: usize = 32;
+const ROWS_OF_A_VALUE: usize = 64;
+const BUCKETS: usize = 16;
+
+/// Rows numbered by their keys, in order of first appearance.
+pub struct Cells {
+    pub of_rows: Vec<u32>,
+    pub keys: Vec<u64>,
+}
+
+impl Cells {
+    /// Every key is below `size`.
+    pub fn new(keys: &[u64], size: u64) -> Self {
+        let mut distinct = Vec::new();
+        let mut number = |slot: &mut u32, key: u64| {
+            if *slot == 0 {
+                distinct.push(key);
+                *slot = distinct.len() as u32;
+            }
+            *slot - 1
+        };
+        let of_rows = if size <= 8 * keys.len() as u64 {
+            let mut slots = vec![0; size as usize];
+            keys.iter().map(|&key| number(&mut slots[key as usize], key)).collect()
+        } else {
+            let mut slots = HashMap::with_capacity(keys.len() / 4);
+            keys.iter().map(|&key| number(slots.entry(key).or_default(), key)).collect()
+        };
+        Self { of_rows, keys: distinct }
+    }
+
+    pub fn in_space(material: &Material<'_>, space: &KeySpace) -> Self {
+        let mut keys = vec![0; material.table.n_rows()];
+        space.keys(material.table, 0, &mut keys);
+        Self::new(&gather(&keys, &material.rows), space.size())
+    }
+}
+
+/// A feature as part of a key, and whether that keeps its values apart.
+pub fn key_part(material: &Material<'_>, feature: usize) -> (KeyPart, bool) {
+    if let Some(n_levels) = material.table.schema().features[feature].n_levels() {
+        return (KeyPart::Levels { feature, n_levels: n_levels as u32 }, true);
+    }
+    let spread = Spread::of(&material.values(feature));
+    let distinct = spread.distinct();
+    let is_discrete = distinct.len() <= FEW_VALUES.max(spread.len() / ROWS_OF_A_VALUE);
+    let between = |pair: &[f64]| pair[0].midpoint(pair[1]).max(pair[0].next_up());
+    let edges = if is_discrete {
+        distinct.windows(2).map(between).collect()
+    } else {
+        spread.edges(BUCKETS)
+    };
+    (KeyPart::Buckets { feature, edges }, is_discrete)
+}
+
+pub struct Keyed<'a> {
+    material: &'a Material<'a>,
+    space: KeySpace,
+    cells: Cells,
+    /// The rows of each cell, if they are a column.
+    counts: Option<Vec<f32>>,
+}
+
+/// An amount and a size.
+type Sums = [f64; 2];
+
+impl<'a> Keyed<'a> {
+    pub fn new(material: &'a Material<'a>, features: &[usize]) -> Result<Self> {
+        let space = KeySpace::new(features.iter().map(|&at| key_part(material, at).0).collect())?;
+        let cells = Cells::in_space(material, &space);
+        // A row of a new cluster or a later time would not find the counts that training saw.
+        let is_counted = cells.keys.len() > MOST_UNCOUNTED
+            && !material.is_clustered()
+            && material.timeline.is_none();
+        let counts = is_counted.then(|| {
+            let mut counts = vec![0u32; cells.keys.len()];
+            cells.of_rows.iter().for_each(|&cell| counts[cell as usize] += 1);
+            counts.into_iter().map(|count| count as f32).collect()
+        });
+        Ok(Self { material, space, cells, counts })
+    }
+
+    fn mean(&self, response: &Response, [amount, size]: Sums) -> f32 {
+        let prior = PRIOR_ROWS * self.material.typical_size;
+        ((amount + prior * response.mean) / (size + prior)) as f32
+    }
+
+    fn add(&self, sums: &mut Sums, response: &Response, row: usize) {
+        *sums = [sums[0] + response.amounts[row], sums[1] + self.material.sizes[row]];
+    }
+
+    /// The statistics of all the rows, for new ones.
+    pub fn lookup(self) -> Result<Derived> {
+        let (Cells { of_rows, keys }, responses) = (&self.cells, &self.material.responses);
+        let means = |response: &Response| {
+            let mut sums = vec![Sums::default(); keys.len()];
+            for (row, &cell) in of_rows.iter().enumerate() {
+                self.add(&mut sums[cell as usize], response, row);
+            }
+            sums.into_iter().map(|sums| self.mean(response, sums)).collect()
+        };
+        let columns: Vec<Vec<f32>> =
+            responses.iter().map(means).chain(self.counts.clone()).collect();
+        let of_response = |each: &Response| (each.statistic, self.mean(each, Sums::default()));
+        let count = self.counts.as_ref().map(|_| (Statistic::Count, 0.0));
+        let (statistics, default): (_, Vec<f32>) =
+            responses.iter().map(of_response).chain(count).unzip();
+
+        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
+        order.sort_unstable_by_key(|&cell| keys[cell as usize]);
+        let of_cell = |&cell: &u32| columns.iter().map(move |column| column[cell as usize]);
+        let values = order.iter().flat_map(of_cell).collect();
+        let lookup = Lookup::new(self.space, statistics, gather(keys, &order), values, &default)?;
+        Ok(Derived::Lookup(Arc::new(lookup)))
+    }
+
+    /// The columns of the training rows, in which no row sees itself.
+    pub fn out_of_fold(&self, folds: &[u8]) -> Vec<Chunk> {
+        let means = self.material.responses.iter().map(|response| self.means(response, folds));
+        let others = self.counts.iter().map(|counts| {
+            self.cells.of_rows.iter().map(|&cell| counts[cell as usize] - 1.0).collect()
+        });
+        means.chain(others).map(|values| self.material.column_of(&values)).collect()
+    }
+
+    /// Each row's mean over the other folds. With times it is over the earlier rows, and folds
+    /// then serve only to leave out the row's cluster.
+    fn means(&self, response: &Response, folds: &[u8]) -> Vec<f32> {
+        let (material, cells) = (self.material, &self.cells.of_rows);
+        let sees_own_fold = material.timeline.is_some() && !material.is_clustered();
+        let mut sums = vec![[Sums::default(); N_FOLDS]; self.cells.keys.len()];
+        let take_in = |sums: &mut [[Sums; N_FOLDS]], row: usize| {
+            self.add(&mut sums[cells[row] as usize][usize::from(folds[row])], response, row);
+        };
+        let seen_by = |sums: &[[Sums; N_FOLDS]], row: usize| {
+            let mut of_folds = sums[cells[row] as usize];
+            if !sees_own_fold {
+                of_folds[usize::from(folds[row])] = Sums::default();
+            }
+            self.mean(response, of_folds.iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]))
+        };
+        let Some(timeline) = &material.timeline else {
+            (0..cells.len()).for_each(|row| take_in(&mut sums, row));
+            return (0..cells.len()).map(|row| seen_by(&sums, row)).collect();
+        };
+        let mut means = vec![0.0; cells.len()];
+        for moment in timeline.chunk_by(|a, b| a.0 == b.0) {
+            let rows = moment.iter().map(|&(_, row)| row as usize);
+            rows.clone().for_each(|row| means[row] = seen_by(&sums, row));
+            rows.for_each(|row| take_in(&mut sums, row));
+        }
+        means
+    }
+}
