@@ -1,6 +1,7 @@
 """A Dataset, or a source that spills, gives the very file that the same rows give in memory."""
 
 import datetime as dt
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,11 @@ from sklearn.metrics import f1_score, median_absolute_error
 from support import saved_bytes
 
 import hornbeam as hb
+from hornbeam import _core
+from hornbeam._booster_trainer import Trainer
+from hornbeam._checkpoint import Checkpoint
 from hornbeam._spooling import Writer
+from hornbeam._tuning import large
 
 Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier
 FEATURES = ["a", "b", "city", "shop", "day"]
@@ -60,6 +65,14 @@ def batches(table, size):
 @pytest.fixture
 def saved(tmp_path):
     return lambda model: saved_bytes(model, tmp_path)
+
+
+@pytest.fixture
+def spills(monkeypatch):
+    """It gains an item for each source that goes to shards."""
+    spilled, finish = [], Writer.finish
+    monkeypatch.setattr(Writer, "finish", lambda self: spilled.append(True) or finish(self))
+    return spilled
 
 
 CASES = {
@@ -253,7 +266,8 @@ def test_evaluation_sets_of_every_form_stop_a_fit_alike(name, saved):
     family, y, metrics = EVALUATED[name]
     held = HELD.with_columns(pl.col("city").replace("Oslo", "Rome"))
     lacking = held.filter(pl.col("word") != "low")
-    model = family(learning_rate=1, early_stopping_rounds=2, eval_metric=metrics, **COLUMNS)
+    stopping = {"n_estimators": 50, "early_stopping_rounds": 2, "eval_metric": metrics}
+    model = family(learning_rate=1, **stopping, **COLUMNS)
     expected = saved(clone(model).fit(TRAIN, y, "weight", eval_set=[lacking, held]))
 
     data = hb.Dataset(batches(TRAIN, 200), y, "weight", **COLUMNS)
@@ -330,14 +344,12 @@ def test_the_bar_counts_the_rows_that_are_read(capsys):
     assert "Reading: 700row" in capsys.readouterr().err
 
 
-def test_the_scores_of_many_classes_count_toward_the_limit(monkeypatch):
-    spilled, finish = [], Writer.finish
-    monkeypatch.setattr(Writer, "finish", lambda self: spilled.append(True) or finish(self))
+def test_the_scores_of_many_classes_count_toward_the_limit(spills):
     model = Classifier(n_estimators=1, features=["a"], memory_limit="400kB")
     model.fit(TRAIN.lazy(), "flag")
-    assert not spilled
+    assert not spills
     model.fit(TRAIN.lazy(), np.arange(len(TRAIN)) % 50)
-    assert spilled
+    assert spills
 
 
 def test_an_evaluation_dataset_of_arrays_is_matched_by_position():
@@ -349,3 +361,146 @@ def test_an_evaluation_dataset_of_arrays_is_matched_by_position():
     assert model.evals_result_ == expected
     with pytest.raises(ValueError, match="Pass arrays here too"):
         hb.Dataset(HELD.select("a", "shop"), HELD["value"], reference=data)
+
+
+# The booster that tunes itself. Long steps and shallow trees keep it quick.
+
+QUICK = {"learning_rate": 0.6, "max_depth": 2}
+
+
+@pytest.fixture
+def all_large(monkeypatch):
+    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+
+
+def trees(model):
+    return model.model_._native.to_bytes("{}")
+
+
+@pytest.mark.parametrize("extra", [{}, {"time": "day"}, {"eval_set": HELD}], ids=",".join)
+def test_a_small_source_is_gathered_whatever_the_limit(extra, saved, spills):
+    model = Classifier(**QUICK, **COLUMNS, memory_limit=NOTHING)
+    expected = saved(model.fit(TRAIN, "flag", **extra))
+    assert model.settings_["derived_columns"]
+    for source in (TRAIN.lazy(), batches(TRAIN, 99)):
+        assert saved(model.fit(source, "flag", **extra)) == expected
+    assert not spills
+
+
+def in_form(form):
+    """A table with its arguments, the same in batches, and the values of its features."""
+    X, y = TRAIN.select("b", "count", "grade").to_numpy(), TRAIN["value"].to_numpy()
+    if form == "table":
+        table = TRAIN.select("a", "city", "day", "weight", "value")
+        # Neither the weights, nor an ignored column, nor one that comes later is a feature.
+        stream = [table[:50], *batches(table[50:].with_columns(late=0), 200)]
+        return (table, "value", "weight"), (stream, "value", "weight"), 2 * len(table)
+    X = sparse.csr_array(X * (X > 0)) if form == "sparse" else X
+    pairs = [(X[at : at + 200], y[at : at + 200]) for at in range(0, len(y), 200)]
+    return (X, y), (pairs,), X.size
+
+
+@pytest.mark.parametrize("form", ["table", "array", "sparse"])
+def test_a_table_and_its_stream_are_on_one_side_of_the_bound(form, saved, spills, monkeypatch):
+    whole, stream, n_values = in_form(form)
+    model = Regressor(**QUICK, ignore=["day"] if form == "table" else None, memory_limit=NOTHING)
+    n_rows = len(TRAIN)
+    for most_rows, most_values, is_spilled in [
+        (n_rows, n_values, False),
+        (n_rows, n_values - 1, False),
+        (n_rows, n_values - n_rows - 1, True),
+        (n_rows - 1, n_values, True),
+    ]:
+        monkeypatch.setattr(large, "_MOST_ROWS", most_rows)
+        monkeypatch.setattr(large, "_MOST_VALUES", most_values)
+        spills.clear()
+        assert saved(model.fit(*stream)) == saved(model.fit(*whole))
+        assert bool(spills) == is_spilled
+
+
+TUNED = ["squared error", "weights and offsets", "absolute error", "huber", "quantiles", "poisson"]
+TUNED += ["two targets", "gradient sampling", "constraints", "approx", "words", "balanced"]
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize("eval_set", [None, HELD], ids=["holdout", "eval_set"])
+@pytest.mark.parametrize("name", TUNED)
+def test_a_large_source_is_tuned_alike_everywhere(name, eval_set, saved, spills):
+    family, settings, per_row = CASES[name]
+    model = family(**QUICK, **COLUMNS, **settings, memory_limit=NOTHING)
+    expected = saved(model.fit(TRAIN, **per_row, eval_set=eval_set))
+    assert saved(model.fit(TRAIN.lazy(), **per_row, eval_set=eval_set)) == expected
+    assert spills
+    replayed = family(**model.settings_, memory_limit=NOTHING).fit(TRAIN.lazy(), **per_row)
+    assert trees(replayed) == trees(model)
+
+    shaping = {key: settings[key] for key in ("max_bin", "class_weight") if key in settings}
+    data = hb.Dataset(batches(TRAIN, 97), **per_row, **COLUMNS, **shaping)
+    assert saved(model.set_params(memory_limit=None).fit(data, eval_set=eval_set)) == expected
+    assert trees(family(**model.settings_).fit(data)) == trees(model)
+
+
+def test_a_dataset_gets_the_large_search_at_any_size(monkeypatch):
+    model = Regressor(**QUICK, **COLUMNS)
+    stored = trees(model.fit(hb.Dataset(TRAIN, "value", **COLUMNS)))
+    assert trees(model.fit(TRAIN, "value")) != stored
+    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    assert trees(model.fit(TRAIN, "value")) == stored
+    assert model.fit(hb.Dataset(TRAIN[:20], "value", **COLUMNS)).model_.n_trees
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_the_holdout_is_what_weights_of_zero_would_set_aside(is_stored, monkeypatch):
+    trials, train = [], Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda *x: trials.append(train(*x)) or trials[-1])
+    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    # With a leaf for each row and a full step, the rows that were trained on are fitted exactly.
+    X, y = np.arange(256.0)[:, None], np.random.default_rng(0).normal(size=256)
+    exact = {"reg_lambda": 0, "min_child_weight": 0, "learning_rate": 1, "max_depth": 0}
+    Regressor(**exact).fit(*([hb.Dataset(X, y)] if is_stored else [X, y]))
+    errors = hb.Model(trials[0].model, None, {}).predict(X) - y
+    held = errors[np.abs(errors) > 1e-3]
+    assert len(held) == pytest.approx(large.HOLDOUT * len(y), rel=0.5)
+    assert trials[0].best_score == pytest.approx(np.sqrt(np.mean(held**2)), rel=1e-4)
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize("name", ["groups", "time"])
+def test_a_large_source_keeps_its_groups_and_time(name, saved):
+    model, order = Regressor(**QUICK, features=["a", "b"]), {name: "day"}
+    expected = saved(model.fit(TRAIN, "value", **order))
+    assert saved(model.fit(TRAIN, "value")) != expected
+    # Room for the rows, but too little for a source to be gathered without need.
+    assert (
+        saved(model.set_params(memory_limit="80kB").fit(TRAIN.lazy(), "value", **order)) == expected
+    )
+    expected = saved(model.fit(TRAIN, "value", eval_set=HELD, **order))
+    model.set_params(memory_limit=NOTHING)
+    assert saved(model.fit(TRAIN.lazy(), "value", eval_set=HELD, **order)) == expected
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize("limit", [NOTHING, None])
+def test_a_large_search_resumes_from_every_stage(limit, saved, tmp_path, monkeypatch):
+    model = Regressor(**QUICK, **COLUMNS, subsample=0.7, memory_limit=limit)
+    expected = saved(model.fit(TRAIN.lazy(), "value"))
+    rounds, fit_booster = [], _core.fit_booster
+
+    def note(*arguments, progress, **others):
+        rounds.append(0 if progress is None else progress[0])
+        return fit_booster(*arguments, progress=progress, **others)
+
+    def write_and_die(*arguments, write=Checkpoint.write):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_core, "fit_booster", note)
+    monkeypatch.setattr(Checkpoint, "write", write_and_die)
+    model = clone(model)
+    while not hasattr(model, "model_"):
+        assert len(rounds) < 200, "the fit gets no further"
+        with suppress(KeyboardInterrupt):
+            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=7)
+    assert saved(model) == expected
+    assert rounds.count(0) > 1
+    assert rounds.count(7) > 1

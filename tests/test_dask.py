@@ -18,12 +18,15 @@ from support_dask import assert_nothing_is_left, kill, make_rows, place, start_c
 
 import hornbeam as hb
 from hornbeam import dask as hbd
+from hornbeam._tuning import large
 from hornbeam.dask import _fit, _supervisor
 from hornbeam.dask._observer import Observer
 
 ROWS = make_rows()
 CLASSES, AMOUNTS = ROWS.drop(columns="amount"), ROWS.drop(columns="kind")
 SMALL = {"n_estimators": 4, "max_depth": 3}
+# For the booster that tunes itself.
+QUICK = {"learning_rate": 0.8, "max_depth": 2}
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +49,12 @@ def same_file(tmp_path):
         assert (tmp_path / "cluster").read_bytes() == (tmp_path / "memory").read_bytes()
 
     return check
+
+
+@pytest.fixture
+def all_large(monkeypatch):
+    """Only the client looks at the bound."""
+    monkeypatch.setattr(large, "_MOST_ROWS", 500)
 
 
 def divided(table, n_partitions=5):
@@ -133,7 +142,8 @@ def test_a_series_as_the_target_of_filtered_parquet(client, same_file, tmp_path)
 def test_early_stopping_on_local_and_distributed_sets(client, same_file):
     train, first, last = CLASSES[:800], CLASSES[800:1_000], CLASSES[1_000:]
     metrics = ["error", "auc", "log_loss"]
-    model = hb.BoosterClassifier(learning_rate=0.8, early_stopping_rounds=2, eval_metric=metrics)
+    stopping = {"n_estimators": 50, "early_stopping_rounds": 2, "eval_metric": metrics}
+    model = hb.BoosterClassifier(learning_rate=0.8, **stopping)
     expected = clone(model).fit(train, "kind", eval_set=[first, last])
     hbd.fit(model, divided(train), "kind", eval_set=[first, divided(last, 2)], client=client)
     assert model.best_iteration_ < 20
@@ -191,6 +201,78 @@ def test_a_cluster_with_tls(same_file):
         same_file(hbd.fit(model, divided(AMOUNTS), "amount", client=client), expected)
 
 
+# The booster that tunes itself
+
+
+def test_a_small_frame_is_gathered_in_order(client, same_file):
+    tables = [CLASSES[:400], CLASSES[:0], CLASSES[400:900]]
+    tables = [table.astype({"town": "category", "kind": "category"}) for table in tables]
+    source, first, last = place(client, tables, [2, 1, 0]), CLASSES[900:1_000], CLASSES[1_000:]
+    model = hb.BoosterClassifier(**QUICK, memory_limit=1)
+    expected = clone(model).fit(CLASSES[:900], "kind", "weight", eval_set=[first, last])
+    assert expected.settings_["derived_columns"]
+    hbd.fit(model, source, "kind", "weight", eval_set=[first, divided(last, 2)], client=client)
+    same_file(model, expected)
+    expected = clone(model).fit(CLASSES[:900][["a", "town"]], CLASSES.kind[:900])
+    same_file(hbd.fit(model, source[["a", "town"]], source.kind, client=client), expected)
+
+
+def test_small_files_and_arrays_are_gathered_for_what_needs_memory(client, same_file, tmp_path):
+    paths, table = [tmp_path / "first", tmp_path / "last"], pl.from_pandas(AMOUNTS)
+    for path, part in zip(paths, [table[:700], table[700:]], strict=True):
+        part.write_parquet(path)
+    rounds = []
+    model = hb.BoosterRegressor(**QUICK, ignore=[1], callbacks=lambda at, _: rounds.append(at))
+    hbd.fit(model, paths, "amount", groups="town", client=client)
+    assert rounds == list(range(model.settings_["n_estimators"]))
+    expected = hb.BoosterRegressor(**QUICK, ignore=[1]).fit(table, "amount", groups="town")
+    same_file(model.set_params(callbacks=None), expected)
+
+    X, y, time = (ROWS[name].to_numpy() for name in (["a", "b", "c"], ["amount", "a"], "b"))
+    model = hb.BoosterRegressor(**QUICK, tree_method="exact")
+    expected = clone(model).fit(X, y, time=time)
+    same_file(hbd.fit(model, da.from_array(X, (500, 2)), y, time=time, client=client), expected)
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize(
+    ("n_workers", "settings", "arguments"),
+    [
+        (1, {}, {"eval_set": [CLASSES[::3]]}),
+        (2, {"class_weight": "balanced", "eval_metric": "auc"}, {"sample_weight": "weight"}),
+        (3, {"objective": "poisson", "memory_limit": "20kB"}, {"exposure": "years"}),
+    ],
+    ids=["eval_set", "weights", "exposure"],
+)
+def test_a_large_source_is_tuned_on_the_workers(
+    client, same_file, monkeypatch, n_workers, settings, arguments
+):
+    use_workers(monkeypatch, n_workers)
+    family, table, y = hb.BoosterClassifier, CLASSES, "kind"
+    if "exposure" in arguments:
+        family, table, y = hb.BoosterRegressor, AMOUNTS.assign(years=ROWS.weight + 1), "amount"
+    model = family(**QUICK, **settings)
+    expected = clone(model).fit(table, y, **arguments)
+    monkeypatch.delattr(_supervisor._Attempt, "_gather")
+    # By its own rows, the first worker would have too few for a holdout.
+    source = place(client, [table[:40], table[40:]], [0, 1])
+    same_file(hbd.fit(model, source, y, client=client, **arguments), expected)
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"members": [{}, {}]}, {}, "members needs every row"),
+        ({}, {"time": "b"}, "time needs every row.*eval_set"),
+    ],
+)
+def test_a_large_source_is_refused_what_needs_memory(client, settings, arguments, message):
+    model = hb.BoosterRegressor(**settings)
+    with pytest.raises(ValueError, match=message):
+        hbd.fit(model, divided(AMOUNTS), "amount", client=client, **arguments)
+
+
 # Errors
 
 
@@ -220,7 +302,7 @@ def test_an_interrupt_leaves_nothing_behind(client):
     [
         (hb.RandomForestRegressor(), {}, "not RandomForestRegressor"),
         (hb.BoosterRanker(), {}, "not BoosterRanker"),
-        (hb.BoosterRegressor(), {}, "Give n_estimators or an eval_set"),
+        (hb.BoosterRegressor(**SMALL, members=[{}, {}]), {}, "members needs every row"),
         (hb.BoosterRegressor(**SMALL, tree_method="exact"), {}, "tree_method='exact'"),
         (hb.BoosterRegressor(**SMALL, objective=max), {}, "objective that is a function"),
         (hb.BoosterRegressor(**SMALL, eval_metric=max), {"eval_set": [ROWS]}, "eval_metric"),
@@ -349,6 +431,30 @@ def test_workers_die_at_every_stage(client, same_file, monkeypatch, tmp_path):
     assert rounds == list(range(8))
     assert asked == sorted(asked), "an attempt began before the last snapshot"
     expected = hb.BoosterClassifier(**settings).fit(CLASSES, "kind", eval_set=[CLASSES[::3]])
+    same_file(model.set_params(callbacks=None), expected)
+
+
+@pytest.mark.usefixtures("all_large")
+def test_workers_die_in_every_stage_of_a_search(client, same_file, monkeypatch, capsys):
+    monkeypatch.setattr(_fit, "SNAPSHOT_SECONDS", 0)
+    rounds, places, deaths, save = [], [], [], Observer.save
+
+    def save_and_kill(observer, snapshot):
+        save(observer, snapshot)
+        places.append((len(snapshot.calls), snapshot.is_finished, snapshot.calls[-1][0]))
+        # Within the first trial, between two calls, and within the last fit.
+        if [len(places) == 2, snapshot.is_finished, len(rounds) == 2, False][len(deaths)]:
+            deaths.append(kill(client, rank=len(deaths)))
+
+    monkeypatch.setattr(Observer, "save", save_and_kill)
+    settings = QUICK | {"subsample": 0.7, "verbose": True}
+    model = hb.BoosterRegressor(**settings, callbacks=lambda at, _: rounds.append(at))
+    hbd.fit(model, divided(AMOUNTS), "amount", client=client)
+    assert len(deaths) == 3
+    assert places == sorted(set(places)), "an attempt began before the last snapshot"
+    assert rounds == list(range(model.model_.n_trees))
+    assert "BoosterRegressor, fitting: 100%" in capsys.readouterr().err
+    expected = hb.BoosterRegressor(**settings).fit(AMOUNTS, "amount")
     same_file(model.set_params(callbacks=None), expected)
 
 

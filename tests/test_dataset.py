@@ -15,6 +15,7 @@ from support import run_python, squared_error
 import hornbeam as hb
 from hornbeam._class_weight import exact_totals
 from hornbeam._memory import cgroup_limits, resolve_memory_limit
+from hornbeam._tuning import large
 
 Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier
 _ROW = np.arange(1500)
@@ -32,6 +33,11 @@ def changed(column, value, row=1204):
 def unread():
     raise AssertionError("the source was read")
     yield
+
+
+def read_no_further():
+    yield TABLE
+    yield from unread()
 
 
 @pytest.fixture(scope="module")
@@ -131,18 +137,39 @@ def test_settings_that_disagree_with_the_dataset_are_refused(data, settings, mes
     [
         ({"n_estimators": 1, "tree_method": "exact"}, "tree_method='exact' needs every row"),
         ({"n_estimators": 1, "objective": squared_error}, "a function needs every row"),
-        ({}, "Give n_estimators or an eval_set"),
+        ({"derived_columns": [["ratio", "x", "w"]]}, "derived_columns needs every row"),
+        ({"members": [{}, {"max_depth": 2}]}, "members needs every row"),
+        ({"n_estimators": 2, "members": [{}, {"max_depth": 2}]}, "members needs every row"),
+        ({"eval_metric": lambda y, predicted: 0.0}, "a function needs an eval_set"),
     ],
 )
-def test_what_needs_memory_is_refused_before_the_long_read(data, settings, message):
-    def source():
-        yield TABLE
-        yield from unread()
-
+def test_what_needs_memory_is_refused_before_the_long_read(data, settings, message, monkeypatch):
+    monkeypatch.setattr(large, "_MOST_ROWS", 1000)
     with pytest.raises(ValueError, match=message):
         Regressor(**settings).fit(data)
     with pytest.raises(ValueError, match=f"does not fit in memory_limit.*{message}"):
-        Regressor(**settings, memory_limit="1kB").fit(source(), "y")
+        Regressor(**settings, memory_limit="1kB").fit(read_no_further(), "y")
+
+
+@pytest.mark.parametrize("name", ["groups", "time"])
+def test_a_large_source_is_not_tuned_in_disregard_of_its_order(data, name, monkeypatch):
+    monkeypatch.setattr(large, "_MOST_ROWS", 1000)
+    with pytest.raises(ValueError, match=f"{name} does not apply.*eval_set"):
+        Regressor().fit(data, **{name: "k"})
+    with pytest.raises(ValueError, match=f"{name} needs every row.*eval_set.*raise memory_limit"):
+        Regressor(memory_limit="1kB").fit(read_no_further(), "y", **{name: "k"})
+
+
+def test_derived_columns_are_not_continued_beyond_memory(data):
+    table = TABLE.with_columns(y=pl.col("x") / pl.col("w"))
+    earlier = Regressor(n_estimators=1, derived_columns=[["ratio", "x", "w"]]).fit(table, "y")
+    model = Regressor(n_estimators=1, memory_limit="1kB")
+    for source in [(data,), (read_no_further(), "y")]:
+        with pytest.raises(ValueError, match=r"init_model has derived.*derived_columns=\[\]"):
+            model.fit(*source, init_model=earlier)
+    # Room for the rows, but too little for a source to be gathered without need.
+    model.set_params(memory_limit="200kB").fit(table.lazy(), "y", init_model=earlier)
+    assert model.model_.n_trees == 2
 
 
 def test_only_boosters_of_single_rows_take_a_dataset(data):

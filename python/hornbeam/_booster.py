@@ -36,11 +36,13 @@ from hornbeam._stored_problem import (
     check_bins,
     check_class_weights,
     check_selection,
+    obstacle_in_arguments,
     obstacle_to_shards,
     pose_stored,
 )
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import tune
+from hornbeam._tuning.large import is_surely_large
 
 Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
@@ -119,7 +121,7 @@ _SHARED_DOC = """
     memory_limit : int or str, optional
         The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
         What does not fit goes to temporary files, which never changes the model. By default, half
-        of what the process may use.
+        of what the process may use. A booster that tunes itself gathers a small source regardless.
     random_state : int, RandomState or None, default=0
         Seeds the sampling and the internal splits.
     verbose : bool, optional
@@ -269,6 +271,11 @@ class _Booster(_Parameters, Staged):
             job.earlier = open_model(init_model, classify=is_classifier(self))
 
         if isinstance(X, Dataset):
+            if ordered := [name for name in ("groups", "time") if per_row[name] is not None]:
+                raise ValueError(
+                    f"{ordered[0]} does not apply to a fit on a Dataset. Pass the rows to validate "
+                    "on as eval_set, or fit on a table."
+                )
             if repeated := [name for name, value in per_row.items() if value is not None]:
                 raise ValueError(
                     f"{repeated[0]} does not apply to a fit on a Dataset, which holds its own "
@@ -277,12 +284,18 @@ class _Booster(_Parameters, Staged):
             return self._fit_stored(job, X._stored, eval_set, per_set)
         if is_stream(X):
             has_sets = bool(evaluation_entries(eval_set, per_set))
-            recipe, obstacle = self._recipe(job, has_sets), self._obstacle(job.given, has_sets)
-            read = job.reader.read(X, per_row, recipe, obstacle)
+            recipe, obstacle = self._recipe(job, has_sets), self._obstacles(job, per_row, has_sets)
+            # The search on a small table needs memory, and spilling must not change the model.
+            may_spill = is_surely_large if job.is_self_tuning else None
+            read = job.reader.read(X, per_row, recipe, obstacle, may_spill)
             if isinstance(read, Stored):
                 return self._fit_stored(job, read, eval_set, per_set)
             X, per_row = read
+        return self._fit_table(job, X, per_row, eval_set, per_set)
 
+    def _fit_table(
+        self, job: Job, X: object, per_row: dict[str, object], eval_set: object, per_set: PerSet
+    ) -> Self:
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             # As a frame, a stream runs only once, however often its columns are read.
             frame, threads = as_frame(X), job.threads
@@ -316,9 +329,13 @@ class _Booster(_Parameters, Staged):
     def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
         return obstacle_to_shards(given, has_eval_set)
 
+    def _obstacles(self, job: Job, per_row: Mapping[str, object], has_sets: bool) -> str | None:
+        """The first reason, in the settings or the arguments, why this fit cannot use shards."""
+        return self._obstacle(job.given, has_sets) or obstacle_in_arguments(job, per_row, has_sets)
+
     def _fit_stored(self, job: Job, rows: Stored, eval_set: object, per_set: PerSet) -> Self:
         """On a cluster every worker calls this with its own rows, and each ends up fitted."""
-        if obstacle := self._obstacle(job.given, bool(evaluation_entries(eval_set, per_set))):
+        if obstacle := self._obstacles(job, {}, bool(evaluation_entries(eval_set, per_set))):
             raise ValueError(f"{obstacle}, or fit on a table.")
         job.given = check_bins(rows, job.given)
         check_selection(rows, self._selection)

@@ -44,23 +44,36 @@ class Run:
 
 
 class Keeper(Protocol):
-    """What keeps a fit's progress, so that it can be resumed."""
+    """What keeps the progress of each call of the trainer, so that a fit can be resumed."""
+
+    def enter(
+        self, settings: object, sets: Sequence[Examples], start: _core.Model | None
+    ) -> Saved | None:
+        """Begin the next call, and return what is kept of it."""
 
     def is_due(self, round_: int) -> bool: ...
 
     def write(self, progress: Progress, model: _core.Model) -> None: ...
 
+    def finish(self, progress: Progress, model: _core.Model | None) -> None:
+        """End a call that was run. There is no model if a callback stopped it."""
+
+
+class Follower(Protocol):
+    """What hears of every stage and round, where callbacks see only those of the last fit."""
+
+    def begin(self, stage: str) -> None: ...
+
+    def count(self, done: int, total: int) -> None: ...
+
 
 @dataclass(frozen=True)
 class Cluster:
-    """One worker's place in a fit that several share.
-
-    `resume` is a model and its progress, as `keeper` was given them.
-    """
+    """One worker's place in a fit that several share."""
 
     peers: _core.Peers | None = None
-    resume: tuple[_core.Model, Progress] | None = None
     keeper: Keeper | None = None
+    follower: Follower | None = None
     spill_directory: str | None = None
 
 
@@ -77,6 +90,10 @@ class Job:
     checkpoint: str | os.PathLike[str] | None = None
     interval: int | timedelta = 1
     cluster: Cluster = field(default_factory=Cluster)
+
+    @property
+    def is_self_tuning(self) -> bool:
+        return "n_estimators" not in self.given
 
     @property
     def known_classes(self) -> Any:
@@ -109,6 +126,8 @@ class Trainer:
     def announce(self, stage: str) -> None:
         if isinstance(self.report, Bar):
             self.report.begin(stage)
+        if self.cluster.follower is not None:
+            self.cluster.follower.begin(stage)
 
     def _prepare(
         self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: float | None = None
@@ -157,15 +176,17 @@ class Trainer:
         """`holdout` is a share of `rows` to evaluate on, in place of `held`."""
         settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
         names = metrics.names
-        cluster = self.cluster
-        saved = None if cluster.resume is None else Saved(*cluster.resume, is_finished=False)
-        if self.checkpoint is not None:
-            described = [record, names, settings["objective"]]
-            saved = self.checkpoint.enter(described, [rows, *held], self.start)
+        cluster, saved = self.cluster, None
+        if (keeper := self.checkpoint or cluster.keeper) is not None:
+            saved = keeper.enter([record, names, settings["objective"]], [rows, *held], self.start)
         if saved is not None and saved.is_finished:
             model, progress = saved.model, saved.progress
         else:
-            watch = _Watch(settings["callbacks"] or [], names, self.checkpoint or cluster.keeper)
+            callbacks = settings["callbacks"] or []
+            if (follower := cluster.follower) is not None:
+                total, before = settings["n_estimators"], self.rounds_before
+                callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
+            watch = _Watch(callbacks, names, keeper)
             model, progress = _core.fit_booster(
                 json.dumps(record),
                 rows.native,
@@ -181,9 +202,9 @@ class Trainer:
                 spill_directory=cluster.spill_directory,
                 peers=cluster.peers,
             )
-            if self.checkpoint is not None:
+            if keeper is not None:
                 # A fit that a callback stops is not over: run again, it may be let go on.
-                self.checkpoint.finish(progress, None if watch.has_stopped else model)
+                keeper.finish(progress, None if watch.has_stopped else model)
 
         rounds, history, best = progress
         settings["n_estimators"] = rounds if best is None else best + 1

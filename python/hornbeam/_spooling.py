@@ -49,6 +49,11 @@ class Recipe:
     scale_pos_weight: float = 1
     reference: Stored | None = None
 
+    @property
+    def wide(self) -> list[str]:
+        """The per-row arguments that may have several columns."""
+        return ["offset"] if self.classify else ["offset", "y"]
+
     @classmethod
     def like(cls, reference: Stored) -> "Recipe":
         """For an evaluation set."""
@@ -95,8 +100,7 @@ class Writer:
             return self.finish()
 
     def open(self, X: object, per_row: Mapping[str, object]) -> Source:
-        wide = ["offset"] if self._recipe.classify else ["offset", "y"]
-        return Source.open(X, per_row, wide, self._selection)
+        return Source.open(X, per_row, self._recipe.wide, self._selection)
 
     def take(self, source: Source, key: int = 0, report: Report | None = None) -> None:
         """Read a whole source as the run `key`. Runs follow one another in order of key."""
@@ -123,6 +127,7 @@ class Writer:
         first_rows = dict(zip(runs, itertools.accumulate(runs.values(), initial=0), strict=False))
         record = {
             "summary": _numbered(summary, first_rows).record(),
+            "n_rows": sum(runs.values()),
             "stores_codes": self._stores_codes,
             "class_weight": encode(recipe.class_weight),
             "class_factors": None if factors is None else factors.tolist(),

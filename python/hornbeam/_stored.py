@@ -20,10 +20,12 @@ from hornbeam._summary import Classes, Numbers, Summary
 class Stored:
     """`counted` holds enough of the targets with weight to tell whether a metric is defined.
 
-    It is set by `as_numbers` or `as_classes`, one of which comes before any fit.
+    It is set by `as_numbers` or `as_classes`, one of which comes before any fit. On a cluster,
+    `shards` are one worker's, while `n_rows` and `summary` speak for all the workers.
     """
 
     shards: _core.Shards
+    n_rows: int
     summary: Summary
     stores_codes: bool
     class_weight: object
@@ -38,6 +40,7 @@ class Stored:
         record = json.loads(shards.metadata)
         return cls(
             shards,
+            record["n_rows"],
             Summary.from_record(record["summary"]),
             record["stores_codes"],
             decode(record["class_weight"]),
@@ -86,10 +89,6 @@ class Stored:
     @property
     def native(self) -> _core.Shards:
         return self.shards
-
-    @property
-    def n_rows(self) -> int:
-        return self.shards.n_rows
 
     @property
     def row_width(self) -> int:

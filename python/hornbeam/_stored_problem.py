@@ -5,7 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._booster_settings import stored_bins
+from hornbeam._booster_trainer import Job
 from hornbeam._class_weight import class_factors
 from hornbeam._dataset import Dataset
 from hornbeam._input.frames import Frame
@@ -41,6 +43,24 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
     is_searched = "n_estimators" not in given and not has_eval_set
     if is_searched and any(map(callable, given.get("eval_metric", []))):
         return "an eval_metric that is a function needs an eval_set beyond memory. Pass one"
+    return None
+
+
+def obstacle_in_arguments(
+    job: Job, per_row: Mapping[str, object], has_eval_set: bool
+) -> str | None:
+    """The same for the arguments of `fit`."""
+    if job.earlier is not None and _core.derived_sources(job.earlier._native):
+        return (
+            "init_model has derived columns, which need every row in memory. Fit it with "
+            "derived_columns=[]"
+        )
+    for name in ("groups", "time"):
+        if per_row.get(name) is not None and job.is_self_tuning and not has_eval_set:
+            return (
+                f"{name} needs every row in memory to choose the rows to validate on. Pass those "
+                "as eval_set, give n_estimators"
+            )
     return None
 
 
@@ -90,7 +110,7 @@ def _checked_set(
             "it has class weights, which apply only to training rows. Make another Dataset of "
             "these rows with reference=."
         )
-    check_target_count((held.shards.n_rows, held.n_targets), training.n_targets)
+    check_target_count((held.n_rows, held.n_targets), training.n_targets)
     return held.as_numbers() if classes is None else held.as_classes(classes)
 
 

@@ -1,7 +1,7 @@
 """Decides whether a source that comes in batches is gathered in memory or spilled to shards."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from hornbeam._input.batches import Batch, count_bytes, count_rows
@@ -10,6 +10,7 @@ from hornbeam._input.rows import named_columns, read_arguments
 from hornbeam._input.vectors import to_numpy
 from hornbeam._progress import progress_bar
 from hornbeam._several import spread
+from hornbeam._size import Size
 from hornbeam._source import Source
 from hornbeam._spooling import Recipe, Writer
 from hornbeam._stored import Stored
@@ -30,25 +31,37 @@ class Reader:
     verbose: object
 
     def read(
-        self, X: object, per_row: Mapping[str, object], recipe: Recipe, obstacle: str | None
+        self,
+        X: object,
+        per_row: Mapping[str, object],
+        recipe: Recipe,
+        obstacle: str | None,
+        may_spill: Callable[[Size], bool] | None,
     ) -> Gathered | Stored:
         """The source as one table with its per-row arguments, or else as temporary shards.
 
-        `obstacle` says why this fit could not use shards, if it could not.
+        `obstacle` says why this fit could not use shards, if it could not. Until `may_spill` holds
+        of the rows so far, they are gathered whatever the limit.
         """
         writer = Writer(recipe, self.memory_limit, self.threads, temporary=True)
         source, held = writer.open(X, per_row), deque[Batch]()
         room = self.memory_limit * (1 if obstacle else _GATHERED_SHARE)
         with progress_bar(self.verbose, "Reading", "row") as report:
-            n_rows = 0
-            while room >= 0 and (batch := next(source.batches, None)) is not None:
+            size, must_gather = Size(), may_spill is not None
+            while (must_gather or room >= 0) and (batch := next(source.batches, None)) is not None:
                 held.append(batch)
-                n_rows += count_rows(batch.X)
+                later = Size(count_rows(batch.X))
+                if size.features is None:
+                    later = Size.of(batch.X, later.n_rows, per_row, recipe)
+                size = size.then(later)
+                must_gather = may_spill is not None and not may_spill(size)
                 room -= _footprint(batch)
                 if report is not None:
-                    report(n_rows, 0)
+                    report(size.n_rows, 0)
+            if must_gather:
+                return replace(source, batches=iter(held)).joined()
             if room >= 0:
-                gathered = replace(source, batches=iter(held)).joined()
+                gathered, n_rows = replace(source, batches=iter(held)).joined(), size.n_rows
                 n_outputs = 1 if obstacle or not n_rows else _outputs(gathered, n_rows, recipe)
                 if n_rows * (n_outputs - 1) * _BYTES_FOR_AN_OUTPUT <= room:
                     return gathered

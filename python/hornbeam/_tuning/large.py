@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hornbeam._booster_trainer import Trainer
+from hornbeam._size import Size
 from hornbeam._tuning.plan import Plan
 from hornbeam._tuning.shapes import Shape
 from hornbeam._tuning.trials import Fold, Trial, trial_settings
@@ -17,6 +18,11 @@ HOLDOUT = 0.1
 
 def is_large(n_rows: int, row_width: int) -> bool:
     return n_rows > _MOST_ROWS or n_rows * row_width > _MOST_VALUES
+
+
+def is_surely_large(size: Size) -> bool:
+    """Whether a source that begins so is large. A sparse table's `row_width` is rounded down."""
+    return size.n_rows > _MOST_ROWS or size.n_values > _MOST_VALUES + _MOST_ROWS
 
 
 def search(trainer: Trainer, given: Mapping[str, Any], shapes: list[Shape], fold: Fold) -> Plan:

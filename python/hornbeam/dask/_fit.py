@@ -20,7 +20,7 @@ from hornbeam.dask._partitions import (
     parquet_paths,
     partition,
 )
-from hornbeam.dask._supervisor import supervise
+from hornbeam.dask._supervisor import refusal, supervise
 from hornbeam.dask._work import Plan
 
 _Estimator = TypeVar("_Estimator", BoosterClassifier, BoosterRegressor)
@@ -40,26 +40,30 @@ def fit(
     sample_weight_eval_set: Sequence[object] | None = None,
     offset_eval_set: Sequence[object] | None = None,
     exposure_eval_set: Sequence[object] | None = None,
+    groups: object = None,
+    time: object = None,
     offset: object = None,
     exposure: object = None,
     init_model: object = None,
 ) -> _Estimator:
     """Train a booster on a cluster. If a worker dies, its rows are read again and training goes on.
 
-    The model is the one that `estimator.fit` gives on the partitions' rows, in order.
+    The model is the one that `estimator.fit` gives on the partitions' rows, in order. If the
+    booster tunes itself and the source is small, the rows are gathered and fitted in this process.
 
     Parameters
     ----------
     estimator : BoosterClassifier or BoosterRegressor
-        It needs `n_estimators` or an `eval_set`. Its `n_jobs` and `memory_limit` apply to each
-        worker, and are by default that worker's threads and 40% of its memory. Its callbacks and
-        progress bar run in this process.
+        Its `n_jobs` and `memory_limit` apply to each worker, and are by default that worker's
+        threads and 40% of its memory. Its callbacks and progress bar run in this process.
     source : Dask DataFrame, Dask array or list of Parquet paths
         Every worker must be able to open the paths.
     y : str, list of str or Dask collection
         The target: a column's name, or a collection with the partitions of `source`.
     sample_weight, offset, exposure : str or Dask collection, optional
         As in the estimator's `fit`.
+    groups, time : str or Dask collection, optional
+        The same. A booster that tunes itself on a large source needs an `eval_set` instead.
     client : distributed.Client, optional
         By default, the current one. All its running workers take part.
     eval_set : list, optional
@@ -90,6 +94,8 @@ def fit(
     per_row: dict[str, object] = {
         "y": y,
         "sample_weight": sample_weight,
+        "groups": groups,
+        "time": time,
         "offset": offset,
         "exposure": exposure,
     }
@@ -97,20 +103,28 @@ def fit(
     per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
     sets = [partition(source, per_row), *_evaluation_sets(eval_set, per_set, per_row)]
 
-    job = estimator._job()
-    _refuse_obstacles(estimator._obstacle(job.given, len(sets) > 1), job.given)
-    recipe = estimator._recipe(job, len(sets) > 1)
+    job, has_sets = estimator._job(), len(sets) > 1
     if init_model is not None:
         job.earlier = open_model(init_model, classify=is_classifier(estimator))
-    callbacks = job.given.pop("callbacks", [])
+    obstacle = estimator._obstacles(job, per_row, has_sets) or _obstacle_to_workers(job.given)
+    if obstacle is not None and not job.is_self_tuning:
+        raise refusal(obstacle)
+    recipe = estimator._recipe(job, has_sets)
+    given = dict(job.given)
+    callbacks = given.pop("callbacks", [])
     bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})
-    plan = Plan(bare, replace(job, verbose=False), recipe, bool(callbacks), SNAPSHOT_SECONDS)
+    remote = replace(job, given=given, verbose=False)
+    plan = Plan(bare, remote, recipe, bool(callbacks), SNAPSHOT_SECONDS, obstacle)
 
     client = _checked_client(client)
     with progress_bar(estimator.verbose, type(estimator).__name__, "round") as bar:
-        observer = Observer(callbacks, bar, job.given.get("n_estimators", 0))
-        fitted = supervise(client, plan, sets, observer)
-    return estimator._keep(fitted.model_, vars(fitted))
+        result = supervise(client, plan, sets, Observer(callbacks, bar))
+    if not isinstance(result, list):
+        return estimator._keep(result.model_, vars(result))
+    (X, per_row), *held = result
+    pairs = [(table, own["y"]) for table, own in held]
+    per_set = {name: [own.get(name) for _, own in held] for name in per_set}
+    return estimator._fit_table(job, X, per_row, pairs, per_set)
 
 
 def _evaluation_sets(
@@ -128,11 +142,10 @@ def _evaluation_sets(
     return sets
 
 
-def _refuse_obstacles(obstacle: str | None, given: Mapping[str, Any]) -> None:
-    if obstacle is None and any(map(callable, given.get("eval_metric", []))):
-        obstacle = "an eval_metric that is a function needs every row in memory. Use a built-in one"
-    if obstacle is not None:
-        raise ValueError(f"{obstacle}, or fit on a table in one process.")
+def _obstacle_to_workers(given: Mapping[str, Any]) -> str | None:
+    if any(map(callable, given.get("eval_metric", []))):
+        return "an eval_metric that is a function needs every row in memory. Use a built-in one"
+    return None
 
 
 def _checked_client(client: object) -> Client:

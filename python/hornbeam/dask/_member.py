@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 
 from distributed import Status, Worker, get_worker, secede
 
+from hornbeam._size import Size
 from hornbeam.dask._links import Links, WorkerLost
+from hornbeam.dask._observer import Position
 from hornbeam.dask._work import Plan, Work
 
 _WATCH_SECONDS = 0.05
@@ -31,7 +33,7 @@ _members: dict[tuple[str, str], "_Member"] = {}
 class News(NamedTuple):
     """What rank 0 tells the client. It waits for the answer to a question, unless that is `END`."""
 
-    n_rounds: int
+    position: Position
     question: Question | None
 
 
@@ -48,10 +50,10 @@ def join(attempt: str, key: str, addresses: Sequence[str], pickled_plan: bytes) 
     asyncio.run_coroutine_threadsafe(start(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
 
 
-def load(attempt: str, which: int, position: int, /, **part: object) -> None:
+def load(attempt: str, which: int, /, position: int, **part: object) -> Size | None:
     """Spool a partition of the training rows (set 0) or of an evaluation set."""
     with _member(attempt).working() as work:
-        work.load(which, position, part)
+        return work.load(which, position, part)
 
 
 def bin_rows(attempt: str, which: int, n_partitions: int) -> None:
@@ -117,7 +119,7 @@ class _Member:
         with suppress(TimeoutError):
             async with asyncio.timeout(_NEWS_SECONDS):
                 question = await self._questions.get()
-        return pickle.dumps(News(self._work.n_rounds if self._work else 0, question))
+        return pickle.dumps(News(self._work.position if self._work else Position(), question))
 
     async def _watch(self, key: str) -> None:
         worker = self._worker

@@ -31,6 +31,11 @@ class Partitions:
     parts: list[dict[str, Any]]
     stored: dict[int, Future[Any]]
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it is one table of this process."""
+        return not self.graph.layers
+
 
 @dataclass(frozen=True)
 class Files:

@@ -7,8 +7,9 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import cloudpickle
@@ -18,9 +19,13 @@ from dask.task_spec import Task
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
-from hornbeam.dask import _member
+from hornbeam._rows import naming_set
+from hornbeam._size import Size
+from hornbeam._streaming import Gathered
+from hornbeam._tuning.large import is_surely_large
+from hornbeam.dask import _gather, _member
 from hornbeam.dask._links import WorkerLost
-from hornbeam.dask._observer import Observer
+from hornbeam.dask._observer import Observer, Position
 from hornbeam.dask._partitions import Files, Partitions, count_rows, on_top_of
 from hornbeam.dask._work import Plan
 
@@ -34,7 +39,10 @@ _PRIORITY = 1_000
 def supervise(
     client: Client, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer
 ) -> Any:
-    """Rank 0's result. Losses count against the fit only while it makes no headway."""
+    """Rank 0's fitted estimator, or a list of each set's rows if they are to be fitted here.
+
+    Losses count against the fit only while it makes no headway.
+    """
     # In a task, this thread may be the only one that its worker has. Elsewhere, or in a task that
     # has seceded, there is no place in a pool to give up.
     with suppress(KeyError, ValueError):
@@ -59,6 +67,10 @@ def supervise(
         # The peers of a dead worker can notice before the scheduler does.
         time.sleep(_ROLL_CALL_SECONDS)
         addresses = _find_workers(client, len(addresses))
+
+
+def refusal(obstacle: str) -> ValueError:
+    return ValueError(f"{obstacle}, or fit on a table in one process.")
 
 
 def _patience() -> float:
@@ -102,19 +114,24 @@ class _Attempt:
         self._paused: set[str] = set()
 
     def run(self, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer) -> Any:
-        name, everyone = self._name, self._addresses
-        # As tasks of their own, these travel to the cluster once.
-        pickled = self._submit(bytes, cloudpickle.dumps(plan), key=self._key("plan"))
-        addresses = self._submit(tuple, tuple(everyone), key=self._key("workers"))
-        joins = [
-            self._submit(_member.join, name, key, addresses, pickled, key=key, workers=[address])
-            for rank, address in enumerate(everyone)
-            for key in [self._key("join", rank)]
-        ]
-        self._wait(joins)
+        if plan.obstacle is None:
+            self._join(plan)
         for which, source in enumerate(sets):
             partitions, homes = self._divide(source)
-            self._wait(self._load(which, partitions, homes))
+            if plan.obstacle is None:
+                numbered = [part | {"position": at} for at, part in enumerate(partitions.parts)]
+                load = partial(_member.load, self._name, which)
+                loads = self._on_parts(load, which, replace(partitions, parts=numbered), homes)
+            else:
+                measure = partial(_gather.measure, plan.recipe)
+                loads = self._on_parts(measure, which, partitions, homes)
+            # Sizes come with the loading, so that a large source is computed only once.
+            if which == 0 and plan.job.is_self_tuning:
+                if not is_surely_large(size := self._measure(loads)):
+                    return [self._gather(at, each, size) for at, each in enumerate(sets)]
+                if plan.obstacle is not None:
+                    raise refusal(plan.obstacle)
+            self._wait(loads)
             self._wait(self._on_each(_member.bin_rows, which, len(partitions.parts)))
         trains = self._on_each(_member.train, len(sets))
         self._ask_for_news([])
@@ -129,6 +146,35 @@ class _Attempt:
             self._news.cancel()
         for future in self._futures:
             future.release()
+
+    def _join(self, plan: Plan) -> None:
+        name, everyone = self._name, self._addresses
+        # As tasks of their own, these travel to the cluster once.
+        pickled = self._submit(bytes, cloudpickle.dumps(plan), key=self._key("plan"))
+        addresses = self._submit(tuple, tuple(everyone), key=self._key("workers"))
+        joins = [
+            self._submit(_member.join, name, key, addresses, pickled, key=key, workers=[address])
+            for rank, address in enumerate(everyone)
+            for key in [self._key("join", rank)]
+        ]
+        self._wait(joins)
+
+    def _measure(self, sizes: list[Future[Any]]) -> Size:
+        """The size of all the partitions, or of the first ones if those are already large."""
+        total, start = Size(), 0
+        while (wave := sizes[start : 2 * start + 1]) and not is_surely_large(total):
+            self._wait(wave)
+            total, start = reduce(Size.then, self._fetch(wave), total), start + len(wave)
+        return total
+
+    def _gather(self, which: int, source: Partitions | Files, size: Size) -> Gathered:
+        if isinstance(source, Partitions) and source.is_local:
+            per_row = dict(source.parts[0])
+            return per_row.pop("X"), per_row
+        parcels = self._on_parts(partial(_gather.pack, size.features), which, *self._divide(source))
+        self._wait(parcels)
+        with naming_set(which - 1) if which else nullcontext():
+            return _gather.join(self._fetch(parcels))
 
     def _key(self, step: str, *numbers: int) -> str:
         return "-".join([f"hornbeam_{step}", self._name.partition("-")[2], *map(str, numbers)])
@@ -167,12 +213,14 @@ class _Attempt:
         partitions = Partitions(HighLevelGraph({}, {}), [part for _, part in pieces], {})
         return partitions, {at: self._addresses[share] for at, (share, _) in enumerate(pieces)}
 
-    def _load(self, which: int, partitions: Partitions, homes: dict[int, str]) -> list[Future[Any]]:
+    def _on_parts(
+        self, step: partial[Any], which: int, partitions: Partitions, homes: dict[int, str]
+    ) -> list[Future[Any]]:
         """One graph, so that what the partitions share is computed once."""
         tasks, workers = {}, {}
         for position, part in enumerate(partitions.parts):
-            key = self._key("load", which, position)
-            tasks[key] = Task(key, _member.load, self._name, which, position, **part)
+            key = self._key(step.func.__name__, which, position)
+            tasks[key] = Task(key, step.func, *step.args, **part)
             workers[key] = [homes[position]] if position in homes else self._addresses
         if not tasks:
             return []
@@ -181,7 +229,7 @@ class _Attempt:
         self._futures += futures
         return futures
 
-    def _fetch(self, future: Future[Any]) -> Any:
+    def _fetch(self, future: Future[Any] | list[Future[Any]]) -> Any:
         """Its result. A plain `result()` would wait for ever if the worker died just then."""
         fetching = self._in_background(self._client.gather(future, asynchronous=True))
         try:
@@ -260,9 +308,9 @@ class _Attempt:
             return
         if self._news.exception() is not None or (reply := self._news.result()) is None:
             raise WorkerLost(f"{self._addresses[0]} stopped answering")
-        n_rounds, question = pickle.loads(reply)
-        self._is_training = n_rounds > 0
-        observer.report(n_rounds)
+        position, question = pickle.loads(reply)
+        self._is_training = position > Position()
+        observer.report(position)
         if question == _member.END:
             self._news = None
         else:

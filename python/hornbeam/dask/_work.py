@@ -1,9 +1,9 @@
 """What every worker does with its rows: spool them, bin them, and run the booster's own loop."""
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from distributed import Worker
@@ -11,34 +11,38 @@ from distributed import Worker
 from hornbeam import _core
 from hornbeam._booster import _Booster
 from hornbeam._booster_trainer import Cluster, Job
-from hornbeam._checkpoint import Progress
 from hornbeam._dataset import Dataset
 from hornbeam._memory import resolve_memory_limit
 from hornbeam._rows import naming_set
+from hornbeam._size import Size
 from hornbeam._spooling import Recipe, Writer
 from hornbeam._stored import Stored
 from hornbeam._threads import resolve_threads
+from hornbeam.dask._gather import measure
+from hornbeam.dask._keeper import Snapshots
 from hornbeam.dask._links import Links, WorkerLost
-from hornbeam.dask._observer import Snapshot
+from hornbeam.dask._observer import Position, Snapshot
 from hornbeam.dask._partitions import Piece
 
 # Dask spills a worker's partitions at 60% of its memory, and pauses it at 80%.
 _MEMORY_SHARE = 0.4
-# Snapshots grow with the model. So spaced, they add up to about ten times its final size.
-_SHARE_AT_RISK = 0.1
 
 Ask = Callable[..., object]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What the client tells every worker. The callbacks stay behind."""
+    """What the client tells every worker. The callbacks stay behind.
+
+    With an `obstacle` no worker trains: the source is gathered if it is small, or else refused.
+    """
 
     estimator: _Booster
     job: Job
     recipe: Recipe
     has_callbacks: bool
     snapshot_seconds: float
+    obstacle: str | None
     saved: Snapshot | None = None
 
 
@@ -58,10 +62,10 @@ class Work:
         self._sets: list[Stored] = []
         self._writer = self._open(plan.recipe)
         self._loaded: set[int] = set()
-        self._started_at = self._saved_at = time.monotonic()
-        self.n_rounds = 0
+        self.position = Position()
 
-    def load(self, which: int, position: int, part: Mapping[str, Any]) -> None:
+    def load(self, which: int, position: int, part: Mapping[str, Any]) -> Size | None:
+        """Return the size of a partition of the training rows."""
         if which != len(self._sets) or position in self._loaded:
             raise WorkerLost("a partition was loaded twice")
         self._loaded.add(position)
@@ -72,6 +76,7 @@ class Work:
         try:
             source = self._writer.open(X, per_row)
             self._writer.take(source, position, lambda *_: self._links.check())
+            return None if which else measure(self._plan.recipe, **part)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{f'eval_set[{which - 1}], ' if which else ''}{label}: {error}") from error
@@ -90,35 +95,27 @@ class Work:
         if len(self._sets) != n_sets:
             raise WorkerLost("a worker lost the rows that it had binned")
         plan, is_first = self._plan, self._links.rank == 0
-        saved = plan.saved
-        resume = None if saved is None else (_core.Model.from_bytes(saved.model)[0], saved.progress)
+        send = partial(self._ask, "save") if is_first else None
+        keeper = Snapshots(plan.saved, plan.snapshot_seconds, send)
         job = replace(
             plan.job,
-            given=plan.job.given | {"callbacks": [self._after_round]},
+            given=plan.job.given | {"callbacks": [self._ask_to_stop] if plan.has_callbacks else []},
             threads=self._threads,
             memory_limit=self._memory_limit,
-            cluster=Cluster(self._peers, resume, self if is_first else None, self._directory),
+            cluster=Cluster(self._peers, keeper, self, self._directory),
         )
-        self._started_at = self._saved_at = time.monotonic()
         training, *held = self._sets
         fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, held)), {})
         return fitted if is_first else None
 
-    def is_due(self, round_: int) -> bool:
-        """Whether the client should get the rounds so far."""
-        at_risk = (self._saved_at - self._started_at) * _SHARE_AT_RISK
-        interval = self._plan.snapshot_seconds
-        return not interval or time.monotonic() - self._saved_at >= max(interval, at_risk)
+    def begin(self, stage: str) -> None:
+        self.position = Position(self.position.n_stages + 1, stage)
 
-    def write(self, progress: Progress, model: _core.Model) -> None:
-        self._ask("save", Snapshot(model.to_bytes("{}"), progress))
-        self._saved_at = time.monotonic()
-
-    def _after_round(self, round_: int, metrics: object) -> bool:
+    def count(self, done: int, total: int) -> None:
         self._links.check()
-        self.n_rounds = round_ + 1
-        if not self._plan.has_callbacks:
-            return False
+        self.position = self.position._replace(done=done, total=total)
+
+    def _ask_to_stop(self, round_: int, metrics: object) -> bool:
         stops = self._links.rank == 0 and self._ask("after_round", round_, metrics)
         return self._links.broadcast(b"stop" if stops else b"go") == b"stop"
 
