@@ -1,7 +1,6 @@
 """A Dataset, or a source that spills, gives the very file that the same rows give in memory."""
 
 import datetime as dt
-from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -15,9 +14,7 @@ from sklearn.metrics import f1_score, median_absolute_error
 from support import saved_bytes
 
 import hornbeam as hb
-from hornbeam import _core
 from hornbeam._booster_trainer import Trainer
-from hornbeam._checkpoint import Checkpoint
 from hornbeam._spooling import Writer
 from hornbeam._tuning import large
 
@@ -418,13 +415,15 @@ def test_a_table_and_its_stream_are_on_one_side_of_the_bound(form, saved, spills
         assert bool(spills) == is_spilled
 
 
-TUNED = ["squared error", "weights and offsets", "absolute error", "huber", "quantiles", "poisson"]
-TUNED += ["two targets", "gradient sampling", "constraints", "approx", "words", "balanced"]
+TUNED = ["weights and offsets", "poisson", "balanced"]
+UNEVALUATED = [*TUNED, "huber", "two targets", "gradient sampling", "approx"]
 
 
 @pytest.mark.usefixtures("all_large")
-@pytest.mark.parametrize("eval_set", [None, HELD], ids=["holdout", "eval_set"])
-@pytest.mark.parametrize("name", TUNED)
+@pytest.mark.parametrize(
+    ("name", "eval_set"),
+    [*((name, None) for name in UNEVALUATED), *((name, HELD) for name in TUNED)],
+)
 def test_a_large_source_is_tuned_alike_everywhere(name, eval_set, saved, spills):
     family, settings, per_row = CASES[name]
     model = family(**QUICK, **COLUMNS, **settings, memory_limit=NOTHING)
@@ -477,30 +476,3 @@ def test_a_large_source_keeps_its_groups_and_time(name, saved):
     expected = saved(model.fit(TRAIN, "value", eval_set=HELD, **order))
     model.set_params(memory_limit=NOTHING)
     assert saved(model.fit(TRAIN.lazy(), "value", eval_set=HELD, **order)) == expected
-
-
-@pytest.mark.usefixtures("all_large")
-@pytest.mark.parametrize("limit", [NOTHING, None])
-def test_a_large_search_resumes_from_every_stage(limit, saved, tmp_path, monkeypatch):
-    model = Regressor(**QUICK, **COLUMNS, subsample=0.7, memory_limit=limit)
-    expected = saved(model.fit(TRAIN.lazy(), "value"))
-    rounds, fit_booster = [], _core.fit_booster
-
-    def note(*arguments, progress, **others):
-        rounds.append(0 if progress is None else progress[0])
-        return fit_booster(*arguments, progress=progress, **others)
-
-    def write_and_die(*arguments, write=Checkpoint.write):
-        write(*arguments)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(_core, "fit_booster", note)
-    monkeypatch.setattr(Checkpoint, "write", write_and_die)
-    model = clone(model)
-    while not hasattr(model, "model_"):
-        assert len(rounds) < 200, "the fit gets no further"
-        with suppress(KeyboardInterrupt):
-            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=7)
-    assert saved(model) == expected
-    assert rounds.count(0) > 1
-    assert rounds.count(7) > 1

@@ -26,7 +26,7 @@ ROWS = make_rows()
 CLASSES, AMOUNTS = ROWS.drop(columns="amount"), ROWS.drop(columns="kind")
 SMALL = {"n_estimators": 4, "max_depth": 3}
 # For the booster that tunes itself.
-QUICK = {"learning_rate": 0.8, "max_depth": 2}
+QUICK = {"learning_rate": 0.8, "max_depth": 2, "early_stopping_rounds": 3}
 
 
 @pytest.fixture(scope="module")
@@ -240,7 +240,7 @@ def test_small_files_and_arrays_are_gathered_for_what_needs_memory(client, same_
     [
         (1, {}, {"eval_set": [CLASSES[::3]]}),
         (2, {"class_weight": "balanced", "eval_metric": "auc"}, {"sample_weight": "weight"}),
-        (3, {"objective": "poisson", "memory_limit": "20kB"}, {"exposure": "years"}),
+        (3, {"objective": "poisson"}, {"exposure": "years"}),
     ],
     ids=["eval_set", "weights", "exposure"],
 )

@@ -160,6 +160,13 @@ def test_a_large_source_is_not_tuned_in_disregard_of_its_order(data, name, monke
         Regressor(memory_limit="1kB").fit(read_no_further(), "y", **{name: "k"})
 
 
+def test_a_holdout_that_cannot_be_scored_is_refused():
+    # The only row of its class is not among those that this seed holds out.
+    data = hb.Dataset(TABLE.with_columns(y=_ROW == 0), "y")
+    with pytest.raises(ValueError, match="undefined on the internal holdout.*eval_set"):
+        Classifier(eval_metric="auc").fit(data)
+
+
 def test_derived_columns_are_not_continued_beyond_memory(data):
     table = TABLE.with_columns(y=pl.col("x") / pl.col("w"))
     earlier = Regressor(n_estimators=1, derived_columns=[["ratio", "x", "w"]]).fit(table, "y")

@@ -2,6 +2,7 @@
 as they are.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,5 +32,10 @@ def search(trainer: Trainer, given: Mapping[str, Any], shapes: list[Shape], fold
     for shape in shapes:
         trainer.announce(f"trying {shape.name} trees")
         run = trainer.train(trial_settings(shape, given), fold.training, fold.held, holdout)
+        if holdout and math.isnan(run.best_loss):
+            raise ValueError(
+                "the metric is undefined on the internal holdout, whose rows have no weight or are "
+                "of one class. Pass eval_set=, or give n_estimators."
+            )
         trials.append(Trial(shape, [run]))
     return Plan([min(trials, key=lambda trial: trial.loss)], {})
