@@ -5,10 +5,12 @@
 
 use serde::Deserialize;
 
-use super::judge::{Scoring, accumulate_pairs, add_pairs};
+use super::judge::{Scoring, accumulate_pairs, add_pairs, complement};
 use crate::kernels::cell::{Pair, Real};
 use crate::kernels::math::{int_to_float, ln};
 use crate::kernels::vectorised;
+
+const LANES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -139,7 +141,7 @@ impl Scoring for Criterion {
 
     fn sweep(self, cells: &mut [Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
         if !self.sums_pairs() {
-            return self.sweep_classes(cells, left, total, gains);
+            return vectorised!(self.sweep_classes(cells, left, total, gains));
         }
         self.gains(accumulate_pairs(cells, left), total, gains);
     }
@@ -149,36 +151,33 @@ impl Criterion {
     #[inline(always)]
     fn class_gains(self, lefts: &[i64], total: &[i64], gains: &mut [f64]) {
         let whole = self.weight(total) as f64;
-        let parent = Purity::of(self.impurity, whole, total.iter().copied()).value();
+        let parent = Purity::of(self.impurity, whole, total).value();
         for (gain, left) in gains.iter_mut().zip(lefts.chunks_exact(self.width)) {
-            let right = total.iter().zip(left).map(|(total, left)| total - left);
-            let left = Purity::of(self.impurity, whole, left.iter().copied());
-            *gain = left.value() + Purity::of(self.impurity, whole, right).value() - parent;
+            let right = Purity::of_rest(self.impurity, whole, total, left);
+            *gain = Purity::of(self.impurity, whole, left).value() + right.value() - parent;
         }
     }
 
     /// Each side is only ever added to, the right one backwards, so that nothing cancels and a row
     /// costs the same however many classes there are.
+    #[inline(always)]
     fn sweep_classes(self, cells: &[Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
         let whole = self.weight(total) as f64;
-        let parent = Purity::of(self.impurity, whole, total.iter().copied()).value();
-        let flip = |sums: &mut [i64]| {
-            sums.iter_mut().zip(total).for_each(|(sum, total)| *sum = total - *sum)
-        };
+        let parent = Purity::of(self.impurity, whole, total).value();
 
-        let mut purity = Purity::of(self.impurity, whole, left.iter().copied());
+        let mut purity = Purity::of(self.impurity, whole, left);
         for (gain, cell) in gains.iter_mut().zip(cells) {
             purity.grow(&mut left[cell.gradient as usize], cell.hessian);
             *gain = purity.value();
         }
         let right = left;
-        flip(right);
-        let mut purity = Purity::of(self.impurity, whole, right.iter().copied());
+        complement(right, total);
+        let mut purity = Purity::of(self.impurity, whole, right);
         for (gain, cell) in gains.iter_mut().zip(cells).rev() {
             *gain = *gain + purity.value() - parent;
             purity.grow(&mut right[cell.gradient as usize], cell.hessian);
         }
-        flip(right);
+        complement(right, total);
         self.add(cells.iter().copied(), right);
     }
 }
@@ -209,10 +208,43 @@ struct Purity {
 
 impl Purity {
     #[inline(always)]
-    fn of(impurity: Impurity, whole: f64, counts: impl Iterator<Item = i64>) -> Self {
+    fn of(impurity: Impurity, whole: f64, counts: &[i64]) -> Self {
+        Self::of_each(impurity, whole, [counts, counts], |count, _| count)
+    }
+
+    /// Of the rows that are in `total` and not in `left`.
+    #[inline(always)]
+    fn of_rest(impurity: Impurity, whole: f64, total: &[i64], left: &[i64]) -> Self {
+        Self::of_each(impurity, whole, [total, left], |total, left| total - left)
+    }
+
+    #[inline(always)]
+    fn of_each(
+        impurity: Impurity,
+        whole: f64,
+        [a, b]: [&[i64]; 2],
+        count: impl Fn(i64, i64) -> i64,
+    ) -> Self {
         let mut purity = Self { impurity, whole, weight: 0.0, term: 0.0 };
-        for count in counts {
-            purity.grow(&mut 0, count);
+        let mut done = 0;
+        // One running sum would make each of many classes wait for the one before.
+        if impurity == Impurity::Gini && a.len() >= LANES {
+            let (mut weights, mut squares) = ([0.0; LANES], [0.0; LANES]);
+            for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+                for lane in 0..LANES {
+                    let count = int_to_float(count(a[lane], b[lane]));
+                    weights[lane] += count;
+                    squares[lane] += count * count;
+                }
+                done += LANES;
+            }
+            for lane in 0..LANES {
+                purity.weight += weights[lane];
+                purity.term += squares[lane];
+            }
+        }
+        for (&a, &b) in a[done..].iter().zip(&b[done..]) {
+            purity.grow(&mut 0, count(a, b));
         }
         purity
     }

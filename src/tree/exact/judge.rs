@@ -95,3 +95,11 @@ pub trait Judge: Sync {
     /// Adds the two children of a node.
     fn split(&mut self, expansion: &Expansion<Cut>, goes_left: impl Fn(u32) -> bool);
 }
+
+/// Turns the sums of some of a node's rows into those of the others.
+#[inline(always)]
+pub fn complement(sums: &mut [i64], total: &[i64]) {
+    for (sum, total) in sums.iter_mut().zip(total) {
+        *sum = total - *sum;
+    }
+}

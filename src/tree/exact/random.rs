@@ -20,12 +20,17 @@ use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::tree::{Expansion, Site, SplitFinder, grow};
 
-const MAX_SORTED_ROWS: usize = 48;
+/// A node with no rows for more buckets than this is sorted.
+const FEWEST_BUCKETS: usize = 16;
 const MAX_BUCKETS: usize = 256;
-const ROWS_PER_BUCKET: usize = 3;
 /// The best division of more levels than this mostly fits noise, and leaves the other features
 /// nothing to split. Such a category is cut in a random order.
 const MAX_ORDERED_LEVELS: usize = 64;
+
+/// A bucket has a sum for each class, and so with many it takes more rows to repay it.
+fn rows_per_bucket(scope: Scope<'_>) -> usize {
+    3 + scope.criterion.width / 12
+}
 
 /// Grows one tree on the calling thread. Each split is the best among `max_features` features,
 /// drawn by `key`; a feature that is constant in the node does not count.
@@ -137,7 +142,7 @@ impl Search<'_> {
             (self.gather(index, rows)?, self.ranked.by_column.dense[index].feature);
         Some(match self.ranked.by_column.rankings[feature] {
             Ranking::Levels(n_levels) => (self.divide_levels(scope, feature, n_levels, key), false),
-            Ranking::Values(_) if rows.len() <= MAX_SORTED_ROWS => {
+            Ranking::Values(_) if rows.len() <= FEWEST_BUCKETS * rows_per_bucket(scope) => {
                 self.sort();
                 (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
             }
@@ -221,7 +226,7 @@ impl Search<'_> {
         [lowest, highest]: [u32; 2],
         earlier: f64,
     ) -> Option<Cut> {
-        let most = (self.ranks.len() / ROWS_PER_BUCKET).min(MAX_BUCKETS) as u32;
+        let most = (self.ranks.len() / rows_per_bucket(scope)).min(MAX_BUCKETS) as u32;
         // With few ranks, each gets a bucket of its own.
         let shift = ((highest - lowest) / most).checked_ilog2().map_or(0, |bits| bits + 1);
         let last = ((highest - lowest) >> shift) as usize + 1;

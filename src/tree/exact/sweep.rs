@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::cut::{Cut, NO_GAIN, Scope};
-use super::judge::Scoring;
+use super::judge::{Scoring, complement};
 use crate::data::{Entry, MISSING, SparseColumn};
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
@@ -203,10 +203,6 @@ fn places<S>(scope: Scope<'_, S>, rows_before: usize, entries: &[Entry]) -> Opti
         .checked_sub(scope.min_leaf_rows + rows_before)?
         .min(entries.len().checked_sub(1)?);
     (start < end && entries[start].rank() != entries[end].rank()).then_some(start..end)
-}
-
-fn complement(sums: &mut [i64], total: &[i64]) {
-    sums.iter_mut().zip(total).for_each(|(sum, total)| *sum = total - *sum);
 }
 
 /// The best of one feature's cuts so far.
