@@ -1,4 +1,4 @@
-"""Set the untuned booster beside CatBoost's defaults, or leave out one part of its recipe at a time.
+"""Set the untuned booster beside CatBoost's defaults, or leave out parts of its recipe.
 
     python benches/self_tuning.py DATA_FOLDER [NAME ...] [--threads 2] [--fold 0] [--ablate]
 

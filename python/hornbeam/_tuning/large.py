@@ -15,6 +15,7 @@ from hornbeam._tuning.trials import Fold, Trial, trial_settings
 _MOST_ROWS = 500_000
 _MOST_VALUES = 50_000_000
 HOLDOUT = 0.1
+_LOWEST_RATE = 0.08
 
 
 def is_large(n_rows: int, row_width: int) -> bool:
@@ -38,4 +39,4 @@ def search(trainer: Trainer, given: Mapping[str, Any], shapes: list[Shape], fold
                 "of one class. Pass eval_set=, or give n_estimators."
             )
         trials.append(Trial(shape, [run]))
-    return Plan([min(trials, key=lambda trial: trial.loss)], {})
+    return Plan([min(trials, key=lambda trial: trial.loss)], {}, lowest_rate=_LOWEST_RATE)

@@ -11,7 +11,7 @@ from hornbeam._tuning.trials import PATIENCE, Trial
 # The rounds of all members together.
 _ROUNDS = 800
 _MOST_MEMBERS = 4
-_LOWEST_RATE, _USUAL_RATE, _HIGHEST_RATE = 0.02, 0.2, 0.3
+_USUAL_RATE, _HIGHEST_RATE = 0.2, 0.3
 _MOST_ROUNDS = 20_000
 
 
@@ -36,13 +36,15 @@ class Plan:
     members: list[Trial]
     common: Settings
     derived: list[list[list[Any]]] | None = None
+    # Below this, more rounds would cost more than they gain.
+    lowest_rate: float = 0.02
 
     def settings(self, given: Mapping[str, Any], has_eval_set: bool) -> Settings:
         """Every member gets the same rounds, at the rate that takes it as far as its trial asks."""
         distances = [member.distance for member in self.members]
         count = len(given.get("members") or self.members)
         pace = self.members[0].shape.pace
-        rate = pace * min(max(distances[0] * count / _ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
+        rate = pace * min(max(distances[0] * count / _ROUNDS, self.lowest_rate), _HIGHEST_RATE)
         rounds = rounds_for(distances[0], given.get("learning_rate", rate))
         rates = [
             float(f"{min(distance / rounds, pace * _HIGHEST_RATE):.3g}") for distance in distances
