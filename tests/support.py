@@ -193,7 +193,7 @@ _ADABOOST = {
     "plain_settings": {"n_estimators": 8, "max_depth": 3},
     "exact_settings": {"n_estimators": 3, "max_depth": 6},
     "sampling_settings": {"resample": True},
-    "endless_settings": {"n_estimators": 10**7, "max_depth": 6, "learning_rate": 1e-9},
+    "endless_settings": {"n_estimators": 10**6, "max_depth": 6, "learning_rate": 1e-9},
 }
 ADABOOST_CLASSIFIER = Family(hb.AdaBoostClassifier, **_ADABOOST)
 ADABOOSTS = [Family(hb.AdaBoostRegressor, **_ADABOOST), ADABOOST_CLASSIFIER]

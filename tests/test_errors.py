@@ -9,7 +9,7 @@ import hornbeam as hb
 R, C = hb.BoosterRegressor, hb.BoosterClassifier
 ROW = np.arange(60)
 TABLE = pl.DataFrame({"x": ROW, "y": ROW % 2})
-UP_TO = "to 2,147,483,647"
+UP_TO = "to 1,000,000"
 NO_ROWS = (
     "has no rows to evaluate. Pass eval_set= to fit, or leave out n_estimators to use an internal "
     "holdout."
@@ -23,7 +23,7 @@ WAY_OUT = "Pass eval_set=, or give n_estimators."
 SETTINGS = [
     (R(n_estimators=-1), ValueError, f"n_estimators must be an integer from 0 {UP_TO}, not -1."),
     (R(n_estimators=9.0), TypeError, f"n_estimators must be an integer from 0 {UP_TO}, not 9.0."),
-    (R(max_depth=True), TypeError, f"max_depth must be an integer from 0 {UP_TO}, not True."),
+    (R(max_depth=True), TypeError, "max_depth must be an integer from 0 to 10,000, not True."),
     (R(max_bin=1), ValueError, "max_bin must be an integer from 2 to 65,535, not 1."),
     (R(learning_rate=0), ValueError, "learning_rate must be a finite number above 0, not 0."),
     (R(gamma=np.inf), ValueError, "gamma must be a finite number of at least 0, not inf."),

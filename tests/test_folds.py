@@ -28,7 +28,7 @@ def test_each_live_row_is_held_out_once_and_classes_are_spread():
 def test_there_are_no_more_folds_than_rows_or_groups():
     assert len(folds(1000)) == 60
     assert len(folds(10, groups=ROW % 3)) == 3
-    assert len(folds(10**9, time=ROW % 3)) == 2
+    assert len(folds(10_000, time=ROW % 3)) == 2
 
 
 @pytest.mark.parametrize("cv", [4, GroupKFold(4)])

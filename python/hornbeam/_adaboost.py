@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
     Choice,
@@ -24,9 +25,9 @@ from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
 
 _SETTINGS = {
-    "n_estimators": Setting(Integer(1), 50),
+    "n_estimators": Setting(Integer(1, MOST_ESTIMATORS), 50),
     "learning_rate": Setting(Real(above=0), 1.0),
-    "max_depth": Setting(Integer(1)),
+    "max_depth": Setting(Integer(1, MOST_DEPTH)),
     "min_samples_leaf": Setting(Integer(1), 1),
     "resample": Setting(Flag(), False),
 }

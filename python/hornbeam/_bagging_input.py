@@ -16,6 +16,7 @@ from hornbeam._input.rows import named_columns, read_arguments
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import is_instance
+from hornbeam._limits import check_shape
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,8 @@ def _from_frame(frame: Frame, names: list[str], per_row: Mapping[str, object]) -
 
 
 def _from_array(X: Any, per_row: Mapping[str, object]) -> Sample:
+    if len(getattr(X, "shape", ())) == 2:
+        check_shape(*X.shape)
     if is_sparse(X):
         if X.ndim == 2:
             as_sparse(X)  # SciPy would draw rows by indices that it has not checked.

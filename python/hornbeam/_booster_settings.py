@@ -6,6 +6,7 @@ from typing import Any
 from hornbeam._booster_constraints import Interactions, Monotone
 from hornbeam._booster_derived import DerivedColumns
 from hornbeam._callbacks import Callbacks
+from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._metrics import metric_setting
 from hornbeam._objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, words
@@ -18,9 +19,9 @@ _FINE_BINS = 7
 
 # These reach the trainer as they are. The defaults are XGBoost's.
 _TRAINER = {
-    "n_estimators": Setting(Integer(0)),
+    "n_estimators": Setting(Integer(0, MOST_ESTIMATORS)),
     "learning_rate": Setting(Real(above=0), 0.3),
-    "max_depth": Setting(Integer(0), 6),
+    "max_depth": Setting(Integer(0, MOST_DEPTH), 6),
     "max_leaves": Setting(Integer(0), 0),
     "grow_policy": Setting(words("depthwise", "lossguide", "symmetric"), "depthwise"),
     "tree_method": Setting(Choice({name: name for name in _BINS} | {"auto": "hist"}), "hist"),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._limits import MOST_DEPTH
 from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, given_settings
 
 CP = Real(at_least=0)
@@ -45,7 +46,7 @@ def _one_of(*words: str) -> Setting:
 _SHARED = {
     "min_samples_split": Setting(Integer(2)),
     "min_samples_leaf": Setting(Integer(1)),
-    "max_depth": Setting(Integer(0)),
+    "max_depth": Setting(Integer(0, MOST_DEPTH)),
     "cp": Setting(CP),
     "min_impurity_decrease": Setting(Real(at_least=0), 0.0),
     "cv_rule": _one_of(*_STANDARD_ERRORS),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
+from hornbeam._limits import MOST_ESTIMATORS
 from hornbeam._settings import Flag, Integer, Real, words
 
 Floats = NDArray[np.float64]
@@ -104,7 +105,7 @@ class Ensemble:
         replace = Flag().check("bootstrap", self.bootstrap)
         weighting = words("equal", "accuracy", "optimized").check("tree_weights", self.tree_weights)
         plan = Plan(
-            n_members=Integer(1, 1_000_000).check("n_estimators", self.n_estimators),
+            n_members=Integer(1, MOST_ESTIMATORS).check("n_estimators", self.n_estimators),
             sampling={"seed": seed, "draws": draws, "replace": replace},
             groups=codes,
             weighting=weighting,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._holdout import draws_for, groups_and_time
+from hornbeam._limits import MOST_FOLDS
 from hornbeam._rows import Problem
 from hornbeam._settings import Integer
 
@@ -32,7 +33,7 @@ def make_folds(cv: object, problem: Problem, seed: int) -> list[Fold]:
     splits: Iterable[_Split]
     if isinstance(cv, numbers.Number):
         live = np.flatnonzero(is_live)
-        own = _own_splits(Integer(2).check("cv", cv), problem, live, seed)
+        own = _own_splits(Integer(2, MOST_FOLDS).check("cv", cv), problem, live, seed)
         splits = ((None if kept is None else live[kept], live[held]) for kept, held in own)
     else:
         splits = _given_splits(cv, problem, is_live)

@@ -14,6 +14,7 @@ from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
 from hornbeam._forest_features import Fit, resolve_max_features, search_max_features
 from hornbeam._input import read_evaluation, read_prediction
+from hornbeam._limits import MOST_DEPTH
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
 from hornbeam._rows import Labelled, PerSet
@@ -22,6 +23,8 @@ from hornbeam._threads import resolve_threads
 
 if TYPE_CHECKING:
     import polars as pl
+
+_DEPTH = Integer(1, MOST_DEPTH)
 
 _DOC = """{summary}
 
@@ -146,7 +149,7 @@ class _Forest(Ensemble, TreeEstimator):
         depth = self.max_depth
         growth = {
             "criterion": self._criteria.check("criterion", self.criterion),
-            "max_depth": None if depth is None else Integer(1).check("max_depth", depth),
+            "max_depth": None if depth is None else _DEPTH.check("max_depth", depth),
             "min_samples_split": Integer(2).check("min_samples_split", self.min_samples_split),
             "min_samples_leaf": Integer(1).check("min_samples_leaf", self.min_samples_leaf),
         }

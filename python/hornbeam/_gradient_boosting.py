@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core, _holdout
 from hornbeam._estimator import Columns, Seed, TreeRegressor
+from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
     Choice,
@@ -25,10 +26,10 @@ from hornbeam._threads import resolve_threads
 
 _SETTINGS = {
     "alpha": Setting(Real(above=0, at_most=1), 0.9),
-    "n_estimators": Setting(Integer(1), 100),
+    "n_estimators": Setting(Integer(1, MOST_ESTIMATORS), 100),
     "learning_rate": Setting(Real(above=0), 0.1),
     "max_leaf_nodes": Setting(Integer(2)),
-    "max_depth": Setting(Integer(1)),
+    "max_depth": Setting(Integer(1, MOST_DEPTH)),
     "min_samples_leaf": Setting(Integer(1), 1),
     "subsample": Setting(Real(above=0, at_most=1), 1.0),
     "n_iter_no_change": Setting(Integer(1)),

@@ -21,7 +21,7 @@ _CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 def resolve_memory_limit(limit: object) -> int:
     """A number is bytes. In text, a "GB" is 10⁹ bytes and a "GiB" 2³⁰."""
     if limit is None:
-        return int(_available_memory() * _DEFAULT_SHARE)
+        return int(available_memory() * _DEFAULT_SHARE)
     problem = f"memory_limit must be a number of bytes, or a size such as '512MB', not {limit!r}."
     if isinstance(limit, bool) or not isinstance(limit, str | numbers.Real):
         raise TypeError(problem)
@@ -39,7 +39,7 @@ def _parse(text: str) -> float:
     return float(number) * float((1024 if is_binary else 1000) ** power)
 
 
-def _available_memory() -> int:
+def available_memory() -> int:
     """The machine's memory, or the least limit of the control groups that hold this process."""
     return min([_physical_memory(), *cgroup_limits(Path("/"))])
 

@@ -185,8 +185,9 @@ def read_problem(
 ) -> Problem:
     """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
-    classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
-    if known is not None:
+    if known is None:
+        classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
+    else:
         classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
     training, evaluation = labelled(rows, targets), []
     for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):

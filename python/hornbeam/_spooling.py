@@ -16,11 +16,12 @@ from hornbeam._input import PerRow, Rows
 from hornbeam._input.batches import count_rows
 from hornbeam._input.frames import Frame
 from hornbeam._input.leaks import copies_of_target, refuse_copies
-from hornbeam._input.per_row import check_class_count, series_name
+from hornbeam._input.per_row import count_codes, series_name
 from hornbeam._input.rows import is_loose_target, learn_rows
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
+from hornbeam._limits import check_class_count
 from hornbeam._progress import Report, progress_bar
 from hornbeam._record import encode
 from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
@@ -252,10 +253,11 @@ class Writer:
     def _count(
         self, labels: NDArray[Any], codes: NDArray[np.uint16], weights: NDArray[np.float64] | None
     ) -> Classes:
+        counts = count_codes(codes, len(labels))
         if weights is not None and self._recipe.class_weight is None:
             # Only class weights need the sums themselves, and counting is much quicker.
             codes, weights = codes[weights > 0], None
-        return Classes(labels, exact_totals(codes, weights, len(labels)))
+        return Classes(labels, counts, exact_totals(codes, weights, len(labels)))
 
     def _copies(self, X: Any, rows: Rows, per_row: Mapping[str, object]) -> list[list[Any]]:
         if not isinstance(X, Frame) or self._recipe.reference is not None:

@@ -13,6 +13,7 @@ from hornbeam._dataset import Dataset
 from hornbeam._input.frames import Frame
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
+from hornbeam._limits import check_are_classes
 from hornbeam._model import NEEDED_AGAIN
 from hornbeam._rows import (
     UNKNOWN_TO_START,
@@ -74,6 +75,8 @@ def pose_stored(
     reader: Reader,
 ) -> Posed:
     """`known` holds the classes of a model that is continued."""
+    if classify and known is None:
+        check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
     classes = None if not classify else rows.classes.labels if known is None else known
     training = rows.as_numbers() if classes is None else rows.as_classes(classes, UNKNOWN_TO_START)
     evaluation: list[Examples] = []

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._input.per_row import check_class_count
 from hornbeam._input.stacked import require_same_kind
+from hornbeam._limits import check_class_count
 from hornbeam._record import decode, encode
 from hornbeam._several import Source
 
@@ -17,9 +17,10 @@ Place = list[int]
 
 @dataclass(frozen=True)
 class Classes:
-    """Sorted labels, and a Python integer for each that is 0 only if its rows have no weight."""
+    """Sorted labels, each with its rows and a Python integer that is 0 only if none has weight."""
 
     labels: NDArray[Any]
+    counts: NDArray[np.int64]
     totals: NDArray[Any]
 
     def merged(self, other: "Classes") -> "Classes":
@@ -27,7 +28,9 @@ class Classes:
         labels, codes = np.unique(np.concatenate([self.labels, other.labels]), return_inverse=True)
         totals = np.zeros(len(labels), dtype=object)
         np.add.at(totals, codes, np.concatenate([self.totals, other.totals]))
-        return Classes(labels, totals)
+        counts = np.zeros(len(labels), dtype=np.int64)
+        np.add.at(counts, codes, np.concatenate([self.counts, other.counts]))
+        return Classes(labels, counts, totals)
 
 
 @dataclass(frozen=True)

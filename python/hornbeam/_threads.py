@@ -3,14 +3,12 @@
 from numbers import Integral
 
 from hornbeam import _core
-
-# Far above any machine's cores, and low enough that a slip cannot exhaust the system's threads.
-_MAX_THREADS = 4096
+from hornbeam._limits import MOST_THREADS
 
 
 def resolve_threads(n_jobs: object) -> int:
     """None is every core the process may use. As in joblib, -1 is too, and -2 is all but one."""
-    if type(n_jobs) is int and 0 < n_jobs <= _MAX_THREADS:
+    if type(n_jobs) is int and 0 < n_jobs <= MOST_THREADS:
         return n_jobs
     if n_jobs is None:
         return _core.available_threads()
@@ -18,6 +16,8 @@ def resolve_threads(n_jobs: object) -> int:
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral):
         raise TypeError(f"{wanted}, not {n_jobs!r}.")
     count = int(n_jobs)
-    if count == 0 or count > _MAX_THREADS:
+    if count == 0:
         raise ValueError(f"{wanted}, not {count}.")
+    if abs(count) > MOST_THREADS:
+        raise ValueError(f"n_jobs must be from -{MOST_THREADS:,} to {MOST_THREADS:,}, not {count}.")
     return count if count > 0 else max(1, _core.available_threads() + 1 + count)

@@ -24,8 +24,8 @@ from hornbeam._input.vectors import (
     missing_rows,
     to_numpy,
 )
+from hornbeam._limits import check_are_classes, check_class_count
 
-_MOST_CLASSES = 65_535
 # Labels are coded a block at a time, so that no temporary array is as long as the data.
 _BLOCK = 1 << 16
 UNTRAINED = "no training row has. Drop those rows, or train on some of them"
@@ -97,9 +97,13 @@ class PerRow:
                     f"{fractions[0]}, but a classifier needs classes. Use a regressor."
                 )
         check_class_count(len(classes), self.label)
+        codes = self._code(codes_of)
+        # One batch says little of how often a class recurs.
+        if self.first_row is None:
+            check_are_classes(classes, count_codes(codes, len(classes)), self.label)
         if self.class_dtype is not None:
             classes = classes.astype(self.class_dtype)
-        return classes, self._code(codes_of)
+        return classes, codes
 
     def codes_in(self, classes: Array, lack: str = UNTRAINED) -> NDArray[np.uint16]:
         """Each row's position among the classes of the training rows."""
@@ -144,12 +148,11 @@ class PerRow:
         return (self.first_row or 0) + int(position)
 
 
-def check_class_count(n_classes: int, label: str) -> None:
-    if n_classes > _MOST_CLASSES:
-        raise ValueError(
-            f"{label} has {n_classes:,} classes, and the most is {_MOST_CLASSES:,}. "
-            "Merge rare classes, or use a regressor."
-        )
+def count_codes(codes: NDArray[np.uint16], n_classes: int) -> NDArray[np.int64]:
+    counts = np.zeros(n_classes, dtype=np.int64)
+    for start in range(0, len(codes), _BLOCK):
+        counts += np.bincount(codes[start : start + _BLOCK], minlength=n_classes)
+    return counts
 
 
 def codes_among(own: Array, classes: Array, label: str, lack: str) -> NDArray[np.uint16]:

@@ -23,6 +23,7 @@ from hornbeam._input.vectors import (
     is_instance,
     is_plain_number,
 )
+from hornbeam._limits import check_shape
 
 _TIMES = frozenset({"datetime", "duration", "time"})
 
@@ -83,14 +84,15 @@ def learn_rows(
             )
         _refuse_empty(*matrix.shape)
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
-        table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
-        return Rows(table, read_arguments(per_row, None, table.n_rows))
+        arguments = read_arguments(per_row, None, matrix.shape[0])
+        return Rows(_core.Table.learn(_matrix_columns(matrix), None, marked, threads), arguments)
 
     names = choose_features(frame, features, ignore, taken)
     marked = positions(categorical_features, frame.keys, "categorical_features")
     marked_names = {frame.names[position] for position in marked}
     frame.load([*names, *taken])
     _refuse_empty(len(frame), len(names))
+    check_shape(len(frame), len(names))
     categorical = [
         position
         for position, name in enumerate(names)
@@ -124,7 +126,10 @@ def read_prediction(
     Columns are matched by name if both X and the training rows have names, and else by position.
     """
     table = schema.read_usual(X)
-    if table is None and is_instance(X, "polars", "DataFrame"):
+    if table is not None:
+        if table.n_rows > 1:
+            check_shape(table.n_rows, len(schema))
+    elif is_instance(X, "polars", "DataFrame"):
         table = _read_polars(X, schema, threads)
     return table or _conform(X, as_frame(wrap_mapping(X)), [], schema, threads, owner)
 
@@ -216,6 +221,7 @@ def as_matrix(X: Any) -> Any:
             f"Expected a 2D array, but X has the shape {matrix.shape}. Reshape your data with "
             "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
         )
+    check_shape(*matrix.shape)
     return matrix
 
 
