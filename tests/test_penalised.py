@@ -186,6 +186,48 @@ def test_a_table_with_categories_groups_and_time(name, tmp_path):
         assert_allclose(found.path_["cv_error"], expected.path_["cv_error"])
 
 
+@pytest.mark.parametrize(("name", "alpha"), [("Ridge", 1), ("Ridge", 1e-5), ("Lasso", 1e-3)])
+@pytest.mark.parametrize("n_rows", [130, 600])
+def test_many_sparse_columns_fit_as_dense_ones_and_are_left_alone(name, alpha, n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 128)) * (rng.random((n_rows, 128)) < 0.1)
+    y, stored = X[:, :9].sum(axis=1) + rng.normal(size=n_rows), sparse.csr_array(X)
+    model = getattr(hb, name)(alpha, standardize=False).fit(stored, y)
+    assert_same_fit(model, peer(name, alpha).fit(X, y))
+    assert_array_equal(stored.toarray(), X)
+
+
+def test_columns_of_32_bits_are_fitted_in_64():
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(200_000, 3)) * [1, 1, 0] + [0, 1e6, 0.1]).astype(np.float32)
+    y = X[:, 0] + (X[:, 1] - 1e6) + rng.normal(size=len(X))
+    narrow, wide = (hb.Ridge(1).fit(each, y) for each in (X, X.astype(np.float64)))
+    assert_allclose(narrow.coef_, wide.coef_, rtol=1e-9)
+    assert narrow.coef_[2] == 0
+
+
+@pytest.mark.parametrize("form", ["C", "F", "Polars", "lazy", "pandas", "sparse"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_prediction_reads_every_row_and_every_column(form, dtype):
+    names, rng = [f"x{at}" for at in range(8)], np.random.default_rng(0)
+    convert = {
+        "C": np.ascontiguousarray,
+        "F": np.asfortranarray,
+        "Polars": lambda X: pl.DataFrame(X, names),
+        "lazy": lambda X: pl.LazyFrame(X, names),
+        "pandas": lambda X: pytest.importorskip("pandas").DataFrame(X, columns=names),
+        "sparse": sparse.csc_array,
+    }[form]
+    X, y, _ = numbers()
+    model, new = hb.Lasso(0.5).fit(convert(X), y), rng.normal(size=(9000, 8)).astype(dtype)
+    assert_allclose(model.predict(convert(new)), new @ model.coef_ + model.intercept_, rtol=1e-13)
+    for column in (np.abs(model.coef_).argmax(), np.flatnonzero(model.coef_ == 0)[0]):
+        faulty = new.copy()
+        faulty[8999, column] = np.nan
+        with pytest.raises(ValueError, match=f"'x{column}' has 1 missing value.* row 8,999"):
+            model.predict(convert(faulty))
+
+
 def test_an_offset_is_taken_from_the_target():
     X, y, offset = numbers()
     assert_same_fit(hb.Lasso(0.1).fit(X, y, offset=offset), hb.Lasso(0.1).fit(X, y - offset))
@@ -281,7 +323,7 @@ def test_the_plot_draws_the_path():
     assert (labels[0], labels[2]) == (f"x{largest}", "6 more")
 
     X, y, _ = classes(3)
-    model = hb.LogisticRegression(penalty="l2", alpha=0.1).fit(X, y)
+    model = hb.LogisticRegression(penalty="l2", alpha=[1000, 0.1], cv=2).fit(X, y)
     ax = hb.plot.coefficient_path(model, output=0, standardize=False, ax=Figure().add_subplot())
     assert abs(ax.lines[1].get_ydata()[-1]) == np.abs(model.coef_[0]).max()
     with pytest.raises(TypeError, match="not this SGDRegressor"):

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 
 from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._bagging import BaggingClassifier, BaggingRegressor
@@ -17,10 +17,10 @@ from hornbeam._linear.regression import GLM, LinearRegression
 from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
 from hornbeam._model import read_model
 from hornbeam._ranker import BoosterRanker
-from hornbeam._record import decode
+from hornbeam._record import decode, setting_names
 
 # A file only picks from this table. No name in it is ever imported or called.
-FAMILIES = {
+FAMILIES: dict[str, Any] = {
     family.__name__: family
     for family in (
         AdaBoostClassifier,
@@ -87,18 +87,18 @@ def load(path: str | os.PathLike[str]) -> Any:
         case _:
             raise ValueError(f"{where} is damaged: its record of the estimator is incomplete.")
 
-    estimator = FAMILIES[name]() if name in FAMILIES else None
-    unknown = [name] if estimator is None else sorted(settings.keys() - estimator.get_params())
-    if estimator is None or unknown:
+    family = FAMILIES.get(name)
+    unknown = [name] if family is None else sorted(settings.keys() - setting_names(family))
+    if family is None or unknown:
         raise ValueError(
             f"{where} uses {unknown[0]!r}, which this version of hornbeam does not have. "
             "Upgrade hornbeam, or open the model alone with Model.load."
         )
-    has_classes = getattr(model, "classes_", None) is not None
-    if is_classifier(estimator) != has_classes or not results.keys() >= set(estimator._results):
+    is_of_kind = issubclass(family, ClassifierMixin) == (model._classes is not None)
+    if not is_of_kind or not results.keys() >= set(family._results):
         raise ValueError(f"{where} is damaged: it does not hold what a {name} saves.")
     try:
         settings, results = decode([settings, results])
     except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
         raise ValueError(f"{where} is damaged: its record of the estimator is invalid.") from e
-    return estimator.set_params(**settings)._keep(model, results)
+    return family(**settings)._keep(model, results)

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from hornbeam._labels import decode_labels, encode_labels
 
 # These say how to run, not what to learn. Saving them would make equal models differ on disk.
 _RUN_ONLY = ("n_jobs", "memory_limit", "verbose")
+_PLAIN = frozenset({type(None), bool, int, float, str})
 
 
 def _family(estimator: object) -> Any:
@@ -17,8 +19,14 @@ def _family(estimator: object) -> Any:
     return next(each for each in type(estimator).__mro__ if each.__module__.startswith("hornbeam."))
 
 
+@cache
+def setting_names(family: Any) -> tuple[str, ...]:
+    """Reading a signature takes longer than saving a small model."""
+    return tuple(family().get_params())
+
+
 def saved_settings(estimator: object) -> dict[str, Any]:
-    names = _family(estimator)().get_params()
+    names = setting_names(_family(estimator))
     return {name: getattr(estimator, name) for name in names if name not in _RUN_ONLY}
 
 
@@ -37,7 +45,9 @@ def encode_fields(record: Mapping[str, object]) -> dict[str, Any]:
 
 def encode(value: object) -> object:
     """The value in JSON's types. A random generator becomes None, and code its name."""
-    if value is None or isinstance(value, np.random.RandomState | np.random.Generator):
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
     if isinstance(value, np.generic):
         return value.item()
@@ -68,6 +78,8 @@ def encode(value: object) -> object:
 
 def decode(record: object) -> Any:
     """The value that `encode` was given, with lists in place of other sequences."""
+    if type(record) in _PLAIN:
+        return record
     match record:
         case {"$array": [items, shape]}:
             return decode_labels(items).reshape(shape).copy()

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
@@ -22,9 +22,10 @@ from hornbeam import _core
 from hornbeam._adjustment import Adjustment, check_offset_columns, read_adjusted
 from hornbeam._estimator import Columns as Selection
 from hornbeam._expression import Expressible, Signature
-from hornbeam._input import PerRow, Rows, read_evaluation, read_training
-from hornbeam._input.frames import as_frame
+from hornbeam._input import PerRow, Rows, read_evaluation, read_prediction, read_training
+from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.records import wrap_mapping
+from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance
 from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
@@ -35,6 +36,9 @@ from hornbeam._record import describe, encode_fields
 from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
 from hornbeam._several import Source, spread
 from hornbeam._threads import resolve_threads
+
+_UNADJUSTED = Adjustment()
+_ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
 @dataclass(frozen=True)
@@ -67,9 +71,9 @@ class Training:
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
-    def columns(self) -> Columns:
-        """Compute the design's columns. `.matrix()` makes them one array or CSC array."""
-        return self.design.columns(self.features)
+    def columns(self, *, may_be_narrow: bool = False) -> Columns:
+        """Compute the design's columns. `.matrix()` makes them one array or CSR array."""
+        return self.design.columns(self.features, may_be_narrow=may_be_narrow)
 
 
 class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
@@ -199,7 +203,7 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
         self, design: Design, features: Features, rows: Rows, classes: NDArray[Any] | None
     ) -> Training:
         target = rows.per_row["y"]
-        if not is_classifier(self):
+        if not isinstance(self, ClassifierMixin):
             return Training.of(design, features, rows, None, target.numbers())
         classes, codes = (
             target.classes() if classes is None else (classes, target.codes_in(classes))
@@ -253,18 +257,27 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
         )
         return self
 
-    def _read_columns(self, X: object, given: Mapping[str, object]) -> tuple[Columns, Adjustment]:
+    def _read_new(self, X: object, given: Mapping[str, object]) -> tuple[Features, Adjustment]:
         self._check_fitted()
-        source, owner = _source(wrap_mapping(X)), type(self).__name__
+        schema, owner = self._design.schema, type(self).__name__
+        if not self._needs and all(value is None for value in given.values()):
+            # Counting the cores takes longer than predicting a row, so it is left to the core.
+            threads = None if getattr(self, "n_jobs", None) is None else self._threads
+            source = _leanest(X, schema)
+            table = read_prediction(source, schema, threads=threads, owner=owner)
+            return Features(table, source, []), _UNADJUSTED
+        source = _source(wrap_mapping(X))
         n_classes = None if self._classes is None else len(self._classes)
-        outputs = _Outputs(self._design.schema, np.size(self.intercept_), n_classes)
+        outputs = _Outputs(schema, np.size(self.intercept_), n_classes)
         table, adjustment = read_adjusted(source, given, self._needs, outputs, self._threads, owner)
-        features = Features(table, source, _named(self._needs) + _named(given))
-        return self._design.columns(features), adjustment
+        return Features(table, source, _named(self._needs) + _named(given)), adjustment
 
-    def _scores(self, columns: Columns, adjustment: Adjustment) -> Floats:
+    def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
         """Of shape (rows, scores), with the offset."""
-        return adjustment.shift(columns.times(np.atleast_2d(self.coef_).T) + self.intercept_)
+        coef = np.asarray(self.coef_)
+        scores = self._design.times(features, coef.T if coef.ndim == 2 else coef[:, None])
+        scores += self.intercept_
+        return adjustment.shift(scores)
 
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         self._check_fitted()
@@ -273,7 +286,7 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
             per_row |= {k: each.values for k, each in self._read_scored(X, named).per_row.items()}
-        metric = accuracy_score if is_classifier(self) else r2_score
+        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         predicted = self.predict(X, **needed)
         return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
 
@@ -307,8 +320,8 @@ class LinearRegressor(RegressorMixin, LinearEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n_rows,)
         """
-        columns, adjustment = self._read_columns(X, {"exposure": exposure, "offset": offset})
-        return adjustment.scale(self._link.mean(self._scores(columns, adjustment)))[:, 0]
+        features, adjustment = self._read_new(X, {"exposure": exposure, "offset": offset})
+        return adjustment.scale(self._link.mean(self._scores(features, adjustment)))[:, 0]
 
     def score(
         self,
@@ -359,7 +372,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
         ndarray of shape (n_rows,) or (n_rows, n_classes)
             With two classes, the log odds of `classes_[1]` alone.
         """
-        scores = self._scores(*self._read_columns(X, {"offset": offset}))
+        scores = self._scores(*self._read_new(X, {"offset": offset}))
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: object, *, offset: object = None) -> Floats:
@@ -376,9 +389,15 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):  # type: ignore[misc]
             The columns follow `classes_`.
         """
         scores = self.decision_function(X, offset=offset)
-        if scores.ndim == 1:
-            return np.column_stack([special.expit(-scores), special.expit(scores)])
-        return np.asarray(special.softmax(scores, axis=1))
+        if scores.ndim == 2:
+            return np.asarray(special.softmax(scores, axis=1))
+        # Each from its own odds, because one less the other would lose a small probability.
+        against = np.empty((len(scores), 2))
+        with np.errstate(over="ignore", divide="ignore"):
+            against[:, 0] = np.exp(scores, out=scores)
+            against[:, 1] = np.reciprocal(scores, out=scores)
+        against += 1
+        return np.reciprocal(against, out=against)
 
     def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
         """Predict the most probable class of each row.
@@ -430,8 +449,21 @@ class _Outputs:
 
 def _source(X: object) -> object:
     """One frame for all who read X, so that a lazy query runs once."""
-    frame = as_frame(X)
+    frame = None if type(X) is np.ndarray else as_frame(X)
     return X if frame is None else frame
+
+
+def _leanest(X: Any, schema: _core.Schema) -> object:
+    """As `_source`, but where it can be in a form that the core reads in one call."""
+    if type(X) in (np.ndarray, dict) or is_instance(X, "polars", "DataFrame") or is_sparse(X):
+        return X
+    source = _source(wrap_mapping(X))
+    if not isinstance(source, Frame) or source.names != schema.names:
+        return source
+    if is_instance(X, "polars", "LazyFrame"):
+        return X.collect()
+    is_block = is_instance(X, "pandas", "DataFrame") and set(X.dtypes.tolist()) in _ONE_FLOAT
+    return X.to_numpy() if is_block else source
 
 
 def _named(per_row: Mapping[str, object]) -> list[str]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam._linear.columns import Columns, Floats, Positions
+from hornbeam._linear.columns import Columns, Floats, Positions, is_increasing
 from hornbeam._linear.triangles import Triangle
 
 # As in R, a column is collinear if the earlier ones leave less than this share of its length.
@@ -55,20 +56,24 @@ class Basis:
         columns = _with_full_columns_dense(columns)
         dense, scattered = columns.dense, columns.sparse
         shifts, scales = np.zeros(columns.shape[1]), np.ones(columns.shape[1])
-        sample = dense[:: len(dense) // 256 + 1]
+        # Column by column in memory, where sorting and summing are quickest.
+        sample = dense[:: len(dense) // 256 + 1].T.copy()
+        sample.sort()
         # A value of the column itself, so that a constant column becomes exactly zero.
-        middle = np.sort(sample, axis=0)[len(sample) // 2] * has_intercept
-        spread, size = np.abs(sample - middle).mean(axis=0), np.abs(sample).max(axis=0)
+        middle = sample[:, sample.shape[1] // 2] * has_intercept
+        spread = np.abs(sample - middle[:, None]).sum(axis=1) / sample.shape[1]
+        size = np.maximum(sample[:, -1], -sample[:, 0])
         if (np.abs(middle) > 20 * spread).any() or _is_extreme(size):
             dense = dense - middle
             shifts[columns.dense_at] = middle
             scales[columns.dense_at] = _power_of_two(np.maximum(dense.max(0), -dense.min(0)))
             dense /= scales[columns.dense_at]
-        if _is_extreme(np.abs(scattered.data)):
+        if scattered is not None and _is_extreme(np.abs(scattered.data)):
             scales[columns.sparse_at] = _power_of_two(abs(scattered).max(axis=0).toarray().ravel())
             scattered = scattered.copy()
             scattered.data /= scales[columns.sparse_at][scattered.indices]
-        return cls(replace(columns, dense=dense, sparse=scattered), has_intercept, shifts, scales)
+        columns = Columns(dense, scattered, columns.dense_at, columns.sparse_at)
+        return cls(columns, has_intercept, shifts, scales)
 
     @property
     def n_rows(self) -> int:
@@ -94,7 +99,7 @@ class Basis:
         dense, scattered = np.isin(own.dense_at, kept), np.isin(own.sparse_at, kept)
         columns = Columns(
             own.dense if dense.all() else own.dense[:, dense],
-            own.sparse[:, np.flatnonzero(scattered)],
+            own.sparse[:, np.flatnonzero(scattered)] if scattered.any() else None,
             np.searchsorted(kept, own.dense_at[dense]),
             np.searchsorted(kept, own.sparse_at[scattered]),
         )
@@ -109,8 +114,8 @@ class Basis:
     def transposed_times(self, values: Floats) -> Floats:
         own, product = self.columns, np.empty((self.width, *values.shape[1:]))
         product[own.dense_at + self.has_intercept] = (values.T @ own.dense).T
-        if len(own.sparse_at):
-            product[own.sparse_at + self.has_intercept] = own.sparse.T @ values
+        if own.sparse is not None:
+            product[own.sparse_at + self.has_intercept] = self._across @ values
         if self.has_intercept:
             product[0] = values.sum(axis=0)
         return product
@@ -160,10 +165,16 @@ class Basis:
         basis = replace(self.select(triangle.kept), is_delicate=is_delicate)
         return basis, triangle.kept, triangle.without_passed()
 
+    @cached_property
+    def _across(self) -> Any:
+        return self.columns.sparse.T
+
     def _least_shares(self, triangle: Triangle) -> Floats:
         """A shift does not make the rounding errors of a column into something to fit."""
+        if not self.shifts.any():
+            return np.full(len(triangle.lengths), COLLINEAR)
         shifted = np.concatenate([np.zeros(int(self.has_intercept)), self.shifts / self.scales])
-        lengths = triangle.lengths.reshape(-1, self.width) if self.width else np.ones((1, 0))
+        lengths = triangle.lengths.reshape(-1, self.width)
         noise = _NOISE * np.abs(shifted) * lengths[:, :1] / lengths
         return np.asarray(np.maximum(COLLINEAR, noise)).ravel()
 
@@ -204,11 +215,12 @@ class Basis:
         own = self.columns
         dense, n_dense = own.dense, len(own.dense_at) + 1
         # The intercept is computed in any case, as the first of the dense columns.
-        inner, outer = np.zeros((n_dense, n_dense)), np.zeros((len(own.sparse_at), n_dense))
+        inner = np.zeros((n_dense, n_dense))
         with np.errstate(over="ignore", invalid="ignore"):
             if weights is None and dtype == np.float64:
                 inner[1:, 1:] = dense.T @ dense
-                inner[0] = inner[:, 0] = np.append(self.n_rows, np.ones(self.n_rows) @ dense)
+                inner[0, 0] = self.n_rows
+                inner[0, 1:] = inner[1:, 0] = np.ones(self.n_rows) @ dense
             else:
                 roots = np.ones(self.n_rows) if weights is None else np.sqrt(weights)
                 size = max(_BLOCK // n_dense, 4 * n_dense)
@@ -219,16 +231,25 @@ class Basis:
                     block[:, 0] = roots[rows]
                     np.multiply(dense[rows], roots[rows, None], out=block[:, 1:])
                     inner += block.T @ block
-            if not len(own.sparse_at) and (np.diff(own.dense_at) > 0).all():
-                return inner if self.has_intercept else inner[1:, 1:]
-            weighted = own.sparse.copy()
-            if weights is not None:
-                weighted.data *= np.repeat(weights, np.diff(weighted.indptr))
-            outer[:, 0], outer[:, 1:] = weighted.sum(axis=0), weighted.T @ dense
-        gram = np.block([[inner, outer.T], [outer, (weighted.T @ own.sparse).toarray()]])
-        places = np.argsort(np.concatenate([[-1], own.dense_at, own.sparse_at]))
-        places = places if self.has_intercept else places[1:]
-        return gram[np.ix_(places, places)]
+            gram = inner if own.sparse is None else self._with_sparse(inner, weights)
+        places = np.concatenate([[-1], own.dense_at, own.sparse_at])
+        if not is_increasing(places):
+            gram = gram[np.ix_(*[np.argsort(places)] * 2)]
+        return gram if self.has_intercept else gram[1:, 1:]
+
+    def _with_sparse(self, inner: Floats, weights: Floats | None) -> Floats:
+        """Border the products of the intercept and the dense columns with those of the rest."""
+        own, weighted, n_dense = self.columns, self._across, len(inner)
+        if weights is not None:
+            values = weighted.data * np.repeat(weights, np.diff(weighted.indptr))
+            weighted = type(weighted)((values, weighted.indices, weighted.indptr), weighted.shape)
+        gram = np.empty((own.shape[1] + 1, own.shape[1] + 1))
+        gram[:n_dense, :n_dense] = inner
+        gram[n_dense:, 0] = weighted @ np.ones(self.n_rows)
+        gram[n_dense:, 1:n_dense] = weighted @ own.dense
+        gram[:n_dense, n_dense:] = gram[n_dense:, :n_dense].T
+        gram[n_dense:, n_dense:] = (weighted @ own.sparse).toarray()
+        return gram
 
     def _roots(self, curvature: Curvature) -> Iterator[Floats]:
         """Blocks of rows whose Gram matrix is the Hessian."""
@@ -248,6 +269,8 @@ class Basis:
 
 def _with_full_columns_dense(columns: Columns) -> Columns:
     """Those are quicker so, and can be shifted."""
+    if columns.sparse is None:
+        return columns
     counts = np.bincount(columns.sparse.indices, minlength=len(columns.sparse_at))
     is_full = 4 * counts > columns.shape[0]
     if not is_full.any():
@@ -255,7 +278,7 @@ def _with_full_columns_dense(columns: Columns) -> Columns:
     full, rest = np.flatnonzero(is_full), np.flatnonzero(~is_full)
     return Columns(
         np.hstack([columns.dense, columns.sparse[:, full].toarray()]),
-        columns.sparse[:, rest],
+        columns.sparse[:, rest] if len(rest) else None,
         np.concatenate([columns.dense_at, columns.sparse_at[full]]),
         columns.sparse_at[rest],
     )

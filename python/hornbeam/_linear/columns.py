@@ -18,8 +18,8 @@ class Columns:
     Attributes
     ----------
     dense : ndarray
-    sparse : scipy.sparse.csr_array
-        Indicators, their interactions, and the columns of a sparse X.
+    sparse : scipy.sparse.csr_array or None
+        Indicators, their interactions, and the columns of a sparse X. None if there are none.
     dense_at, sparse_at : ndarray
         Where each part's columns stand among all the columns.
     """
@@ -35,31 +35,39 @@ class Columns:
 
     def times(self, coefficients: Floats) -> Floats:
         """The product with a vector, or with a matrix that has a row for each column."""
-        product = self.dense @ coefficients[self.dense_at]
-        if len(self.sparse_at):
-            product += self.sparse @ coefficients[self.sparse_at]
+        if self.sparse is None:
+            return self.dense @ coefficients[self.dense_at]
+        product: Floats = self.sparse @ coefficients[self.sparse_at]
+        if len(self.dense_at):
+            product += self.dense @ coefficients[self.dense_at]
         return product
 
     def take(self, rows: slice | NDArray[Any]) -> "Columns":
         dense = self.dense[rows]
         # BLAS cannot read a view that skips rows of a Fortran array.
         dense = dense if dense.flags.forc else dense.copy(order="K")
-        scattered = self.sparse[rows] if len(self.sparse_at) else sparse.csr_array((len(dense), 0))
+        scattered = None if self.sparse is None else self.sparse[rows]
         return Columns(dense, scattered, self.dense_at, self.sparse_at)
 
     def to_dense(self) -> Floats:
-        if np.array_equal(self.dense_at, np.arange(self.shape[1])):
+        if self.sparse is None and is_increasing(self.dense_at):
             return self.dense
         matrix = np.empty(self.shape, order="F")
-        matrix[:, self.dense_at], matrix[:, self.sparse_at] = self.dense, self.sparse.toarray()
+        matrix[:, self.dense_at] = self.dense
+        if self.sparse is not None:
+            matrix[:, self.sparse_at] = self.sparse.toarray()
         return matrix
 
     def matrix(self) -> Any:
-        """One matrix: an array or, where under a quarter of the entries are stored, a CSC array."""
+        """One matrix: an array or, where under a quarter of the entries are stored, a CSR array."""
         n_rows, n_columns = self.shape
-        if 4 * (self.dense.size + self.sparse.nnz) >= n_rows * n_columns:
+        if self.sparse is None or 4 * (self.dense.size + self.sparse.nnz) >= n_rows * n_columns:
             return self.to_dense()
-        if not len(self.dense_at):
-            return self.sparse.tocsc()[:, np.argsort(self.sparse_at)]
-        both = sparse.hstack([sparse.csc_array(self.dense), self.sparse.tocsc()], format="csc")
-        return both[:, np.argsort(np.concatenate([self.dense_at, self.sparse_at]))]
+        both, places = self.sparse, np.concatenate([self.dense_at, self.sparse_at])
+        if len(self.dense_at):
+            both = sparse.hstack([sparse.csr_array(self.dense), both], format="csr")
+        return both if is_increasing(places) else both[:, np.argsort(places)]
+
+
+def is_increasing(places: Positions) -> bool:
+    return bool((places[1:] > places[:-1]).all())

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,15 +95,49 @@ class Design:
                 names += [":".join(reversed(each)) for each in product(*labels)]
         return names
 
-    def columns(self, features: Features) -> Columns:
+    def columns(self, features: Features, *, may_be_narrow: bool = False) -> Columns:
         """Compute the columns. A missing or infinite value, or an unknown level, is an error."""
-        n_rows, starts = features.n_rows, np.cumsum([0, *self.widths])
-        plain = {at: term for at, term in enumerate(self.terms) if isinstance(term, int)}
-        numbers, numbers_at = features.numbers(list(plain.values())), starts[list(plain)]
+        plain, plain_at = self._plain
+        numbers = features.numbers(plain, may_be_narrow=may_be_narrow and self._is_plain)
+        made = self._made(features)
+        if not plain:
+            return made
+        if is_sparse(numbers):
+            both = numbers if made.sparse is None else sparse.hstack([numbers, made.sparse], "csr")
+            return replace(made, sparse=both, sparse_at=np.concatenate([plain_at, made.sparse_at]))
+        both = np.hstack([numbers, made.dense]) if len(made.dense_at) else numbers
+        return Columns(both, made.sparse, np.concatenate([plain_at, made.dense_at]), made.sparse_at)
+
+    def times(self, features: Features, coefficients: Floats) -> Floats:
+        """The product of the columns with a matrix that has a row for each."""
+        plain, plain_at = self._plain
+        if self._is_plain:
+            return features.times(plain, coefficients)
+        product = features.times(plain, coefficients[plain_at])
+        product += self._made(features).times(coefficients)
+        return product
+
+    @cached_property
+    def _plain(self) -> tuple[Sequence[int], Positions]:
+        """The features that are terms as they are, and the places of their columns."""
+        every = range(len(self.terms))
+        if self.terms == list(every):
+            return every, np.arange(len(every))
+        starts = accumulate(self.widths, initial=0)
+        plain = {at: t for at, t in zip(starts, self.terms, strict=False) if isinstance(t, int)}
+        return list(plain.values()), np.array(list(plain), np.intp)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return len(self._plain[0]) == len(self.terms)
+
+    def _made(self, features: Features) -> Columns:
+        """The columns of the other terms."""
         computed: dict[int, Floats] = {}
         entries: list[tuple[Positions, Floats]] = []
         indicators_at: list[int] = []
-        for term, start, width in zip(self.terms, starts.tolist(), self.widths, strict=False):
+        terms, starts = [] if self._is_plain else self.terms, accumulate(self.widths, initial=0)
+        for term, start, width in zip(terms, starts, self.widths, strict=False):
             if isinstance(term, int):
                 continue
             places, products = _multiply(term, features)
@@ -112,19 +146,11 @@ class Design:
             elif width:
                 entries += [(places + (len(indicators_at) + s), values) for s, values in products]
                 indicators_at += range(start, start + width)
-        dense = [np.array(list(computed.values())).reshape(len(computed), n_rows).T]
-        scattered = [_from_entries(entries, n_rows, len(indicators_at))]
-        dense_at, sparse_at = (
-            [np.array(list(computed), np.intp)],
-            [np.array(indicators_at, np.intp)],
-        )
-        (scattered if is_sparse(numbers) else dense).insert(0, numbers)
-        (sparse_at if is_sparse(numbers) else dense_at).insert(0, numbers_at)
         return Columns(
-            np.hstack(dense) if computed else dense[0],
-            sparse.hstack(scattered, "csr") if len(scattered) > 1 and entries else scattered[0],
-            np.concatenate(dense_at),
-            np.concatenate(sparse_at),
+            np.array(list(computed.values())).reshape(len(computed), features.n_rows).T,
+            _from_entries(entries, features.n_rows, len(indicators_at)) if entries else None,
+            np.array(list(computed), np.intp),
+            np.array(indicators_at, np.intp),
         )
 
 
@@ -189,8 +215,6 @@ def _multiply(
 
 def _from_entries(entries: list[tuple[Positions, Floats]], n_rows: int, n_columns: int) -> Any:
     """A CSR array, from lists that each give every row one column and one value."""
-    if not entries:
-        return sparse.csr_array((n_rows, n_columns))
     places, values = (np.column_stack(each).ravel() for each in zip(*entries, strict=True))
     starts = np.arange(n_rows + 1) * len(entries)
     matrix = sparse.csr_array((values, places, starts), shape=(n_rows, n_columns))

@@ -152,7 +152,7 @@ class Family:
     def assess(self, y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's deviance, followed by what `working` gives. `fixed` is `fixed_part(y)`."""
         if self.link.name == "logit":
-            return _assess_log_odds(y, scores, fixed)
+            return assess_log_odds(y, scores, fixed)
         if self.is_canonical:
             means = np.exp(scores)
             misses = y - means
@@ -167,7 +167,9 @@ class Family:
         return (y - means) * ratios, slopes * ratios
 
 
-def _assess_log_odds(y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, Floats, Floats]:
+def assess_log_odds(
+    y: Floats, scores: Floats, fixed: Floats | float
+) -> tuple[Floats, Floats, Floats]:
     """From the odds of the rarer outcome, which keep their digits however large the score is."""
     odds = np.exp(-np.abs(scores))
     common = 1 / (1 + odds)

@@ -1,5 +1,8 @@
 """The features of some rows as numbers and level codes, none of them missing or unknown."""
 
+import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,11 +10,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from hornbeam import _core
-from hornbeam._input.frames import Frame
+from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.records import wrap_mapping
 from hornbeam._input.rows import as_matrix
 from hornbeam._input.sparse import is_sparse
-from hornbeam._input.vectors import is_plain_number, to_numpy
+from hornbeam._input.vectors import is_instance, is_plain_number, to_numpy
 from hornbeam._linear.columns import Floats, Positions
+
+# So many values stay in the cache between their conversion and their use.
+_BLOCK = 1 << 15
+# A table is read a column at a time, and each call should be worth its cost.
+_TABLE_ROWS = 1 << 13
 
 
 class Features:
@@ -20,8 +29,7 @@ class Features:
     def __init__(self, table: _core.Table, source: object, taken: list[str]) -> None:
         """`taken` names the columns of the source that hold the target, weights and so on."""
         self.table, self.schema, self.n_rows = table, table.schema, table.n_rows
-        self._source: Any = source if isinstance(source, Frame) else as_matrix(source)
-        self._taken = taken
+        self._X, self._taken = source, taken
 
     def values(self, feature: int) -> Floats:
         """A feature's numbers. Those of an integer category are its labels."""
@@ -49,29 +57,49 @@ class Features:
             )
         return codes.astype(np.intp)
 
-    def numbers(self, features: list[int]) -> Any:
-        """Numeric features as a matrix, which is sparse if X is, and X itself if it can be."""
-        matrix = self._source
-        is_plain = not isinstance(matrix, Frame) and is_plain_number(matrix.dtype)
-        if is_sparse(matrix):
-            matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
-            matrix.sum_duplicates()
-        elif not is_plain or np.ma.is_masked(matrix):
-            matrix = np.empty((self.n_rows, len(features)), order="F")
-            for column, feature in enumerate(features):
-                matrix[:, column] = self.values(feature)
-            return matrix
-        if features != list(range(matrix.shape[1])):
-            matrix = matrix[:, features]
-        if not is_sparse(matrix):
+    @np.errstate(all="ignore")
+    def numbers(self, features: Sequence[int], *, may_be_narrow: bool = False) -> Any:
+        """Numeric features as a matrix, which is sparse if X is, and X itself if it can be.
+
+        With `may_be_narrow`, an array of 32-bit floats stays one.
+        """
+        matrix = self._matrix(features)
+        if matrix is None:
+            matrix = self._from_table(features, 0, self.n_rows)
+        elif is_sparse(matrix):
+            matrix = sparse.csr_array(matrix, dtype=np.float64)
+            if not matrix.has_canonical_format:
+                matrix = matrix.copy()
+                matrix.sum_duplicates()
+        else:
+            dtype = np.float32 if may_be_narrow and matrix.dtype == np.float32 else np.float64
             is_contiguous = matrix.flags.forc and matrix.flags.aligned
-            matrix = np.asarray(matrix, dtype=np.float64, order="K" if is_contiguous else "C")
-        # A column's sum is finite only if its values are, and takes one quick pass.
-        with np.errstate(all="ignore"):
-            sums = np.ones(self.n_rows) @ matrix
-        for column in np.flatnonzero(~np.isfinite(sums)).tolist():
-            self.values(features[column])
+            matrix = np.asarray(matrix, dtype=dtype, order="K" if is_contiguous else "C")
+        if not _is_surely_finite(matrix.data if is_sparse(matrix) else matrix):
+            self._refuse_faults(features)
         return matrix
+
+    @np.errstate(all="ignore")
+    def times(self, features: Sequence[int], coefficients: Floats) -> Floats:
+        """`numbers(features) @ coefficients`, without a copy of all the rows."""
+        matrix, is_sound = self._matrix(features), True
+        if is_sparse(matrix):
+            product: Floats = matrix @ coefficients
+        else:
+            product = np.empty((self.n_rows, coefficients.shape[1]))
+            # A value that is not finite shows in the product, but BLAS may skip a zero's column.
+            may_hide = np.count_nonzero(coefficients[:, -1]) < len(features)
+            size = _TABLE_ROWS if matrix is None else max(_BLOCK // (len(features) + 1), 64)
+            for start in range(0, self.n_rows, size):
+                if matrix is None:
+                    block = self._from_table(features, start, start + size)
+                else:
+                    block = np.asarray(matrix[start : start + size], dtype=np.float64)
+                np.matmul(block, coefficients, out=product[start : start + size])
+                is_sound = is_sound and (not may_hide or _is_surely_finite(block))
+        if not (is_sound and _is_surely_finite(product)):
+            self._refuse_faults(features)
+        return product
 
     def level_order(self, feature: int) -> list[int]:
         """A category's codes in the order that its type declares, or else in that of its labels."""
@@ -81,6 +109,37 @@ class Features:
         rank = {level: place for place, level in enumerate(declared)}
         rank |= {str(level): place for level, place in rank.items()}
         return sorted(range(len(labels)), key=lambda code: rank.get(labels[code], 0))
+
+    @cached_property
+    def _source(self) -> Any:
+        frame = as_frame(wrap_mapping(self._X))
+        return as_matrix(self._X) if frame is None else frame
+
+    def _matrix(self, features: Sequence[int]) -> Any:
+        """These columns of X, if it is a plain array or a sparse matrix."""
+        matrix: Any = self._X
+        if type(matrix) is dict or is_instance(matrix, "polars", "DataFrame"):
+            return None
+        if is_sparse(matrix):
+            matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+            matrix = matrix if is_plain_number(matrix.dtype) else matrix.astype(np.float64)
+        else:
+            matrix = matrix if type(matrix) is np.ndarray else self._source
+            if isinstance(matrix, Frame) or np.ma.is_masked(matrix):
+                return None
+            if not is_plain_number(matrix.dtype):
+                return None
+        return matrix if features == range(matrix.shape[1]) else matrix[:, list(features)]
+
+    def _from_table(self, features: Sequence[int], start: int, stop: int) -> Floats:
+        across = np.empty((len(features), min(stop, self.n_rows) - start))
+        for column, feature in enumerate(features):
+            across[column] = self.table.values(feature, start, stop)
+        return across.T
+
+    def _refuse_faults(self, features: Sequence[int]) -> None:
+        for feature in features:
+            self.values(feature)
 
     def _label(self, feature: int) -> str:
         return f"column {self.schema.names[feature]!r}"
@@ -99,6 +158,12 @@ class Features:
         else:
             value = (source.tocsr() if is_sparse(source) else source)[row, feature]
         return value.item() if isinstance(value, np.generic) else value
+
+
+def _is_surely_finite(values: NDArray[Any]) -> bool:
+    """The sum of squares takes one quick pass. It may overflow, so False is only a suspicion."""
+    flat = values.ravel("K")
+    return math.isfinite(np.vdot(flat, flat))
 
 
 def refuse_non_finite(values: NDArray[Any], label: str) -> None:

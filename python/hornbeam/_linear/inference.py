@@ -194,8 +194,10 @@ def with_nulls(values: Any) -> pl.Series:
 
 
 def _units(basis: Basis) -> tuple[Floats, Floats]:
-    first = [0] * basis.has_intercept
-    return np.insert(basis.shifts, first, 0), np.insert(basis.scales, first, 1)
+    units = np.empty((2, basis.width))
+    units[:, : basis.has_intercept] = [[0], [1]]
+    units[:, basis.has_intercept :] = basis.shifts, basis.scales
+    return units[0], units[1]
 
 
 def _deviance_of_first(count: int, basis: Basis, likelihood: Likelihood, max_steps: int) -> float:

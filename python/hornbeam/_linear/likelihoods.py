@@ -66,7 +66,7 @@ class FamilyLikelihood(_Rows):
     def is_canonical(self) -> bool:
         return self.family.is_canonical
 
-    @property
+    @cached_property
     def has_edge(self) -> bool:
         """Whether some finite scores give no possible mean."""
         with np.errstate(all="ignore"):
@@ -129,6 +129,8 @@ class FamilyLikelihood(_Rows):
         """Pearson's estimate."""
         if not self.has_dispersion:
             return 1.0
+        if self.is_quadratic:
+            return fit.deviance / residual_df if residual_df > 0 else math.nan
         means = self.family.link.mean(fit.scores)
         with np.errstate(all="ignore"):
             total = self._sum((self.y - means) ** 2 / self.family.variance(means))
@@ -149,7 +151,9 @@ class FamilyLikelihood(_Rows):
                 )
                 saturated = (parts - _saturated_poisson(trials)).sum()
             elif power == 0:
-                saturated = -n_rows * np.log(2 * np.pi * dispersion / weights).mean() / 2
+                saturated = (
+                    -n_rows * np.log(2 * np.pi * dispersion / weights).sum() / weights.size / 2
+                )
             elif power == 1:
                 at = np.flatnonzero(y > 0)
                 saturated = (_saturated_poisson(y[at]) * np.broadcast_to(weights, n_rows)[at]).sum()
@@ -174,7 +178,7 @@ class FamilyLikelihood(_Rows):
         return float(values.sum() if self.weights is None else values @ self.weights)
 
     def _mean(self, values: Floats) -> float:
-        return float(np.average(values, weights=self.weights))
+        return self._sum(values) / (len(values) if self.weights is None else self.weights.sum())
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from hornbeam._linear.unpenalised import (
     MaximumLikelihood,
     NotAvailableError,
 )
-from hornbeam._settings import words
+from hornbeam._settings import Flag, words
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5}
 
@@ -163,13 +163,14 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         label = labels[1] if label is None and len(labels) == 2 else label
         if label not in labels:
             raise ValueError(f"label must be one of {self.classes_.tolist()}, not {label!r}.")
-        columns, adjustment = self._read_columns(X, {"offset": offset})
-        scores = np.pad(self._scores(columns, adjustment), [(0, 0), (int(len(labels) == 2), 0)])
+        features, adjustment = self._read_new(X, {"offset": offset})
+        scores = np.pad(self._scores(features, adjustment), [(0, 0), (int(len(labels) == 2), 0)])
         is_own = np.arange(len(labels)) == labels.index(label)
         others = np.where(is_own, -np.inf, scores)
         log_odds = scores[:, is_own][:, 0] - special.logsumexp(others, axis=1)
         slopes = is_own - special.softmax(others, axis=1)
-        reach = statistics.quantile(level) * np.sqrt(statistics.variances(columns, slopes[:, 1:]))
+        variances = statistics.variances(self._design.columns(features), slopes[:, 1:])
+        reach = statistics.quantile(level) * np.sqrt(variances)
         signs = {"prediction": 0.0, "lower": -reach, "upper": reach}
         return pl.DataFrame({k: with_nulls(special.expit(log_odds + x)) for k, x in signs.items()})
 
@@ -197,7 +198,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
             training, has_intercept = self._read_training(X, per_row), self.fit_intercept
         else:
             training, has_intercept = self._read_terms(X, per_row)
-        if not has_intercept:
+        if not Flag().check("fit_intercept", has_intercept):
             raise ValueError("a penalised model needs its intercept. Keep it, or set penalty=None.")
         coef, intercept, results = fit_penalised(
             training,

@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from hornbeam import _core
+from hornbeam._linear.basis import COLLINEAR
 from hornbeam._linear.columns import Floats, Positions
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Point
 from hornbeam._linear.paths_matrix import dense, reciprocal
+from hornbeam._linear.triangles import Triangle
 
 # The folds only rank the penalties, which takes fewer digits than the model that is kept.
 _FOLD_TOLERANCE = 1e-3
 # A gradient cannot be computed much more closely than this, in standard units.
 _ROUNDING = 1e-12
+_CLEAR_OF_ROUNDING = 1e-7
 _MOST_STEPS = 200
 _MOST_HALVINGS = 40
 
@@ -38,7 +41,7 @@ class Penalty:
 
     def factors(self, loss: Loss) -> Floats:
         """What alpha is multiplied by in each fit's mean loss."""
-        return 1 / loss.totals if self.on_sum else np.ones_like(loss.totals)
+        return 1 / loss.totals if self.on_sum else np.ones(len(loss.totals))
 
 
 class Path(NamedTuple):
@@ -67,11 +70,11 @@ class Descent:
         self.intercept = np.zeros((n_fits, loss.n_scores))
         self.point = loss.at(self.coef, self.intercept)
         scales, factors = penalty.scales(loss)[:, None], penalty.factors(loss)[:, None, None]
-        ones, spreads = np.ones_like(self.coef), loss.spreads[:, None]
+        ones, spreads = np.ones(self.coef.shape), loss.spreads[:, None]
         self._l1 = penalty.l1_ratio * factors * scales * ones
         self._l2 = (1 - penalty.l1_ratio) * factors * scales**2 * ones
         self._is_varied = spreads > 0
-        self._tol = np.append(penalty.tol, np.full(n_fits - 1, max(penalty.tol, _FOLD_TOLERANCE)))
+        self._tol = np.array([penalty.tol] + [max(penalty.tol, _FOLD_TOLERANCE)] * (n_fits - 1))
         # Tolerances are shares of the penalty's gradient, or if less of the most that one can be.
         self._pull = self._l1 + self._l2 * loss.unit * reciprocal(spreads)
         self._most = (loss.unit or 1) * spreads * ones
@@ -103,12 +106,12 @@ class Descent:
         sweeps, size = np.zeros(len(self.coef), dtype=int), self.coef[0].size
         for step in range(_MOST_STEPS + 1):
             is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied
-            working = np.flatnonzero(is_strong | (self.coef != 0))
+            working = (is_strong | (self.coef != 0)).ravel().nonzero()[0]
             fields, breach = self._examine(working, alpha)
-            fits = np.flatnonzero((breach > 1) & (sweeps < self.penalty.max_iter)).tolist()
+            fits = ((breach > 1) & (sweeps < self.penalty.max_iter)).nonzero()[0].tolist()
             if not len(fits) or step == _MOST_STEPS:
                 break
-            starts = np.searchsorted(working, size * np.arange(len(self.coef) + 1))
+            starts = working.searchsorted(size * np.arange(len(self.coef) + 1)).tolist()
             spans = [slice(starts[fit], starts[fit + 1]) for fit in fits]
             tasks = []
             for fit, span in zip(fits, spans, strict=True):
@@ -138,7 +141,7 @@ class Descent:
         if not self.loss.is_quadratic:
             breach += np.abs(self.point.intercept_gradient).max(1) / (1e-3 * self._tol + _ROUNDING)
         np.maximum.at(breach, fits, gaps / tolerance)
-        return np.column_stack([coef, gradient, l1, l2, tolerance]), breach
+        return np.array([coef, gradient, l1, l2, tolerance]).T.copy(), breach
 
     def _move(self, coef: Floats, shift: Floats, alpha: float) -> None:
         """Go to `coef`, or part of the way if that would raise the objective."""
@@ -160,7 +163,7 @@ class Descent:
 
 
 def ridge_path(loss: Loss, penalty: Penalty, alphas: Floats) -> Path:
-    """Every alpha from one eigendecomposition for each fit."""
+    """Every alpha from one decomposition for each fit."""
     per_scale, factors = reciprocal(penalty.scales(loss)), penalty.factors(loss)
     solved = (
         _primal(loss, fit, per_scale[fit], factor * alphas)
@@ -179,7 +182,7 @@ def _primal(
 ) -> tuple[Floats, Floats, Floats]:
     gram = loss.grams[fit] * per_scale * per_scale[:, None]
     coef = _shrunk_solutions(gram, loss.covariances[fit] * per_scale, alphas) * per_scale
-    return coef, loss.intercepts(fit, coef), loss.held_errors(fit, coef)
+    return coef, loss.intercepts(fit, coef), loss.held_errors(fit, coef) if fit else np.empty(0)
 
 
 def _dual(
@@ -208,6 +211,10 @@ def _dual(
 
 def _shrunk_solutions(matrix: Floats, right: Floats, alphas: Floats) -> Floats:
     """Solve (matrix + alpha × I) x = right, for each alpha. `right` is in the matrix's range."""
+    # Cholesky is far quicker, but a tiny alpha would magnify what rounding puts out of range.
+    if len(alphas) == 1 and alphas[0] > _CLEAR_OF_ROUNDING * matrix.trace() > 0:
+        factor = Triangle.of_gram(matrix + alphas[0] * np.eye(len(matrix)), COLLINEAR)
+        return factor.solve(right)[None]
     values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
     is_real = values > 1e-14 * values.max(initial=0)
     values, vectors = values[is_real], vectors[:, is_real]

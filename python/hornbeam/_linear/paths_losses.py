@@ -6,24 +6,28 @@ Coefficients have the shape (fits, scores, columns), and intercepts (fits, score
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import sparse
 
 from hornbeam._folds import Fold
 from hornbeam._linear.columns import Floats
+from hornbeam._linear.families import assess_log_odds
 from hornbeam._linear.paths_matrix import (
     column_spreads,
-    dense,
+    cross_products,
     lines_of,
     shifted,
     spreads_of,
 )
 
-_BLOCK_ENTRIES = 1 << 18
 _LARGEST_FACTOR = 3000**2
+# A smaller product takes less time than picking out the columns that it needs.
+_WORTH_SELECTING = 1 << 16
+# A class that a fold lacks has an intercept with no minimum, and a vanishing curvature.
+_LEAST_CURVATURE = 1e-15
 
 Hessian = tuple[Floats, Floats | None, Floats | None]
 
@@ -64,40 +68,43 @@ class GramLoss:
     is_quadratic, suits_factor, n_scores, lines = True, True, 1, None
 
     def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
-        n_rows = len(sample.weights)
-        held = [_cross_products(sample, fold.held) for fold in folds]
-        counts = sum((np.bincount(f.held, minlength=n_rows) for f in folds), np.zeros(n_rows, int))
-        rest = _cross_products(sample, np.flatnonzero(counts == 0))
-        whole = sum(held, rest) if counts.max() < 2 else _cross_products(sample, np.arange(n_rows))
+        over = partial(
+            cross_products, sample.matrix, sample.centres, sample.targets, sample.weights
+        )
+        held, n_rows = [over(fold.held) for fold in folds], len(sample.weights)
+        counts = np.asarray(sum(np.bincount(fold.held, minlength=n_rows) for fold in folds))
+        whole = sum(held, over(np.flatnonzero(counts == 0))) if counts.max() == 1 else over()
         kept = [
-            whole - own if fold.training is None else _cross_products(sample, fold.training)
+            whole - own if fold.training is None else over(fold.training)
             for fold, own in zip(folds, held, strict=True)
         ]
         sums = np.array([whole, *kept])
         self.totals: Floats = sums[:, -1, -1].copy()
         sums /= self.totals[:, None, None]
-        means, squares = sums[:, -1, :-1], np.einsum("fjj->fj", sums)[:, :-1]
+        means, squares = sums[:, -1, :-1], sums.diagonal(axis1=1, axis2=2)[:, :-1]
         spreads = spreads_of(means, squares, np.maximum(squares, squares[0]))
         self.spreads, self.unit = spreads[:, :-1], float(spreads[0, -1])
         self.means, self.target_means = means[:, :-1], means[:, -1]
         self.grams = sums[:, :-2, :-2] - self.means[:, :, None] * self.means[:, None]
         self.covariances = sums[:, -2, :-2] - self.means * self.target_means[:, None]
-        self._held = np.array([own / own[-1, -1] for own in [whole, *held]])
+        self._held = np.array([own / own[-1, -1] for own in held]).reshape(len(held), *whole.shape)
 
     def intercepts(self, fit: int, coef: Floats) -> Floats:
         """The best intercept for each row of `coef`."""
         return np.asarray(self.target_means[fit] - coef @ self.means[fit])
 
     def held_errors(self, fit: int, coef: Floats) -> Floats:
-        """The held-out error of each row of `coef`."""
+        """The held-out error of each row of `coef`, in a fit that is a fold's."""
         residual = np.column_stack([coef, -np.ones(len(coef)), self.intercepts(fit, coef)])
-        squares = np.einsum("aj,aj->a", residual @ self._held[fit], residual)
+        squares = np.einsum("aj,aj->a", residual @ self._held[fit - 1], residual)
         return np.asarray(np.maximum(squares, 0))
 
     def at(self, coef: Floats, intercept: Floats) -> Point:
         best = self.target_means[:, None] - (coef @ self.means[:, :, None])[:, 0]
-        residual = np.concatenate([coef, -np.ones_like(best)[:, None], best[:, None]], axis=2)
-        errors = np.maximum((residual @ self._held * residual).sum(axis=(1, 2)), 0)
+        errors = np.zeros(len(coef))
+        if len(self._held):
+            residual = np.concatenate([coef, -np.ones_like(best)[:, None], best[:, None]], 2)[1:]
+            errors[1:] = np.maximum((residual @ self._held * residual).sum(axis=(1, 2)), 0)
         gradient = coef @ self.grams - self.covariances[:, None]
         hessians = [(gram, None, None) for gram in self.grams]
         return Point(0 * errors, gradient, 0 * best, best - intercept, errors, hessians)
@@ -109,8 +116,9 @@ class ColumnLoss:
     def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
         self.sample, self.is_quadratic = sample, not sample.classifies
         self.n_scores = len(sample.targets) if sample.classifies else 1
-        across = shifted(sample.matrix, sample.centres).T
-        self.across = across.tocsr() if sparse.issparse(across) else np.ascontiguousarray(across)
+        across = shifted(sample.matrix, sample.centres, "F").T
+        self.across = across.tocsr() if sparse.issparse(across) else across
+        self._matrix = self.across.T
         self.lines = lines_of(self.across)
         # A factor's side can reach the lesser of the rows and columns. It should not dwarf them.
         self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
@@ -123,7 +131,7 @@ class ColumnLoss:
         self.totals: Floats = kept @ sample.weights
         self.shares = kept * sample.weights / self.totals[:, None]
         self.held_shares = held * sample.weights / (held @ sample.weights)[:, None]
-        self.spreads = column_spreads(self.across.T, self.shares)
+        self.spreads = column_spreads(self._matrix, self.shares)
         self.unit = 1.0
         if self.is_quadratic:
             self.unit = float(column_spreads(sample.targets[:, None], self.shares[0])[0])
@@ -131,8 +139,14 @@ class ColumnLoss:
     def at(self, coef: Floats, intercept: Floats) -> Point:
         flat = coef.reshape(intercept.size, -1)
         used = np.flatnonzero(flat.any(axis=0))
-        is_few = 2 * len(used) < flat.shape[1]
-        scores = flat[:, used] @ self.across[used] if is_few else flat @ self.across
+        if not len(used):
+            scores = np.zeros((len(flat), self.across.shape[1]))
+        elif 2 * len(used) < flat.shape[1] and self.across.size * len(flat) > _WORTH_SELECTING:
+            scores = flat[:, used] @ self.across[used]
+        else:
+            scores = (
+                (self._matrix @ flat.T).T if sparse.issparse(self.across) else flat @ self.across
+            )
         scores = np.ascontiguousarray(scores).reshape(*intercept.shape, -1)
         scores += intercept[:, :, None] + self.sample.offsets
         losses, slopes, curvatures, softmax = self._differentiate(scores)
@@ -162,10 +176,8 @@ class ColumnLoss:
             residuals = scores - targets
             return residuals[:, 0] ** 2, residuals, np.ones_like(scores), None
         if self.n_scores == 1:
-            against = scores * (1 - 2 * targets)
-            wrong = special.expit(against)
-            losses = np.maximum(against, 0) - np.log1p(-np.minimum(wrong, 1 - wrong))
-            return losses[:, 0], wrong * (1 - 2 * targets), wrong * (1 - wrong), None
+            deviances, misses, curvatures = assess_log_odds(targets, scores, 0.0)
+            return deviances[:, 0] / 2, -misses, curvatures, None
         scores = scores - scores.max(axis=1, keepdims=True)
         softmax = np.exp(scores)
         totals = softmax.sum(axis=1)
@@ -177,31 +189,10 @@ Loss = GramLoss | ColumnLoss
 
 
 def _invert_intercepts(weights: Floats, softmax: Floats | None) -> Floats:
+    if softmax is None:
+        return np.asarray(1 / (weights.sum(axis=2, keepdims=True) + _LEAST_CURVATURE))
     identity = np.eye(weights.shape[1])
     hessian = identity * weights.sum(axis=2)[:, None]
-    if softmax is not None:
-        # Adding to every score changes nothing. The constant gives that direction a curvature.
-        hessian += 1 / len(identity) - weights @ softmax.swapaxes(1, 2)
-    # A class that a fold lacks has an intercept with no minimum, and a vanishing curvature.
-    return np.asarray(np.linalg.inv(hessian + 1e-15 * identity), dtype=np.float64)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _cross_products(sample: Sample, rows: NDArray[Any]) -> Floats:
-    """The weighted sums over `rows` of the products of the columns, the target and a one."""
-    width = len(sample.centres) + 2
-    if sparse.issparse(sample.matrix):
-        own = shifted(sample.matrix[rows], sample.centres)
-        ends = np.column_stack([sample.targets[rows], np.ones(len(rows))])
-        whole = sparse.hstack([own, sparse.csr_array(ends)], format="csr")
-        return dense(whole.T @ (whole * sample.weights[rows, None]))
-    sums, step = np.zeros((width, width)), max(_BLOCK_ENTRIES // width, 1024)
-    for start in range(0, len(rows), step):
-        some = rows[start : start + step]
-        block = np.empty((len(some), width))
-        np.subtract(sample.matrix[some], sample.centres, out=block[:, :-2])
-        block[:, -2], block[:, -1] = sample.targets[some], 1
-        if (sample.weights[some] != 1).any():
-            block *= np.sqrt(sample.weights[some, None])
-        sums += block.T @ block
-    return sums
+    # Adding to every score changes nothing. The constant gives that direction a curvature.
+    hessian += 1 / len(identity) - weights @ softmax.swapaxes(1, 2)
+    return np.asarray(np.linalg.inv(hessian + _LEAST_CURVATURE * identity), dtype=np.float64)

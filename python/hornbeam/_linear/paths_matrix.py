@@ -1,14 +1,19 @@
 """Operations that are the same on a dense matrix and a sparse one, which they keep sparse."""
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from hornbeam._linear.columns import Floats
 
 # Below this share of a column's mean square, its variance is rounding.
 _CONSTANT = 1e-12
+# A block of this many values stays in the cache.
+_BLOCK = 1 << 16
 
 
 def centres_of(matrix: Any, shares: Floats) -> Floats:
@@ -16,17 +21,57 @@ def centres_of(matrix: Any, shares: Floats) -> Floats:
 
     Such a column's mean is small beside its spread, so it loses no digits by being left alone.
     """
-    means = np.asarray(shares @ matrix)
-    if sparse.issparse(matrix):
-        means[2 * np.diff(matrix.tocsc().indptr) <= matrix.shape[0]] = 0
-    return means
-
-
-def shifted(matrix: Any, centres: Floats) -> Any:
-    """A new matrix, less `centres` in each row."""
     if not sparse.issparse(matrix):
-        return matrix - centres
-    return matrix - sparse.csc_array(np.ones((matrix.shape[0], 1))) @ sparse.csc_array([centres])
+        # A centre need not be exact, so a block of 32-bit columns is not widened for it.
+        means, shares = np.zeros(matrix.shape[1]), shares.astype(matrix.dtype, copy=False)
+        for rows in _blocks(matrix, len(matrix)):
+            means += shares[rows] @ matrix[rows]
+        return means
+    is_full = 2 * np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0]
+    return np.where(is_full, shares @ matrix if is_full.any() else 0.0, 0.0)
+
+
+def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
+    """Less `centres` in each row, in 64 bits. An array is always new, and has this order."""
+    if not sparse.issparse(matrix):
+        matrix = np.array(matrix, dtype=np.float64, order=order)
+        matrix -= centres
+        return matrix
+    if not centres.any():
+        return matrix
+    return matrix - sparse.csr_array(np.ones((matrix.shape[0], 1))) @ sparse.csr_array([centres])
+
+
+def standardised(matrix: Any, centres: Floats, factors: Floats) -> Any:
+    """Shifted and then multiplied by `factors`, row by row in memory."""
+    if sparse.issparse(matrix):
+        matrix = shifted(matrix, centres)
+        return _with_values(matrix, matrix.data * factors[matrix.indices])
+    result = np.empty(matrix.shape)
+    for rows in _blocks(matrix, matrix.shape[0]):
+        np.multiply(shifted(matrix[rows], centres), factors, out=result[rows])
+    return result
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def cross_products(
+    matrix: Any, centres: Floats, targets: Floats, weights: Floats, rows: NDArray[Any] | None = None
+) -> Floats:
+    """Weighted sums of the products of the shifted columns, the target and a one, over `rows`."""
+    sums = np.zeros((len(centres) + 2, len(centres) + 2))
+    for span in _blocks(matrix, len(weights if rows is None else rows)):
+        some = span if rows is None else rows[span]
+        is_all = rows is None and span.stop >= len(weights) and not span.start
+        block, roots = shifted(matrix if is_all else matrix[some], centres), np.sqrt(weights[some])
+        ends = np.array([targets[some] * roots, roots])
+        if (roots != 1).any():
+            block = block * roots[:, None]
+        across = block.T
+        sums[:-2, :-2] += dense(across @ block)
+        sums[:-2, -2:] += across @ ends.T
+        sums[-2:, -2:] += ends @ ends.T
+    sums[-2:, :-2] = sums[:-2, -2:].T
+    return sums
 
 
 def spreads_of(means: Floats, mean_squares: Floats, size: Floats | None = None) -> Floats:
@@ -38,15 +83,30 @@ def spreads_of(means: Floats, mean_squares: Floats, size: Floats | None = None) 
     return np.sqrt(np.where(is_varied, variances, 0))
 
 
-def column_spreads(matrix: Any, shares: Floats) -> Floats:
-    """The standard deviations of roughly centred columns, under each row of `shares`."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return spreads_of(shares @ matrix, shares @ (matrix * matrix))
+@np.errstate(over="ignore", invalid="ignore")
+def column_spreads(matrix: Any, shares: Floats, centres: Floats | None = None) -> Floats:
+    """Standard deviations under each row of `shares`. Without `centres`, means must be small."""
+    if sparse.issparse(matrix):
+        across = (matrix if centres is None else shifted(matrix, centres)).T
+        return spreads_of((across @ shares.T).T, (_squares(across) @ shares.T).T)
+    means, mean_squares = np.zeros((2, *shares.shape[:-1], matrix.shape[1]))
+    for rows in _blocks(matrix, len(matrix)):
+        block = matrix[rows] if centres is None else shifted(matrix[rows], centres)
+        means += shares[..., rows] @ block
+        mean_squares += shares[..., rows] @ (block * block)
+    return spreads_of(means, mean_squares)
+
+
+def squared_lengths(matrix: Any) -> Floats:
+    """Those of the rows."""
+    if sparse.issparse(matrix):
+        return np.asarray(_squares(matrix) @ np.ones(matrix.shape[1]))
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
 
 def reciprocal(values: Floats) -> Floats:
     """Zero where the value is."""
-    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values > 0))
+    return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))
 
 
 def dense(matrix: Any) -> Floats:
@@ -54,9 +114,25 @@ def dense(matrix: Any) -> Floats:
 
 
 def lines_of(matrix: Any) -> Any:
-    """The rows, as the core takes them."""
+    """The rows of an array or a CSR array, as the core takes them."""
     if not sparse.issparse(matrix):
         return np.ascontiguousarray(matrix)
-    rows = matrix.tocsr()
-    rows.sum_duplicates()
-    return rows.indptr.astype(np.uintp), rows.indices.astype(np.uint32), rows.data
+    rows = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+    values = np.require(rows.data, requirements=["C", "A"])
+    return rows.indptr.astype(np.uintp), rows.indices.astype(np.uint32), values
+
+
+def _squares(matrix: Any) -> Any:
+    return _with_values(matrix, matrix.data**2)
+
+
+def _with_values(matrix: Any, values: Floats) -> Any:
+    """A sparse matrix with other entries in the same places. SciPy's constructor is slow."""
+    other = copy.copy(matrix)
+    other.data = values
+    return other
+
+
+def _blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
+    size = _BLOCK if sparse.issparse(matrix) else max(_BLOCK // (matrix.shape[1] + 2), 1024)
+    return (slice(start, start + size) for start in range(0, n_rows, size))

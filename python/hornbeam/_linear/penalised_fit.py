@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ RESULTS = ("alpha_", "converged_", "n_iter_", "_path")
 _N_ALPHAS = 100
 _N_ALPHAS_FOR_CLASSES = 40
 _N_APPROACH = 12
+# The cross-products of a sparse matrix with a side above this take about as long as so many sweeps.
+_SMALL_SQUARE, _QUICK_SWEEPS = 100, 100
 # Folds are solved this many at a time, so that leaving one out takes no more memory than ten.
 _FOLDS_AT_ONCE = 15
 _LARGEST_SQUARE = 2000
@@ -45,25 +48,27 @@ def fit_penalised(
     l1_ratio: object,
     cv: object,
     standardize: object,
-    tol: object = 1e-7,
-    max_iter: object = 10_000,
-    random_state: object = 0,
-    n_jobs: object = None,
+    tol: object,
+    max_iter: object,
+    random_state: object,
+    n_jobs: object,
     on_sum: bool = False,
 ) -> Fit:
     """Minimise half the mean squared error, or the summed log loss, plus the penalty.
 
     The settings are as the user gave them. `on_sum` sums the squared error too, as ridge does.
     """
+    given, seed = _given_alphas(alpha, training.n_classes), resolve_seed(random_state)
+    # Only folds run side by side, and counting the cores takes a tenth of a small fit.
+    threads = 1 if isinstance(given, float) and n_jobs is None else resolve_threads(n_jobs)
     penalty = Penalty(
         Real(at_least=0, at_most=1).check("l1_ratio", l1_ratio),
         Flag().check("standardize", standardize),
         Real(at_least=0).check("tol", tol),
         Integer(1).check("max_iter", max_iter),
-        resolve_threads(n_jobs),
+        threads,
         on_sum or training.n_classes > 0,
     )
-    given, seed = _given_alphas(alpha, training.n_classes), resolve_seed(random_state)
     folds = [] if isinstance(given, float) else _folds(training, cv, seed)
     sample, target_mean = _sample(training)
     alphas, spreads, path = _follow(sample, folds, penalty, given)
@@ -107,7 +112,7 @@ def _given_alphas(alpha: Any, n_classes: int) -> Floats | float | None:
     kind = Real(above=0) if n_classes else Real(at_least=0)
     if alpha is None:
         return None
-    if not np.ndim(alpha):
+    if isinstance(alpha, float) or not np.ndim(alpha):
         return kind.check("alpha", alpha)
     if not len(alpha):
         raise ValueError("alpha is empty. Give at least one value, or leave it out.")
@@ -143,11 +148,10 @@ def _folds(training: Training, cv: object, seed: int) -> list[Fold]:
 
 def _sample(training: Training) -> tuple[Sample, float]:
     """The rows, and what was taken from a numeric target to centre it."""
-    matrix, targets = training.columns().matrix(), training.targets
+    matrix, targets = training.columns(may_be_narrow=True).matrix(), training.targets
     weights = np.ones(len(targets)) if training.weights is None else training.weights
     shares = weights / weights.sum()
     centres = centres_of(matrix, shares)
-    matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
     offsets = 0.0 if training.offsets is None else training.offsets.T
     if training.n_classes:
         scored = np.arange(training.n_classes == 2, training.n_classes)
@@ -164,23 +168,43 @@ def _follow(
     """The alphas, the columns' standard deviations, and the path."""
     n_rows, n_columns = sample.matrix.shape
     is_tall = not sample.classifies and n_columns <= min(n_rows, _LARGEST_SQUARE)
+    is_small = min(n_rows, n_columns) <= _LARGEST_SQUARE
+    # Only among more columns than rows does an L1 penalty gain by approaching its alpha in steps.
+    if isinstance(given, float) and (n_columns <= n_rows or not penalty.l1_ratio):
+        given = np.array([given])
+        if is_small and (quick := _sweep_briefly(sample, penalty, given)):
+            return given, *quick
     paths: list[Path] = []
     for start in range(0, max(len(folds), 1), _FOLDS_AT_ONCE):
         loss = (GramLoss if is_tall else ColumnLoss)(sample, folds[start : start + _FOLDS_AT_ONCE])
-        descent = Descent(loss, penalty)
-        if not paths:
-            alphas = given if isinstance(given, np.ndarray) else _grid(sample, descent, given)
-        is_small = min(n_rows, n_columns) <= _LARGEST_SQUARE
-        sizes = _sizes(loss, penalty)
-        is_even = sizes.max() <= _WIDEST_SCALES * sizes.min()
-        is_spectral = loss.is_quadratic and penalty.l1_ratio == 0 and is_small and is_even
-        path = ridge_path(loss, penalty, alphas) if is_spectral else descent.follow(alphas)
+        is_ridge = loss.is_quadratic and penalty.l1_ratio == 0
+        is_direct = is_ridge and is_small and _is_even(_sizes(loss, penalty))
+        descent = None if is_direct else Descent(loss, penalty)
+        if not isinstance(given, np.ndarray):
+            given = _grid(sample, loss, penalty, descent, given)
+        path = descent.follow(given) if descent else ridge_path(loss, penalty, given)
         if paths:
             errors = np.hstack([paths[0].errors, path.errors])
             converged = np.hstack([paths[0].converged, path.converged[:, 1:]])
             path = path._replace(errors=errors, converged=converged)
         paths = [path]
-    return alphas, loss.spreads[0], paths[0]
+    return np.asarray(given), loss.spreads[0], paths[0]
+
+
+def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Floats, Path] | None:
+    """The spreads and the path, if descent on sparse columns ends before their products would."""
+    is_apt = sparse.issparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
+    if not is_apt or sample.classifies or not alphas[0]:
+        return None
+    loss = ColumnLoss(sample, [])
+    loss.suits_factor = False
+    brief = replace(penalty, max_iter=min(penalty.max_iter, _QUICK_SWEEPS))
+    path = Descent(loss, brief).follow(alphas)
+    return (loss.spreads[0], path) if path.converged.all() else None
+
+
+def _is_even(sizes: Floats) -> bool:
+    return bool(sizes.max() <= _WIDEST_SCALES * sizes.min())
 
 
 def _sizes(loss: Loss, penalty: Penalty) -> Floats:
@@ -190,14 +214,15 @@ def _sizes(loss: Loss, penalty: Penalty) -> Floats:
     return sizes if len(sizes) else np.ones(1)
 
 
-def _grid(sample: Sample, descent: Descent, last: float | None) -> Floats:
+def _grid(
+    sample: Sample, loss: Loss, penalty: Penalty, descent: Descent | None, last: float | None
+) -> Floats:
     """From an alpha that leaves nearly nothing, down to `last` or to one that hardly shrinks."""
-    loss, penalty = descent.loss, descent.penalty
     sizes, factor = _sizes(loss, penalty), penalty.factors(loss)[0]
     # A row of weight two counts as two rows.
     n_rows = max(np.count_nonzero(sample.weights), sample.weights.sum())
     ratio = 1e-4 if len(sizes) < n_rows and not sample.classifies else 1e-3
-    if penalty.l1_ratio:
+    if descent and penalty.l1_ratio:
         # A shade higher, so that rounding lets no coefficient in.
         high = descent.first_alpha() * (1 + 1e-9) or 1.0
         low = high * ratio * sizes.min() / sizes.max()

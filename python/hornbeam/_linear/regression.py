@@ -61,9 +61,9 @@ class _Regression(LinearRegressor, MaximumLikelihood):
             raise ValueError("only least squares has prediction intervals. Use kind='confidence'.")
         if sample_weight is not None and (not is_new or isinstance(sample_weight, str)):
             raise ValueError("sample_weight takes values, and applies only to kind='prediction'.")
-        columns, adjustment = self._read_columns(X, {"exposure": exposure, "offset": offset})
-        scores = self._scores(columns, adjustment)
-        variances = statistics.variances(columns, np.ones_like(scores))
+        features, adjustment = self._read_new(X, {"exposure": exposure, "offset": offset})
+        scores = self._scores(features, adjustment)
+        variances = statistics.variances(self._design.columns(features), np.ones_like(scores))
         with np.errstate(all="ignore"):
             if is_new:
                 given = {"sample_weight": 1 if sample_weight is None else sample_weight}

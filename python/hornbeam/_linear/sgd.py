@@ -87,7 +87,7 @@ class _SGD(LinearEstimator):
         matrix = training.columns().matrix()
         scaling, start = self._begin(training, matrix, coef_init, intercept_init)
         slope = Slope(training, matrix, scaling, schedule, seed)
-        return self._finish(training, scaling, slope.descend(start), slope.benchmark(start))
+        return self._finish(training, scaling, slope.descend(start))
 
     @property
     def n_iter_(self) -> int:
@@ -114,7 +114,7 @@ class _SGD(LinearEstimator):
         ceiling = benchmark if rate else np.inf
         rate = rate or slope.safe_rate() / np.sqrt(1 + len(losses) / _SETTLING_CALLS)
         moved, loss = slope.one_pass(start, rate, ceiling)
-        return self._finish(training, scaling, Outcome(moved, [*losses, loss], False), benchmark)
+        return self._finish(training, scaling, Outcome(moved, [*losses, loss], False, benchmark))
 
     def _schedule(self) -> Schedule:
         optional: dict[str, Any] = dict.fromkeys(_OPTIONAL) | given_settings(self, _OPTIONAL)
@@ -131,10 +131,8 @@ class _SGD(LinearEstimator):
             _start("intercept_init", intercept, (n_scores,)),
         )
 
-    def _finish(
-        self, training: Training, scaling: Scaling, outcome: Outcome, benchmark: float
-    ) -> Self:
-        values = np.array(outcome.losses), outcome.converged, list(scaling), benchmark
+    def _finish(self, training: Training, scaling: Scaling, outcome: Outcome) -> Self:
+        values = np.array(outcome.losses), outcome.converged, list(scaling), outcome.benchmark
         results = dict(zip(self._results, values, strict=True))
         return self._keep_fit(training, *scaling.original(outcome.parameters), results)
 

@@ -1,11 +1,14 @@
 """Gradient descent over batches of rows: the passes, the learning rate and when to stop."""
 
+import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
@@ -14,9 +17,12 @@ from hornbeam._linear.columns import Floats
 from hornbeam._linear.paths_matrix import (
     centres_of,
     column_spreads,
+    cross_products,
     lines_of,
     reciprocal,
     shifted,
+    squared_lengths,
+    standardised,
 )
 
 # A loss this many times that of the start will not come back.
@@ -24,6 +30,8 @@ _DIVERGED = 1e4
 # In standard units, where it is about a column's correlation with the residuals.
 _STEEP = 0.1
 _POWER_STEPS = 20
+# The products of so many columns take less time than the steps would on the rows.
+_FEW_COLUMNS = 200
 
 
 class Scaling(NamedTuple):
@@ -39,7 +47,7 @@ class Scaling(NamedTuple):
             return cls(np.zeros(matrix.shape[1]), np.ones(matrix.shape[1]), 1.0)
         shares = _weights(training) / matrix.shape[0]
         centres = centres_of(matrix, shares)
-        spreads = column_spreads(shifted(matrix, centres), shares)
+        spreads = column_spreads(matrix, shares, centres)
         unit = 1.0 if training.n_classes else _target_unit(training.targets, shares)
         return cls(centres, np.where(spreads > 0, spreads, np.maximum(abs(centres), 1)), unit)
 
@@ -67,6 +75,8 @@ class Outcome(NamedTuple):
     parameters: Floats
     losses: list[float]
     converged: bool
+    # The loss that a sound descent stays under: the start's, or that of predicting zero.
+    benchmark: float
 
 
 class Slope:
@@ -75,7 +85,7 @@ class Slope:
     def __init__(
         self, training: Training, matrix: Any, scaling: Scaling, schedule: Schedule, seed: Any
     ) -> None:
-        self.matrix = shifted(matrix, scaling.centres) * (1 / scaling.scales)
+        self.matrix = standardised(matrix, scaling.centres, 1 / scaling.scales)
         self.n_rows, self.unit, self.schedule = matrix.shape[0], scaling.unit, schedule
         self.targets, self.weights = training.targets, _weights(training)
         self.classifies = training.n_classes > 0
@@ -89,7 +99,7 @@ class Slope:
         n_steps = -(-self.n_rows // self.batch_size)
         steps = min(self.schedule.max_steps or np.inf, self.schedule.max_iter * n_steps)
         loss, losses, is_still = self.loss(parameters), [], False
-        start = self.benchmark(parameters)
+        start = max(loss, self.loss(0 * parameters)) if parameters.any() else loss
         while steps > 0 and not is_still:
             moved, after = self.one_pass(parameters, rate, start, int(min(steps, n_steps)))
             is_still = tol is not None and np.abs(moved - parameters).max() < tol * self.unit
@@ -102,7 +112,7 @@ class Slope:
         if failure:
             message = f"gradient descent did not converge in {len(losses):,} passes: {failure}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return Outcome(parameters, losses, bool(is_still and not failure))
+        return Outcome(parameters, losses, bool(is_still and not failure), start)
 
     def one_pass(
         self, parameters: Floats, rate: float, start: float, n_steps: int | None = None
@@ -110,7 +120,7 @@ class Slope:
         """The new parameters and their loss, unless that has run away from `start`."""
         is_whole = self.batch_size == self.n_rows
         order = np.arange(self.n_rows) if is_whole else self._random.permutation(self.n_rows)
-        rows = order[: n_steps and n_steps * self.batch_size].astype(np.uintp)
+        rows = order[: n_steps and n_steps * self.batch_size].view(np.uintp)
         moved = _core.gradient_pass(
             self._examples,
             self.classifies,
@@ -128,38 +138,49 @@ class Slope:
             )
         return moved, loss
 
-    def benchmark(self, parameters: Floats) -> float:
-        """The loss that a sound descent stays under: the start's, or that of predicting zero."""
-        return max(self.loss(parameters), self.loss(0 * parameters))
-
     @np.errstate(all="ignore")
     def loss(self, parameters: Floats) -> float:
         scores = self._scores(parameters)
-        if self.classifies:
-            losses = -special.log_softmax(scores, axis=1)[np.arange(self.n_rows), self.targets]
-        else:
+        if not self.classifies:
             losses = (scores[:, 0] - self.targets) ** 2
+        elif len(parameters) == 1:
+            against = scores[:, 0] * (1 - 2 * self._examples[1])
+            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
+        else:
+            losses = -special.log_softmax(scores, axis=1)[np.arange(self.n_rows), self.targets]
         return float(self.weights @ losses / self.n_rows)
 
     def safe_rate(self) -> float:
         """One over the most curvature that a batch is expected to have."""
         # Fixed, so that plain gradient descent does not depend on the seed.
         direction, largest = np.random.default_rng(0).normal(size=self.matrix.shape[1] + 1), 1.0
+        times_hessian = self._hessian()
         for _ in range(_POWER_STEPS):
-            scores = (self.matrix @ direction[:-1] + direction[-1]) * self.weights / self.n_rows
-            direction = np.append(scores @ self.matrix, scores.sum())
-            largest = float(np.linalg.norm(direction))
+            direction = times_hessian(direction)
+            largest = math.sqrt(direction @ direction)
             direction /= largest
         if self.batch_size < self.n_rows:
-            lengths = (self.matrix * self.matrix).sum(axis=1) + 1
-            largest += (self.weights * lengths).max() / self.batch_size
+            largest += (self.weights * (squared_lengths(self.matrix) + 1)).max() / self.batch_size
         return 1 / (largest * (0.5 if self.classifies else 2))
 
+    def _hessian(self) -> Callable[[Floats], Floats]:
+        """Multiplies by the mean products of the columns and a one."""
+        matrix, across, shares = self.matrix, self.matrix.T, self.weights / self.n_rows
+        if not sparse.issparse(matrix) and len(across) <= min(_FEW_COLUMNS, self.n_rows):
+            # With ones for a target, the products hold those of the intercept twice.
+            sums = cross_products(matrix, np.zeros(len(across)), np.ones(self.n_rows), self.weights)
+            return partial(np.dot, sums[:-1, :-1] / self.n_rows)
+
+        def times(direction: Floats) -> Floats:
+            scores = (matrix @ direction[:-1] + direction[-1]) * shares
+            return np.append(across @ scores, scores.sum())
+
+        return times
+
     def _scores(self, parameters: Floats) -> Floats:
-        """Of two classes, the first has the score zero."""
-        scores = self.matrix @ parameters[:, :-1].T + parameters[:, -1]
-        is_binary = self.classifies and len(parameters) == 1
-        return np.asarray(np.column_stack([np.zeros(self.n_rows), scores]) if is_binary else scores)
+        scores: Floats = self.matrix @ parameters[:, :-1].T
+        scores += parameters[:, -1]
+        return scores
 
     def _failure(self, parameters: Floats, is_still: bool, has_risen: bool) -> str:
         if has_risen and self.schedule.learning_rate is not None:
@@ -177,7 +198,9 @@ class Slope:
     def _steepness(self, parameters: Floats) -> float:
         """The largest gradient, as it would be on standardised columns and targets."""
         scores, shares = self._scores(parameters), self.weights / self.n_rows
-        if self.classifies:
+        if self.classifies and len(parameters) == 1:
+            residuals = special.expit(scores) - self.targets[:, None]
+        elif self.classifies:
             residuals = special.softmax(scores, axis=1)
             residuals[np.arange(self.n_rows), self.targets] -= 1
         else:

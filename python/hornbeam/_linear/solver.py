@@ -15,6 +15,8 @@ from hornbeam._linear.likelihoods import Fit, Likelihood
 from hornbeam._linear.triangles import Triangle
 
 Status = Literal["converged", "separated", "diverged", "not converged"]
+# A step, the gradient's fall over it, and their product.
+_Pair = tuple[Floats, Floats, float]
 
 # The square of a step's length in standard errors, below which the maximum is reached.
 _SETTLED = 1e-17
@@ -119,7 +121,7 @@ class _Search:
         """Take BFGS steps while they do well, until their squared length is under `enough`."""
         # About the number of steps that a rough Hessian costs.
         patience = 1 + len(self.coefficients) // 100
-        pairs: list[tuple[Floats, Floats]] = []
+        pairs: list[_Pair] = []
         last, reach, n_renewals = np.inf, np.inf, 0
         while self.n_steps < min(_MOST_ROUGH_STEPS, self.max_steps // 2):
             before = self.gradient
@@ -134,9 +136,10 @@ class _Search:
                 continue
             change = self._change(step)
             length = self._advance(step, change, gain)
-            if step @ (before - self.gradient) <= 0:
+            fall = before - self.gradient
+            if (bend := length * float(step @ fall)) <= 0:
                 return
-            pairs.append((length * step, before - self.gradient))
+            pairs.append((length * step, fall, bend))
             last, reach = gain, _largest(change) / np.sqrt(gain)
 
     def finish(self, triangle: Triangle) -> Solution:
@@ -241,15 +244,13 @@ def _largest(values: Floats) -> float:
     return float(max(values.max(), -values.min()))
 
 
-def _quasi_newton(
-    triangle: Triangle, pairs: list[tuple[Floats, Floats]], gradient: Floats
-) -> Floats:
-    """The two-loop recursion (Nocedal, 1980). A pair is a step, and the gradient's fall over it."""
+def _quasi_newton(triangle: Triangle, pairs: list[_Pair], gradient: Floats) -> Floats:
+    """The two-loop recursion (Nocedal, 1980)."""
     shares = []
-    for step, fall in reversed(pairs):
-        shares.append(step @ gradient / (step @ fall))
+    for step, fall, bend in reversed(pairs):
+        shares.append(step.dot(gradient) / bend)
         gradient = gradient - shares[-1] * fall
     direction = triangle.solve(gradient)
-    for (step, fall), share in zip(pairs, reversed(shares), strict=True):
-        direction += step * (share - fall @ direction / (step @ fall))
+    for (step, fall, bend), share in zip(pairs, reversed(shares), strict=True):
+        direction += step * (share - fall.dot(direction) / bend)
     return direction

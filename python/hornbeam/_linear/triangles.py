@@ -1,11 +1,12 @@
 """Triangular factors that pass over each column which depends on those before it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from hornbeam._linear.columns import Floats, Positions
 
@@ -21,7 +22,7 @@ class Triangle:
     @classmethod
     def of_gram(cls, gram: Floats, tolerance: float) -> "Triangle":
         """By Cholesky. A column goes if the earlier ones leave under `tolerance` of its length."""
-        lengths = np.sqrt(np.maximum(np.diag(gram), 0))
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
         lengths[lengths == 0] = 1
         return cls(*_cholesky(gram / lengths / lengths[:, None], tolerance), lengths)
 
@@ -42,24 +43,26 @@ class Triangle:
 
     @property
     def passed(self) -> Positions:
-        return np.setdiff1d(np.arange(len(self.lengths)), self.kept)
+        is_passed = np.ones(len(self.lengths), dtype=np.bool_)
+        is_passed[self.kept] = False
+        return is_passed.nonzero()[0]
 
     @property
     def shares(self) -> Floats:
         """How much of each kept column's length the earlier ones leave."""
-        return np.abs(np.diag(self.upper))
+        return np.abs(self.upper.diagonal())
 
     def is_conditioned(self, least: float) -> bool:
         """Whether no combination of the kept columns, of unit size, is shorter than `least`."""
         probe = np.cos(np.arange(len(self.kept)))
         # Inverse iteration. An order of magnitude is all that is needed.
         for _ in range(3 if len(probe) else 0):
-            probe = self._solve(probe / np.linalg.norm(probe))
-        return bool(np.linalg.norm(probe) * least**2 < 1)
+            probe = self._solve(probe / math.sqrt(probe @ probe))
+        return bool(math.sqrt(probe @ probe) * least**2 < 1)
 
     def solve(self, right: Floats) -> Floats:
         """Solve the normal equations, with zeros for the columns that were passed over."""
-        lengths, solution = self.lengths[self.kept], np.zeros_like(right)
+        lengths, solution = self.lengths[self.kept], np.zeros(right.shape)
         if len(lengths):
             solution[self.kept] = (self._solve((right[self.kept].T / lengths).T).T / lengths).T
         return solution
@@ -73,25 +76,26 @@ class Triangle:
         return Triangle(self.upper, np.arange(len(self.kept)), self.lengths[self.kept])
 
     def _solve(self, right: Floats) -> Floats:
-        half = linalg.solve_triangular(self.upper, right, trans="T", check_finite=False)
-        return np.asarray(linalg.solve_triangular(self.upper, half, check_finite=False))
+        if right.ndim == 1:
+            return np.asarray(blas.dtrsv(self.upper, blas.dtrsv(self.upper, right, trans=1)))
+        return np.asarray(lapack.dpotrs(self.upper, right)[0])
 
 
 def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
     """Halves the matrix until the dependent columns stand alone."""
-    try:
-        upper = np.asarray(np.linalg.cholesky(gram).T, np.float64)
-        if (np.diag(upper) >= tolerance).all():
-            return upper, np.arange(len(gram))
-    except np.linalg.LinAlgError:
-        pass
-    if len(gram) == 1:
+    if not (gram.diagonal() >= tolerance**2).any():
         return np.zeros((0, 0)), np.arange(0)
+    # LAPACK is quicker on the lower triangle.
+    lower, failure = lapack.dpotrf(gram.T, lower=True)
+    if len(gram) == 1 or (not failure and (lower.diagonal() >= tolerance).all()):
+        return np.asfortranarray(lower.T), np.arange(len(gram))
     half = len(gram) // 2
     first, early = _cholesky(gram[:half, :half], tolerance)
     side = gram[early, half:]
     if len(early):
-        side = linalg.solve_triangular(first, side, trans="T", check_finite=False)
+        side = blas.dtrsm(1.0, first, side, trans_a=True)
     second, late = _cholesky(gram[half:, half:] - side.T @ side, tolerance)
-    upper = np.block([[first, side[:, late]], [np.zeros((len(late), len(early))), second]])
-    return np.asfortranarray(upper), np.concatenate([early, late + half])
+    upper, n_early = np.zeros((len(early) + len(late),) * 2, order="F"), len(early)
+    upper[:n_early, :n_early], upper[n_early:, n_early:] = first, second
+    upper[:n_early, n_early:] = side[:, late]
+    return upper, np.concatenate([early, late + half])

@@ -219,11 +219,12 @@ class MaximumLikelihood(LinearEstimator):
         likelihood = _likelihood(training, family, live)
         solution = solve(basis, likelihood, max_steps)
         statistics = Statistics.of(solution, likelihood, max_steps)
-        _report(solution, ["intercept"] * has_intercept + training.design.names, max_steps)
+        if solution.status != "converged" or len(solution.kept) < basis.width:
+            _report(solution, ["intercept"] * has_intercept + training.design.names, max_steps)
 
-        coefficients = coefficients_of(solution, basis.width)
-        first_class = int(training.n_classes > 2)
-        coefficients = np.pad(coefficients, [(first_class, 0), (1 - has_intercept, 0)])
+        estimates, first_class = coefficients_of(solution, basis.width), int(training.n_classes > 2)
+        coefficients = np.zeros((first_class + len(estimates), 1 + columns.shape[1]))
+        coefficients[first_class:, 1 - has_intercept :] = estimates
         own = {
             "converged_": solution.status == "converged",
             "n_iter_": solution.n_steps,
