@@ -26,7 +26,9 @@ def affordable_members(best: Trial, given: Mapping[str, Any]) -> int:
     count = round(
         _ROUNDS * given.get("learning_rate", _USUAL_RATE) / best.shape.pace / best.distance
     )
-    return min(max(count, 1 if "learning_rate" in given else 2), _MOST_MEMBERS)
+    # With one tree in a round, a second member keeps a second thread busy.
+    fewest = 1 if "learning_rate" in given or best.shape.pace > 1 else 2
+    return min(max(count, fewest), _MOST_MEMBERS)
 
 
 @dataclass(frozen=True)

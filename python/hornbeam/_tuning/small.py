@@ -26,6 +26,8 @@ _SHORT_TRIAL = 60
 # On pure noise, the best trial can beat a constant by the loss of this many rows.
 _LUCKY_ROWS = 6
 _TRUST_IN_LUCK = 0.1
+# Large steps make a trial noisy, so it gains more from being mixed than the last fit will.
+_KEPT_GAIN = 0.5
 
 
 def count_folds(n_rows: int) -> int:
@@ -142,5 +144,11 @@ class _Runner:
             return trainer.evaluate(runs[0].settings, held, means)
 
         by_fold = self.run([partial(losses, at=at) for at in range(len(folds))])
-        _, best = min(zip(map(fmean, zip(*by_fold, strict=True)), mixes, strict=True))
+        of_mix = dict(zip(mixes, map(fmean, zip(*by_fold, strict=True)), strict=True))
+
+        def expected(mix: tuple[int, ...]) -> float:
+            apart = fmean(of_mix[(k,) * count] for k in mix)
+            return apart + _KEPT_GAIN * (of_mix[mix] - apart)
+
+        best = min(mixes, key=expected)
         return [trials[k] for k, times in Counter(best).most_common() for _ in range(times)]
