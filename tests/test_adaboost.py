@@ -111,15 +111,6 @@ class TestLimits:
         assert model.model_.n_trees == 1
         assert_allclose(scores(model, [[0]]), 0.5)
 
-    @pytest.mark.parametrize("resample", [False, True])
-    @pytest.mark.parametrize("n_classes", [2, 3])
-    def test_a_large_rate_does_not_overflow(self, family, n_classes, resample):
-        X, signal = data(300)
-        y = family.target(signal + 3 * np.random.default_rng(1).normal(size=300), n_classes)
-        model = family.estimator(n_estimators=500, learning_rate=5, resample=resample).fit(X, y)
-        for result in (scores(model, X), model.estimator_weights_, model.feature_importances_):
-            assert np.isfinite(result).all()
-
     def test_a_row_of_no_weight_is_never_drawn(self, family):
         X, y = family.numeric()
         weights = np.arange(400) % 2

@@ -1,4 +1,8 @@
-"""Inputs that have hurt users of other tree libraries, through every estimator."""
+"""Inputs that have hurt users of other tree libraries, through every estimator.
+
+Forks, CPU limits, interrupts and failed saves are in `test_processes`. Only the booster has shards
+and workers, which are in `test_dataset` and `test_dask`.
+"""
 
 from datetime import datetime, timedelta
 
@@ -7,12 +11,20 @@ import polars as pl
 import pytest
 import support
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from support import BOOSTER_VARIANTS, saved_bytes, scores
+from support_pitfalls import BAGGINGS, LINEARS, RANKER, UNPENALISED, ExactFit
 
 import hornbeam as hb
 
-FAMILIES = [*support.FAMILIES, *BOOSTER_VARIANTS]
-REGRESSORS = [family for family in FAMILIES if not family.classifies]
+# Each of these gives one `Model`.
+MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, RANKER]
+TREES = [*MODELS, *BAGGINGS]
+FAMILIES = [*TREES, *LINEARS]
+REGRESSORS = [family for family in FAMILIES if not family.classifies and family is not RANKER]
+
+# A few rows are separable, and descent is cut short.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 @pytest.fixture(params=FAMILIES, ids=lambda family: family.name)
@@ -20,8 +32,22 @@ def family(request):
     return request.param
 
 
-def assert_predicts(model, X, expected):
-    assert_allclose(model.predict(X), expected, atol=1e-6)
+def only(families):
+    return pytest.mark.parametrize("family", families, ids=lambda family: family.name)
+
+
+def taking(setting):
+    return [family for family in FAMILIES if setting in family.estimator().get_params()]
+
+
+def splits(model):
+    members = getattr(model, "estimators_", [model])
+    return pl.concat(each.trees_to_frame().select("feature", "threshold") for each in members)
+
+
+def assert_same(family, actual, expected):
+    """BLAS adds in an order that depends on the layout."""
+    assert_allclose(actual, expected, rtol=0, atol=1e-8 if family in LINEARS else 0)
 
 
 def column(values, dtype=None):
@@ -30,11 +56,11 @@ def column(values, dtype=None):
 
 @pytest.mark.parametrize("repeats", [1, 200])
 def test_categories_are_matched_by_label(family, repeats):
-    model = family.exact().fit(column(["a", "b", "c"] * repeats), [0, 5, 9] * repeats)
+    fit = ExactFit(family, column(["a", "b", "c"] * repeats), [0, 5, 9] * repeats)
     for dtype in (pl.String, pl.Categorical, pl.Enum(["c"]), pl.Enum(["c", "b", "a"])):
         only_c = column(["c"], dtype)
         for form in (only_c, only_c.to_pandas(), only_c.to_arrow()):
-            assert_predicts(model, form, [9])
+            fit.assert_predicts(form, [9])
 
 
 def test_a_shared_dictionary_changes_nothing(family, tmp_path):
@@ -46,17 +72,47 @@ def test_a_shared_dictionary_changes_nothing(family, tmp_path):
     assert saved_bytes(models[0], tmp_path) == saved_bytes(models[1], tmp_path)
 
 
+@only(TREES)
 @pytest.mark.parametrize("repeats", [1, 200])
 def test_a_new_level_goes_the_way_of_null(family, repeats):
-    model = family.exact().fit(column(["a", "b", None] * repeats), [0, 5, 9] * repeats)
-    assert_predicts(model, column(["a", "b", None, "z"]), [0, 5, 9, 9])
+    fit = ExactFit(family, column(["a", "b", None] * repeats), [0, 5, 9] * repeats)
+    fit.assert_predicts(column(["a", "b", None, "z"]), [0, 5, 9, 9])
 
 
+@only(LINEARS)
+@pytest.mark.parametrize(("name", "value"), [("few", None), ("a", np.nan), ("a", np.inf)])
+def test_a_linear_model_names_what_it_cannot_use(family, name, value):
+    table = family.table()
+    model = family.plain().fit(table, "y")
+    with pytest.raises(ValueError, match="'few' has the level 'new'"):
+        model.predict(table.with_columns(few=pl.lit("new")))
+    table[4, name] = value
+    for call in (model.predict, lambda X: model.fit(X, "y")):
+        with pytest.raises(ValueError, match=f"'{name}' has .* row 4"):
+            call(table)
+
+
+@only(LINEARS)
+def test_many_levels_in_a_linear_model(family):
+    row = np.arange(3000)
+    table = pl.DataFrame({"level": (row % 60).astype(str), "id": row.astype(str), "y": row % 3})
+    if family in UNPENALISED:
+        with pytest.raises(ValueError, match="'id'.*ignore="):
+            family.plain().fit(table, "y")
+        table = table.drop("id")
+    assert np.corrcoef(family.plain().fit(table, "y").predict(table), row % 3)[0, 1] > 0.99
+
+
+@only(TREES)
 def test_many_levels(family, tmp_path):
     row = np.arange(30_000)
     table = pl.DataFrame({"level": (row % 60).astype(str), "id": row.astype(str), "y": row % 3})
-    model = family.plain().fit(table, "y")
-    assert_allclose(model.predict(table.with_columns(id=pl.lit("new"))), row % 3, atol=0.3)
+    if family is RANKER:
+        model = hb.BoosterRanker(n_estimators=8).fit(table, "y", groups=row // 10)
+        assert model.score(table.with_columns(id=pl.lit("new")), "y", groups=row // 10) == 1
+    else:
+        model = family.plain().fit(table, "y")
+        assert_allclose(model.predict(table.with_columns(id=pl.lit("new"))), row % 3, atol=0.3)
     assert len(saved_bytes(model, tmp_path)) < 1_000_000
 
 
@@ -92,31 +148,60 @@ def test_a_leaked_target_is_refused(family, convert):
 def test_large_numbers_are_separated(family, dtype):
     x = np.array([2**24, 2**24 + 1], dtype)
     for X in (x[:, None], column(x)):
-        assert_predicts(family.exact().fit(X, [0, 1]), X, [0, 1])
+        ExactFit(family, X, [0, 1])
 
 
+@only(TREES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_neighbouring_floats_are_separated(family, dtype):
     X = np.array([[1], [np.nextafter(dtype(1), dtype(2))]], dtype)
-    assert_predicts(family.exact().fit(X, [0, 1]), X, [0, 1])
+    ExactFit(family, X, [0, 1])
 
 
 def test_time_units_do_not_matter(family):
-    instants = [datetime(2024, 1, 1) + timedelta(milliseconds=step) for step in range(4)]
-    model = family.exact().fit(column(instants, pl.Datetime("ms")), [0, 1, 0, 1])
+    y = [0, 1] if family in LINEARS else [0, 1, 0, 1]
+    instants = [datetime(2024, 1, 1) + timedelta(milliseconds=step) for step in range(len(y))]
+    fit = ExactFit(family, column(instants, pl.Datetime("ms")), y)
     for unit in ("ms", "us", "ns"):
         table = column(instants, pl.Datetime(unit))
-        assert_predicts(model, table, [0, 1, 0, 1])
-        assert_predicts(model, table.to_pandas(), [0, 1, 0, 1])
+        fit.assert_predicts(table, y)
+        fit.assert_predicts(table.to_pandas(), y)
 
 
-@pytest.mark.parametrize("family", REGRESSORS, ids=lambda family: family.name)
+@only([family for family in FAMILIES if family not in REGRESSORS])
+@pytest.mark.parametrize("scale", [1e-10, 1e-30, 1e30])
+def test_the_scale_of_a_feature_does_not_matter(family, scale):
+    ExactFit(family, np.array([[10], [20]]) * scale, [0, 1])
+
+
+@only(REGRESSORS)
 @pytest.mark.parametrize("scale", [1e-10, 1e-30, 1, 1e30])
 def test_scale_does_not_matter(family, scale):
     X = np.array([[10], [20]]) * scale
-    assert_allclose(family.exact().fit(X, [0, scale]).predict(X) / scale, [0, 1], atol=1e-6)
+    model, expected = family.exact(), [0, 1]
+    if "alpha" in family.exact_settings:
+        # A penalty is in the target's units.
+        model.set_params(alpha=0.0)
+    elif "batch_size" in family.exact_settings:
+        expected = family.exact().fit([[10], [20]], [0, 1]).predict([[10], [20]])
+    assert_allclose(model.fit(X, [0, scale]).predict(X) / scale, expected, atol=1e-6)
 
 
+@only([family for family in REGRESSORS if family in TREES or family in UNPENALISED])
+def test_one_huge_target_does_not_blur_the_rest(family):
+    X = np.c_[np.arange(201) == 0, np.arange(201) % 2]
+    y = np.r_[1e9, X[1:, 1]]
+    assert_allclose(family.exact().fit(X, y).predict(X)[1:], y[1:], atol=1e-4)
+
+
+@only([family for family in [*TREES, *UNPENALISED] if family is not RANKER])
+def test_one_huge_weight_does_not_blur_the_rest(family):
+    X = np.c_[np.arange(201) == 0, np.arange(201) % 2]
+    model = family.exact().fit(X, X[:, 1], np.r_[1e9, np.ones(200)])
+    assert_allclose(model.predict(X), X[:, 1], atol=1e-4)
+
+
+@only(TREES)
 @pytest.mark.parametrize(
     ("x", "y"),
     [
@@ -128,10 +213,22 @@ def test_scale_does_not_matter(family, scale):
 )
 def test_infinity_is_a_value(family, tmp_path, x, y):
     X = np.c_[x]
-    model = family.exact().fit(X, y)
-    assert_predicts(model, X, y)
+    model = ExactFit(family, X, y).model
     model.save(tmp_path / "model")
     assert_array_equal(scores(hb.load(tmp_path / "model"), X), scores(model, X))
+
+
+def test_an_absent_entry_is_zero(family):
+    x = [-1.0, 0.0, 1.0] if family in LINEARS else [-1.0, 0.0, 1.0, np.nan]
+    X, y = np.c_[x], np.arange(len(x))
+    stored_zero = sparse.csr_array((x, np.zeros(len(x), int), np.arange(len(x) + 1)))
+    forms = [X, sparse.csr_array(X), sparse.csc_array(X), stored_zero]
+    dense = family.exact().fit(X, y) if family in LINEARS else ExactFit(family, X, y).model
+    for form in forms:
+        model = family.exact().fit(form, y)
+        for rows in forms:
+            tolerance = 1e-6 if family in LINEARS else 0
+            assert_allclose(scores(model, rows), scores(dense, X), rtol=0, atol=tolerance)
 
 
 def read_only(array):
@@ -156,10 +253,12 @@ def test_a_view_is_the_same_as_a_copy(family, tmp_path, view):
     views = [view(a) for a in (*family.numeric(), np.arange(400) % 3 + 0.5)]
     copies = [np.array(a, dtype=a.dtype.newbyteorder("="), order="C") for a in views]
     model = family.plain().fit(*views)
-    assert_array_equal(scores(model, views[0]), scores(model, copies[0]))
+    assert_same(family, scores(model, views[0]), scores(model, copies[0]))
     for each, copy in zip(views, copies, strict=True):
         assert_array_equal(each, copy)
-    assert saved_bytes(model, tmp_path) == saved_bytes(family.plain().fit(*copies), tmp_path)
+    twin = family.plain().fit(*copies)
+    assert_same(family, scores(model, copies[0]), scores(twin, copies[0]))
+    assert family in LINEARS or saved_bytes(model, tmp_path) == saved_bytes(twin, tmp_path)
 
 
 def test_sliced_chunks_are_the_same_as_a_copy(family, tmp_path):
@@ -177,8 +276,13 @@ def test_a_lazy_frame_runs_once(family):
     table = pl.DataFrame({"x": np.arange(100), "y": np.arange(100) // 50})
     shuffled = table.lazy().map_batches(lambda rows: rows.sample(fraction=1, shuffle=True))
     model = family.exact().fit(shuffled, "y")
-    assert_predicts(model, table, table["y"])
-    assert model.score(shuffled, "y") == pytest.approx(1)
+    if family is RANKER:
+        assert model.score(shuffled, "y", groups=0) > 0.95
+    elif family in LINEARS:
+        assert model.score(shuffled, "y") > 0.7
+    else:
+        assert_allclose(model.predict(table), table["y"], atol=1e-6)
+        assert model.score(shuffled, "y") == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -198,16 +302,29 @@ def test_a_bad_target_or_weight_is_located(family, y, weights, message):
         family.plain().fit([[0], [1], [2]], y, weights)
 
 
+def test_a_first_nan_follows_the_larger_cover_in_a_ranker():
+    """Rows are no guide here, since each pair adds the same cover to both its rows."""
+    nodes = RANKER.plain(max_depth=3).fit(*RANKER.numeric()).trees_to_frame()
+    sides = set()
+    for tree in (each.to_dicts() for each in nodes.partition_by("tree")):
+        for node in (node for node in tree if node["feature"] is not None):
+            left, right = (tree[node[side]]["cover"] for side in ("left", "right"))
+            if not np.isclose(left, right, rtol=1e-3):
+                assert node["missing_left"] == (left > right)
+                sides.add(left > right)
+    assert sides == {False, True}
+
+
+@only([family for family in TREES if family is not RANKER])
 @pytest.mark.parametrize("y", [[0, 1, 1, 1], [1, 1, 1, 0]])
 @pytest.mark.parametrize("x", [[-2, -1, 1, 2], [1, 2, 3, 4], [-4, -3, -2, -1]])
 def test_a_first_nan_follows_the_larger_child(family, x, y):
-    assert_predicts(family.exact().fit(np.c_[x], y), [[np.nan]], [1])
+    ExactFit(family, np.c_[x], y).assert_predicts([[np.nan]], [1])
 
 
+@only(TREES)
 def test_missingness_alone_can_split(family):
-    X = np.c_[[7, 7, np.nan, np.nan]]
-    model = family.exact().fit(X, [0, 0, 1, 1])
-    assert_predicts(model, X, [0, 0, 1, 1])
+    ExactFit(family, np.c_[[7, 7, np.nan, np.nan]], [0, 0, 1, 1])
 
 
 def test_names_survive_as_plain_text(family, tmp_path):
@@ -218,7 +335,9 @@ def test_names_survive_as_plain_text(family, tmp_path):
     model.save(tmp_path / "model")
     loaded = hb.load(tmp_path / "model")
     assert loaded.feature_names_in_.tolist() == names
-    assert set(loaded.trees_to_frame()["feature"].drop_nulls()) == set(names)
+    used = loaded.coef_names_ if family in LINEARS else splits(loaded)["feature"].drop_nulls()
+    assert set(used) == set(names)
+    assert_same(family, table.select(loaded.expr()).to_series(), model.predict(table))
     assert_array_equal(scores(loaded, table.lazy()), scores(model, table))
 
 
@@ -229,7 +348,8 @@ def test_no_rows(family):
         model = family.plain().fit(rows, target)
         assert model.predict(rows[:0]).shape == (0,)
         assert scores(model, rows[:0]).shape == (0, *scores(model, rows).shape[1:])
-        assert model.apply(rows[:0]).shape == (0, model.apply(rows).shape[1])
+        if family in MODELS:
+            assert model.apply(rows[:0]).shape == (0, model.apply(rows).shape[1])
         with pytest.raises(ValueError, match="0 sample|no rows"):
             family.plain().fit(rows[:0], no_target)
 
@@ -245,9 +365,103 @@ def test_weights_are_repeated_rows(family, settings):
     weights = np.where(table["a"] > 0.5, 3, np.arange(600) % 2)
     weighted = family.plain(**settings).fit(table, "y", weights)
     repeated = family.plain(**settings).fit(table[np.repeat(np.arange(600), weights)], "y")
-    splits = [each.trees_to_frame().select("feature", "threshold") for each in (weighted, repeated)]
-    assert splits[0].equals(splits[1])
-    assert_allclose(scores(weighted, table), scores(repeated, table), rtol=0, atol=1e-9)
+    assert family in LINEARS or splits(weighted).equals(splits(repeated))
+    tolerance = 1e-5 if family in LINEARS else 1e-9
+    assert_allclose(scores(weighted, table), scores(repeated, table), rtol=0, atol=tolerance)
+
+
+@only([family for family in taking("oob_score") if not family.classifies])
+def test_rows_never_left_out_are_nan_and_not_scored(family):
+    X, y = family.numeric(rows=20)
+    model = family.estimator(n_estimators=1, oob_score=True).fit(X, y + 100)
+    is_out = ~np.isnan(model.oob_prediction_)
+    assert 0 < is_out.sum() < 15
+    assert_allclose(model.oob_prediction_[is_out], model.predict(X)[is_out])
+    assert model.oob_error_ == pytest.approx(np.mean((model.predict(X) - y - 100)[is_out] ** 2))
+
+
+@only([*taking("early_stopping_rounds"), *taking("n_iter_no_change")])
+def test_everything_uses_the_best_round(family, tmp_path):
+    (X, y), held = family.numeric(200), family.numeric(200, seed=1)
+    is_booster = family in taking("early_stopping_rounds")
+    patience = {"early_stopping_rounds" if is_booster else "n_iter_no_change": 5}
+    model = family.plain(n_estimators=200, learning_rate=0.5, **patience)
+    model.fit(X, y, eval_set=[(*held, 0) if family is RANKER else held])
+    best = model.best_iteration_ + 1 if is_booster else model.n_estimators_
+    assert best < 195
+    twin = family.plain(n_estimators=best, learning_rate=0.5).fit(X, y)
+    model.save(tmp_path / "model")
+    for each in (model, hb.load(tmp_path / "model")):
+        assert_array_equal(scores(each, X), scores(twin, X))
+        assert_array_equal(each.shap_values(X[:5]), twin.shap_values(X[:5]))
+    for each, name in ((model, "stopped"), (twin, "short")):
+        each.to_onnx(tmp_path / name)
+    assert (tmp_path / "stopped").read_bytes() == (tmp_path / "short").read_bytes()
+
+
+@only(taking("monotone_constraints"))
+def test_a_constraint_holds_everywhere(family):
+    X, y = np.c_[0:4], [0, 1, 0, 1] if family.classifies else [0, 5, 1, 6]
+    losses = [{}]
+    if family.estimator is hb.BoosterRegressor:
+        losses += [
+            {"objective": "absolute_error"},
+            {"objective": "quantile", "quantile_alpha": 0.7},
+        ]
+    for loss in losses:
+        model = family.exact(monotone_constraints=[1], **loss).fit(X, y)
+        steps = np.diff(scores(model, np.c_[-1:5:0.25]).T).reshape(-1, 23)[-1]
+        assert steps.min() >= 0
+        assert steps.max() > 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        support.BOOSTER_REGRESSOR.plain(objective="poisson"),
+        support.TREE_REGRESSOR.plain(criterion="poisson"),
+        support.FOREST_REGRESSOR.plain(criterion="poisson"),
+        hb.GLM("poisson"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_exposure_multiplies_and_is_needed_again(model, tmp_path):
+    X, row = np.c_[0:60] % 3, np.arange(60)
+    model.fit(X, row % 3 + row % 2, exposure=1 + row % 4).save(tmp_path / "model")
+    for each in (model, hb.load(tmp_path / "model")):
+        assert_allclose(each.predict(X, exposure=2), 2 * each.predict(X, exposure=1))
+        with pytest.raises(ValueError, match="exposure"):
+            each.predict(X)
+
+
+@only(support.ADABOOSTS)
+@pytest.mark.parametrize("resample", [False, True])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_large_rate_does_not_overflow(family, n_classes, resample):
+    X, noise = np.split(np.random.default_rng(0).normal(size=(300, 6)), [5], axis=1)
+    y = family.target(X[:, 0] + 3 * noise[:, 0], n_classes)
+    model = family.estimator(n_estimators=500, learning_rate=5, resample=resample).fit(X, y)
+    for result in (scores(model, X), model.estimator_weights_, model.feature_importances_):
+        assert np.isfinite(result).all()
+
+
+@only([each for each in FAMILIES if each.sampling_settings and each not in support.TREES])
+def test_no_sampling_setting_is_idle(family):
+    X, y = family.numeric(columns=10)
+    plain = scores(family.plain().fit(X, y), X)
+    for name, value in family.sampling_settings.items():
+        assert not np.allclose(scores(family.plain(**{name: value}).fit(X, y), X), plain), name
+
+
+@only(taking("early_stopping_rounds"))
+def test_five_rounds_saved_and_five_more_are_ten(family, tmp_path):
+    table = family.table()
+    family.sampling(n_estimators=5).fit(table, "y").save(tmp_path / "model")
+    resumed = family.sampling(n_estimators=5).fit(
+        table, "y", init_model=hb.load(tmp_path / "model")
+    )
+    whole = family.sampling(n_estimators=10).fit(table, "y")
+    assert_array_equal(scores(resumed, table), scores(whole, table))
 
 
 def test_a_misspelt_setting_is_refused(family):
@@ -258,13 +472,23 @@ def test_a_misspelt_setting_is_refused(family):
 
 
 def test_a_damaged_file_is_refused(family, tmp_path):
-    whole = saved_bytes(family.exact().fit([[0], [1]], [0, 1]), tmp_path)
-    for at in range(len(whole)):
-        flipped = whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :]
-        for damaged in (whole[:at], flipped):
-            (tmp_path / "damaged").write_bytes(damaged)
+    whole = saved_bytes(family.exact().fit([[0], [1], [0], [1]], [0, 1, 0, 1]), tmp_path)
+    path = tmp_path / "damaged"
+    path.write_bytes(whole)
+    # In place, since some file systems flush a file that is written over.
+    with path.open("r+b", buffering=0) as file:
+        for at in reversed(range(len(whole))):
+            file.seek(at)
+            file.write(bytes([whole[at] ^ 1 << at % 8]))
             with pytest.raises(ValueError, match="damaged"):
-                hb.load(tmp_path / "damaged")
+                hb.load(path)
+            file.seek(at)
+            file.write(whole[at : at + 1])
+        hb.load(path)
+        for at in reversed(range(len(whole))):
+            file.truncate(at)
+            with pytest.raises(ValueError, match="damaged"):
+                hb.load(path)
 
 
 def walk(nodes, row):
@@ -280,7 +504,7 @@ def walk(nodes, row):
 @pytest.mark.parametrize("depth", range(1, 17))
 @pytest.mark.parametrize(
     ("family", "n_classes"),
-    [(f, n) for f in FAMILIES for n in ((2, 3) if f.classifies else (1,))],
+    [(f, n) for f in MODELS for n in ((2, 3) if f.classifies else (1,))],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_batch_single_row_and_plain_walks_agree(family, n_classes, depth):

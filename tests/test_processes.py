@@ -8,17 +8,27 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
-from support import Forked, saved_bytes, scores
+from support import FAMILIES, Forked, saved_bytes, scores
+from support_pitfalls import BAGGINGS, LINEARS, RANKER
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
+def also(*others):
+    """A process is slow to start, so one of each kind stands for the estimators that share code."""
+    return pytest.mark.parametrize("family", [*FAMILIES, *others], ids=lambda family: family.name)
+
+
+LASSO, SGD = (next(f for f in LINEARS if f.name == name) for name in ("Lasso", "SGDRegressor"))
+
+
 @posix
+@also(BAGGINGS[0], RANKER, LASSO)
 def test_a_forked_child_can_fit_and_predict(family):
     code = """
-        import os, signal, sys, support
-        family = support.family_named(sys.argv[1])
+        import os, signal, sys, support, support_pitfalls
+        family = support_pitfalls.family_named(sys.argv[1])
         X, y = family.numeric(rows=100_000)
 
         def fit_and_predict():
@@ -72,20 +82,23 @@ def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
 
 @posix
 @pytest.mark.parametrize(
-    ("rows", "columns", "delay"), [(1_000_000, 24, 0.1), (300_000, 4, 1)], ids=["early", "growing"]
+    ("family", "rows", "columns", "delay"),
+    [(family, *size) for family in FAMILIES for size in ((1_000_000, 24, 0.1), (300_000, 4, 1))]
+    + [(family, 20_000, 4, 0.2) for family in (BAGGINGS[0], SGD)],
+    ids=lambda value: getattr(value, "name", value),
 )
 def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, columns, delay):
     code = f"""
-        import signal, sys, support
+        import signal, sys, support_pitfalls
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        family = support.family_named(sys.argv[1])
+        family = support_pitfalls.family_named(sys.argv[1])
         X, y = family.numeric({rows}, {columns})
         model = family.estimator(**family.endless_settings)
         try:
             print("fitting")
             model.fit(X, y)
         except KeyboardInterrupt:
-            assert not hasattr(model, "model_")
+            assert not model.__sklearn_is_fitted__()
             print(family.plain().fit(X[:500], y[:500]).predict(X[:9]).shape)
     """
     child = Forked(code, family.name, TMPDIR=str(tmp_path))
@@ -117,12 +130,13 @@ def test_ctrl_c_stops_a_ranker_within_one_query():
 
 
 @posix
+@also(BAGGINGS[0], LASSO)
 @pytest.mark.parametrize("dies", [False, True], ids=["disk fills", "process dies"])
 def test_a_failed_save_leaves_the_old_file_whole(family, tmp_path, dies):
     old = saved_bytes(family.exact().fit([[0], [1]], [0, 1]), tmp_path)
     code = f"""
-        import os, resource, signal, sys, support
-        family = support.family_named(sys.argv[1])
+        import os, resource, signal, sys, support_pitfalls
+        family = support_pitfalls.family_named(sys.argv[1])
         model = family.plain().fit(*family.numeric())
         if os.fork() == 0:
             # Writing past the limit fails, or with the signal at its default, kills the writer.

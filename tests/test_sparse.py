@@ -73,14 +73,6 @@ def test_default_fits_take_sparse_input(family):
     assert_array_equal(scores(fitted, X), scores(family.estimator().fit(X, y), X))
 
 
-def test_absent_is_zero_and_only_nan_is_missing():
-    X = np.array([[-1.0], [0.0], [1.0], [np.nan]])
-    y = np.array([1.0, 2.0, 3.0, 4.0])
-    for form in forms(X):
-        tree = hb.DecisionTreeRegressor(cp=0, min_samples_split=2, min_samples_leaf=1)
-        assert_array_equal(tree.fit(form, y).predict(form), y)
-
-
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
 def test_every_format(form):
     X, _ = problem(rows=30)
