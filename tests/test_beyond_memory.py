@@ -1,6 +1,7 @@
 """A Dataset, or a source that spills, gives the very file that the same rows give in memory."""
 
 import datetime as dt
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +15,9 @@ from sklearn.metrics import f1_score, median_absolute_error
 from support import saved_bytes
 
 import hornbeam as hb
+from hornbeam import _core
 from hornbeam._booster_trainer import Trainer
+from hornbeam._checkpoint import Checkpoint
 from hornbeam._spooling import Writer
 from hornbeam._tuning import large
 
@@ -476,3 +479,39 @@ def test_a_large_source_keeps_its_groups_and_time(name, saved):
     expected = saved(model.fit(TRAIN, "value", eval_set=HELD, **order))
     model.set_params(memory_limit=NOTHING)
     assert saved(model.fit(TRAIN.lazy(), "value", eval_set=HELD, **order)) == expected
+
+
+@pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize("limit", [NOTHING, None])
+def test_a_large_search_resumes_from_every_stage(limit, saved, tmp_path, monkeypatch):
+    model = Regressor(**QUICK, **COLUMNS, subsample=0.7, memory_limit=limit)
+    expected = saved(model.fit(TRAIN.lazy(), "value"))
+    rounds, fit_booster = [], _core.fit_booster
+
+    def note(*arguments, progress, **others):
+        rounds.append(0 if progress is None else progress[0])
+        return fit_booster(*arguments, progress=progress, **others)
+
+    def write_and_die(*arguments, write=Checkpoint.write):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_core, "fit_booster", note)
+    monkeypatch.setattr(Checkpoint, "write", write_and_die)
+    model = clone(model)
+    while not hasattr(model, "model_"):
+        assert len(rounds) < 200, "the fit gets no further"
+        with suppress(KeyboardInterrupt):
+            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=10)
+    assert saved(model) == expected
+    assert rounds.count(0) > 1
+    assert rounds.count(10) > 1
+
+
+@pytest.mark.usefixtures("all_large")
+def test_a_large_search_begins_at_the_scores_of_init_model(saved):
+    earlier = Regressor(n_estimators=20, **COLUMNS).fit(TRAIN, "value")
+    model = Regressor(**QUICK, **COLUMNS, memory_limit=NOTHING)
+    expected = saved(model.fit(TRAIN, "value", init_model=earlier))
+    assert model.evals_result_["search"]["rmse"][0] < TRAIN["value"].std() / 2
+    assert saved(model.fit(TRAIN.lazy(), "value", init_model=earlier)) == expected

@@ -447,7 +447,8 @@ def test_workers_die_in_every_stage_of_a_search(client, same_file, monkeypatch, 
             deaths.append(kill(client, rank=len(deaths)))
 
     monkeypatch.setattr(Observer, "save", save_and_kill)
-    settings = QUICK | {"subsample": 0.7, "verbose": True}
+    # This leaves one shape to try, so the trial that is resumed decides the model.
+    settings = QUICK | {"grow_policy": "depthwise", "subsample": 0.7, "verbose": True}
     model = hb.BoosterRegressor(**settings, callbacks=lambda at, _: rounds.append(at))
     hbd.fit(model, divided(AMOUNTS), "amount", client=client)
     assert len(deaths) == 3

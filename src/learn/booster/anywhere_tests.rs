@@ -169,3 +169,21 @@ fn peers_that_stop_and_go_on_grow_the_same_trees() {
         assert!(found == vec![case.in_memory(); 3], "case {index}");
     }
 }
+
+#[test]
+fn a_holdout_is_the_same_in_memory_and_among_peers_that_resume() {
+    for (index, mut case) in cases().into_iter().enumerate() {
+        case.settings.holdout = Some(0.2);
+        let expected = case.in_memory();
+        assert_ne!(expected.2[0], expected.2[1], "case {index}");
+        let outcomes = among_peers(2, |rank, peers| {
+            pool(1).unwrap().install(|| {
+                let shards = case.shards(|run| run % 2 == rank, peers);
+                let (model, progress) = case.in_shards(&shards, None, 1, 0, peers);
+                let start = Start { model: &model, progress: Some(progress) };
+                outcome(case.in_shards(&shards, Some(start), 3, usize::MAX, peers))
+            })
+        });
+        assert!(outcomes.iter().all(|outcome| *outcome == expected), "case {index}");
+    }
+}

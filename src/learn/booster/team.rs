@@ -15,7 +15,7 @@ use crate::kernels::cell::Pair;
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::{Purpose, Resources, Store};
+use crate::store::{Purpose, Resources, Source, Store};
 use crate::tree::Tree;
 
 /// The rounds that each of several members grows before they wait for one another.
@@ -66,7 +66,7 @@ impl<'a> Team<'a> {
             let model = course.seen_from(views.of_member(0)[0].schema(), member)?;
             scores::resume(store, sets, &model, monitor)
         };
-        catch_up(judge, &views.of_member(0), None)?;
+        catch_up(judge, &judged(settings, views), None)?;
         for (member, store) in stores.iter_mut().enumerate() {
             catch_up(store, &views.of_member(member)[..1], Some([member, settings.members.len()]))?;
         }
@@ -90,7 +90,7 @@ impl<'a> Team<'a> {
             monitor.finish_step().map(|()| trees)
         };
 
-        let (first, sets) = (course.n_rounds() - course.n_own_rounds(), views.of_member(0));
+        let (first, sets) = (course.n_rounds() - course.n_own_rounds(), judged(settings, views));
         let end = course.n_rounds() + course.rounds_left(settings);
         monitor.expect_steps(course.rounds_left(settings) as u64);
         let mut ahead = Vec::new().into_iter();
@@ -132,4 +132,11 @@ impl<'a> Team<'a> {
             Ok(rows[0].cells())
         })
     }
+}
+
+/// The rows of each of the judge's sets. A holdout is the training rows again, and comes last.
+fn judged<'v>(settings: &Settings, views: &'v Views<'_>) -> Vec<Source<'v>> {
+    let mut sets = views.of_member(0);
+    sets.extend(settings.holdout.map(|_| sets[0]));
+    sets
 }
