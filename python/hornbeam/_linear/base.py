@@ -26,7 +26,7 @@ from hornbeam._input import PerRow, Rows, read_evaluation, read_prediction, read
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.records import wrap_mapping
 from hornbeam._input.sparse import is_sparse
-from hornbeam._input.vectors import is_instance
+from hornbeam._input.vectors import is_instance, is_plain_number
 from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.families import LINKS, Link
@@ -173,10 +173,14 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
         return self._pose(self._design, features, rows, self._classes)
 
     def _read_rows(
-        self, X: object, per_row: Mapping[str, object], features: object, categorical: object
+        self, X: Any, per_row: Mapping[str, object], features: object, categorical: object
     ) -> tuple[Rows, Features]:
-        source = _source(X)
         self._require_target(per_row)
+        # Where every column is read, narrowing a query would only slow it.
+        is_whole = (
+            features is None and self.ignore is None and is_instance(X, "polars", "LazyFrame")
+        )
+        source = _source(X.collect() if is_whole else X)
         per_row = spread(source, per_row, ["offset"])
         rows = read_training(
             source,
@@ -184,7 +188,8 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
             features=features,
             ignore=self.ignore,
             categorical_features=categorical,
-            threads=self._threads,
+            # Only categories are read on threads, and counting the cores slows a small fit.
+            threads=1 if _holds_only_numbers(source) and categorical is None else self._threads,
         )
         return rows, Features(rows.table, source, _named(per_row))
 
@@ -451,6 +456,10 @@ def _source(X: object) -> object:
     """One frame for all who read X, so that a lazy query runs once."""
     frame = None if type(X) is np.ndarray else as_frame(X)
     return X if frame is None else frame
+
+
+def _holds_only_numbers(X: Any) -> bool:
+    return is_sparse(X) or (isinstance(X, np.ndarray) and is_plain_number(X.dtype))
 
 
 def _leanest(X: Any, schema: _core.Schema) -> object:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam._linear.columns import Columns, Floats, Positions, is_increasing
+from hornbeam._linear.matrices import sparse_products
 from hornbeam._linear.triangles import Triangle
 
 # As in R, a column is collinear if the earlier ones leave less than this share of its length.
@@ -239,16 +240,15 @@ class Basis:
 
     def _with_sparse(self, inner: Floats, weights: Floats | None) -> Floats:
         """Border the products of the intercept and the dense columns with those of the rest."""
-        own, weighted, n_dense = self.columns, self._across, len(inner)
+        own, n_dense = self.columns, len(inner)
+        border = np.column_stack([np.ones(self.n_rows), own.dense])
         if weights is not None:
-            values = weighted.data * np.repeat(weights, np.diff(weighted.indptr))
-            weighted = type(weighted)((values, weighted.indices, weighted.indptr), weighted.shape)
+            border *= weights[:, None]
         gram = np.empty((own.shape[1] + 1, own.shape[1] + 1))
         gram[:n_dense, :n_dense] = inner
-        gram[n_dense:, 0] = weighted @ np.ones(self.n_rows)
-        gram[n_dense:, 1:n_dense] = weighted @ own.dense
+        gram[n_dense:, :n_dense] = self._across @ border
         gram[:n_dense, n_dense:] = gram[n_dense:, :n_dense].T
-        gram[n_dense:, n_dense:] = (weighted @ own.sparse).toarray()
+        gram[n_dense:, n_dense:] = sparse_products(own.sparse, weights)
         return gram
 
     def _roots(self, curvature: Curvature) -> Iterator[Floats]:

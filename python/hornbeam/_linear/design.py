@@ -99,6 +99,8 @@ class Design:
         """Compute the columns. A missing or infinite value, or an unknown level, is an error."""
         plain, plain_at = self._plain
         numbers = features.numbers(plain, may_be_narrow=may_be_narrow and self._is_plain)
+        if self._is_plain and not is_sparse(numbers):
+            return Columns(numbers, None, plain_at, plain_at[:0])
         made = self._made(features)
         if not plain:
             return made

@@ -10,8 +10,8 @@ from scipy import linalg
 from hornbeam import _core
 from hornbeam._linear.basis import COLLINEAR
 from hornbeam._linear.columns import Floats, Positions
+from hornbeam._linear.matrices import dense, reciprocal
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Point
-from hornbeam._linear.paths_matrix import dense, reciprocal
 from hornbeam._linear.triangles import Triangle
 
 # The folds only rank the penalties, which takes fewer digits than the model that is kept.
@@ -19,6 +19,7 @@ _FOLD_TOLERANCE = 1e-3
 # A gradient cannot be computed much more closely than this, in standard units.
 _ROUNDING = 1e-12
 _CLEAR_OF_ROUNDING = 1e-7
+_FEW_COEFFICIENTS = 64
 _MOST_STEPS = 200
 _MOST_HALVINGS = 40
 
@@ -102,7 +103,9 @@ class Descent:
         return Path(coef, np.array(intercept), np.array(errors), np.array(converged), most)
 
     def _solve(self, alpha: float, before: float) -> tuple[int, NDArray[np.bool_]]:
-        bar = max(2 * alpha - before, 0.8 * alpha) * self._l1
+        # Among few coefficients, a wrong guess costs more than a right one saves.
+        is_few = isinstance(self.loss, GramLoss) and self.coef.size <= _FEW_COEFFICIENTS
+        bar = 0.0 if is_few else max(2 * alpha - before, 0.8 * alpha) * self._l1
         sweeps, size = np.zeros(len(self.coef), dtype=int), self.coef[0].size
         for step in range(_MOST_STEPS + 1):
             is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied

@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from hornbeam._folds import Fold
+from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.families import assess_log_odds
-from hornbeam._linear.paths_matrix import (
+from hornbeam._linear.matrices import (
     column_spreads,
     cross_products,
     lines_of,
@@ -117,7 +117,7 @@ class ColumnLoss:
         self.sample, self.is_quadratic = sample, not sample.classifies
         self.n_scores = len(sample.targets) if sample.classifies else 1
         across = shifted(sample.matrix, sample.centres, "F").T
-        self.across = across.tocsr() if sparse.issparse(across) else across
+        self.across = across.tocsr() if is_sparse(across) else across
         self._matrix = self.across.T
         self.lines = lines_of(self.across)
         # A factor's side can reach the lesser of the rows and columns. It should not dwarf them.
@@ -144,9 +144,7 @@ class ColumnLoss:
         elif 2 * len(used) < flat.shape[1] and self.across.size * len(flat) > _WORTH_SELECTING:
             scores = flat[:, used] @ self.across[used]
         else:
-            scores = (
-                (self._matrix @ flat.T).T if sparse.issparse(self.across) else flat @ self.across
-            )
+            scores = (self._matrix @ flat.T).T if is_sparse(self.across) else flat @ self.across
         scores = np.ascontiguousarray(scores).reshape(*intercept.shape, -1)
         scores += intercept[:, :, None] + self.sample.offsets
         losses, slopes, curvatures, softmax = self._differentiate(scores)

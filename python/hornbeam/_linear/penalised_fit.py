@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam._folds import Fold, make_folds
+from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.base import Training
 from hornbeam._linear.columns import Floats
+from hornbeam._linear.matrices import centres_of
 from hornbeam._linear.paths import Descent, Path, Penalty, ridge_path
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Sample
-from hornbeam._linear.paths_matrix import centres_of
 from hornbeam._rows import Labelled, Problem
 from hornbeam._settings import Flag, Integer, Real, resolve_seed
 from hornbeam._threads import resolve_threads
@@ -193,7 +193,7 @@ def _follow(
 
 def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Floats, Path] | None:
     """The spreads and the path, if descent on sparse columns ends before their products would."""
-    is_apt = sparse.issparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
+    is_apt = is_sparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
     if not is_apt or sample.classifies or not alphas[0]:
         return None
     loss = ColumnLoss(sample, [])

@@ -2,19 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from numpy.typing import NDArray
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
+from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.base import Training
 from hornbeam._linear.columns import Floats
-from hornbeam._linear.paths_matrix import (
+from hornbeam._linear.matrices import (
     centres_of,
     column_spreads,
     cross_products,
@@ -32,6 +33,8 @@ _STEEP = 0.1
 _POWER_STEPS = 20
 # The products of so many columns take less time than the steps would on the rows.
 _FEW_COLUMNS = 200
+# So many values stay in the cache.
+_STRETCH = 1 << 17
 
 
 class Scaling(NamedTuple):
@@ -90,7 +93,7 @@ class Slope:
         self.targets, self.weights = training.targets, _weights(training)
         self.classifies = training.n_classes > 0
         self.batch_size = min(schedule.batch_size or self.n_rows, self.n_rows)
-        self._examples = lines_of(self.matrix), self.targets.astype(np.float64), self.weights
+        self._examples = lines_of(self.matrix), np.asarray(self.targets, np.float64), self.weights
         self._random = np.random.default_rng(seed)
 
     def descend(self, parameters: Floats) -> Outcome:
@@ -121,16 +124,12 @@ class Slope:
         is_whole = self.batch_size == self.n_rows
         order = np.arange(self.n_rows) if is_whole else self._random.permutation(self.n_rows)
         rows = order[: n_steps and n_steps * self.batch_size].view(np.uintp)
-        moved = _core.gradient_pass(
-            self._examples,
-            self.classifies,
-            np.ascontiguousarray(parameters),
-            rows,
-            self.batch_size,
-            rate,
-        ).reshape(parameters.shape)
+        moved = np.ascontiguousarray(parameters)
+        for examples, own in [(self._examples, rows)] if is_whole else self._stretches(rows):
+            flat = _core.gradient_pass(examples, self.classifies, moved, own, self.batch_size, rate)
+            moved = flat.reshape(parameters.shape)
         loss = self.loss(moved)
-        if not (np.isfinite(loss) and loss <= _DIVERGED * start):
+        if not (math.isfinite(loss) and loss <= _DIVERGED * start):
             raise ValueError(
                 f"gradient descent diverged: with learning_rate={rate:g} the loss rose from "
                 f"{start:.3g} to {loss:.3g}. Lower learning_rate or leave it out, or set "
@@ -142,13 +141,15 @@ class Slope:
     def loss(self, parameters: Floats) -> float:
         scores = self._scores(parameters)
         if not self.classifies:
-            losses = (scores[:, 0] - self.targets) ** 2
+            losses = scores[:, 0]
+            losses -= self.targets
+            losses *= losses
         elif len(parameters) == 1:
             against = scores[:, 0] * (1 - 2 * self._examples[1])
             losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
         else:
             losses = -special.log_softmax(scores, axis=1)[np.arange(self.n_rows), self.targets]
-        return float(self.weights @ losses / self.n_rows)
+        return float(self.weights.dot(losses) / self.n_rows)
 
     def safe_rate(self) -> float:
         """One over the most curvature that a batch is expected to have."""
@@ -157,19 +158,32 @@ class Slope:
         times_hessian = self._hessian()
         for _ in range(_POWER_STEPS):
             direction = times_hessian(direction)
-            largest = math.sqrt(direction @ direction)
+            largest = math.sqrt(direction.dot(direction))
             direction /= largest
         if self.batch_size < self.n_rows:
             largest += (self.weights * (squared_lengths(self.matrix) + 1)).max() / self.batch_size
         return 1 / (largest * (0.5 if self.classifies else 2))
 
+    def _stretches(self, rows: NDArray[np.uintp]) -> Iterator[tuple[Any, NDArray[np.uintp]]]:
+        """Whole batches, gathered ahead: a step would wait for each row that is not cached."""
+        if self.matrix.size <= 8 * _STRETCH:
+            yield self._examples, rows
+            return
+        size = self.batch_size * (_STRETCH * self.n_rows // self.matrix.size // self.batch_size + 1)
+        for start in range(0, len(rows), size):
+            own, matrix = rows[start : start + size].view(np.intp), self.matrix
+            block = matrix[own] if is_sparse(matrix) else matrix.take(own, axis=0)
+            examples = lines_of(block), self._examples[1].take(own), self.weights.take(own)
+            yield examples, np.arange(len(own), dtype=np.uintp)
+
     def _hessian(self) -> Callable[[Floats], Floats]:
         """Multiplies by the mean products of the columns and a one."""
         matrix, across, shares = self.matrix, self.matrix.T, self.weights / self.n_rows
-        if not sparse.issparse(matrix) and len(across) <= min(_FEW_COLUMNS, self.n_rows):
+        if not is_sparse(matrix) and len(across) <= min(_FEW_COLUMNS, self.n_rows):
             # With ones for a target, the products hold those of the intercept twice.
-            sums = cross_products(matrix, np.zeros(len(across)), np.ones(self.n_rows), self.weights)
-            return partial(np.dot, sums[:-1, :-1] / self.n_rows)
+            sums = cross_products(matrix, None, np.ones(self.n_rows), self.weights)
+            hessian: Floats = sums[:-1, :-1] / self.n_rows
+            return hessian.dot
 
         def times(direction: Floats) -> Floats:
             scores = (matrix @ direction[:-1] + direction[-1]) * shares
@@ -178,7 +192,7 @@ class Slope:
         return times
 
     def _scores(self, parameters: Floats) -> Floats:
-        scores: Floats = self.matrix @ parameters[:, :-1].T
+        scores: Floats = self.matrix.dot(parameters[:, :-1].T)
         scores += parameters[:, -1]
         return scores
 

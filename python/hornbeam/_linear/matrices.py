@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 
 # Below this share of a column's mean square, its variance is rounding.
@@ -21,7 +22,7 @@ def centres_of(matrix: Any, shares: Floats) -> Floats:
 
     Such a column's mean is small beside its spread, so it loses no digits by being left alone.
     """
-    if not sparse.issparse(matrix):
+    if not is_sparse(matrix):
         # A centre need not be exact, so a block of 32-bit columns is not widened for it.
         means, shares = np.zeros(matrix.shape[1]), shares.astype(matrix.dtype, copy=False)
         for rows in _blocks(matrix, len(matrix)):
@@ -33,8 +34,11 @@ def centres_of(matrix: Any, shares: Floats) -> Floats:
 
 def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
     """Less `centres` in each row, in 64 bits. An array is always new, and has this order."""
-    if not sparse.issparse(matrix):
-        matrix = np.array(matrix, dtype=np.float64, order=order)
+    if not is_sparse(matrix):
+        if matrix.dtype == np.float64:
+            return np.subtract(matrix, centres, order=order)
+        # Widening on the way would take longer.
+        matrix = matrix.astype(np.float64, order=order)
         matrix -= centres
         return matrix
     if not centres.any():
@@ -44,25 +48,30 @@ def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
 
 def standardised(matrix: Any, centres: Floats, factors: Floats) -> Any:
     """Shifted and then multiplied by `factors`, row by row in memory."""
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         matrix = shifted(matrix, centres)
         return _with_values(matrix, matrix.data * factors[matrix.indices])
     result = np.empty(matrix.shape)
     for rows in _blocks(matrix, matrix.shape[0]):
-        np.multiply(shifted(matrix[rows], centres), factors, out=result[rows])
+        np.subtract(matrix[rows], centres, out=result[rows])
+        result[rows] *= factors
     return result
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def cross_products(
-    matrix: Any, centres: Floats, targets: Floats, weights: Floats, rows: NDArray[Any] | None = None
+    matrix: Any,
+    centres: Floats | None,
+    targets: Floats,
+    weights: Floats,
+    rows: NDArray[Any] | None = None,
 ) -> Floats:
     """Weighted sums of the products of the shifted columns, the target and a one, over `rows`."""
-    sums = np.zeros((len(centres) + 2, len(centres) + 2))
+    sums = np.zeros((matrix.shape[1] + 2,) * 2)
     for span in _blocks(matrix, len(weights if rows is None else rows)):
         some = span if rows is None else rows[span]
-        is_all = rows is None and span.stop >= len(weights) and not span.start
-        block, roots = shifted(matrix if is_all else matrix[some], centres), np.sqrt(weights[some])
+        block, roots = _rows_of(matrix, some), np.sqrt(weights[some])
+        block = block if centres is None else shifted(block, centres)
         ends = np.array([targets[some] * roots, roots])
         if (roots != 1).any():
             block = block * roots[:, None]
@@ -71,6 +80,18 @@ def cross_products(
         sums[:-2, -2:] += across @ ends.T
         sums[-2:, -2:] += ends @ ends.T
     sums[-2:, :-2] = sums[:-2, -2:].T
+    return sums
+
+
+def sparse_products(matrix: Any, weights: Floats | None) -> Floats:
+    """The weighted products of a CSR array's columns. In blocks, the rows stay in the cache."""
+    sums = np.zeros((matrix.shape[1],) * 2)
+    for rows in _blocks(matrix, matrix.shape[0]):
+        block = weighted = _rows_of(matrix, rows)
+        if weights is not None:
+            factors = np.repeat(weights[rows], np.diff(block.indptr))
+            weighted = _with_values(block, block.data * factors)
+        sums += (weighted.T.tocsr() @ block).toarray()
     return sums
 
 
@@ -86,7 +107,7 @@ def spreads_of(means: Floats, mean_squares: Floats, size: Floats | None = None) 
 @np.errstate(over="ignore", invalid="ignore")
 def column_spreads(matrix: Any, shares: Floats, centres: Floats | None = None) -> Floats:
     """Standard deviations under each row of `shares`. Without `centres`, means must be small."""
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         across = (matrix if centres is None else shifted(matrix, centres)).T
         return spreads_of((across @ shares.T).T, (_squares(across) @ shares.T).T)
     means, mean_squares = np.zeros((2, *shares.shape[:-1], matrix.shape[1]))
@@ -99,7 +120,7 @@ def column_spreads(matrix: Any, shares: Floats, centres: Floats | None = None) -
 
 def squared_lengths(matrix: Any) -> Floats:
     """Those of the rows."""
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         return np.asarray(_squares(matrix) @ np.ones(matrix.shape[1]))
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
@@ -110,12 +131,12 @@ def reciprocal(values: Floats) -> Floats:
 
 
 def dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 def lines_of(matrix: Any) -> Any:
     """The rows of an array or a CSR array, as the core takes them."""
-    if not sparse.issparse(matrix):
+    if not is_sparse(matrix):
         return np.ascontiguousarray(matrix)
     rows = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
     values = np.require(rows.data, requirements=["C", "A"])
@@ -133,6 +154,14 @@ def _with_values(matrix: Any, values: Floats) -> Any:
     return other
 
 
+def _rows_of(matrix: Any, rows: slice | NDArray[Any]) -> Any:
+    is_all = isinstance(rows, slice) and not rows.start and rows.stop >= matrix.shape[0]
+    return matrix if is_all else matrix[rows]
+
+
 def _blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
-    size = _BLOCK if sparse.issparse(matrix) else max(_BLOCK // (matrix.shape[1] + 2), 1024)
+    size = max(_BLOCK // (matrix.shape[1] + 2), 1024)
+    if is_sparse(matrix):
+        # Each block's products fill a square of the columns, so it must not be small beside that.
+        size = max(_BLOCK // 4, matrix.shape[1] ** 2 // 16)
     return (slice(start, start + size) for start in range(0, n_rows, size))
