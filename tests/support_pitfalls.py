@@ -41,7 +41,7 @@ BAGGINGS = [
         {"estimator": tree.plain(), "n_estimators": 2, "bootstrap": False},
         {"n_estimators": 2, "bootstrap": False},
         {"bootstrap": True},
-        {"n_estimators": 100_000},
+        {},
     )
     for bagging, tree in (
         (hb.BaggingRegressor, TREE_REGRESSOR),

@@ -84,7 +84,7 @@ def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
 @pytest.mark.parametrize(
     ("family", "rows", "columns", "delay"),
     [(family, *size) for family in FAMILIES for size in ((1_000_000, 24, 0.1), (300_000, 4, 1))]
-    + [(family, 20_000, 4, 0.2) for family in (BAGGINGS[0], SGD)],
+    + [(SGD, 20_000, 4, 0.2)],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, columns, delay):
@@ -107,6 +107,34 @@ def test_ctrl_c_stops_a_fit_that_would_run_for_hours(family, tmp_path, rows, col
     os.kill(child.process.pid, signal.SIGINT)
     assert child.last_line() == "(9,)"
     assert not any(tmp_path.iterdir())
+
+
+@posix
+def test_ctrl_c_stops_the_members_of_bagging_too():
+    code = """
+        import signal, threading, support, hornbeam as hb
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        family, ended = support.BOOSTER_REGRESSOR, threading.Semaphore(0)
+        started = threading.Barrier(2, lambda: print("fitting"))
+
+        class Member(family.estimator):
+            def fit(self, X, y):
+                started.wait()
+                try:
+                    super().fit(X, y)
+                finally:
+                    ended.release()
+
+        model = hb.BaggingRegressor(Member(**family.endless_settings), 2, n_jobs=2)
+        try:
+            model.fit(*family.numeric(20_000))
+        except KeyboardInterrupt:
+            print(all(ended.acquire(timeout=30) for _ in range(2)))
+    """
+    child = Forked(code)
+    child.next_line()
+    os.kill(child.process.pid, signal.SIGINT)
+    assert child.last_line() == "True"
 
 
 @posix

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from hornbeam._estimator import Columns, Seed
 from hornbeam._expression import Expressible, Signature
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._model import Model
-from hornbeam._progress import progress_bar
+from hornbeam._progress import Leash, progress_bar
 from hornbeam._rows import evaluation_arguments
 from hornbeam._settings import resolve_seed
 from hornbeam._threads import resolve_threads
@@ -162,9 +163,9 @@ class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
-        with progress_bar(self.verbose, owner, "member") as report:
+        with progress_bar(self.verbose, owner, "member") as report, Leash() as leash:
             draws = ((bootstrap.counts(at), bootstrap.seed(at)) for at in numbers)
-            for member in self._map(recipe.fit, draws):
+            for member in self._map(partial(leash.run, recipe.fit), draws):
                 members.append(member)
                 if report is not None:
                     report(len(members), plan.n_members)
@@ -221,8 +222,8 @@ class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        X : array, table or list
-            A table is matched to the features by column name.
+        X : array, table, list or dict
+            A table is matched to the features by column name. A dict is one row.
 
         Returns
         -------

@@ -3,8 +3,10 @@
 import numbers
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,13 +32,40 @@ class Bar:
         self(0, 0)
 
 
+class Leash:
+    """Stops fits on other threads, which never see Ctrl-C. It is their `Report`."""
+
+    _is_pulled = False
+
+    def __call__(self, done: int, total: int) -> None:
+        if self._is_pulled:
+            raise CancelledError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_pulled = True
+
+    def run(self, task: Callable[..., Any], *arguments: object) -> Any:
+        """Do a task, whose silent fits end with the `with` block."""
+        token = _LEASH.set(self)
+        try:
+            return task(*arguments)
+        finally:
+            _LEASH.reset(token)
+
+
+_LEASH: ContextVar[Leash | None] = ContextVar("leash", default=None)
+
+
 @contextmanager
 def progress_bar(verbose: object, label: str, unit: str) -> Iterator[Report | None]:
-    """Yield a `report(done, total)` that draws a bar, or None when the fit is to be silent."""
+    """Yield a `report(done, total)` that draws a bar. A silent fit gets its leash, or None."""
     if not (verbose is None or isinstance(verbose, numbers.Integral | np.bool_)):
         raise TypeError(f"verbose must be None, True or False, not {verbose!r}.")
     if not (_someone_is_watching() if verbose is None else verbose):
-        yield None
+        yield _LEASH.get()
         return
 
     from tqdm import tqdm
