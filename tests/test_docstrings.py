@@ -2,9 +2,10 @@
 
 import inspect
 from functools import cached_property
-from importlib import import_module
 
 import pytest
+
+import hornbeam as hb
 
 MEMBERS = (property, cached_property, classmethod, staticmethod)
 
@@ -24,9 +25,9 @@ def members(kind):
             yield name, member
 
 
-@pytest.mark.parametrize("name", ["hornbeam", "hornbeam.plot", "hornbeam.stats", "hornbeam.dask"])
+@pytest.mark.parametrize("name", ["hornbeam", "plot", "stats", "dask"])
 def test_every_public_name_has_a_docstring(name):
-    module = import_module(name)
+    module = hb if name == "hornbeam" else getattr(hb, name)
     public = {each: getattr(module, each) for each in module.__all__ if not each.startswith("_")}
     for each, kind in list(public.items()):
         if inspect.isclass(kind):

@@ -116,6 +116,15 @@ def test_many_levels(family, tmp_path):
     assert len(saved_bytes(model, tmp_path)) < 1_000_000
 
 
+def test_a_dict_is_one_row(family):
+    table = family.table()
+    model = family.plain().fit(table, "y")
+    for at in (0, 1):
+        assert_same(family, scores(model, table.row(at, named=True)), scores(model, table[at]))
+    with pytest.raises(TypeError, match="list of dicts. Pass polars.DataFrame"):
+        model.predict(table[:2].to_dicts())
+
+
 def test_columns_are_matched_by_name(family):
     table = family.table().select("a", "b", "y")
     model = family.plain().fit(table, "y")

@@ -36,6 +36,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hornbeam import dask as dask
     from hornbeam import plot as plot
     from hornbeam import stats
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -84,8 +85,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        # `plot` is not in `__all__`, because it needs an extra.
-        if name in ("plot", "stats"):
+        # `dask` and `plot` are not in `__all__`, because they need extras.
+        if name in ("dask", "plot", "stats"):
             return import_module(f"hornbeam.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
@@ -12,6 +13,7 @@ from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import series_name
+from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.rows import named_columns, read_arguments
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.sparse import as_sparse, is_sparse
@@ -68,6 +70,8 @@ def read_later(
     X: object, per_row: Mapping[str, object], names: Sequence[str] | None, owner: str
 ) -> Sample:
     """Read rows to be predicted or scored. `names` are the training table's features."""
+    if names is not None and isinstance(wrap_mapping(X), Record):
+        X = pl.DataFrame([X])
     frame = as_frame(X)
     taken = named_columns(per_row, frame)
     if frame is None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hornbeam._input import PerRow
 from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import label_of, read_per_row
-from hornbeam._input.selection import unknown_column
+from hornbeam._input.selection import no_table, unknown_column
 from hornbeam._input.vectors import is_instance
 
 
@@ -26,9 +26,7 @@ def read_groups(X: Any, groups: object) -> PerRow:
         n_rows = X.shape[0] if np.size(getattr(X, "shape", ())) else len(X)
         return read_per_row("groups", groups, n_rows)
     if frame is None:
-        raise ValueError(
-            f"groups={groups!r} names a column, but X is not a table. Pass the values."
-        )
+        raise no_table("groups", groups)
     if groups not in frame:
         raise unknown_column("groups", groups, frame.names)
     frame.load([groups])

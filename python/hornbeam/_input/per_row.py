@@ -63,9 +63,10 @@ class PerRow:
         """The values as contiguous, finite floats."""
         self.refuse_missing()
         if is_text(self.vector) or self.values.dtype.kind not in "fiub":
+            other = ", or use a classifier" if self.label.startswith("target") else ""
             raise ValueError(
                 f"{self.label} must be numeric, but holds values such as "
-                f"{str(self.values[0])!r}. Convert it to numbers."
+                f"{str(self.values[0])!r}. Convert it to numbers{other}."
             )
         numbers = np.require(self.values, np.float64, ["C", "A"])
         self._refuse(np.flatnonzero(np.isinf(numbers)), "infinite")

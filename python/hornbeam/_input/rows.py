@@ -13,7 +13,7 @@ from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
-from hornbeam._input.selection import choose_features, positions, unknown_column
+from hornbeam._input.selection import choose_features, no_table, positions, unknown_column
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import (
     Array,
@@ -188,9 +188,7 @@ def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[st
         if not isinstance(value, str):
             continue
         if frame is None:
-            raise ValueError(
-                f"{argument}={value!r} names a column, but X is not a table. Pass the values."
-            )
+            raise no_table(argument, value)
         if value not in frame:
             raise unknown_column(argument, value, frame.names)
         names.append(value)
@@ -215,6 +213,10 @@ def as_matrix(X: Any) -> Any:
     if matrix.ndim == 0 and matrix.dtype.kind in "OU":
         raise TypeError(
             f"X must be an array or a Polars, pandas or Arrow table, not {type(X).__name__}."
+        )
+    if matrix.ndim == 1 and matrix.dtype.kind == "O" and isinstance(next(matrix.flat, 0), Mapping):
+        raise TypeError(
+            "X is a list of dicts. Pass polars.DataFrame(X), or predict one dict alone."
         )
     if matrix.ndim != 2:
         raise ValueError(

@@ -60,6 +60,13 @@ def positions(chosen: Any, keys: Sequence[object], setting: str) -> list[int]:
     return sorted(found) if isinstance(chosen, set | frozenset) else found
 
 
+def no_table(argument: str, name: str) -> ValueError:
+    return ValueError(
+        f"{argument}={name!r} names a column, but X is not a table. Pass the values, or make X a "
+        "Polars, pandas or Arrow table."
+    )
+
+
 def unknown_column(setting: str, name: str, names: Sequence[str]) -> ValueError:
     close = difflib.get_close_matches(name, names, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
