@@ -30,7 +30,7 @@ from hornbeam._input.vectors import is_instance, is_plain_number
 from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.families import LINKS, Link
-from hornbeam._linear.features import Features
+from hornbeam._linear.features import Features, as_block
 from hornbeam._model import NEEDED_AGAIN, Model, write_model
 from hornbeam._record import describe, encode_fields
 from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
@@ -38,7 +38,6 @@ from hornbeam._several import Source, spread
 from hornbeam._threads import resolve_threads
 
 _UNADJUSTED = Adjustment()
-_ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
 @dataclass(frozen=True)
@@ -471,8 +470,8 @@ def _leanest(X: Any, schema: _core.Schema) -> object:
         return source
     if is_instance(X, "polars", "LazyFrame"):
         return X.collect()
-    is_block = is_instance(X, "pandas", "DataFrame") and set(X.dtypes.tolist()) in _ONE_FLOAT
-    return X.to_numpy() if is_block else source
+    block = as_block(source, schema)
+    return source if block is None else block
 
 
 def _named(per_row: Mapping[str, object]) -> list[str]:

@@ -21,6 +21,7 @@ from hornbeam._linear.columns import Floats, Positions
 _BLOCK = 1 << 17
 # A table is read a column at a time, and each call should be worth its cost.
 _TABLE_ROWS = 1 << 13
+_ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
 class Features:
@@ -116,7 +117,7 @@ class Features:
         return as_matrix(self._X) if frame is None else frame
 
     def _matrix(self, features: Sequence[int]) -> Any:
-        """These columns of X, if it is a plain array or a sparse matrix."""
+        """These columns of X, if it holds a plain array or a sparse matrix."""
         matrix: Any = self._X
         if type(matrix) is dict or is_instance(matrix, "polars", "DataFrame"):
             return None
@@ -125,9 +126,8 @@ class Features:
             matrix = matrix if is_plain_number(matrix.dtype) else matrix.astype(np.float64)
         else:
             matrix = matrix if type(matrix) is np.ndarray else self._source
-            if isinstance(matrix, Frame) or np.ma.is_masked(matrix):
-                return None
-            if not is_plain_number(matrix.dtype):
+            matrix = as_block(matrix, self.schema) if isinstance(matrix, Frame) else matrix
+            if matrix is None or np.ma.is_masked(matrix) or not is_plain_number(matrix.dtype):
                 return None
         return matrix if features == range(matrix.shape[1]) else matrix[:, list(features)]
 
@@ -158,6 +158,14 @@ class Features:
         else:
             value = (source.tocsr() if is_sparse(source) else source)[row, feature]
         return value.item() if isinstance(value, np.generic) else value
+
+
+def as_block(frame: Frame, schema: _core.Schema) -> NDArray[Any] | None:
+    """A pandas table of the features alone, all floats of one size, mostly holds one array."""
+    table = frame.table
+    if not is_instance(table, "pandas", "DataFrame") or frame.names != schema.names:
+        return None
+    return table.to_numpy() if set(table.dtypes.tolist()) in _ONE_FLOAT else None
 
 
 def _is_surely_finite(values: NDArray[Any]) -> bool:
