@@ -219,12 +219,12 @@ def test_prediction_reads_every_row_and_every_column(form, dtype):
         "sparse": sparse.csc_array,
     }[form]
     X, y, _ = numbers()
-    model, new = hb.Lasso(0.5).fit(convert(X), y), rng.normal(size=(9000, 8)).astype(dtype)
+    model, new = hb.Lasso(0.5).fit(convert(X), y), rng.normal(size=(30_000, 8)).astype(dtype)
     assert_allclose(model.predict(convert(new)), new @ model.coef_ + model.intercept_, rtol=1e-13)
     for column in (np.abs(model.coef_).argmax(), np.flatnonzero(model.coef_ == 0)[0]):
         faulty = new.copy()
-        faulty[8999, column] = np.nan
-        with pytest.raises(ValueError, match=f"'x{column}' has 1 missing value.* row 8,999"):
+        faulty[-1, column] = np.nan
+        with pytest.raises(ValueError, match=f"'x{column}' has 1 missing value.* row 29,999"):
             model.predict(convert(faulty))
 
 

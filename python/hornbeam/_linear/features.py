@@ -18,7 +18,7 @@ from hornbeam._input.vectors import is_instance, is_plain_number, to_numpy
 from hornbeam._linear.columns import Floats, Positions
 
 # So many values stay in the cache between their conversion and their use.
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
 # A table is read a column at a time, and each call should be worth its cost.
 _TABLE_ROWS = 1 << 13
 _ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})

@@ -14,7 +14,7 @@ from hornbeam._linear.columns import Floats
 # Below this share of a column's mean square, its variance is rounding.
 _CONSTANT = 1e-12
 # A block of this many values stays in the cache.
-_BLOCK = 1 << 16
+_BLOCK = 1 << 18
 
 
 def centres_of(matrix: Any, shares: Floats) -> Floats:
@@ -163,5 +163,5 @@ def _blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
     size = max(_BLOCK // (matrix.shape[1] + 2), 1024)
     if is_sparse(matrix):
         # Each block's products fill a square of the columns, so it must not be small beside that.
-        size = max(_BLOCK // 4, matrix.shape[1] ** 2 // 16)
+        size = max(_BLOCK // 16, matrix.shape[1] ** 2 // 16)
     return (slice(start, start + size) for start in range(0, n_rows, size))
