@@ -200,6 +200,12 @@ class _Booster(_Parameters, Staged):
     best_score_: float | None
     evals_result_: dict[str, dict[str, list[float]]]
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Python names the function in its error for a misspelt setting.
+        if cls.__init__.__qualname__.startswith("_") and not cls.__name__.startswith("_"):
+            cls.__init__.__qualname__ = cls.__name__
+
     def fit(
         self,
         X: object,
