@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::header::Header;
 use super::narrow::{Narrow, Width};
-use super::part::{PartDecoder, PartEncoder};
+use super::part::{Encoded, Part, PartDecoder, PartEncoder};
 use super::writer::Writer;
 use super::*;
 use crate::data::{
@@ -67,6 +67,21 @@ proptest! {
             decoder.codes(part, bytes, n_codes, &mut narrow).unwrap();
             prop_assert!(narrow.into_iter().map(u16::from).eq(codes));
         }
+    }
+
+    #[test]
+    fn a_damaged_part_with_a_good_checksum_is_refused_or_in_range(
+        n_codes in 2..600u64,
+        run in 1..200u64,
+        edits in vec(any::<(prop::sample::Index, u8)>(), 1..4),
+    ) {
+        let draw = |row| Key::new(n_codes).below(row / run, n_codes as usize) as u16;
+        let mut codes: Vec<u16> = (0..500).map(draw).chain([n_codes as u16 - 1]).collect();
+        let Encoded { part, mut bytes, n_codes } = PartEncoder::default().codes(&codes);
+        edits.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+        let part = Part { checksum: crc32fast::hash(&bytes), ..part };
+        let outcome = PartDecoder::default().codes(part, &bytes, n_codes, &mut codes);
+        prop_assert!(outcome.is_err() || codes.iter().all(|&code| usize::from(code) < n_codes));
     }
 
     #[test]
@@ -283,6 +298,22 @@ fn an_unsound_manifest_with_good_checksums_is_refused_or_harmless() {
         }
     }
     assert!(n_opened > 100);
+}
+
+#[test]
+fn a_manifest_without_blocks_cannot_claim_countless_columns() {
+    let (_root, directories, shards) = written(0);
+    let [path, blocks @ ..] = files_of(&directories);
+    let header = Header::read(&DataFile::open(path.clone()).unwrap()).unwrap();
+    let mut manifest = shards.0.manifest.clone();
+    (manifest.spans, manifest.parts) = Default::default();
+    manifest.layout.n_offsets = u32::MAX as usize;
+    fs::write(&path, open::manifest_file(header, &postcard::to_stdvec(&manifest).unwrap()))
+        .unwrap();
+    for (stripe, path) in (0..).zip(blocks) {
+        fs::write(path, Header { stripe, ..header }.to_bytes()).unwrap();
+    }
+    assert_names(Shards::open(&directories), &path, "record of the blocks is unsound");
 }
 
 #[test]
