@@ -94,12 +94,20 @@ CLASSIFIER = (
 EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
 
 
+def with_implied(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With the only `grow_policy` that these settings leave a search, if there is one."""
+    if "n_estimators" in given or not given.get("split_noise"):
+        return given
+    return {"grow_policy": "symmetric", **given}
+
+
 def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool) -> None:
     """Refuse a setting that this fit would have to ignore."""
     members: list[dict[str, Any]] = given.get("members", [])
+    derives_none = given.get("derived_columns") == []
     for member in [{}, *members]:
-        _check_growth({**given, **member})
-        for own in member.get("derived_columns", []):
+        _check_growth({**with_implied(given), **member})
+        for own in [] if derives_none else member.get("derived_columns", []):
             if own not in given.get("derived_columns", []):
                 raise ValueError(f"a member derives {own!r}. Add it to derived_columns too.")
     if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from hornbeam import _core, _holdout
+from hornbeam._booster_settings import with_implied
 from hornbeam._booster_trainer import Run, Trainer
 from hornbeam._rows import Posed, Problem
 from hornbeam._stored_problem import obstacle_to_shards
@@ -19,7 +20,7 @@ _UNVALIDATED_RATE, _UNVALIDATED_DISTANCE = 0.1, 10
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     """Choose what `given` leaves open, and fit that on every training row."""
-    problem = trainer.loss.problem
+    problem, given = trainer.loss.problem, with_implied(given)
     rows, evaluation = problem.training, problem.evaluation
     weight = _core.typical_weight(rows.native, trainer.threads, trainer.cluster.peers)
     is_small = isinstance(problem, Problem) and not large.is_large(rows.n_rows, rows.row_width)

@@ -69,17 +69,24 @@ def shapes_for(
     pace = 2 if has_many_classes else 1
     shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
     shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.PLAIN)]
-    rules_out_symmetric = (
+    rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
+    if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
+        shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
+    # A member that grows in another way would inherit the noise.
+    kept = {"split_noise": 0.0, **given} if any(map(_is_uneven, given.get("members", []))) else given
+    return [
+        replace(each, settings={name: kept.get(name, own) for name, own in each.settings.items()})
+        for each in shapes
+    ]
+
+
+def _is_uneven(given: Mapping[str, Any]) -> bool:
+    return bool(given.get("grow_policy", "symmetric") != "symmetric")
+
+
+def _rules_out_symmetric(given: Mapping[str, Any]) -> bool:
+    return bool(
         given.get("tree_method") == "exact"
         or given.get("max_leaves")
         or not 1 <= given.get("max_depth", 1) <= _DEEPEST_SYMMETRIC
     )
-    usual = (
-        "depthwise" if rules_out_symmetric else "symmetric" if given.get("split_noise") else None
-    )
-    if policy := given.get("grow_policy", usual):
-        shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
-    return [
-        replace(each, settings={name: given.get(name, own) for name, own in each.settings.items()})
-        for each in shapes
-    ]
