@@ -25,6 +25,8 @@ _FIRST_FOLDS = 2
 _SHORT_TRIAL = 60
 # On pure noise, the best trial can beat a constant by the loss of this many rows.
 _LUCKY_ROWS = 6
+# However few rows are held out, a gain of this share is believed.
+_MOST_LUCK = 0.25
 _TRUST_IN_LUCK = 0.1
 # Large steps make a trial noisy, so it gains more from being mixed than the last fit will.
 _KEPT_GAIN = 0.5
@@ -126,7 +128,7 @@ class _Runner:
             raw = model.predict_raw(held.table, self.trainer.threads)
             before += self.trainer.evaluate(unfitted, held, [raw])
             n_held += len(held.counted_targets())
-        return (fmean(before) - best.loss) * n_held < _LUCKY_ROWS * fmean(before)
+        return fmean(before) - best.loss < min(_LUCKY_ROWS / n_held, _MOST_LUCK) * fmean(before)
 
     def share_out(self, trials: list[Trial], folds: list[Fold]) -> list[Trial]:
         """The mix of shapes whose mean predicts best, commonest first. The best trial is first."""
