@@ -89,12 +89,21 @@ class Features:
         return self.schema.n_levels
 
     @cached_property
+    def labels(self) -> Sequence[str | int]:
+        """What `find` takes for each feature. An array has no names, even if `init_model` has."""
+        return self.schema.names if self._is_named else range(len(self.schema))
+
+    @property
+    def _is_named(self) -> bool:
+        return self.columns is not None and self.schema.named
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.schema.names)}
 
     def find(self, chosen: Sequence[str | int], setting: str) -> list[int]:
         """Positions count the columns of X as it was passed, as in `categorical_features`."""
-        is_named = self.columns is not None and self.schema.named
+        is_named = self._is_named
         known: Mapping[Any, int] = self._positions if is_named else {}
         # Going through every column for each of many derived ones would be slow on a wide table.
         if len(set(chosen)) == len(chosen):

@@ -79,8 +79,7 @@ def fault_of(recipe: Recipe, features: Features, constraints: Mapping[str, Any])
 
 def from_recipes(recipes: Sequence[Recipe], features: Features) -> list[list[Any]]:
     """With the features' names, if they have any."""
-    schema = features.schema
-    labels: Sequence[object] = schema.names if schema.named else range(len(schema))
+    labels = features.labels
     return [
         [kind, *(labels[at] for at in sources_of(recipe)), *values[len(sources_of(recipe)) :]]
         for recipe in recipes

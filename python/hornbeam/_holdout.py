@@ -51,6 +51,8 @@ def splits(problem: Problem, seed: int, count: int) -> list[tuple[Labelled, Labe
             "groups and time leave no rows to train on: every early row is in a held-out group. "
             + _WAY_OUT
         )
+    # A split that holds out one vast group says little about a fit on all the rows.
+    pairs = [(kept, held) for kept, held in pairs if len(held) <= 2 * len(kept)] or pairs
     return [(_only(rows, weights, a), _only(rows, weights, b)) for a, b in pairs if len(b)]
 
 
