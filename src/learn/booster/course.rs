@@ -57,10 +57,10 @@ impl Course {
                 let mut trees = model.trees().to_vec();
                 let splits = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
                 let features = splits.filter_map(|node| Some(&mut node.split.as_mut()?.feature));
-                let shift = Derived::total_width(first) as u32;
-                features
-                    .filter(|at| **at as usize >= schema.features.len())
-                    .for_each(|at| *at += shift);
+                let (n_features, places) = (schema.features.len(), places(first, model.derived()));
+                for at in features.filter(|at| **at as usize >= n_features) {
+                    *at = (n_features + places[*at as usize - n_features]) as u32;
+                }
                 (model.base_scores().to_vec(), [first, model.derived()].concat(), trees, progress)
             }
         };
@@ -170,6 +170,21 @@ impl Course {
         let model = Model::with_derived(schema, derived, link, base_scores, trees)?;
         Ok((model.without_unused_derived()?, progress))
     }
+}
+
+/// Where each of the `earlier` columns is, among those of `own` and then its own. One that this fit
+/// has derived again gives way to its twin, in which no training row sees its own target.
+fn places(own: &[Derived], earlier: &[Derived]) -> Vec<usize> {
+    let are_twins = |(a, i): (&Derived, usize), (b, j): (&Derived, usize)| match (a, b) {
+        (Derived::Lookup(a), Derived::Lookup(b)) => {
+            a.space() == b.space() && a.select(&[i]) == b.select(&[j])
+        }
+        _ => a == b,
+    };
+    let place = |(column, after)| {
+        Derived::columns(own).position(|other| are_twins(column, other)).unwrap_or(after)
+    };
+    Derived::columns(earlier).zip(Derived::total_width(own)..).map(place).collect()
 }
 
 impl Start<'_> {

@@ -53,14 +53,14 @@ pub fn fit_from(
     watch: Option<Watch<'_>>,
     monitor: &Monitor,
 ) -> Result<(Model, Progress)> {
-    let loss = settings.loss()?;
-    start.iter().try_for_each(|start| start.check(settings, &*loss))?;
+    let losses = settings.losses()?;
+    start.iter().try_for_each(|start| start.check(settings, &*losses[0]))?;
     if let Source::Shards(shards) = sets[0] {
         settings.check_for_shards(shards)?;
     }
     monitor.expect_steps(settings.n_estimators as u64);
-    let views = Views::new(settings, sets, &*loss, monitor)?;
-    let mut team = Team::new(settings, &views, &*loss, resources, monitor)?;
+    let views = Views::new(settings, sets, &*losses[0], monitor)?;
+    let mut team = Team::new(settings, &views, &losses, resources, monitor)?;
     let course = team.begin(start, sets[0].schema())?;
     team.run(course, watch)?.finish()
 }
@@ -72,12 +72,12 @@ pub fn suggest_columns(
     screening: &Screening,
     monitor: &Monitor,
 ) -> Result<Vec<Recipe>> {
-    let (loss, sets) = (settings.loss()?, [Source::Memory(examples)]);
-    let views = Views::new(settings, &sets, &*loss, monitor)?;
-    let mut team = Team::new(settings, &views, &*loss, no_resources(), monitor)?;
+    let (losses, sets) = (settings.losses()?, [Source::Memory(examples)]);
+    let views = Views::new(settings, &sets, &*losses[0], monitor)?;
+    let mut team = Team::new(settings, &views, &losses, no_resources(), monitor)?;
     let course = team.begin(None, examples.table.schema())?;
     let importances = team.run(course, None)?.finish()?.0.feature_importances();
-    let (material, gradients) = (Material::new(examples, loss.link()), team.gradients()?);
+    let (material, gradients) = (Material::new(examples, losses[0].link()), team.gradients()?);
     suggest(screening, &material, &gradients, &importances, Workers::Pool(monitor))
 }
 

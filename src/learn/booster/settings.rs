@@ -161,6 +161,16 @@ impl Settings {
         Ok(if n_targets > 1 { Box::new(EachTarget { loss, n_targets }) } else { loss })
     }
 
+    /// One for each member. A loss may read the member's penalty, and members that shared one could
+    /// deadlock while it gathers its queries.
+    pub(super) fn losses(&self) -> Result<Vec<Box<dyn Loss>>> {
+        let of_member = |own: &Self| match self.objective {
+            Objective::Custom => self.loss(),
+            _ => own.loss(),
+        };
+        self.each_member().iter().map(of_member).collect()
+    }
+
     fn custom_loss(&self) -> Result<Box<dyn Loss>> {
         let missing = || Error::Value("a custom objective needs its function".into());
         let (link, n_outputs) = match self.n_classes {

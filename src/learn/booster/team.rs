@@ -24,7 +24,8 @@ const ROUNDS_APART: usize = 16;
 pub struct Team<'a> {
     settings: &'a Settings,
     views: &'a Views<'a>,
-    loss: &'a dyn Loss,
+    /// Each member's own.
+    losses: &'a [Box<dyn Loss>],
     monitor: &'a Monitor,
     /// It holds the evaluation sets, with the scores of the whole model. A lone booster trains on it.
     judge: Store<'a>,
@@ -36,12 +37,12 @@ impl<'a> Team<'a> {
     pub fn new(
         settings: &'a Settings,
         views: &'a Views<'a>,
-        loss: &'a dyn Loss,
+        losses: &'a [Box<dyn Loss>],
         resources: Resources<'a>,
         monitor: &'a Monitor,
     ) -> Result<Self> {
         let store = |member: usize, sets: &[_], binning: Option<&Binning>| {
-            let own = &settings.each_member()[member];
+            let (own, loss) = (&settings.each_member()[member], &*losses[member]);
             let purpose = Purpose { binning, skipped: &views.skipped(own), ..own.purpose(loss) };
             Store::new(sets, loss, purpose, resources, monitor)
         };
@@ -51,13 +52,13 @@ impl<'a> Team<'a> {
         let of_member = |member| store(member, &views.of_member(member)[..1], binning);
         let stores = (0..settings.members.len()).into_par_iter().map(of_member);
         let stores = stores.collect::<Result<_>>()?;
-        Ok(Self { settings, views, loss, monitor, judge, stores })
+        Ok(Self { settings, views, losses, monitor, judge, stores })
     }
 
     /// Gives every row its first scores. `schema` has the user's features.
     pub fn begin(&mut self, start: Option<Start<'_>>, schema: &Arc<Schema>) -> Result<Course> {
-        let Self { settings, views, loss, monitor, judge, stores } = self;
-        let course = Course::new(judge, (schema, views.derived()), start, settings, *loss)?;
+        let Self { settings, views, losses, monitor, judge, stores } = self;
+        let course = Course::new(judge, (schema, views.derived()), start, settings, &*losses[0])?;
         let catch_up = |store: &mut Store<'_>, sets: &[_], member| {
             store.start(course.base_scores())?;
             if course.n_rounds() == 0 {
@@ -74,14 +75,17 @@ impl<'a> Team<'a> {
     }
 
     pub fn run(&mut self, mut course: Course, watch: Option<Watch<'_>>) -> Result<Course> {
-        let Self { settings, views, loss, monitor, judge, stores } = self;
-        let (members, width) = (settings.each_member(), settings.tree_width(*loss));
+        let Self { settings, views, losses, monitor, judge, stores } = self;
+        let (members, width) = (settings.each_member(), settings.tree_width(&*losses[0]));
         let catalog_of = |member| Arc::clone(stores.get(member).unwrap_or(&*judge).catalog());
         let catalogs: Vec<_> = (0..members.len()).map(catalog_of).collect();
         let fitter = |(member, own): (usize, &'a Settings)| {
             let terms = (own.constraints(views.n_features(), views.derived()), members.len());
-            let table = views.of_member(member)[0].table();
-            TreeFitter::new(own, terms, *loss, &catalogs[member], table, monitor)
+            // The exact search reads values and not bins, and finds no split in a constant.
+            let held = views.skipped(own).into_iter().map(|column| (column, 0.0));
+            let table = views.of_member(member)[0].table().map(|table| table.holding(held));
+            let (loss, catalog) = (&*losses[member], &catalogs[member]);
+            TreeFitter::new(own, terms, loss, catalog, table.as_ref(), monitor)
         };
         let fitters: Vec<_> = members.iter().enumerate().map(fitter).collect::<Result<_>>()?;
         let grow = |store: &mut Store<'_>, member: usize, round: usize| {
@@ -128,7 +132,7 @@ impl<'a> Team<'a> {
     pub fn gradients(&mut self) -> Result<Vec<Vec<Pair>>> {
         let (catalog, key) = (Arc::clone(self.judge.catalog()), Key::new(self.settings.seed));
         self.judge.boost(1, |_, rows| {
-            prepare(rows, self.settings, self.loss, &catalog, key)?;
+            prepare(rows, self.settings, &*self.losses[0], &catalog, key)?;
             Ok(rows[0].cells())
         })
     }

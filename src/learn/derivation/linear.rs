@@ -42,7 +42,7 @@ pub fn fit(
         workers.map(features, standardise)?.into_iter().flatten().unzip();
     let products = workers.map(0..N_FOLDS as u8, |fold| {
         let rows = places(folds.len(), MOST_ROWS).filter(|&row| folds[row] == fold);
-        Ok(Products::new(material, &columns, &Vec::from_iter(rows)))
+        Products::new(material, &columns, &Vec::from_iter(rows), workers)
     })?;
     // The last leaves out no fold.
     let slopes = workers.map(0..=N_FOLDS, |left_out| {
@@ -64,7 +64,8 @@ pub fn fit(
         }
         Some((item, values))
     };
-    Ok((0..material.responses.len()).filter_map(of_response).unzip())
+    let fitted = workers.map(0..material.responses.len(), |at| Ok(of_response(at)))?;
+    Ok(fitted.into_iter().flatten().unzip())
 }
 
 /// One fold's weighted sums of products.
@@ -76,7 +77,12 @@ struct Products {
 }
 
 impl Products {
-    fn new(material: &Material<'_>, columns: &[Vec<f32>], rows: &[usize]) -> Self {
+    fn new(
+        material: &Material<'_>,
+        columns: &[Vec<f32>],
+        rows: &[usize],
+        workers: Workers,
+    ) -> Result<Self> {
         let size = |row: usize| material.sizes[row] / material.typical_size;
         let taken = |column: &Vec<f32>| rows.iter().map(|&row| f64::from(column[row])).collect();
         let columns: Vec<Vec<f64>> = columns.iter().map(taken).collect();
@@ -84,7 +90,8 @@ impl Products {
             columns[..count].iter().map(|column| Line::Dense(column).dot(&weighted)).collect()
         };
         let of_column = |(at, column): (usize, &Vec<f64>)| {
-            against(rows.iter().zip(column).map(|(&row, x)| size(row) * x).collect(), at + 1)
+            workers.check()?;
+            Ok(against(rows.iter().zip(column).map(|(&row, x)| size(row) * x).collect(), at + 1))
         };
         let with_responses = material.responses.iter().map(|response| {
             let excess = |&row: &usize| {
@@ -92,8 +99,8 @@ impl Products {
             };
             against(rows.iter().map(excess).collect(), columns.len())
         });
-        let gram = columns.iter().enumerate().map(of_column).collect();
-        Self { gram, with_responses: with_responses.collect() }
+        let gram = columns.iter().enumerate().map(of_column).collect::<Result<_>>()?;
+        Ok(Self { gram, with_responses: with_responses.collect() })
     }
 
     /// Each response's slopes. The penalty is one typical row for each column.

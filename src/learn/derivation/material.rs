@@ -1,5 +1,6 @@
 //! The training rows that have weight, as derived columns are fitted to them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::spread::Spread;
@@ -14,6 +15,10 @@ pub const N_FOLDS: usize = 5;
 const MOST_RESPONSES: usize = 10;
 /// The share of a numeric target at each end that is drawn in, so that an outlier swamps no mean.
 const TAIL: f64 = 0.001;
+/// Columns hold 32-bit floats, which keep means apart only if their spread is in this range, and
+/// is at least this share of their size.
+const SPREADS: Range<f64> = 1e-20..1e20;
+const FINEST_SHARE: f64 = 1e-4;
 
 /// Something to take the mean of: a target, or whether a row is of a class.
 pub struct Response {
@@ -21,6 +26,22 @@ pub struct Response {
     /// Each row's value times its weight. A mean is a sum of these over a sum of sizes.
     pub amounts: Vec<f64>,
     pub mean: f64,
+}
+
+impl Response {
+    /// As it is, unless 32 bits would blur it: then in its spreads from its mean.
+    fn kept_sharp(mut self, sizes: &[f64]) -> Self {
+        let mean = self.mean;
+        let distances = self.amounts.iter().zip(sizes).map(|(own, size)| (own / size - mean).abs());
+        let spread = distances.sum::<f64>() / sizes.len() as f64;
+        let is_sharp = SPREADS.contains(&spread) && spread >= FINEST_SHARE * mean.abs();
+        if spread.is_normal() && !is_sharp {
+            let pairs = self.amounts.iter_mut().zip(sizes);
+            pairs.for_each(|(amount, size)| *amount = (*amount - mean * size) / spread);
+            self.mean = 0.0;
+        }
+        self
+    }
 }
 
 /// Its lists have an entry for each of `rows`.
@@ -57,7 +78,8 @@ impl<'a> Material<'a> {
         let total: f64 = sizes.iter().sum();
         let response = |(statistic, mut amounts): (Statistic, Vec<f64>)| {
             amounts.iter_mut().zip(&weights).for_each(|(amount, weight)| *amount *= weight);
-            Response { statistic, mean: amounts.iter().sum::<f64>() / total, amounts }
+            let mean = amounts.iter().sum::<f64>() / total;
+            Response { statistic, amounts, mean }.kept_sharp(&sizes)
         };
         let timeline = times.map(|times| {
             let mut timeline: Vec<_> = gather(times, &rows).into_iter().zip(0..).collect();
@@ -88,8 +110,20 @@ impl<'a> Material<'a> {
 
     /// A random fold for each row, which is the same throughout a cluster.
     pub(super) fn folds(&self, key: Key) -> Vec<u8> {
-        let unit = |(place, &row): (u32, &u32)| self.clusters.map_or(place, |of| of[row as usize]);
-        (0..).zip(&self.rows).map(|row| key.below(unit(row).into(), N_FOLDS) as u8).collect()
+        let Some(clusters) = self.clusters.map(|all| gather(all, &self.rows)) else {
+            return (0..self.rows.len() as u64).map(|at| key.below(at, N_FOLDS) as u8).collect();
+        };
+        // They are dealt out in turn. A few that drew one fold would have nothing to learn from.
+        let mut order = clusters.clone();
+        order.sort_unstable();
+        order.dedup();
+        let mut folds = vec![0; order.last().map_or(0, |&last| last as usize + 1)];
+        let mut draws = Vec::from_iter((0..).map(|at| key.bits(at)).zip(order));
+        draws.sort_unstable();
+        for (turn, (_, cluster)) in draws.into_iter().enumerate() {
+            folds[cluster as usize] = (turn % N_FOLDS) as u8;
+        }
+        gather(&folds, &clusters)
     }
 
     /// A column of the table. The rows without weight are never trained on, and get zero.

@@ -86,7 +86,7 @@ impl Derivation {
                 }
                 Recipe::Statistics(ref features) => {
                     let keyed = Keyed::new(material, features)?;
-                    let columns = folds.iter().map(|folds| keyed.out_of_fold(folds)).collect();
+                    let columns = workers.map(&folds, |folds| Ok(keyed.out_of_fold(folds)))?;
                     Fitted { items: vec![keyed.lookup()?], columns }
                 }
             })

@@ -11,7 +11,7 @@ use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup, Statistic};
 use crate::error::Result;
 
 /// The typical rows that the overall mean counts for.
-const PRIOR_ROWS: f64 = 2.0;
+pub const PRIOR_ROWS: f64 = 2.0;
 /// With more cells than this, a cell's number of rows is a column too.
 const MOST_UNCOUNTED: usize = 64;
 /// A number keeps its own values in a key if they are this few, or each has this many rows.
