@@ -243,6 +243,11 @@ def saved_bytes(model, folder):
     return (folder / "bytes.hornbeam").read_bytes()
 
 
+def model_bytes(model):
+    """The trees and derived columns, without the settings or the curves."""
+    return model.model_._native.to_bytes("{}")
+
+
 def start_python(code, *arguments, **environment):
     paths = [str(Path(__file__).parent), str(Path(hb.__file__).resolve().parent.parent)]
     return subprocess.Popen(

@@ -47,7 +47,9 @@ def test_early_stopping_keeps_the_best_round(tmp_path):
 def test_the_last_metric_stops_training():
     # Predictions of 8, 12, 14... pass the median of 8 before the mean of 12.
     X, held = [[0]] * 3, [8, 8, 20]
-    model = hb.BoosterRegressor(learning_rate=0.5, reg_lambda=0, base_score=0)
+    model = hb.BoosterRegressor(
+        n_estimators=20, early_stopping_rounds=5, learning_rate=0.5, reg_lambda=0, base_score=0
+    )
     for metrics, best in [(["rmse", "mae"], 0), (["mae", "rmse"], 1)]:
         model.set_params(eval_metric=metrics).fit(X, [16] * 3, eval_set=[(X, held)])
         assert model.best_iteration_ == best
@@ -155,8 +157,9 @@ def test_settings_replay_to_the_same_model(booster, rows, settings, evaluate):
 
 
 def test_tuning_keeps_what_was_given(booster):
-    model = booster.estimator(max_depth=2, early_stopping_rounds=7).fit(booster.table(), "y")
-    assert (model.settings_["max_depth"], model.settings_["learning_rate"]) == (2, 0.1)
+    model = booster.estimator(max_depth=2, learning_rate=0.4, early_stopping_rounds=7)
+    model.fit(booster.table(), "y", eval_set=[booster.table(seed=1)])
+    assert (model.settings_["max_depth"], model.settings_["learning_rate"]) == (2, 0.4)
     assert model.settings_["n_estimators"] == model.best_iteration_ + 1
     assert len(last_curve(model)) == model.best_iteration_ + 1 + 7
     assert model.best_score_ == min(last_curve(model))

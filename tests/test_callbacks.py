@@ -40,16 +40,17 @@ def test_true_stops_training_after_every_callback_has_run():
     assert (model.predict(HELD) == R(**model.settings_).fit(TABLE, "y").predict(HELD)).all()
 
 
-def test_callbacks_watch_the_search_and_not_the_refit():
-    losses = []
+def test_callbacks_watch_the_last_fit_and_not_the_search():
+    calls = []
 
     def stop(round_, metrics):
-        losses.append(metrics["validation_0"]["rmse"])
+        calls.append((round_, metrics))
         return round_ == 5
 
     model = R(callbacks=stop).fit(TABLE, "y")
-    assert losses == model.evals_result_["validation_0"]["rmse"]
-    assert model.model_.n_trees == 6
+    assert calls == [(round_, {}) for round_ in range(6)]
+    assert list(model.evals_result_) == ["search"]
+    assert model.model_.n_trees == model.settings_["n_estimators"] == 6
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("mine"), KeyboardInterrupt(), StopIteration()])

@@ -1,11 +1,13 @@
 """A fit that is killed, and run again."""
 
+from contextlib import nullcontext
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from support import BOOSTER_REGRESSOR, MODES, saved_bytes, start_python
 
 import hornbeam as hb
@@ -76,28 +78,27 @@ def test_every_mode_resumes_on_top_of_an_init_model(mode, tmp_path):
     assert rounds == [6, 7, 8, 9]
 
 
-@pytest.mark.parametrize("stage", ["search", "refit", "finished"])
+@pytest.mark.parametrize("stage", ["search", "last fit", "finished"])
 def test_a_fit_that_tunes_itself_resumes_at_any_stage(stage, tmp_path):
-    calls, crash = [], None
+    has_crashed = True
 
     def objective(y, raw):
-        if len(calls) == crash:
+        if not has_crashed and stage == "search":
             raise InterruptedError
-        calls.append(None)
         return raw - y, np.ones_like(raw)
 
-    expected = R(objective=objective).fit(TABLE, "y")
-    needed, arguments = len(calls), {"checkpoint": tmp_path / "checkpoint", "checkpoint_every": 1}
-    calls.clear()
-    if stage == "finished":
-        R(objective=objective).fit(TABLE, "y", **arguments)
-    else:
-        crash = 7 if stage == "search" else needed - 3
-        with pytest.raises(InterruptedError):
-            R(objective=objective).fit(TABLE, "y", **arguments)
-    crash = None
-    assert_same(R(objective=objective).fit(TABLE, "y", **arguments), expected, tmp_path)
-    assert len(calls) == needed
+    model = R(objective=objective, learning_rate=0.3)
+    expected = clone(model).fit(TABLE, "y")
+    arguments = {"checkpoint": tmp_path / "checkpoint", "checkpoint_every": 5}
+    has_crashed = False
+    with nullcontext() if stage == "finished" else pytest.raises(InterruptedError):
+        model.set_params(callbacks=crash_at(7) if stage == "last fit" else None)
+        model.fit(TABLE, "y", **arguments)
+    has_crashed, rounds = True, noting_rounds(model)
+    assert_same(model.fit(TABLE, "y", **arguments), expected, tmp_path)
+    # The trials are repeated, but no round of the last fit that was saved.
+    total = expected.settings_["n_estimators"]
+    assert rounds == list(range({"search": 0, "last fit": 5, "finished": total}[stage], total))
 
 
 def test_a_fit_that_a_callback_stopped_goes_on_without_it(tmp_path):

@@ -7,6 +7,7 @@ from support import run_python
 
 CODE = """
     import hashlib, json, pathlib, sys, support
+    import numpy as np, hornbeam as hb
     from hornbeam import _core
 
     def digest(family, n_classes, threads):
@@ -32,6 +33,17 @@ CODE = """
         mode.fit(model, table[2_000:], init_model=model)
         saved = support.saved_bytes(model, pathlib.Path(sys.argv[1]))
         digests[name] = hashlib.sha256(saved + model.predict(table).tobytes()).hexdigest()
+    # Many levels and numbers, so that every kind of derived column is weighed.
+    X, y = support.BOOSTER_REGRESSOR.numeric(1500)
+    table = support.BOOSTER_REGRESSOR.table(1500).with_columns(c=X[:, 0], d=X[:, 1])
+    table = table.with_columns(
+        shop=(np.arange(1500) % 300).astype(str), y=(table["y"] + y).abs()
+    )
+    for name in ("groups", "time", "sample_weight", "exposure"):
+        model = hb.BoosterRegressor(objective="poisson", learning_rate=0.2, n_jobs=int(sys.argv[2]))
+        model.fit(table, "y", **{name: np.arange(1500) % 400 + 1.5})
+        saved = support.saved_bytes(model, pathlib.Path(sys.argv[1]))
+        digests[name] = hashlib.sha256(saved).hexdigest()
     print(json.dumps([_core.simd_level(), digests]))
 """
 

@@ -12,10 +12,36 @@ ROWS = 1000
 ROW = np.arange(ROWS)
 
 
+def problem(y=ROW % 2, **per_row):
+    return hb.BoosterClassifier()._read(np.zeros((len(y), 1)), {"y": y, **per_row}, None, {}, 1)
+
+
 def split(y=ROW % 2, seed=0, **per_row):
     """The weights on each side."""
-    problem = hb.BoosterClassifier()._read(np.zeros((len(y), 1)), {"y": y, **per_row}, None, {}, 1)
-    return [side.weights for side in _holdout.split(problem, seed)]
+    return [side.weights for side in _holdout.split(problem(y, **per_row), seed)]
+
+
+def splits(**per_row):
+    """Whether each row is on each side of each split."""
+    pairs = _holdout.splits(problem(**per_row), 0, 4)
+    return np.array([[side.weights > 0 for side in pair] for pair in pairs])
+
+
+@pytest.mark.parametrize("per_row", [{}, {"groups": ROW % 40}], ids=["rows", "groups"])
+def test_each_of_several_splits_holds_out_another_fifth(per_row):
+    kept, held = splits(**per_row).swapaxes(0, 1)
+    assert_array_equal(kept, ~held)
+    assert held.sum(axis=1).tolist() == [200] * 4
+    assert held.sum(axis=0).max() == 1
+    assert_array_equal(held[0], split(**per_row)[1])
+    assert not per_row or np.array_equal(held, held[:, per_row["groups"]])
+
+
+def test_there_are_fewer_splits_where_more_would_mislead():
+    assert len(splits(time=ROW)) == 1
+    assert len(splits(groups=ROW % 2)) == 2
+    assert splits(groups=np.maximum(ROW, 996))[:, 1].sum(axis=1).max() < 4
+    assert len(splits(y=ROW[:49] % 2)) == 0
 
 
 def test_the_sides_share_out_the_weights():

@@ -240,14 +240,14 @@ def test_a_function_sees_only_the_internal_holdout():
     X, signal, _ = rows(0)
     sizes = set()
 
-    def squared(y, predicted):
+    def root_mean_square(y, predicted):
         sizes.add((y.shape, predicted.shape))
-        return np.mean((y - predicted) ** 2)
+        return np.sqrt(np.mean((y - predicted) ** 2))
 
-    by_function = hb.BoosterRegressor(eval_metric=squared).fit(X, signal)
+    by_function = hb.BoosterRegressor(eval_metric=root_mean_square).fit(X, signal)
     assert sizes == {((80,), (80,))}
     assert by_function.best_score_ == pytest.approx(
-        hb.BoosterRegressor().fit(X, signal).best_score_ ** 2
+        hb.BoosterRegressor().fit(X, signal).best_score_
     )
 
 

@@ -111,9 +111,9 @@ def test_it_tunes_itself_on_whole_queries(objective):
 
     model = hb.BoosterRanker(objective=objective, eval_metric=[lists, "ndcg"])
     model.fit(X, y, groups=groups)
-    assert 5 < len(seen) < 20
+    assert len(seen) > 5
     assert seen <= {y[groups == q].tobytes() for q in groups}
-    assert model.best_score_ == max(model.evals_result_["validation_0"]["ndcg"])
+    assert max(model.evals_result_["search"]["ndcg"]) <= model.best_score_ + 1e-12 < 1.001
     assert model.score(X_new, y_new, groups=new) > 0.93
     again = hb.BoosterRanker(**model.settings_).fit(X, y, groups=groups)
     assert_array_equal(again.predict(X), model.predict(X))
