@@ -73,7 +73,9 @@ def shapes_for(
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
         shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
     # A member that grows in another way would inherit the noise.
-    kept = {"split_noise": 0.0, **given} if any(map(_is_uneven, given.get("members", []))) else given
+    kept = (
+        {"split_noise": 0.0, **given} if any(map(_is_uneven, given.get("members", []))) else given
+    )
     return [
         replace(each, settings={name: kept.get(name, own) for name, own in each.settings.items()})
         for each in shapes

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from hornbeam._booster_trainer import Trainer
-from hornbeam._rows import Labelled
+from hornbeam._rows import Examples, Labelled, Problem
 from hornbeam._tuning.columns import Columns, choose_columns
 from hornbeam._tuning.jobs import side_by_side
 from hornbeam._tuning.plan import Plan, affordable_members
@@ -28,6 +28,8 @@ _LUCKY_ROWS = 6
 # However few rows are held out, a gain of this share is believed.
 _MOST_LUCK = 0.25
 _TRUST_IN_LUCK = 0.1
+# No trial is trained on the latest rows. The last fit takes in 95% of a change in them by this.
+_DISTANCE_AFTER_DRIFT = 3.0
 # Large steps make a trial noisy, so it gains more from being mixed than the last fit will.
 _KEPT_GAIN = 0.5
 
@@ -70,11 +72,19 @@ def search(
         folds += spare
 
     trials.sort(key=lambda trial: trial.loss)
-    if runner.may_be_luck(trials[0], folds):
+    if runner.has_drifted(trials[0], folds[0]):
+        trials = [replace(trial, least_distance=_DISTANCE_AFTER_DRIFT) for trial in trials]
+    elif runner.may_be_luck(trials[0], folds):
         trials = [replace(trial, trust=_TRUST_IN_LUCK) for trial in trials]
     members = runner.share_out(trials, folds)
     derived = [final[member.shape.columns] for member in members]
     return Plan(members, runner.common | {"derived_columns": max(derived, key=len)}, derived)
+
+
+def _luck(folds: list[Fold]) -> float:
+    """The share of a constant's loss on the held rows that chance could gain."""
+    n_held = sum(len(fold.held[-1].counted_targets()) for fold in folds)
+    return min(_LUCKY_ROWS / n_held, _MOST_LUCK)
 
 
 @dataclass(frozen=True)
@@ -114,21 +124,25 @@ class _Runner:
         """Whether a trial beats a constant by no more than chance would."""
         if "eval_metric" in self.given or best.runs[0].is_greater_better:
             return False
-        unfitted = best.runs[0].settings | {
-            "n_estimators": 0,
-            "derived_columns": None,
-            "max_bin": 2,
-        }
-        unfitted |= {"tree_method": "hist"}
-        before, n_held = [], 0
-        for fold in folds:
-            held = fold.held[-1]
-            assert isinstance(held, Labelled)
-            model = self.trainer.train(unfitted, fold.training, []).model
-            raw = model.predict_raw(held.table, self.trainer.threads)
-            before += self.trainer.evaluate(unfitted, held, [raw])
-            n_held += len(held.counted_targets())
-        return fmean(before) - best.loss < min(_LUCKY_ROWS / n_held, _MOST_LUCK) * fmean(before)
+        before = fmean(self._loss_of_constant(best, fold.training, fold.held[-1]) for fold in folds)
+        return before - best.loss < _luck(folds) * before
+
+    def has_drifted(self, best: Trial, fold: Fold) -> bool:
+        """Whether the latest rows call for another constant than the earlier ones do."""
+        problem, held = self.trainer.loss.problem, fold.held[-1]
+        if problem.evaluation or not isinstance(problem, Problem) or "time" not in problem.per_row:
+            return False
+        earlier, own = (self._loss_of_constant(best, rows, held) for rows in (fold.training, held))
+        return earlier - own > _luck([fold]) * abs(earlier)
+
+    def _loss_of_constant(self, best: Trial, rows: Examples, held: Examples) -> float:
+        """On `held`, of the constant that suits `rows`, by the objective's own metric."""
+        assert isinstance(held, Labelled)
+        unfitted = best.runs[0].settings | {"n_estimators": 0, "derived_columns": None}
+        unfitted |= {"tree_method": "hist", "max_bin": 2, "eval_metric": None}
+        model = self.trainer.train(unfitted, rows, []).model
+        raw = model.predict_raw(held.table, self.trainer.threads)
+        return self.trainer.evaluate(unfitted, held, [raw])[0]
 
     def share_out(self, trials: list[Trial], folds: list[Fold]) -> list[Trial]:
         """The mix of shapes whose mean predicts best, commonest first. The best trial is first."""

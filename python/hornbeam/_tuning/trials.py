@@ -29,6 +29,7 @@ class Trial:
     shape: Shape
     runs: list[Run]
     trust: float = 1.0
+    least_distance: float = 0.0
 
     @property
     def loss(self) -> float:
@@ -44,7 +45,8 @@ class Trial:
         unstopped = _MOST_ROUNDS // self.shape.pace - PATIENCE
         rounds = (run.settings["n_estimators"] for run in self.runs)
         stretched = fmean(n * (_UNSTOPPED_STRETCH if n > unstopped else _STRETCH) for n in rounds)
-        return float(self.trust * stretched * self.runs[0].settings["learning_rate"])
+        rate: float = self.runs[0].settings["learning_rate"]
+        return max(self.trust * stretched * rate, self.least_distance)
 
     @property
     def curves(self) -> dict[str, list[float]]:
