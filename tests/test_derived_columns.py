@@ -59,7 +59,9 @@ def test_sparse_input_gives_the_model_of_dense():
 def test_statistics_cannot_read_a_target_back(argument, tree_method):
     # With groups or time, the rows of a visit share their target, and nothing else does.
     visit = np.arange(1200) // (3 if argument else 1)
-    table = pl.DataFrame({"id": visit.astype(str), "y": np.random.default_rng(0).normal(size=1200)[visit]})
+    table = pl.DataFrame(
+        {"id": visit.astype(str), "y": np.random.default_rng(0).normal(size=1200)[visit]}
+    )
     model = R(n_estimators=10, tree_method=tree_method, derived_columns=[["statistics", "id"]])
     assert model.fit(table, "y", **({argument: visit} if argument else {})).score(table, "y") < 0.01
     if argument:

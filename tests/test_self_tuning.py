@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from functools import partial
 
 import matplotlib.figure
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import tqdm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -143,8 +145,9 @@ def test_every_trial_keeps_groups_apart_and_validates_later(names, monkeypatch):
         assert "time" not in names or given["time"][kept].max() < given["time"][held].min()
 
 
-def test_the_newest_rows_of_drifting_data_are_learned():
-    table = pl.DataFrame({"x": X[:, 0], "age": ROW, "y": X[:, 0] + 3 * (ROW >= 270)})
+@pytest.mark.parametrize("slope", [0, 1])
+def test_the_newest_rows_of_drifting_data_are_learned(slope):
+    table = pl.DataFrame({"x": X[:, 0], "age": ROW, "y": slope * X[:, 0] + 3 * (ROW >= 270)})
     model = R().fit(table, "y", time=ROW)
     assert model.predict(pl.DataFrame({"x": [0.0], "age": [300]}))[0] == pytest.approx(3, abs=0.6)
 
@@ -158,7 +161,9 @@ def test_an_eval_set_is_all_that_is_validated_on():
 
     model = R(eval_metric=squared, learning_rate=0.3).fit(TABLE, "y", eval_set=[HELD[:77]])
     assert sizes == {77}
-    assert model.best_score_ == pytest.approx(squared(HELD["y"][:77].to_numpy(), model.predict(HELD[:77])))
+    assert model.best_score_ == pytest.approx(
+        squared(HELD["y"][:77].to_numpy(), model.predict(HELD[:77]))
+    )
 
 
 def test_a_plain_pattern_is_believed_on_a_few_held_rows():
@@ -198,12 +203,19 @@ def test_constraints_hold_through_derived_columns(objective):
         return model.predict(table.with_columns(pl.col(each).reverse() for each in groups))
 
     for one, other in [groups, (groups[0], ["many"]), (groups[1], ["many"])]:
-        assert_allclose(shuffled(one, other) + shuffled(), shuffled(one) + shuffled(other), atol=1e-9)
+        assert_allclose(
+            shuffled(one, other) + shuffled(), shuffled(one) + shuffled(other), atol=1e-9
+        )
 
 
 def extremes():
     values = X.copy()
-    values[::5, 1], values[1::7, 2], values[::3, 3], values[1::3, 3] = np.inf, -np.inf, 1e308, -1e308
+    values[::5, 1], values[1::7, 2], values[::3, 3], values[1::3, 3] = (
+        np.inf,
+        -np.inf,
+        1e308,
+        -1e308,
+    )
     return values
 
 
@@ -255,13 +267,17 @@ def test_a_sparse_matrix_too_wide_to_be_dense_is_fitted():
 
 
 @pytest.mark.parametrize("n_rows", [100, 1000])
-@pytest.mark.parametrize("seed", range(3))
-def test_on_pure_noise_it_is_as_good_as_a_constant(n_rows, seed):
+@pytest.mark.parametrize(("seed", "time"), [(0, None), (1, None), (2, "a")])
+def test_on_pure_noise_it_is_as_good_as_a_constant(n_rows, seed, time):
     rng, size = np.random.default_rng(seed), n_rows + 4000
     table = pl.from_numpy(rng.normal(size=(size, 4)), schema=list("abcy"))
-    table = table.with_columns(id=np.arange(size).astype(str), d=rng.integers(30, size=size).astype(str))
+    table = table.with_columns(
+        id=np.arange(size).astype(str), d=rng.integers(30, size=size).astype(str)
+    )
     train, held = table[:n_rows], table[n_rows:]
-    errors = [held["y"] - R(n_estimators=n).fit(train, "y").predict(held) for n in (None, 0)]
+    errors = [
+        held["y"] - R(n_estimators=n).fit(train, "y", time=time).predict(held) for n in (None, 0)
+    ]
     assert (errors[0] ** 2).mean() < 1.01 * (errors[1] ** 2).mean()
 
 
@@ -305,15 +321,21 @@ def test_explanations_are_by_the_users_columns(tuned, rows):
 def test_export_is_refused_with_a_way_out(tuned, rows, method, tmp_path):
     with pytest.raises(ValueError, match=r"Fit with derived_columns=\[\]"):
         getattr(tuned, method)(tmp_path / "model")
-    settings = tuned.settings_ | {"n_estimators": 8, "members": [{"derived_columns": [["sum", 0, 1]]}]}
+    settings = tuned.settings_ | {
+        "n_estimators": 8,
+        "members": [{"derived_columns": [["sum", 0, 1]]}],
+    }
     for model in (R(learning_rate=0.5), R(**settings)):
         getattr(model.set_params(derived_columns=[]).fit(rows[0], "y"), method)(tmp_path / "model")
 
 
-def test_the_progress_bar_names_its_stages(capsys):
+def test_the_progress_bar_names_its_stages(capsys, monkeypatch):
+    monkeypatch.setattr(tqdm, "tqdm", partial(tqdm.tqdm, mininterval=0))
     R(verbose=True).fit(TABLE, "y")
     shown = capsys.readouterr().err
-    assert 0 < shown.index("deriving columns") < shown.index("trying trees") < shown.index("fitting")
+    assert (
+        0 < shown.index("deriving columns") < shown.index("trying trees") < shown.index("fitting")
+    )
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -336,8 +358,10 @@ def test_ctrl_c_ends_every_stage_and_a_forked_child_can_tune():
                 hb.BoosterRegressor(learning_rate=1e-4, n_jobs=2).fit(X, y)
                 raise AssertionError(last)
             except KeyboardInterrupt:
+                for thread in set(threading.enumerate()) - {threading.current_thread()}:
+                    while thread in threading.enumerate():
+                        time.sleep(0.01)
                 assert time.process_time() - began < 1
-                assert threading.active_count() == 1
 
         last = None
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

@@ -206,9 +206,12 @@ fn a_planted_ratio_and_a_planted_cross_are_suggested_and_nothing_for_noise() {
     let table = table(&[&categories[..], &numbers].concat(), 3);
     let of_rows = |value: &dyn Fn(usize) -> f64| Vec::from_iter((0..2000).map(value));
 
-    let ratio = of_rows(&|row| (numbers[0][row] / numbers[2][row]).min(4.0));
+    // What a small model leaves is mostly noise.
+    let noise = uniform(2000, 7);
+    let ratio =
+        of_rows(&|row| f64::from(numbers[0][row] / numbers[2][row] > 2.0) + 4.0 * noise[row]);
     assert_eq!(suggested(&table, &ratio), [Recipe::Ratio(3, 5)]);
     let cross = of_rows(&|row| (categories[0][row] + categories[2][row]) % 2.0);
     assert_eq!(suggested(&table, &cross), [Recipe::Statistics(vec![0, 2])]);
-    assert_eq!(suggested(&table, &uniform(2000, 7)), []);
+    assert_eq!(suggested(&table, &noise), []);
 }
