@@ -10,6 +10,8 @@ Settings = dict[str, Any]
 _DEEPEST_SYMMETRIC = 8
 _ROWS_FOR_MORE_DEPTH = 100_000
 _CAUTIOUS_FEATURES = 10
+# A symmetric tree visits every feature at every node, even those that a sparse table leaves empty.
+_WIDEST_SYMMETRIC = 1000
 
 
 class Reach(IntEnum):
@@ -70,6 +72,7 @@ def shapes_for(
     shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
     shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.PLAIN)]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
+    rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
         shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
     # A member that grows in another way would inherit the noise.
