@@ -63,7 +63,7 @@ pub struct Examples<'a> {
     pub groups: Option<&'a [u32]>,
     /// The rows of a cluster never see each other's targets in a derived column.
     pub clusters: Option<&'a [u32]>,
-    /// Nor does a row see those of its own time or later.
+    /// Nor do a row's target statistics see those of its own time or later.
     pub times: Option<&'a [u32]>,
 }
 
