@@ -173,7 +173,7 @@ def test_a_median_and_an_unfitted_model_are_refused():
 def test_a_result_too_large_is_a_memory_error():
     X, y = BOOSTER_REGRESSOR.numeric(20, columns=3000)
     model = BOOSTER_REGRESSOR.plain(n_estimators=1).fit(X, y)
-    for n_rows in 10**10, 10**12:
+    for n_rows in 10**7, 10**8:
         with pytest.raises(MemoryError):
             model.shap_interaction_values(np.broadcast_to(X[0], (n_rows, 3000)))
 

@@ -23,7 +23,7 @@ from hornbeam._adjustment import Adjustment, check_offset_columns, read_adjusted
 from hornbeam._estimator import Columns as Selection
 from hornbeam._expression import Expressible, Signature
 from hornbeam._input import PerRow, Rows, read_evaluation, read_prediction, read_training
-from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.frames import Frame, as_frame, refuse_dataset
 from hornbeam._input.records import wrap_mapping
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number
@@ -174,6 +174,7 @@ class LinearEstimator(Expressible, BaseEstimator):  # type: ignore[misc]
     def _read_rows(
         self, X: Any, per_row: Mapping[str, object], features: object, categorical: object
     ) -> tuple[Rows, Features]:
+        refuse_dataset(X)
         self._require_target(per_row)
         # Where every column is read, narrowing a query would only slow it.
         is_whole = (
