@@ -13,6 +13,7 @@ import scipy.sparse
 import tqdm
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from support import BOOSTER_CLASSIFIER, BOOSTER_REGRESSOR, Forked, model_bytes, scores
 
@@ -279,6 +280,19 @@ def test_on_pure_noise_it_is_as_good_as_a_constant(n_rows, seed, time):
         held["y"] - R(n_estimators=n).fit(train, "y", time=time).predict(held) for n in (None, 0)
     ]
     assert (errors[0] ** 2).mean() < 1.01 * (errors[1] ** 2).mean()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_on_a_few_coin_tosses_it_is_as_good_as_a_constant(seed):
+    rng, size = np.random.default_rng(seed), 5200
+    columns = {"id": np.arange(size), "c": rng.integers(50, size=size)}
+    columns |= {"d": rng.integers(66, size=size)}
+    table = pl.DataFrame({name: codes.astype(str) for name, codes in columns.items()})
+    table = table.with_columns(**{f"x{at}": rng.normal(size=size) for at in range(8)})
+    y = rng.integers(2, size=size)
+    models = [C(n_estimators=n).fit(table[:200], y[:200]) for n in (None, 0)]
+    tuned, constant = (log_loss(y[200:], model.predict_proba(table[200:])) for model in models)
+    assert tuned < 1.01 * constant
 
 
 def test_input_is_matched_by_name_and_label(tuned, rows):

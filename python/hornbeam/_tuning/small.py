@@ -23,8 +23,8 @@ _BINS_FOR_CLASSES, _BINS = 127, 255
 _FIRST_FOLDS = 2
 # Trials that stop sooner than this are noisy and cheap, so they go on to the other folds.
 _SHORT_TRIAL = 60
-# On pure noise, the best trial can beat a constant by the loss of this many rows.
-_LUCKY_ROWS = 6
+# On pure noise, the best trial can beat a constant by this many units of loss, over all held rows.
+_LUCKY_UNITS = 8
 # However few rows are held out, a gain of this share is believed.
 _MOST_LUCK = 0.25
 _TRUST_IN_LUCK = 0.1
@@ -81,12 +81,6 @@ def search(
     return Plan(members, runner.common | {"derived_columns": max(derived, key=len)}, derived)
 
 
-def _luck(folds: list[Fold]) -> float:
-    """The share of a constant's loss on the held rows that chance could gain."""
-    n_held = sum(len(fold.held[-1].counted_targets()) for fold in folds)
-    return min(_LUCKY_ROWS / n_held, _MOST_LUCK)
-
-
 @dataclass(frozen=True)
 class _Runner:
     trainer: Trainer
@@ -122,10 +116,12 @@ class _Runner:
 
     def may_be_luck(self, best: Trial, folds: list[Fold]) -> bool:
         """Whether a trial beats a constant by no more than chance would."""
-        if "eval_metric" in self.given or best.runs[0].is_greater_better:
+        # An eval_set stops the last fit by itself, however few its rows.
+        has_own_judge = self.trainer.loss.problem.evaluation or "eval_metric" in self.given
+        if has_own_judge or best.runs[0].is_greater_better:
             return False
         before = fmean(self._loss_of_constant(best, fold.training, fold.held[-1]) for fold in folds)
-        return before - best.loss < _luck(folds) * before
+        return before - best.loss < self._luck(folds, before)
 
     def has_drifted(self, best: Trial, fold: Fold) -> bool:
         """Whether the latest rows call for another constant than the earlier ones do."""
@@ -133,7 +129,14 @@ class _Runner:
         if problem.evaluation or not isinstance(problem, Problem) or "time" not in problem.per_row:
             return False
         earlier, own = (self._loss_of_constant(best, rows, held) for rows in (fold.training, held))
-        return earlier - own > _luck([fold]) * abs(earlier)
+        return earlier - own > self._luck([fold], abs(earlier))
+
+    def _luck(self, folds: list[Fold], loss: float) -> float:
+        """The most that chance would take off a constant's loss on these folds."""
+        n_held = sum(len(fold.held[-1].counted_targets()) for fold in folds)
+        # Log loss has a scale of its own.
+        unit = 1.0 if self.trainer.loss.problem.n_classes else loss
+        return min(_LUCKY_UNITS * unit / n_held, _MOST_LUCK * loss)
 
     def _loss_of_constant(self, best: Trial, rows: Examples, held: Examples) -> float:
         """On `held`, of the constant that suits `rows`, by the objective's own metric."""
