@@ -310,7 +310,7 @@ class _Booster(_Parameters, Staged):
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
             problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
-            if "n_estimators" not in job.given or job.given.get("derived_columns"):
+            if job.is_self_tuning or job.given.get("derived_columns"):
                 problem = with_clusters_and_times(problem)
             return self._train(job, problem, columns, start, report)
 
@@ -393,10 +393,10 @@ class _Booster(_Parameters, Staged):
             job.memory_limit,
             job.cluster,
         )
-        if "n_estimators" in given:
-            run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
-        else:
+        if job.is_self_tuning:
             run = tune(trainer, given, seed)
+        else:
+            run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
         results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
         return self._keep(problem.model(run.model), results)
 

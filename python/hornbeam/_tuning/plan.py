@@ -43,18 +43,16 @@ class Plan:
 
     def settings(self, given: Mapping[str, Any], has_eval_set: bool) -> Settings:
         """Every member gets the same rounds, at the rate that takes it as far as its trial asks."""
-        distances = [member.distance for member in self.members]
         count = len(given.get("members") or self.members)
-        pace = self.members[0].shape.pace
-        rate = pace * min(max(distances[0] * count / _ROUNDS, self.lowest_rate), _HIGHEST_RATE)
-        rounds = rounds_for(distances[0], given.get("learning_rate", rate))
-        rates = [
-            float(f"{min(distance / rounds, pace * _HIGHEST_RATE):.3g}") for distance in distances
-        ]
-        each = [
-            member.shape.settings | {"learning_rate": given.get("learning_rate", rate)}
-            for member, rate in zip(self.members, rates, strict=True)
-        ]
+        pace, distance = self.members[0].shape.pace, self.members[0].distance
+        rate = pace * min(max(distance * count / _ROUNDS, self.lowest_rate), _HIGHEST_RATE)
+        rounds = rounds_for(distance, given.get("learning_rate", rate))
+
+        def settings_of(member: Trial) -> Settings:
+            own = float(f"{min(member.distance / rounds, pace * _HIGHEST_RATE):.3g}")
+            return member.shape.settings | {"learning_rate": given.get("learning_rate", own)}
+
+        each = list(map(settings_of, self.members))
         settings = self.common | each[0] | {"n_estimators": rounds * count}
         for own, derived in zip(each, self.derived or [], strict=False):
             own["derived_columns"] = derived
