@@ -1,8 +1,17 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from support import FAMILIES, MODES, ROOT
+
+
+@pytest.fixture(autouse=True)
+def no_figure_outlives_its_test():
+    """pyplot's current figure belongs to the process, and the next test would draw on it."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(params=FAMILIES, ids=lambda family: family.estimator.__name__)

@@ -33,10 +33,8 @@ CLASSES = ["_hidden", "$a^$", "a class with a very long name that goes on and on
 @pytest.fixture(autouse=True)
 def settings_are_left_alone():
     plt.switch_backend("agg")
-    plt.close("all")
     before = dict(mpl.rcParams)
     yield
-    plt.close("all")
     assert dict(mpl.rcParams) == before
 
 
