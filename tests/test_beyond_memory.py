@@ -16,9 +16,9 @@ from support import saved_bytes
 
 import hornbeam as hb
 from hornbeam import _core
-from hornbeam._booster_trainer import Trainer
-from hornbeam._checkpoint import Checkpoint
-from hornbeam._spooling import Writer
+from hornbeam._booster.checkpoint import Checkpoint
+from hornbeam._booster.trainer import Trainer
+from hornbeam._shards.spooling import Writer
 from hornbeam._tuning import large
 
 Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier

@@ -405,7 +405,7 @@ def test_workers_die_at_every_stage(client, same_file, monkeypatch, tmp_path):
     monkeypatch.setattr(Observer, "after_round", lambda *x: asked.append(x[1]) or answer(*x))
 
     def die_in_binning():
-        from hornbeam._spooling import Writer
+        from hornbeam._shards.spooling import Writer
 
         Writer.finish = lambda *_: os._exit(1)
 

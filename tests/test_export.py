@@ -174,7 +174,7 @@ def test_onnx_takes_what_xgboost_cannot(model, y, name, tmp_path):
 
 def test_the_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "hornbeam._convert_onnx", raising=False)
+    monkeypatch.delitem(sys.modules, "hornbeam._convert.onnx", raising=False)
     with pytest.raises(ImportError, match=r"hornbeam\[onnx\]"):
         hb.DecisionTreeRegressor().fit(X, Y).to_onnx(tmp_path / "model.onnx")
 

@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from support import BOOSTER_CLASSIFIER, BOOSTER_REGRESSOR, Forked, model_bytes, scores
 
 import hornbeam as hb
-from hornbeam._booster_trainer import Trainer
+from hornbeam._booster.trainer import Trainer
 
 R, C = hb.BoosterRegressor, hb.BoosterClassifier
 TABLE, HELD = BOOSTER_REGRESSOR.table(300), BOOSTER_REGRESSOR.table(1000, seed=1)
@@ -356,7 +356,7 @@ def test_the_progress_bar_names_its_stages(capsys, monkeypatch):
 def test_ctrl_c_ends_every_stage_and_a_forked_child_can_tune():
     code = """
         import os, signal, threading, time, support, hornbeam as hb
-        from hornbeam._booster_trainer import Trainer
+        from hornbeam._booster.trainer import Trainer
         signal.signal(signal.SIGALRM, signal.default_int_handler)
         X, y = support.BOOSTER_REGRESSOR.numeric(10_000, 8)
 

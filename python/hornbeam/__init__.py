@@ -40,12 +40,12 @@ if TYPE_CHECKING:
     from hornbeam import plot as plot
     from hornbeam import stats
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
-    from hornbeam._bagging import BaggingClassifier, BaggingRegressor
-    from hornbeam._booster import BoosterClassifier, BoosterRegressor
-    from hornbeam._compare import compare
-    from hornbeam._dataset import Dataset
-    from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-    from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
+    from hornbeam._bagging.estimators import BaggingClassifier, BaggingRegressor
+    from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
+    from hornbeam._booster.ranker import BoosterRanker
+    from hornbeam._compare.comparison import compare
+    from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+    from hornbeam._forest.estimators import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._linear.logistic import LogisticRegression
     from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
@@ -53,24 +53,24 @@ if TYPE_CHECKING:
     from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
     from hornbeam._load import load
     from hornbeam._model import Model
-    from hornbeam._ranker import BoosterRanker
+    from hornbeam._shards.dataset import Dataset
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
     _HOMES = {
         "AdaBoostClassifier": "_adaboost",
         "AdaBoostRegressor": "_adaboost",
-        "BoosterClassifier": "_booster",
-        "BoosterRanker": "_ranker",
-        "BoosterRegressor": "_booster",
-        "Dataset": "_dataset",
-        "DecisionTreeClassifier": "_decision_tree",
-        "DecisionTreeRegressor": "_decision_tree",
-        "RandomForestClassifier": "_forest",
-        "RandomForestRegressor": "_forest",
+        "BoosterClassifier": "_booster.estimators",
+        "BoosterRanker": "_booster.ranker",
+        "BoosterRegressor": "_booster.estimators",
+        "Dataset": "_shards.dataset",
+        "DecisionTreeClassifier": "_decision_tree.estimators",
+        "DecisionTreeRegressor": "_decision_tree.estimators",
+        "RandomForestClassifier": "_forest.estimators",
+        "RandomForestRegressor": "_forest.estimators",
         "GradientBoostingClassifier": "_gradient_boosting",
         "GradientBoostingRegressor": "_gradient_boosting",
-        "BaggingClassifier": "_bagging",
-        "BaggingRegressor": "_bagging",
+        "BaggingClassifier": "_bagging.estimators",
+        "BaggingRegressor": "_bagging.estimators",
         "GLM": "_linear.regression",
         "LinearRegression": "_linear.regression",
         "LogisticRegression": "_linear.logistic",
@@ -80,7 +80,7 @@ else:
         "SGDClassifier": "_linear.sgd",
         "SGDRegressor": "_linear.sgd",
         "Model": "_model",
-        "compare": "_compare",
+        "compare": "_compare.comparison",
         "load": "_load",
     }
 

@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
 from hornbeam._explain import Explainable
-from hornbeam._expression import Expressible, Signature
+from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.vectors import is_instance

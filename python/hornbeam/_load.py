@@ -6,17 +6,17 @@ from typing import Any
 from sklearn.base import ClassifierMixin
 
 from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
-from hornbeam._bagging import BaggingClassifier, BaggingRegressor
-from hornbeam._booster import BoosterClassifier, BoosterRegressor
-from hornbeam._decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from hornbeam._forest import RandomForestClassifier, RandomForestRegressor
+from hornbeam._bagging.estimators import BaggingClassifier, BaggingRegressor
+from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
+from hornbeam._booster.ranker import BoosterRanker
+from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam._forest.estimators import RandomForestClassifier, RandomForestRegressor
 from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
 from hornbeam._linear.regression import GLM, LinearRegression
 from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
 from hornbeam._model import read_model
-from hornbeam._ranker import BoosterRanker
 from hornbeam._record import decode, setting_names
 
 # A file only picks from this table. No name in it is ever imported or called.

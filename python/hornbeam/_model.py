@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._adjustment import Adjustment, read_adjusted
 from hornbeam._explain import Explainable
-from hornbeam._expression import Expressible, Signature
+from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import read_prediction
 from hornbeam._labels import decode_labels, encode_labels
 from hornbeam._nodes import node_frame
@@ -276,7 +276,7 @@ class Model(Explainable, Expressible):
         ValueError
             If the model has derived columns.
         """
-        from hornbeam._convert_onnx import to_bytes
+        from hornbeam._convert.onnx import to_bytes
 
         _core.write_file(os.fsdecode(path), to_bytes(self._native, self._classes, self._needs))
 
@@ -300,7 +300,7 @@ class Model(Explainable, Expressible):
         ValueError
             If the file is damaged, or holds what a `Model` cannot, such as `gblinear`.
         """
-        from hornbeam._convert import read_xgboost
+        from hornbeam._convert.foreign import read_xgboost
 
         return Model(*read_xgboost(path, all_rounds))
 
@@ -325,7 +325,7 @@ class Model(Explainable, Expressible):
         ValueError
             If the file is damaged, or holds what a `Model` cannot, such as linear trees.
         """
-        from hornbeam._convert import read_lightgbm
+        from hornbeam._convert.foreign import read_lightgbm
 
         return Model(*read_lightgbm(path, category_columns))
 

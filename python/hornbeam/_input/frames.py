@@ -111,7 +111,7 @@ def as_frame(X: Any) -> Frame | None:
 
 
 def is_dataset(X: object) -> bool:
-    return is_instance(X, "hornbeam._dataset", "Dataset")
+    return is_instance(X, "hornbeam._shards.dataset", "Dataset")
 
 
 def refuse_dataset(X: object) -> None:

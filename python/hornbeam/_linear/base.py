@@ -21,7 +21,7 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._adjustment import Adjustment, check_offset_columns, read_adjusted
 from hornbeam._estimator import Columns as Selection
-from hornbeam._expression import Expressible, Signature
+from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import PerRow, Rows, read_evaluation, read_prediction, read_training
 from hornbeam._input.frames import Frame, as_frame, refuse_dataset
 from hornbeam._input.records import wrap_mapping

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from hornbeam._booster_derived import Recipe, fault_of, from_recipes
-from hornbeam._booster_trainer import Trainer
+from hornbeam._booster.derived import Recipe, fault_of, from_recipes
+from hornbeam._booster.trainer import Trainer
 from hornbeam._rows import Labelled
 from hornbeam._tuning.shapes import Reach
 

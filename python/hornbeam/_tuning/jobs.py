@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from dataclasses import replace
 from typing import TypeVar
 
-from hornbeam._booster_trainer import Trainer
+from hornbeam._booster.trainer import Trainer
 
 _T = TypeVar("_T")
 

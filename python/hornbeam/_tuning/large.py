@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from hornbeam._booster_trainer import Trainer
-from hornbeam._size import Size
+from hornbeam._booster.trainer import Trainer
+from hornbeam._shards.size import Size
 from hornbeam._tuning.plan import Plan
 from hornbeam._tuning.shapes import Shape
 from hornbeam._tuning.trials import Fold, Trial, trial_settings

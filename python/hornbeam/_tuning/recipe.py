@@ -6,10 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from hornbeam import _core, _holdout
-from hornbeam._booster_settings import with_implied
-from hornbeam._booster_trainer import Run, Trainer
+from hornbeam._booster.settings import with_implied
+from hornbeam._booster.stored_problem import obstacle_to_shards
+from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._rows import Posed, Problem
-from hornbeam._stored_problem import obstacle_to_shards
 from hornbeam._tuning import large, small
 from hornbeam._tuning.plan import rounds_for
 from hornbeam._tuning.shapes import Settings, shapes_for

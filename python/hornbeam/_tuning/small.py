@@ -8,7 +8,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any, TypeVar
 
-from hornbeam._booster_trainer import Trainer
+from hornbeam._booster.trainer import Trainer
 from hornbeam._rows import Examples, Labelled, Problem
 from hornbeam._tuning.columns import Columns, choose_columns
 from hornbeam._tuning.jobs import side_by_side

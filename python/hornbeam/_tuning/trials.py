@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from hornbeam._booster_trainer import Run
+from hornbeam._booster.trainer import Run
 from hornbeam._rows import Examples
 from hornbeam._tuning.shapes import Settings, Shape
 

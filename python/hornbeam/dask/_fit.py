@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from distributed import Client, get_client
 from sklearn.base import is_classifier
 
-from hornbeam._booster import BoosterClassifier, BoosterRegressor
-from hornbeam._continuing import open_model
+from hornbeam._booster.continuing import open_model
+from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
 from hornbeam._progress import progress_bar
 from hornbeam._rows import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam.dask._observer import Observer

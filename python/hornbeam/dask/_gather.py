@@ -11,10 +11,10 @@ from hornbeam._input.rows import named_columns
 from hornbeam._input.stacked import stack
 from hornbeam._input.vectors import is_instance
 from hornbeam._several import spread
-from hornbeam._size import Size
-from hornbeam._source import no_rows
-from hornbeam._spooling import Recipe
-from hornbeam._streaming import Gathered
+from hornbeam._shards.size import Size
+from hornbeam._shards.source import no_rows
+from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.streaming import Gathered
 from hornbeam.dask._partitions import Piece
 
 # A partition's batches, and its per-row arguments.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from hornbeam import _core
-from hornbeam._checkpoint import Progress, Saved
+from hornbeam._booster.checkpoint import Progress, Saved
 from hornbeam.dask._observer import Snapshot
 
 # Snapshots grow with the model. So spaced, they add up to about ten times its final size.

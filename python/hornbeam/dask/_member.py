@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from distributed import Status, Worker, get_worker, secede
 
-from hornbeam._size import Size
+from hornbeam._shards.size import Size
 from hornbeam.dask._links import Links, WorkerLost
 from hornbeam.dask._observer import Position
 from hornbeam.dask._work import Plan, Work

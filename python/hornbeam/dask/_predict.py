@@ -16,8 +16,8 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client
 from numpy.typing import NDArray
 
-from hornbeam._expression import Expressible, Signature
-from hornbeam._expression_query import check_method
+from hornbeam._expression.expressible import Expressible, Signature
+from hornbeam._expression.query import check_method
 from hornbeam._model import Model
 from hornbeam.dask._partitions import (
     Files,

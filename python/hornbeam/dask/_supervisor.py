@@ -20,8 +20,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
 from hornbeam._rows import naming_set
-from hornbeam._size import Size
-from hornbeam._streaming import Gathered
+from hornbeam._shards.size import Size
+from hornbeam._shards.streaming import Gathered
 from hornbeam._tuning.large import is_surely_large
 from hornbeam.dask import _gather, _member
 from hornbeam.dask._links import WorkerLost

@@ -9,14 +9,14 @@ from typing import Any
 from distributed import Worker
 
 from hornbeam import _core
-from hornbeam._booster import _Booster
-from hornbeam._booster_trainer import Cluster, Job
-from hornbeam._dataset import Dataset
+from hornbeam._booster.estimators import _Booster
+from hornbeam._booster.trainer import Cluster, Job
 from hornbeam._memory import resolve_memory_limit
 from hornbeam._rows import naming_set
-from hornbeam._size import Size
-from hornbeam._spooling import Recipe, Writer
-from hornbeam._stored import Stored
+from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.size import Size
+from hornbeam._shards.spooling import Recipe, Writer
+from hornbeam._shards.stored import Stored
 from hornbeam._threads import resolve_threads
 from hornbeam.dask._gather import measure
 from hornbeam.dask._keeper import Snapshots

@@ -1,0 +1,117 @@
+"""One member of a bagged ensemble: how it is fitted, and how it votes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from hornbeam._bagging.input import Sample
+from hornbeam._ensemble import Floats
+from hornbeam._estimator import TreeEstimator
+
+
+def check_template(template: Any, classifies: bool) -> Any:
+    methods = ("fit", "predict", "get_params")
+    if isinstance(template, type) or not all(hasattr(template, name) for name in methods):
+        raise TypeError(
+            "estimator must be an object with fit, predict and get_params, such as "
+            f"LinearRegression(), not {template!r}."
+        )
+    is_other_kind = is_regressor if classifies else is_classifier
+    if hasattr(template, "__sklearn_tags__") and is_other_kind(template):
+        kind = "Regressor" if classifies else "Classifier"
+        raise TypeError(f"estimator {template!r} is a {kind.lower()}. Use Bagging{kind}.")
+    return template
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that fitting a member takes, but for its draw of the rows and its seed."""
+
+    template: Any
+    rows: Sample
+    labels: NDArray[Any]
+    weights: Floats | None
+    takes_weights: bool
+
+    @classmethod
+    def of(
+        cls,
+        template: Any,
+        categorical: Sequence[str | int],
+        rows: Sample,
+        labels: NDArray[Any],
+        weights: Floats | None,
+    ) -> Self:
+        name, takes_weights = type(template).__name__, has_fit_parameter(template, "sample_weight")
+        if weights is not None and not takes_weights:
+            raise ValueError(f"{name}.fit takes no sample_weight. Leave the weights out.")
+        template = clone(template)
+        if categorical:
+            if "categorical_features" not in template.get_params():
+                raise ValueError(f"{name} has no categorical_features. Leave the setting out.")
+            template.set_params(categorical_features=categorical)
+        if isinstance(template, TreeEstimator):
+            # The ensemble has the threads and the progress bar.
+            template.set_params(n_jobs=1, verbose=False)
+        return cls(template, rows, labels, weights, takes_weights)
+
+    def fit(self, counts: NDArray[np.uint32], seed: int) -> Any:
+        """Counts become weights where they can, so that no internal holdout sees a row twice."""
+        weights = counts * (1.0 if self.weights is None else self.weights)
+        drawn = np.flatnonzero(weights)
+        member = clone(self.template)
+        seeded = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
+        if seeded:
+            member.set_params(**{name: (seed + at) % 2**31 for at, name in enumerate(seeded)})
+        labels = self.labels[drawn]
+        is_foreign = not isinstance(member, TreeEstimator) and hasattr(member, "__sklearn_tags__")
+        if is_foreign and is_classifier(member) and (labels == labels[0]).all():
+            # Many classifiers refuse a single class.
+            return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
+        if self.takes_weights:
+            member.fit(self.rows.take(drawn), labels, sample_weight=weights[drawn])
+        else:
+            repeated = np.repeat(drawn, counts[drawn])
+            member.fit(self.rows.take(repeated), self.labels[repeated])
+        return member
+
+
+@dataclass(frozen=True)
+class Voter:
+    """Puts any member's predictions in the ensemble's columns. `classes` is None in regression."""
+
+    classes: NDArray[Any] | None
+    is_hard: bool
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def width(self) -> int:
+        return max(self.n_classes, 1)
+
+    def vote(self, member: Any, X: Any) -> Floats:
+        if self.classes is None:
+            return np.asarray(member.predict(X), dtype=np.float64).reshape(-1, 1)
+        if self.is_hard or not hasattr(member, "predict_proba"):
+            chosen = np.searchsorted(self.classes, np.ravel(member.predict(X)))
+            return np.asarray(chosen[:, None] == np.arange(self.width), dtype=np.float64)
+        own = np.asarray(member.predict_proba(X))
+        shares = np.zeros((len(own), self.width))
+        # A member's draw may have lacked some classes.
+        shares[:, np.searchsorted(self.classes, member.classes_)] = own
+        return shares
+
+    def ballot(
+        self, member: Any, sample: Sample, rows: NDArray[Any]
+    ) -> tuple[NDArray[np.uint32], Floats]:
+        """Some rows and their flattened votes, as the core takes them."""
+        votes = self.vote(member, sample.take(rows)) if len(rows) else np.zeros(0)
+        return rows.astype(np.uint32), votes.ravel()

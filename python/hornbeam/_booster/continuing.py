@@ -1,0 +1,98 @@
+"""Lines new rows up with the model that a fit continues."""
+
+import os
+from collections.abc import Collection
+from dataclasses import replace
+
+from hornbeam import _core
+from hornbeam._estimator import TreeEstimator
+from hornbeam._input import Rows, read_prediction_with, read_training
+from hornbeam._model import NEEDED_AGAIN, Model
+from hornbeam._shards.stored import Stored
+
+_CODED = "integer category"
+
+
+def open_model(init_model: object, *, classify: bool) -> Model:
+    """The model behind an estimator or a path."""
+    if isinstance(init_model, str | os.PathLike):
+        init_model = Model.load(init_model)
+    elif isinstance(init_model, TreeEstimator):
+        if not init_model.__sklearn_is_fitted__():
+            raise ValueError("init_model is not fitted yet. Fit it, or leave it out.")
+        init_model = init_model.model_
+    if not isinstance(init_model, Model):
+        raise TypeError(
+            "init_model must be a fitted hornbeam booster, its model_ or the path of its file, "
+            f"not {type(init_model).__module__}.{type(init_model).__name__}."
+        )
+    if (init_model._classes is not None) != classify:
+        kind = "numbers" if classify else "classes"
+        raise ValueError(f"init_model predicts {kind}. Continue it with an estimator of its kind.")
+    return init_model
+
+
+def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Model, Rows]:
+    """The model and the rows on one schema: the model's, with the rows' new levels.
+
+    `rows` is what `X` gives when it is read with no model in mind.
+    """
+    old, new = model._schema, rows.table.schema
+    _check_needs(model, rows.per_row)
+    _check_features(old, new)
+    names, kinds = new.names, new.kinds
+    twins = old.names if old.named and new.named else names
+    coded = {name for name, kind in zip(twins, old.kinds, strict=True) if kind == _CODED}
+    if any(name in coded and kind == "numeric" for name, kind in zip(names, kinds, strict=True)):
+        marked = [
+            name if new.named else position
+            for position, (name, kind) in enumerate(zip(names, kinds, strict=True))
+            if kind == _CODED or (name in coded and kind == "numeric")
+        ]
+        features = names if new.named else None
+        again = read_training(
+            X, {}, features=features, categorical_features=marked, threads=threads
+        )
+        rows = replace(rows, table=again.table)
+    core = model._native.widened(rows.table.schema)
+    if core.schema == rows.table.schema:
+        return core, rows
+    named = {name: argument.column for name, argument in rows.per_row.items()}
+    read = read_prediction_with(X, named, core.schema, threads=threads, owner="init_model")
+    return core, replace(rows, table=read.table)
+
+
+def line_up_stored(model: Model, rows: Stored) -> _core.Model:
+    """The model on the schema of shards, which cannot be read again to suit it."""
+    _check_needs(model, rows.summary.sources)
+    _check_features(model._schema, rows.schema)
+    core = model._native.widened(rows.schema)
+    if core.schema != rows.schema:
+        raise ValueError(
+            "init_model has categories that the shards lack, or its features in another order. "
+            "Beyond memory, continue a model on the rows that it was fitted on."
+        )
+    return core
+
+
+def _check_needs(model: Model, given: Collection[str]) -> None:
+    for name in NEEDED_AGAIN:
+        if name in model._needs and name not in given:
+            raise ValueError(f"init_model was fitted with an {name}. Pass {name}= again.")
+        if name in given and name not in model._needs:
+            raise ValueError(f"init_model was fitted without an {name}. Leave {name}= out.")
+
+
+def _check_features(old: _core.Schema, new: _core.Schema) -> None:
+    if old.named and new.named:
+        if absent := sorted(set(old.names) - set(new.names)):
+            raise ValueError(
+                f"init_model has the feature {absent[0]!r}, which this fit lacks. Add that column."
+            )
+        if extra := sorted(set(new.names) - set(old.names)):
+            raise ValueError(
+                f"column {extra[0]!r} is not a feature of init_model, and none can be added. "
+                "List it in ignore=."
+            )
+    elif len(old) != len(new):
+        raise ValueError(f"X has {len(new):,} features, but init_model has {len(old):,}.")

@@ -1,0 +1,87 @@
+"""`derived_columns`, from the form that users give and read to the core's, and back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hornbeam._booster.constraints import Features, column_of, is_collection
+from hornbeam._settings import Real
+
+# As the core takes it: the kind, with the features' positions and any factor.
+Recipe = dict[str, list[Any]]
+
+# The fewest and the most columns of each kind.
+_KINDS = {
+    "ratio": (2, 2),
+    "product": (2, 2),
+    "sum": (2, 2),
+    "linear": (2, 1000),
+    "statistics": (1, 4),
+}
+
+
+class DerivedColumns:
+    """Lists such as `["ratio", "rooms", "households"]`. A sum ends with its second's factor."""
+
+    def check(self, name: str, value: Any) -> list[list[Any]]:
+        if not is_collection(value):
+            raise TypeError(f"{name} must be a list of derived columns, not {value!r}.")
+        return [_checked(name, each) for each in value]
+
+
+def _checked(name: str, given: object) -> list[Any]:
+    kind, *columns = given if isinstance(given, list | tuple) and given else [None]
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(
+            f"{name} holds {given!r}. Each must be a list that starts with one of "
+            f"{', '.join(map(repr, _KINDS))}, and goes on with its columns."
+        )
+    factor = []
+    if kind == "sum":
+        factor = [Real().check("a sum's factor", columns.pop()) if len(columns) == 3 else 1.0]
+    fewest, most = _KINDS[kind]
+    if not fewest <= len(columns) <= most:
+        count = str(most) if fewest == most else f"from {fewest} to {most:,}"
+        raise ValueError(f"{name} holds {given!r}, but {kind!r} takes {count} columns.")
+    return [kind, *(column_of(name, column) for column in columns), *factor]
+
+
+def sources_of(recipe: Recipe) -> list[int]:
+    ((kind, values),) = recipe.items()
+    return values[:2] if kind == "sum" else values
+
+
+def to_recipes(
+    listed: Sequence[list[Any]], features: Features, constraints: Mapping[str, Any]
+) -> list[Recipe]:
+    recipes = []
+    for each in listed:
+        kind, *values = each
+        columns = sources_of({kind: values})
+        sources = features.find(columns, "derived_columns")
+        recipes.append({kind: sources + values[len(columns) :]})
+        if fault := fault_of(recipes[-1], features, constraints):
+            raise ValueError(f"derived_columns holds {each!r}, which {fault}. Leave it out.")
+    return recipes
+
+
+def fault_of(recipe: Recipe, features: Features, constraints: Mapping[str, Any]) -> str | None:
+    """Why a fit cannot have this column, if it cannot."""
+    sources, directions = sources_of(recipe), constraints["monotone_constraints"]
+    groups = constraints["interaction_constraints"]
+    if "statistics" not in recipe and any(features.n_levels[at] is not None for at in sources):
+        return "does arithmetic on a category"
+    if directions and any(directions[at] for at in sources):
+        return "would get round a monotone constraint"
+    if groups and len(sources) > 1 and not any(set(sources) <= set(group) for group in groups):
+        return "joins columns that interaction_constraints keep apart"
+    return None
+
+
+def from_recipes(recipes: Sequence[Recipe], features: Features) -> list[list[Any]]:
+    """With the features' names, if they have any."""
+    labels = features.labels
+    return [
+        [kind, *(labels[at] for at in sources_of(recipe)), *values[len(sources_of(recipe)) :]]
+        for recipe in recipes
+        for kind, values in recipe.items()
+    ]

@@ -1,0 +1,185 @@
+"""Sets an estimator against the shards that it is to train on, and reads its evaluation sets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._booster.settings import stored_bins
+from hornbeam._booster.trainer import Job
+from hornbeam._class_weight import class_factors
+from hornbeam._input.frames import Frame
+from hornbeam._input.selection import choose_features, positions
+from hornbeam._input.vectors import is_instance
+from hornbeam._limits import check_are_classes
+from hornbeam._model import NEEDED_AGAIN
+from hornbeam._rows import (
+    UNKNOWN_TO_START,
+    Examples,
+    PerSet,
+    Posed,
+    check_target_count,
+    evaluation_entries,
+    naming_set,
+    read_held,
+    set_arguments,
+)
+from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.source import Selection
+from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.stored import Stored
+from hornbeam._shards.streaming import Reader
+
+
+def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | None:
+    """Why these settings need their rows in memory, and the way out, if they do."""
+    if given.get("tree_method") == "exact":
+        return "tree_method='exact' needs every row in memory. Use 'hist' or 'approx'"
+    if callable(given.get("objective")):
+        return "an objective that is a function needs every row in memory. Use a built-in one"
+    for name in ("derived_columns", "members"):
+        if given.get(name):
+            return f"{name} needs every row in memory. Leave it out"
+    is_searched = "n_estimators" not in given and not has_eval_set
+    if is_searched and any(map(callable, given.get("eval_metric", []))):
+        return "an eval_metric that is a function needs an eval_set beyond memory. Pass one"
+    return None
+
+
+def obstacle_in_arguments(
+    job: Job, per_row: Mapping[str, object], has_eval_set: bool
+) -> str | None:
+    """The same for the arguments of `fit`."""
+    if job.earlier is not None and _core.derived_sources(job.earlier._native):
+        return (
+            "init_model has derived columns, which need every row in memory. Fit it with "
+            "derived_columns=[]"
+        )
+    for name in ("groups", "time"):
+        if per_row.get(name) is not None and job.is_self_tuning and not has_eval_set:
+            return (
+                f"{name} needs every row in memory to choose the rows to validate on. Pass those "
+                "as eval_set, give n_estimators"
+            )
+    return None
+
+
+def pose_stored(
+    rows: Stored,
+    eval_set: object,
+    per_set: PerSet,
+    *,
+    classify: bool,
+    known: NDArray[Any] | None,
+    reader: Reader,
+) -> Posed:
+    """`known` holds the classes of a model that is continued."""
+    if classify and known is None:
+        check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
+    classes = None if not classify else rows.classes.labels if known is None else known
+    training = rows.as_numbers() if classes is None else rows.as_classes(classes, UNKNOWN_TO_START)
+    evaluation: list[Examples] = []
+    for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
+        if isinstance(entry, Dataset):
+            with naming_set(position):
+                evaluation.append(_checked_set(entry._stored, own, rows, classes))
+            continue
+        X, per_row = set_arguments(position, entry, own, rows.summary.sources)
+        with naming_set(position):
+            if is_instance(X, "polars", "LazyFrame") and rows.schema.named:
+                held = reader.spill(X, per_row, Recipe.like(rows))
+                evaluation.append(_checked_set(held, {}, rows, classes))
+            else:
+                evaluation.append(read_held(X, per_row, training, classes, reader.threads))
+    return Posed(training, evaluation, classes, rows.summary.sources)
+
+
+def _checked_set(
+    held: Stored, own: Mapping[str, object], training: Stored, classes: NDArray[Any] | None
+) -> Stored:
+    for name in own:
+        raise ValueError(f"it is a Dataset, so pass {name}= to it, and None in {name}_eval_set.")
+    if not held.shards.has_bins_of(training.shards):
+        raise ValueError(
+            "its bins are not those of the training rows. Make it with reference=, the training "
+            "Dataset."
+        )
+    for name in NEEDED_AGAIN:
+        if (name in held.summary.sources) != (name in training.summary.sources):
+            raise ValueError(f"only one of it and the training rows has an {name}. Give both one.")
+    if held.class_factors is not None:
+        raise ValueError(
+            "it has class weights, which apply only to training rows. Make another Dataset of "
+            "these rows with reference=."
+        )
+    check_target_count((held.n_rows, held.n_targets), training.n_targets)
+    return held.as_numbers() if classes is None else held.as_classes(classes)
+
+
+def check_bins(rows: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given settings, with the Dataset's `max_bin` if they have none."""
+    stored, is_approx = rows.shards.max_bin, given.get("tree_method") == "approx"
+    if not is_approx and "max_bin" not in given:
+        return dict(given) if stored == stored_bins(given) else {**given, "max_bin": stored}
+    if (needed := stored_bins(given)) == stored:
+        return dict(given)
+    if is_approx:
+        raise ValueError(
+            f"tree_method='approx' chooses its cuts among {needed:,} stored bins, but the Dataset "
+            f"has max_bin={stored}. Pass max_bin={needed} to the Dataset."
+        )
+    raise ValueError(
+        f"max_bin is {needed}, but the Dataset has max_bin={stored}. Leave it out of the "
+        f"estimator, or pass max_bin={needed} to the Dataset."
+    )
+
+
+def check_class_weights(rows: Stored, class_weight: object, scale_pos_weight: float) -> None:
+    """An estimator that gives none takes the Dataset's."""
+    if class_weight is None and scale_pos_weight == 1:
+        return
+    classes = rows.classes
+    factors = class_factors(classes.labels, lambda: classes.totals, class_weight, scale_pos_weight)
+    if factors is not None and factors.tolist() != rows.class_factors:
+        name, wanted = "class_weight", class_weight
+        if scale_pos_weight != 1:
+            name = "scale_pos_weight"
+            wanted = dict(zip(classes.labels.tolist(), factors.tolist(), strict=True))
+        raise ValueError(
+            f"{name} shapes the bins, and the Dataset was made with "
+            f"class_weight={rows.class_weight!r}. Pass class_weight={wanted!r} to the Dataset."
+        )
+
+
+def check_selection(rows: Stored, own: Selection) -> None:
+    """An estimator that leaves a setting out takes the Dataset's."""
+    for name, value in vars(own).items():
+        if value is not None and not _agrees(rows, name, own):
+            raise ValueError(
+                f"{name}={value!r} does not choose the columns that the Dataset was made with. "
+                f"Pass {name}= to the Dataset, and leave it out of the estimator."
+            )
+
+
+def _agrees(rows: Stored, setting: str, own: Selection) -> bool:
+    schema, columns = rows.schema, rows.summary.columns
+    frame = Frame(None, schema.names if columns is None else columns)
+    if setting == "categorical_features":
+        made, wanted = (
+            {frame.names[at] for at in positions(each.categorical_features, frame.keys, setting)}
+            for each in (rows.selection, own)
+        )
+        kinds = zip(schema.names, schema.kinds, strict=True)
+        return all(
+            (name in wanted) == (name in made)
+            for name, kind in kinds
+            if kind == "numeric" or (kind == "integer category" and name in made)
+        )
+    sources = [each if isinstance(each, list) else [each] for each in rows.summary.sources.values()]
+    taken = {name for names in sources for name in names if name is not None}
+    features, ignore = (
+        getattr(rows.selection if getattr(own, name) is None else own, name)
+        for name in ("features", "ignore")
+    )
+    return choose_features(frame, features, ignore, taken) == schema.names

@@ -1,0 +1,231 @@
+"""Calls the core's booster for one fit, with its metrics, callbacks and checkpoints."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
+from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
+from hornbeam._booster.constraints import Features
+from hornbeam._booster.derived import Recipe, to_recipes
+from hornbeam._booster.metrics import Metrics
+from hornbeam._booster.objectives import Loss
+from hornbeam._booster.settings import trainer_record, with_defaults
+from hornbeam._model import Model
+from hornbeam._progress import Bar, Report
+from hornbeam._rows import Examples, Labelled
+from hornbeam._settings import Setting
+from hornbeam._shards.streaming import Reader
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of the trainer. `history` becomes `evals_result_`."""
+
+    settings: dict[str, Any]
+    model: _core.Model
+    history: dict[str, dict[str, list[float]]]
+    best_round: int | None
+    best_score: float | None
+    is_greater_better: bool
+
+    @property
+    def best_loss(self) -> float:
+        """The best score, negated if need be so that less is better."""
+        assert self.best_score is not None
+        return -self.best_score if self.is_greater_better else self.best_score
+
+
+class Keeper(Protocol):
+    """What keeps the progress of each call of the trainer, so that a fit can be resumed."""
+
+    def enter(
+        self, settings: object, sets: Sequence[Examples], start: _core.Model | None
+    ) -> Saved | None:
+        """Begin the next call, and return what is kept of it."""
+
+    def is_due(self, round_: int) -> bool: ...
+
+    def write(self, progress: Progress, model: _core.Model) -> None: ...
+
+    def finish(self, progress: Progress, model: _core.Model | None) -> None:
+        """End a call that was run. There is no model if a callback stopped it."""
+
+
+class Follower(Protocol):
+    """What hears of every stage and round, where callbacks see only those of the last fit."""
+
+    def begin(self, stage: str) -> None: ...
+
+    def count(self, done: int, total: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One worker's place in a fit that several share."""
+
+    peers: _core.Peers | None = None
+    keeper: Keeper | None = None
+    follower: Follower | None = None
+    spill_directory: str | None = None
+
+
+@dataclass
+class Job:
+    """One call of `fit`: its checked settings, and how it is to run."""
+
+    given: dict[str, Any]
+    seed: int
+    threads: int
+    memory_limit: int
+    verbose: object
+    earlier: Model | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    interval: int | timedelta = 1
+    cluster: Cluster = field(default_factory=Cluster)
+
+    @property
+    def is_self_tuning(self) -> bool:
+        return "n_estimators" not in self.given
+
+    @property
+    def known_classes(self) -> Any:
+        return None if self.earlier is None else self.earlier._classes
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.memory_limit, self.threads, self.verbose)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """What stays the same while a fit tunes itself. `fixed` is that part of the core's settings."""
+
+    declared: Mapping[str, Setting]
+    loss: Loss
+    features: Features
+    fixed: Mapping[str, Any]
+    start: _core.Model | None
+    checkpoint: Checkpoint | None
+    threads: int
+    report: Report | None
+    memory_limit: int
+    cluster: Cluster
+
+    @property
+    def rounds_before(self) -> int:
+        return 0 if self.start is None else self.start.n_trees // self.start.trees_in_round
+
+    def announce(self, stage: str) -> None:
+        if isinstance(self.report, Bar):
+            self.report.begin(stage)
+        if self.cluster.follower is not None:
+            self.cluster.follower.begin(stage)
+
+    def _prepare(
+        self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: float | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
+        """Every setting, the core's record of them, and the metrics."""
+        settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
+        wanted = settings["eval_metric"] or [self.loss.metric]
+        metrics = Metrics(wanted, settings, self.loss.problem, held)
+        shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
+
+        def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
+            derived = to_recipes(own["derived_columns"] or [], self.features, self.fixed)
+            return trainer_record(own) | shared | {"derived_columns": derived, "members": members}
+
+        members = [record_of(settings | own, []) for own in settings["members"] or []]
+        record = record_of(settings, members)
+        return settings, record, metrics
+
+    def suggest(
+        self, pilot: Mapping[str, Any], screening: Mapping[str, Any], rows: Labelled
+    ) -> list[Recipe]:
+        """The derived columns that promise to add most to a small model."""
+        record, function = json.dumps(self._prepare(pilot, [])[1]), self.loss.function
+        found = _core.suggest_columns(
+            record, json.dumps(screening), rows, self.threads, self.report, function
+        )
+        return list(json.loads(found))
+
+    def evaluate(
+        self, chosen: Mapping[str, Any], rows: Labelled, raws: Sequence[NDArray[np.float64]]
+    ) -> list[float]:
+        """The last metric of each array of raw scores, negated if greater is better."""
+        _, record, metrics = self._prepare(chosen, [rows])
+        flat = [raw.ravel() for raw in raws]
+        function = self.loss.function
+        scores = _core.evaluate_scores(json.dumps(record), rows, flat, function, metrics.custom)
+        return [-score if metrics.is_greater_better else score for score in scores]
+
+    def train(
+        self,
+        chosen: Mapping[str, Any],
+        rows: Examples,
+        held: Sequence[Examples],
+        holdout: float | None = None,
+    ) -> Run:
+        """`holdout` is a share of `rows` to evaluate on, in place of `held`."""
+        settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
+        names = metrics.names
+        cluster, saved = self.cluster, None
+        if (keeper := self.checkpoint or cluster.keeper) is not None:
+            saved = keeper.enter([record, names, settings["objective"]], [rows, *held], self.start)
+        if saved is not None and saved.is_finished:
+            model, progress = saved.model, saved.progress
+        else:
+            callbacks = settings["callbacks"] or []
+            if (follower := cluster.follower) is not None:
+                total, before = settings["n_estimators"], self.rounds_before
+                callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
+            watch = _Watch(callbacks, names, keeper)
+            model, progress = _core.fit_booster(
+                json.dumps(record),
+                rows.native,
+                [each.native for each in held],
+                self.threads,
+                self.report,
+                objective=self.loss.function,
+                metrics=metrics.custom,
+                start=self.start if saved is None else saved.model,
+                progress=None if saved is None else saved.progress,
+                watcher=watch if watch.callbacks or watch.checkpoint else None,
+                memory_limit=self.memory_limit,
+                spill_directory=cluster.spill_directory,
+                peers=cluster.peers,
+            )
+            if keeper is not None:
+                # A fit that a callback stops is not over: run again, it may be let go on.
+                keeper.finish(progress, None if watch.has_stopped else model)
+
+        rounds, history, best = progress
+        settings["n_estimators"] = rounds if best is None else best + 1
+        score = None if best is None else history[-1][-1][best]
+        return Run(settings, model, by_name(names, history), best, score, metrics.is_greater_better)
+
+
+@dataclass
+class _Watch:
+    """What the core calls between rounds."""
+
+    callbacks: list[Callback]
+    metrics: list[str]
+    checkpoint: Keeper | None
+    has_stopped: bool = False
+
+    def after_round(self, round_: int, latest: list[list[float]]) -> tuple[bool, bool]:
+        """Whether to stop, and whether to call `save`."""
+        self.has_stopped = ask_to_stop(self.callbacks, round_, self.metrics, latest)
+        return self.has_stopped, self.checkpoint is not None and self.checkpoint.is_due(round_)
+
+    def save(self, model: _core.Model, progress: Progress) -> None:
+        if self.checkpoint is not None:
+            self.checkpoint.write(progress, model)

@@ -1,0 +1,1 @@
+"""Cross-validation of several models on the same folds."""

@@ -1,0 +1,1 @@
+"""Import from XGBoost and LightGBM, and export to ONNX."""

@@ -1,0 +1,1 @@
+"""Rows that come in batches, on their way to one table or to binned shards."""

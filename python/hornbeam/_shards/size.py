@@ -1,0 +1,38 @@
+"""Measures a source a batch at a time, as the table of all its rows would be measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam._input.frames import Frame
+from hornbeam._input.rows import named_columns
+from hornbeam._input.selection import choose_features
+from hornbeam._several import spread
+from hornbeam._shards.spooling import Recipe
+
+
+@dataclass(frozen=True)
+class Size:
+    """`n_values` counts features alone. Those of tables are settled by the first that has rows."""
+
+    n_rows: int = 0
+    n_values: int = 0
+    features: list[str] | None = None
+
+    @classmethod
+    def of(cls, X: Any, n_rows: int, per_row: Mapping[str, object], recipe: Recipe) -> "Size":
+        """A frame's values are not looked at, so it may be a query that has not run."""
+        if n_rows == 0:
+            return cls()
+        if not isinstance(X, Frame):
+            # A sparse matrix's size is its number of stored values.
+            return cls(n_rows, int(X.size))
+        taken = named_columns(spread(X, per_row, recipe.wide), X)
+        names = choose_features(X, recipe.selection.features, recipe.selection.ignore, taken)
+        return cls(n_rows, n_rows * len(names), names)
+
+    def then(self, later: "Size") -> "Size":
+        if self.n_rows == 0:
+            return later
+        more = later.n_values if self.features is None else later.n_rows * len(self.features)
+        return Size(self.n_rows + later.n_rows, self.n_values + more, self.features)

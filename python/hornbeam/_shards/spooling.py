@@ -1,0 +1,332 @@
+"""Reads batches into the core's spool, and bins them into shards once all have been seen."""
+
+import itertools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._class_weight import class_factors, exact_totals
+from hornbeam._input import PerRow, Rows
+from hornbeam._input.batches import count_rows
+from hornbeam._input.frames import Frame
+from hornbeam._input.leaks import copies_of_target, refuse_copies
+from hornbeam._input.per_row import count_codes, series_name
+from hornbeam._input.rows import is_loose_target, learn_rows
+from hornbeam._input.selection import positions
+from hornbeam._input.sparse import is_sparse
+from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
+from hornbeam._limits import check_class_count
+from hornbeam._progress import Report, progress_bar
+from hornbeam._record import encode
+from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
+from hornbeam._several import gather
+from hornbeam._shards.source import Selection, Source, no_rows
+from hornbeam._shards.stored import Stored
+from hornbeam._shards.summary import Classes, Numbers, Place, Summary, extremes_of
+
+_T = TypeVar("_T")
+
+# A block stores every column, so a wider sparse matrix would grow beyond all proportion.
+_WIDEST_SPARSE = 4096
+_ROWS_IN_A_GLANCE = 256
+# The rest of the limit is for the batches in flight, the sketches and the blocks being binned.
+_SPOOL_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How rows become shards. `classify` is None if either kind of estimator may use them."""
+
+    selection: Selection
+    max_bin: int
+    classify: bool | None = None
+    class_weight: object = None
+    scale_pos_weight: float = 1
+    reference: Stored | None = None
+
+    @property
+    def wide(self) -> list[str]:
+        """The per-row arguments that may have several columns."""
+        return ["offset"] if self.classify else ["offset", "y"]
+
+    @classmethod
+    def like(cls, reference: Stored) -> "Recipe":
+        """For an evaluation set."""
+        selection, summary = _selection_like(reference.schema), reference.summary
+        classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
+        return cls(selection, reference.shards.max_bin, classify, reference=reference)
+
+
+class Writer:
+    """One process's rows, on their way to shards.
+
+    Without `directories` the shards stay in memory, unless they are `temporary`: nameless files,
+    in `directories` or else in the system's temporary directory.
+    """
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        memory_limit: int,
+        threads: int,
+        *,
+        directories: Sequence[str] | None = None,
+        temporary: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        if directories is not None and not temporary:
+            _core.Shards.check_vacant(directories, overwrite)
+        self._recipe, self._threads = recipe, threads
+        self._place = directories, temporary, overwrite
+        self._spool = _core.Spool(directories, int(memory_limit * _SPOOL_SHARE))
+        self._runs: dict[int, int] = {}
+        self._summary: Summary | None = None
+        # What the first batch settles for the rest.
+        self._selection = recipe.selection
+        self._width: int | None = None
+        self._stores_codes = bool(recipe.classify)
+        # The labels in order of their provisional codes.
+        self._seen: NDArray[Any] | None = None
+
+    def write(self, X: object, per_row: Mapping[str, object], verbose: object) -> Stored:
+        """Read the only source, and finish."""
+        with progress_bar(verbose, "Reading", "row") as report:
+            self.take(self.open(X, per_row), report=report)
+            return self.finish()
+
+    def open(self, X: object, per_row: Mapping[str, object]) -> Source:
+        return Source.open(X, per_row, self._recipe.wide, self._selection)
+
+    def take(self, source: Source, key: int = 0, report: Report | None = None) -> None:
+        """Read a whole source as the run `key`. Runs follow one another in order of key."""
+        self._spool.start_run(key)
+        self._runs[key] = 0
+        for X, per_row, start in source.pieces():
+            self._push(X, per_row, [key, start])
+            self._runs[key] = start + count_rows(X)
+            if report is not None:
+                report(self._runs[key], 0)
+
+    def finish(self, peers: _core.Peers | None = None) -> Stored:
+        """Bin the rows. All of `peers` call this, even those that read nothing."""
+        summary, runs = self._gathered(peers)
+        _check_whole(summary, sum(runs.values()), self._recipe.classify)
+        recipe, factors, codes = self._recipe, None, None
+        if isinstance(classes := summary.classes, Classes):
+            factors = class_factors(
+                classes.labels, lambda: classes.totals, recipe.class_weight, recipe.scale_pos_weight
+            )
+            if self._stores_codes:
+                seen = classes.labels[:0] if self._seen is None else self._seen
+                codes = np.searchsorted(classes.labels, seen).tolist()
+        first_rows = dict(zip(runs, itertools.accumulate(runs.values(), initial=0), strict=False))
+        record = {
+            "summary": _numbered(summary, first_rows).record(),
+            "n_rows": sum(runs.values()),
+            "stores_codes": self._stores_codes,
+            "class_weight": encode(recipe.class_weight),
+            "class_factors": None if factors is None else factors.tolist(),
+            "selection": encode(vars(recipe.selection)),
+        }
+        directories, temporary, overwrite = self._place
+        shards = self._spool.finish(
+            max_bin=recipe.max_bin,
+            threads=self._threads,
+            first_rows={key: first_rows[key] for key in self._runs},
+            class_codes=codes,
+            class_factors=None if factors is None else factors.tolist(),
+            reference=None if recipe.reference is None else recipe.reference.shards,
+            directories=directories,
+            temporary=temporary,
+            overwrite=overwrite,
+            metadata=json.dumps(record),
+            peers=peers,
+        )
+        return Stored.of(shards)
+
+    def _gathered(self, peers: _core.Peers | None) -> tuple[Summary, dict[int, int]]:
+        """The summary of every worker's rows, and the size of every run in order of key."""
+        own = json.dumps([sorted(self._runs.items()), self._summary and self._summary.record()])
+        parts = [json.loads(text) for text in ([own] if peers is None else peers.gather(own))]
+        parts = sorted(parts, key=lambda part: [run for run in part[0] if run[1]][:1])
+        summaries = [Summary.from_record(record) for _, record in parts if record is not None]
+        if not summaries:
+            raise no_rows()
+        return reduce(Summary.merged, summaries), dict(sorted(r for runs, _ in parts for r in runs))
+
+    def _push(self, X: Any, per_row: dict[str, object], place: Place) -> None:
+        rows = self._learn(X, per_row, place[1])
+        classes, numbers = self._targets(rows)
+        if self._summary is None and isinstance(numbers, str):
+            self._stores_codes = True
+        targets = classes if self._stores_codes else numbers
+        if isinstance(targets, str):
+            raise ValueError(targets)
+        given = labelled(rows, self._coded(*targets) if isinstance(targets, tuple) else targets)
+        stored = given.without_exposure()
+        summary = Summary(
+            columns=[_plain(key) for key in X.keys] if isinstance(X, Frame) else None,
+            sources=sources_of(rows.per_row),
+            n_targets=given.n_targets,
+            n_offsets=given.n_offsets,
+            classes=classes if isinstance(classes, str) else self._count(*classes, stored.weights),
+            numbers=numbers if isinstance(numbers, str) else _numbers(stored, place),
+            copies=self._copies(X, rows, per_row),
+            has_weight=given.weights is None or bool(given.weights.any()),
+            has_exposure=stored.weights is None or bool(stored.weights.any()),
+        )
+        self._summary = summary if self._summary is None else self._summary.merged(summary)
+        weights = stored.weights
+        if weights is None and given.exposure is not None:
+            # A later batch may have a row without exposure, which weighs nothing.
+            weights = np.ones(rows.table.n_rows)
+        self._spool.push(rows.table, stored.targets, weights, stored.offsets, self._threads)
+
+    def _learn(self, X: Any, per_row: dict[str, object], start: int) -> Rows:
+        if is_sparse(X) and X.shape[-1] > _WIDEST_SPARSE:
+            raise ValueError(
+                f"X is a sparse matrix of {X.shape[-1]:,} columns, and shards hold at most "
+                f"{_WIDEST_SPARSE:,} of them, because they store every zero. Pass the whole matrix "
+                "to fit, which keeps it sparse."
+            )
+        is_first, selection = self._summary is None, self._selection
+        if is_first:
+            self._width = width_of(X)
+        else:
+            require_form(X, self._width, start)
+            if isinstance(X, Frame) and isinstance(selection.features, list):
+                require_columns(X, selection.features, start)
+        reference = self._recipe.reference
+        if reference is not None and reference.schema.named != isinstance(X, Frame):
+            form = "tables" if reference.schema.named else "arrays"
+            raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
+        rows = learn_rows(X, per_row, **vars(selection), threads=self._threads)
+        if is_first and isinstance(X, Frame):
+            # Later batches may order their columns differently, so positions become names.
+            names = rows.table.schema.names
+            marked = positions(selection.categorical_features, X.keys, "categorical_features")
+            self._selection = Selection(
+                names, None, [X.names[at] for at in marked if X.names[at] in names]
+            )
+        placed = {name: replace(each, first_row=start) for name, each in rows.per_row.items()}
+        return replace(rows, per_row=placed)
+
+    def _targets(
+        self, rows: Rows
+    ) -> tuple[tuple[NDArray[Any], NDArray[np.uint16]] | str, NDArray[np.float64] | str]:
+        """The targets as labels with codes and as numbers, or why they are not."""
+        target, classify = rows.per_row["y"], self._recipe.classify
+        target.refuse_missing()
+        if classify:
+            return target.classes(), "the Dataset was made for a classifier. Use one."
+        if classify is not None:
+            return "the Dataset was made for a regressor. Use one.", gather(rows.per_row, "y")
+        if "y[1]" in rows.per_row or "exposure" in rows.per_row:
+            why = "an exposure" if "exposure" in rows.per_row else "several targets"
+            return f"the Dataset has {why}. Use a regressor.", gather(rows.per_row, "y")
+        # Text and times can only be classes. A fault in numbers is one for both kinds.
+        if _is_numeric(target):
+            known = None if self._summary is None else self._summary.classes
+            return known if isinstance(known, str) else _attempt(target, _classes), target.numbers()
+        return target.classes(), _attempt(target, PerRow.numbers)
+
+    def _coded(self, labels: NDArray[Any], codes: NDArray[np.uint16]) -> NDArray[np.uint16]:
+        """A batch's own codes as provisional ones, which are given in order of appearance."""
+        seen = labels[:0] if self._seen is None else self._seen
+        require_same_kind(seen, labels, "the target")
+        both = np.concatenate([seen, labels])
+        _, firsts, ranks = np.unique(both, return_index=True, return_inverse=True)
+        order = np.sort(firsts)
+        self._seen = both[order]
+        check_class_count(len(order), "the target")
+        provisional: NDArray[np.uint16] = np.searchsorted(order, firsts[ranks[len(seen) :]]).astype(
+            np.uint16
+        )
+        return provisional[codes]
+
+    def _count(
+        self, labels: NDArray[Any], codes: NDArray[np.uint16], weights: NDArray[np.float64] | None
+    ) -> Classes:
+        counts = count_codes(codes, len(labels))
+        if weights is not None and self._recipe.class_weight is None:
+            # Only class weights need the sums themselves, and counting is much quicker.
+            codes, weights = codes[weights > 0], None
+        return Classes(labels, counts, exact_totals(codes, weights, len(labels)))
+
+    def _copies(self, X: Any, rows: Rows, per_row: Mapping[str, object]) -> list[list[Any]]:
+        if not isinstance(X, Frame) or self._recipe.reference is not None:
+            return []
+        earlier = None if self._summary is None else self._summary.copies
+        suspects = rows.table.schema.names if earlier is None else [name for name, _ in earlier]
+        return [
+            [feature, series_name(per_row[key])]
+            for key, target in rows.per_row.items()
+            if is_loose_target(key, target)
+            for feature in copies_of_target(X, suspects, target)
+        ]
+
+
+def _selection_like(schema: _core.Schema) -> Selection:
+    coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
+    if schema.named:
+        return Selection(schema.names, None, [schema.names[at] for at in coded])
+    return Selection(categorical_features=coded)
+
+
+def _is_numeric(target: PerRow) -> bool:
+    return replace(target, vector=target.vector[:1]).values.dtype.kind in "fiub"
+
+
+def _classes(target: PerRow) -> tuple[NDArray[Any], NDArray[np.uint16]]:
+    # A glance shows most continuous targets for what they are, without sorting them.
+    replace(target, vector=target.vector[:_ROWS_IN_A_GLANCE]).classes()
+    return target.classes()
+
+
+def _attempt(target: PerRow, read: Callable[[PerRow], _T]) -> _T | str:
+    try:
+        return read(target)
+    except ValueError as error:
+        return str(error)
+
+
+def _numbers(rows: Labelled, place: Place) -> Numbers:
+    key, start = place
+    negative, not_positive = (
+        None if row is None else [key, start + row] for row in map(rows.first_below, (True, False))
+    )
+    return Numbers(extremes_of(rows.counted_targets()), negative, not_positive)
+
+
+def _numbered(summary: Summary, first_rows: Mapping[int, int]) -> Summary:
+    """With each place as a row of one run, that of all the rows."""
+    if isinstance(numbers := summary.numbers, str):
+        return summary
+    negative, not_positive = (
+        place and [0, first_rows[place[0]] + place[1]]
+        for place in (numbers.first_negative, numbers.first_not_positive)
+    )
+    return replace(summary, numbers=Numbers(numbers.extremes, negative, not_positive))
+
+
+def _check_whole(summary: Summary, n_rows: int, classify: bool | None) -> None:
+    """What one batch cannot be refused for."""
+    for feature, target_name in summary.copies:
+        refuse_copies([feature], target_name, n_rows)
+    if isinstance(summary.classes, str) and (classify or isinstance(summary.numbers, str)):
+        raise ValueError(summary.classes)
+    if not summary.has_weight:
+        raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")
+    if not summary.has_exposure:
+        raise no_exposure()
+
+
+def _plain(key: object) -> object:
+    """A pandas column's label may be anything, and only an integer differs from its text."""
+    return int(key) if isinstance(key, int | np.integer) else str(key)

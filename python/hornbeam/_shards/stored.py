@@ -1,0 +1,126 @@
+"""Rows in shards, which answer from their summary what rows in memory answer from their arrays."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input.per_row import UNTRAINED, codes_among
+from hornbeam._record import decode
+from hornbeam._shards.source import Selection
+from hornbeam._shards.summary import Classes, Numbers, Summary
+
+
+@dataclass(frozen=True)
+class Stored:
+    """`counted` holds enough of the targets with weight to tell whether a metric is defined.
+
+    It is set by `as_numbers` or `as_classes`, one of which comes before any fit. On a cluster,
+    `shards` are one worker's, while `n_rows` and `summary` speak for all the workers.
+    """
+
+    shards: _core.Shards
+    n_rows: int
+    summary: Summary
+    stores_codes: bool
+    class_weight: object
+    class_factors: list[float] | None
+    selection: Selection
+    counted: NDArray[Any] | None = None
+
+    groups = None
+
+    @classmethod
+    def of(cls, shards: _core.Shards) -> Stored:
+        record = json.loads(shards.metadata)
+        return cls(
+            shards,
+            record["n_rows"],
+            Summary.from_record(record["summary"]),
+            record["stores_codes"],
+            decode(record["class_weight"]),
+            record["class_factors"],
+            Selection(**decode(record["selection"])),
+        )
+
+    @property
+    def classes(self) -> Classes:
+        if isinstance(self.summary.classes, str):
+            raise ValueError(self.summary.classes)
+        return self.summary.classes
+
+    @property
+    def numbers(self) -> Numbers:
+        if isinstance(self.summary.numbers, str):
+            raise ValueError(self.summary.numbers)
+        return self.summary.numbers
+
+    def as_numbers(self) -> Stored:
+        return replace(self, counted=np.array(self.numbers.extremes))
+
+    def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> Stored:
+        """With each target read as its position in `known`."""
+        labels = self.classes.labels
+        codes = codes_among(labels, known, "the target", lack)
+        stored = np.arange(len(labels)) if self.stores_codes else labels
+        values = stored.astype(np.float64)
+        if len(np.unique(values)) < len(values):
+            raise ValueError(
+                "the target's integers are too large for a Dataset to tell them apart as classes. "
+                "Convert them to text."
+            )
+        is_as_stored = self.stores_codes and np.array_equal(codes, stored)
+        shards = (
+            self.shards
+            if is_as_stored
+            else self.shards.with_classes(values.tolist(), codes.tolist())
+        )
+        return replace(self, shards=shards, counted=codes[self.classes.totals > 0])
+
+    @property
+    def schema(self) -> _core.Schema:
+        return self.shards.schema
+
+    @property
+    def native(self) -> _core.Shards:
+        return self.shards
+
+    @property
+    def row_width(self) -> int:
+        return len(self.schema)
+
+    @property
+    def n_targets(self) -> int:
+        return self.summary.n_targets
+
+    @property
+    def n_offsets(self) -> int:
+        return self.summary.n_offsets
+
+    @property
+    def has_exposure(self) -> bool:
+        return "exposure" in self.summary.sources
+
+    def without_exposure(self) -> Stored:
+        """It went into the offsets as the rows were read."""
+        return self
+
+    def first_below(self, allows_zero: bool) -> int | None:
+        place = self.numbers.first_negative if allows_zero else self.numbers.first_not_positive
+        return None if place is None else place[1]
+
+    def counted_targets(self) -> NDArray[Any]:
+        assert self.counted is not None
+        return self.counted
+
+    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        targets, weights = self.shards.answers()
+        return targets.reshape(self.n_targets, -1).T if self.n_targets > 1 else targets, weights
+
+    def digests(self, threads: int) -> list[str]:
+        return [str(self.shards.digest)]
