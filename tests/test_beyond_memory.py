@@ -407,8 +407,7 @@ def test_a_table_and_its_stream_are_on_one_side_of_the_bound(form, saved, spills
     n_rows = len(TRAIN)
     for most_rows, most_values, is_spilled in [
         (n_rows, n_values, False),
-        (n_rows, n_values - 1, False),
-        (n_rows, n_values - n_rows - 1, True),
+        (n_rows, n_values - 1, True),
         (n_rows - 1, n_values, True),
     ]:
         monkeypatch.setattr(large, "_MOST_ROWS", most_rows)
@@ -440,6 +439,15 @@ def test_a_large_source_is_tuned_alike_everywhere(name, eval_set, saved, spills)
     data = hb.Dataset(batches(TRAIN, 97), **per_row, **COLUMNS, **shaping)
     assert saved(model.set_params(memory_limit=None).fit(data, eval_set=eval_set)) == expected
     assert trees(family(**model.settings_).fit(data)) == trees(model)
+
+
+@pytest.mark.usefixtures("all_large")
+def test_outliers_are_found_alike_in_batches(saved):
+    table = TRAIN.with_columns(TRAIN["value"].clone().scatter([3, 250, 251], [1e9, 1e9, -1e7]))
+    model = Regressor(**QUICK, **COLUMNS)
+    expected = saved(model.fit(table, "value"))
+    assert not model.evals_result_
+    assert saved(model.fit(hb.Dataset(batches(table, 97), "value", **COLUMNS))) == expected
 
 
 def test_a_dataset_gets_the_large_search_at_any_size(monkeypatch):

@@ -182,6 +182,56 @@ def test_weights_of_any_size_serve(weights):
     assert R().fit(spoilt, "y", weights).score(HELD, "y") > 0.65
 
 
+@pytest.mark.parametrize(
+    ("objective", "outliers"),
+    [
+        *((each, [1e9]) for each in ("squared_error", "huber", "poisson", "gamma", "tweedie")),
+        ("quantile", [1e9] * 5),
+        ("squared_error", [1e3]),
+        ("squared_error", [-1e9, 1e9, 1e9, 1e6]),
+        ("squared_error", [1e9] * 10),
+    ],
+    ids=str,
+)
+def test_outliers_in_the_target_spoil_only_their_neighbours(objective, outliers):
+    table = TABLE.with_columns(y=np.r_[outliers, TABLE["y"][len(outliers) :] + 10])
+    errors = replayed(R(objective=objective), table, "y").predict(HELD) - 10 - HELD["y"].to_numpy()
+    assert np.median(np.abs(errors)) < 0.5 * HELD["y"].std()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"split_noise": 0.1}, {"tree_method": "exact"}, {"members": [{"grow_policy": "symmetric"}]}],
+    ids=str,
+)
+def test_what_is_chosen_for_outliers_suits_what_was_given(settings):
+    model = replayed(R(learning_rate=1, **settings), X, np.r_[1e9, Y[1:]])
+    assert model.settings_.items() >= settings.items()
+
+
+def test_an_outlier_in_the_eval_set_does_not_choose_the_rounds():
+    model = R().fit(TABLE, "y", eval_set=[HELD.with_columns(y=np.r_[1e9, HELD["y"][1:]])])
+    assert model.score(HELD, "y") > 0.6
+    assert len(model.evals_result_["validation_0"]["rmse"]) == model.model_.n_trees
+
+
+@pytest.mark.parametrize(
+    ("y", "weights"),
+    [(np.exp(2 * Y), None), (1e9 * (ROW < 3), None), (np.r_[1e9, Y[1:]], ROW > 0)],
+    ids=["long tail", "rare event", "no weight"],
+)
+def test_what_only_looks_like_an_outlier_is_searched_as_usual(y, weights):
+    assert "search" in R(learning_rate=0.5).fit(X, y, weights).evals_result_
+
+
+def test_the_linear_column_is_left_out_with_time():
+    for time, is_derived in [(None, True), (ROW // 5, False)]:
+        derived = R(learning_rate=0.5).fit(X, Y, time=time).settings_["derived_columns"]
+        assert (["linear", 0, 1, 2, 3] in derived) == is_derived
+    with pytest.raises(ValueError, match="does not follow time"):
+        R(n_estimators=1, derived_columns=[["linear", 0, 1]]).fit(X, Y, time=ROW)
+
+
 def test_offsets_and_exposure_are_not_learned_again():
     shift = 10.0 * (ROW % 7)
     table = pl.DataFrame({"day": (ROW % 7).astype(str), "x": X[:, 0], "y": X[:, 0] + shift})

@@ -33,10 +33,6 @@ class Examples(Protocol):
     @property
     def n_rows(self) -> int: ...
     @property
-    def row_width(self) -> int:
-        """The values that a row holds, on average."""
-
-    @property
     def groups(self) -> NDArray[np.uint32] | None: ...
     @property
     def n_targets(self) -> int: ...
@@ -52,7 +48,7 @@ class Examples(Protocol):
         """The first row with a negative target or, unless it is allowed, a zero."""
 
     def counted_targets(self) -> NDArray[Any]:
-        """The targets that have weight, or enough of them to tell whether a metric is defined."""
+        """The targets that have weight, or their extremes."""
 
     def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         """Every row's target and weight."""
@@ -81,10 +77,6 @@ class Labelled(NamedTuple):
     @property
     def n_rows(self) -> int:
         return self.table.n_rows
-
-    @property
-    def row_width(self) -> int:
-        return self.table.n_values // self.table.n_rows
 
     @property
     def native(self) -> "Labelled":

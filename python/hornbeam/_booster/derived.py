@@ -51,7 +51,7 @@ def sources_of(recipe: Recipe) -> list[int]:
 
 
 def to_recipes(
-    listed: Sequence[list[Any]], features: Features, constraints: Mapping[str, Any]
+    listed: Sequence[list[Any]], features: Features, constraints: Mapping[str, Any], is_timed: bool
 ) -> list[Recipe]:
     recipes = []
     for each in listed:
@@ -59,17 +59,21 @@ def to_recipes(
         columns = sources_of({kind: values})
         sources = features.find(columns, "derived_columns")
         recipes.append({kind: sources + values[len(columns) :]})
-        if fault := fault_of(recipes[-1], features, constraints):
+        if fault := fault_of(recipes[-1], features, constraints, is_timed):
             raise ValueError(f"derived_columns holds {each!r}, which {fault}. Leave it out.")
     return recipes
 
 
-def fault_of(recipe: Recipe, features: Features, constraints: Mapping[str, Any]) -> str | None:
+def fault_of(
+    recipe: Recipe, features: Features, constraints: Mapping[str, Any], is_timed: bool
+) -> str | None:
     """Why a fit cannot have this column, if it cannot."""
     sources, directions = sources_of(recipe), constraints["monotone_constraints"]
     groups = constraints["interaction_constraints"]
     if "statistics" not in recipe and any(features.n_levels[at] is not None for at in sources):
         return "does arithmetic on a category"
+    if "linear" in recipe and is_timed:
+        return "does not follow time, and would show a row the targets of its own and later times"
     if directions and any(directions[at] for at in sources):
         return "would get round a monotone constraint"
     if groups and len(sources) > 1 and not any(set(sources) <= set(group) for group in groups):

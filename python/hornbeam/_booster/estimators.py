@@ -43,7 +43,7 @@ from hornbeam._shards.stored import Stored
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import tune
-from hornbeam._tuning.large import is_surely_large
+from hornbeam._tuning.large import is_large
 
 Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
@@ -293,7 +293,7 @@ class _Booster(_Parameters, Staged):
             has_sets = bool(evaluation_entries(eval_set, per_set))
             recipe, obstacle = self._recipe(job, has_sets), self._obstacles(job, per_row, has_sets)
             # The search on a small table needs memory, and spilling must not change the model.
-            may_spill = is_surely_large if job.is_self_tuning else None
+            may_spill = is_large if job.is_self_tuning else None
             read = job.reader.read(X, per_row, recipe, obstacle, may_spill)
             if isinstance(read, Stored):
                 return self._fit_stored(job, read, eval_set, per_set)

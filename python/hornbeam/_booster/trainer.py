@@ -123,6 +123,10 @@ class Trainer:
     def rounds_before(self) -> int:
         return 0 if self.start is None else self.start.n_trees // self.start.trees_in_round
 
+    @property
+    def is_timed(self) -> bool:
+        return "time" in self.loss.problem.sources
+
     def announce(self, stage: str) -> None:
         if isinstance(self.report, Bar):
             self.report.begin(stage)
@@ -139,7 +143,8 @@ class Trainer:
         shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
 
         def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
-            derived = to_recipes(own["derived_columns"] or [], self.features, self.fixed)
+            listed = own["derived_columns"] or []
+            derived = to_recipes(listed, self.features, self.fixed, self.is_timed)
             return trainer_record(own) | shared | {"derived_columns": derived, "members": members}
 
         members = [record_of(settings | own, []) for own in settings["members"] or []]

@@ -18,7 +18,7 @@ from hornbeam._shards.summary import Classes, Numbers, Summary
 
 @dataclass(frozen=True)
 class Stored:
-    """`counted` holds enough of the targets with weight to tell whether a metric is defined.
+    """`counted` holds the classes that have weight, or the extremes of the numbers that do.
 
     It is set by `as_numbers` or `as_classes`, one of which comes before any fit. On a cluster,
     `shards` are one worker's, while `n_rows` and `summary` speak for all the workers.
@@ -89,10 +89,6 @@ class Stored:
     @property
     def native(self) -> _core.Shards:
         return self.shards
-
-    @property
-    def row_width(self) -> int:
-        return len(self.schema)
 
     @property
     def n_targets(self) -> int:

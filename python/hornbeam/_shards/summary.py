@@ -13,6 +13,8 @@ from hornbeam._several import Source
 
 # The key of a run, and a row of that run.
 Place = list[int]
+# The targets that are kept from each end.
+TAIL = 11
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Classes:
 
 @dataclass(frozen=True)
 class Numbers:
-    """`extremes` has the least, the greatest and the nearest to 0 of the targets with weight."""
+    """`extremes` are those of the targets with weight."""
 
     extremes: list[float]
     first_negative: Place | None
@@ -113,9 +115,13 @@ class Summary:
 
 
 def extremes_of(values: NDArray[Any]) -> list[float]:
-    if values.size == 0:
-        return []
-    return [float(x) for x in (values.min(), values.max(), values.flat[np.abs(values).argmin()])]
+    """In order: the `TAIL` least, the `TAIL` greatest, and the nearest to 0 of the others."""
+    values = values.astype(np.float64, copy=False).ravel()
+    if len(values) > 2 * TAIL:
+        least, rest = np.split(np.partition(values, TAIL), [TAIL])
+        rest, greatest = np.split(np.partition(rest, -TAIL), [-TAIL])
+        values = np.r_[least, rest[np.abs(rest).argmin()], greatest]
+    return sorted(values.tolist())
 
 
 def _earlier(first: Place | None, second: Place | None) -> Place | None:

@@ -59,7 +59,7 @@ def choose_columns(
     doubtful: list[Recipe] = []
     has_many_classes = trainer.loss.problem.n_classes > 2
     for recipe in suggested:
-        if fault_of(recipe, features, trainer.fixed) is None:
+        if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
     return [plain + from_recipes(more, features) for more in ([], likely, likely + doubtful)]

@@ -18,13 +18,8 @@ HOLDOUT = 0.1
 _LOWEST_RATE = 0.08
 
 
-def is_large(n_rows: int, row_width: int) -> bool:
-    return n_rows > _MOST_ROWS or n_rows * row_width > _MOST_VALUES
-
-
-def is_surely_large(size: Size) -> bool:
-    """Whether a source that begins so is large. A sparse table's `row_width` is rounded down."""
-    return size.n_rows > _MOST_ROWS or size.n_values > _MOST_VALUES + _MOST_ROWS
+def is_large(size: Size) -> bool:
+    return size.n_rows > _MOST_ROWS or size.n_values > _MOST_VALUES
 
 
 def search(trainer: Trainer, given: Mapping[str, Any], shapes: list[Shape], fold: Fold) -> Plan:

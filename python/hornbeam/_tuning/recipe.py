@@ -9,13 +9,16 @@ from hornbeam import _core, _holdout
 from hornbeam._booster.settings import with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
-from hornbeam._rows import Posed, Problem
+from hornbeam._rows import Labelled, Posed, Problem
+from hornbeam._shards.size import Size
 from hornbeam._tuning import large, small
-from hornbeam._tuning.plan import rounds_for
-from hornbeam._tuning.shapes import Settings, shapes_for
+from hornbeam._tuning.outliers import outlier_size
+from hornbeam._tuning.shapes import shapes_for
 from hornbeam._tuning.trials import Fold
+from hornbeam._tuning.unvalidated import unvalidated
 
-_UNVALIDATED_RATE, _UNVALIDATED_DISTANCE = 0.1, 10
+# One row has a bounded pull on these, and adds about the same to every trial's loss.
+_ROBUST = ("absolute_error", "huber", "quantile")
 
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
@@ -23,10 +26,14 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     problem, given = trainer.loss.problem, with_implied(given)
     rows, evaluation = problem.training, problem.evaluation
     weight = _core.typical_weight(rows.native, trainer.threads, trainer.cluster.peers)
-    is_small = isinstance(problem, Problem) and not large.is_large(rows.n_rows, rows.row_width)
+    is_small = isinstance(rows, Labelled) and not large.is_large(
+        Size(rows.n_rows, rows.table.n_values)
+    )
     folds = _folds(problem, given, seed, is_small)
-    if not folds:
-        return trainer.train(_unvalidated(given, weight), rows, [])
+    outlier = 1.0 if given.get("objective") in _ROBUST else outlier_size(problem)
+    if outlier > 1 or not folds:
+        stopping = {} if evaluation else {"early_stopping_rounds": None}
+        return trainer.train(unvalidated(given, weight, outlier) | stopping, rows, evaluation)
 
     shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, weight)
     if is_small:
@@ -60,11 +67,3 @@ def _folds(problem: Posed, given: Mapping[str, Any], seed: int, is_small: bool) 
             count = small.count_folds(rows.n_rows) if is_small else 1
             return [Fold(kept, [held]) for kept, held in _holdout.splits(problem, seed, count)]
     return [Fold(rows, [])] if rows.n_rows * large.HOLDOUT >= _holdout.FEWEST_ROWS / 2 else []
-
-
-def _unvalidated(given: Mapping[str, Any], weight: float) -> Settings:
-    rate = given.get("learning_rate", _UNVALIDATED_RATE)
-    rounds = rounds_for(_UNVALIDATED_DISTANCE, rate)
-    # A row's log-loss Hessian is at most 1/4, so the usual bound of 1 would forbid most splits.
-    own = {"n_estimators": rounds, "learning_rate": rate, "min_child_weight": 0.0}
-    return own | {"reg_lambda": weight} | dict(given) | {"early_stopping_rounds": None}

@@ -9,9 +9,10 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from hornbeam._booster.trainer import Trainer
-from hornbeam._rows import Examples, Labelled, Problem
+from hornbeam._rows import Examples, Labelled
 from hornbeam._tuning.columns import Columns, choose_columns
 from hornbeam._tuning.jobs import side_by_side
+from hornbeam._tuning.outliers import outlier_size
 from hornbeam._tuning.plan import Plan, affordable_members
 from hornbeam._tuning.shapes import Reach, Settings, Shape
 from hornbeam._tuning.trials import Fold, Trial, trial_settings
@@ -28,8 +29,9 @@ _LUCKY_UNITS = 8
 # However few rows are held out, a gain of this share is believed.
 _MOST_LUCK = 0.25
 _TRUST_IN_LUCK = 0.1
-# No trial is trained on the latest rows. The last fit takes in 95% of a change in them by this.
-_DISTANCE_AFTER_DRIFT = 3.0
+# No trial is trained on the latest rows. By this distance the last fit takes in 95% of a change in
+# them, though only three trees in five may see the feature that shows it.
+_DISTANCE_AFTER_DRIFT = 5.0
 # Large steps make a trial noisy, so it gains more from being mixed than the last fit will.
 _KEPT_GAIN = 0.5
 
@@ -120,14 +122,17 @@ class _Runner:
         has_own_judge = self.trainer.loss.problem.evaluation or "eval_metric" in self.given
         if has_own_judge or best.runs[0].is_greater_better:
             return False
+        # Luck is measured in shares of the loss, which would be nearly all an outlier's.
+        if outlier_size(self.trainer.loss.problem) > 1:
+            return False
         before = fmean(self._loss_of_constant(best, fold.training, fold.held[-1]) for fold in folds)
         return before - best.loss < self._luck(folds, before)
 
     def has_drifted(self, best: Trial, fold: Fold) -> bool:
         """Whether the latest rows call for another constant than the earlier ones do."""
-        problem, held = self.trainer.loss.problem, fold.held[-1]
-        if problem.evaluation or not isinstance(problem, Problem) or "time" not in problem.per_row:
+        if self.trainer.loss.problem.evaluation or not self.trainer.is_timed:
             return False
+        held = fold.held[-1]
         earlier, own = (self._loss_of_constant(best, rows, held) for rows in (fold.training, held))
         return earlier - own > self._luck([fold], abs(earlier))
 

@@ -28,13 +28,13 @@ def measure(recipe: Recipe, /, X: Any, **per_row: object) -> Size:
     return Size.of(batch.X, count_rows(batch.X), per_row, recipe)
 
 
-def pack(features: Sequence[str] | None, /, X: Any, **per_row: object) -> Parcel:
+def pack(recipe: Recipe, features: Sequence[str] | None, /, X: Any, **per_row: object) -> Parcel:
     """A file is read here, because the client may be unable to open it."""
     if not isinstance(X, Piece):
         return list(batches_of(X)), per_row
     query = as_frame(X.scan())
     assert query is not None
-    taken = named_columns(spread(query, per_row, ["y", "offset"]), query)
+    taken = named_columns(spread(query, per_row, recipe.wide), query)
     names = [name for name in features or query.names if name in query]
     return list(batches_of_query(query, [*names, *taken])), per_row
 

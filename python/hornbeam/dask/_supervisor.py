@@ -21,8 +21,9 @@ from distributed import Client, Future, KilledWorker, secede
 
 from hornbeam._rows import naming_set
 from hornbeam._shards.size import Size
+from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.streaming import Gathered
-from hornbeam._tuning.large import is_surely_large
+from hornbeam._tuning.large import is_large
 from hornbeam.dask import _gather, _member
 from hornbeam.dask._links import WorkerLost
 from hornbeam.dask._observer import Observer, Position
@@ -127,8 +128,10 @@ class _Attempt:
                 loads = self._on_parts(measure, which, partitions, homes)
             # Sizes come with the loading, so that a large source is computed only once.
             if which == 0 and plan.job.is_self_tuning:
-                if not is_surely_large(size := self._measure(loads)):
-                    return [self._gather(at, each, size) for at, each in enumerate(sets)]
+                if not is_large(size := self._measure(loads)):
+                    return [
+                        self._gather(at, each, plan.recipe, size) for at, each in enumerate(sets)
+                    ]
                 if plan.obstacle is not None:
                     raise refusal(plan.obstacle)
             self._wait(loads)
@@ -162,16 +165,19 @@ class _Attempt:
     def _measure(self, sizes: list[Future[Any]]) -> Size:
         """The size of all the partitions, or of the first ones if those are already large."""
         total, start = Size(), 0
-        while (wave := sizes[start : 2 * start + 1]) and not is_surely_large(total):
+        while (wave := sizes[start : 2 * start + 1]) and not is_large(total):
             self._wait(wave)
             total, start = reduce(Size.then, self._fetch(wave), total), start + len(wave)
         return total
 
-    def _gather(self, which: int, source: Partitions | Files, size: Size) -> Gathered:
+    def _gather(
+        self, which: int, source: Partitions | Files, recipe: Recipe, size: Size
+    ) -> Gathered:
         if isinstance(source, Partitions) and source.is_local:
             per_row = dict(source.parts[0])
             return per_row.pop("X"), per_row
-        parcels = self._on_parts(partial(_gather.pack, size.features), which, *self._divide(source))
+        pack = partial(_gather.pack, recipe, size.features)
+        parcels = self._on_parts(pack, which, *self._divide(source))
         self._wait(parcels)
         with naming_set(which - 1) if which else nullcontext():
             return _gather.join(self._fetch(parcels))
