@@ -7,10 +7,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 from tables import as_pandas
 
 OURS = "hornbeam"
+QUERY_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,18 @@ class Entry:
 
     def fit(self, X: Any, y: Any) -> Any:
         module, _, name = self.path.rpartition(".")
-        return getattr(import_module(module), name)(**self.settings).fit(self.read(X), y)
+        queries = self.queries(len(y)) if name.endswith("Ranker") else {}
+        return getattr(import_module(module), name)(**self.settings).fit(self.read(X), y, **queries)
+
+    def queries(self, n_rows: int) -> dict[str, Any]:
+        return {"group": np.full(n_rows // QUERY_ROWS, QUERY_ROWS)}
 
     def read(self, X: Any) -> Any:
         return X.collect() if isinstance(X, pl.LazyFrame) else X
 
-    def predict(self, model: Any, X: Any) -> Any:
-        return getattr(model, "predict_proba", model.predict)(self.read(X))
+    def predictor(self, model: Any) -> Callable[[Any], Any]:
+        predict = getattr(model, "predict_proba", model.predict)
+        return lambda X: predict(self.read(X))
 
     def explainer(self, model: Any) -> Callable[[Any], Any]:
         explainer = import_module("shap").TreeExplainer(model)
@@ -44,6 +51,12 @@ class Entry:
 
 
 class Ours(Entry):
+    def queries(self, n_rows: int) -> dict[str, Any]:
+        return {"groups": np.arange(n_rows) // QUERY_ROWS}
+
+    def predictor(self, model: Any) -> Callable[[Any], Any]:
+        return getattr(model, "predict_proba", model.predict)
+
     def read(self, X: Any) -> Any:
         return X
 
@@ -58,8 +71,9 @@ class Ours(Entry):
 
 
 class XGBoost(Entry):
-    def predict(self, model: Any, X: Any) -> Any:
-        return model.get_booster().inplace_predict(self.read(X))
+    def predictor(self, model: Any) -> Callable[[Any], Any]:
+        booster = model.get_booster()
+        return lambda X: booster.inplace_predict(self.read(X))
 
     def explainer(self, model: Any) -> Callable[[Any], Any]:
         matrix, booster = import_module("xgboost").DMatrix, model.get_booster()
@@ -74,69 +88,125 @@ class XGBoost(Entry):
         return import_module("xgboost").Booster(model_file=bytearray(path.read_bytes()))
 
 
+class XGBoostOnOneDAL(XGBoost):
+    def predictor(self, model: Any) -> Callable[[Any], Any]:
+        daal = import_module("daal4py")
+        daal.daalinit(self.settings["n_jobs"])
+        return daal.mb.convert_model(model).predict_proba
+
+
 class LightGBM(Entry):
     def read(self, X: Any) -> Any:
         X = super().read(X)
         # Text in a Polars frame would end the process.
         return as_pandas(X) if isinstance(X, pl.DataFrame) and pl.String in X.dtypes else X
 
+    def predictor(self, model: Any) -> Callable[[Any], Any]:
+        booster, threads = model.booster_, self.settings["n_jobs"]
+        return lambda X: booster.predict(self.read(X), num_threads=threads)
+
     def explainer(self, model: Any) -> Callable[[Any], Any]:
         return lambda X: model.predict(self.read(X), pred_contrib=True)
 
 
-def boosters(rounds: int, depth: int, threads: int) -> dict[str, Entry]:
+# By library. The first peer is the reference for the loss.
+Entries = dict[str, Entry]
+
+
+def boosters(rounds: int, depth: int, threads: int, kind: str = "Classifier") -> Entries:
     shared = {"n_estimators": rounds, "max_depth": depth, "learning_rate": 0.1, "n_jobs": threads}
     shared |= {"reg_lambda": 1.0, "min_child_weight": 1.0}
     light = shared | {"num_leaves": 2**depth, "min_child_samples": 1, "verbose": -1}
     return {
-        OURS: Ours("hornbeam.BoosterClassifier", shared),
-        "XGBoost": XGBoost("xgboost.XGBClassifier", shared | {"enable_categorical": True}),
-        "LightGBM": LightGBM("lightgbm.LGBMClassifier", light),
-        "hessboost": Entry("hessboost.sklearn.HessboostClassifier", shared),
+        OURS: Ours(f"hornbeam.Booster{kind}", shared),
+        "XGBoost": XGBoost(f"xgboost.XGB{kind}", shared | {"enable_categorical": True}),
+        "LightGBM": LightGBM(f"lightgbm.LGBM{kind}", light),
+        "hessboost": Entry(f"hessboost.sklearn.Hessboost{kind}", shared),
     }
 
 
-def beside_sklearn(path: str, ours: dict[str, Any], **shared: Any) -> dict[str, Entry]:
+def beside_sklearn(path: str, ours: dict[str, Any], **shared: Any) -> Entries:
     return {
         OURS: Ours(f"hornbeam.{path.rpartition('.')[2]}", shared | ours),
         "scikit-learn": Entry(f"sklearn.{path}", shared),
     }
 
 
-def forests(trees: int, depth: int, threads: int) -> dict[str, Entry]:
+def forests(trees: int, depth: int | None, threads: int) -> Entries:
     shared = {"n_estimators": trees, "max_depth": depth, "n_jobs": threads}
     entries = beside_sklearn("ensemble.RandomForestClassifier", {}, **shared)
     return entries | {"oneDAL": Entry("sklearnex.ensemble.RandomForestClassifier", shared)}
 
 
-def families(is_large: bool, depth: int | None, threads: int) -> dict[str, dict[str, Entry]]:
-    """A large table gets few trees, so that the slowest peer finishes in about a quarter minute."""
-    jobs = {"n_jobs": threads}
-    stumps, rounds = (3, 2) if is_large else (50, 50)
-    logistic = beside_sklearn("linear_model.LogisticRegression", {})
-    logistic["scikit-learn"].settings["C"] = float("inf")
-    unscaled = {"standardize": False}
+def trees(depth: int, threads: int) -> Entries:
+    sizes = {"max_depth": depth, "min_samples_split": 20, "min_samples_leaf": 7}
+    return beside_sklearn("tree.DecisionTreeClassifier", {"n_jobs": threads, "cp": 0.0}, **sizes)
+
+
+def adaboost(stumps: int, threads: int) -> Entries:
+    return beside_sklearn("ensemble.AdaBoostClassifier", {"n_jobs": threads}, n_estimators=stumps)
+
+
+def gradient_boosting(rounds: int, depth: int, threads: int) -> Entries:
+    shared = {"n_estimators": rounds, "max_depth": depth, "max_leaf_nodes": 2**depth}
+    return beside_sklearn("ensemble.GradientBoostingClassifier", {"n_jobs": threads}, **shared)
+
+
+def bagging(members: int, threads: int) -> Entries:
+    """Of each library's own tree, at equal settings."""
+    entries = beside_sklearn("ensemble.BaggingClassifier", {}, n_estimators=members, n_jobs=threads)
+    for name, tree in trees(3, 1).items():
+        module, _, kind = tree.path.rpartition(".")
+        entries[name].settings["estimator"] = getattr(import_module(module), kind)(**tree.settings)
+    return entries
+
+
+def linear(ours: str, theirs: str, own: dict[str, Any], other: dict[str, Any]) -> Entries:
     return {
-        "booster": boosters(20 if is_large else 100, depth or 6, threads),
-        "forest": forests(4 if is_large else 100, depth or 12, threads),
-        "tree": beside_sklearn(
-            "tree.DecisionTreeClassifier",
-            jobs | {"cp": 0.0},
-            max_depth=depth or 5,
-            min_samples_split=20,
-            min_samples_leaf=7,
-        ),
-        "AdaBoost": beside_sklearn("ensemble.AdaBoostClassifier", jobs, n_estimators=stumps),
-        "gradient boosting": beside_sklearn(
-            "ensemble.GradientBoostingClassifier", jobs, n_estimators=rounds, max_depth=2
-        ),
-        "linear": beside_sklearn("linear_model.LinearRegression", {}),
-        "logistic": logistic,
-        "ridge": beside_sklearn("linear_model.Ridge", unscaled, alpha=1.0),
-        "lasso": beside_sklearn("linear_model.Lasso", unscaled, alpha=0.01),
+        OURS: Ours(f"hornbeam.{ours}", own),
+        "scikit-learn": Entry(f"sklearn.linear_model.{theirs}", other),
     }
 
 
-# These meet every shape. The others meet the usual one and the sparse one.
-ON_EVERY_SHAPE = ("booster", "forest", "tree")
-REGRESSIONS = ("linear", "ridge", "lasso")
+def penalised(name: str, alpha: float) -> Entries:
+    return linear(name, name, {"alpha": alpha, "standardize": False}, {"alpha": alpha})
+
+
+@dataclass(frozen=True)
+class Family:
+    """`target` names a table's. Without `meets_every_shape`, only the usual and sparse ones."""
+
+    entries: Entries
+    target: str = "classes"
+    meets_every_shape: bool = False
+
+
+def families(is_large: bool, depth: int | None, threads: int) -> dict[str, Family]:
+    """A large table gets few trees, so that the slowest peer finishes in about a quarter minute."""
+    rounds, members, stumps = (20, 4, 2) if is_large else (100, 100, 50)
+    epochs = {"max_iter": 5, "tol": None}
+    return {
+        "booster": Family(boosters(rounds, depth or 6, threads), meets_every_shape=True),
+        "forest": Family(forests(members, depth or 12, threads), meets_every_shape=True),
+        "tree": Family(trees(depth or 5, threads), meets_every_shape=True),
+        "ranker": Family(boosters(rounds, 6, threads, "Ranker"), "grades"),
+        "AdaBoost": Family(adaboost(stumps, threads)),
+        "gradient boosting": Family(gradient_boosting(stumps, 2, threads)),
+        "bagging": Family(bagging(stumps, threads)),
+        "least squares": Family(linear("LinearRegression", "LinearRegression", {}, {}), "score"),
+        "logistic": Family(linear("LogisticRegression", "LogisticRegression", {}, {"C": np.inf})),
+        "GLM": Family(
+            linear("GLM", "PoissonRegressor", {"family": "poisson"}, {"alpha": 0}), "grades"
+        ),
+        "ridge": Family(penalised("Ridge", 1.0), "score"),
+        "lasso": Family(penalised("Lasso", 0.01), "score"),
+        "elastic net": Family(penalised("ElasticNet", 0.01), "score"),
+        "SGD": Family(
+            linear(
+                "SGDClassifier",
+                "SGDClassifier",
+                epochs | {"batch_size": 1},
+                epochs | {"loss": "log_loss", "penalty": None},
+            )
+        ),
+    }

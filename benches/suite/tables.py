@@ -1,8 +1,10 @@
-"""The generated tables, and the forms in which they are passed."""
+"""The tables, and the forms in which they are passed."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,11 +43,36 @@ SHAPES = {
 
 @dataclass(frozen=True)
 class Table:
-    """The last `TEST_ROWS` are held out. `score` is the target of a regression."""
+    """The last `n_test` rows are held out. `score` is the target of a regression."""
 
     X: Any
     score: Any
     classes: Any
+    n_test: int = TEST_ROWS
+
+    @property
+    def grades(self) -> Any:
+        """Relevance for a ranker, or counts."""
+        return np.clip(np.rint(self.score + 1), 0, 4).astype(np.int64)
+
+
+def public(folder: Path, name: str, seed: int) -> Table:
+    """A table of classes from a folder with datasets.json. A sixth is held out."""
+    about = json.loads((folder / "datasets.json").read_text())[name]
+    frame = pl.read_parquet(folder / f"{name}.parquet")
+    frame = frame[np.random.default_rng(seed).permutation(frame.height)]
+    X = frame.select(about["features"])
+    X = X.with_columns(pl.col(about["categorical"]).cast(pl.String).fill_null("?"))
+    X = X.cast({column: pl.Enum(X[column].unique().sort()) for column in about["categorical"]})
+    return Table(X, None, frame[about["target"]].rank("dense").to_numpy() - 1, frame.height // 6)
+
+
+def wordlike(size: tuple[int, int], density: float, rng: np.random.Generator) -> Any:
+    """Small counts. A column is the rarer the later it comes, as words are by rank."""
+    rows = np.arange(size[0]).repeat(round(density * size[1]))
+    columns = np.expm1(rng.random(len(rows)) * np.log1p(size[1] / 10)) * 10
+    counts = rng.geometric(0.4, len(rows)).astype(np.float32)
+    return sparse.csr_matrix((counts, (rows, columns.astype(np.int64))), size)
 
 
 @lru_cache(1)
@@ -53,8 +80,8 @@ def generate(shape: Shape, n_rows: int, seed: int) -> Table:
     rng, n_rows = np.random.default_rng(seed), n_rows + TEST_ROWS
     size = (n_rows, shape.columns)
     if shape.density < 1:
-        X = sparse.random_array(size, density=shape.density, format="csr", dtype="f4", rng=rng)
-        X, signal = sparse.csr_matrix(X), 6 * X[:, :40].toarray()
+        X = wordlike(size, shape.density, rng)
+        signal = X[:, :100].toarray() / 2
     else:
         X = rng.standard_normal(size, dtype=np.float32)
         X[:, 1::3] **= 3
@@ -77,7 +104,10 @@ def generate(shape: Shape, n_rows: int, seed: int) -> Table:
 
 def as_pandas(X: Any) -> Any:
     frame = pl.DataFrame(X).to_pandas()
-    return frame.astype({"level": "category"}) if "level" in frame else frame
+    texts = frame.select_dtypes(exclude=["number", "bool"])
+    return frame.assign(
+        **{name: texts[name].astype("category").cat.as_unordered() for name in texts}
+    )
 
 
 FORMS: dict[str, Callable[[Any], Any]] = {

@@ -1,0 +1,112 @@
+"""Each estimator's fit, prediction, SHAP values, saving and loading, through each form of input.
+
+A figure is the fastest peer's time over ours, on the same input, in the form where that is lowest.
+A peer that cannot take an input is left out. One whose fit is slow is timed on a table's first
+form only, and keeps those times.
+"""
+
+import itertools
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from libraries import OURS, Entries, Entry, boosters, families
+from measuring import apart, loss, ratio, show, timed
+from tables import FORMS, SHAPES, Table, forms_of, generate
+
+STEPS = ("Fit", "Predict", "SHAP", "Save", "Load")
+EXPLAINED_ROWS = 200
+LARGE_ROWS = 10_000
+SLOW_SECONDS = 1.5
+
+# Seconds by step, and the held-out "loss".
+Times = dict[str, float]
+
+
+def measure(entry: Entry, parts: list[Any], y: Any, with_files: bool) -> Times:
+    (X, test, few), times = parts, {}
+    n_test = test.shape[0] if hasattr(test, "shape") else test.collect().height
+    times["Fit"], model = timed(lambda: entry.fit(X, y[:-n_test]))
+    predict = entry.predictor(model)
+    times["Predict"], _ = timed(lambda: predict(X))
+    times["loss"] = loss(predict(test), y[-n_test:])
+    # Not every model of every library can be explained.
+    with suppress(AttributeError if entry.path.startswith(OURS) else Exception):
+        explain = entry.explainer(model)
+        times["SHAP"], _ = timed(lambda: explain(few))
+    if with_files:
+        with tempfile.TemporaryDirectory() as folder:
+            paths = (Path(folder, str(number)) for number in itertools.count())
+            times["Save"], _ = timed(lambda: entry.save(model, next(paths)))
+            times["Load"], _ = timed(lambda: entry.load(Path(folder, "0")))
+    return times
+
+
+def parts_of(table: Table, form: str) -> list[Any]:
+    """The training rows, the test rows and those to explain."""
+    spans = (slice(-table.n_test), slice(-table.n_test, None), slice(EXPLAINED_ROWS))
+    if form == "pandas":
+        # One conversion of all the rows gives every part the same categories.
+        whole = FORMS[form](table.X)
+        return [whole[span] for span in spans]
+    return [FORMS[form](table.X[span]) for span in spans]
+
+
+def race(
+    entries: Entries, table: Table, y: Any, forms: list[str]
+) -> Iterator[tuple[str, Times, dict[str, Times]]]:
+    """For each form: our times, and each peer's."""
+    peers: dict[str, Times] = {}
+    for at, form in enumerate(forms):
+        parts = parts_of(table, form)
+        ours = measure(entries[OURS], parts, y, with_files=at == 0)
+        for name in [name for name in entries if name != OURS] if at == 0 else list(peers):
+            if at == 0 or peers[name]["Fit"] < SLOW_SECONDS:
+                with suppress(Exception):
+                    peers[name] = measure(entries[name], parts, y, with_files=at == 0)
+        yield form, ours, peers
+
+
+def lowest_ratios(options: Namespace, rows: int, name: str) -> dict[str, Times]:
+    """By family and step, on one table."""
+    shape, forms = SHAPES[name], [form for form in forms_of(name) if form in options.form]
+    table, lowest = generate(shape, min(rows, shape.most_rows), options.seed), {}
+    for family, how in families(rows >= LARGE_ROWS, shape.depth, options.threads).items():
+        is_met = name in ("usual", "sparse") or how.meets_every_shape
+        if not is_met or family not in options.family:
+            continue
+        is_costly = family == "booster" and (shape.columns > 1000 or shape.classes > 10)
+        entries = boosters(5, 6, options.threads) if is_costly else how.entries
+        found = lowest.setdefault(family, {})
+        for form, ours, peers in race(entries, table, getattr(table, how.target), forms):
+            cells = []
+            for step in (step for step in STEPS if step in ours):
+                theirs = {peer: times[step] for peer, times in peers.items() if step in times}
+                if peer := min(theirs, key=theirs.__getitem__, default=None):
+                    speed = theirs[peer] / ours[step]
+                    found[step] = min(speed, found.get(step, speed))
+                    cells.append(f"{step} {ratio(speed)}× {peer} ({ours[step]:.2g} s)")
+            best = min((times["loss"] for times in peers.values()), default=float("nan"))
+            show(f"{rows:,}", name, family, form, *cells, f"loss {ours['loss'] / best:.2f}")
+    return lowest
+
+
+def run(options: Namespace) -> list[list[str]]:
+    found = {
+        (rows, name): apart(lowest_ratios, options, rows, name, cores=options.threads)
+        for rows, name in itertools.product(options.rows, options.shape)
+    }
+
+    def cell(family: str, name: str, step: str) -> str:
+        speeds = [found[rows, name][family].get(step) for rows in options.rows]
+        texts = (ratio(speed) if speed >= 1 else f"**{ratio(speed)}**" for speed in speeds if speed)
+        return " / ".join(texts)
+
+    return [["Estimator", "Table", *STEPS]] + [
+        [family, name, *(cell(family, name, step) for step in STEPS)]
+        for family, name in itertools.product(options.family, options.shape)
+        if family in found[options.rows[0], name]
+    ]

@@ -1,0 +1,90 @@
+"""Each workload beside its fastest peer: as stated, on one thread, with AVX2, and on other data.
+
+A peer counts if its held-out loss is within 1% of the reference's, and we are held to the same.
+"""
+
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+from libraries import OURS, Entry
+from measuring import apart, loss, ratio, show, timed
+from tables import Table, as_pandas
+from workloads import WORKLOADS, Workload
+
+LOSS_SLACK = 1.01
+# Slower peers are timed once.
+LONG_SECONDS = 6.0
+SERVED_ROWS, BATCH_ROWS = 2000, 500_000
+
+# By library: seconds, and held-out loss.
+Results = dict[str, tuple[float, float]]
+
+
+def job(workload: Workload, entry: Entry, model: Any, test: Any) -> Callable[[], Any]:
+    """What is timed of a fitted model."""
+    if workload.step == "SHAP":
+        explain = entry.explainer(model)
+        return lambda: explain(test[:SERVED_ROWS])
+    predict = entry.predictor(model)
+    if workload.step == "rows":
+        rows = np.split(test[:SERVED_ROWS], SERVED_ROWS)
+        return lambda: [predict(row) for row in rows]
+    batch = np.resize(test, (BATCH_ROWS, test.shape[1]))
+    return lambda: predict(batch)
+
+
+def measure(workload: Workload, entry: Entry, table: Table) -> tuple[float, float]:
+    # Peers get the frame that they read best, converted off the clock.
+    is_converted = isinstance(table.X, pl.DataFrame) and not entry.path.startswith(OURS)
+    whole, y = as_pandas(table.X) if is_converted else table.X, getattr(table, workload.y)
+    X, test = whole[: -table.n_test], whole[-table.n_test :]
+    long = LONG_SECONDS if workload.step == "fit" else 0
+    seconds, model = timed(lambda: entry.fit(X, y[: -table.n_test]), long)
+    if workload.step != "fit":
+        seconds, _ = timed(job(workload, entry, model, test))
+    return seconds, loss(entry.predictor(model)(test), y[-table.n_test :])
+
+
+def race(
+    options: Namespace, name: str, threads: int, only: list[str], seed: int = 0, scale: float = 1.0
+) -> Results:
+    workload, results = WORKLOADS[name], {}
+    table = workload.table(options.data, options.seed + seed, scale)
+    for library, entry in workload.entries(threads).items():
+        if library in (only or [library]):
+            # A peer that cannot take the input is left out.
+            with suppress(*[] if only or library == OURS else [Exception]):
+                results[library] = measure(workload, entry, table)
+                show(name, threads, library, *(f"{value:.4g}" for value in results[library]))
+    return results
+
+
+def row(options: Namespace, name: str) -> list[str]:
+    workload, threads = WORKLOADS[name], options.threads
+    peers = apart(race, options, name, threads, [], cores=threads)
+    seconds, our_loss = peers.pop(OURS)
+    bound = LOSS_SLACK * next(iter(peers.values()))[1]
+    if our_loss > bound:
+        raise SystemExit(f"{name}: our loss of {our_loss} is over {bound}")
+    peer = min((peer for peer in peers if peers[peer][1] <= bound), key=peers.__getitem__)
+    alone = apart(race, options, name, 1, [OURS, peer], cores=1)
+    capped = apart(race, options, name, threads, [OURS], cores=threads, simd="avx2")
+    other = apart(race, options, name, threads, [OURS, peer], 1, 0.3, cores=threads)
+    speeds = [
+        (peers[peer][0] / seconds, workload.target),
+        (alone[peer][0] / alone[OURS][0], workload.target),
+        (other[peer][0] / other[OURS][0], workload.target),
+        (peers[peer][0] / capped[OURS][0], 1),
+    ]
+    cells = [ratio(speed) if speed >= least else f"**{ratio(speed)}**" for speed, least in speeds]
+    return [name, workload.about, peer, f"{seconds:.2g}", str(workload.target), *cells]
+
+
+def run(options: Namespace) -> list[list[str]]:
+    head = ["Workload", "", "Fastest peer", "Our seconds", "Target", "Ratio"]
+    head += ["One thread", "Other rows", "AVX2"]
+    return [head, *(row(options, name) for name in options.workload)]

@@ -1,0 +1,117 @@
+"""The jobs for which hornbeam has a target, as a multiple of the fastest peer's speed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import libraries
+from libraries import OURS, Entries, Entry, LightGBM, XGBoostOnOneDAL
+from tables import Shape, Table, generate, public
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`source` is a shape to generate, or a public table. `entries` takes a number of threads."""
+
+    about: str
+    target: int
+    source: Shape | str
+    rows: int
+    entries: Callable[[int], Entries]
+    step: str = "fit"
+    y: str = "classes"
+
+    def table(self, data: Path, seed: int = 0, scale: float = 1.0) -> Table:
+        if isinstance(self.source, str):
+            return public(data, self.source, seed)
+        return generate(self.source, int(self.rows * scale), seed)
+
+
+def boosters(rounds: int, depth: int, threads: int, kind: str = "Classifier") -> Entries:
+    """With the peers that take fewer kinds of input, or other settings."""
+    entries = libraries.boosters(rounds, depth, threads, kind)
+    light = entries["LightGBM"]
+    cat = {"iterations": rounds, "depth": depth, "learning_rate": 0.1, "l2_leaf_reg": 1.0}
+    cat |= {"thread_count": threads, "verbose": 0, "allow_writing_files": False}
+    hist = {"max_iter": rounds, "max_depth": depth, "max_leaf_nodes": None}
+    hist |= {"l2_regularization": 1.0, "early_stopping": False}
+    return entries | {
+        "LightGBM, quantized": LightGBM(light.path, light.settings | {"use_quantized_grad": True}),
+        "CatBoost": Entry(f"catboost.CatBoost{kind}", cat),
+        "scikit-learn": Entry(f"sklearn.ensemble.HistGradientBoosting{kind}", hist),
+    }
+
+
+def on_many_levels(threads: int) -> Entries:
+    """XGBoost overfits them, so LightGBM is the reference."""
+    entries = boosters(200, 8, threads)
+    return {name: entries[name] for name in (OURS, "LightGBM")} | entries
+
+
+def servers(threads: int) -> Entries:
+    entries = libraries.boosters(200, 8, threads)
+    xgboost = entries["XGBoost"]
+    return entries | {"oneDAL": XGBoostOnOneDAL(xgboost.path, xgboost.settings)}
+
+
+def explainers(threads: int) -> Entries:
+    entries = libraries.boosters(200, 8, threads)
+    return {name: entries[name] for name in (OURS, "XGBoost", "LightGBM")}
+
+
+NARROW = Shape(columns=28)
+SERVED = Workload("500,000 rows through 200 trees of depth 8", 2, NARROW, 100_000, servers, "batch")
+WORKLOADS = {
+    "tall": Workload(
+        "1,000,000 × 28, 100 rounds of depth 8", 3, NARROW, 1_000_000, partial(boosters, 100, 8)
+    ),
+    "wide": Workload(
+        "50,000 × 500, 100 rounds of depth 6",
+        3,
+        Shape(columns=500),
+        50_000,
+        partial(boosters, 100, 6, kind="Regressor"),
+        y="score",
+    ),
+    "small": Workload(
+        "3,000 × 20, 200 rounds of depth 6",
+        3,
+        Shape(),
+        3000,
+        partial(boosters, 200, 6, kind="Regressor"),
+        y="score",
+    ),
+    "sparse": Workload(
+        "200,000 × 5,000 with 25 entries a row, 100 rounds of depth 6",
+        3,
+        Shape(columns=5000, density=0.005),
+        200_000,
+        partial(boosters, 100, 6),
+    ),
+    "flights": Workload(
+        "Up to 4,037 levels, 200 rounds of depth 8", 2, "flights", 0, on_many_levels
+    ),
+    "covertype": Workload(
+        "7 classes, 100 rounds of depth 6", 2, "covertype", 0, partial(boosters, 100, 6)
+    ),
+    "forest": Workload(
+        "100,000 × 28, 50 whole trees", 2, NARROW, 100_000, partial(libraries.forests, 50, None)
+    ),
+    "tree": Workload("300,000 × 28, depth 12", 15, NARROW, 300_000, partial(libraries.trees, 12)),
+    "AdaBoost": Workload(
+        "100,000 × 28, 50 stumps", 50, NARROW, 100_000, partial(libraries.adaboost, 50)
+    ),
+    "gradient boosting": Workload(
+        "100,000 × 28, 20 trees of depth 4",
+        30,
+        NARROW,
+        100_000,
+        partial(libraries.gradient_boosting, 20, 4),
+    ),
+    "predict": SERVED,
+    "predict a row": replace(SERVED, about="2,000 calls, on that model", target=3, step="rows"),
+    "SHAP": replace(
+        SERVED, about="2,000 rows, on that model", target=10, entries=explainers, step="SHAP"
+    ),
+}
