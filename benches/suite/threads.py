@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
@@ -23,6 +22,8 @@ POOL = 64
 CORES = 16
 # Every fork in rayon goes through this function, and both halves run under it.
 FORK = "join_context"
+# A stack that `perf` could not unwind has neither, and is left out.
+ROOTS = ("start_thread", "PyEval")
 
 
 def seconds(options: Namespace, name: str, thread_counts: list[int]) -> list[float]:
@@ -42,7 +43,8 @@ def stacks(options: Namespace, name: str) -> list[list[str]]:
         fit = [sys.executable, __file__, name, str(options.data), str(options.seed)]
         span = output([*record, "taskset", "-c", "0", "chrt", "--fifo", "1", *fit]).strip()
         script = ["perf", "script", "-i", samples, "--time", span, "-F", "ip,sym", "--no-inline"]
-        return [stack.splitlines() for stack in output(script).split("\n\n") if stack.strip()]
+        found = output(script).split("\n\n")
+    return [stack.splitlines() for stack in found if any(root in stack for root in ROOTS)]
 
 
 def output(command: list[str]) -> str:
@@ -50,8 +52,7 @@ def output(command: list[str]) -> str:
 
 
 def n_tasks(stack: list[str]) -> int:
-    """One fork may leave several frames, one on top of another."""
-    return 2 ** sum(is_fork for is_fork, _ in groupby(FORK in frame for frame in stack))
+    return 2 ** sum(FORK in frame for frame in stack)
 
 
 def run(options: Namespace) -> list[list[str]]:
