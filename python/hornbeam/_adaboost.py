@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,13 +13,13 @@ from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
-    Choice,
     Flag,
     Integer,
     Real,
     Setting,
     default_settings,
     given_settings,
+    one_of,
     resolve_seed,
 )
 from hornbeam._staged import Staged, StagedClassifier
@@ -31,7 +32,6 @@ _SETTINGS = {
     "min_samples_leaf": Setting(Integer(1), 1),
     "resample": Setting(Flag(), False),
 }
-_ROW_LOSS = Choice({name: name for name in ("linear", "square", "exponential")})
 
 _DOC = """{summary}
 
@@ -75,12 +75,25 @@ _DOC = """{summary}
     """
 
 
-class _AdaBoost(Staged):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    resample: bool = False
+    features: Columns = None
+    ignore: Columns = None
+    categorical_features: Columns = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    verbose: bool | None = None
+
+
+class _AdaBoost(_Parameters, Staged):
     _declared: ClassVar[Mapping[str, Setting]] = _SETTINGS
     _results = ("estimator_weights_", "estimator_errors_")
 
-    random_state: Seed
-    verbose: bool | None
     estimator_weights_: NDArray[np.float64]
     estimator_errors_: NDArray[np.float64]
 
@@ -118,6 +131,7 @@ class _AdaBoost(Staged):
         return 1
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostClassifier(_AdaBoost, StagedClassifier):
     __doc__ = _DOC.format(
         summary="Small trees that vote for a class, each fitted to the mistakes of those before.",
@@ -133,34 +147,10 @@ class AdaBoostClassifier(_AdaBoost, StagedClassifier):
     [0.2, 0.25]""",
     )
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        max_depth: int | None = 1,
-        min_samples_leaf: int = 1,
-        resample: bool = False,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.resample = resample
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    max_depth: int | None = 1
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class AdaBoostRegressor(_AdaBoost, TreeRegressor):
     __doc__ = _DOC.format(
         summary="The weighted median of small trees, each fitted to the errors of those before.",
@@ -175,33 +165,7 @@ class AdaBoostRegressor(_AdaBoost, TreeRegressor):
     [-10.0, -7.0]""",
     )
 
-    _declared = _SETTINGS | {"loss": Setting(_ROW_LOSS, "linear")}
+    _declared = _SETTINGS | {"loss": one_of("linear", "square", "exponential")}
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        max_depth: int | None = 3,
-        min_samples_leaf: int = 1,
-        resample: bool = False,
-        loss: str = "linear",
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.resample = resample
-        self.loss = loss
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    max_depth: int | None = 3
+    loss: str = "linear"

@@ -104,13 +104,13 @@ class Ensemble:
             draws = count_or_share("max_samples", self.max_samples, n_units, unit)
         replace = Flag().check("bootstrap", self.bootstrap)
         weighting = words("equal", "accuracy", "optimized").check("tree_weights", self.tree_weights)
+        voting = words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
         plan = Plan(
             n_members=Integer(1, MOST_ESTIMATORS).check("n_estimators", self.n_estimators),
             sampling={"seed": seed, "draws": draws, "replace": replace},
             groups=codes,
             weighting=weighting,
-            hard_voting=words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
-            == "hard",
+            hard_voting=voting == "hard",
             oob_score=Flag().check("oob_score", self.oob_score),
             leaves_rows_out=replace or draws < n_units,
         )

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
+from hornbeam._eval_sets import PerSet
 from hornbeam._explain import Explainable
 from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import Rows, read_evaluation, read_training
@@ -20,7 +21,7 @@ from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.vectors import is_instance
 from hornbeam._model import Model, _flat_if_single, write_model
 from hornbeam._record import describe, encode_fields
-from hornbeam._rows import PerSet, Problem, read_problem
+from hornbeam._rows import Problem, read_problem
 from hornbeam._several import columns_of, spread
 from hornbeam._threads import resolve_threads
 

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,12 @@ from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
-    Choice,
     Integer,
     Real,
     Setting,
     default_settings,
     given_settings,
+    one_of,
     resolve_seed,
 )
 from hornbeam._staged import Staged, StagedClassifier
@@ -86,16 +87,28 @@ _DOC = """{summary}
     """
 
 
-def _with_losses(*names: str) -> dict[str, Setting]:
-    return _SETTINGS | {"loss": Setting(Choice({name: name for name in names}), names[0])}
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    n_estimators: int = 100
+    learning_rate: float = 0.1
+    max_leaf_nodes: int | None = 16
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    subsample: float = 1.0
+    n_iter_no_change: int | None = None
+    tol: float | None = None
+    features: Columns = None
+    ignore: Columns = None
+    categorical_features: Columns = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    verbose: bool | None = None
 
 
-class _GradientBoosting(Staged):
+class _GradientBoosting(_Parameters, Staged):
     _declared: ClassVar[Mapping[str, Setting]]
     _results = ("n_estimators_", "train_score_", "evals_result_")
 
-    random_state: Seed
-    verbose: bool | None
     n_estimators_: int
     train_score_: NDArray[np.float64]
     evals_result_: dict[str, dict[str, list[float]]]
@@ -183,6 +196,7 @@ class _GradientBoosting(Staged):
         return settings
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingRegressor(_GradientBoosting, TreeRegressor):
     __doc__ = _DOC.format(
         summary="A sum of small trees that predicts a mean, a median or a quantile.",
@@ -198,46 +212,13 @@ class GradientBoostingRegressor(_GradientBoosting, TreeRegressor):
     [74.0, 76.0]""",
     )
 
-    _declared = _with_losses("squared_error", "absolute_error", "huber", "quantile")
+    _declared = _SETTINGS | {"loss": one_of("squared_error", "absolute_error", "huber", "quantile")}
 
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        alpha: float | None = None,
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 16,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        subsample: float = 1.0,
-        n_iter_no_change: int | None = None,
-        tol: float | None = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.loss = loss
-        self.alpha = alpha
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.subsample = subsample
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    loss: str = "squared_error"
+    alpha: float | None = None
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingClassifier(_GradientBoosting, StagedClassifier):
     __doc__ = _DOC.format(
         summary="A sum of small trees that predicts the log odds of two or more classes.",
@@ -251,39 +232,6 @@ class GradientBoostingClassifier(_GradientBoosting, StagedClassifier):
     [-0.2, 0.2]""",
     )
 
-    _declared = _with_losses("log_loss")
+    _declared = _SETTINGS | {"loss": one_of("log_loss")}
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        n_estimators: int = 100,
-        learning_rate: float = 0.1,
-        max_leaf_nodes: int | None = 16,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        subsample: float = 1.0,
-        n_iter_no_change: int | None = None,
-        tol: float | None = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.loss = loss
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.subsample = subsample
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    loss: str = "log_loss"

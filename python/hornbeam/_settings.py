@@ -104,6 +104,11 @@ class Setting:
     default: object = None
 
 
+def one_of(*choices: str) -> Setting:
+    """A setting of a few words, which is the first by default."""
+    return Setting(words(*choices), choices[0])
+
+
 def given_settings(estimator: object, declared: Mapping[str, Setting]) -> dict[str, Any]:
     """Check the declared settings that are not None, and return them in plain form."""
     return {

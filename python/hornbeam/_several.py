@@ -39,6 +39,11 @@ def source_of(per_row: Mapping[str, PerRow], name: str) -> Source:
     return names[0] if len(names) == 1 else names or None
 
 
+def sources_of(per_row: Mapping[str, PerRow]) -> dict[str, Source]:
+    """The columns of each per-row argument that was given."""
+    return {name: source_of(per_row, name) for name in per_row if "[" not in name}
+
+
 def _key(name: str, position: int) -> str:
     return f"{name}[{position}]" if position else name
 

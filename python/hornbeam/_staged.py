@@ -37,11 +37,8 @@ class Staged(TreeEstimator):
         iterator of ndarray of shape (n_rows,)
             The last equals `predict(X)`.
         """
-        model = self._model
-        classes, (stages, adjustment) = (
-            model._classes,
-            self._stages(X, exposure=exposure, offset=offset),
-        )
+        model, classes = self._model, self._model._classes
+        stages, adjustment = self._stages(X, exposure=exposure, offset=offset)
         if classes is None or model._needs:
             return (model._decide(_responses(model, each, adjustment)) for each in stages)
         return (classes[stage.predict_class().reshape(-1)] for stage in stages)

@@ -1,37 +1,15 @@
 """Bagging (Breiman, 1996) of any estimator with scikit-learn's interface."""
 
-import copy
-import json
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, get_tags
+from sklearn.base import ClassifierMixin, RegressorMixin
 
-from hornbeam import _core
-from hornbeam._bagging import file
-from hornbeam._bagging.input import Sample, read_later, read_training
-from hornbeam._bagging.members import Recipe, Voter, check_template
+from hornbeam._bagging.base import _Bagging
 from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
-from hornbeam._estimator import Columns, Seed
-from hornbeam._expression.expressible import Expressible, Signature
-from hornbeam._input.frames import refuse_dataset
-from hornbeam._model import Model
-from hornbeam._progress import Leash, progress_bar
-from hornbeam._rows import evaluation_arguments
-from hornbeam._settings import resolve_seed
-from hornbeam._threads import resolve_threads
-
-# Fewer rows are predicted sooner than joblib can hand out the work.
-_FEW_ROWS = 256
+from hornbeam._ensemble import Floats
 
 _DOC = """{summary}
 
@@ -81,271 +59,7 @@ _DOC = """{summary}
     """
 
 
-class _Bagging(Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
-    _results = ("tree_weights_", "_out_of_bag", "_names", "_n_features", "_classes", "_hard_voting")
-    _default_member: ClassVar[type]
-
-    estimator: Any
-    features: Columns
-    ignore: Columns
-    categorical_features: Columns
-    n_jobs: int | None
-    random_state: Seed
-    verbose: bool | None
-    estimators_: list[Any]
-    _names: list[str] | None
-    _n_features: int | None
-    _classes: NDArray[Any] | None
-    _hard_voting: bool
-
-    def fit(
-        self,
-        X: object,
-        y: object = None,
-        sample_weight: object = None,
-        *,
-        groups: object = None,
-        eval_set: object = None,
-        sample_weight_eval_set: Sequence[object] | None = None,
-    ) -> Self:
-        """Fit the members.
-
-        With a table, `y`, `sample_weight` and `groups` may each be a column name, and that column
-        is then not a feature.
-
-        Parameters
-        ----------
-        X : array, table or list
-            Whatever the estimator takes.
-        y : array or str
-            The target.
-        sample_weight : array or str, optional
-            Multiplies the number of times that a row is drawn. A row of weight 0 never is.
-        groups : array or str, optional
-            Members draw whole groups in place of rows.
-        eval_set : list, optional
-            `(X, y)` pairs, or tables that hold the columns named here. The last weighs the members.
-        sample_weight_eval_set : list, optional
-            Weights, a column name or None for each evaluation set.
-
-        Returns
-        -------
-        self
-        """
-        owner = type(self).__name__
-        refuse_dataset(X)
-        if y is None:
-            raise ValueError(
-                f"{owner} requires y to be passed, but the target y is None. "
-                "Give the target's values, or its column name."
-            )
-        template = check_template(self._template, is_classifier(self))
-        seed, threads = resolve_seed(self.random_state), resolve_threads(self.n_jobs)
-        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        rows, categorical = read_training(
-            X, per_row, self.features, self.ignore, self.categorical_features
-        )
-        if rows.n_rows == 0:
-            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-        target, weights = rows.per_row["y"], _weights(rows)
-        classes, targets = target.classes() if is_classifier(self) else (None, target.numbers())
-        sets = evaluation_arguments(
-            rows.per_row, eval_set, {"sample_weight": sample_weight_eval_set}
-        )
-        held = read_later(*sets[-1], rows.names, owner) if sets else rows
-        truth = targets
-        if sets:
-            given = held.per_row["y"]
-            truth = given.numbers() if classes is None else given.codes_in(classes)
-        plan = self._plan(seed, rows.n_rows, weights, rows.per_row.get("groups"), len(sets))
-        bootstrap = _core.Bootstrap(json.dumps(plan.sampling), rows.n_rows, weights, plan.groups)
-        labels = targets if classes is None else classes[targets.astype(np.intp)]
-        recipe = Recipe.of(template, categorical, rows, labels, weights)
-        voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
-
-        members = []
-        with progress_bar(self.verbose, owner, "member") as report, Leash() as leash:
-            draws = ((bootstrap.counts(at), bootstrap.seed(at)) for at in numbers)
-            for member in self._map(partial(leash.run, recipe.fit), draws):
-                members.append(member)
-                if report is not None:
-                    report(len(members), plan.n_members)
-
-        def ballots(sample: Sample, chosen: Iterable[NDArray[Any]]) -> list[Any]:
-            tasks = ((member, sample, own) for member, own in zip(members, chosen, strict=True))
-            return list(self._map(voter.ballot, tasks))
-
-        out_of_bag = weighed = []
-        if plan.oob_score or (plan.weighting != "equal" and not sets):
-            left_out = (np.flatnonzero(bootstrap.counts(at) == 0) for at in numbers)
-            out_of_bag = weighed = ballots(rows, left_out)
-        if sets:
-            weighed = ballots(held, (np.arange(held.n_rows) for _ in numbers))
-        shares, scores = np.full(plan.n_members, 1 / plan.n_members), None
-        if plan.weighting != "equal":
-            held_out = (weighed, truth.astype(np.float64), _weights(held), voter.n_classes)
-            shares = _core.weigh_members(held_out, json.dumps(plan.weighting), threads)
-        if plan.oob_score:
-            held_out = (out_of_bag, targets.astype(np.float64), weights, voter.n_classes)
-            scores = _core.score_members(held_out, shares.tolist(), threads)
-
-        self.__dict__.update(
-            estimators_=members,
-            tree_weights_=shares,
-            _out_of_bag=out_of_bag_results(scores, targets, weights),
-            _names=rows.names,
-            _n_features=rows.n_features,
-            _classes=classes,
-            _hard_voting=plan.hard_voting,
-        )
-        return self
-
-    def score(self, X: object, y: object, sample_weight: object = None) -> float:
-        """Compute a classifier's accuracy, or a regressor's R².
-
-        Parameters
-        ----------
-        X : array, table or list
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-
-        Returns
-        -------
-        float
-        """
-        rows = self._read(X, {"y": y, "sample_weight": sample_weight})
-        metric = accuracy_score if is_classifier(self) else r2_score
-        predicted = self.predict(rows.X)
-        return float(metric(rows.per_row["y"].values, predicted, sample_weight=_weights(rows)))
-
-    def predict(self, X: object) -> NDArray[Any]:
-        """Predict the members' weighted mean, or the class with the largest share.
-
-        Parameters
-        ----------
-        X : array, table, list or dict
-            A table is matched to the features by column name. A dict is one row.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        means = self._average(X)
-        return means[:, 0] if self._classes is None else self._classes[means.argmax(axis=1)]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted estimator to a file that `hornbeam.load` reads.
-
-        Parameters
-        ----------
-        path : str or path
-            A file that is already there is replaced only once the new one is whole.
-
-        Raises
-        ------
-        TypeError
-            If the members are not hornbeam's tree models. Pickle the estimator instead.
-        """
-        self._check_fitted()
-        file.save(path, self)
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features."""
-        self._check_fitted()
-        if self._n_features is None:
-            raise AttributeError("an estimator fitted without columns has no n_features_in_.")
-        return self._n_features
-
-    @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features. Defined only after a fit on a table."""
-        self._check_fitted()
-        if self._names is None:
-            raise AttributeError("an estimator fitted without names has no feature_names_in_.")
-        return np.array(self._names, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "estimators_" in vars(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self._template, BaseEstimator):
-            tags.input_tags = get_tags(self._template).input_tags
-        return tags
-
-    @property
-    def _template(self) -> Any:
-        if self.estimator is not None:
-            return self.estimator
-        return self._default_member(cp=0, min_samples_split=2, min_samples_leaf=1, max_depth=None)
-
-    def _signature(self) -> Signature:
-        self._check_fitted()
-        frozen = copy.copy(self)
-
-        def on_frames(name: str) -> Callable[[Any], Any]:
-            # Members that were fitted on an array may not take a table.
-            return lambda X: getattr(frozen, name)(X if frozen._names else X.to_numpy())
-
-        names = ["predict"] if self._classes is None else ["predict", "predict_proba"]
-        methods = {name: on_frames(name) for name in names}
-        return Signature(self._names, self._n_features, self._classes, 1, {}, methods)
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def _read(self, X: object, per_row: Mapping[str, object]) -> Sample:
-        self._check_fitted()
-        rows = read_later(X, per_row, self._names, type(self).__name__)
-        if None not in (rows.n_features, self._n_features) and rows.n_features != self._n_features:
-            raise ValueError(
-                f"X has {rows.n_features} features, but {type(self).__name__} is expecting "
-                f"{self._n_features} features as input."
-            )
-        return rows
-
-    def _map(
-        self,
-        task: Callable[..., Any],
-        arguments: Iterable[tuple[Any, ...]],
-        *,
-        inline: bool = False,
-    ) -> Iterator[Any]:
-        """Results come in the order of the arguments, whichever is done first."""
-        threads = resolve_threads(self.n_jobs)
-        # Not scikit-learn's wrapper, whose threads race to rewrite the process's warning filters.
-        run = Parallel(1 if inline else threads, prefer="threads", return_as="generator")
-        yield from run(delayed(task)(*each) for each in arguments)
-
-    def _average(self, X: object) -> Floats:
-        rows, voter = self._read(X, {}), Voter(self._classes, self._hard_voting)
-        sums = np.zeros((rows.n_rows, voter.width))
-        if rows.n_rows == 0:
-            return sums
-        # With equal weights each is then 1, and ties between votes stay exact.
-        weights = self.tree_weights_ / self.tree_weights_.max()
-        votes = self._map(
-            voter.vote,
-            ((member, rows.X) for member in self.estimators_),
-            inline=rows.n_rows < _FEW_ROWS,
-        )
-        for vote, weight in zip(votes, weights, strict=True):
-            sums += weight * vote
-        return np.asarray(sums / np.cumsum(weights)[-1])
-
-    def _keep(self, _: Model, results: Mapping[str, Any]) -> Self:
-        """Become what `save` wrote."""
-        self.estimator, self.estimators_ = file.restore(results)
-        self.__dict__.update({name: results[name] for name in self._results})
-        return self
-
-
-def _weights(rows: Sample) -> Floats | None:
-    return rows.per_row["sample_weight"].weights() if "sample_weight" in rows.per_row else None
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class BaggingClassifier(ClassifierMixin, _Bagging):  # type: ignore[misc]
     __doc__ = _DOC.format(
         summary="Averages classifiers that are fitted to bootstrap samples.",
@@ -362,36 +76,7 @@ class BaggingClassifier(ClassifierMixin, _Bagging):  # type: ignore[misc]
     _default_member = DecisionTreeClassifier
     score = _Bagging.score
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        voting: str = "soft",
-        bootstrap: bool = True,
-        max_samples: int | float | None = None,
-        tree_weights: str = "equal",
-        oob_score: bool = False,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.voting = voting
-        self.bootstrap = bootstrap
-        self.max_samples = max_samples
-        self.tree_weights = tree_weights
-        self.oob_score = oob_score
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    voting: str = "soft"
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -414,6 +99,7 @@ class BaggingClassifier(ClassifierMixin, _Bagging):  # type: ignore[misc]
         return self._average(X)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BaggingRegressor(RegressorMixin, _Bagging):  # type: ignore[misc]
     __doc__ = _DOC.format(
         summary="Averages regressors that are fitted to bootstrap samples.",
@@ -425,32 +111,3 @@ class BaggingRegressor(RegressorMixin, _Bagging):  # type: ignore[misc]
 
     _default_member = DecisionTreeRegressor
     score = _Bagging.score
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        *,
-        bootstrap: bool = True,
-        max_samples: int | float | None = None,
-        tree_weights: str = "equal",
-        oob_score: bool = False,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.bootstrap = bootstrap
-        self.max_samples = max_samples
-        self.tree_weights = tree_weights
-        self.oob_score = oob_score
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose

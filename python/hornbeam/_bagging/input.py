@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
+from hornbeam._errors import first_few
 from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
@@ -36,10 +37,25 @@ class Sample:
         shape: Sequence[int] = getattr(self.X, "shape", ())
         return int(shape[1]) if len(shape) > 1 else None
 
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        return self.per_row["sample_weight"].weights() if "sample_weight" in self.per_row else None
+
+    def targets(self, classes: NDArray[Any] | None) -> NDArray[np.float64]:
+        """The numbers, or each label's position among the classes."""
+        given = self.per_row["y"]
+        return (given.numbers() if classes is None else given.codes_in(classes)).astype(np.float64)
+
     def take(self, rows: NDArray[Any]) -> Any:
-        return (
-            self.X.take(rows) if hasattr(self.X, "column_names") else _safe_indexing(self.X, rows)
-        )
+        return take_rows(self.X, rows)
+
+
+def take_rows(X: Any, rows: NDArray[Any]) -> Any:
+    return X.take(rows) if is_arrow(X) else _safe_indexing(X, rows)
+
+
+def is_arrow(X: object) -> bool:
+    return is_instance(X, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
 
 
 def read_training(
@@ -79,8 +95,7 @@ def read_later(
     if names is None:
         names = [name for name in frame.names if name not in taken]
     elif absent := [name for name in names if name not in frame]:
-        listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
-        raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
+        raise ValueError(f"X is missing columns that {owner} was fitted on: {first_few(absent)}.")
     return _from_frame(frame, list(names), per_row)
 
 
@@ -88,7 +103,7 @@ def _from_frame(frame: Frame, names: list[str], per_row: Mapping[str, object]) -
     frame.load([*names, *named_columns(per_row, frame)])
     arguments = read_arguments(per_row, frame, len(frame))
     table = frame.table
-    if is_instance(table, "pyarrow", "Table", "RecordBatch"):
+    if is_arrow(table):
         return Sample(table.select(names), len(frame), names, arguments)
     keys = dict(zip(frame.names, frame.keys, strict=True))
     return Sample(table[[keys[name] for name in names]], len(frame), names, arguments)

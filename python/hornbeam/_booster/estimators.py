@@ -1,469 +1,23 @@
 """Second-order gradient boosting (Chen and Guestrin, 2016), under XGBoost's setting names."""
 
-import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any, ClassVar, Self
+from typing import Any
 
-from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from hornbeam import _core
 from hornbeam._booster import settings
-from hornbeam._booster.callbacks import Callback
-from hornbeam._booster.checkpoint import Checkpoint, check_interval
-from hornbeam._booster.constraints import Features, resolve_constraints
-from hornbeam._booster.continuing import line_up, line_up_stored, open_model
-from hornbeam._booster.objectives import Loss, prepare_loss
-from hornbeam._booster.settings import EVALUATION_ONLY, check_all_apply, stored_bins
-from hornbeam._booster.stored_problem import (
-    check_bins,
-    check_class_weights,
-    check_selection,
-    obstacle_in_arguments,
-    obstacle_to_shards,
-    pose_stored,
-)
-from hornbeam._booster.trainer import Job, Run, Trainer
-from hornbeam._class_weight import ClassWeight, check_class_weight
-from hornbeam._estimator import Columns, Seed, TreeRegressor
-from hornbeam._holdout import with_clusters_and_times
-from hornbeam._input import Rows
-from hornbeam._input.batches import is_stream
-from hornbeam._input.frames import as_frame
-from hornbeam._memory import resolve_memory_limit
-from hornbeam._progress import Report, progress_bar
-from hornbeam._rows import PerSet, Posed, Problem, evaluation_entries, read_problem
-from hornbeam._settings import Setting, given_settings, resolve_seed
-from hornbeam._shards.dataset import Dataset
-from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import Recipe
-from hornbeam._shards.stored import Stored
-from hornbeam._staged import Staged, StagedClassifier
-from hornbeam._threads import resolve_threads
-from hornbeam._tuning import tune
-from hornbeam._tuning.large import is_large
-
-Function = Callable[..., Any]
-Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
-Groups = Sequence[Collection[str | int]] | str
-
-_SHARED_DOC = """
-    Give `n_estimators` and you get exactly the model you describe, with XGBoost's defaults for
-    the settings left at None. Leave it out and the booster tunes itself: it derives columns, tries
-    several shapes of tree, and averages the best. It keeps any setting that you give.
-
-    Parameters
-    ----------
-    n_estimators : int, optional
-        The number of rounds, of all `members` together.
-    learning_rate : float, optional
-        Scales every leaf. XGBoost's default is 0.3.
-    max_depth : int, optional
-        The depth of each tree, 6 by default. 0 means no limit.
-    max_leaves : int, optional
-        The most leaves in a tree. 0, the default, means no limit.
-    grow_policy : {"depthwise", "lossguide", "symmetric"}, optional
-        Split the shallowest node first, or that of most gain, or give each level a single split.
-    reg_lambda, reg_alpha : float, optional
-        The L2 and L1 penalties on leaf values, 1 and 0 by default.
-    gamma : float, optional
-        After growth, a split with less gain is pruned unless one below it stays. 0 by default.
-    min_child_weight : float, optional
-        The least sum of weighted Hessians in a leaf, 1 by default.
-    max_delta_step : float, optional
-        The largest size of a leaf before the learning rate. 0 means no limit.
-    subsample : float, optional
-        The share of rows drawn for each round, 1 by default.
-    sampling_method : {"uniform", "gradient_based"}, optional
-        Whether every row has the same chance, or one that follows its gradient.
-    colsample_bytree, colsample_bylevel, colsample_bynode : float, optional
-        The share of features drawn at each stage, from those of the stage before. 1 by default.
-    split_noise : float, optional
-        In a symmetric tree, each threshold loses a random share of its gain, up to this. 0 by
-        default.
-    max_bin : int, optional
-        The most bins for a numeric feature: by default 256 with "hist" and 33 with "approx".
-    tree_method : {"hist", "approx", "exact", "auto"}, optional
-        Bin once (the default), bin for each tree by the Hessians, or try every midpoint.
-    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, optional
-        With several classes, targets or quantiles: a tree for each, or one with vector leaves.
-    base_score : float, optional
-        The first prediction: a value, or the probability of the second of two classes. By default
-        it is the best constant.
-    objective : str or callable, optional
-        The loss, by its short name or XGBoost's, or ``f(y, raw) -> (gradient, hessian)``.{own}
-    monotone_constraints : dict, sequence or str, optional
-        1 where predictions may only rise with a feature and -1 where they may only fall: by
-        column, or for each feature.
-    interaction_constraints : list of lists or str, optional
-        The groups of columns that may share a path from the root.
-    derived_columns : list of lists, optional
-        Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
-        ``["sum", a, b, factor]``, ``["linear", a, b, ...]`` or ``["statistics", a, ...]``. An empty
-        list keeps a booster that tunes itself from deriving any.
-    members : list of dicts, optional
-        The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
-        the settings in which its booster differs.
-    early_stopping_rounds : int, optional
-        Stop after this many rounds without a better last metric on the last evaluation set, and
-        keep the rounds up to the best.
-    eval_metric : str, callable or a list of them, optional
-        Names, or functions ``f(y, prediction)``. By default, the loss.
-    callbacks : callable or a list of them, optional
-        Called as ``f(round, metrics)`` after each round. Returning True stops training.
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Integer columns to treat as categories. Text columns always are.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
-    memory_limit : int or str, optional
-        The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
-        What does not fit goes to temporary files, which never changes the model. By default, half
-        of what the process may use. A booster that tunes itself gathers a small source regardless.
-    random_state : int, RandomState or None, default=0
-        Seeds the sampling and the internal splits.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
-
-    Attributes
-    ----------
-    model_ : Model
-        The fitted trees.
-    settings_ : dict
-        The settings that refit this model on the same rows, with no search and no `eval_set`.
-    best_iteration_ : int or None
-        The best round, counted from 0, which is the model's last. None without early stopping.
-    best_score_ : float or None
-        The stopping metric at that round, or in the search if there was no `eval_set`.
-    evals_result_ : dict
-        Each metric by round, as in ``evals_result_["validation_0"]["rmse"]``. A booster that tuned
-        itself with no `eval_set` has the curves of a trial instead, under "search".
-
-    Examples
-    --------"""
-
-
-def _with_shared_doc(own: str, parameters: str = "") -> str:
-    summary, _, examples = own.partition("\n")
-    return f"{summary}\n{_SHARED_DOC.replace('{own}', parameters)}{examples}"
-
-
-# A dataclass writes each `__init__`, so that a subclass lists only the settings that it adds.
-@dataclass(kw_only=True, eq=False, repr=False)
-class _Parameters:
-    n_estimators: int | None = None
-    learning_rate: float | None = None
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    grow_policy: str | None = None
-    reg_lambda: float | None = None
-    reg_alpha: float | None = None
-    gamma: float | None = None
-    min_child_weight: float | None = None
-    max_delta_step: float | None = None
-    subsample: float | None = None
-    sampling_method: str | None = None
-    colsample_bytree: float | None = None
-    colsample_bylevel: float | None = None
-    colsample_bynode: float | None = None
-    split_noise: float | None = None
-    max_bin: int | None = None
-    tree_method: str | None = None
-    multi_strategy: str | None = None
-    base_score: float | None = None
-    objective: str | Function | None = None
-    monotone_constraints: Directions | None = None
-    interaction_constraints: Groups | None = None
-    derived_columns: Sequence[Sequence[str | float]] | None = None
-    members: Sequence[Mapping[str, Any]] | None = None
-    early_stopping_rounds: int | None = None
-    eval_metric: str | Function | Sequence[str | Function] | None = None
-    callbacks: Callback | Sequence[Callback] | None = None
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
-    n_jobs: int | None = None
-    memory_limit: int | str | None = None
-    random_state: Seed = 0
-    verbose: bool | None = None
-
-
-class _Booster(_Parameters, Staged):
-    _declared: ClassVar[Mapping[str, Setting]]
-    _results = ("settings_", "best_iteration_", "best_score_", "evals_result_")
-
-    settings_: dict[str, Any]
-    best_iteration_: int | None
-    best_score_: float | None
-    evals_result_: dict[str, dict[str, list[float]]]
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # Python names the function in its error for a misspelt setting.
-        if cls.__init__.__qualname__.startswith("_") and not cls.__name__.startswith("_"):
-            cls.__init__.__qualname__ = cls.__name__
-
-    def fit(
-        self,
-        X: object,
-        y: object = None,
-        sample_weight: object = None,
-        *,
-        eval_set: object = None,
-        sample_weight_eval_set: Sequence[object] | None = None,
-        offset_eval_set: Sequence[object] | None = None,
-        exposure_eval_set: Sequence[object] | None = None,
-        groups: object = None,
-        time: object = None,
-        offset: object = None,
-        exposure: object = None,
-        init_model: object = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        checkpoint_every: int | timedelta | None = None,
-    ) -> Self:
-        """Train the booster.
-
-        With a table, `y` and every other argument with a value for each row may be a column name,
-        and that column is then not a feature.
-
-        Parameters
-        ----------
-        X : array, table, iterable or Dataset
-            A NumPy array, or a Polars, pandas or Arrow table. Text, nulls and dates need no coding.
-            A LazyFrame, or an iterable of tables or of `(X, y)` pairs, may be larger than memory.
-        y : array or str
-            The target. Leave it out with pairs or a `Dataset`, which hold their own.
-        sample_weight : array or str, optional
-            A row of weight 2 counts as two rows, and one of weight 0 as none.
-        eval_set : list, optional
-            `(X, y)` pairs, or tables that hold the target and weight columns named here. They are
-            scored after each round and never trained on. A fit on a `Dataset` also takes others
-            that were made with `reference=`.
-        sample_weight_eval_set : list, optional
-            Weights, a column name or None for each evaluation set.
-        offset_eval_set, exposure_eval_set : list, optional
-            One for each evaluation set. By default, the column that `offset` or `exposure` names.
-        groups : array or str, optional
-            Every internal split keeps each group on one side.
-        time : array or str, optional
-            Internal validation comes after its training rows, and a row's target statistics come
-            from earlier ones.
-        offset : array or str, optional
-            Added to the raw scores. The model needs it again to predict.
-        exposure : array or str, optional
-            Multiplies the mean, under a log link. The model needs it again to predict.
-        init_model : estimator, Model or path, optional
-            A boosted model, after whose rounds this fit adds its own. It is left unchanged.
-        checkpoint : str or path, optional
-            A file for the fit's progress. The same call, run again, goes on from there.
-        checkpoint_every : int or timedelta, optional
-            The rounds or the time between checkpoints. A minute by default.
-
-        Returns
-        -------
-        self
-        """
-        job = self._job()
-        job.checkpoint = checkpoint
-        job.interval = check_interval(checkpoint, checkpoint_every, self.random_state)
-        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
-        per_row |= {"offset": offset, "exposure": exposure}
-        per_set = {"sample_weight": sample_weight_eval_set}
-        per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
-        if init_model is not None:
-            job.earlier = open_model(init_model, classify=is_classifier(self))
-
-        if isinstance(X, Dataset):
-            if ordered := [name for name in ("groups", "time") if per_row[name] is not None]:
-                raise ValueError(
-                    f"{ordered[0]} does not apply to a fit on a Dataset. Pass the rows to validate "
-                    "on as eval_set, or fit on a table."
-                )
-            if repeated := [name for name, value in per_row.items() if value is not None]:
-                raise ValueError(
-                    f"{repeated[0]} does not apply to a fit on a Dataset, which holds its own "
-                    "target, weights, offsets and exposure. Leave it out."
-                )
-            return self._fit_stored(job, X._stored, eval_set, per_set)
-        if is_stream(X):
-            has_sets = bool(evaluation_entries(eval_set, per_set))
-            recipe, obstacle = self._recipe(job, has_sets), self._obstacles(job, per_row, has_sets)
-            # The search on a small table needs memory, and spilling must not change the model.
-            may_spill = is_large if job.is_self_tuning else None
-            read = job.reader.read(X, per_row, recipe, obstacle, may_spill)
-            if isinstance(read, Stored):
-                return self._fit_stored(job, read, eval_set, per_set)
-            X, per_row = read
-        return self._fit_table(job, X, per_row, eval_set, per_set)
-
-    def _fit_table(
-        self, job: Job, X: object, per_row: dict[str, object], eval_set: object, per_set: PerSet
-    ) -> Self:
-        with progress_bar(self.verbose, type(self).__name__, "round") as report:
-            # As a frame, a stream runs only once, however often its columns are read.
-            frame, threads = as_frame(X), job.threads
-            X, columns = (X, None) if frame is None else (frame, frame.keys)
-            rows, start = self._read_training(X, per_row, threads), None
-            if job.earlier is not None:
-                start, rows = line_up(job.earlier, X, rows, threads)
-            problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
-            if job.is_self_tuning or job.given.get("derived_columns"):
-                problem = with_clusters_and_times(problem)
-            return self._train(job, problem, columns, start, report)
-
-    def _job(self) -> Job:
-        """Check the settings."""
-        return Job(
-            given_settings(self, self._declared),
-            resolve_seed(self.random_state),
-            resolve_threads(self.n_jobs),
-            resolve_memory_limit(self.memory_limit),
-            self.verbose,
-        )
-
-    def _recipe(self, job: Job, has_eval_set: bool) -> Recipe:
-        """How to bin a source. Settings that cannot apply are refused before it is read."""
-        classify = is_classifier(self)
-        check_all_apply(job.given, 2 if classify else 0, has_eval_set)
-        check_class_weight(self._class_weight)
-        bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
-        return Recipe(self._selection, bins, classify, self._class_weight, scale)
-
-    def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
-        return obstacle_to_shards(given, has_eval_set)
-
-    def _obstacles(self, job: Job, per_row: Mapping[str, object], has_sets: bool) -> str | None:
-        """The first reason, in the settings or the arguments, why this fit cannot use shards."""
-        return self._obstacle(job.given, has_sets) or obstacle_in_arguments(job, per_row, has_sets)
-
-    def _fit_stored(self, job: Job, rows: Stored, eval_set: object, per_set: PerSet) -> Self:
-        """On a cluster every worker calls this with its own rows, and each ends up fitted."""
-        if obstacle := self._obstacles(job, {}, bool(evaluation_entries(eval_set, per_set))):
-            raise ValueError(f"{obstacle}, or fit on a table.")
-        job.given = check_bins(rows, job.given)
-        check_selection(rows, self._selection)
-        check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))
-        start = None if job.earlier is None else line_up_stored(job.earlier, rows)
-        problem = pose_stored(
-            rows,
-            eval_set,
-            per_set,
-            classify=is_classifier(self),
-            known=job.known_classes,
-            reader=job.reader,
-        )
-        with progress_bar(job.verbose, type(self).__name__, "round") as report:
-            self._train(job, problem, rows.summary.columns, start, report)
-        # So that `settings_` refit the model on the Dataset's source too.
-        taken = dict(vars(rows.selection))
-        if is_classifier(self) and job.given.get("scale_pos_weight", 1) == 1:
-            taken["class_weight"] = rows.class_weight
-        self.settings_ |= {k: v for k, v in taken.items() if self.settings_[k] is None}
-        return self
-
-    def _train(
-        self,
-        job: Job,
-        problem: Posed,
-        columns: Sequence[object] | None,
-        start: _core.Model | None,
-        report: Report | None,
-    ) -> Self:
-        given, seed, threads = job.given, job.seed, job.threads
-        check_all_apply(given, problem.n_classes, bool(problem.evaluation))
-        loss = self._loss(job, problem)
-        features = Features(problem.training.schema, columns)
-        fixed = resolve_constraints(given, problem, features)
-        fixed |= {"n_classes": problem.n_classes, "seed": seed}
-        file = None
-        if job.checkpoint is not None:
-            file = Checkpoint(job.checkpoint, job.interval, problem, threads)
-        trainer = Trainer(
-            self._declared,
-            loss,
-            features,
-            fixed,
-            start,
-            file,
-            threads,
-            report,
-            job.memory_limit,
-            job.cluster,
-        )
-        if job.is_self_tuning:
-            run = tune(trainer, given, seed)
-        else:
-            run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
-        results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
-        return self._keep(problem.model(run.model), results)
-
-    @property
-    def _selection(self) -> Selection:
-        return Selection(self.features, self.ignore, self.categorical_features)
-
-    @property
-    def _class_weight(self) -> object:
-        return getattr(self, "class_weight", None)
-
-    @property
-    def _trees_in_round(self) -> int:
-        return self._model._native.trees_in_round
-
-    def _pose(
-        self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
-    ) -> Problem:
-        classify = is_classifier(self)
-        return read_problem(
-            rows, eval_set, per_set, classify=classify, threads=threads, known=classes
-        )
-
-    def _loss(self, job: Job, problem: Posed) -> Loss:
-        return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
-
-    def _replay(self, run: Run, seed: int) -> dict[str, Any]:
-        watching = (*EVALUATION_ONLY, "callbacks")
-        return {
-            **{name: value for name, value in run.settings.items() if name not in watching},
-            **vars(self._selection),
-            "random_state": seed,
-        }
-
-    def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
-        """Write the model to a file that XGBoost's `load_model` reads.
-
-        Parameters
-        ----------
-        path : str or path
-            The file is JSON if this ends in `.json`, and otherwise UBJSON.
-        allow_rounding : bool, default False
-            Whether to round, and not refuse, thresholds that are too fine for XGBoost's 32 bits.
-
-        Raises
-        ------
-        ValueError
-            If XGBoost could not predict the same. The message names the column or the feature.
-        """
-        self._model.to_xgboost(path, allow_rounding=allow_rounding)
-
-
-def _scores(run: Run, rounds_before: int) -> dict[str, object]:
-    best = None if run.best_round is None else rounds_before + run.best_round
-    return {"best_iteration_": best, "best_score_": run.best_score, "evals_result_": run.history}
+from hornbeam._booster.base import _Booster
+from hornbeam._booster.parameters import with_shared_doc
+from hornbeam._booster.trainer import Run
+from hornbeam._class_weight import ClassWeight
+from hornbeam._estimator import TreeRegressor
+from hornbeam._staged import StagedClassifier
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _RegressionParameters(_Parameters):
-    quantile_alpha: float | Sequence[float] | None = None
-    huber_slope: float | None = None
-    tweedie_variance_power: float | None = None
-
-
-class BoosterRegressor(_RegressionParameters, _Booster, TreeRegressor):
-    __doc__ = _with_shared_doc(
+class BoosterRegressor(_Booster, TreeRegressor):
+    __doc__ = with_shared_doc(
         """Boosted trees that predict a number.
 
     >>> import hornbeam as hb
@@ -481,6 +35,10 @@ class BoosterRegressor(_RegressionParameters, _Booster, TreeRegressor):
 
     _declared = settings.REGRESSOR
 
+    quantile_alpha: float | Sequence[float] | None = None
+    huber_slope: float | None = None
+    tweedie_variance_power: float | None = None
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -488,13 +46,8 @@ class BoosterRegressor(_RegressionParameters, _Booster, TreeRegressor):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _ClassParameters(_Parameters):
-    class_weight: ClassWeight = None
-    scale_pos_weight: float | None = None
-
-
-class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
-    __doc__ = _with_shared_doc(
+class BoosterClassifier(_Booster, StagedClassifier):
+    __doc__ = with_shared_doc(
         """Boosted trees that predict one of two or more classes.
 
     >>> import hornbeam as hb
@@ -513,6 +66,9 @@ class BoosterClassifier(_ClassParameters, _Booster, StagedClassifier):
     )
 
     _declared = settings.CLASSIFIER
+
+    class_weight: ClassWeight = None
+    scale_pos_weight: float | None = None
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:
         return super()._replay(run, seed) | {"class_weight": self.class_weight}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._booster.estimators import _Booster, _Parameters
+from hornbeam._booster.base import _Booster
 from hornbeam._booster.metrics import exponent_fault, metric_setting, ndcg_record
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.queries import (
@@ -24,9 +24,10 @@ from hornbeam._booster.queries import (
 )
 from hornbeam._booster.settings import SHARED
 from hornbeam._booster.trainer import Job
+from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._rows import Labelled, PerSet, Posed, Problem, evaluation_entries, naming_set
+from hornbeam._rows import Labelled, Posed, Problem
 from hornbeam._settings import Choice, Flag, Integer, Setting, default_settings
 from hornbeam._threads import resolve_threads
 
@@ -39,12 +40,7 @@ _PAIRS = {
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _RankingParameters(_Parameters):
-    lambdarank_num_pair_per_sample: int | None = None
-    ndcg_exp_gain: bool | None = None
-
-
-class BoosterRanker(_RankingParameters, _Booster):
+class BoosterRanker(_Booster):
     """Boosted trees that order the rows of each query by relevance.
 
     It has the settings and attributes of `BoosterRegressor`, apart from those of its losses, and
@@ -75,6 +71,9 @@ class BoosterRanker(_RankingParameters, _Booster):
     _declared = SHARED | _PAIRS | {"eval_metric": metric_setting("ranking")}
     __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
+
+    lambdarank_num_pair_per_sample: int | None = None
+    ndcg_exp_gain: bool | None = None
 
     def fit(  # type: ignore[override]
         self,

@@ -9,7 +9,7 @@ from hornbeam._booster.derived import DerivedColumns
 from hornbeam._booster.metrics import metric_setting
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, words
+from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, one_of
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
@@ -23,18 +23,16 @@ _TRAINER = {
     "learning_rate": Setting(Real(above=0), 0.3),
     "max_depth": Setting(Integer(0, MOST_DEPTH), 6),
     "max_leaves": Setting(Integer(0), 0),
-    "grow_policy": Setting(words("depthwise", "lossguide", "symmetric"), "depthwise"),
+    "grow_policy": one_of("depthwise", "lossguide", "symmetric"),
     "tree_method": Setting(Choice({name: name for name in _BINS} | {"auto": "hist"}), "hist"),
-    "multi_strategy": Setting(
-        words("one_output_per_tree", "multi_output_tree"), "one_output_per_tree"
-    ),
+    "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
     "max_delta_step": Setting(_PENALTY, 0.0),
     "reg_lambda": Setting(_PENALTY, 1.0),
     "reg_alpha": Setting(_PENALTY, 0.0),
     "gamma": Setting(_PENALTY, 0.0),
     "min_child_weight": Setting(_PENALTY, 1.0),
     "subsample": Setting(_SHARE, 1.0),
-    "sampling_method": Setting(words("uniform", "gradient_based"), "uniform"),
+    "sampling_method": one_of("uniform", "gradient_based"),
     "colsample_bytree": Setting(_SHARE, 1.0),
     "colsample_bylevel": Setting(_SHARE, 1.0),
     "colsample_bynode": Setting(_SHARE, 1.0),

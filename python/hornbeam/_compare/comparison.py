@@ -1,7 +1,6 @@
 """Cross-validates several models on the same folds, by the same loss."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from hornbeam._booster.metrics import numbered
 from hornbeam._compare.entrant import Entrant
 from hornbeam._compare.judge import Judge
 from hornbeam._compare.rows import Positions, read_study
+from hornbeam._errors import naming
 from hornbeam._estimator import Seed
 from hornbeam._settings import resolve_seed
 
@@ -109,13 +109,13 @@ def compare(
 
     entrants: dict[str, Entrant] = {}
     for name, model in named.items():
-        with _naming(f"model {name!r}"):
+        with naming(f"model {name!r}"):
             entrants[name] = Entrant(model, study, judge.needs_probabilities)
     # Fold by fold, so that a model that cannot be fitted is found before the others have finished.
     trials: dict[str, list[_Trial]] = {name: [] for name in named}
     for position, (training, held) in enumerate(folds):
         for name, entrant in entrants.items():
-            with _naming(f"model {name!r}, in fold {position}"):
+            with naming(f"model {name!r}, in fold {position}"):
                 trials[name].append(_try(entrant, judge, training, held))
     return _report(trials, judge.name)
 
@@ -149,18 +149,6 @@ def _are_classifiers(models: Mapping[str, Any]) -> bool:
             "have no loss in common. Compare models of one kind."
         )
     return True in kinds
-
-
-@contextmanager
-def _naming(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{subject}: {error}") from error
-    except Exception as error:
-        error.add_note(f"Raised by {subject}.")
-        raise
 
 
 def _try(entrant: Entrant, judge: Judge, training: Positions, held: Positions) -> _Trial:

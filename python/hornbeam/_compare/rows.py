@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
-from hornbeam._bagging.input import read_later
+from hornbeam._bagging.input import is_arrow, read_later, take_rows
 from hornbeam._folds import make_folds
 from hornbeam._input import Rows, read_training
 from hornbeam._input.frames import Frame, as_frame
@@ -70,15 +69,15 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
 
 def without_columns(frame: Frame, dropped: Sequence[str]) -> Any:
     kept = [key for key, name in zip(frame.keys, frame.names, strict=True) if name not in dropped]
-    return frame.table.select(kept) if _is_arrow(frame.table) else frame.table[kept]
+    return frame.table.select(kept) if is_arrow(frame.table) else frame.table[kept]
 
 
 def take(X: Any, rows: Positions, swaps: Swaps | None = None) -> Any:
     """A copy of some rows."""
-    taken = X.take(rows) if _is_arrow(X) else _safe_indexing(X, rows)
+    taken = take_rows(X, rows)
     for at, sources in (swaps or {}).items():
         values = take(_column(X, at), sources)
-        if _is_arrow(X):
+        if is_arrow(X):
             taken = taken.set_column(at, X.field(at), values)
         elif isinstance(X, pl.DataFrame):
             taken = taken.with_columns(values)
@@ -126,10 +125,6 @@ def levels_of(X: Any, column: object) -> set[object]:
 
 
 def _column(X: Any, at: int) -> Any:
-    if _is_arrow(X):
+    if is_arrow(X):
         return X.column(at)
     return X.iloc[:, at] if is_instance(X, "pandas", "DataFrame") else X[:, at]
-
-
-def _is_arrow(X: object) -> bool:
-    return is_instance(X, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -74,13 +75,26 @@ _DOC = """{summary}
     """
 
 
-class _DecisionTree(TreeEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    min_samples_split: int | None = None
+    min_samples_leaf: int | None = None
+    max_depth: int | None = 30
+    cp: float | None = None
+    min_impurity_decrease: float = 0.0
+    cv: object = None
+    cv_rule: str = "min"
+    features: Columns = None
+    ignore: Columns = None
+    categorical_features: Columns = None
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    verbose: bool | None = None
+
+
+class _DecisionTree(_Parameters, TreeEstimator):
     _declared: ClassVar[Mapping[str, Setting]]
     _results = ("cp_", "_cp_columns", "_grown")
-
-    cv: object
-    random_state: Seed
-    verbose: bool | None
 
     cp_: float
     _cp_columns: dict[str, NDArray[Any]]
@@ -174,6 +188,7 @@ class _DecisionTree(TreeEstimator):
         return self._keep(problem.model(core), results)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
     __doc__ = _DOC.format(
         summary="A tree that predicts a number, or the rate of a count.",
@@ -192,38 +207,7 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
 
     _declared = REGRESSOR
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        min_samples_split: int | None = None,
-        min_samples_leaf: int | None = None,
-        max_depth: int | None = 30,
-        cp: float | None = None,
-        min_impurity_decrease: float = 0.0,
-        cv: object = None,
-        cv_rule: str = "min",
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.cp = cp
-        self.min_impurity_decrease = min_impurity_decrease
-        self.cv = cv
-        self.cv_rule = cv_rule
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    criterion: str = "squared_error"
 
     def fit(
         self,
@@ -264,6 +248,7 @@ class DecisionTreeRegressor(_DecisionTree, TreeRegressor):
         return self._fit(X, per_row | {"exposure": exposure}, None)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     __doc__ = _DOC.format(
         summary="A tree that predicts one of two or more classes.",
@@ -283,42 +268,9 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
 
     _declared = CLASSIFIER
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        min_samples_split: int | None = None,
-        min_samples_leaf: int | None = None,
-        max_depth: int | None = 30,
-        cp: float | None = None,
-        min_impurity_decrease: float = 0.0,
-        cv: object = None,
-        cv_rule: str = "min",
-        class_weight: ClassWeight = None,
-        loss_matrix: ArrayLike | None = None,
-        features: Columns = None,
-        ignore: Columns = None,
-        categorical_features: Columns = None,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: bool | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.max_depth = max_depth
-        self.cp = cp
-        self.min_impurity_decrease = min_impurity_decrease
-        self.cv = cv
-        self.cv_rule = cv_rule
-        self.class_weight = class_weight
-        self.loss_matrix = loss_matrix
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    criterion: str = "gini"
+    class_weight: ClassWeight = None
+    loss_matrix: ArrayLike | None = None
 
     def fit(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._limits import MOST_DEPTH
-from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, given_settings
+from hornbeam._settings import Integer, Real, Setting, default_settings, given_settings, one_of
 
 CP = Real(at_least=0)
 
@@ -39,21 +39,17 @@ class _LossMatrix:
         return losses
 
 
-def _one_of(*words: str) -> Setting:
-    return Setting(Choice({word: word for word in words}), words[0])
-
-
 _SHARED = {
     "min_samples_split": Setting(Integer(2)),
     "min_samples_leaf": Setting(Integer(1)),
     "max_depth": Setting(Integer(0, MOST_DEPTH)),
     "cp": Setting(CP),
     "min_impurity_decrease": Setting(Real(at_least=0), 0.0),
-    "cv_rule": _one_of(*_STANDARD_ERRORS),
+    "cv_rule": one_of(*_STANDARD_ERRORS),
 }
-REGRESSOR = _SHARED | {"criterion": _one_of("squared_error", "poisson")}
+REGRESSOR = _SHARED | {"criterion": one_of("squared_error", "poisson")}
 CLASSIFIER = _SHARED | {
-    "criterion": _one_of("gini", "entropy", "error"),
+    "criterion": one_of("gini", "entropy", "error"),
     "loss_matrix": Setting(_LossMatrix()),
 }
 

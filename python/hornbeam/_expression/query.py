@@ -11,6 +11,7 @@ import polars as pl
 import polars.selectors as cs
 from numpy.typing import NDArray
 
+from hornbeam._errors import first_few
 from hornbeam._expression.expressible import Signature
 
 # The methods that an offset or exposure is no part of.
@@ -160,8 +161,7 @@ def _position(label: Any, outputs: NDArray[Any], labels: list[object]) -> int:
         for position, forms in enumerate(zip(outputs, labels, strict=True)):
             if any(form == label for form in forms):
                 return position
-    listed = ", ".join(map(repr, labels[:10])) + (" and more" if labels[10:] else "")
-    raise ValueError(f"label must be one of {listed}, not {label!r}.")
+    raise ValueError(f"label must be one of {first_few(labels)}, not {label!r}.")
 
 
 def _labels(dtype: pl.DataType | None, labels: NDArray[Any]) -> pl.Series:

@@ -33,8 +33,8 @@ from hornbeam._linear.families import LINKS, Link
 from hornbeam._linear.features import Features, as_block
 from hornbeam._model import NEEDED_AGAIN, Model, write_model
 from hornbeam._record import describe, encode_fields
-from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
-from hornbeam._several import Source, spread
+from hornbeam._rows import Labelled, labelled, no_exposure
+from hornbeam._several import Source, sources_of, spread
 from hornbeam._threads import resolve_threads
 
 _UNADJUSTED = Adjustment()

@@ -24,8 +24,8 @@ from hornbeam._input.stacked import require_columns, require_form, require_same_
 from hornbeam._limits import check_class_count
 from hornbeam._progress import Report, progress_bar
 from hornbeam._record import encode
-from hornbeam._rows import Labelled, labelled, no_exposure, sources_of
-from hornbeam._several import gather
+from hornbeam._rows import Labelled, labelled, no_exposure
+from hornbeam._several import gather, sources_of
 from hornbeam._shards.source import Selection, Source, no_rows
 from hornbeam._shards.stored import Stored
 from hornbeam._shards.summary import Classes, Numbers, Place, Summary, extremes_of

@@ -19,7 +19,7 @@ from dask.task_spec import Task
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
-from hornbeam._rows import naming_set
+from hornbeam._eval_sets import naming_set
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.streaming import Gathered

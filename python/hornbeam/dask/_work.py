@@ -9,10 +9,11 @@ from typing import Any
 from distributed import Worker
 
 from hornbeam import _core
-from hornbeam._booster.estimators import _Booster
+from hornbeam._booster.base import _Booster
 from hornbeam._booster.trainer import Cluster, Job
+from hornbeam._errors import naming
+from hornbeam._eval_sets import naming_set
 from hornbeam._memory import resolve_memory_limit
-from hornbeam._rows import naming_set
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import Recipe, Writer
@@ -73,13 +74,10 @@ class Work:
         X, label = per_row.pop("X"), f"partition {position}"
         if isinstance(X, Piece):
             label, X = X.label, X.scan()
-        try:
+        with naming(f"eval_set[{which - 1}], {label}" if which else label):
             source = self._writer.open(X, per_row)
             self._writer.take(source, position, lambda *_: self._links.check())
             return None if which else measure(self._plan.recipe, **part)
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{f'eval_set[{which - 1}], ' if which else ''}{label}: {error}") from error
 
     def bin(self, which: int, n_partitions: int) -> None:
         # A worker that came back at the same address has none of what it had loaded.

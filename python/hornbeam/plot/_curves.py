@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._adaboost import _AdaBoost
-from hornbeam._booster.estimators import _Booster
+from hornbeam._booster.base import _Booster
 from hornbeam._decision_tree.estimators import _DecisionTree
 from hornbeam._ensemble import Ensemble
 from hornbeam._gradient_boosting import _GradientBoosting

@@ -1,6 +1,7 @@
 """The model that a plot is of, and its outputs."""
 
 from hornbeam import _core
+from hornbeam._errors import first_few
 from hornbeam._estimator import TreeEstimator
 from hornbeam._model import Model
 from hornbeam._settings import Integer
@@ -38,8 +39,7 @@ def choose_output(model: Model, output: object) -> int:
     for position, label in enumerate(model._classes):
         if label == output or str(label) == output:
             return position
-    names = class_names(model)
-    listed = ", ".join(names[:10]) + (" and more" if names[10:] else "")
+    listed = first_few(class_names(model))
     raise ValueError(f"output must be one of the model's classes ({listed}), not {output!r}.")
 
 

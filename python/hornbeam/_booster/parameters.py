@@ -1,0 +1,153 @@
+"""The arguments that every booster is made with, and their documentation."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam._booster.callbacks import Callback
+from hornbeam._estimator import Columns, Seed
+
+Function = Callable[..., Any]
+Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
+Groups = Sequence[Collection[str | int]] | str
+
+_SHARED_DOC = """
+    Give `n_estimators` and you get exactly the model you describe, with XGBoost's defaults for
+    the settings left at None. Leave it out and the booster tunes itself: it derives columns, tries
+    several shapes of tree, and averages the best. It keeps any setting that you give.
+
+    Parameters
+    ----------
+    n_estimators : int, optional
+        The number of rounds, of all `members` together.
+    learning_rate : float, optional
+        Scales every leaf. XGBoost's default is 0.3.
+    max_depth : int, optional
+        The depth of each tree, 6 by default. 0 means no limit.
+    max_leaves : int, optional
+        The most leaves in a tree. 0, the default, means no limit.
+    grow_policy : {"depthwise", "lossguide", "symmetric"}, optional
+        Split the shallowest node first, or that of most gain, or give each level a single split.
+    reg_lambda, reg_alpha : float, optional
+        The L2 and L1 penalties on leaf values, 1 and 0 by default.
+    gamma : float, optional
+        After growth, a split with less gain is pruned unless one below it stays. 0 by default.
+    min_child_weight : float, optional
+        The least sum of weighted Hessians in a leaf, 1 by default.
+    max_delta_step : float, optional
+        The largest size of a leaf before the learning rate. 0 means no limit.
+    subsample : float, optional
+        The share of rows drawn for each round, 1 by default.
+    sampling_method : {"uniform", "gradient_based"}, optional
+        Whether every row has the same chance, or one that follows its gradient.
+    colsample_bytree, colsample_bylevel, colsample_bynode : float, optional
+        The share of features drawn at each stage, from those of the stage before. 1 by default.
+    split_noise : float, optional
+        In a symmetric tree, each threshold loses a random share of its gain, up to this. 0 by
+        default.
+    max_bin : int, optional
+        The most bins for a numeric feature: by default 256 with "hist" and 33 with "approx".
+    tree_method : {"hist", "approx", "exact", "auto"}, optional
+        Bin once (the default), bin for each tree by the Hessians, or try every midpoint.
+    multi_strategy : {"one_output_per_tree", "multi_output_tree"}, optional
+        With several classes, targets or quantiles: a tree for each, or one with vector leaves.
+    base_score : float, optional
+        The first prediction: a value, or the probability of the second of two classes. By default
+        it is the best constant.
+    objective : str or callable, optional
+        The loss, by its short name or XGBoost's, or ``f(y, raw) -> (gradient, hessian)``.{own}
+    monotone_constraints : dict, sequence or str, optional
+        1 where predictions may only rise with a feature and -1 where they may only fall: by
+        column, or for each feature.
+    interaction_constraints : list of lists or str, optional
+        The groups of columns that may share a path from the root.
+    derived_columns : list of lists, optional
+        Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
+        ``["sum", a, b, factor]``, ``["linear", a, b, ...]`` or ``["statistics", a, ...]``. An empty
+        list keeps a booster that tunes itself from deriving any.
+    members : list of dicts, optional
+        The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
+        the settings in which its booster differs.
+    early_stopping_rounds : int, optional
+        Stop after this many rounds without a better last metric on the last evaluation set, and
+        keep the rounds up to the best.
+    eval_metric : str, callable or a list of them, optional
+        Names, or functions ``f(y, prediction)``. By default, the loss.
+    callbacks : callable or a list of them, optional
+        Called as ``f(round, metrics)`` after each round. Returning True stops training.
+    features, ignore : list of str or int, optional
+        The columns to use, or to leave out.
+    categorical_features : list of str or int, optional
+        Integer columns to treat as categories. Text columns always are.
+    n_jobs : int, optional
+        The number of threads; by default, all that the process may use. It never changes the model.
+    memory_limit : int or str, optional
+        The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
+        What does not fit goes to temporary files, which never changes the model. By default, half
+        of what the process may use. A booster that tunes itself gathers a small source regardless.
+    random_state : int, RandomState or None, default=0
+        Seeds the sampling and the internal splits.
+    verbose : bool, optional
+        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
+        or in a notebook.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted trees.
+    settings_ : dict
+        The settings that refit this model on the same rows, with no search and no `eval_set`.
+    best_iteration_ : int or None
+        The best round, counted from 0, which is the model's last. None without early stopping.
+    best_score_ : float or None
+        The stopping metric at that round, or in the search if there was no `eval_set`.
+    evals_result_ : dict
+        Each metric by round, as in ``evals_result_["validation_0"]["rmse"]``. A booster that tuned
+        itself with no `eval_set` has the curves of a trial instead, under "search".
+
+    Examples
+    --------"""
+
+
+def with_shared_doc(own: str, parameters: str = "") -> str:
+    summary, _, examples = own.partition("\n")
+    return f"{summary}\n{_SHARED_DOC.replace('{own}', parameters)}{examples}"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Parameters:
+    n_estimators: int | None = None
+    learning_rate: float | None = None
+    max_depth: int | None = None
+    max_leaves: int | None = None
+    grow_policy: str | None = None
+    reg_lambda: float | None = None
+    reg_alpha: float | None = None
+    gamma: float | None = None
+    min_child_weight: float | None = None
+    max_delta_step: float | None = None
+    subsample: float | None = None
+    sampling_method: str | None = None
+    colsample_bytree: float | None = None
+    colsample_bylevel: float | None = None
+    colsample_bynode: float | None = None
+    split_noise: float | None = None
+    max_bin: int | None = None
+    tree_method: str | None = None
+    multi_strategy: str | None = None
+    base_score: float | None = None
+    objective: str | Function | None = None
+    monotone_constraints: Directions | None = None
+    interaction_constraints: Groups | None = None
+    derived_columns: Sequence[Sequence[str | float]] | None = None
+    members: Sequence[Mapping[str, Any]] | None = None
+    early_stopping_rounds: int | None = None
+    eval_metric: str | Function | Sequence[str | Function] | None = None
+    callbacks: Callback | Sequence[Callback] | None = None
+    features: Columns = None
+    ignore: Columns = None
+    categorical_features: Columns = None
+    n_jobs: int | None = None
+    memory_limit: int | str | None = None
+    random_state: Seed = 0
+    verbose: bool | None = None
