@@ -248,10 +248,10 @@ def model_bytes(model):
     return model.model_._native.to_bytes("{}")
 
 
-def start_python(code, *arguments, **environment):
+def start_python(code, *arguments, wrapper=(), **environment):
     paths = [str(Path(__file__).parent), str(Path(hb.__file__).resolve().parent.parent)]
     return subprocess.Popen(
-        [sys.executable, "-c", dedent(code), *map(str, arguments)],
+        [*wrapper, sys.executable, "-c", dedent(code), *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -299,6 +299,8 @@ class Forked:
 
 
 def _run_forked(code, argv, environment, lines):
+    # The server may have been started by a Dask cluster, which sets this.
+    os.environ.pop("OMP_NUM_THREADS", None)
     os.environ.update(environment)
     sys.argv = argv
     exec(code, {"print": lambda *values, **_: lines.send(" ".join(map(str, values)))})

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import dask
 import dask.dataframe as dd
@@ -25,6 +26,8 @@ def start_cluster(n_workers, **options):
         # Forked from a server that has imported everything, a worker starts and restarts at once.
         get_mp_context().set_forkserver_preload(["dask.dataframe", "hornbeam.dask"])
     with (
+        # A nanny leaves OMP_NUM_THREADS=1 in this process, and later tests would have one thread.
+        mock.patch.dict(os.environ),
         dask.config.set(CONFIG),
         LocalCluster(
             n_workers=n_workers,

@@ -1,11 +1,11 @@
-"""Bagging, the ranker and the linear models, in the form that the shared tests take."""
+"""Self-tuning, bagging, the ranker and the linear models, in the form that shared tests take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from numpy.testing import assert_allclose
-from support import BOOSTER_REGRESSOR, FAMILIES, TREE_CLASSIFIER, TREE_REGRESSOR, Family
+from support import BOOSTER_REGRESSOR, BOOSTERS, FAMILIES, TREE_CLASSIFIER, TREE_REGRESSOR, Family
 
 import hornbeam as hb
 
@@ -35,6 +35,17 @@ RANKER = Ranking(
     BOOSTER_REGRESSOR.endless_settings,
     plain_weights_differ="a repeated row takes another place in its query",
 )
+# A high rate leaves the search as it is, and makes the last fit short.
+TUNED = [
+    replace(
+        family,
+        plain_settings={"learning_rate": 0.5},
+        exact_settings=family.exact_settings | {"n_estimators": None},
+        plain_weights_differ="rows are held out",
+        variant="-tuned",
+    )
+    for family in BOOSTERS
+]
 BAGGINGS = [
     Family(
         bagging,
@@ -73,7 +84,9 @@ LINEARS = [
 
 
 def family_named(name):
-    return next(each for each in [*FAMILIES, *BAGGINGS, RANKER, *LINEARS] if each.name == name)
+    return next(
+        each for each in [*FAMILIES, *TUNED, *BAGGINGS, RANKER, *LINEARS] if each.name == name
+    )
 
 
 class ExactFit:

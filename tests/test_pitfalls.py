@@ -1,27 +1,37 @@
 """Inputs that have hurt users of other tree libraries, through every estimator.
 
-Forks, CPU limits, interrupts and failed saves are in `test_processes`. Only the booster has shards
-and workers, which are in `test_dataset` and `test_dask`.
+These are elsewhere:
+
+- `test_processes`: forks, CPU limits, interrupts and failed saves.
+- `test_self_tuning`: outliers, forks, interrupts and continuing, on enough rows for a search.
+- `test_errors`: settings that cannot apply.
+- `test_model_file` and the core's tests: a newer format, and a child that points at its parent.
+- `test_import`: absent entries in a model from XGBoost.
+- `test_dataset` and `test_dask`: stale shards and uneven workers, which only the booster has.
 """
 
 from datetime import datetime, timedelta
 
 import numpy as np
+import onnx
 import polars as pl
 import pytest
 import support
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support import BOOSTER_VARIANTS, saved_bytes, scores
-from support_pitfalls import BAGGINGS, LINEARS, RANKER, UNPENALISED, ExactFit
+from support_pitfalls import BAGGINGS, LINEARS, RANKER, TUNED, UNPENALISED, ExactFit
 
 import hornbeam as hb
 
 # Each of these gives one `Model`.
 MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, RANKER]
-TREES = [*MODELS, *BAGGINGS]
+TREES = [*MODELS, *TUNED, *BAGGINGS]
 FAMILIES = [*TREES, *LINEARS]
 REGRESSORS = [family for family in FAMILIES if not family.classifies and family is not RANKER]
+PENALISED = [family for family in LINEARS if "alpha" in family.plain_settings]
 
 # A few rows are separable, and descent is cut short.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -37,7 +47,9 @@ def only(families):
 
 
 def taking(setting):
-    return [family for family in FAMILIES if setting in family.estimator().get_params()]
+    """With `n_estimators` given, so that nothing tunes itself."""
+    plain = (family for family in FAMILIES if family not in TUNED)
+    return [family for family in plain if setting in family.estimator().get_params()]
 
 
 def splits(model):
@@ -188,7 +200,7 @@ def test_the_scale_of_a_feature_does_not_matter(family, scale):
 def test_scale_does_not_matter(family, scale):
     X = np.array([[10], [20]]) * scale
     model, expected = family.exact(), [0, 1]
-    if "alpha" in family.exact_settings:
+    if family in PENALISED:
         # A penalty is in the target's units.
         model.set_params(alpha=0.0)
     elif "batch_size" in family.exact_settings:
@@ -196,18 +208,46 @@ def test_scale_does_not_matter(family, scale):
     assert_allclose(model.fit(X, [0, scale]).predict(X) / scale, expected, atol=1e-6)
 
 
-@only([family for family in REGRESSORS if family in TREES or family in UNPENALISED])
+def converged(family):
+    """With no penalty in the target's units, and with descent run to its end."""
+    if family in PENALISED and not family.classifies:
+        return family.exact(alpha=0.0)
+    return family.exact(**{"max_iter": 1000} if "max_iter" in family.exact_settings else {})
+
+
+OUTLYING = np.c_[np.arange(201) == 0, np.arange(201) % 2]
+
+
+@only(REGRESSORS)
 def test_one_huge_target_does_not_blur_the_rest(family):
-    X = np.c_[np.arange(201) == 0, np.arange(201) % 2]
-    y = np.r_[1e9, X[1:, 1]]
-    assert_allclose(family.exact().fit(X, y).predict(X)[1:], y[1:], atol=1e-4)
+    y = np.r_[1e9, OUTLYING[1:, 1]]
+    assert_allclose(converged(family).fit(OUTLYING, y).predict(OUTLYING)[1:], y[1:], atol=1e-4)
 
 
-@only([family for family in [*TREES, *UNPENALISED] if family is not RANKER])
+@only([family for family in LINEARS if family.estimator is hb.Lasso])
+def test_one_huge_target_does_not_loosen_the_lasso(family):
+    """Its penalty takes the same off a large coefficient as off a huge one."""
+    huge, large = (
+        family.exact().fit(OUTLYING, np.r_[first, OUTLYING[1:, 1]]) for first in (1e9, 10)
+    )
+    assert_allclose(huge.predict(OUTLYING[1:]), large.predict(OUTLYING[1:]), atol=1e-4)
+
+
+@only([family for family in FAMILIES if family is not RANKER])
 def test_one_huge_weight_does_not_blur_the_rest(family):
-    X = np.c_[np.arange(201) == 0, np.arange(201) % 2]
-    model = family.exact().fit(X, X[:, 1], np.r_[1e9, np.ones(200)])
-    assert_allclose(model.predict(X), X[:, 1], atol=1e-4)
+    y = OUTLYING[:, 1]
+    model = converged(family).fit(OUTLYING, y, np.r_[1e9, np.ones(200)])
+    assert_allclose(model.predict(OUTLYING), y, atol=1e-4)
+
+
+@pytest.mark.parametrize(("relevance", "weight"), [(1e9, 1), (1, 1e9)], ids=["target", "weight"])
+def test_one_outlier_does_not_blur_the_other_queries(relevance, weight):
+    row = np.arange(200)
+    X, y = np.c_[row < 10, row % 10], row % 10 // 3 * 1.0
+
+    model = hb.BoosterRanker(**RANKER.exact_settings, ndcg_exp_gain=False)
+    model.fit(X, np.r_[relevance, y[1:]], np.r_[weight, np.ones(199)], groups=row // 10)
+    assert model.score(X[10:], y[10:], groups=row[10:] // 10) == pytest.approx(1)
 
 
 @only(TREES)
@@ -294,6 +334,17 @@ def test_a_lazy_frame_runs_once(family):
         assert model.score(shuffled, "y") == pytest.approx(1)
 
 
+def test_a_generator_is_read_once_or_refused(family):
+    table = family.table()
+    batches = (table[at : at + 100] for at in range(0, 400, 100))
+    if family in taking("memory_limit") + TUNED:
+        model = family.plain().fit(batches, "y")
+        assert_array_equal(scores(model, table), scores(family.plain().fit(table, "y"), table))
+    else:
+        with pytest.raises((TypeError, ValueError), match="table"):
+            family.plain().fit(batches, "y")
+
+
 @pytest.mark.parametrize(
     ("y", "weights", "message"),
     [
@@ -336,18 +387,50 @@ def test_missingness_alone_can_split(family):
     ExactFit(family, np.c_[[7, 7, np.nan, np.nan]], [0, 0, 1, 1])
 
 
+NAMES = ["w[kg], net", "a b", "$x^$", "<b>", "年", "^.*$", "*"]
+
+
+def fit_on_names(family, **settings):
+    X = np.random.default_rng(0).normal(size=(400, len(NAMES)))
+    table = pl.from_numpy(X, schema=NAMES)
+    return family.plain(**settings).fit(table, family.target(X.sum(axis=1))), table
+
+
 def test_names_survive_as_plain_text(family, tmp_path):
-    names = ["w[kg], net", "a b", "$x$", "<b>", "年", "^.*$", "*"]
-    X = np.random.default_rng(0).normal(size=(400, len(names)))
-    table = pl.from_numpy(X, schema=names)
-    model = family.plain().fit(table, family.target(X.sum(axis=1)))
+    model, table = fit_on_names(family)
     model.save(tmp_path / "model")
     loaded = hb.load(tmp_path / "model")
-    assert loaded.feature_names_in_.tolist() == names
+    assert loaded.feature_names_in_.tolist() == NAMES
     used = loaded.coef_names_ if family in LINEARS else splits(loaded)["feature"].drop_nulls()
-    assert set(used) == set(names)
+    assert set(used) == set(NAMES) or (family in TUNED and set(used) > set(NAMES))
     assert_same(family, table.select(loaded.expr()).to_series(), model.predict(table))
     assert_array_equal(scores(loaded, table.lazy()), scores(model, table))
+
+
+@only([*support.FAMILIES, RANKER, *TUNED])
+def test_names_survive_in_rules_and_exports(family, tmp_path):
+    model, _ = fit_on_names(family, **{"derived_columns": []} if family in TUNED else {})
+    model.to_onnx(tmp_path / "model.onnx")
+    assert [each.name for each in onnx.load(tmp_path / "model.onnx").graph.input] == NAMES
+    if hasattr(model, "to_xgboost"):
+        model.to_xgboost(tmp_path / "model.json")
+        assert hb.Model.from_xgboost(tmp_path / "model.json").feature_names_in_.tolist() == NAMES
+    if hasattr(model, "rules"):
+        assert all(f"if {name} < " in model.rules() for name in NAMES)
+
+
+@only([*support.FAMILIES, RANKER, *TUNED, *BAGGINGS, *PENALISED])
+def test_names_are_drawn_as_plain_text(family):
+    """Bagging has no plot that names a feature, but its members have."""
+    if family in LINEARS:
+        model, _ = fit_on_names(family, alpha=[0.1, 0.01], cv=2)
+        ax = hb.plot.coefficient_path(model, ax=Figure().subplots())
+    else:
+        model, _ = fit_on_names(family)
+        ax = hb.plot.importance(getattr(model, "estimators_", [model])[0], ax=Figure().subplots())
+    texts = [text for text in ax.findobj(Text) if text.get_text() in NAMES]
+    assert {text.get_text() for text in texts} == set(NAMES)
+    assert not any(text.get_parse_math() or text.get_usetex() for text in texts)
 
 
 def test_no_rows(family):
@@ -365,7 +448,9 @@ def test_no_rows(family):
 
 @pytest.mark.parametrize(
     ("family", "settings"),
-    [(f, each) for f in FAMILIES if not f.plain_weights_differ for each in f.weight_settings],
+    [(f, each) for f in FAMILIES if not f.plain_weights_differ for each in f.weight_settings]
+    # Limits on node size count rows.
+    + [(f, {"min_samples_leaf": 1, "max_depth": 3}) for f in support.FORESTS],
     ids=lambda value: getattr(value, "name", str(value)),
 )
 def test_weights_are_repeated_rows(family, settings):
@@ -389,6 +474,16 @@ def test_rows_never_left_out_are_nan_and_not_scored(family):
     assert model.oob_error_ == pytest.approx(np.mean((model.predict(X) - y - 100)[is_out] ** 2))
 
 
+@only([family for family in taking("oob_score") if family.classifies])
+def test_rows_never_left_out_have_no_class_and_are_not_scored(family):
+    X, y = family.numeric(rows=20)
+    model = family.estimator(n_estimators=1, oob_score=True).fit(X, y)
+    is_out = ~np.isnan(model.oob_prediction_).all(axis=1)
+    assert 0 < is_out.sum() < 15
+    assert_allclose(model.oob_prediction_[is_out], model.predict_proba(X)[is_out])
+    assert model.oob_error_ == pytest.approx(np.mean((model.predict(X) != y)[is_out]))
+
+
 @only([*taking("early_stopping_rounds"), *taking("n_iter_no_change")])
 def test_everything_uses_the_best_round(family, tmp_path):
     (X, y), held = family.numeric(200), family.numeric(200, seed=1)
@@ -403,12 +498,13 @@ def test_everything_uses_the_best_round(family, tmp_path):
     for each in (model, hb.load(tmp_path / "model")):
         assert_array_equal(scores(each, X), scores(twin, X))
         assert_array_equal(each.shap_values(X[:5]), twin.shap_values(X[:5]))
-    for each, name in ((model, "stopped"), (twin, "short")):
-        each.to_onnx(tmp_path / name)
-    assert (tmp_path / "stopped").read_bytes() == (tmp_path / "short").read_bytes()
+    for export in ["to_onnx", "to_xgboost"] if is_booster else ["to_onnx"]:
+        for each, name in ((model, "stopped"), (twin, "short")):
+            getattr(each, export)(tmp_path / name)
+        assert (tmp_path / "stopped").read_bytes() == (tmp_path / "short").read_bytes()
 
 
-@only(taking("monotone_constraints"))
+@only([*taking("monotone_constraints"), *TUNED])
 def test_a_constraint_holds_everywhere(family):
     X, y = np.c_[0:4], [0, 1, 0, 1] if family.classifies else [0, 5, 1, 6]
     losses = [{}]
@@ -428,6 +524,7 @@ def test_a_constraint_holds_everywhere(family):
     "model",
     [
         support.BOOSTER_REGRESSOR.plain(objective="poisson"),
+        TUNED[0].plain(objective="poisson"),
         support.TREE_REGRESSOR.plain(criterion="poisson"),
         support.FOREST_REGRESSOR.plain(criterion="poisson"),
         hb.GLM("poisson"),
@@ -535,3 +632,10 @@ def test_batch_single_row_and_plain_walks_agree(family, n_classes, depth):
             sum(tree[at]["value"] for tree, at in zip(trees, row, strict=True)) for row in leaves
         ]
         assert_allclose(model.predict(table), y.mean() + np.array(sums), atol=1e-9)
+
+
+def test_batch_and_single_rows_agree_under_every_loss(mode):
+    table = mode.table(200)
+    model = mode.fit(mode.booster(n_estimators=3), table)
+    singly = np.concatenate([scores(model, table[row : row + 1]) for row in range(0, 200, 10)])
+    assert_array_equal(singly, scores(model, table)[::10])

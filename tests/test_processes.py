@@ -1,14 +1,16 @@
 """Forks, CPU limits, signals and full disks, each in a process of its own."""
 
 import os
+import shutil
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from numpy.testing import assert_array_equal
-from support import FAMILIES, Forked, saved_bytes, scores
+from support import FAMILIES, Forked, finish, saved_bytes, scores, start_python
 from support_pitfalls import BAGGINGS, LINEARS, RANKER
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -43,8 +45,7 @@ def test_a_forked_child_can_fit_and_predict(family):
     assert Forked(code, family.name).last_line() == "0"
 
 
-@linux
-@pytest.mark.parametrize(
+limits = pytest.mark.parametrize(
     ("setup", "n_jobs", "most"),
     [
         ("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", None, 1),
@@ -53,12 +54,17 @@ def test_a_forked_child_can_fit_and_predict(family):
     ],
     ids=["affinity", "OMP_NUM_THREADS", "n_jobs"],
 )
+
+
+@linux
+@limits
+@also(RANKER)
 def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
     code = f"""
         import os, pathlib, sys, time
         {setup}
-        import support
-        family = support.family_named(sys.argv[1])
+        import support_pitfalls
+        family = support_pitfalls.family_named(sys.argv[1])
         X, y = family.numeric(rows=100_000)
 
         def count(expected):
@@ -78,6 +84,73 @@ def test_cpu_limits_set_the_thread_count(family, setup, n_jobs, most):
     """
     # Predictions share a pool of their own.
     assert Forked(code, family.name).last_line().split() == [str(most)] * 2
+
+
+@linux
+@limits
+def test_cpu_limits_hold_for_members_trials_and_folds(setup, n_jobs, most):
+    code = f"""
+        import os, pathlib, threading, time
+        {setup}
+        import support, hornbeam as hb
+        X, y = support.BOOSTER_REGRESSOR.numeric(rows=2000, columns=40)
+
+        # Folds come first, because the core's threads outlive a fit.
+        hb.Lasso(n_jobs={n_jobs}).fit(X, y)
+        threads = pathlib.Path("/proc/self/task").glob("*/comm")
+        counts = [sum(path.read_text().startswith("hornbeam") for path in threads)]
+
+        class Member(hb.LinearRegression):
+            def fit(self, X, y):
+                fitting.add(threading.get_ident())
+                time.sleep(0.02)
+
+        fitting = set()
+        hb.BaggingRegressor(Member(), 8, n_jobs={n_jobs}).fit(X, y)
+        counts.append(len(fitting))
+
+        from hornbeam._booster.trainer import Trainer
+        train, busy = Trainer.train, []
+
+        def counted(trainer, *arguments, **named):
+            busy.append(trainer.threads)
+            counts[-1] = max(counts[-1], sum(busy))
+            try:
+                return train(trainer, *arguments, **named)
+            finally:
+                busy.remove(trainer.threads)
+
+        Trainer.train = counted
+        counts.append(0)
+        hb.BoosterRegressor(learning_rate=1, n_jobs={n_jobs}).fit(X[:100, :2], y[:100])
+        print(*counts)
+    """
+    folds, members, trials = map(int, Forked(code).last_line().split())
+    assert folds <= most == members == trials
+
+
+@linux
+def test_a_cpu_quota_sets_the_thread_count():
+    """Only root may set a quota, so the child gets made-up control groups in its own namespace."""
+    unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mount -t tmpfs none /sys/fs/cgroup"
+    if not shutil.which("unshare") or subprocess.run([*unshare, mount]).returncode:
+        pytest.skip("needs user namespaces")
+    code = """
+        import pathlib
+        from hornbeam._threads import resolve_threads
+        for line in pathlib.Path("/proc/self/cgroup").read_text().splitlines():
+            group = line.split(":", 2)[2]
+            for root in ("/sys/fs/cgroup", "/sys/fs/cgroup/cpu"):
+                (folder := pathlib.Path(root + group)).mkdir(parents=True, exist_ok=True)
+                (folder / "cgroup.controllers").write_text("cpu")
+                (folder / "cpu.max").write_text("100000 100000")
+                (folder / "cpu.cfs_quota_us").write_text("100000")
+                (folder / "cpu.cfs_period_us").write_text("100000")
+        print(resolve_threads(None))
+    """
+    wrapper = [*unshare, f'{mount} && exec "$@"', "sh"]
+    assert finish(start_python(code, wrapper=wrapper)) == "1"
 
 
 @posix

@@ -98,7 +98,8 @@ _SHARED_DOC = """
     settings_ : dict
         The settings that refit this model on the same rows, with no search and no `eval_set`.
     best_iteration_ : int or None
-        The best round, counted from 0, which is the model's last. None without early stopping.
+        The best round, counted from 0, which is the model's last. None without early stopping
+        or a search.
     best_score_ : float or None
         The stopping metric at that round, or in the search if there was no `eval_set`.
     evals_result_ : dict
