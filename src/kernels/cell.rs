@@ -81,6 +81,20 @@ impl AddAssign for Packed {
     }
 }
 
+impl SubAssign for Packed {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        *bytemuck::cast_mut::<Self, i64>(self) -= bytemuck::cast::<Self, i64>(other);
+    }
+}
+
+impl SubAssign for Pair {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
 impl AddAssign for Pair {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
@@ -169,12 +183,6 @@ macro_rules! fieldwise_arithmetic {
                     gradient: self.gradient - other.gradient,
                     hessian: self.hessian - other.hessian,
                 }
-            }
-        }
-        impl SubAssign for $cell {
-            #[inline(always)]
-            fn sub_assign(&mut self, other: Self) {
-                *self = *self - other;
             }
         }
         impl Sum for $cell {

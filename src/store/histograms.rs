@@ -25,6 +25,8 @@ pub struct Source<'a> {
     pub codes: &'a PanelCodes,
     pub cells: RowCells<'a>,
     pub blocks: &'a [Members],
+    /// By node: its rows in all blocks.
+    pub sizes: &'a [usize],
     pub monitor: &'a Monitor,
 }
 
@@ -40,8 +42,12 @@ impl Source<'_> {
             Some(panel) => SPARSE_WORK * panel.n_entries / self.cells.packed.len(),
             None => part.features.len(),
         };
+        let n_rows = match blocks.len() == self.blocks.len() {
+            true => self.sizes[node],
+            false => blocks.iter().map(|members| members.of(node).len()).sum(),
+        };
         // Gathering a row costs about as much as four updates.
-        blocks.iter().map(|members| members.of(node).len()).sum::<usize>() * (updates + 4)
+        n_rows * (updates + 4)
     }
 
     pub fn build_all<'a, C: Cell, T: Send, U: Send>(

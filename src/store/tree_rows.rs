@@ -184,7 +184,7 @@ impl<'a> TreeRows<'a> {
             let (scores, hessians) = (segment.floats[output].read()?, derivatives.cells().hessians);
             let scores = &*scores;
             let of_leaf = |&leaf: &NodeId| {
-                let mut residuals = Vec::with_capacity(groups.n_rows(leaf));
+                let mut residuals = Vec::with_capacity(groups.sizes[leaf]);
                 // The Hessian is the row's weight in this tree, with any that sampling gave it.
                 residuals.extend(histograms::rows_of(&groups.sample, leaf).map(|row| {
                     (rows.residual(output, row, scores[row]), hessians[row] as f64 * unit)
@@ -366,6 +366,7 @@ impl<'a> TreeRows<'a> {
             codes,
             cells: ready.derivatives.cells(),
             blocks: &ready.groups.sample,
+            sizes: &ready.groups.sizes,
             monitor,
         })
     }
@@ -383,7 +384,7 @@ impl BinnedRows for TreeRows<'_> {
     }
 
     fn n_rows(&self, node: NodeId) -> usize {
-        lock(&self.kept[0]).groups.n_rows(node)
+        lock(&self.kept[0]).groups.sizes[node]
     }
 
     fn batch_bytes(&self) -> usize {

@@ -9,9 +9,9 @@ use super::members::Members;
 use super::rows::Rows;
 use crate::kernels::cell::{Packed, Pair, RowCells};
 use crate::kernels::{Buffer, prefetch_all, vectorised};
-use crate::tree::NodeId;
 use crate::tree::fixed_point::{Scale, Sizes, Totals, peak};
 use crate::tree::histogram::Route;
+use crate::tree::{NodeId, ROOT};
 
 #[derive(Default)]
 pub struct Workspace {
@@ -36,6 +36,8 @@ pub struct Groups {
     rest: Vec<Members>,
     /// How many of the tree's routes the sample has taken.
     n_routed: usize,
+    /// By node: its rows in all blocks.
+    pub sizes: Vec<usize>,
 }
 
 /// Keeps a NaN, which `max` would hide.
@@ -93,12 +95,12 @@ impl Derivatives {
         write: impl Fn(Range<usize>, &mut [f64], &mut [f64]) + Sync,
     ) -> [f64; 2] {
         groups.n_routed = 0;
-        let Groups { sample, rest, .. } = groups;
+        let Groups { sample, rest, sizes, .. } = groups;
         sample.resize_with(rows.n_blocks(), Members::default);
         rest.resize_with(rows.n_blocks(), Members::default);
         let [gradients, hessians, _] =
             self.parts_mut(rows.n_rows).map(|part| part.par_chunks_mut(rows.block_rows));
-        let blocks = (rows.blocks(), gradients, hessians, sample, rest).into_par_iter();
+        let blocks = (rows.blocks(), gradients, hessians, &mut *sample, rest).into_par_iter();
         let peaks = blocks.map(|(block, gradients, hessians, sample, rest)| {
             let [gradients, hessians]: [&mut [f64]; 2] =
                 [gradients, hessians].map(bytemuck::cast_slice_mut);
@@ -117,7 +119,9 @@ impl Derivatives {
             }
             [peak(gradients), peak(hessians)]
         });
-        peaks.reduce(|| [0.0; 2], higher_peaks)
+        let peaks = peaks.reduce(|| [0.0; 2], higher_peaks);
+        *sizes = vec![sample.iter().map(|members| members.of(ROOT).len()).sum()];
+        peaks
     }
 
     pub fn measure(&self, rows: &Rows<'_>, peaks: [f64; 2], negligible: f64) -> [Sizes; 2] {
@@ -178,14 +182,23 @@ impl Groups {
 
     pub fn follow(&mut self, routes: &[Route], rows: &Rows<'_>) {
         let pending = self.pending(routes);
-        if !pending.is_empty() {
-            self.sample.par_iter_mut().for_each(|members| members.split(pending, rows));
-        }
         self.n_routed = routes.len();
-    }
-
-    pub fn n_rows(&self, node: NodeId) -> usize {
-        self.sample.iter().map(|members| members.of(node).len()).sum()
+        if pending.is_empty() {
+            return;
+        }
+        let none = || vec![0; pending.len()];
+        let n_left = self.sample.par_iter_mut().fold(none, |mut n_left, members| {
+            members.split(pending, rows);
+            for (count, route) in n_left.iter_mut().zip(pending) {
+                *count += members.of(route.left).len();
+            }
+            n_left
+        });
+        for (route, n_left) in pending.iter().zip(n_left.reduce(Vec::new, super::add_each)) {
+            self.sizes.resize(self.sizes.len().max(route.left + 2), 0);
+            self.sizes[route.left] = n_left;
+            self.sizes[route.left + 1] = self.sizes[route.node] - n_left;
+        }
     }
 
     /// Whether any row's score needs the tree although the row is not in its sample.

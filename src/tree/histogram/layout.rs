@@ -147,7 +147,12 @@ impl Part<'_> {
             lines = vec![CacheLine::zeroed(); needed];
         }
         let mut cells = Cells { lines, spares: self.spares, cells: PhantomData };
-        self.spans().for_each(|span| cells[span].fill(C::default()));
+        // One long run is cleared without being fetched first.
+        if 2 * self.spans().map(|span| span.len()).sum::<usize>() > self.n_cells() {
+            cells[..self.n_cells()].fill(C::default());
+        } else {
+            self.spans().for_each(|span| cells[span].fill(C::default()));
+        }
         cells
     }
 

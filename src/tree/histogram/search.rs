@@ -8,7 +8,7 @@ use super::subset::{self, Levels, Noise};
 use super::threshold::{self, Bins};
 use crate::data::{Binning, FeatureBins};
 use crate::kernels::cell::Cell;
-use crate::kernels::vectorised;
+use crate::kernels::{prefetch_all, vectorised};
 use crate::tree::similarity::{Scorer, Similarity};
 use crate::tree::{ColumnSample, Constraints, FeatureSet, Site};
 
@@ -96,7 +96,11 @@ impl<'a> Search<'a> {
         mut parent: Option<&mut [C]>,
     ) -> [Option<Candidate<C>>; 2] {
         let (mut bests, mut coarse) = ([None, None], Vec::new());
-        vectorised!(for (feature, span) in &part.features {
+        vectorised!(for (index, (feature, span)) in part.features.iter().enumerate() {
+            // The parent was built a level ago, and has left the cache.
+            if let Some((parent, (_, next))) = parent.as_ref().zip(part.features.get(index + 1)) {
+                prefetch_all(&parent[next.clone()]);
+            }
             let own = &mut built[span.clone()];
             if let bins @ FeatureBins::Number { .. } = &self.binning.features[*feature] {
                 threshold::accumulate(own, bins.n_bins());
