@@ -1,9 +1,15 @@
 //! Where a job runs. The result is the same either way.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::Monitor;
 use crate::error::Result;
+
+/// The rows of one task, in a loop that does little for each. It is fixed, as floats are summed
+/// span by span.
+const SPAN_ROWS: usize = 1 << 12;
 
 #[derive(Clone, Copy)]
 pub enum Workers<'a> {
@@ -52,6 +58,53 @@ impl Workers<'_> {
                     .collect::<Vec<_>>()
                     .into_iter()
                     .collect()
+            }
+        }
+    }
+
+    /// What each span of `n_rows` rows comes to, in order.
+    pub fn map_spans<T: Send>(
+        self,
+        n_rows: usize,
+        task: impl Fn(Range<usize>) -> T + Sync,
+    ) -> Vec<T> {
+        let indices = 0..n_rows.div_ceil(SPAN_ROWS);
+        let task = |index| task(index * SPAN_ROWS..n_rows.min((index + 1) * SPAN_ROWS));
+        match self {
+            Self::Inline => indices.map(task).collect(),
+            Self::Pool(_) => indices.into_par_iter().map(task).collect(),
+        }
+    }
+
+    pub fn sum_spans(self, n_rows: usize, task: impl Fn(Range<usize>) -> f64 + Sync) -> f64 {
+        self.map_spans(n_rows, task).into_iter().sum()
+    }
+
+    /// As [`Self::map_spans`], and each task has its span of `out` to change.
+    pub fn change_spans<T: Send, U: Send>(
+        self,
+        out: &mut [T],
+        task: impl Fn(Range<usize>, &mut [T]) -> U + Sync,
+    ) -> Vec<U> {
+        let task = |(index, span): (usize, &mut [T])| {
+            task(index * SPAN_ROWS..index * SPAN_ROWS + span.len(), span)
+        };
+        match self {
+            Self::Inline => out.chunks_mut(SPAN_ROWS).enumerate().map(task).collect(),
+            Self::Pool(_) => out.par_chunks_mut(SPAN_ROWS).enumerate().map(task).collect(),
+        }
+    }
+
+    /// A value for each row.
+    pub fn collect<T: Send>(
+        self,
+        n_rows: usize,
+        value: impl Fn(usize) -> T + Send + Sync,
+    ) -> Vec<T> {
+        match self {
+            Self::Inline => (0..n_rows).map(value).collect(),
+            Self::Pool(_) => {
+                (0..n_rows).into_par_iter().with_min_len(SPAN_ROWS).map(value).collect()
             }
         }
     }

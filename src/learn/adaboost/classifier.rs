@@ -5,8 +5,10 @@ use std::sync::Arc;
 use super::weights::RowWeights;
 use super::{Ensemble, Grower, History, amount_of_say};
 use crate::error::Result;
+use crate::kernels::vectorised;
 use crate::loss::Link;
 use crate::model::Model;
+use crate::runtime::Workers;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Impurity};
 
@@ -16,17 +18,23 @@ const NO_SAY: f64 = 1e-12;
 pub fn boost(
     grower: &Grower<'_>,
     classes: &[u16],
-    mut weights: RowWeights,
+    mut weights: RowWeights<'_>,
 ) -> Result<(Model, History)> {
     let (settings, n_classes) = (grower.settings, grower.settings.n_classes);
     let mut ensemble = Ensemble::default();
     let mut missed = vec![0.0; classes.len()];
     for round in 0..settings.n_estimators {
         let Grown { mut tree, leaves } = grower.grow(Impurity::Gini, &weights, round)?;
-        let votes = votes(&tree);
-        for ((missed, &leaf), class) in missed.iter_mut().zip(&leaves).zip(classes) {
-            *missed = f64::from(votes.get(leaf as usize) != Some(class));
-        }
+        let (votes, last) = (votes(&tree), tree.nodes.len() - 1);
+        Workers::Pool(grower.monitor).change_spans(&mut missed, |rows, missed| {
+            // A row with no leaf has no weight, so any vote will do.
+            let voted = leaves[rows.clone()].iter().map(|&leaf| votes[last.min(leaf as usize)]);
+            vectorised!(for ((missed, vote), &class) in
+                missed.iter_mut().zip(voted).zip(&classes[rows])
+            {
+                *missed = f64::from(vote != class);
+            });
+        });
         let error = weights.mean_of(&missed);
         let say = amount_of_say(error, n_classes);
         // Such a tree leaves the weights alone, so only a new draw could lead to another.

@@ -16,8 +16,8 @@ use crate::error::Result;
 use crate::kernels::math::ln;
 use crate::loss::Targets;
 use crate::model::{Model, find_leaves};
-use crate::runtime::Monitor;
 use crate::runtime::random::Key;
+use crate::runtime::{Monitor, Workers};
 use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, SortedColumns};
@@ -51,7 +51,7 @@ pub fn fit(settings: &Settings, rows: Examples<'_>, monitor: &Monitor) -> Result
     monitor.expect_steps(settings.n_estimators as u64);
     let grower =
         Grower { columns: SortedColumns::new(rows.table, monitor)?, settings, rows, monitor };
-    let weights = RowWeights::new(rows.weights, rows.table.n_rows());
+    let weights = RowWeights::new(rows.weights, rows.table.n_rows(), Workers::Pool(monitor));
     match rows.targets {
         Targets::Classes(classes) => classifier::boost(&grower, classes, weights),
         Targets::Values(values) => regressor::boost(&grower, values, weights),
@@ -73,7 +73,7 @@ struct Grower<'a> {
 
 impl Grower<'_> {
     /// A round's tree, with a leaf for every row of positive weight.
-    fn grow(&self, impurity: Impurity, weights: &RowWeights, round: usize) -> Result<Grown> {
+    fn grow(&self, impurity: Impurity, weights: &RowWeights<'_>, round: usize) -> Result<Grown> {
         let Self { columns, settings, rows, monitor } = self;
         let key = Key::new(settings.seed).child(round as u64);
         let drawn = settings.resample.then(|| weights.draw(key));

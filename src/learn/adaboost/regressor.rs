@@ -7,12 +7,13 @@ use serde::Deserialize;
 use super::weights::RowWeights;
 use super::{Ensemble, Grower, History, amount_of_say};
 use crate::error::Result;
-use crate::kernels::cell::Real;
 use crate::kernels::math::exp;
 use crate::kernels::vectorised;
 use crate::loss::Link;
 use crate::model::{Combination, Model};
+use crate::runtime::Workers;
 use crate::tree::exact::{Grown, Impurity};
+use crate::tree::fixed_point::peak;
 
 /// How a row's error, as a share of the largest, becomes its loss, from 0 to 1.
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -27,14 +28,15 @@ pub enum RowLoss {
 pub fn boost(
     grower: &Grower<'_>,
     targets: &[f64],
-    mut weights: RowWeights,
+    mut weights: RowWeights<'_>,
 ) -> Result<(Model, History)> {
     let settings = grower.settings;
     let mut ensemble = Ensemble::default();
     let mut losses = vec![0.0; targets.len()];
     for round in 0..settings.n_estimators {
         let grown = grower.grow(Impurity::SquaredError, &weights, round)?;
-        settings.loss.measure(&grown, targets, weights.as_slice(), &mut losses);
+        let workers = Workers::Pool(grower.monitor);
+        settings.loss.measure(&grown, targets, weights.as_slice(), &mut losses, workers);
         let error = weights.mean_of(&losses);
         let say = settings.learning_rate * amount_of_say(error, 2);
         if say > 0.0 || round == 0 {
@@ -56,21 +58,32 @@ pub fn boost(
 
 impl RowLoss {
     /// Writes each row's loss. That of a row of weight 0 is zero.
-    fn measure(self, grown: &Grown, targets: &[f64], weights: &[f64], losses: &mut [f64]) {
-        let mut largest = f64::MIN_POSITIVE;
-        let rows = grown.leaves.iter().zip(targets).zip(weights);
-        for (loss, ((&leaf, target), &weight)) in losses.iter_mut().zip(rows) {
-            *loss =
-                if weight > 0.0 { (grown.tree.values[leaf as usize] - target).abs() } else { 0.0 };
-            largest = loss.greater(largest);
-        }
-        vectorised!(for loss in losses.iter_mut() {
-            let share = *loss / largest;
-            *loss = match self {
-                Self::Linear => share,
-                Self::Square => share * share,
-                Self::Exponential => 1.0 - exp(-share),
-            };
+    fn measure(
+        self,
+        grown: &Grown,
+        targets: &[f64],
+        weights: &[f64],
+        losses: &mut [f64],
+        workers: Workers,
+    ) {
+        let error =
+            |row: usize| (grown.tree.values[grown.leaves[row] as usize] - targets[row]).abs();
+        let peaks = workers.change_spans(losses, |rows, losses| {
+            for (loss, row) in losses.iter_mut().zip(rows) {
+                *loss = if weights[row] > 0.0 { error(row) } else { 0.0 };
+            }
+            peak(losses)
+        });
+        let largest = peaks.into_iter().fold(f64::MIN_POSITIVE, f64::max);
+        workers.change_spans(losses, |_, losses| {
+            vectorised!(for loss in losses.iter_mut() {
+                let share = *loss / largest;
+                *loss = match self {
+                    Self::Linear => share,
+                    Self::Square => share * share,
+                    Self::Exponential => 1.0 - exp(-share),
+                };
+            });
         });
     }
 }

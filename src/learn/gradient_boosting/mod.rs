@@ -32,9 +32,9 @@ pub fn fit(
     let columns = SortedColumns::new(training.table, monitor)?;
     let mut objective = settings.objective();
     let base_scores = objective.best_constant(training);
-    let mut rows = ScoredRows::new(training, &base_scores);
+    let mut rows = ScoredRows::new(training, &base_scores, monitor);
     let mut held: Vec<_> =
-        evaluation.iter().map(|&set| ScoredRows::new(set, &base_scores)).collect();
+        evaluation.iter().map(|&set| ScoredRows::new(set, &base_scores, monitor)).collect();
     let mut history = History::new(settings, &rows, held.len());
     let mut residuals = vec![0.0; training.table.n_rows()];
     let mut trees = Vec::new();
@@ -55,9 +55,9 @@ pub fn fit(
             tree.first_output = output;
             match sample {
                 None => rows.add_at(&tree, &leaves),
-                Some(_) => rows.add(&tree, monitor)?,
+                Some(_) => rows.add(&tree)?,
             }
-            held.iter_mut().try_for_each(|set| set.add(&tree, monitor))?;
+            held.iter_mut().try_for_each(|set| set.add(&tree))?;
             trees.push(tree);
         }
         monitor.finish_step()?;

@@ -1,5 +1,7 @@
 //! A loss, with the line search that suits it.
 
+use std::ops::Add;
+
 use super::scored_rows::ScoredRows;
 use crate::kernels::ExactSum;
 use crate::loss::{
@@ -49,7 +51,8 @@ pub struct ByNewtonStep {
     loss: Box<dyn Loss>,
     step_factor: f64,
     coupling: Vec<f64>,
-    hessians: Vec<f64>,
+    /// By span of rows.
+    hessians: Vec<Vec<f64>>,
 }
 
 impl ByNewtonStep {
@@ -83,16 +86,23 @@ impl Objective for ByNewtonStep {
     fn begin_round(&mut self, rows: &ScoredRows<'_>) {
         if self.loss.n_outputs() > 1 {
             self.coupling.resize(rows.examples.table.n_rows(), 0.0);
-            self.loss.couple(&rows.scores(), &mut self.coupling);
+            rows.workers.change_spans(&mut self.coupling, |span, coupling| {
+                self.loss.couple(&rows.scores(span), coupling);
+            });
         }
     }
 
     fn pseudo_residuals(&mut self, rows: &ScoredRows<'_>, output: usize, out: &mut [f64]) {
-        let (targets, scores) = (rows.examples.targets, rows.scores_of(output));
-        let scored = Scored { output, targets, scores, coupling: &self.coupling };
-        self.hessians.resize(out.len(), 0.0);
-        self.loss.derivatives(scored, out, &mut self.hessians);
-        out.iter_mut().for_each(|gradient| *gradient = -*gradient);
+        self.hessians = rows.workers.change_spans(out, |span, out| {
+            let targets = rows.examples.targets.slice(span.clone());
+            let coupling = self.coupling.get(span.clone()).unwrap_or_default();
+            let scored =
+                Scored { output, targets, scores: &rows.scores_of(output)[span], coupling };
+            let mut hessians = vec![0.0; out.len()];
+            self.loss.derivatives(scored, out, &mut hessians);
+            out.iter_mut().for_each(|gradient| *gradient = -*gradient);
+            hessians
+        });
     }
 
     fn line_search(
@@ -103,7 +113,7 @@ impl Objective for ByNewtonStep {
         weights: Option<&[f64]>,
     ) {
         let mut sums = vec![(0.0, 0.0); tree.nodes.len()];
-        let rows = leaves.iter().zip(pseudo_residuals).zip(&self.hessians);
+        let rows = leaves.iter().zip(pseudo_residuals).zip(self.hessians.iter().flatten());
         for (((&leaf, residual), hessian), weight) in weighted(rows, weights) {
             let (pull, curvature) = &mut sums[leaf as usize];
             *pull += weight * residual;
@@ -121,7 +131,12 @@ impl Objective for ByNewtonStep {
             Link::Logistic | Link::Hinge => (Metric::LogLoss, 2.0),
             Link::Softmax | Link::Shares | Link::OneAgainstRest => (Metric::LogLoss, 1.0),
         };
-        let sum = metric.sum(self.link(), &rows.scores(), rows.examples.targets, weights);
+        let (link, targets) = (self.link(), rows.examples.targets);
+        let sums = rows.workers.map_spans(targets.n_rows(), |span| {
+            let weights = weights.map(|weights| &weights[span.clone()]);
+            metric.sum(link, &rows.scores(span.clone()), targets.slice(span), weights)
+        });
+        let sum = sums.into_iter().fold(ExactSum::default(), Add::add);
         factor * sum.value() / total_weight(rows, weights)
     }
 }

@@ -16,8 +16,8 @@ use crate::data::{Entry, Home, MISSING, RankTable, Ranking};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
-use crate::runtime::Monitor;
 use crate::runtime::random::Key;
+use crate::runtime::{Monitor, Workers};
 use crate::tree::{Expansion, Site, SplitFinder, grow};
 
 /// A node with no rows for more buckets than this is sorted.
@@ -42,7 +42,7 @@ pub fn grow_random(
     key: Key,
     monitor: &Monitor,
 ) -> Result<Grown> {
-    let sample = Sample::new(outcomes)?;
+    let sample = Sample::new(outcomes, Workers::Inline)?;
     let search = Search {
         ranked,
         max_features,

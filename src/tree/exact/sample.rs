@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
 use crate::kernels::math::{exponent, ln, power_of_two, round_to_int};
 use crate::loss::Targets;
+use crate::runtime::Workers;
 
 /// What a tree is fitted to.
 #[derive(Clone, Copy)]
@@ -69,10 +70,10 @@ impl<'a> Outcomes<'a> {
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(outcomes: Outcomes<'a>) -> Result<Self> {
-        let rows = 0..outcomes.targets.n_rows();
+    pub fn new(outcomes: Outcomes<'a>, workers: Workers) -> Result<Self> {
+        let n_rows = outcomes.targets.n_rows();
         let cover = |row: usize| outcomes.weight(row) * outcomes.exposure(row);
-        let total_cover: f64 = rows.clone().map(cover).sum();
+        let total_cover = workers.sum_spans(n_rows, |rows| rows.map(cover).sum());
         let weight_scale = power_of_two(places(total_cover));
         let weight = |row: usize| {
             round_to_int(cover(row) * weight_scale).max(i64::from(outcomes.weight(row) > 0.0))
@@ -86,21 +87,21 @@ impl<'a> Sample<'a> {
                     let factor = if criterion.sums_pairs() { weight(row) } else { 1 };
                     Pair { hessian: weight(row), gradient: i64::from(classes[row]) * factor }
                 };
-                rows.map(cell).collect()
+                workers.collect(n_rows, cell)
             }
             Targets::Values(values) => {
-                mean = rows.clone().map(|row| outcomes.weight(row) * values[row]).sum::<f64>()
-                    / total_cover;
+                let weighted = |row: usize| outcomes.weight(row) * values[row];
+                mean = workers.sum_spans(n_rows, |rows| rows.map(weighted).sum()) / total_cover;
                 // Centring leaves the gains of squared error alone, and keeps their digits.
                 let centre = if outcomes.impurity == Impurity::Poisson { 0.0 } else { mean };
                 let amount = |row: usize| outcomes.weight(row) * (values[row] - centre);
-                total_amount = rows.clone().map(|row| amount(row).abs()).sum();
+                total_amount =
+                    workers.sum_spans(n_rows, |rows| rows.map(amount).map(f64::abs).sum());
                 amount_scale = power_of_two(places(total_amount));
-                rows.map(|row| Pair {
+                workers.collect(n_rows, |row| Pair {
                     hessian: weight(row),
                     gradient: round_to_int(amount(row) * amount_scale),
                 })
-                .collect()
             }
         };
         if !(total_cover > 0.0

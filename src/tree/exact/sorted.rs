@@ -20,8 +20,8 @@ use crate::data::{Entry, Home, Ranked, Ranking, Table};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
-use crate::runtime::Monitor;
 use crate::runtime::random::Key;
+use crate::runtime::{Monitor, Workers};
 use crate::tree::{Branch, Expansion, NodeId, Order, ROOT, Shape, Site, Split, SplitFinder, grow};
 
 /// Entries that are searched sooner than a thread wakes.
@@ -74,7 +74,7 @@ impl SortedColumns {
         limits: Limits<'_>,
         monitor: &Monitor,
     ) -> Result<Grown> {
-        let sample = Sample::new(outcomes)?;
+        let sample = Sample::new(outcomes, Workers::Pool(monitor))?;
         let mut nodes = Nodes::new(&sample, limits);
         let shape = self.grow_by(&mut nodes, limits.order(), Key::new(0), monitor)?;
         Ok(nodes.finish(&shape, &self.ranked.rankings))
