@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input.selection import positions
+from hornbeam._input.selection import Index, positions
 from hornbeam._rows import Posed
 
 
@@ -101,21 +101,16 @@ class Features:
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.schema.names)}
 
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.columns if self.columns and self._is_named else range(len(self.schema)))
+
     def find(self, chosen: Sequence[str | int], setting: str) -> list[int]:
         """Positions count the columns of X as it was passed, as in `categorical_features`."""
-        is_named = self._is_named
-        known: Mapping[Any, int] = self._positions if is_named else {}
-        # Going through every column for each of many derived ones would be slow on a wide table.
-        if len(set(chosen)) == len(chosen):
-            if all(each in known for each in chosen):
-                return [known[each] for each in chosen]
-            if not is_named and all(
-                type(at) is int and 0 <= at < len(self.schema) for at in chosen
-            ):
-                return list(map(int, chosen))
-        if self.columns is None or not is_named:
-            return positions(chosen, range(len(self.schema)), setting)
-        names = [str(self.columns[at]) for at in positions(chosen, self.columns, setting)]
+        found = positions(chosen, self._index, setting)
+        if not self._is_named:
+            return found
+        names, known = [self._index.names[at] for at in found], self._positions
         for name in names:
             if name not in known:
                 raise ValueError(f"{setting} names the column {name!r}, which is not a feature.")

@@ -12,6 +12,14 @@ import numpy as np
 from hornbeam._input.frames import Frame
 
 
+class Index:
+    """Column labels, prepared for many calls of `positions`."""
+
+    def __init__(self, keys: Sequence[object]) -> None:
+        self.keys, self.names = keys, [str(key) for key in keys]
+        self.by_name = {name: position for position, name in enumerate(self.names)}
+
+
 def choose_features(
     frame: Frame, features: object, ignore: object, taken: Collection[str]
 ) -> list[str]:
@@ -23,13 +31,15 @@ def choose_features(
     return [name for name in names if name not in ignored and name not in taken]
 
 
-def positions(chosen: Any, keys: Sequence[object], setting: str) -> list[int]:
-    """The positions among `keys` of columns given by name, by position or as a mask.
+def positions(chosen: Any, columns: Sequence[object] | Index, setting: str) -> list[int]:
+    """The positions among `columns` of those given by name, by position or as a mask.
 
     An integer that labels a pandas column means that column, as it does in pandas.
     """
     if chosen is None:
         return []
+    index = columns if isinstance(columns, Index) else Index(columns)
+    keys, names = index.keys, index.names
     items = (
         list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
     )
@@ -39,12 +49,10 @@ def positions(chosen: Any, keys: Sequence[object], setting: str) -> list[int]:
                 f"{setting} is a mask of {len(items)} values, but X has {len(keys)} columns."
             )
         return [position for position, item in enumerate(items) if item]
-    names = [str(key) for key in keys]
-    by_name = {name: position for position, name in enumerate(names)}
     found = []
     for item in items:
         is_integer = isinstance(item, int | np.integer)
-        position = by_name.get(str(item))
+        position = index.by_name.get(str(item))
         if position is not None and not (is_integer and isinstance(keys[position], str)):
             found.append(position)
         elif not is_integer:
