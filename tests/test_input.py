@@ -514,3 +514,26 @@ X["d"] = pd.to_datetime([1, 0], unit="s", utc=True)
 table = read_training(X, {}, threads=1).table
 assert [table.values(j).tolist() for j in range(4)] == [[1, 0]] * 4
 """)
+
+
+@pytest.mark.parametrize("rows", [slice(0, 1), slice(1, 2), slice(0, 3)])
+def test_a_few_rows_of_pandas_read_as_they_do_among_many(rows):
+    columns = {
+        "narrow": np.array([0.1, NAN, -np.inf], np.float32),
+        "id": [2**62, 2**62 + 1, -1],
+        "unsigned": np.array([2**64 - 1, 0, 7], np.uint64),
+        "flag": [True, False, True],
+        "text": pd.array(["b", None, "a"], dtype="string"),
+        "level": pd.Categorical(["z", None, "y"], categories=["z", "unused", "y"]),
+        "objects": np.array([1.5, None, 2], dtype=object),
+    }
+    many = pd.concat([pd.DataFrame(columns)] * 20)
+    fitted = learn(many, categorical_features=["id"])
+    assert_array_equal(predict(many[rows], fitted), values(fitted)[rows])
+    assert learn(many[:3], categorical_features=["id"]).schema == fitted.schema
+
+
+def test_pandas_floats_are_matched_by_name_and_not_by_place():
+    X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, NAN]})
+    for frame in (X, X[["b", "a"]]):
+        assert_array_equal(predict(frame, learn(X)), X)

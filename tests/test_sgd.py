@@ -39,15 +39,6 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_rows_that_are_gathered_ahead_give_the_same_steps(form, monkeypatch):
-    X, y, weights = rows(3, density=0.2)
-    model = estimator(3, batch_size=7, max_steps=40, tol=None)
-    expected = model.fit(form(X), y, weights).coef_
-    monkeypatch.setattr("hornbeam._linear.sgd_descent._STRETCH", 64)
-    assert_array_equal(model.fit(form(X), y, weights).coef_, expected)
-
-
 @every_kind
 @pytest.mark.parametrize("batch_size", [None, 64])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

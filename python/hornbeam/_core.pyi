@@ -358,17 +358,48 @@ def from_lightgbm(bytes: bytes, columns: list[str] | None) -> Model: ...
 
 # The inner loops of linear models.
 _Doubles = NDArray[np.float64]
-_Lines = _Doubles | tuple[NDArray[np.uintp], NDArray[np.uint32], _Doubles]
+_SparseLines = tuple[NDArray[np.uintp], NDArray[np.uint32], _Doubles]
+_Lines = _Doubles | _SparseLines
+_AnyFloats = NDArray[np.float32] | _Doubles
 
 class ActiveSet: ...
 
+def carrier(schema: Schema, n_classes: int | None) -> Model: ...
+def dense_products(
+    matrix: _AnyFloats, centres: _Doubles, targets: _Doubles | None, weights: _Doubles | None
+) -> _Doubles: ...
+def sparse_products(
+    rows: _SparseLines,
+    n_columns: int,
+    targets: _Doubles | None,
+    weights: _Doubles | None,
+    threads: int | None,
+) -> _Doubles: ...
+def sparse_rows(columns: _SparseLines, n_rows: int) -> _SparseLines: ...
+def add_table_times(
+    table: Table,
+    features: list[int] | None,
+    coefficients: _Doubles,
+    out: _Doubles,
+    threads: int | None,
+) -> None: ...
+def add_dense_times(
+    matrix: _AnyFloats, coefficients: _Doubles, out: _Doubles, threads: int | None
+) -> None: ...
+def add_sparse_times(
+    lines: tuple[NDArray[np.uintp], NDArray[np.uint32], _AnyFloats],
+    by_row: bool,
+    coefficients: _Doubles,
+    out: _Doubles,
+    threads: int | None,
+) -> bool: ...
 def descend(
     columns: _Lines | None,
     tasks: list[
         tuple[NDArray[np.uintp], _Doubles, int, _Doubles, _Doubles | None, _Doubles | None]
     ],
     active_sets: list[ActiveSet],
-    threads: int,
+    threads: int | None,
 ) -> list[tuple[_Doubles, int, list[float]]]: ...
 def gradient_pass(
     examples: tuple[_Lines, _Doubles, _Doubles],

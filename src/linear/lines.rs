@@ -1,23 +1,59 @@
 //! The rows or the columns of a dense or sparse matrix, and the few products taken with them.
 
-use crate::kernels::vectorised;
+use crate::kernels::{prefetch, prefetch_all, vectorised};
 
 /// Sums are dealt to this many accumulators, so that their order is the same at every level.
 const LANES: usize = 16;
 
+/// A float of 32 or 64 bits. Arithmetic is always in 64.
+pub trait Number: Copy + Into<f64> + Sync {}
+
+impl Number for f32 {}
+impl Number for f64 {}
+
+#[derive(Clone, Copy)]
+pub struct Dense<'a, T = f64> {
+    pub values: &'a [T],
+    /// That of one line.
+    pub len: usize,
+}
+
+impl<'a, T> Dense<'a, T> {
+    #[inline(always)]
+    pub(super) fn line(self, index: usize) -> &'a [T] {
+        &self.values[index * self.len..][..self.len]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sparse<'a, T = f64> {
+    pub starts: &'a [usize],
+    pub positions: &'a [u32],
+    pub values: &'a [T],
+}
+
+impl<'a, T> Sparse<'a, T> {
+    #[inline(always)]
+    pub(super) fn entries(self, index: usize) -> (&'a [u32], &'a [T]) {
+        let span = self.starts[index]..self.starts[index + 1];
+        (&self.positions[span.clone()], &self.values[span])
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Lines<'a> {
-    Dense { values: &'a [f64], len: usize },
-    Sparse { starts: &'a [usize], positions: &'a [u32], values: &'a [f64] },
+    Dense(Dense<'a>),
+    Sparse(Sparse<'a>),
 }
 
 impl<'a> Lines<'a> {
+    #[inline]
     pub(super) fn line(self, index: usize) -> Line<'a> {
         match self {
-            Self::Dense { values, len } => Line::Dense(&values[index * len..][..len]),
-            Self::Sparse { starts, positions, values } => {
-                let span = starts[index]..starts[index + 1];
-                Line::Sparse(&positions[span.clone()], &values[span])
+            Self::Dense(dense) => Line::Dense(dense.line(index)),
+            Self::Sparse(sparse) => {
+                let (positions, values) = sparse.entries(index);
+                Line::Sparse(positions, values)
             }
         }
     }
@@ -38,6 +74,18 @@ impl Line<'_> {
             Self::Sparse(positions, values) => (positions.iter().zip(values))
                 .map(|(&at, &value)| term(value, a[at as usize], b[at as usize]))
                 .sum(),
+        }
+    }
+
+    /// Asks for the entries ahead of their use. The last may lie in a cache line of its own.
+    #[inline]
+    pub(super) fn prefetch(self) {
+        let (Self::Dense(values) | Self::Sparse(_, values)) = self;
+        prefetch_all(values);
+        prefetch(values, values.len().wrapping_sub(1));
+        if let Self::Sparse(positions, _) = self {
+            prefetch_all(positions);
+            prefetch(positions, positions.len().wrapping_sub(1));
         }
     }
 

@@ -3,13 +3,19 @@
 mod active_set;
 mod cholesky;
 mod descent;
+mod gram;
 mod lines;
+mod product;
 mod quadratic;
 mod sgd;
+mod transpose;
 
 pub use active_set::ActiveSet;
 pub use cholesky::Cholesky;
 pub use descent::{Coordinate, Limits, descend};
-pub use lines::{Line, Lines};
+pub use gram::Products;
+pub use lines::{Dense, Line, Lines, Number, Sparse};
+pub use product::{dense_rows_times, sparse_columns_times, sparse_rows_times, table_times};
 pub use quadratic::{Columns, Gram, Quadratic};
 pub use sgd::{Pass, ScoreLoss};
+pub use transpose::transpose;

@@ -1,6 +1,6 @@
 //! Two ways to multiply by a loss's Hessian `Q`, with the intercepts always at their best.
 
-use super::lines::{Line, Lines};
+use super::lines::{Dense, Line, Lines};
 
 /// Below this share of its uncentred curvature, what centring leaves of a column is rounding.
 const CONSTANT: f64 = 1e-13;
@@ -31,8 +31,8 @@ impl Quadratic for Gram<'_> {
     }
 
     fn add(&self, coordinate: usize, step: f64, image: &mut [f64]) {
-        let rows = Lines::Dense { values: self.matrix, len: self.size };
-        rows.line(self.working[coordinate]).add_to(image, step);
+        let rows = Dense { values: self.matrix, len: self.size };
+        Line::Dense(rows.line(self.working[coordinate])).add_to(image, step);
     }
 
     fn product(&self, coordinate: usize, image: &[f64]) -> f64 {

@@ -3,7 +3,11 @@
 use super::lines::Lines;
 use crate::error::Result;
 use crate::kernels::math::{exp, sigmoid};
+use crate::kernels::prefetch;
 use crate::runtime::Workers;
+
+/// Shuffled rows are asked for this many ahead, or each step would wait for memory.
+const AHEAD: usize = 12;
 
 #[derive(Clone, Copy)]
 pub enum ScoreLoss {
@@ -45,9 +49,12 @@ impl Pass<'_> {
     pub fn run(&self, parameters: &mut [f64], n_scores: usize, workers: Workers) -> Result<()> {
         let width = parameters.len() / n_scores;
         let mut slopes = vec![0.0; self.batch_size.min(self.order.len()) * n_scores];
+        let mut visited = 0;
         for batch in self.order.chunks(self.batch_size) {
             workers.check()?;
             for (&row, scores) in batch.iter().zip(slopes.chunks_mut(n_scores)) {
+                self.look_ahead(visited);
+                visited += 1;
                 for (score, own) in scores.iter_mut().zip(parameters.chunks(width)) {
                     *score = self.rows.line(row).dot(own) + own[width - 1];
                 }
@@ -63,5 +70,16 @@ impl Pass<'_> {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn look_ahead(&self, visited: usize) {
+        let Some(&later) = self.order.get(visited + 2 * AHEAD) else { return };
+        prefetch(self.targets, later);
+        prefetch(self.weights, later);
+        if let Lines::Sparse(rows) = self.rows {
+            prefetch(rows.starts, later);
+        }
+        self.rows.line(self.order[visited + AHEAD]).prefetch();
     }
 }

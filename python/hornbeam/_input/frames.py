@@ -4,9 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from hornbeam._input.vectors import Vector, are_whole, as_vector, is_instance
+import numpy as np
+
+from hornbeam._input.vectors import (
+    Array,
+    Vector,
+    are_whole,
+    as_vector,
+    is_instance,
+    series_of,
+)
+
+# So few rows of a pandas table become Python objects sooner than its columns become series.
+_FEW_ROWS = 32
+_ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
 class Frame:
@@ -44,9 +58,28 @@ class Frame:
         if is_instance(self.table, "polars", "DataFrame"):
             self._columns = {name: self.table.get_column(name) for name in names}
         elif is_instance(self.table, "pandas", "DataFrame"):
-            self._columns = {name: self.table[self.keys[self._positions[name]]] for name in names}
+            self._columns = self._from_pandas(names)
         else:
             self._columns = {name: self.table.column(self._positions[name]) for name in names}
+
+    def as_block(self) -> Array | None:
+        """A pandas table of floats of one size as an array, which mostly is not a copy."""
+        is_pandas = is_instance(self.table, "pandas", "DataFrame")
+        if not is_pandas or len(self._positions) < len(self.names):
+            return None
+        return self.table.to_numpy() if set(self._dtypes) in _ONE_FLOAT else None
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.table.dtypes.tolist())
+
+    def _from_pandas(self, names: Sequence[str]) -> dict[str, Any]:
+        places = {name: self._positions[name] for name in names}
+        is_small = len(self.table) <= _FEW_ROWS and 4 * len(names) >= len(self.names) > 4
+        if not (is_small and all(map(_is_usual, self._dtypes))):
+            return {name: self.table[self.keys[at]] for name, at in places.items()}
+        objects, dtypes = self.table.to_numpy(dtype=object).T, self._dtypes
+        return {name: _restored(objects[at], dtypes[at], name) for name, at in places.items()}
 
     def narrowed(self, names: Sequence[str]) -> Any:
         """A lazy query, for these columns alone."""
@@ -82,6 +115,8 @@ class Frame:
     def holds_integer_categories(self, name: str) -> bool:
         """Whether a loaded column that reads as numbers is declared to be a category."""
         column = self._columns[name]
+        if is_instance(column, "polars", "Series") or isinstance(column, np.ndarray):
+            return False
         dtype = column.dtype if hasattr(column, "dtype") else column.type
         if is_instance(dtype, "pandas", "CategoricalDtype"):
             return are_whole(dtype.categories)
@@ -94,8 +129,10 @@ def as_frame(X: Any) -> Frame | None:
     """`X` as a frame, or None if it is not a table."""
     if isinstance(X, Frame):
         return X
-    if is_instance(X, "polars", "DataFrame") or is_instance(X, "pandas", "DataFrame"):
-        return Frame(X, list(X.columns))
+    if is_instance(X, "polars", "DataFrame"):
+        return Frame(X, X.columns)
+    if is_instance(X, "pandas", "DataFrame"):
+        return Frame(X, X.columns.tolist())
     if is_instance(X, "polars", "LazyFrame"):
         return Frame(X, X.collect_schema().names())
     if is_instance(X, "pyarrow", "RecordBatchReader"):
@@ -108,6 +145,26 @@ def as_frame(X: Any) -> Frame | None:
         return as_frame(pl.DataFrame(X))
     refuse_dataset(X)
     return None
+
+
+def _is_usual(dtype: Any) -> bool:
+    """Whether any column of this pandas type can be turned into objects."""
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "fiubO"
+    return is_instance(dtype, "pandas", "StringDtype") or _is_unordered_text(dtype)
+
+
+def _is_unordered_text(dtype: Any) -> bool:
+    is_category = is_instance(dtype, "pandas", "CategoricalDtype")
+    return is_category and not dtype.ordered and dtype.categories.inferred_type == "string"
+
+
+def _restored(objects: Array, dtype: Any, name: str) -> Any:
+    """A column of a usual type, from its values as objects."""
+    if isinstance(dtype, np.dtype):
+        return objects.astype(dtype)
+    texts = [each if isinstance(each, str) else None for each in objects.tolist()]
+    return series_of(texts, {str}, f"column {name!r}")
 
 
 def is_dataset(X: object) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hornbeam import _core
 from hornbeam._input.frames import Frame
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.vectors import Array, to_numpy
@@ -17,7 +18,19 @@ _ROWS_IN_A_GLANCE = 32
 
 def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str | None) -> None:
     """Raise if a feature is a copy of `target`, which came from a series called `name`."""
-    refuse_copies(copies_of_target(frame, features, target), name, len(frame))
+    if features:
+        refuse_copies(copies_of_target(frame, features, target), name, len(frame))
+
+
+def suspects(table: _core.Table, target: PerRow) -> list[str]:
+    """The features of a table, without the numeric ones whose first rows clear them."""
+    schema, head = table.schema, to_numpy(target.vector[:_ROWS_IN_A_GLANCE])
+    numbers = head.astype(np.float64).tolist() if head.dtype.kind in "fiub" else None
+    return [
+        name
+        for at, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
+        if kind != "numeric" or table.values(at, 0, len(head)).tolist() == numbers
+    ]
 
 
 def copies_of_target(frame: Frame, features: Sequence[str], target: PerRow) -> list[str]:

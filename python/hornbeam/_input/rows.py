@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, as_frame
-from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.selection import choose_features, no_table, positions, unknown_column
@@ -25,6 +25,7 @@ from hornbeam._input.vectors import (
 )
 from hornbeam._limits import check_shape
 
+_BLOCK_ROWS = 1 << 13
 _TIMES = frozenset({"datetime", "duration", "time"})
 
 
@@ -55,7 +56,7 @@ def read_training(
     rows = learn_rows(X, per_row, features, ignore, categorical_features, threads)
     for key, argument in rows.per_row.items():
         if frame is not None and is_loose_target(key, argument):
-            refuse_leak(frame, rows.table.schema.names, argument, series_name(per_row[key]))
+            refuse_leak(frame, suspects(rows.table, argument), argument, series_name(per_row[key]))
     return rows
 
 
@@ -178,8 +179,17 @@ def _conform(
     if isinstance(frame, Record):
         frame.load(taken)
         return schema.read_row(frame.scalars(names))
+    if not taken and (block := _small_block(frame, names, schema)) is not None:
+        return _core.Table.conform(block, schema, threads)
     frame.load([*names, *taken])
     return _core.Table.conform(_frame_columns(frame, names), schema, threads)
+
+
+def _small_block(frame: Frame, names: Sequence[str], schema: _core.Schema) -> Array | None:
+    """A pandas table of the numeric features alone, if even a copy is quicker than its columns."""
+    is_apt = is_instance(frame.table, "pandas", "DataFrame") and len(frame) <= _BLOCK_ROWS
+    is_apt = is_apt and frame.names == names and set(schema.kinds) == {"numeric"}
+    return frame.as_block() if is_apt else None
 
 
 def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:

@@ -90,7 +90,7 @@ def as_column(vector: Vector) -> _core.Column:
     if isinstance(vector, np.ndarray):
         return _core.Column.from_numpy(vector)
     # The name is not needed, and Polars panics on exporting one that holds a NUL.
-    return _core.Column.from_arrow(vector.alias(""))
+    return _core.Column.from_arrow(vector.alias("") if "\0" in vector.name else vector)
 
 
 def is_text(vector: Vector) -> bool:
@@ -145,7 +145,7 @@ def _from_numpy(values: Array, what: str) -> Vector:
         import polars as pl
 
         blocks = np.split(values, range(_STRINGS_AT_ONCE, len(values), _STRINGS_AT_ONCE))
-        return pl.concat([_series_of(block.tolist(), {str}, what) for block in blocks])
+        return pl.concat([series_of(block.tolist(), {str}, what) for block in blocks])
     if kind in "OUST":
         return _from_objects(values.tolist(), what)
     raise _unsupported(what, values.dtype)
@@ -178,7 +178,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
         except OverflowError:
             raise ValueError(f"{what} holds a number too large for a 64-bit float.") from None
     if all_are(str) or all_are(bytes) or any(all_are(base) for base in _TIMES):
-        return _from_polars(_series_of(items, types, what), what)
+        return _from_polars(series_of(items, types, what), what)
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     found = " and ".join(sorted(kind.__name__ for kind in types))
@@ -188,7 +188,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
     )
 
 
-def _series_of(items: list[Any], types: set[type], what: str) -> pl.Series:
+def series_of(items: list[Any], types: set[type], what: str) -> pl.Series:
     import polars as pl
 
     dtype: type[pl.DataType] | None = None
@@ -210,6 +210,8 @@ def _from_polars(series: pl.Series, what: str) -> Vector:
     import polars as pl
 
     dtype = series.dtype
+    if type(dtype) in (pl.Float64, pl.Float32, pl.Int64, pl.String):
+        return series
     if isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128):
         if dtype.is_integer() or getattr(dtype, "scale", None) == 0:
             # Kept as integers where they fit, because floats would merge large labels.
@@ -284,7 +286,7 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
         return Dictionary(keys, cast("pl.Series", _from_pandas(categories, what)).rechunk())
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
-    strings = _series_of([str(label) for label in categories.tolist()], {str}, what)
+    strings = series_of([str(label) for label in categories.tolist()], {str}, what)
     return Dictionary(keys, strings.rechunk())
 
 

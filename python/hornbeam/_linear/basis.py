@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam._linear.columns import Columns, Floats, Positions, is_increasing
-from hornbeam._linear.matrices import sparse_products
+from hornbeam._linear.matrices import full_columns
+from hornbeam._linear.products import cross_products
 from hornbeam._linear.triangles import Triangle
 
 # As in R, a column is collinear if the earlier ones leave less than this share of its length.
@@ -21,8 +22,6 @@ DELICATE = 1e-4
 # Below this, one in 32 bits has none to spare.
 _ROUGH = 3e-3
 _SAMPLE = 1 << 14
-# A block of this many values stays in the cache.
-_BLOCK = 1 << 16
 
 
 class Curvature(NamedTuple):
@@ -69,7 +68,7 @@ class Basis:
             shifts[columns.dense_at] = middle
             scales[columns.dense_at] = _power_of_two(np.maximum(dense.max(0), -dense.min(0)))
             dense /= scales[columns.dense_at]
-        if scattered is not None and _is_extreme(np.abs(scattered.data)):
+        if scattered is not None and _is_extreme(scattered.data):
             scales[columns.sparse_at] = _power_of_two(abs(scattered).max(axis=0).toarray().ravel())
             scattered = scattered.copy()
             scattered.data /= scales[columns.sparse_at][scattered.indices]
@@ -214,41 +213,28 @@ class Basis:
     def _gram(self, weights: Floats | None, dtype: Any) -> Floats:
         """The weighted products of the columns. `dtype` is that of the dense ones' arithmetic."""
         own = self.columns
-        dense, n_dense = own.dense, len(own.dense_at) + 1
         # The intercept is computed in any case, as the first of the dense columns.
-        inner = np.zeros((n_dense, n_dense))
-        with np.errstate(over="ignore", invalid="ignore"):
-            if weights is None and dtype == np.float64:
-                inner[1:, 1:] = dense.T @ dense
-                inner[0, 0] = self.n_rows
-                inner[0, 1:] = inner[1:, 0] = np.ones(self.n_rows) @ dense
-            else:
-                roots = np.ones(self.n_rows) if weights is None else np.sqrt(weights)
-                size = max(_BLOCK // n_dense, 4 * n_dense)
-                order: Any = "F" if dense.flags.f_contiguous else "C"
-                buffer = np.empty((min(size, self.n_rows), n_dense), dtype, order)
-                for rows in self._blocks(size):
-                    block = buffer[: len(roots[rows])]
-                    block[:, 0] = roots[rows]
-                    np.multiply(dense[rows], roots[rows, None], out=block[:, 1:])
-                    inner += block.T @ block
-            gram = inner if own.sparse is None else self._with_sparse(inner, weights)
+        if own.sparse is None:
+            gram = cross_products(own.dense, weights, dtype=dtype)
+        elif not len(own.dense_at):
+            gram = cross_products(own.sparse, weights)
+        else:
+            gram = self._with_sparse(cross_products(own.dense, weights, dtype=dtype), weights)
         places = np.concatenate([[-1], own.dense_at, own.sparse_at])
         if not is_increasing(places):
             gram = gram[np.ix_(*[np.argsort(places)] * 2)]
         return gram if self.has_intercept else gram[1:, 1:]
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _with_sparse(self, inner: Floats, weights: Floats | None) -> Floats:
         """Border the products of the intercept and the dense columns with those of the rest."""
         own, n_dense = self.columns, len(inner)
-        border = np.column_stack([np.ones(self.n_rows), own.dense])
-        if weights is not None:
-            border *= weights[:, None]
+        outer = cross_products(own.sparse, weights)
+        weighted = own.dense if weights is None else own.dense * weights[:, None]
         gram = np.empty((own.shape[1] + 1, own.shape[1] + 1))
-        gram[:n_dense, :n_dense] = inner
-        gram[n_dense:, :n_dense] = self._across @ border
+        gram[:n_dense, :n_dense], gram[n_dense:, n_dense:] = inner, outer[1:, 1:]
+        gram[n_dense:, 0], gram[n_dense:, 1:n_dense] = outer[1:, 0], self._across @ weighted
         gram[:n_dense, n_dense:] = gram[n_dense:, :n_dense].T
-        gram[n_dense:, n_dense:] = sparse_products(own.sparse, weights)
         return gram
 
     def _roots(self, curvature: Curvature) -> Iterator[Floats]:
@@ -271,8 +257,7 @@ def _with_full_columns_dense(columns: Columns) -> Columns:
     """Those are quicker so, and can be shifted."""
     if columns.sparse is None:
         return columns
-    counts = np.bincount(columns.sparse.indices, minlength=len(columns.sparse_at))
-    is_full = 4 * counts > columns.shape[0]
+    is_full = full_columns(columns.sparse, 1 / 4)
     if not is_full.any():
         return columns
     full, rest = np.flatnonzero(is_full), np.flatnonzero(~is_full)
@@ -284,8 +269,13 @@ def _with_full_columns_dense(columns: Columns) -> Columns:
     )
 
 
-def _is_extreme(sizes: Floats) -> bool:
-    return bool(((sizes > 1e12) | ((sizes < 1e-12) & (sizes > 0))).any())
+def _is_extreme(values: Floats) -> bool:
+    # In blocks, which stay in the cache.
+    for start in range(0, len(values), 1 << 15):
+        sizes = np.abs(values[start : start + (1 << 15)])
+        if sizes.max() > 1e12 or (sizes.min() < 1e-12 and sizes[sizes < 1e-12].any()):
+            return True
+    return False
 
 
 def _power_of_two(sizes: Floats) -> Floats:

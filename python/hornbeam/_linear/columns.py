@@ -59,7 +59,7 @@ class Columns:
         return matrix
 
     def matrix(self) -> Any:
-        """One matrix: an array or, where under a quarter of the entries are stored, a CSR array."""
+        """One matrix: dense or, where under a quarter of the entries are stored, sparse."""
         n_rows, n_columns = self.shape
         if self.sparse is None or 4 * (self.dense.size + self.sparse.nnz) >= n_rows * n_columns:
             return self.to_dense()

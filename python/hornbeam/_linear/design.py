@@ -61,7 +61,8 @@ class Design:
         others have none for their baseline.
         """
         schema = features.schema
-        orders, names = level_orders(features, baseline), schema.names
+        orders = level_orders(features, baseline)
+        names = schema.names if orders else []
         terms: list[Term] = list(range(len(schema)))
         for count, (feature, order) in enumerate(orders.items()):
             levels = order if n_whole is None or count < n_whole else order[1:]
@@ -77,6 +78,11 @@ class Design:
     def widths(self) -> list[int]:
         """The number of columns of each term."""
         return [1 if isinstance(t, int) else math.prod(f.width for f in t) for t in self.terms]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether the columns are exactly those of a matrix of the features."""
+        return self._plain[0] == range(len(self.schema)) and set(self.schema.kinds) == {"numeric"}
 
     @property
     def term_names(self) -> list[str]:
@@ -95,12 +101,14 @@ class Design:
                 names += [":".join(reversed(each)) for each in product(*labels)]
         return names
 
-    def columns(self, features: Features, *, may_be_narrow: bool = False) -> Columns:
+    def columns(self, features: Features, *, as_given: bool = False) -> Columns:
         """Compute the columns. A missing or infinite value, or an unknown level, is an error."""
         plain, plain_at = self._plain
-        numbers = features.numbers(plain, may_be_narrow=may_be_narrow and self._is_plain)
+        numbers = features.numbers(plain, as_given=as_given and self._is_plain)
         if self._is_plain and not is_sparse(numbers):
             return Columns(numbers, None, plain_at, plain_at[:0])
+        if self._is_plain and plain:
+            return Columns(np.empty((features.n_rows, 0)), numbers, plain_at[:0], plain_at)
         made = self._made(features)
         if not plain:
             return made
@@ -110,12 +118,12 @@ class Design:
         both = np.hstack([numbers, made.dense]) if len(made.dense_at) else numbers
         return Columns(both, made.sparse, np.concatenate([plain_at, made.dense_at]), made.sparse_at)
 
-    def times(self, features: Features, coefficients: Floats) -> Floats:
+    def times(self, features: Features, coefficients: Floats, threads: int | None) -> Floats:
         """The product of the columns with a matrix that has a row for each."""
         plain, plain_at = self._plain
         if self._is_plain:
-            return features.times(plain, coefficients)
-        product = features.times(plain, coefficients[plain_at])
+            return features.times(plain, coefficients, threads)
+        product = features.times(plain, coefficients[plain_at], threads)
         product += self._made(features).times(coefficients)
         return product
 
@@ -138,8 +146,8 @@ class Design:
         computed: dict[int, Floats] = {}
         entries: list[tuple[Positions, Floats]] = []
         indicators_at: list[int] = []
-        terms, starts = [] if self._is_plain else self.terms, accumulate(self.widths, initial=0)
-        for term, start, width in zip(terms, starts, self.widths, strict=False):
+        starts = accumulate(self.widths, initial=0)
+        for term, start, width in zip(self.terms, starts, self.widths, strict=False):
             if isinstance(term, int):
                 continue
             places, products = _multiply(term, features)

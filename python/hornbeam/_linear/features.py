@@ -1,13 +1,12 @@
 """The features of some rows as numbers and level codes, none of them missing or unknown."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, as_frame
@@ -16,12 +15,13 @@ from hornbeam._input.rows import as_matrix
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number, to_numpy
 from hornbeam._linear.columns import Floats, Positions
+from hornbeam._linear.matrices import by_rows, canonical
+from hornbeam._linear.products import is_plain_floats
 
 # So many values stay in the cache between their conversion and their use.
 _BLOCK = 1 << 18
 # A table is read a column at a time, and each call should be worth its cost.
 _TABLE_ROWS = 1 << 13
-_ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
 class Features:
@@ -59,46 +59,31 @@ class Features:
         return codes.astype(np.intp)
 
     @np.errstate(all="ignore")
-    def numbers(self, features: Sequence[int], *, may_be_narrow: bool = False) -> Any:
+    def numbers(self, features: Sequence[int], *, as_given: bool = False) -> Any:
         """Numeric features as a matrix, which is sparse if X is, and X itself if it can be.
 
-        With `may_be_narrow`, an array of 32-bit floats stays one.
+        With `as_given`, an array of 32-bit floats stays one, and so does a CSC matrix.
         """
         matrix = self._matrix(features)
         if matrix is None:
             matrix = self._from_table(features, 0, self.n_rows)
         elif is_sparse(matrix):
-            matrix = sparse.csr_array(matrix, dtype=np.float64)
-            if not matrix.has_canonical_format:
-                matrix = matrix.copy()
-                matrix.sum_duplicates()
+            matrix = canonical(matrix) if as_given else by_rows(canonical(matrix))
         else:
-            dtype = np.float32 if may_be_narrow and matrix.dtype == np.float32 else np.float64
+            dtype = np.float32 if as_given and matrix.dtype == np.float32 else np.float64
             is_contiguous = matrix.flags.forc and matrix.flags.aligned
             matrix = np.asarray(matrix, dtype=dtype, order="K" if is_contiguous else "C")
-        if not _is_surely_finite(matrix.data if is_sparse(matrix) else matrix):
+        if not is_surely_finite(matrix.data if is_sparse(matrix) else matrix):
             self._refuse_faults(features)
         return matrix
 
-    @np.errstate(all="ignore")
-    def times(self, features: Sequence[int], coefficients: Floats) -> Floats:
+    def times(self, features: Sequence[int], coefficients: Floats, threads: int | None) -> Floats:
         """`numbers(features) @ coefficients`, without a copy of all the rows."""
-        matrix, is_sound = self._matrix(features), True
-        if is_sparse(matrix):
-            product: Floats = matrix @ coefficients
+        if coefficients.shape[1] > 1 or is_sparse(self._X):
+            product, is_sound = self._times_matrix(features, coefficients)
         else:
-            product = np.empty((self.n_rows, coefficients.shape[1]))
-            # A value that is not finite shows in the product, but BLAS may skip a zero's column.
-            may_hide = np.count_nonzero(coefficients[:, -1]) < len(features)
-            size = _TABLE_ROWS if matrix is None else max(_BLOCK // (len(features) + 1), 64)
-            for start in range(0, self.n_rows, size):
-                if matrix is None:
-                    block = self._from_table(features, start, start + size)
-                else:
-                    block = np.asarray(matrix[start : start + size], dtype=np.float64)
-                np.matmul(block, coefficients, out=product[start : start + size])
-                is_sound = is_sound and (not may_hide or _is_surely_finite(block))
-        if not (is_sound and _is_surely_finite(product)):
+            product, is_sound = self._times_vector(features, coefficients.ravel(), threads), True
+        if not (is_sound and is_surely_finite(product)):
             self._refuse_faults(features)
         return product
 
@@ -110,6 +95,35 @@ class Features:
         rank = {level: place for place, level in enumerate(declared)}
         rank |= {str(level): place for level, place in rank.items()}
         return sorted(range(len(labels)), key=lambda code: rank.get(labels[code], 0))
+
+    def _times_vector(self, features: Sequence[int], vector: Floats, threads: int | None) -> Floats:
+        X: Any = self._X
+        product, is_whole = np.zeros(self.n_rows), features == range(len(self.schema))
+        if is_whole and is_plain_floats(X):
+            _core.add_dense_times(X, vector, product, threads)
+        else:
+            chosen = None if is_whole else list(features)
+            _core.add_table_times(self.table, chosen, vector, product, threads)
+        return product[:, None]
+
+    @np.errstate(all="ignore")
+    def _times_matrix(self, features: Sequence[int], coefficients: Floats) -> tuple[Floats, bool]:
+        """The product, and False if a value that is not finite may be hidden from it."""
+        matrix = self._matrix(features)
+        if is_sparse(matrix):
+            return matrix @ coefficients, True
+        product, is_sound = np.empty((self.n_rows, coefficients.shape[1])), True
+        # BLAS may skip a zero's column.
+        may_hide = np.count_nonzero(coefficients[:, -1]) < len(features)
+        size = _TABLE_ROWS if matrix is None else max(_BLOCK // (len(features) + 1), 64)
+        for start in range(0, self.n_rows, size):
+            if matrix is None:
+                block = self._from_table(features, start, start + size)
+            else:
+                block = np.asarray(matrix[start : start + size], dtype=np.float64)
+            np.matmul(block, coefficients, out=product[start : start + size])
+            is_sound = is_sound and (not may_hide or is_surely_finite(block))
+        return product, is_sound
 
     @cached_property
     def _source(self) -> Any:
@@ -126,7 +140,8 @@ class Features:
             matrix = matrix if is_plain_number(matrix.dtype) else matrix.astype(np.float64)
         else:
             matrix = matrix if type(matrix) is np.ndarray else self._source
-            matrix = as_block(matrix, self.schema) if isinstance(matrix, Frame) else matrix
+            if isinstance(matrix, Frame):
+                matrix = matrix.as_block() if matrix.names == self.schema.names else None
             if matrix is None or np.ma.is_masked(matrix) or not is_plain_number(matrix.dtype):
                 return None
         return matrix if features == range(matrix.shape[1]) else matrix[:, list(features)]
@@ -160,15 +175,17 @@ class Features:
         return value.item() if isinstance(value, np.generic) else value
 
 
-def as_block(frame: Frame, schema: _core.Schema) -> NDArray[Any] | None:
-    """A pandas table of the features alone, all floats of one size, mostly holds one array."""
-    table = frame.table
-    if not is_instance(table, "pandas", "DataFrame") or frame.names != schema.names:
-        return None
-    return table.to_numpy() if set(table.dtypes.tolist()) in _ONE_FLOAT else None
+def one_source(X: object) -> Any:
+    """One frame for all who read X, so that a lazy query runs once."""
+    frame = None if type(X) is np.ndarray else as_frame(X)
+    return X if frame is None else frame
 
 
-def _is_surely_finite(values: NDArray[Any]) -> bool:
+def named_in(per_row: Mapping[str, object]) -> list[str]:
+    return [value for value in per_row.values() if isinstance(value, str)]
+
+
+def is_surely_finite(values: NDArray[Any]) -> bool:
     """The sum of squares takes one quick pass. It may overflow, so False is only a suspicion."""
     flat = values.ravel("K")
     return math.isfinite(np.vdot(flat, flat))

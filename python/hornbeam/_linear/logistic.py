@@ -8,10 +8,10 @@ import polars as pl
 from scipy import special
 
 from hornbeam._estimator import Columns as Selection
-from hornbeam._linear.base import LinearClassifier
 from hornbeam._linear.families import Family
 from hornbeam._linear.inference import with_nulls
 from hornbeam._linear.penalised_fit import fit_penalised, path_frame
+from hornbeam._linear.predictors import LinearClassifier
 from hornbeam._linear.unpenalised import (
     ATTRIBUTES,
     PARAMETERS,

@@ -1,6 +1,5 @@
 """Operations that are the same on a dense matrix and a sparse one, which they keep sparse."""
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from hornbeam import _core
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 
@@ -15,6 +15,7 @@ from hornbeam._linear.columns import Floats
 _CONSTANT = 1e-12
 # A block of this many values stays in the cache.
 _BLOCK = 1 << 18
+_ROWS_IN_A_GLANCE = 2048
 
 
 def centres_of(matrix: Any, shares: Floats) -> Floats:
@@ -25,11 +26,49 @@ def centres_of(matrix: Any, shares: Floats) -> Floats:
     if not is_sparse(matrix):
         # A centre need not be exact, so a block of 32-bit columns is not widened for it.
         means, shares = np.zeros(matrix.shape[1]), shares.astype(matrix.dtype, copy=False)
-        for rows in _blocks(matrix, len(matrix)):
+        for rows in blocks(matrix, len(matrix)):
             means += shares[rows] @ matrix[rows]
         return means
-    is_full = 2 * np.bincount(matrix.indices, minlength=matrix.shape[1]) > matrix.shape[0]
+    is_full = full_columns(matrix, 1 / 2)
     return np.where(is_full, shares @ matrix if is_full.any() else 0.0, 0.0)
+
+
+def full_columns(matrix: Any, share: float) -> NDArray[np.bool_]:
+    """Which columns of a sparse matrix are stored in more than this share of the rows.
+
+    They are counted only if the first rows have one, as they do if any is all but complete.
+    """
+    n_rows, n_columns = matrix.shape
+    if matrix.format == "csc":
+        return np.asarray(np.diff(matrix.indptr) > share * n_rows)
+
+    def among_first(count: int) -> NDArray[np.bool_]:
+        counts = np.bincount(matrix.indices[: matrix.indptr[count]], minlength=n_columns)
+        return np.asarray(counts > share * count)
+
+    is_full = among_first(min(n_rows, _ROWS_IN_A_GLANCE))
+    return among_first(n_rows) if n_rows > _ROWS_IN_A_GLANCE and is_full.any() else is_full
+
+
+def canonical(matrix: Any) -> Any:
+    """A CSR or CSC matrix as an array of 64-bit floats, sorted and with no place stored twice."""
+    matrix = (sparse.csr_array if matrix.format == "csr" else sparse.csc_array)(matrix)
+    matrix.data = matrix.data.astype(np.float64, copy=False)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def by_rows(matrix: Any) -> Any:
+    """A CSC array as a CSR array, several times sooner than SciPy. Any other is left as it is."""
+    if not is_sparse(matrix) or matrix.format == "csr":
+        return matrix
+    columns = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+    starts, positions, values = _core.sparse_rows(lines_of(columns), matrix.shape[0])
+    kind = matrix.indptr.dtype
+    indices = positions.view(kind) if kind == np.int32 else positions.astype(kind)
+    return sparse.csr_array((values, indices, starts.astype(kind)), shape=matrix.shape)
 
 
 def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
@@ -43,56 +82,21 @@ def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
         return matrix
     if not centres.any():
         return matrix
-    return matrix - sparse.csr_array(np.ones((matrix.shape[0], 1))) @ sparse.csr_array([centres])
+    ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+    return matrix - ones @ sparse.csr_array([centres])
 
 
 def standardised(matrix: Any, centres: Floats, factors: Floats) -> Any:
     """Shifted and then multiplied by `factors`, row by row in memory."""
     if is_sparse(matrix):
         matrix = shifted(matrix, centres)
-        return _with_values(matrix, matrix.data * factors[matrix.indices])
+        values = factors.take(matrix.indices)
+        return _with_values(matrix, np.multiply(values, matrix.data, out=values))
     result = np.empty(matrix.shape)
-    for rows in _blocks(matrix, matrix.shape[0]):
+    for rows in blocks(matrix, matrix.shape[0]):
         np.subtract(matrix[rows], centres, out=result[rows])
         result[rows] *= factors
     return result
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def cross_products(
-    matrix: Any,
-    centres: Floats | None,
-    targets: Floats,
-    weights: Floats,
-    rows: NDArray[Any] | None = None,
-) -> Floats:
-    """Weighted sums of the products of the shifted columns, the target and a one, over `rows`."""
-    sums = np.zeros((matrix.shape[1] + 2,) * 2)
-    for span in _blocks(matrix, len(weights if rows is None else rows)):
-        some = span if rows is None else rows[span]
-        block, roots = _rows_of(matrix, some), np.sqrt(weights[some])
-        block = block if centres is None else shifted(block, centres)
-        ends = np.array([targets[some] * roots, roots])
-        if (roots != 1).any():
-            block = block * roots[:, None]
-        across = block.T
-        sums[:-2, :-2] += dense(across @ block)
-        sums[:-2, -2:] += across @ ends.T
-        sums[-2:, -2:] += ends @ ends.T
-    sums[-2:, :-2] = sums[:-2, -2:].T
-    return sums
-
-
-def sparse_products(matrix: Any, weights: Floats | None) -> Floats:
-    """The weighted products of a CSR array's columns. In blocks, the rows stay in the cache."""
-    sums = np.zeros((matrix.shape[1],) * 2)
-    for rows in _blocks(matrix, matrix.shape[0]):
-        block = weighted = _rows_of(matrix, rows)
-        if weights is not None:
-            factors = np.repeat(weights[rows], np.diff(block.indptr))
-            weighted = _with_values(block, block.data * factors)
-        sums += (weighted.T.tocsr() @ block).toarray()
-    return sums
 
 
 def spreads_of(means: Floats, mean_squares: Floats, size: Floats | None = None) -> Floats:
@@ -111,7 +115,7 @@ def column_spreads(matrix: Any, shares: Floats, centres: Floats | None = None) -
         across = (matrix if centres is None else shifted(matrix, centres)).T
         return spreads_of((across @ shares.T).T, (_squares(across) @ shares.T).T)
     means, mean_squares = np.zeros((2, *shares.shape[:-1], matrix.shape[1]))
-    for rows in _blocks(matrix, len(matrix)):
+    for rows in blocks(matrix, len(matrix)):
         block = matrix[rows] if centres is None else shifted(matrix[rows], centres)
         means += shares[..., rows] @ block
         mean_squares += shares[..., rows] @ (block * block)
@@ -135,12 +139,22 @@ def dense(matrix: Any) -> Floats:
 
 
 def lines_of(matrix: Any) -> Any:
-    """The rows of an array or a CSR array, as the core takes them."""
+    """The rows of an array or a CSR array, or the columns of a CSC one, as the core takes them."""
     if not is_sparse(matrix):
         return np.ascontiguousarray(matrix)
-    rows = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-    values = np.require(rows.data, requirements=["C", "A"])
-    return rows.indptr.astype(np.uintp), rows.indices.astype(np.uint32), values
+    indices, values = _plain(matrix.indices), _plain(matrix.data)
+    positions = indices.view(np.uint32) if indices.dtype == np.int32 else indices.astype(np.uint32)
+    return matrix.indptr.astype(np.uintp), positions, values
+
+
+def blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
+    """Of so many of its rows as stay in the cache. SciPy is quickest on them all at once."""
+    size = max(n_rows if is_sparse(matrix) else _BLOCK // (matrix.shape[1] + 2), 1024)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def _plain(values: NDArray[Any]) -> NDArray[Any]:
+    return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
 
 
 def _squares(matrix: Any) -> Any:
@@ -149,19 +163,6 @@ def _squares(matrix: Any) -> Any:
 
 def _with_values(matrix: Any, values: Floats) -> Any:
     """A sparse matrix with other entries in the same places. SciPy's constructor is slow."""
-    other = copy.copy(matrix)
-    other.data = values
+    other = object.__new__(type(matrix))
+    vars(other).update(vars(matrix), data=values)
     return other
-
-
-def _rows_of(matrix: Any, rows: slice | NDArray[Any]) -> Any:
-    is_all = isinstance(rows, slice) and not rows.start and rows.stop >= matrix.shape[0]
-    return matrix if is_all else matrix[rows]
-
-
-def _blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
-    size = max(_BLOCK // (matrix.shape[1] + 2), 1024)
-    if is_sparse(matrix):
-        # Each block's products fill a square of the columns, so it must not be small beside that.
-        size = max(_BLOCK // 16, matrix.shape[1] ** 2 // 16)
-    return (slice(start, start + size) for start in range(0, n_rows, size))

@@ -32,7 +32,7 @@ class Penalty:
     standardize: bool
     tol: float
     max_iter: int
-    threads: int
+    threads: int | None
     # Whether it is added to the summed loss instead.
     on_sum: bool = False
 
@@ -107,6 +107,7 @@ class Descent:
         is_few = isinstance(self.loss, GramLoss) and self.coef.size <= _FEW_COEFFICIENTS
         bar = 0.0 if is_few else max(2 * alpha - before, 0.8 * alpha) * self._l1
         sweeps, size = np.zeros(len(self.coef), dtype=int), self.coef[0].size
+        last = np.full(len(self.coef), np.inf)
         for step in range(_MOST_STEPS + 1):
             is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied
             working = (is_strong | (self.coef != 0)).ravel().nonzero()[0]
@@ -116,20 +117,25 @@ class Descent:
                 break
             starts = working.searchsorted(size * np.arange(len(self.coef) + 1)).tolist()
             spans = [slice(starts[fit], starts[fit + 1]) for fit in fits]
-            tasks = []
-            for fit, span in zip(fits, spans, strict=True):
+            hessians = [self.loss.hessian(self.point, fit, last[fit] / breach[fit]) for fit in fits]
+            tasks, last = [], breach
+            for fit, span, hessian in zip(fits, spans, hessians, strict=True):
                 # Far from the minimum, a quadratic that only approximates is solved roughly.
                 fields[span, -1] *= 0.5 if self.loss.is_quadratic else max(0.5, 0.003 * breach[fit])
                 numbers = (working[span] - size * fit).astype(np.uintp)
                 left = int(self.penalty.max_iter - sweeps[fit])
-                tasks.append((numbers, fields[span], left, *self.point.hessians[fit]))
+                tasks.append((numbers, fields[span], left, *hessian[:3]))
             active = [self._active[fit] for fit in fits if self._active]
             solved = _core.descend(self.loss.lines, tasks, active, self.penalty.threads)
             coef, shift = self.coef.copy(), self.point.intercept_step.copy()
-            for fit, span, (values, taken, moved) in zip(fits, spans, solved, strict=True):
+            for fit, span, hessian, result in zip(fits, spans, hessians, solved, strict=True):
+                values, taken, moved = result
                 coef.put(working[span], values)
-                shift[fit, : len(moved)] += moved
                 sweeps[fit] += taken
+                if moved:
+                    shift[fit] += moved
+                elif hessian.means is not None:
+                    shift[fit] -= (coef[fit] - self.coef[fit]) @ hessian.means
             self._move(coef, shift, alpha)
         return int(sweeps[0]), breach <= 1
 

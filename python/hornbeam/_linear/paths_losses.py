@@ -5,31 +5,44 @@ Coefficients have the shape (fits, scores, columns), and intercepts (fits, score
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam._folds import Fold
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.families import assess_log_odds
 from hornbeam._linear.matrices import (
+    blocks,
+    by_rows,
     column_spreads,
-    cross_products,
     lines_of,
     shifted,
     spreads_of,
 )
+from hornbeam._linear.products import cross_products
 
 _LARGEST_FACTOR = 3000**2
 # A smaller product takes less time than picking out the columns that it needs.
 _WORTH_SELECTING = 1 << 16
 # A class that a fold lacks has an intercept with no minimum, and a vanishing curvature.
 _LEAST_CURVATURE = 1e-15
+# A Hessian is kept for as long as each step cuts the worst breach by this factor.
+_GOOD_PROGRESS = 30
 
-Hessian = tuple[Floats, Floats | None, Floats | None]
+
+class Hessian(NamedTuple):
+    """A square matrix, or the rows' weights with any softmax and the intercepts' inverse."""
+
+    matrix: Floats
+    shares: Floats | None = None
+    inverse: Floats | None = None
+    # With a square matrix, how far the intercept falls when each coefficient rises by one.
+    means: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,18 @@ class Sample:
     @property
     def classifies(self) -> bool:
         return self.targets.ndim == 2
+
+    def products(self, threads: int | None, rows: NDArray[Any] | None = None) -> Floats:
+        """Those of a one, the target and the centred columns, over some rows or all."""
+        matrix = self.matrix
+        if rows is None:
+            return cross_products(matrix, self.weights, self.centres, self.targets, threads=threads)
+        sums = np.zeros((matrix.shape[1] + 2,) * 2)
+        for span in blocks(matrix, len(rows)):
+            some = rows[span]
+            weights, targets = self.weights[some], self.targets[some]
+            sums += cross_products(matrix[some], weights, self.centres, targets, threads=threads)
+        return sums
 
 
 class Point(NamedTuple):
@@ -67,10 +92,8 @@ class GramLoss:
 
     is_quadratic, suits_factor, n_scores, lines = True, True, 1, None
 
-    def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
-        over = partial(
-            cross_products, sample.matrix, sample.centres, sample.targets, sample.weights
-        )
+    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
+        over = partial(replace(sample, matrix=by_rows(sample.matrix)).products, threads)
         held, n_rows = [over(fold.held) for fold in folds], len(sample.weights)
         counts = np.asarray(sum(np.bincount(fold.held, minlength=n_rows) for fold in folds))
         whole = sum(held, over(np.flatnonzero(counts == 0))) if counts.max() == 1 else over()
@@ -79,15 +102,15 @@ class GramLoss:
             for fold, own in zip(folds, held, strict=True)
         ]
         sums = np.array([whole, *kept])
-        self.totals: Floats = sums[:, -1, -1].copy()
+        self.totals: Floats = sums[:, 0, 0].copy()
         sums /= self.totals[:, None, None]
-        means, squares = sums[:, -1, :-1], sums.diagonal(axis1=1, axis2=2)[:, :-1]
+        means, squares = sums[:, 0, 1:], sums.diagonal(axis1=1, axis2=2)[:, 1:]
         spreads = spreads_of(means, squares, np.maximum(squares, squares[0]))
-        self.spreads, self.unit = spreads[:, :-1], float(spreads[0, -1])
-        self.means, self.target_means = means[:, :-1], means[:, -1]
-        self.grams = sums[:, :-2, :-2] - self.means[:, :, None] * self.means[:, None]
-        self.covariances = sums[:, -2, :-2] - self.means * self.target_means[:, None]
-        self._held = np.array([own / own[-1, -1] for own in held]).reshape(len(held), *whole.shape)
+        self.spreads, self.unit = spreads[:, 1:], float(spreads[0, 0])
+        self.means, self.target_means = means[:, 1:], means[:, 0]
+        self.grams = sums[:, 2:, 2:] - self.means[:, :, None] * self.means[:, None]
+        self.covariances = sums[:, 1, 2:] - self.means * self.target_means[:, None]
+        self._held = np.array([own / own[0, 0] for own in held]).reshape(len(held), *whole.shape)
 
     def intercepts(self, fit: int, coef: Floats) -> Floats:
         """The best intercept for each row of `coef`."""
@@ -95,7 +118,7 @@ class GramLoss:
 
     def held_errors(self, fit: int, coef: Floats) -> Floats:
         """The held-out error of each row of `coef`, in a fit that is a fold's."""
-        residual = np.column_stack([coef, -np.ones(len(coef)), self.intercepts(fit, coef)])
+        residual = np.column_stack([self.intercepts(fit, coef), -np.ones(len(coef)), coef])
         squares = np.einsum("aj,aj->a", residual @ self._held[fit - 1], residual)
         return np.asarray(np.maximum(squares, 0))
 
@@ -103,23 +126,23 @@ class GramLoss:
         best = self.target_means[:, None] - (coef @ self.means[:, :, None])[:, 0]
         errors = np.zeros(len(coef))
         if len(self._held):
-            residual = np.concatenate([coef, -np.ones_like(best)[:, None], best[:, None]], 2)[1:]
+            residual = np.concatenate([best[:, None], -np.ones_like(best)[:, None], coef], 2)[1:]
             errors[1:] = np.maximum((residual @ self._held * residual).sum(axis=(1, 2)), 0)
         gradient = coef @ self.grams - self.covariances[:, None]
-        hessians = [(gram, None, None) for gram in self.grams]
-        return Point(0 * errors, gradient, 0 * best, best - intercept, errors, hessians)
+        return Point(0 * errors, gradient, 0 * best, best - intercept, errors, [])
+
+    def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
+        return Hessian(self.grams[fit])
 
 
 class ColumnLoss:
     """Squared error or log loss from the columns. A fold is a set of weights, not a copy."""
 
-    def __init__(self, sample: Sample, folds: Sequence[Fold]) -> None:
+    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
         self.sample, self.is_quadratic = sample, not sample.classifies
         self.n_scores = len(sample.targets) if sample.classifies else 1
-        across = shifted(sample.matrix, sample.centres, "F").T
-        self.across = across.tocsr() if is_sparse(across) else across
-        self._matrix = self.across.T
-        self.lines = lines_of(self.across)
+        self.across, self.lines = self._arrange(shifted(sample.matrix, sample.centres, "F"))
+        self._matrix, self._threads, across = self.across.T, threads, self.across
         # A factor's side can reach the lesser of the rows and columns. It should not dwarf them.
         self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
         kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
@@ -141,7 +164,7 @@ class ColumnLoss:
         used = np.flatnonzero(flat.any(axis=0))
         if not len(used):
             scores = np.zeros((len(flat), self.across.shape[1]))
-        elif 2 * len(used) < flat.shape[1] and self.across.size * len(flat) > _WORTH_SELECTING:
+        elif 2 * len(used) < flat.shape[1] and self._suits_selecting(len(flat)):
             scores = flat[:, used] @ self.across[used]
         else:
             scores = (self._matrix @ flat.T).T if is_sparse(self.across) else flat @ self.across
@@ -164,8 +187,21 @@ class ColumnLoss:
             intercept_gradient,
             step[:, :, 0],
             errors,
-            list(zip(weights, shares, inverse, strict=True)),
+            list(map(Hessian, weights, shares, inverse)),
         )
+
+    def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
+        """`progress` is the factor by which the fit's last step cut its worst breach."""
+        return point.hessians[fit]
+
+    def _arrange(self, matrix: Any) -> tuple[Any, Any]:
+        """The transpose, and its rows as the core takes them."""
+        across = matrix.T.tocsr() if is_sparse(matrix) else matrix.T
+        return across, lines_of(across)
+
+    def _suits_selecting(self, n_vectors: int) -> bool:
+        is_by_column = not is_sparse(self.across) or self.across.format == "csr"
+        return bool(is_by_column and self.across.size * n_vectors > _WORTH_SELECTING)
 
     def _differentiate(self, scores: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
         """Each row's error, the loss's slopes and curvatures, and any softmax."""
@@ -181,6 +217,25 @@ class ColumnLoss:
         totals = softmax.sum(axis=1)
         softmax /= totals[:, None]
         return np.log(totals) - (scores * targets).sum(axis=1), softmax - targets, softmax, softmax
+
+
+class NarrowLogLoss(ColumnLoss):
+    """Two classes and few columns, whose products cost less than the sweeps of one Newton step."""
+
+    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
+        super().__init__(sample, folds, threads)
+        self._hessians: dict[int, Hessian] = {}
+
+    def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
+        if fit not in self._hessians or progress < _GOOD_PROGRESS:
+            weights = point.hessians[fit].matrix[0]
+            sums = cross_products(self._matrix, weights, threads=self._threads)
+            means = sums[0, 1:] / (sums[0, 0] + _LEAST_CURVATURE)
+            self._hessians[fit] = Hessian(sums[1:, 1:] - np.outer(means, sums[0, 1:]), means=means)
+        return self._hessians[fit]
+
+    def _arrange(self, matrix: Any) -> tuple[Any, Any]:
+        return by_rows(matrix).T, None
 
 
 Loss = GramLoss | ColumnLoss

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from hornbeam._estimator import Columns as Selection
-from hornbeam._linear.base import LinearRegressor
 from hornbeam._linear.penalised_fit import RESULTS, fit_penalised, path_frame
+from hornbeam._linear.predictors import LinearRegressor
 
 
 class _Penalised(LinearRegressor):

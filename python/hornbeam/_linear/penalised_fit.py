@@ -11,11 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam._folds import Fold, make_folds
 from hornbeam._input.sparse import is_sparse
-from hornbeam._linear.base import Training
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.matrices import centres_of
 from hornbeam._linear.paths import Descent, Path, Penalty, ridge_path
-from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Sample
+from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, NarrowLogLoss, Sample
+from hornbeam._linear.products import has_cheap_products
+from hornbeam._linear.training import Training
 from hornbeam._rows import Labelled, Problem
 from hornbeam._settings import Flag, Integer, Real, resolve_seed
 from hornbeam._threads import resolve_threads
@@ -59,8 +60,8 @@ def fit_penalised(
     The settings are as the user gave them. `on_sum` sums the squared error too, as ridge does.
     """
     given, seed = _given_alphas(alpha, training.n_classes), resolve_seed(random_state)
-    # Only folds run side by side, and counting the cores takes a tenth of a small fit.
-    threads = 1 if isinstance(given, float) and n_jobs is None else resolve_threads(n_jobs)
+    # Counting the cores takes a tenth of a small fit, so it is left to the core.
+    threads = None if n_jobs is None else resolve_threads(n_jobs)
     penalty = Penalty(
         Real(at_least=0, at_most=1).check("l1_ratio", l1_ratio),
         Flag().check("standardize", standardize),
@@ -148,7 +149,7 @@ def _folds(training: Training, cv: object, seed: int) -> list[Fold]:
 
 def _sample(training: Training) -> tuple[Sample, float]:
     """The rows, and what was taken from a numeric target to centre it."""
-    matrix, targets = training.columns(may_be_narrow=True).matrix(), training.targets
+    matrix, targets = training.columns(as_given=True).matrix(), training.targets
     weights = np.ones(len(targets)) if training.weights is None else training.weights
     shares = weights / weights.sum()
     centres = centres_of(matrix, shares)
@@ -174,9 +175,11 @@ def _follow(
         given = np.array([given])
         if is_small and (quick := _sweep_briefly(sample, penalty, given)):
             return given, *quick
+    is_narrow = sample.classifies and len(sample.targets) == 1 and has_cheap_products(sample.matrix)
+    kind = GramLoss if is_tall else NarrowLogLoss if is_narrow else ColumnLoss
     paths: list[Path] = []
     for start in range(0, max(len(folds), 1), _FOLDS_AT_ONCE):
-        loss = (GramLoss if is_tall else ColumnLoss)(sample, folds[start : start + _FOLDS_AT_ONCE])
+        loss = kind(sample, folds[start : start + _FOLDS_AT_ONCE], penalty.threads)
         is_ridge = loss.is_quadratic and penalty.l1_ratio == 0
         is_direct = is_ridge and is_small and _is_even(_sizes(loss, penalty))
         descent = None if is_direct else Descent(loss, penalty)
@@ -196,7 +199,10 @@ def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Fl
     is_apt = is_sparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
     if not is_apt or sample.classifies or not alphas[0]:
         return None
-    loss = ColumnLoss(sample, [])
+    # Without an L1 penalty, every sweep moves every coefficient.
+    if not penalty.l1_ratio and has_cheap_products(sample.matrix):
+        return None
+    loss = ColumnLoss(sample, [], penalty.threads)
     loss.suits_factor = False
     brief = replace(penalty, max_iter=min(penalty.max_iter, _QUICK_SWEEPS))
     path = Descent(loss, brief).follow(alphas)

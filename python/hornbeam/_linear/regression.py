@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 
 from hornbeam._estimator import Columns as Selection
 from hornbeam._input.rows import read_arguments
-from hornbeam._linear.base import LinearRegressor
 from hornbeam._linear.families import LINKS, Family, Link
 from hornbeam._linear.inference import Statistics, with_nulls
+from hornbeam._linear.predictors import LinearRegressor
 from hornbeam._linear.unpenalised import (
     ATTRIBUTES,
     PARAMETERS,

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam._estimator import Columns as Selection
-from hornbeam._linear.base import LinearClassifier, LinearEstimator, LinearRegressor, Training
 from hornbeam._linear.columns import Floats
+from hornbeam._linear.predictors import LinearClassifier, LinearRegressor
 from hornbeam._linear.sgd_descent import Outcome, Scaling, Schedule, Slope
+from hornbeam._linear.training import Trainable, Training
 from hornbeam._settings import Flag, Integer, Real, Setting, given_settings, resolve_seed
 
 _OPTIONAL = {
@@ -20,7 +21,7 @@ _OPTIONAL = {
 _SETTLING_CALLS = 10
 
 
-class _SGD(LinearEstimator):
+class _SGD(Trainable):
     _results = ("loss_curve_", "converged_", "_scaling", "_benchmark")
 
     loss_curve_: Floats

@@ -2,39 +2,38 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
 from hornbeam._input.sparse import is_sparse
-from hornbeam._linear.base import Training
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.matrices import (
     centres_of,
     column_spreads,
-    cross_products,
     lines_of,
     reciprocal,
     shifted,
     squared_lengths,
     standardised,
 )
+from hornbeam._linear.products import cross_products, has_cheap_products
+from hornbeam._linear.training import Training
 
 # A loss this many times that of the start will not come back.
 _DIVERGED = 1e4
 # In standard units, where it is about a column's correlation with the residuals.
 _STEEP = 0.1
 _POWER_STEPS = 20
+# They end early once a step turns the direction by less than this, in its cosine.
+_ALIGNED = 1e-9
 # The products of so many columns take less time than the steps would on the rows.
 _FEW_COLUMNS = 200
-# So many values stay in the cache.
-_STRETCH = 1 << 17
 
 
 class Scaling(NamedTuple):
@@ -124,10 +123,14 @@ class Slope:
         is_whole = self.batch_size == self.n_rows
         order = np.arange(self.n_rows) if is_whole else self._random.permutation(self.n_rows)
         rows = order[: n_steps and n_steps * self.batch_size].view(np.uintp)
-        moved = np.ascontiguousarray(parameters)
-        for examples, own in [(self._examples, rows)] if is_whole else self._stretches(rows):
-            flat = _core.gradient_pass(examples, self.classifies, moved, own, self.batch_size, rate)
-            moved = flat.reshape(parameters.shape)
+        moved = _core.gradient_pass(
+            self._examples,
+            self.classifies,
+            np.ascontiguousarray(parameters),
+            rows,
+            self.batch_size,
+            rate,
+        ).reshape(parameters.shape)
         loss = self.loss(moved)
         if not (math.isfinite(loss) and loss <= _DIVERGED * start):
             raise ValueError(
@@ -155,44 +158,33 @@ class Slope:
         """One over the most curvature that a batch is expected to have."""
         # Fixed, so that plain gradient descent does not depend on the seed.
         direction, largest = np.random.default_rng(0).normal(size=self.matrix.shape[1] + 1), 1.0
+        direction /= math.sqrt(direction.dot(direction))
         times_hessian = self._hessian()
         for _ in range(_POWER_STEPS):
-            direction = times_hessian(direction)
+            before, direction = direction, times_hessian(direction)
             largest = math.sqrt(direction.dot(direction))
             direction /= largest
+            if direction.dot(before) > 1 - _ALIGNED:
+                break
         if self.batch_size < self.n_rows:
             largest += (self.weights * (squared_lengths(self.matrix) + 1)).max() / self.batch_size
         return 1 / (largest * (0.5 if self.classifies else 2))
 
-    def _stretches(self, rows: NDArray[np.uintp]) -> Iterator[tuple[Any, NDArray[np.uintp]]]:
-        """Whole batches, gathered ahead: a step would wait for each row that is not cached."""
-        if self.matrix.size <= 8 * _STRETCH:
-            yield self._examples, rows
-            return
-        size = self.batch_size * (_STRETCH * self.n_rows // self.matrix.size // self.batch_size + 1)
-        for start in range(0, len(rows), size):
-            own, matrix = rows[start : start + size].view(np.intp), self.matrix
-            block = matrix[own] if is_sparse(matrix) else matrix.take(own, axis=0)
-            examples = lines_of(block), self._examples[1].take(own), self.weights.take(own)
-            yield examples, np.arange(len(own), dtype=np.uintp)
-
     def _hessian(self) -> Callable[[Floats], Floats]:
-        """Multiplies by the mean products of the columns and a one."""
+        """Multiplies by the mean products of a one and the columns."""
         matrix, across, shares = self.matrix, self.matrix.T, self.weights / self.n_rows
-        if not is_sparse(matrix) and len(across) <= min(_FEW_COLUMNS, self.n_rows):
-            # With ones for a target, the products hold those of the intercept twice.
-            sums = cross_products(matrix, None, np.ones(self.n_rows), self.weights)
-            hessian: Floats = sums[:-1, :-1] / self.n_rows
-            return hessian.dot
+        is_few = not is_sparse(matrix) and len(across) <= min(_FEW_COLUMNS, self.n_rows)
+        if is_few or has_cheap_products(matrix):
+            return cross_products(matrix, shares).dot
 
         def times(direction: Floats) -> Floats:
-            scores = (matrix @ direction[:-1] + direction[-1]) * shares
-            return np.append(across @ scores, scores.sum())
+            scores = (matrix @ direction[1:] + direction[0]) * shares
+            return np.concatenate([[scores.sum()], across @ scores])
 
         return times
 
     def _scores(self, parameters: Floats) -> Floats:
-        scores: Floats = self.matrix.dot(parameters[:, :-1].T)
+        scores: Floats = self.matrix @ parameters[:, :-1].T
         scores += parameters[:, -1]
         return scores
 

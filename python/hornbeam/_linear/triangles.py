@@ -15,6 +15,7 @@ from hornbeam._linear.columns import Floats, Positions
 class Triangle:
     """`upper.T @ upper` is the Gram matrix of the `kept` columns, each divided by its length."""
 
+    # In C order, so that LAPACK takes its transpose, the lower triangle, on which it is quicker.
     upper: Floats
     kept: Positions
     lengths: Floats
@@ -24,7 +25,9 @@ class Triangle:
         """By Cholesky. A column goes if the earlier ones leave under `tolerance` of its length."""
         lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
         lengths[lengths == 0] = 1
-        return cls(*_cholesky(gram / lengths / lengths[:, None], tolerance), lengths)
+        scaled = gram / lengths
+        scaled /= lengths[:, None]
+        return cls(*_cholesky(scaled, tolerance), lengths)
 
     @classmethod
     def of_rows(cls, blocks: Iterable[Floats], width: int, tolerance: float | Floats) -> "Triangle":
@@ -39,7 +42,7 @@ class Triangle:
             at = int(is_short.argmax())
             upper = linalg.qr_delete(np.eye(len(upper)), upper, at, which="col")[1][:-1]
             kept = np.delete(kept, at)
-        return cls(np.asfortranarray(upper), kept, lengths)
+        return cls(np.ascontiguousarray(upper), kept, lengths)
 
     @property
     def passed(self) -> Positions:
@@ -69,33 +72,34 @@ class Triangle:
 
     def inverse_root(self) -> Floats:
         """Times its own transpose, this is the inverse of the kept columns' Gram matrix."""
-        inverse = lapack.dtrtri(self.upper)[0] if len(self.kept) else self.upper
+        inverse = lapack.dtrtri(self.upper.T, lower=True)[0].T if len(self.kept) else self.upper
         return np.asarray(inverse / self.lengths[self.kept, None])
 
     def without_passed(self) -> "Triangle":
         return Triangle(self.upper, np.arange(len(self.kept)), self.lengths[self.kept])
 
     def _solve(self, right: Floats) -> Floats:
+        lower = self.upper.T
         if right.ndim == 1:
-            return np.asarray(blas.dtrsv(self.upper, blas.dtrsv(self.upper, right, trans=1)))
-        return np.asarray(lapack.dpotrs(self.upper, right)[0])
+            halfway = blas.dtrsv(lower, right, lower=True)
+            return np.asarray(blas.dtrsv(lower, halfway, lower=True, trans=1))
+        return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
 
 
 def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
     """Halves the matrix until the dependent columns stand alone."""
     if not (gram.diagonal() >= tolerance**2).any():
         return np.zeros((0, 0)), np.arange(0)
-    # LAPACK is quicker on the lower triangle.
     lower, failure = lapack.dpotrf(gram.T, lower=True)
     if len(gram) == 1 or (not failure and (lower.diagonal() >= tolerance).all()):
-        return np.asfortranarray(lower.T), np.arange(len(gram))
+        return lower.T, np.arange(len(gram))
     half = len(gram) // 2
     first, early = _cholesky(gram[:half, :half], tolerance)
     side = gram[early, half:]
     if len(early):
-        side = blas.dtrsm(1.0, first, side, trans_a=True)
+        side = blas.dtrsm(1.0, first.T, side, lower=True)
     second, late = _cholesky(gram[half:, half:] - side.T @ side, tolerance)
-    upper, n_early = np.zeros((len(early) + len(late),) * 2, order="F"), len(early)
+    upper, n_early = np.zeros((len(early) + len(late),) * 2), len(early)
     upper[:n_early, :n_early], upper[n_early:, n_early:] = first, second
     upper[:n_early, n_early:] = side[:, late]
     return upper, np.concatenate([early, late + half])

@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam._input.frames import as_frame
 from hornbeam._input.selection import choose_features, positions, unknown_column
-from hornbeam._linear.base import LinearEstimator, Training
 from hornbeam._linear.basis import Basis
 from hornbeam._linear.design import Design
 from hornbeam._linear.families import Family
@@ -18,6 +17,7 @@ from hornbeam._linear.formula import Formula
 from hornbeam._linear.inference import Refit, Statistics, coefficients_of
 from hornbeam._linear.likelihoods import ClassLikelihood, FamilyLikelihood, Likelihood
 from hornbeam._linear.solver import Solution, solve
+from hornbeam._linear.training import Trainable, Training
 from hornbeam._settings import Flag, Integer
 
 # The covariance of this many takes half a gigabyte.
@@ -51,7 +51,7 @@ class NotAvailableError(ValueError, AttributeError):
     """A result that this kind of fit does not have, for which `hasattr` is False."""
 
 
-class MaximumLikelihood(LinearEstimator):
+class MaximumLikelihood(Trainable):
     """The base of `LinearRegression`, `LogisticRegression` and `GLM`."""
 
     _results: ClassVar[tuple[str, ...]] = ("converged_", "n_iter_", "_record")

@@ -1,40 +1,27 @@
 //! Coordinate descent and gradient descent. Arrays are contiguous, and their shapes agree.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+mod arrays;
+mod products;
+
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::job;
+use self::arrays::{Matrix, Positions, PyLines, Vector, optional};
+use super::model::{PyModel, run};
+use super::table::PySchema;
 use crate::error::Result;
 use crate::linear::{
-    self, ActiveSet, Columns, Coordinate, Gram, Limits, Lines, Pass, Quadratic, ScoreLoss,
+    self, ActiveSet, Columns, Coordinate, Gram, Limits, Pass, Quadratic, ScoreLoss,
 };
+use crate::loss::Link;
+use crate::model::Model;
 use crate::runtime::Workers;
 
-type Vector<'py> = PyReadonlyArray1<'py, f64>;
-type Matrix<'py> = PyReadonlyArray2<'py, f64>;
-type Positions<'py> = PyReadonlyArray1<'py, usize>;
-
-#[derive(FromPyObject)]
-enum PyLines<'py> {
-    Dense(Matrix<'py>),
-    Sparse(Positions<'py>, PyReadonlyArray1<'py, u32>, Vector<'py>),
-}
-
-impl PyLines<'_> {
-    /// The lines, and how many there are.
-    fn borrow(&self) -> PyResult<(Lines<'_>, usize)> {
-        Ok(match self {
-            Self::Dense(matrix) => {
-                let shape = matrix.shape();
-                (Lines::Dense { values: matrix.as_slice()?, len: shape[1] }, shape[0])
-            }
-            Self::Sparse(starts, positions, values) => {
-                let (starts, positions) = (starts.as_slice()?, positions.as_slice()?);
-                (Lines::Sparse { starts, positions, values: values.as_slice()? }, starts.len() - 1)
-            }
-        })
-    }
-}
+/// Sweeps over so many values end before Ctrl-C is missed, and most end far sooner.
+const SHORT_DESCENT: usize = 1 << 29;
+const SHORT_PASS: usize = 1 << 24;
 
 /// The working set; its values, slopes, L1 and L2 penalties and tolerances, a column each; the most
 /// sweeps; and the Gram matrix alone, or the weights, shares and inverse of [`Columns::new`].
@@ -43,10 +30,6 @@ type Task<'py> =
 
 /// The working set's values, the sweeps taken, and the change in the intercepts.
 type Solved<'py> = (Bound<'py, PyArray1<f64>>, usize, Vec<f64>);
-
-fn optional<'a>(matrix: &'a Option<Matrix<'_>>) -> PyResult<Option<&'a [f64]>> {
-    Ok(matrix.as_ref().map(|matrix| matrix.as_slice()).transpose()?)
-}
 
 /// What a least-squares lasso carries from one alpha to the next.
 #[pyclass(name = "ActiveSet", module = "hornbeam._core")]
@@ -91,8 +74,12 @@ fn descend<'py>(
     columns: Option<PyLines<'py>>,
     tasks: Vec<Task<'py>>,
     mut active_sets: Vec<PyRefMut<'py, PyActiveSet>>,
-    threads: usize,
+    threads: Option<usize>,
 ) -> PyResult<Vec<Solved<'py>>> {
+    let is_short = matches!(&tasks[..], [(_, _, max_sweeps, matrix, ..)] if {
+        let n_values = columns.as_ref().map_or(0, PyLines::n_values) + matrix.len();
+        n_values.saturating_mul(*max_sweeps) < SHORT_DESCENT
+    });
     let columns = columns.as_ref().map(PyLines::borrow).transpose()?;
     let mut active_sets = active_sets.iter_mut().map(|each| &mut each.0);
     let mut borrowed = Vec::new();
@@ -110,7 +97,8 @@ fn descend<'py>(
         let solver = Solver { working, coordinates, max_sweeps: *max_sweeps, active };
         borrowed.push((solver, matrix.as_slice()?, optional(shares)?, optional(inverse)?));
     }
-    let solved = job::share(py, Some(threads), |workers| {
+    let threads = if tasks.len() == 1 { Some(1) } else { threads };
+    let solved = run(py, is_short, threads, |workers| {
         workers.map(borrowed, |(solver, matrix, shares, inverse)| {
             let working = solver.working;
             if let Some(((lines, count), inverse)) = columns.zip(inverse) {
@@ -147,18 +135,23 @@ fn gradient_pass<'py>(
         learning_rate,
     };
     let (n_scores, mut moved) = (parameters.shape()[0], parameters.as_slice()?.to_vec());
-    // A short pass is over before a thread could be woken, or Ctrl-C be missed.
-    let is_short = pass.order.len().saturating_mul(moved.len()) < 1 << 24;
-    if is_short {
-        py.detach(|| pass.run(&mut moved, n_scores, Workers::Inline))?;
-    } else {
-        job::share(py, Some(1), |workers| pass.run(&mut moved, n_scores, workers))?;
-    }
+    let is_short = pass.order.len().saturating_mul(moved.len()) < SHORT_PASS;
+    run(py, is_short, Some(1), |workers| pass.run(&mut moved, n_scores, workers))?;
     Ok(moved.into_pyarray(py))
 }
 
+/// A model without trees, which takes a linear model's schema into a file or a pickle.
+#[pyfunction]
+fn carrier(schema: &PySchema, n_classes: Option<usize>) -> PyResult<PyModel> {
+    let link = n_classes.map_or(Link::Identity, |_| Link::Softmax);
+    let scores = vec![0.0; n_classes.unwrap_or(1)];
+    Ok(PyModel(Model::new(Arc::clone(schema.reader.schema()), link, scores, Vec::new())?))
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    products::register(module)?;
     module.add_class::<PyActiveSet>()?;
+    module.add_function(wrap_pyfunction!(carrier, module)?)?;
     module.add_function(wrap_pyfunction!(descend, module)?)?;
     module.add_function(wrap_pyfunction!(gradient_pass, module)?)
 }

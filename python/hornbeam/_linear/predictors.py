@@ -1,0 +1,246 @@
+"""Predicts and scores from coefficients."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+
+from hornbeam import _core
+from hornbeam._adjustment import Adjustment, read_adjusted
+from hornbeam._expression.expressible import Expressible, Signature
+from hornbeam._input import read_prediction
+from hornbeam._input.frames import Frame
+from hornbeam._input.records import wrap_mapping
+from hornbeam._input.rows import as_matrix
+from hornbeam._input.sparse import is_sparse
+from hornbeam._input.vectors import is_instance
+from hornbeam._linear.columns import Floats
+from hornbeam._linear.families import LINKS, Link
+from hornbeam._linear.features import Features, is_surely_finite, named_in, one_source
+from hornbeam._linear.products import sparse_times
+from hornbeam._linear.training import Trainable
+
+_UNADJUSTED = Adjustment()
+
+
+class _Predictor(Expressible, Trainable):
+    def _is_unadjusted(self, given: Mapping[str, object]) -> bool:
+        return not self._needs and all(value is None for value in given.values())
+
+    def _read_scores(self, X: object, given: Mapping[str, object]) -> tuple[Floats, Adjustment]:
+        self._check_fitted()
+        # To check a sparse matrix takes longer than to multiply it, so the two are done together.
+        # At any fault it is read in the usual way, which names the cause.
+        if is_sparse(X) and self._design.is_numeric and self._is_unadjusted(given):
+            coef = np.asarray(self.coef_, dtype=np.float64).ravel()
+            if len(coef) == len(self._design.schema):
+                scores = sparse_times(as_matrix(X), coef, self._given_threads)
+                if scores is not None and is_surely_finite(scores):
+                    scores += self.intercept_
+                    return scores[:, None], _UNADJUSTED
+        features, adjustment = self._read_new(X, given)
+        return self._scores(features, adjustment), adjustment
+
+    def _read_new(self, X: object, given: Mapping[str, object]) -> tuple[Features, Adjustment]:
+        self._check_fitted()
+        schema, owner = self._design.schema, type(self).__name__
+        if self._is_unadjusted(given):
+            source = _leanest(X, schema)
+            table = read_prediction(source, schema, threads=self._given_threads, owner=owner)
+            return Features(table, source, []), _UNADJUSTED
+        source = one_source(wrap_mapping(X))
+        n_classes = None if self._classes is None else len(self._classes)
+        outputs = _Outputs(schema, np.size(self.intercept_), n_classes)
+        table, adjustment = read_adjusted(source, given, self._needs, outputs, self._threads, owner)
+        return Features(table, source, named_in(self._needs) + named_in(given)), adjustment
+
+    def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
+        """Of shape (rows, scores), with the offset."""
+        coef = np.asarray(self.coef_, dtype=np.float64)
+        scores = self._design.times(
+            features, coef.T if coef.ndim == 2 else coef[:, None], self._given_threads
+        )
+        scores += self.intercept_
+        return adjustment.shift(scores)
+
+    def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
+        self._check_fitted()
+        per_row = {"y": y, "sample_weight": sample_weight}
+        if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
+            # X is read twice, and a lazy query need not give its rows in the same order each time.
+            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
+            per_row |= {k: each.values for k, each in self._read_scored(X, named).per_row.items()}
+        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
+        predicted = self.predict(X, **needed)
+        return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
+
+    def _signature(self) -> Signature:
+        self._check_fitted()
+        frozen, schema = copy.copy(self), self._design.schema
+        known = ("predict", "predict_proba", "decision_function")
+        methods = {name: getattr(frozen, name) for name in known if hasattr(frozen, name)}
+        names, n_scores = schema.names if schema.named else None, np.size(self.intercept_)
+        return Signature(names, len(schema), self._classes, n_scores, self._needs, methods)
+
+
+class LinearRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+    """A linear model of a number."""
+
+    def predict(self, X: object, *, exposure: object = None, offset: object = None) -> Floats:
+        """Predict the mean of each row.
+
+        Parameters
+        ----------
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row.
+        exposure : array, number or str, optional
+            For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
+            By default, the column of `X` that was named in `fit`.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's score. By default, the
+            column of `X` that was named in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        scores, adjustment = self._read_scores(X, {"exposure": exposure, "offset": offset})
+        return adjustment.scale(self._link.mean(scores))[:, 0]
+
+    def score(
+        self,
+        X: object,
+        y: object,
+        sample_weight: object = None,
+        *,
+        exposure: object = None,
+        offset: object = None,
+    ) -> float:
+        """Compute R².
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+        exposure, offset : array, number or str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight, exposure=exposure, offset=offset)
+
+    @property
+    def _link(self) -> Link:
+        return LINKS["identity"]
+
+
+class LinearClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+    """A linear model of the log odds of a class."""
+
+    def decision_function(self, X: object, *, offset: object = None) -> Floats:
+        """Compute the scores, before they are turned into probabilities.
+
+        Parameters
+        ----------
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's score. By default, the
+            column of `X` that was named in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            With two classes, the log odds of `classes_[1]` alone.
+        """
+        scores, _ = self._read_scores(X, {"offset": offset})
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: object, *, offset: object = None) -> Floats:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X, offset
+            As in `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
+        scores = self.decision_function(X, offset=offset)
+        if scores.ndim == 2:
+            return np.asarray(special.softmax(scores, axis=1))
+        # Each from its own odds, because one less the other would lose a small probability.
+        against = np.empty((len(scores), 2))
+        with np.errstate(over="ignore", divide="ignore"):
+            against[:, 0] = np.exp(scores, out=scores)
+            against[:, 1] = np.reciprocal(scores, out=scores)
+        against += 1
+        return np.reciprocal(against, out=against)
+
+    def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X, offset
+            As in `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        scores = self.decision_function(X, offset=offset)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def score(
+        self, X: object, y: object, sample_weight: object = None, *, offset: object = None
+    ) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+        offset : array, number or str, optional
+            As in `decision_function`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight, offset=offset)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The class labels, sorted."""
+        self._check_fitted()
+        return np.array(self._classes)
+
+
+@dataclass(frozen=True)
+class _Outputs:
+    schema: _core.Schema
+    n_outputs: int
+    n_classes: int | None
+
+
+def _leanest(X: Any, schema: _core.Schema) -> object:
+    """As `one_source`, but where it can be in a form that the core reads in one call."""
+    if type(X) in (np.ndarray, dict) or is_instance(X, "polars", "DataFrame") or is_sparse(X):
+        return X
+    source = one_source(wrap_mapping(X))
+    is_query = isinstance(source, Frame) and is_instance(X, "polars", "LazyFrame")
+    return X.collect() if is_query and source.names == schema.names else source
