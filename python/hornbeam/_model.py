@@ -26,6 +26,7 @@ NEEDED_AGAIN = ("exposure", "offset")
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 class Model(Explainable, Expressible):
@@ -431,7 +432,7 @@ def write_model(
     """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
     classes = None if model._classes is None else encode_labels(model._classes)
     record = {"classes": classes, "needs": model._needs, "estimator": estimator}
-    metadata = json.dumps(record, separators=(",", ":"))
+    metadata = _ENCODER.encode(record)
     model._native.save(os.fsdecode(path), metadata)
 
 

@@ -31,6 +31,7 @@ pub use stages::Stages;
 use crate::data::{Derived, Schema};
 use crate::error::{Error, Result};
 use crate::loss::Link;
+use crate::runtime::Workers;
 use crate::tree::Tree;
 use compiled::{Compiled, Leaves, Trees};
 
@@ -74,8 +75,24 @@ impl Model {
         base_scores: Vec<f64>,
         trees: Vec<Tree>,
     ) -> Result<Self> {
-        let depths =
-            validate::check(&schema, &derived, link, &base_scores, &trees).map_err(Error::Value)?;
+        Self::checked(schema, derived, link, base_scores, trees, Workers::Inline)
+    }
+
+    fn checked(
+        schema: Arc<Schema>,
+        derived: Vec<Derived>,
+        link: Link,
+        base_scores: Vec<f64>,
+        trees: Vec<Tree>,
+        workers: Workers,
+    ) -> Result<Self> {
+        validate::check_head(&schema, &derived, link, &base_scores).map_err(Error::Value)?;
+        let n_derived = Derived::total_width(&derived);
+        let depths = workers.map(trees.iter().enumerate(), |(index, tree)| {
+            validate::check_values(tree, base_scores.len())
+                .and_then(|()| validate::check_nodes(tree, &schema, n_derived))
+                .map_err(|fault| Error::Value(format!("tree {index} is malformed: {fault}")))
+        })?;
         let deriving: usize = derived.iter().map(Derived::cost).sum();
         Ok(Self {
             row_cost: depths.iter().sum::<usize>() + trees.len() + base_scores.len() + deriving,

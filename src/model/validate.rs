@@ -2,19 +2,19 @@
 
 use super::Combination;
 use crate::data::{Derived, Feature, Schema};
+use crate::kernels::vectorised;
 use crate::loss::Link;
 use crate::tree::{Rule, Split, Tree};
 
 type Checked<T = ()> = Result<T, String>;
 
-/// Returns each tree's depth, or the first fault.
-pub fn check(
+/// Checks all but the trees.
+pub fn check_head(
     schema: &Schema,
     derived: &[Derived],
     link: Link,
     base_scores: &[f64],
-    trees: &[Tree],
-) -> Checked<Vec<usize>> {
+) -> Checked {
     schema.validate().map_err(|error| error.to_string())?;
     require(!schema.features.is_empty(), "the model has no features")?;
     require(!base_scores.is_empty(), "the model has no outputs")?;
@@ -25,13 +25,7 @@ pub fn check(
         item.check(schema)
             .map_err(|fault| format!("derived item {index} is malformed: {fault}"))?;
     }
-    let n_derived = Derived::total_width(derived);
-    let depth = |(index, tree)| {
-        check_values(tree, base_scores.len())
-            .and_then(|()| check_nodes(tree, schema, n_derived))
-            .map_err(|fault| format!("tree {index} is malformed: {fault}"))
-    };
-    trees.iter().enumerate().map(depth).collect()
+    Ok(())
 }
 
 pub fn check_combination(
@@ -69,10 +63,14 @@ fn require(condition: bool, fault: &str) -> Checked {
 }
 
 fn all_finite(values: &[f64]) -> bool {
-    values.iter().all(|value| value.is_finite())
+    let mut are_finite = true;
+    vectorised!(for value in values {
+        are_finite &= value.is_finite();
+    });
+    are_finite
 }
 
-fn check_values(tree: &Tree, n_outputs: usize) -> Checked {
+pub fn check_values(tree: &Tree, n_outputs: usize) -> Checked {
     require(!tree.nodes.is_empty(), "it has no nodes")?;
     require(u32::try_from(tree.nodes.len()).is_ok(), "it has too many nodes")?;
     require(

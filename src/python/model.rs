@@ -13,10 +13,8 @@ use crate::error::Result;
 use crate::model::{Model, file};
 use crate::runtime::Workers;
 
-/// Jobs below these sizes end in about the time that a pool takes to start and hand them back.
+/// A job below this size ends in about the time that a pool takes to start and hand it back.
 pub const INLINE_STEPS: usize = 500_000;
-const INLINE_NODES: usize = 50_000;
-const INLINE_BYTES: usize = 1 << 20;
 /// A job of a few microseconds keeps the GIL: in a busy process, getting it back takes far longer.
 const STEPS_WITH_GIL: usize = 30_000;
 
@@ -60,11 +58,6 @@ impl PyModel {
             }
         }
         Ok(array)
-    }
-
-    fn encode(&self, py: Python<'_>, metadata: &str) -> PyResult<Vec<u8>> {
-        let is_small = self.0.n_nodes() < INLINE_NODES;
-        run(py, is_small, None, |workers| file::encode(&self.0, metadata, workers))
     }
 }
 
@@ -154,19 +147,20 @@ impl PyModel {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, metadata: &str) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.encode(py, metadata)?))
+        let encode = |workers: Workers| file::encode(&self.0, metadata, workers);
+        Ok(PyBytes::new(py, &run(py, file::is_quick_to_encode(&self.0), None, encode)?))
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<(Self, String)> {
-        let is_small = bytes.len() < INLINE_BYTES;
+        let is_small = file::is_quick_to_decode(bytes);
         let (model, metadata) = run(py, is_small, None, |workers| file::decode(bytes, workers))?;
         Ok((Self(model), metadata))
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf, metadata: &str) -> PyResult<()> {
-        let bytes = self.encode(py, metadata)?;
-        Ok(py.detach(|| file::write(&path, &bytes))?)
+        let save = |workers: Workers| file::save(&self.0, metadata, &path, workers);
+        run(py, file::is_quick_to_encode(&self.0), None, save)
     }
 
     #[staticmethod]

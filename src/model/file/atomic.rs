@@ -1,14 +1,17 @@
-//! Replaces a file so that a reader, or a crash, sees the old one or the new one whole.
+//! Writes a file so that a reader sees the old one or the new one whole, and no crash loses the old.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let permissions = match fs::metadata(path) {
+/// Parts below this size are joined, to save calls to the system.
+const BUFFER_BYTES: usize = 1 << 15;
+
+pub fn replace(path: &Path, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    let old_permissions = match fs::metadata(path) {
         Ok(old) if old.is_file() => Some(old.permissions()),
         // A pipe or a device is written to, never replaced.
-        Ok(_) => return fs::write(path, bytes),
+        Ok(_) => return write(&File::create(path)?, parts),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
@@ -19,14 +22,24 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         .prefix(".hornbeam-")
         .suffix(".tmp")
         .make_in(directory, |path| File::create_new(path))?;
-    let mut file = temporary.as_file();
-    if let Some(permissions) = permissions {
-        file.set_permissions(permissions)?;
+    let file = temporary.as_file();
+    match old_permissions {
+        None => write(file, parts)?,
+        Some(permissions) => {
+            file.set_permissions(permissions)?;
+            write(file, parts)?;
+            // Otherwise the rename could reach the disk first, and a crash lose both files.
+            file.sync_all()?;
+        }
     }
-    file.write_all(bytes)?;
-    file.sync_all()?;
     temporary.persist(&path)?;
     Ok(())
+}
+
+fn write(file: &File, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    let mut writer = BufWriter::with_capacity(BUFFER_BYTES, file);
+    parts.iter().try_for_each(|part| writer.write_all(part.as_ref()))?;
+    writer.flush()
 }
 
 /// Unlike `fs::canonicalize`, this follows a link to a file that does not exist yet.

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::floats::Floats;
 use crate::data::{Derived, KeyPart, KeySpace, Lookup, Statistic, Term};
 use crate::error::{Error, Result};
 
@@ -19,9 +18,19 @@ pub enum Item {
         /// The gaps between the keys, from 0.
         key_gaps: Vec<u64>,
         default: Vec<f32>,
-        /// Of shape (columns, keys).
-        values: Floats<f32>,
+        /// Of shape (columns, keys), as [`to_planes`] gives them.
+        #[serde(serialize_with = "write_bytes", deserialize_with = "read_bytes")]
+        values: Vec<u8>,
     },
+}
+
+/// All at once, where serde would take them one by one.
+fn write_bytes<S: Serializer>(bytes: &[u8], serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(bytes)
+}
+
+fn read_bytes<'a, D: Deserializer<'a>>(deserializer: D) -> std::result::Result<Vec<u8>, D::Error> {
+    <&[u8]>::deserialize(deserializer).map(Vec::from)
 }
 
 impl Item {
@@ -38,7 +47,7 @@ impl Item {
                     statistics: lookup.statistics().into(),
                     key_gaps: gaps.collect(),
                     default: lookup.default_row().into(),
-                    values: Floats(transposed(lookup.values(), lookup.width())),
+                    values: to_planes(&transposed(lookup.values(), lookup.width())),
                 }
             }
         }
@@ -56,8 +65,8 @@ impl Item {
                     keys[at] =
                         key.ok_or_else(|| Error::Value("a lookup's key overflows".into()))?;
                 }
-                let (space, values) =
-                    (KeySpace::new(parts)?, transposed(&values.0, keys.len().max(1)));
+                let space = KeySpace::new(parts)?;
+                let values = transposed(&from_planes(&values)?, keys.len().max(1));
                 Derived::Lookup(Arc::new(Lookup::new(space, statistics, keys, values, &default)?))
             }
         })
@@ -67,4 +76,22 @@ impl Item {
 /// The columns of a matrix with rows of `width`, end to end.
 fn transposed(values: &[f32], width: usize) -> Vec<f32> {
     (0..width).flat_map(|place| values.iter().skip(place).step_by(width)).copied().collect()
+}
+
+/// Every first byte, then every second, and so on, so that the exponents lie together.
+fn to_planes(values: &[f32]) -> Vec<u8> {
+    let mut planes = Vec::with_capacity(size_of_val(values));
+    for place in 0..size_of::<f32>() {
+        planes.extend(values.iter().map(|value| value.to_le_bytes()[place]));
+    }
+    planes
+}
+
+fn from_planes(planes: &[u8]) -> Result<Vec<f32>> {
+    if !planes.len().is_multiple_of(size_of::<f32>()) {
+        return Err(Error::Value("a column of floats is cut short".into()));
+    }
+    let len = planes.len() / size_of::<f32>();
+    let value = |at| f32::from_le_bytes(std::array::from_fn(|place| planes[place * len + at]));
+    Ok((0..len).map(value).collect())
 }

@@ -33,26 +33,20 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc32fast::hash(bytes).to_le_bytes()
 }
 
-/// Joins the sections behind a header.
-pub fn seal(sections: &[Vec<u8>]) -> Vec<u8> {
-    seal_as(VERSION, sections)
-}
-
-pub fn seal_as(version: u32, sections: &[Vec<u8>]) -> Vec<u8> {
-    let body_len: usize = sections.iter().map(Vec::len).sum();
-    let mut bytes = Vec::with_capacity(HEADER_LEN + body_len);
-    bytes.resize(HEADER_LEN, 0);
-    sections.iter().for_each(|section| bytes.extend_from_slice(section));
+/// Puts a header before the sections.
+pub fn seal(version: u32, mut sections: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let mut body = crc32fast::Hasher::new();
+    sections.iter().for_each(|section| body.update(section));
     let mut header = Header {
         magic: MAGIC,
         version: version.to_le_bytes(),
-        body_len: (body_len as u64).to_le_bytes(),
-        body_checksum: checksum(&bytes[HEADER_LEN..]),
+        body_len: sections.iter().map(|section| section.len() as u64).sum::<u64>().to_le_bytes(),
+        body_checksum: body.finalize().to_le_bytes(),
         checksum: [0; 4],
     };
     header.checksum = header.expected_checksum();
-    bytes[..HEADER_LEN].copy_from_slice(bytemuck::bytes_of(&header));
-    bytes
+    sections.insert(0, bytemuck::bytes_of(&header).into());
+    sections
 }
 
 pub fn read_header(bytes: &[u8]) -> Result<&Header> {

@@ -8,14 +8,14 @@ mod attachment;
 mod columns;
 mod derived;
 mod envelope;
-mod floats;
+mod planes;
 mod section;
 #[cfg(test)]
 pub(super) mod tests;
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,11 +29,11 @@ use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::runtime::Workers;
 use crate::tree::Tree;
-use columns::Columns;
 use derived::Item;
 
-/// A section takes whole trees until it has this many nodes.
-const SECTION_NODES: usize = 1 << 15;
+/// A section takes whole trees until it has this many nodes, where so many values count as one.
+const SECTION_SIZE: usize = 1 << 13;
+const VALUES_PER_NODE: usize = 32;
 
 /// The first section. The rest hold trees.
 #[derive(Serialize, Deserialize)]
@@ -51,8 +51,21 @@ fn malformed(cause: impl Display) -> Error {
     Error::Value(format!("the model file's checksum is right, but its content is invalid: {cause}"))
 }
 
+fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
+    |source| Error::Io { path: path.into(), source }
+}
+
 /// `metadata` is kept as it is, for the caller.
 pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>> {
+    Ok(parts(model, metadata, workers)?.concat())
+}
+
+/// Writes what [`encode`] gives, as [`write`] does.
+pub fn save(model: &Model, metadata: &str, path: &Path, workers: Workers) -> Result<()> {
+    atomic::replace(path, &parts(model, metadata, workers)?).map_err(failed_at(path))
+}
+
+fn parts(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<Vec<u8>>> {
     let head = section::pack(&Head {
         metadata: metadata.into(),
         schema: Arc::clone(&model.schema),
@@ -62,10 +75,9 @@ pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>
         combination: model.combination.clone(),
         costs: model.costs.clone(),
     })?;
-    let mut sections =
-        workers.map(batches(&model.trees), |trees| section::pack(&Columns::of(trees)))?;
+    let mut sections = workers.map(batches(&model.trees), section::pack_trees)?;
     sections.insert(0, head);
-    Ok(envelope::seal(&sections))
+    Ok(envelope::seal(envelope::VERSION, sections))
 }
 
 /// Returns the model and its metadata.
@@ -76,24 +88,23 @@ pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
         head.unpack()?;
     let derived =
         derived.into_iter().map(Item::restore).collect::<Result<_>>().map_err(malformed)?;
-    let batches = workers.map(sections, |batch| {
-        batch.unpack::<Columns>()?.into_trees().ok_or_else(|| malformed("a tree is malformed"))
-    })?;
+    let batches = workers.map(sections, |batch| batch.unpack_trees())?;
     let trees = batches.into_iter().flatten().collect();
-    let model = Model::with_derived(schema, derived, link, base_scores, trees)
+    let model = Model::checked(schema, derived, link, base_scores, trees, workers)
         .and_then(|model| model.combined_by(combination))
         .and_then(|model| costs.into_iter().try_fold(model, Model::with_costs));
+    workers.check()?;
     Ok((model.map_err(malformed)?, metadata))
 }
 
 /// Replaces the file at `path` all at once, or leaves it as it was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    atomic::replace(path, bytes).map_err(|source| Error::Io { path: path.into(), source })
+    atomic::replace(path, &[bytes]).map_err(failed_at(path))
 }
 
 /// Reads the bytes for [`decode`]. Of a file that is no model, it reads only the start.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let failed = |source| Error::Io { path: path.into(), source };
+    let failed = failed_at(path);
     let mut file = File::open(path).map_err(failed)?;
     let mut bytes = Vec::new();
     file.by_ref().take(envelope::HEADER_LEN as u64).read_to_end(&mut bytes).map_err(failed)?;
@@ -102,11 +113,22 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Whether a model is one section's work, which more threads could not share.
+pub fn is_quick_to_encode(model: &Model) -> bool {
+    batches(&model.trees).len() < 2
+}
+
+pub fn is_quick_to_decode(bytes: &[u8]) -> bool {
+    let body = bytes.get(envelope::HEADER_LEN..).unwrap_or_default();
+    !section::split(body).is_ok_and(|head_and_trees| head_and_trees.len() > 2)
+}
+
 fn batches(trees: &[Tree]) -> Vec<&[Tree]> {
-    let mut nodes = 0;
+    let size = |tree: &Tree| tree.nodes.len() + tree.values.len() / VALUES_PER_NODE;
+    let mut total = 0;
     let fills_section = |tree: &Tree| {
-        nodes = if nodes >= SECTION_NODES { 0 } else { nodes } + tree.nodes.len();
-        nodes >= SECTION_NODES
+        total = if total >= SECTION_SIZE { 0 } else { total } + size(tree);
+        total >= SECTION_SIZE
     };
     trees.split_inclusive(fills_section).collect()
 }

@@ -11,6 +11,10 @@ fn small_file() -> Vec<u8> {
     encode(&model, "{}", Workers::Inline).unwrap()
 }
 
+fn sealed(sections: Vec<Vec<u8>>) -> Vec<u8> {
+    envelope::seal(envelope::VERSION, sections).concat()
+}
+
 #[track_caller]
 fn assert_refused(bytes: &[u8], fault: &str) {
     let error = decode(bytes, Workers::Inline).err().unwrap().to_string();
@@ -23,6 +27,8 @@ fn assert_round_trips(model: &Model) -> Vec<u8> {
     assert_eq!((metadata.as_str(), copy.link), ("年", model.link));
     assert!(copy.schema == model.schema && copy.base_scores == model.base_scores);
     assert!(copy.trees == model.trees);
+    let bits = |tree: &Tree| Vec::from_iter(tree.values.iter().map(|value| value.to_bits()));
+    assert!(copy.trees.iter().map(bits).eq(model.trees.iter().map(bits)));
     assert!(copy.combination == model.combination && copy.costs == model.costs);
     bytes
 }
@@ -46,9 +52,52 @@ fn unusual_models_round_trip() {
     let below = |left| branch(0, Rule::Below(0.0), left);
     let not_breadth_first = [below(1), below(5), below(3), leaf(), leaf(), leaf(), leaf()];
     let too_compressible = vec![tree(vec![leaf()]); 20_000];
-    for trees in [vec![], vec![tree(not_breadth_first.into())], too_compressible] {
+    let signed_zero = vec![Tree { values: vec![-0.0], ..tree(vec![leaf()]) }];
+    for trees in [vec![], signed_zero, vec![tree(not_breadth_first.into())], too_compressible] {
         assert_round_trips(&Model::new(schema(&[None]), Link::Identity, vec![1.0], trees).unwrap());
     }
+}
+
+/// A full tree of class shares, whose leaves each hold a few rows of `weight`.
+fn shares_of_classes(n_classes: usize, weight: f64, random: &mut Random) -> Tree {
+    let n_splits = 2047;
+    let splits = (0..n_splits).map(|at| branch(0, Rule::Below(0.0), 2 * at as u32 + 1));
+    let mut nodes: Vec<_> = splits.chain(vec![leaf(); n_splits + 1]).collect();
+    let mut counts = vec![vec![0.0; n_classes]; nodes.len()];
+    for at in (0..nodes.len()).rev() {
+        if at < n_splits {
+            let children = counts[2 * at + 1].iter().zip(&counts[2 * at + 2]);
+            counts[at] = children.map(|(left, right)| left + right).collect();
+        } else {
+            (0..=random.below(5)).for_each(|_| counts[at][random.below(n_classes)] += weight);
+        }
+        nodes[at].cover = counts[at].iter().sum();
+    }
+    let shares =
+        counts.iter().zip(&nodes).flat_map(|(row, node)| row.iter().map(|n| n / node.cover));
+    Tree { values: shares.collect(), nodes, first_output: 0 }
+}
+
+#[test]
+fn shares_of_many_classes_round_trip_in_few_bytes() {
+    for (n_classes, weight, most_per_node) in [(2, 1.0, 2), (130, 1.0, 6), (130, 0.37, 16)] {
+        let mut tree = shares_of_classes(n_classes, weight, &mut Random::new(3));
+        tree.values[0] = 0.123;
+        let most = most_per_node * tree.nodes.len();
+        let model = Model::new(schema(&[None]), Link::Shares, vec![0.0; n_classes], vec![tree]);
+        let len = assert_round_trips(&model.unwrap()).len();
+        assert!(len < most, "{n_classes} classes of weight {weight} take {len} bytes");
+    }
+}
+
+#[test]
+fn trees_are_never_out_of_proportion_to_their_section() {
+    let wide = Tree { values: vec![0.0; 1 << 20], ..tree(vec![leaf()]) };
+    let mut bytes = Vec::new();
+    columns::write(std::slice::from_ref(&wide), &mut bytes).unwrap();
+    assert!(columns::read(&bytes).unwrap() == [wide]);
+    bytes.pop();
+    assert!(columns::read(&bytes).is_none());
 }
 
 #[test]
@@ -82,8 +131,8 @@ fn other_faults_are_told_apart() {
     assert_refused(b"{}", "not a hornbeam model");
     assert_refused(&[0; 100], "not a hornbeam model");
     assert_refused(&[small_file(), vec![0]].concat(), "bytes after its end");
-    assert_refused(&envelope::seal_as(2, &[]), "newer format (version 2)");
-    assert_refused(&envelope::seal(&[section::frame(1 << 30, &[0; 9])]), "length is wrong");
+    assert_refused(&envelope::seal(2, vec![]).concat(), "newer format (version 2)");
+    assert_refused(&sealed(vec![section::frame(1 << 30, &[0; 9])]), "length is wrong");
 
     let mut model = Model::new(schema(&[None]), Link::Identity, vec![0.0], vec![]).unwrap();
     let below = |left| branch(0, Rule::Below(0.0), left);
@@ -106,6 +155,9 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut Random) {
 #[test]
 fn mutations_behind_a_right_checksum_never_panic() {
     assert_survives_mutations(&small_file(), 60_000);
+    let compressed = shares_of_classes(3, 1.0, &mut Random::new(0));
+    let model = Model::new(schema(&[None]), Link::Shares, vec![0.0; 3], vec![compressed]).unwrap();
+    assert_survives_mutations(&encode(&model, "", Workers::Inline).unwrap(), 1_000);
 }
 
 pub fn assert_survives_mutations(bytes: &[u8], rounds: usize) {
@@ -124,7 +176,7 @@ pub fn assert_survives_mutations(bytes: &[u8], rounds: usize) {
         if !compressed {
             parts = parts.iter().map(|part| section::frame(part.len(), part)).collect();
         }
-        let Ok((model, _)) = decode(&envelope::seal(&parts), Workers::Inline) else {
+        let Ok((model, _)) = decode(&sealed(parts), Workers::Inline) else {
             refused += 1;
             continue;
         };
