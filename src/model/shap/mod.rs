@@ -279,7 +279,7 @@ fn add_trees<S: Simd, V: SimdFloat<S, Element = f64>, const N: usize>(
 ) -> Result<()> {
     for tree in trees {
         workers.check()?;
-        pass.add_tree(tree);
+        pass.add_tree(tree)?;
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ use fearless_simd::{Select, Simd, SimdFloat};
 
 use super::plan::{Step, Test, TreePlan};
 use super::{Cells, Order};
+use crate::error::{Error, Result};
 
 /// What a split's formulas need at one point.
 #[derive(Clone, Copy, Default)]
@@ -93,8 +94,8 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
     }
 
     #[inline(always)]
-    pub fn add_tree(&mut self, tree: &TreePlan) {
-        self.prepare(tree);
+    pub fn add_tree(&mut self, tree: &TreePlan) -> Result<()> {
+        self.prepare(tree)?;
         let mut level = 0;
         for (index, step) in tree.steps.iter().enumerate() {
             level += 1;
@@ -118,6 +119,7 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
                 level -= 1;
             }
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -126,7 +128,7 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
     }
 
     #[inline(always)]
-    fn prepare(&mut self, tree: &TreePlan) {
+    fn prepare(&mut self, tree: &TreePlan) -> Result<()> {
         let (n_levels, n_points, ones) = (tree.depth + 1, tree.points.len(), [self.splat(1.0); N]);
         let top = Level {
             pull: ones,
@@ -136,16 +138,18 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
             awaits_second: false,
             is_latest: true,
         };
-        grow(&mut self.levels, n_levels, top);
-        grow(&mut self.factors, n_levels * n_points, Factors::default());
-        grow(&mut self.reaches, n_levels * n_points, ones);
-        grow(&mut self.means, n_levels * n_points * tree.width(), ones);
+        let n_pairs = n_levels.saturating_mul(n_points);
+        grow(&mut self.levels, n_levels, top)?;
+        grow(&mut self.means, n_pairs.saturating_mul(tree.width()), ones)?;
+        grow(&mut self.reaches, n_pairs, ones)?;
+        grow(&mut self.factors, n_pairs, Factors::default())?;
         if self.cells.order == Order::Pairs {
-            grow(&mut self.log_slopes, n_levels * n_points, ones);
-            grow(&mut self.terms, n_points, ones);
+            grow(&mut self.log_slopes, n_pairs, ones)?;
+            grow(&mut self.terms, n_points, ones)?;
         }
         self.reaches[n_points..2 * n_points].fill(ones);
         self.n_means = 0;
+        Ok(())
     }
 
     /// 1 in the rows that go to the first child, and 0 in the rest.
@@ -337,6 +341,21 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
     }
 }
 
-fn grow<T: Clone>(items: &mut Vec<T>, len: usize, filler: T) {
+/// The space grows with the square of the distinct features on a path.
+fn grow<T: Clone>(items: &mut Vec<T>, len: usize, filler: T) -> Result<()> {
+    items
+        .try_reserve_exact(len.saturating_sub(items.len()))
+        .map_err(|_| Error::Memory("the SHAP values of so deep a tree".into()))?;
     items.resize(len.max(items.len()), filler);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn space_that_cannot_be_had_is_an_error() {
+        assert!(matches!(grow(&mut Vec::new(), usize::MAX / 16, 0.0), Err(Error::Memory(_))));
+    }
 }
