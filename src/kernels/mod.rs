@@ -2,6 +2,7 @@
 
 pub mod cell;
 mod dispatch;
+pub mod dive;
 mod exact_sum;
 pub mod grid;
 pub mod histogram;

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Model;
+use crate::kernels::vectorised;
 use crate::loss::weighted_quantile;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,51 +28,82 @@ impl Model {
         }
     }
 
-    pub(super) fn start_totals(&self, n_rows: usize, totals: &mut Vec<f64>) {
-        totals.clear();
-        totals.extend(self.base_scores.iter().cycle().take(n_rows * self.n_totals()));
+    pub(super) fn start_totals(&self, totals: &mut [f64]) {
+        match self.base_scores.as_slice() {
+            [first, rest @ ..] if rest.iter().all(|base| base.to_bits() == first.to_bits()) => {
+                totals.fill(*first);
+            }
+            bases => {
+                totals.chunks_exact_mut(bases.len()).for_each(|row| row.copy_from_slice(bases))
+            }
+        }
     }
 
     #[inline]
     pub(super) fn add_tree(&self, index: usize, leaves: &[u32], totals: &mut [f64]) {
         let (tree, n_totals) = (&self.trees[index], self.n_totals());
-        let values = tree.values.as_slice();
         let first = match self.combination {
             Combination::Sum | Combination::Mean => tree.first_output,
             Combination::WeightedMedian(_) => index,
         };
-        if n_totals == 1 {
-            for (total, &leaf) in totals.iter_mut().zip(leaves) {
-                *total += values[leaf as usize];
+        let width = tree.width();
+        let starts = leaves.iter().map(|&leaf| leaf as usize * width);
+        add_leaves(&mut totals[first..], n_totals, width, &tree.values, starts);
+    }
+
+    /// Turns totals that hold the first `n_trees` trees into raw scores, which replace the first.
+    pub(super) fn combine<'a>(&self, totals: &'a mut [f64], n_trees: usize) -> &'a mut [f64] {
+        match &self.combination {
+            Combination::Mean if n_trees > 1 => vectorised!(for total in totals.iter_mut() {
+                *total /= n_trees as f64;
+            }),
+            Combination::Sum | Combination::Mean => {}
+            Combination::WeightedMedian(weights) => {
+                let mut votes = Vec::with_capacity(n_trees);
+                for row in 0..totals.len() / weights.len() {
+                    let values = totals[row * weights.len()..].iter().copied();
+                    votes.clear();
+                    votes.extend(values.zip(weights[..n_trees].iter().copied()));
+                    totals[row] = weighted_quantile(&mut votes, 0.5);
+                }
             }
-        } else if values.len() == tree.nodes.len() {
-            for (row, &leaf) in leaves.iter().enumerate() {
-                totals[row * n_totals + first] += values[leaf as usize];
-            }
-        } else {
-            let width = tree.width();
-            for (row, &leaf) in totals.chunks_exact_mut(n_totals).zip(leaves) {
-                let leaf = &values[leaf as usize * width..][..width];
-                row[first..].iter_mut().zip(leaf).for_each(|(total, value)| *total += value);
+        }
+        let n_scores = totals.len() / self.n_totals() * self.n_outputs();
+        &mut totals[..n_scores]
+    }
+}
+
+/// Adds to each row of `totals`, which are `stride` apart, the `width` values from its start.
+#[inline]
+pub(super) fn add_leaves(
+    totals: &mut [f64],
+    stride: usize,
+    width: usize,
+    values: &[f64],
+    starts: impl Iterator<Item = usize>,
+) {
+    #[inline(always)]
+    fn add(
+        totals: &mut [f64],
+        stride: usize,
+        width: usize,
+        values: &[f64],
+        starts: impl Iterator<Item = usize>,
+    ) {
+        for (row, start) in starts.enumerate() {
+            let totals = &mut totals[row * stride..][..width];
+            for (total, value) in totals.iter_mut().zip(&values[start..][..width]) {
+                *total += value;
             }
         }
     }
-
-    /// Writes the raw scores of totals that hold the first `n_trees` trees.
-    pub(super) fn combine(&self, totals: &[f64], n_trees: usize, raw: &mut Vec<f64>) {
-        raw.clear();
-        match &self.combination {
-            Combination::Sum => raw.extend_from_slice(totals),
-            Combination::Mean => raw.extend(totals.iter().map(|total| total / n_trees as f64)),
-            Combination::WeightedMedian(weights) => {
-                let mut votes = Vec::with_capacity(n_trees);
-                raw.extend(totals.chunks_exact(weights.len()).map(|values| {
-                    votes.clear();
-                    votes.extend(values.iter().copied().zip(weights[..n_trees].iter().copied()));
-                    weighted_quantile(&mut votes, 0.5)
-                }));
-            }
-        }
+    // A loop of unknown length would take longer to start than a narrow leaf takes to add.
+    match width {
+        1 => add(totals, stride, 1, values, starts),
+        2 => add(totals, stride, 2, values, starts),
+        3 => add(totals, stride, 3, values, starts),
+        4..16 => add(totals, stride, width, values, starts),
+        _ => vectorised!(add(totals, stride, width, values, starts)),
     }
 }
 

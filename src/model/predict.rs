@@ -9,6 +9,7 @@ use super::compiled::{Compiled, Engine, Leaves, Tile, Trees};
 use super::{Combination, Model, validate};
 use crate::data::Table;
 use crate::error::{Error, Result};
+use crate::loss::Link;
 use crate::runtime::Workers;
 use crate::tree::Tree;
 
@@ -18,7 +19,6 @@ pub(super) struct Scratch<'a> {
     tile: Tile,
     by_output: Vec<f64>,
     totals: Vec<f64>,
-    raw: Vec<f64>,
     probabilities: Vec<f64>,
 }
 
@@ -38,8 +38,12 @@ impl Model {
     /// Fills `out`, of shape (rows, outputs), with raw scores.
     pub fn predict_raw(&self, table: &Table, out: &mut [f64], workers: Workers) -> Result<()> {
         self.fill_tiles(table, out, self.n_outputs(), workers, |rows, scratch, out| {
+            if self.n_totals() == self.n_outputs() {
+                let Scratch { engine, tile, by_output, .. } = scratch;
+                return self.score_into(out, table, rows, *engine, tile, by_output);
+            }
             self.score(table, rows, scratch);
-            out.copy_from_slice(&scratch.raw);
+            out.copy_from_slice(&scratch.totals);
         })
     }
 
@@ -50,9 +54,12 @@ impl Model {
 
     /// Fills `out` with means, of shape (rows, outputs), or probabilities, (rows, classes).
     pub fn predict(&self, table: &Table, out: &mut [f64], workers: Workers) -> Result<()> {
+        if matches!(self.link, Link::Identity | Link::Shares) {
+            return self.predict_raw(table, out, workers);
+        }
         self.fill_tiles(table, out, self.n_responses(), workers, |rows, scratch, out| {
             self.score(table, rows, scratch);
-            self.link.respond(&scratch.raw, self.n_outputs(), out);
+            self.link.respond(&scratch.totals, self.n_outputs(), out);
         })
     }
 
@@ -61,7 +68,7 @@ impl Model {
     pub fn predict_class(&self, table: &Table, out: &mut [u32], workers: Workers) -> Result<()> {
         self.fill_tiles(table, out, 1, workers, |rows, scratch, out| {
             self.score(table, rows, scratch);
-            self.decide(&scratch.raw, &mut scratch.probabilities, out);
+            self.decide(&scratch.totals, &mut scratch.probabilities, out);
         })
     }
 
@@ -74,6 +81,23 @@ impl Model {
                     row[tree] = i64::from(leaf);
                 }
             });
+        })
+    }
+
+    /// Calls `task(leaves, part)` on each tile's part of `out`, which has `width` values a row.
+    /// `leaves` has shape (trees, rows).
+    pub fn fill_from_leaves(
+        &self,
+        table: &Table,
+        out: &mut [f64],
+        width: usize,
+        workers: Workers,
+        task: impl Fn(&[u32], &mut [f64]) + Sync,
+    ) -> Result<()> {
+        self.fill_tiles(table, out, width, workers, |rows, scratch, out| {
+            let mut all = Vec::with_capacity(self.trees.len() * rows.len());
+            scratch.for_each_tree(table, rows, |_, leaves| all.extend_from_slice(leaves));
+            task(&all, out);
         })
     }
 
@@ -108,13 +132,28 @@ impl Model {
         Ok(())
     }
 
-    /// Leaves the raw scores of some rows, of shape (rows, outputs), in `scratch.raw`.
+    /// Leaves the raw scores of some rows, of shape (rows, outputs), in `scratch.totals`.
     fn score(&self, table: &Table, rows: Range<usize>, scratch: &mut Scratch) {
-        let Scratch { engine, tile, by_output, totals, raw, .. } = scratch;
+        let Scratch { engine, tile, by_output, totals, .. } = scratch;
+        totals.resize(rows.len() * self.n_totals(), 0.0);
+        self.score_into(totals, table, rows.clone(), *engine, tile, by_output);
+        totals.truncate(rows.len() * self.n_outputs());
+    }
+
+    /// Finds and combines the totals of some rows.
+    fn score_into(
+        &self,
+        totals: &mut [f64],
+        table: &Table,
+        rows: Range<usize>,
+        engine: Engine<'_>,
+        tile: &mut Tile,
+        by_output: &mut Vec<f64>,
+    ) {
         let (n_rows, n_outputs) = (rows.len(), self.n_outputs());
-        self.start_totals(n_rows, totals);
+        self.start_totals(totals);
         let is_added = !matches!(self.combination, Combination::WeightedMedian(_));
-        match (self.leaves, *engine) {
+        match (self.leaves, engine) {
             (Leaves::Scalars, _) if is_added && (n_rows == 1 || n_outputs == 1) => {
                 engine.add_scalars(table, rows, tile, totals);
             }
@@ -134,7 +173,7 @@ impl Model {
                 self.add_tree(tree, leaves, totals);
             }),
         }
-        self.combine(totals, self.trees.len(), raw);
+        self.combine(totals, self.trees.len());
     }
 
     /// Chooses a class from each row's raw scores.
@@ -178,7 +217,6 @@ pub(super) fn fill_tiles<T: Send>(
         tile: Tile::default(),
         by_output: Vec::new(),
         totals: Vec::new(),
-        raw: Vec::new(),
         probabilities: Vec::new(),
     };
     workers.fill(out, tile_rows * width, new_scratch, |scratch, index, out| {

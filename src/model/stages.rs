@@ -19,8 +19,8 @@ pub struct Stages {
 impl Stages {
     pub fn new(model: &Model, table: &Table) -> Result<Self> {
         model.check_schema(table)?;
-        let mut totals = Vec::new();
-        model.start_totals(table.n_rows(), &mut totals);
+        let mut totals = vec![0.0; table.n_rows() * model.n_totals()];
+        model.start_totals(&mut totals);
         let raw = model.base_scores.repeat(table.n_rows());
         Ok(Self { n_trees: 0, totals, raw, extended: None })
     }
@@ -51,7 +51,9 @@ impl Stages {
                 model.add_tree(first + tree, leaves, totals);
             });
         })?;
-        model.combine(&self.totals, self.n_trees, &mut self.raw);
+        self.raw.clone_from(&self.totals);
+        let n_scores = model.combine(&mut self.raw, self.n_trees).len();
+        self.raw.truncate(n_scores);
         Ok(())
     }
 

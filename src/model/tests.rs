@@ -82,6 +82,17 @@ fn many_rows_are_sifted_and_one_is_walked() {
 }
 
 #[test]
+fn large_trees_on_many_rows_are_dived_as_the_plain_walk_goes() {
+    let mut random = Random::new(0);
+    let model = reshaped(&random.model(&schema(&[None; 4]), 2, 3, 22), false);
+    let columns = random.columns(&model.schema, 9_001);
+    let table = Table::from_values(model.schema.clone(), columns.clone());
+    let engine = model.compiled.engine(model.trees_in(0..3), &table);
+    assert!(matches!(engine, Engine::Dive(_)) && engine.tile_rows() < table.n_rows());
+    assert_matches_plain(&model, &columns, Workers::Inline);
+}
+
+#[test]
 fn a_tile_with_no_missing_value_is_sifted_alike() {
     let mut random = Random::new(1);
     let model = random.model(&schema(&[None, None, Some(9)]), 1, 20, 7);

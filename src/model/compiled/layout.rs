@@ -38,12 +38,12 @@ fn child(split: &Split, has_passed: bool) -> usize {
 }
 
 impl<'a> Layout<'a> {
-    /// `None` if the tree is too large for a sieve.
+    /// Nodes at `depth` count as leaves. `None` if the tree is too large for a sieve.
     pub fn new(tree: &'a Tree, depth: usize) -> Option<Self> {
         let needed = tree.nodes.len().div_ceil(2).next_power_of_two().ilog2();
         let n_planes = depth.min((needed + SPARE_PLANES).min(MAX_PLANES) as usize);
         let symmetric = (depth == n_planes).then(|| Self::symmetric(tree, depth)).flatten();
-        symmetric.or_else(|| Self::general(tree, n_planes))
+        symmetric.or_else(|| Self::general(tree, depth, n_planes))
     }
 
     /// Where all of a level's splits ask the same, the answers are the code, whatever the path.
@@ -68,13 +68,13 @@ impl<'a> Layout<'a> {
         Some(Self { forks, leaves })
     }
 
-    fn general(tree: &'a Tree, n_planes: usize) -> Option<Self> {
+    fn general(tree: &'a Tree, depth: usize, n_planes: usize) -> Option<Self> {
         let mut leaves = vec![None; 1 << n_planes];
         leaves[0] = Some(0);
         let (mut forks, mut repeats) = (Vec::new(), Vec::new());
         // Each node with its code and its source.
         let mut level = vec![(0, 0u16, 0u16)];
-        for usual_plane in (0..n_planes).cycle() {
+        for usual_plane in (0..n_planes).cycle().take(depth) {
             let mut splits = Vec::new();
             for (node, code, source) in level.drain(..) {
                 let Some(split) = &tree.nodes[node].split else { continue };

@@ -1,7 +1,8 @@
-//! The trees in the forms that predict. A walk suits few rows or deep trees, and a sieve suits many
-//! rows. Both reach the leaves of the plain walk and add them in its order, so the choice between
-//! them affects only the time.
+//! The trees in the forms that predict. A walk suits few rows, a sieve suits many, and a dive takes
+//! many rows down trees too large for a sieve. All reach the leaves of the plain walk and add them
+//! in its order, so the choice between them affects only the time.
 
+mod diver;
 mod layout;
 mod sifter;
 mod walker;
@@ -12,11 +13,13 @@ use std::sync::OnceLock;
 use crate::data::{Derived, Deriver, Schema, Table};
 use crate::kernels::sieve;
 use crate::tree::Tree;
+use diver::{DiveTile, Diver};
 use sifter::{Masks, Sifter};
 use walker::{KeyTile, Walker};
 
 /// With fewer rows than this a sieve never wins, so it is not built.
 const FEWEST_SIFTED_ROWS: usize = 24;
+const FEWEST_DIVING_ROWS: usize = 2 * sieve::ROWS;
 
 /// Checked trees, with each one's longest path.
 #[derive(Clone, Copy)]
@@ -76,10 +79,12 @@ pub struct Compiled {
     walker: OnceLock<Walker>,
     /// With the fewest rows for which it beats the walk.
     sifter: OnceLock<Option<(Sifter, usize)>>,
+    /// Only if it beats both of those on many rows.
+    diver: OnceLock<Option<Diver>>,
 }
 
 impl Compiled {
-    /// The quicker form for a table.
+    /// The quickest form for a table.
     pub fn engine(&self, trees: Trees<'_>, table: &Table) -> Engine<'_> {
         let n_rows = table.n_rows();
         let build = || {
@@ -88,8 +93,16 @@ impl Compiled {
             let break_even = sifter.tile_cost().checked_div(saved)?;
             (break_even < sieve::ROWS).then_some((sifter, break_even))
         };
-        if n_rows >= FEWEST_SIFTED_ROWS
-            && let Some((sifter, break_even)) = self.sifter.get_or_init(build)
+        let sifter = (n_rows >= FEWEST_SIFTED_ROWS).then(|| self.sifter.get_or_init(build));
+        let sifter = sifter.and_then(Option::as_ref);
+        let to_beat = || sifter.map_or_else(|| trees.walking_cost(), |(it, _)| it.mean_cost());
+        if n_rows >= FEWEST_DIVING_ROWS
+            && let Some(diver) = self.diver.get_or_init(|| Diver::new(trees, to_beat()))
+            && table.sparse_rows(diver.n_features()).is_none()
+        {
+            return Engine::Dive(diver);
+        }
+        if let Some((sifter, break_even)) = sifter
             && n_rows > *break_even
             && table.sparse_rows(sifter.n_features()).is_none()
         {
@@ -103,6 +116,7 @@ impl Compiled {
     pub fn each_engine(trees: Trees<'_>, mut visit: impl FnMut(Engine<'_>)) {
         visit(Engine::Walk(&Walker::new(trees)));
         Sifter::new(trees).inspect(|sifter| visit(Engine::Sift(sifter)));
+        Diver::new(trees, usize::MAX).inspect(|diver| visit(Engine::Dive(diver)));
     }
 }
 
@@ -110,6 +124,7 @@ impl Compiled {
 pub enum Engine<'a> {
     Walk(&'a Walker),
     Sift(&'a Sifter),
+    Dive(&'a Diver),
 }
 
 /// Space for the tiles of one table, in one engine.
@@ -117,6 +132,7 @@ pub enum Engine<'a> {
 pub struct Tile {
     pub keys: KeyTile,
     masks: Masks,
+    dive: DiveTile,
 }
 
 impl Engine<'_> {
@@ -125,6 +141,7 @@ impl Engine<'_> {
         match self {
             Self::Walk(walker) => walker.tile_rows(),
             Self::Sift(_) => sieve::ROWS,
+            Self::Dive(diver) => diver.tile_rows(),
         }
     }
 
@@ -139,6 +156,7 @@ impl Engine<'_> {
         match self {
             Self::Walk(walker) => walker.for_each_tree(table, rows, &mut tile.keys, visit),
             Self::Sift(sifter) => sifter.for_each_tree(table, rows, &mut tile.masks, visit),
+            Self::Dive(diver) => diver.for_each_tree(table, rows, &mut tile.dive, visit),
         }
     }
 
@@ -153,6 +171,7 @@ impl Engine<'_> {
         match self {
             Self::Walk(walker) => walker.add_scalars(table, rows, &mut tile.keys, totals),
             Self::Sift(sifter) => sifter.add_scalars(table, rows, &mut tile.masks, totals),
+            Self::Dive(diver) => diver.add_scalars(table, rows, &mut tile.dive, totals),
         }
     }
 }

@@ -35,6 +35,19 @@ struct Feature {
     missing_slot: usize,
 }
 
+impl Feature {
+    fn first_slot_from(&self, threshold: f64) -> usize {
+        let Slots::Number { thresholds, .. } = &self.slots else {
+            unreachable!("a model's rules match its features")
+        };
+        thresholds.partition_point(|&other| other <= threshold)
+    }
+}
+
+fn place_of(split: &Split, features: &[Feature]) -> usize {
+    features.partition_point(|feature| feature.position < split.feature as usize)
+}
+
 struct Sifted {
     sieve: Sieve,
     /// By code: the leaf, and its first value.
@@ -61,6 +74,11 @@ pub struct Masks {
 impl Sifter {
     /// `None` if the trees are too large for sieves.
     pub fn new(source: Trees<'_>) -> Option<Self> {
+        Self::also_binning(source, &[])
+    }
+
+    /// As [`Sifter::new`], with slots that also decide the `other` splits.
+    pub fn also_binning(source: Trees<'_>, other: &[&Split]) -> Option<Self> {
         let layouts = source.trees.iter().zip(source.depths);
         let mut allowance = MOST_FORKS * source.trees.len();
         let lay_out = |(tree, &depth)| {
@@ -69,7 +87,8 @@ impl Sifter {
             Some(layout)
         };
         let layouts: Vec<Layout> = layouts.map(lay_out).collect::<Option<_>>()?;
-        let features = plan_features(layouts.iter().flat_map(|l| &l.forks).map(|fork| fork.split))?;
+        let splits = layouts.iter().flat_map(|layout| &layout.forks).map(|fork| fork.split);
+        let features = plan_features(splits.chain(other.iter().copied()))?;
         let first_union = features.last().map_or(0, |last| last.first + last.missing_slot + 1);
         let most_unions = layouts.iter().map(|layout| layout.forks.len()).max().unwrap_or(0);
         let n_tests = u32::try_from(first_union + most_unions).ok()? as usize;
@@ -83,6 +102,12 @@ impl Sifter {
         self.features.len()
     }
 
+    /// A numeric split's place among the features, and the first slot that goes right.
+    pub fn locate(&self, split: &Split, threshold: f64) -> (usize, usize) {
+        let at = place_of(split, &self.features);
+        (at, self.features[at].first_slot_from(threshold))
+    }
+
     /// Roughly the cycles that a tile takes, however few its rows.
     pub fn tile_cost(&self) -> usize {
         2 * self.n_tests + self.trees.iter().map(|tree| tree.sieve.cost()).sum::<usize>()
@@ -93,16 +118,31 @@ impl Sifter {
         5 * self.features.len() + self.trees.len()
     }
 
+    /// Roughly the cycles that a row takes in a full tile.
+    pub fn mean_cost(&self) -> usize {
+        self.row_cost() + self.tile_cost() / ROWS
+    }
+
     pub fn for_each_tree(
         &self,
         table: &Table,
         rows: Range<usize>,
         masks: &mut Masks,
+        visit: impl FnMut(usize, &[u32]),
+    ) {
+        self.test(table, rows.clone(), masks, |_, _, _| ());
+        self.sift_each(rows.len(), masks, visit);
+    }
+
+    /// As [`Sifter::for_each_tree`], for rows that have been tested.
+    pub fn sift_each(
+        &self,
+        n_rows: usize,
+        masks: &mut Masks,
         mut visit: impl FnMut(usize, &[u32]),
     ) {
-        self.test(table, rows.clone(), masks);
         let (mut codes, mut leaves) = (Codes::default(), [0; ROWS]);
-        let leaves = &mut leaves[..rows.len()];
+        let leaves = &mut leaves[..n_rows];
         for (index, tree) in self.trees.iter().enumerate() {
             tree.sieve.sift(&mut masks.tests, &mut masks.children, &mut codes);
             for (leaf, &code) in leaves.iter_mut().zip(codes.as_slice()) {
@@ -119,7 +159,7 @@ impl Sifter {
         masks: &mut Masks,
         totals: &mut [f64],
     ) {
-        self.test(table, rows.clone(), masks);
+        self.test(table, rows.clone(), masks, |_, _, _| ());
         let mut codes: [Codes; TREES_IN_PASS] = Default::default();
         for (trees, totals) in self.by_output.iter().zip(totals.chunks_exact_mut(rows.len())) {
             let (passes, rest) = trees.as_chunks();
@@ -147,7 +187,14 @@ impl Sifter {
         sieve::add_values(trees.map(|tree| tree.values.as_slice()), codes, totals);
     }
 
-    fn test(&self, table: &Table, rows: Range<usize>, masks: &mut Masks) {
+    /// Makes the masks, and calls `keep(place, slots, missing slot)` for each numeric feature.
+    pub fn test(
+        &self,
+        table: &Table,
+        rows: Range<usize>,
+        masks: &mut Masks,
+        mut keep: impl FnMut(usize, &[u16], u16),
+    ) {
         let Masks { tests, derived, .. } = masks;
         self.deriver.fill(table, rows.clone(), derived);
         tests.passed.resize(self.n_tests, Mask::NONE);
@@ -155,7 +202,9 @@ impl Sifter {
         tests.any_missing = false;
         let (mut buffer, mut slots) = ([0.0; ROWS], [0; ROWS]);
         let (buffer, slots) = (&mut buffer[..rows.len()], &mut slots[..rows.len()]);
-        for (feature, missing) in self.features.iter().zip(&mut tests.missing[1..]) {
+        for (at, (feature, missing)) in
+            self.features.iter().zip(&mut tests.missing[1..]).enumerate()
+        {
             let values = self.deriver.column(feature.position, derived).unwrap_or_else(|| {
                 table.read(feature.position, rows.start, buffer);
                 buffer
@@ -164,6 +213,7 @@ impl Sifter {
             match &feature.slots {
                 Slots::Number { search, .. } => {
                     search.find(values, slots);
+                    keep(at, slots, feature.missing_slot as u16);
                     sieve::sort_rows(slots, masks);
                     sieve::accumulate_backward(&mut masks[..feature.missing_slot]);
                     *missing = masks[feature.missing_slot];
@@ -221,14 +271,13 @@ fn compile_tree(tree: &Tree, layout: Layout, features: &[Feature], first_union: 
     let (mut steps, mut unions) = (Vec::new(), Vec::<(usize, Box<[u32]>)>::new());
     for placed in &layout.forks {
         let split = placed.split;
-        let at = features.partition_point(|feature| feature.position < split.feature as usize);
+        let at = place_of(split, features);
         let feature = &features[at];
         let missing_passes = split.missing_left == passes_left(split);
         let mut fork = Fork { test: 0, missing: 0, source: placed.source };
         match (&feature.slots, &split.rule) {
-            (Slots::Number { thresholds, .. }, Rule::Below(threshold)) => {
-                let slot = thresholds.partition_point(|other| other <= threshold);
-                fork.test = (feature.first + slot) as u32;
+            (_, Rule::Below(threshold)) => {
+                fork.test = (feature.first + feature.first_slot_from(*threshold)) as u32;
                 fork.missing = if missing_passes { at as u16 + 1 } else { 0 };
             }
             (Slots::Category(of_level), Rule::OneOf(levels)) => {

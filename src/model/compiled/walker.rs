@@ -13,6 +13,7 @@ use crate::data::{Derived, DerivedTile, Deriver, FeatureKind, SparseMatrix, Tabl
 use crate::kernels::Buffer;
 use crate::kernels::math::sort_key;
 use crate::kernels::walk::{FLOOR, Keys, LANES, MISSING, Pending, Root, Sets, Step, Walk};
+use crate::model::combination::add_leaves;
 use crate::tree::{Rule, Split, Tree};
 
 /// Enough rows to repay fetching a tree, and few enough for their keys to stay in cache.
@@ -205,10 +206,8 @@ impl Walker {
         let width = totals.len() / rows.len();
         self.for_each_tree(table, rows, tile, |tree, leaves| {
             let root = self.roots[tree].node;
-            for (totals, &leaf) in totals.chunks_exact_mut(width).zip(leaves) {
-                let values = &self.vectors[self.walk.payload(root + leaf) as usize..][..width];
-                totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
-            }
+            let starts = leaves.iter().map(|&leaf| self.walk.payload(root + leaf) as usize);
+            add_leaves(totals, width, width, &self.vectors, starts);
         });
     }
 

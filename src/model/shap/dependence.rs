@@ -107,8 +107,8 @@ impl Model {
         n_rows: usize,
         value_of: impl Fn(usize, usize) -> f64,
     ) -> Vec<Vec<f64>> {
-        let mut start = Vec::new();
-        self.start_totals(block.n_points, &mut start);
+        let mut start = vec![0.0; block.n_points * self.n_totals()];
+        self.start_totals(&mut start);
         let mut totals = vec![start; n_rows];
         let (mut leaves, mut waiting) = (vec![0; block.n_points], Vec::new());
         for (index, (tree, lefts)) in self.trees.iter().zip(&block.lefts).enumerate() {
@@ -147,8 +147,9 @@ impl Model {
         let mut sums = vec![0.0; n_points * self.n_responses()];
         let (mut raw, mut responses) = (Vec::new(), sums.clone());
         for (row, totals) in rows.zip(totals) {
-            self.combine(totals, self.trees.len(), &mut raw);
-            self.add_responses(row, &mut raw, adjustments, &mut responses, &mut sums);
+            raw.clone_from(totals);
+            let raw = self.combine(&mut raw, self.trees.len());
+            self.add_responses(row, raw, adjustments, &mut responses, &mut sums);
         }
         sums
     }
