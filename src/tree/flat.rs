@@ -1,5 +1,10 @@
 //! The flat tree that every learner produces.
 
+use crate::kernels::prefetch;
+
+/// Few enough for their rows and nodes to stay in the first-level cache.
+const WALKS_IN_STEP: usize = 64;
+
 /// Which present values go left.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rule {
@@ -22,12 +27,18 @@ pub struct Split {
 
 impl Split {
     /// `value` is as `Table::read` gives it.
+    #[inline]
     pub fn goes_left(&self, value: f64) -> bool {
         match &self.rule {
             _ if value.is_nan() => self.missing_left,
             Rule::Below(threshold) => value < *threshold,
             Rule::OneOf(levels) => levels.binary_search(&(value as u32)).is_ok(),
         }
+    }
+
+    #[inline]
+    pub fn child(&self, is_left: bool) -> u32 {
+        self.left + u32::from(!is_left)
     }
 }
 
@@ -68,9 +79,25 @@ impl Tree {
     pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> usize {
         let mut node = 0;
         while let Some(split) = &self.nodes[node].split {
-            let goes_left = split.goes_left(value_of(split.feature as usize));
-            node = split.left as usize + usize::from(!goes_left);
+            node = split.child(split.goes_left(value_of(split.feature as usize))) as usize;
         }
         node
+    }
+
+    /// Takes walks from `nodes` to their leaves, by `goes_left(walk, split)`. They go a level at a
+    /// time, so that in a large tree their cache misses overlap.
+    pub fn descend(&self, nodes: &mut [u32], mut goes_left: impl FnMut(usize, &Split) -> bool) {
+        let mut unfinished = Vec::new();
+        for first in (0..nodes.len()).step_by(WALKS_IN_STEP) {
+            unfinished.extend(first..nodes.len().min(first + WALKS_IN_STEP));
+            while !unfinished.is_empty() {
+                unfinished.retain(|&walk| {
+                    let Some(split) = &self.nodes[nodes[walk] as usize].split else { return false };
+                    nodes[walk] = split.child(goes_left(walk, split));
+                    prefetch(&self.nodes, nodes[walk] as usize);
+                    true
+                });
+            }
+        }
     }
 }

@@ -1,8 +1,6 @@
 //! Breiman's permutation importance: how much worse a tree predicts the rows that it did not see,
 //! once a feature's values are shuffled among them.
 
-use std::cell::RefCell;
-
 use super::record::{Record, damaged, fingerprint};
 use super::rows::RowValues;
 use crate::data::Table;
@@ -12,7 +10,9 @@ use crate::loss::Targets;
 use crate::model::Model;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
-use crate::tree::Tree;
+use crate::tree::{Split, Tree};
+
+const BLOCK_ROWS: usize = 64;
 
 impl Record {
     /// The rise in error, by tree and feature. It is NaN for a tree with no row out of bag.
@@ -64,35 +64,52 @@ struct Shuffler<'a> {
 }
 
 impl Shuffler<'_> {
-    /// One shuffle serves every feature, and a row is walked again only for those on its path.
+    /// One shuffle serves every feature. A row is walked again only from a split at which its
+    /// donor's value would first turn it the other way.
     fn rises(&self, tree: &Tree, scale: f64, rows: &[usize], key: Key) -> Result<Vec<f64>> {
         let mut donors = rows.to_vec();
         (1..rows.len()).for_each(|place| donors.swap(place, key.below(place as u64, place + 1)));
-        let (mut rises, mut total) = (vec![0.0; self.n_features], 0.0);
-        let mut path = RefCell::new(Vec::new());
-        for (&row, donor) in rows.iter().zip(donors) {
-            self.monitor.check()?;
-            let error = |leaf: usize| match self.truth.targets {
-                Targets::Classes(_) => self.truth.error(row, tree.value(leaf)),
-                Targets::Values(_) => {
-                    let exposure = self.exposure.map_or(1.0, |all| all[row]);
-                    self.truth.error(row, &[tree.value(leaf)[0] / scale * exposure])
-                }
-            };
-            let before = error(tree.leaf(|feature| {
-                path.borrow_mut().push(feature);
-                self.values.get(row, feature)
-            }));
-            let path = path.get_mut();
-            path.sort_unstable();
-            path.dedup();
-            for shuffled in path.drain(..) {
-                let leaf =
-                    tree.leaf(|at| self.values.get(if at == shuffled { donor } else { row }, at));
-                rises[shuffled] += self.truth.weight(row) * (error(leaf) - before);
+        let goes_left =
+            |row, split: &Split| split.goes_left(self.values.get(row, split.feature as usize));
+        let error = |row, leaf: u32| {
+            let values = tree.value(leaf as usize);
+            let exposure = self.exposure.map_or(1.0, |all| all[row]);
+            match self.truth.targets {
+                Targets::Classes(_) => self.truth.error(row, values),
+                Targets::Values(_) => self.truth.error(row, &[values[0] / scale * exposure]),
             }
-            total += self.truth.weight(row);
+        };
+        let mut rises = vec![0.0; self.n_features];
+        let mut turns = vec![Vec::new(); BLOCK_ROWS];
+        for (rows, donors) in rows.chunks(BLOCK_ROWS).zip(donors.chunks(BLOCK_ROWS)) {
+            self.monitor.check()?;
+            let mut leaves = vec![0; rows.len()];
+            tree.descend(&mut leaves, |walk, split| {
+                let is_left = goes_left(rows[walk], split);
+                if goes_left(donors[walk], split) != is_left {
+                    turns[walk].push((split.feature, split.child(!is_left)));
+                }
+                is_left
+            });
+            let (mut detours, mut ends) = (Vec::new(), Vec::new());
+            for (walk, turns) in turns.iter_mut().enumerate() {
+                // Children follow their parents, so a feature's first turn has the least node.
+                turns.sort_unstable();
+                turns.dedup_by_key(|&mut (feature, _)| feature);
+                detours.extend(turns.iter().map(|&(feature, _)| (walk, feature)));
+                ends.extend(turns.drain(..).map(|(_, node)| node));
+            }
+            tree.descend(&mut ends, |detour, split| {
+                let (walk, shuffled) = detours[detour];
+                goes_left(if split.feature == shuffled { donors[walk] } else { rows[walk] }, split)
+            });
+            for ((walk, shuffled), end) in detours.into_iter().zip(ends) {
+                let row = rows[walk];
+                let rise = error(row, end) - error(row, leaves[walk]);
+                rises[shuffled as usize] += self.truth.weight(row) * rise;
+            }
         }
+        let total: f64 = rows.iter().map(|&row| self.truth.weight(row)).sum();
         Ok(rises.into_iter().map(|rise| rise / total).collect())
     }
 }

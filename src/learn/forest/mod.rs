@@ -189,10 +189,13 @@ impl<'a> Jury<'a> {
             None => (0..table.n_rows() as u32).collect(),
         };
         let mut values = Vec::with_capacity(rows.len() * tree.width());
-        for row in rows.iter().map(|&row| row as usize) {
-            let exposure = exposure.map_or(1.0, |all| all[row]);
-            let leaf = tree.value(tree.leaf(|feature| features.get(row, feature)));
-            values.extend(leaf.iter().map(|value| value * exposure));
+        let mut leaves = vec![0; rows.len()];
+        tree.descend(&mut leaves, |walk, split| {
+            split.goes_left(features.get(rows[walk] as usize, split.feature as usize))
+        });
+        for (&row, leaf) in rows.iter().zip(leaves) {
+            let exposure = exposure.map_or(1.0, |all| all[row as usize]);
+            values.extend(tree.value(leaf as usize).iter().map(|value| value * exposure));
         }
         Ballot { rows, values }
     }

@@ -8,15 +8,16 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::record::{Record, damaged};
-use super::rows::RowValues;
 use crate::data::Table;
 use crate::error::{Error, Result};
+use crate::kernels::prefetch;
 use crate::model::Model;
 use crate::runtime::{Monitor, Workers};
 use crate::tree::Tree;
 use crate::tree::exact::NO_LEAF;
 
-const TILE_ROWS: usize = 32;
+/// Rows whose leaves are fetched together, so that their cache misses overlap.
+const BLOCK_ROWS: usize = 8;
 /// A running sum of weights that is short of a level by this share has reached it, but for rounding.
 const ROUNDING: f64 = 1e-12;
 
@@ -101,6 +102,29 @@ impl Members {
         }
         Some(Self { starts, entries })
     }
+
+    fn of(&self, leaf: u32) -> &[(u32, f64)] {
+        let entries = &self.entries[self.starts[leaf as usize]..self.starts[leaf as usize + 1]];
+        prefetch(entries, 0);
+        entries
+    }
+}
+
+impl Index {
+    /// `entries` has the place and the weight of each row that shares a leaf with a new one.
+    fn find_quantiles(&self, entries: &mut [(u32, f64)], levels: &[f64], out: &mut [f64]) {
+        entries.sort_by_key(|&(place, _)| place);
+        let mut total = 0.0;
+        for (_, weight) in entries.iter_mut() {
+            total += *weight;
+            *weight = total;
+        }
+        for (quantile, level) in out.iter_mut().zip(levels) {
+            let wanted = level * total * (1.0 - ROUNDING);
+            let found = entries.get(entries.partition_point(|&(_, so_far)| so_far < wanted));
+            *quantile = found.map_or(f64::NAN, |&(place, _)| self.targets[place as usize]);
+        }
+    }
 }
 
 impl Record {
@@ -116,37 +140,28 @@ impl Record {
         monitor: &Monitor,
     ) -> Result<()> {
         let index = self.index(model, monitor)?;
-        if out.is_empty() {
-            return Ok(());
-        }
-        let chunk_len = TILE_ROWS * levels.len();
-        Workers::Pool(monitor).fill(out, chunk_len, Vec::new, |entries, tile, out| {
-            let first = tile * TILE_ROWS;
-            let values = RowValues::read(table, first..first + out.len() / levels.len());
-            for (row, out) in out.chunks_exact_mut(levels.len()).enumerate() {
-                if monitor.check().is_err() {
-                    return;
+        let workers = Workers::Pool(monitor);
+        model.fill_from_leaves(table, out, levels.len(), workers, |leaves, out| {
+            let n_rows = out.len() / levels.len();
+            let new_scratch = || (Vec::new(), Vec::new());
+            let fill_block = |(reached, entries): &mut (Vec<_>, Vec<_>), block, out: &mut [f64]| {
+                let (first, len): (usize, _) = (block * BLOCK_ROWS, out.len() / levels.len());
+                reached.clear();
+                let trees = index.trees.iter().zip(leaves.chunks_exact(n_rows)).zip(tree_weights);
+                for ((members, leaves), &weight) in trees.filter(|&(_, &weight)| weight > 0.0) {
+                    reached
+                        .extend(leaves[first..][..len].iter().map(|&at| (members.of(at), weight)));
                 }
-                entries.clear();
-                let trees = model.trees().iter().zip(&index.trees).zip(tree_weights);
-                for ((tree, members), &weight) in trees.filter(|&(_, &weight)| weight > 0.0) {
-                    let leaf = tree.leaf(|feature| values.get(row, feature));
-                    let rows = &members.entries[members.starts[leaf]..members.starts[leaf + 1]];
-                    entries.extend(rows.iter().map(|&(place, share)| (place, share * weight)));
+                for (row, out) in out.chunks_exact_mut(levels.len()).enumerate() {
+                    entries.clear();
+                    for &(rows, weight) in reached.iter().skip(row).step_by(len) {
+                        entries.extend(rows.iter().map(|&(place, share)| (place, share * weight)));
+                    }
+                    index.find_quantiles(entries, levels, out);
                 }
-                entries.sort_by_key(|&(place, _)| place);
-                let mut total = 0.0;
-                for (_, weight) in entries.iter_mut() {
-                    total += *weight;
-                    *weight = total;
-                }
-                for (quantile, level) in out.iter_mut().zip(levels) {
-                    let wanted = level * total * (1.0 - ROUNDING);
-                    let found =
-                        entries.get(entries.partition_point(|&(_, so_far)| so_far < wanted));
-                    *quantile = found.map_or(f64::NAN, |&(place, _)| index.targets[place as usize]);
-                }
-            }
+            };
+            // Its only error is cancellation, which the caller finds too.
+            drop(workers.fill(out, BLOCK_ROWS * levels.len(), new_scratch, fill_block));
         })
     }
 
