@@ -22,9 +22,9 @@ def counts(forest, n_rows, weights=None, groups=None):
     """How often each tree of a default bootstrap drew each row: (rows, trees)."""
     units = np.arange(n_rows) if groups is None else groups
     draws = len(np.unique(units if weights is None else units[weights > 0]))
-    sampling = json.dumps({"seed": forest.random_state, "draws": draws, "replace": True})
+    sampling = {"seed": forest.random_state, "draws": draws, "replace": True, "by_weight": False}
     codes = None if groups is None else groups.astype(np.uint32)
-    bootstrap = _core.Bootstrap(sampling, n_rows, weights, codes)
+    bootstrap = _core.Bootstrap(json.dumps(sampling), n_rows, weights, codes)
     return np.column_stack([bootstrap.counts(tree) for tree in range(forest.n_estimators)])
 
 

@@ -2,10 +2,10 @@
 
 use pyo3::prelude::*;
 
-use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
+use super::settings::parse;
 use crate::learn::adaboost::{self, History, Settings};
 
 /// Returns the model, and each tree's amount of say and weighted error.

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::losses::loss_function;
 use super::metrics::metric_function;
 use super::model::PyModel;
-use super::peers::{PyPeers, with_peers};
+use super::peers::{PyPeers, run_among, with_peers};
+use super::settings::parse;
 use super::shards::PyShards;
 use super::watcher::{PyProgress, progress_to_python, watch};
+use crate::error::Result;
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
+use crate::runtime::{Monitor, Peers};
 use crate::store::{self, Resources, Source};
 
 #[derive(FromPyObject)]
@@ -29,6 +31,18 @@ impl PySource<'_> {
             Self::Shards(shards) => Source::Shards(&shards.get().0),
             Self::Memory(examples) => Source::Memory(examples.borrow()?),
         })
+    }
+
+    /// A statistic of these rows and the peers' together.
+    fn measure(
+        &self,
+        py: Python<'_>,
+        threads: usize,
+        peers: Option<&PyPeers>,
+        statistic: fn(Source<'_>, Peers<'_>, &Monitor) -> Result<f64>,
+    ) -> PyResult<f64> {
+        let source = self.borrow()?;
+        run_among(py, threads, peers, |peers, monitor| statistic(source, peers, monitor))
     }
 }
 
@@ -79,32 +93,29 @@ fn fit_booster(
 
 /// The median distance of the targets from their median, among those that are not on it.
 #[pyfunction]
-#[pyo3(signature = (rows, threads, peers=None))]
 fn typical_deviation(
     py: Python<'_>,
     rows: PySource<'_>,
     threads: usize,
     peers: Option<&PyPeers>,
 ) -> PyResult<f64> {
-    let source = rows.borrow()?;
-    job::run_with_caller(py, threads, None, |monitor, caller| {
-        with_peers(peers, caller, |peers| store::typical_deviation(source, peers, monitor))
-    })
+    rows.measure(py, threads, peers, store::typical_deviation)
 }
 
 /// What one observation weighs.
 #[pyfunction]
-#[pyo3(signature = (rows, threads, peers=None))]
 fn typical_weight(
     py: Python<'_>,
     rows: PySource<'_>,
     threads: usize,
     peers: Option<&PyPeers>,
 ) -> PyResult<f64> {
-    let source = rows.borrow()?;
-    job::run_with_caller(py, threads, None, |monitor, caller| {
-        with_peers(peers, caller, |peers| store::typical_weight(source, peers, monitor))
-    })
+    rows.measure(py, threads, peers, store::typical_weight)
+}
+
+#[pyfunction]
+fn fine_bins(max_bin: usize) -> usize {
+    booster::fine_bins(max_bin)
 }
 
 /// The recipes, as JSON.
@@ -138,7 +149,8 @@ fn evaluate_scores(
     metrics: Py<PyAny>,
 ) -> PyResult<Vec<f64>> {
     let (mut settings, examples): (Settings, _) = (parse(settings)?, rows.borrow()?);
-    let candidates = candidates.iter().map(|raw| raw.as_slice()).collect::<Result<Vec<_>, _>>()?;
+    let candidates =
+        candidates.iter().map(|raw| Ok(raw.as_slice()?)).collect::<PyResult<Vec<_>>>()?;
     job::run_with_caller(py, 1, None, |monitor, caller| {
         settings.function = objective.map(|function| loss_function(function, caller));
         settings.metric_function = Some(metric_function(metrics, caller));
@@ -151,5 +163,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(suggest_columns, module)?)?;
     module.add_function(wrap_pyfunction!(typical_weight, module)?)?;
     module.add_function(wrap_pyfunction!(typical_deviation, module)?)?;
+    module.add_function(wrap_pyfunction!(fine_bins, module)?)?;
     module.add_function(wrap_pyfunction!(fit_booster, module)?)
 }

@@ -1,13 +1,13 @@
 //! Fitting and pruning one tree from Python.
 
 use numpy::{PyArray1, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use super::examples::PyExamples;
+use super::examples::{PyExamples, optional};
 use super::job;
 use super::model::PyModel;
+use super::settings::parse;
 use crate::learn::decision_tree::{self, CpTable, Fitted, Fold, Settings};
 
 type PyRows<'py> = PyReadonlyArray1<'py, u32>;
@@ -22,13 +22,11 @@ fn fit_decision_tree<'py>(
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, Option<PyModel>, f64, Bound<'py, PyDict>)> {
-    let settings: Settings = serde_json::from_str(settings)
-        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))?;
+    let settings: Settings = parse(settings)?;
     let examples = training.borrow()?;
-    let folds = folds.iter().map(|(training, held)| {
-        let training = training.as_ref().map(|rows| rows.as_slice()).transpose()?;
-        Ok(Fold { training, held: held.as_slice()? })
-    });
+    let folds = folds
+        .iter()
+        .map(|(training, held)| Ok(Fold { training: optional(training)?, held: held.as_slice()? }));
     let folds = folds.collect::<PyResult<Vec<_>>>()?;
     let Fitted { model, grown, cp, table } = job::run(py, threads, report.as_ref(), |monitor| {
         decision_tree::fit(&settings, examples, &folds, monitor)

@@ -1,20 +1,15 @@
 //! The forest's sampling, weighting and out-of-bag scores, for members that are trained in Python.
 
 use numpy::{PyArray1, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use serde::de::DeserializeOwned;
 
+use super::examples::optional;
 use super::job;
+use super::settings::parse;
 use crate::error::Result;
 use crate::learn::ensemble::{Ballot, Bootstrap, HeldOut, Scores, Truth};
 use crate::loss::Targets;
 use crate::runtime::Monitor;
-
-pub fn parse<T: DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json)
-        .map_err(|cause| PyValueError::new_err(format!("bad setting: {cause}")))
-}
 
 /// The predictions, flattened, and the curve.
 pub type PyScores<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<f64>>);
@@ -35,9 +30,7 @@ impl PyBootstrap {
         weights: Option<PyReadonlyArray1<'_, f64>>,
         groups: Option<PyReadonlyArray1<'_, u32>>,
     ) -> PyResult<Self> {
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
-        Ok(Self(Bootstrap::new(parse(sampling)?, n_rows, weights, groups)?))
+        Ok(Self(Bootstrap::new(parse(sampling)?, n_rows, optional(&weights)?, optional(&groups)?)?))
     }
 
     fn counts<'py>(&self, py: Python<'py>, member: usize) -> Bound<'py, PyArray1<u32>> {
@@ -68,8 +61,7 @@ impl PyHeldOut<'_> {
         task: impl FnOnce(HeldOut<'_>, &Monitor) -> Result<T> + Send,
     ) -> PyResult<T> {
         let Self(ballots, targets, weights, n_classes) = self;
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        let targets = targets.as_slice()?;
+        let (targets, weights) = (targets.as_slice()?, optional(weights)?);
         let classes = (*n_classes > 0).then(|| Vec::from_iter(targets.iter().map(|&x| x as u16)));
         let targets = classes.as_deref().map_or(Targets::Values(targets), Targets::Classes);
         let truth = Truth { targets, weights, width: (*n_classes).max(1) };

@@ -4,10 +4,11 @@ use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::ensemble::{PyScores, parse, scores_to_python};
-use super::examples::PyExamples;
+use super::ensemble::{PyScores, scores_to_python};
+use super::examples::{PyExamples, optional};
 use super::job;
 use super::model::PyModel;
+use super::settings::parse;
 use super::table::PyTable;
 use crate::learn::forest::{self, Forest, Record};
 use crate::store::Examples;
@@ -78,7 +79,7 @@ fn fit_forest<'py>(
     report: Option<Py<PyAny>>,
 ) -> PyResult<Fitted<'py>> {
     let (settings, training) = (parse(settings)?, training.borrow()?);
-    let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
+    let groups = optional(&groups)?;
     let evaluation = evaluation.as_ref().map(PyExamples::borrow).transpose()?;
     let Forest { model, record, tree_weights, out_of_bag } =
         job::run(py, threads, report.as_ref(), |monitor| {

@@ -2,10 +2,10 @@
 
 use pyo3::prelude::*;
 
-use super::ensemble::parse;
 use super::examples::PyExamples;
 use super::job;
 use super::model::PyModel;
+use super::settings::parse;
 use crate::learn::gradient_boosting::{self, Settings};
 
 /// Returns the model, and its loss by round on the training rows and on each evaluation set.

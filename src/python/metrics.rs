@@ -6,9 +6,9 @@ use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::ensemble::parse;
 use super::examples::{PyTargets, columns, optional};
 use super::job::{self, Caller};
+use super::settings::parse;
 use crate::loss::{ListMetric, Measure, MetricFunction, Queries};
 
 /// Calls `function(metric, set, predictions)` on the thread that started the job.
@@ -20,6 +20,11 @@ pub fn metric_function(function: Py<PyAny>, caller: &Caller) -> MetricFunction {
             function.call1(py, (metric, set, predictions.into_pyarray(py)))?.extract(py)
         })
     }))
+}
+
+#[pyfunction]
+fn greater_is_better(metric: &str) -> PyResult<bool> {
+    Ok(parse::<Measure>(metric)?.greater_is_better())
 }
 
 /// The arrays are of one length.
@@ -35,7 +40,7 @@ fn score_lists(
 ) -> PyResult<f64> {
     let metric: ListMetric = parse(metric)?;
     let (scores, labels, groups) = (scores.as_slice()?, labels.as_slice()?, groups.as_slice()?);
-    let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+    let weights = optional(&weights)?;
     job::run(py, threads, None, |_| {
         Ok(metric.mean(&Queries::new(groups, weights), scores, labels, weights))
     })
@@ -58,6 +63,7 @@ fn score_predictions(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(greater_is_better, module)?)?;
     module.add_function(wrap_pyfunction!(score_predictions, module)?)?;
     module.add_function(wrap_pyfunction!(score_lists, module)?)
 }

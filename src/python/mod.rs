@@ -3,6 +3,7 @@
 mod adaboost;
 mod arrow;
 mod booster;
+mod columns;
 mod convert;
 mod decision_tree;
 mod ensemble;
@@ -19,8 +20,10 @@ mod nodes;
 mod numpy;
 mod peers;
 mod reader;
+mod settings;
 mod shap;
 mod shards;
+mod spool;
 mod stages;
 mod table;
 mod watcher;
@@ -45,6 +48,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    columns::register(module)?;
     table::register(module)?;
     metrics::register(module)?;
     model::register(module)?;
@@ -58,6 +62,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     forest::register(module)?;
     shap::register(module)?;
     shards::register(module)?;
+    spool::register(module)?;
     stages::register(module)?;
     adaboost::register(module)?;
     gradient_boosting::register(module)?;

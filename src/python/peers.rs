@@ -7,7 +7,7 @@ use pyo3::types::PyBytes;
 
 use super::job::{self, Caller};
 use crate::error::Result;
-use crate::runtime::{Channel, Peers};
+use crate::runtime::{Channel, Monitor, Peers};
 
 #[pyclass(frozen, name = "Peers", module = "hornbeam._core")]
 pub struct PyPeers(Arc<Ends>);
@@ -19,13 +19,7 @@ struct Ends {
     receive: Py<PyAny>,
 }
 
-pub struct PyChannel(Arc<Ends>, Caller);
-
-impl PyPeers {
-    pub fn channel(&self, caller: &Caller) -> PyChannel {
-        PyChannel(Arc::clone(&self.0), caller.clone())
-    }
-}
+struct PyChannel(Arc<Ends>, Caller);
 
 /// Runs `task` with the peers that Python gave, if any.
 pub fn with_peers<T>(
@@ -33,8 +27,20 @@ pub fn with_peers<T>(
     caller: &Caller,
     task: impl FnOnce(Peers<'_>) -> T,
 ) -> T {
-    let channel = peers.map(|peers| peers.channel(caller));
+    let channel = peers.map(|peers| PyChannel(Arc::clone(&peers.0), caller.clone()));
     task(Peers(channel.as_ref().map(|channel| channel as &dyn Channel)))
+}
+
+/// As [`job::run`], for a job that every peer runs.
+pub fn run_among<T: Send>(
+    py: Python<'_>,
+    threads: usize,
+    peers: Option<&PyPeers>,
+    job: impl FnOnce(Peers<'_>, &Monitor) -> Result<T> + Send,
+) -> PyResult<T> {
+    job::run_with_caller(py, threads, None, |monitor, caller| {
+        with_peers(peers, caller, |peers| job(peers, monitor))
+    })
 }
 
 #[pymethods]
@@ -45,17 +51,11 @@ impl PyPeers {
         Self(Arc::new(Ends { rank, size, send, receive }))
     }
 
-    #[getter]
-    fn rank(&self) -> usize {
-        self.0.rank
-    }
-
     /// Every worker's text, in order of rank.
     fn gather(&self, py: Python<'_>, text: String) -> PyResult<Vec<String>> {
-        let mut texts = job::run_with_caller(py, 1, None, |_, caller| {
-            let own = vec![(self.0.rank, text)];
-            with_peers(Some(self), caller, |peers| peers.merge(own, |a, b| [a, b].concat()))
-        })?;
+        let own = vec![(self.0.rank, text)];
+        let mut texts =
+            run_among(py, 1, Some(self), |peers, _| peers.merge(own, |a, b| [a, b].concat()))?;
         texts.sort_unstable();
         Ok(texts.into_iter().map(|(_, text)| text).collect())
     }

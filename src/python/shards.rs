@@ -1,117 +1,15 @@
-//! Spools and shards as Python objects.
+//! Shards as a Python object.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn};
-use pyo3::exceptions::PyValueError;
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::examples::{PyTargets, columns, optional};
 use super::job;
-use super::peers::{PyPeers, with_peers};
-use super::table::{PySchema, PyTable};
-use crate::data::{
-    Answers, Batch, BatchTargets, Destination, Finishing, Shards, Spool, TargetColumns, Wanted,
-};
+use super::table::PySchema;
+use crate::data::{Answers, Destination, Shards, TargetColumns, Wanted};
 use crate::error::Result;
-use crate::runtime::{Monitor, Workers};
-
-/// Fewer values than this are copied sooner than a pool starts.
-const VALUES_WORTH_A_POOL: usize = 1 << 18;
-
-/// `None` once it has finished or failed, either of which frees its files.
-#[pyclass(name = "Spool", module = "hornbeam._core")]
-struct PySpool(Option<Spool>);
-
-fn used_up() -> PyErr {
-    PyValueError::new_err("this spool has already finished or failed")
-}
-
-#[pymethods]
-impl PySpool {
-    #[new]
-    fn new(directories: Option<Vec<PathBuf>>, memory_bytes: usize) -> Self {
-        Self(Some(Spool::new(directories.unwrap_or_default(), memory_bytes)))
-    }
-
-    fn start_run(&mut self, py: Python<'_>, key: u64) -> PyResult<()> {
-        let mut spool = self.0.take().ok_or_else(used_up)?;
-        py.detach(|| spool.start_run(key))?;
-        self.0 = Some(spool);
-        Ok(())
-    }
-
-    fn push(
-        &mut self,
-        table: &Bound<'_, PyTable>,
-        targets: PyTargets<'_>,
-        weights: Option<PyReadonlyArray1<'_, f64>>,
-        offsets: Option<PyReadonlyArrayDyn<'_, f64>>,
-        threads: usize,
-    ) -> PyResult<()> {
-        let (py, table) = (table.py(), &table.get().0);
-        let targets = match &targets {
-            PyTargets::Values(values) => BatchTargets::Values(columns(values)?),
-            PyTargets::Classes(classes) => BatchTargets::Classes(classes.as_slice()?),
-        };
-        let offsets = offsets.as_ref().map(columns).transpose()?;
-        let batch = Batch { table, targets, weights: optional(&weights)?, offsets };
-        let mut spool = self.0.take().ok_or_else(used_up)?;
-        if table.n_rows().saturating_mul(table.n_features()) < VALUES_WORTH_A_POOL {
-            py.detach(|| spool.push(batch, Workers::Inline))?;
-        } else {
-            job::run(py, threads, None, |monitor| spool.push(batch, Workers::Pool(monitor)))?;
-        }
-        self.0 = Some(spool);
-        Ok(())
-    }
-
-    #[getter]
-    fn n_rows(&self) -> PyResult<usize> {
-        self.0.as_ref().map(Spool::n_rows).ok_or_else(used_up)
-    }
-
-    #[allow(clippy::too_many_arguments)]
-    #[pyo3(signature = (
-        *, max_bin, threads, first_rows=None, class_codes=None, class_factors=None, reference=None,
-        directories=None, temporary=false, overwrite=false, metadata="{}", peers=None
-    ))]
-    fn finish(
-        &mut self,
-        py: Python<'_>,
-        max_bin: usize,
-        threads: usize,
-        first_rows: Option<BTreeMap<u64, u64>>,
-        class_codes: Option<Vec<u16>>,
-        class_factors: Option<Vec<f64>>,
-        reference: Option<&PyShards>,
-        directories: Option<Vec<PathBuf>>,
-        temporary: bool,
-        overwrite: bool,
-        metadata: &str,
-        peers: Option<&PyPeers>,
-    ) -> PyResult<PyShards> {
-        let spool = self.0.take().ok_or_else(used_up)?;
-        let finishing = Finishing {
-            max_bin,
-            first_rows,
-            class_codes: class_codes.as_deref(),
-            class_factors: class_factors.as_deref(),
-            reference: reference.map(|shards| &shards.0),
-            destination: match directories {
-                _ if temporary => Destination::Temporary(directories.unwrap_or_default()),
-                Some(directories) => Destination::Directories { directories, overwrite },
-                None => Destination::Memory,
-            },
-            metadata: metadata.into(),
-        };
-        let shards = job::run_with_caller(py, threads, None, |monitor, caller| {
-            with_peers(peers, caller, |peers| spool.finish(finishing, peers, monitor))
-        });
-        shards.map(PyShards)
-    }
-}
+use crate::runtime::Monitor;
 
 #[pyclass(frozen, name = "Shards", module = "hornbeam._core")]
 pub struct PyShards(pub Shards);
@@ -196,6 +94,5 @@ fn all_answers(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PySpool>()?;
     module.add_class::<PyShards>()
 }

@@ -1,95 +1,21 @@
-//! Columns, tables and schemas as Python objects.
+//! Tables and schemas as Python objects.
 
 use std::sync::Arc;
 
-use ::numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyIndexError, PyValueError};
+use ::numpy::{PyArray1, PyUntypedArray};
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 
-use super::{arrow, job, numpy, reader};
-use crate::data::{
-    Axis, Chunk, Feature, FeatureKind, Labels, Reader, Schema, Source, SparseMatrix, Table,
-    TextChunk, Validity,
-};
+use super::columns::{PySparseMatrix, sources};
+use super::{job, numpy, reader};
+use crate::data::{Feature, FeatureKind, Labels, Reader, Schema, Source, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
 /// Fewer labels than this are coded sooner than a pool wakes.
 const LABELS_WORTH_A_POOL: usize = 1 << 16;
-
-#[pyclass(frozen, name = "Column", module = "hornbeam._core")]
-struct PyColumn(Source);
-
-#[pymethods]
-impl PyColumn {
-    /// `present` has a bit for each row, least significant first.
-    #[staticmethod]
-    #[pyo3(signature = (values, present=None))]
-    fn from_numpy(values: &Bound<'_, PyUntypedArray>, present: Option<&[u8]>) -> PyResult<Self> {
-        let mut chunk = only_chunk(values)?;
-        if present.is_some_and(|bits| bits.len() * 8 < chunk.n_rows) {
-            return Err(PyValueError::new_err("the mask is shorter than the column"));
-        }
-        chunk.validity =
-            present.map(|bits| Validity { bits: Arc::new(bits.to_vec()), first_bit: 0 });
-        numpy::source(&values.dtype(), chunk).map(Self)
-    }
-
-    #[staticmethod]
-    fn from_arrow(values: &Bound<'_, PyAny>) -> PyResult<Self> {
-        arrow::source(values).map(Self)
-    }
-
-    /// Text, given as positions in one chunk of strings. A negative position is missing.
-    #[staticmethod]
-    fn from_dictionary(
-        keys: &Bound<'_, PyUntypedArray>,
-        strings: &Bound<'_, PyAny>,
-    ) -> PyResult<Self> {
-        if let Source::Text(chunks) = arrow::source(strings)?
-            && let Ok([TextChunk { strings, keys: None }]) = <[_; 1]>::try_from(chunks)
-        {
-            let keys = Some(only_chunk(keys)?);
-            return Ok(Self(Source::Text(vec![TextChunk { strings, keys }])));
-        }
-        Err(PyValueError::new_err("a dictionary must be one chunk of strings"))
-    }
-}
-
-#[pyclass(frozen, name = "SparseMatrix", module = "hornbeam._core")]
-struct PySparseMatrix(Arc<SparseMatrix>);
-
-#[pymethods]
-impl PySparseMatrix {
-    #[new]
-    fn new(
-        shape: [usize; 2],
-        by_row: bool,
-        starts: &Bound<'_, PyUntypedArray>,
-        indices: &Bound<'_, PyUntypedArray>,
-        values: &Bound<'_, PyUntypedArray>,
-    ) -> PyResult<Self> {
-        let (py, axis) = (values.py(), if by_row { Axis::Rows } else { Axis::Columns });
-        let (starts, indices, values) =
-            (only_chunk(starts)?, only_chunk(indices)?, only_chunk(values)?);
-        let matrix = py.detach(|| SparseMatrix::new(shape, axis, &starts, indices, values))?;
-        Ok(Self(Arc::new(matrix)))
-    }
-
-    #[getter]
-    fn has_duplicates(&self) -> bool {
-        self.0.has_duplicates()
-    }
-}
-
-fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
-    if values.ndim() != 1 {
-        return Err(PyValueError::new_err("a column must have one dimension"));
-    }
-    Ok(numpy::matrix(values)?.first_column)
-}
 
 #[pyclass(frozen, name = "Schema", module = "hornbeam._core")]
 pub struct PySchema {
@@ -276,18 +202,6 @@ impl PyTable {
     }
 }
 
-/// The columns of a matrix, or of a list of `Column`s.
-fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<Source>> {
-    if let Ok(matrix) = columns.cast::<PyUntypedArray>() {
-        let dtype = matrix.dtype();
-        return numpy::matrix(matrix)?
-            .columns()
-            .map(|chunk| numpy::source(&dtype, chunk))
-            .collect();
-    }
-    columns.try_iter()?.map(|column| Ok(column?.cast::<PyColumn>()?.get().0.clone())).collect()
-}
-
 fn n_rows(sources: &[Source]) -> usize {
     sources.first().map_or(0, Source::n_rows)
 }
@@ -319,8 +233,6 @@ fn conform(
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyColumn>()?;
-    module.add_class::<PySparseMatrix>()?;
     module.add_class::<PySchema>()?;
     module.add_class::<PyTable>()
 }

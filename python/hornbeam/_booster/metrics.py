@@ -1,5 +1,6 @@
 """The booster's metrics: the one place where each is declared, spelled and checked."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam import _core
 from hornbeam._booster.custom_metrics import Scorer, greater_is_better, name_of, scorer
 from hornbeam._rows import Examples, Posed
 from hornbeam._settings import Setting, Several
@@ -238,8 +240,7 @@ class Metrics:
     @property
     def is_greater_better(self) -> bool:
         """Of the last metric, which stops training."""
-        last = self.records[-1]
-        return bool(last["custom"]["greater_is_better"] if "custom" in last else "mean" not in last)
+        return _core.greater_is_better(json.dumps(self.records[-1]))
 
     def custom(self, metric: int, of_set: int, predictions: NDArray[np.float64]) -> float:
         """Called by the trainer, with a set's flattened means or probabilities."""

@@ -144,8 +144,8 @@ def prepare_loss(
     defaults: dict[str, Any] = {"max_delta_step": objective.max_delta_step}
     if (own := objective.own_setting) and own not in given:
         defaults[own] = _default(own, problem.training, threads, peers)
-    record = {"objective": name, "n_targets": problem.n_targets}
-    record |= {own: given.get(own, defaults.get(own))} if own else {}
+    described = {name: {own: given.get(own, defaults.get(own))}} if own else name
+    record = {"objective": described, "n_targets": problem.n_targets}
     function = None
     if not isinstance(chosen, str):
         function = differentiator(chosen, problem.training.answers()[0], n_outputs)

@@ -246,7 +246,8 @@ class BoosterRanker(_Booster):
         plain = prepare_loss({**given, "objective": "squared_error"}, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
         defaults = plain.defaults | {"base_score": 0.0}
-        return replace(plain, defaults=defaults, record=plain.record | pairs, metric=metric)
+        record = plain.record | {"objective": {pairs["objective"]: pairs}}
+        return replace(plain, defaults=defaults, record=record, metric=metric)
 
 
 def _require(groups: object, method: str) -> None:

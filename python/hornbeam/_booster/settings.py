@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hornbeam import _core
 from hornbeam._booster.callbacks import Callbacks
 from hornbeam._booster.constraints import Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
@@ -15,7 +16,6 @@ _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
 _BINS = {"hist": 256, "approx": 33, "exact": None}
 _DEEPEST_SYMMETRIC = 16
-_FINE_BINS = 7
 
 # These reach the trainer as they are. The defaults are XGBoost's.
 _TRAINER = {
@@ -174,7 +174,7 @@ def stored_bins(given: Mapping[str, Any]) -> int:
     """The bins that shards must have. The approximate search chooses its own among finer ones."""
     settings = with_defaults(given, _TRAINER)
     bins: int = trainer_record(settings)["max_bin"]
-    return min(max(_FINE_BINS * bins, 256), 65_535) if settings["tree_method"] == "approx" else bins
+    return _core.fine_bins(bins) if settings["tree_method"] == "approx" else bins
 
 
 def trainer_record(settings: Mapping[str, Any]) -> dict[str, Any]:

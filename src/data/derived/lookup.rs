@@ -39,10 +39,8 @@ enum Index {
 
 impl PartialEq for Lookup {
     fn eq(&self, other: &Self) -> bool {
-        let bits = bytemuck::cast_slice::<f32, u32>;
-        (&self.space, &self.statistics, &self.keys)
-            == (&other.space, &other.statistics, &other.keys)
-            && bits(&self.rows) == bits(&other.rows)
+        self.width() == other.width()
+            && (0..self.width()).all(|place| self.has_column_of(place, other, place))
     }
 }
 
@@ -106,6 +104,17 @@ impl Lookup {
             rows: rows.flat_map(|row| places.iter().map(|&place| row[place])).collect(),
             index: OnceLock::new(),
         }
+    }
+
+    /// Whether the column at `place` is, bit for bit, the one that `other` has at `other_place`.
+    pub fn has_column_of(&self, place: usize, other: &Self, other_place: usize) -> bool {
+        (&self.space, self.statistics[place], &self.keys)
+            == (&other.space, other.statistics[other_place], &other.keys)
+            && self.column_bits(place).eq(other.column_bits(other_place))
+    }
+
+    fn column_bits(&self, place: usize) -> impl Iterator<Item = u32> {
+        self.rows[place..].iter().step_by(self.width()).map(|value| value.to_bits())
     }
 
     /// Fills `out`, of shape (width, keys). Each key is overwritten with the number of its row.

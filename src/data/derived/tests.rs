@@ -36,6 +36,25 @@ fn faulty_tables_are_refused() {
 }
 
 #[test]
+fn a_column_is_found_at_any_place_unless_one_thing_differs() {
+    use Statistic::{Count, Mean};
+    let lookup = |feature, statistics: &[Statistic], key, values: &[f32], default: &[f32]| {
+        let space = KeySpace::new(vec![levels(feature, 2)]).unwrap();
+        Lookup::new(space, statistics.into(), vec![key], values.into(), default).unwrap()
+    };
+    let both = lookup(0, &[Count, Mean], 1, &[3.0, f32::NAN], &[0.0, 5.0]);
+    assert!(both.has_column_of(1, &lookup(0, &[Mean], 1, &[f32::NAN], &[5.0]), 0));
+    let others = [
+        lookup(1, &[Mean], 1, &[f32::NAN], &[5.0]),
+        lookup(0, &[Count], 1, &[f32::NAN], &[5.0]),
+        lookup(0, &[Mean], 2, &[f32::NAN], &[5.0]),
+        lookup(0, &[Mean], 1, &[3.0], &[5.0]),
+        lookup(0, &[Mean], 1, &[f32::NAN], &[0.0]),
+    ];
+    assert!(!others.iter().any(|other| both.has_column_of(1, other, 0)));
+}
+
+#[test]
 fn names_are_readable_and_distinct() {
     let table = Table::from_numbers(vec![vec![]; 4]);
     let lookup = |parts, statistics: &[Statistic]| {

@@ -117,10 +117,6 @@ impl Spool {
         }
     }
 
-    pub fn n_rows(&self) -> usize {
-        self.n_pending + self.runs.values().flatten().map(|piece| piece.n_rows).sum::<usize>()
-    }
-
     /// Begins a run of rows that are consecutive among those of all workers. The first has key 0.
     pub fn start_run(&mut self, key: u64) -> Result<()> {
         self.shelve(Workers::Inline)?;

@@ -1,6 +1,7 @@
 //! The same rows give the same trees in a table, in shards at any memory limit, and among peers.
 
-use super::tests::{problem, settings};
+use super::settings::{GrowPolicy, MultiStrategy, SamplingMethod, TreeMethod};
+use super::tests::{fit, problem, settings};
 use super::*;
 use crate::data::{Batch, BatchTargets, Finishing, Shards, Spool, Table};
 use crate::loss::{Curve, Measure, Metric, Targets};
@@ -36,8 +37,7 @@ impl Case {
         };
         let rows = Examples::new(&table, targets, self.weights.as_deref());
         let rows = Examples { offsets: self.offsets.as_deref(), ..rows };
-        let fit = || fit(&self.settings, rows, &[rows], &Monitor::default());
-        outcome(pool(2).unwrap().install(fit).unwrap())
+        outcome(pool(2).unwrap().install(|| fit(&self.settings, rows, &[rows])))
     }
 
     fn shards(&self, is_own: impl Fn(usize) -> bool, peers: Peers<'_>) -> Shards {
@@ -74,6 +74,20 @@ impl Case {
             (Settings { n_estimators, ..self.settings.clone() }, [Source::Shards(shards); 2]);
         fit_from(start, &settings, &sets, resources, None, &Monitor::default()).unwrap()
     }
+
+    /// Each peer's fit that stops after a round and goes on, under its two memory `limits`. Only
+    /// the first two peers have rows.
+    fn resumed(&self, n_peers: usize, limits: fn(usize) -> [usize; 2]) -> Vec<Outcome> {
+        among_peers(n_peers, |rank, peers| {
+            pool(1).unwrap().install(|| {
+                let (shards, [before, after]) =
+                    (self.shards(|run| run % 2 == rank, peers), limits(rank));
+                let (model, progress) = self.in_shards(&shards, None, 1, before, peers);
+                let start = Start { model: &model, progress: Some(progress) };
+                outcome(self.in_shards(&shards, Some(start), 3, after, peers))
+            })
+        })
+    }
 }
 
 fn cases() -> Vec<Case> {
@@ -100,19 +114,17 @@ fn cases() -> Vec<Case> {
         },
         Settings {
             grow_policy: GrowPolicy::Symmetric,
-            objective: Objective::Tweedie,
-            tweedie_variance_power: 1.5,
+            objective: Objective::Tweedie { tweedie_variance_power: 1.5 },
             ..plain()
         },
         Settings {
             grow_policy: GrowPolicy::Lossguide,
             max_leaves: 7,
-            objective: Objective::Huber,
-            huber_slope: 1.0,
+            objective: Objective::Huber { huber_slope: 1.0 },
             ..plain()
         },
         Settings { objective: Objective::AbsoluteError, subsample: 0.7, ..plain() },
-        Settings { objective: Objective::Quantile, quantile_alpha: vec![0.3], ..plain() },
+        Settings { objective: Objective::Quantile { quantile_alpha: vec![0.3] }, ..plain() },
     ];
     let case = |(index, settings): (usize, Settings)| {
         let key = Key::new(index as u64);
@@ -157,15 +169,7 @@ fn no_memory_limit_changes_the_trees() {
 #[test]
 fn peers_that_stop_and_go_on_grow_the_same_trees() {
     for (index, case) in cases().iter().enumerate() {
-        // The last peer has no rows.
-        let found = among_peers(3, |rank, peers| {
-            pool(1).unwrap().install(|| {
-                let (shards, limit) = (case.shards(|run| run % 2 == rank, peers), rank << 30);
-                let (model, progress) = case.in_shards(&shards, None, 1, limit, peers);
-                let start = Start { model: &model, progress: Some(progress) };
-                outcome(case.in_shards(&shards, Some(start), 3, limit, peers))
-            })
-        });
+        let found = case.resumed(3, |rank| [rank << 30; 2]);
         assert!(found == vec![case.in_memory(); 3], "case {index}");
     }
 }
@@ -176,14 +180,7 @@ fn a_holdout_is_the_same_in_memory_and_among_peers_that_resume() {
         case.settings.holdout = Some(0.2);
         let expected = case.in_memory();
         assert_ne!(expected.2[0], expected.2[1], "case {index}");
-        let outcomes = among_peers(2, |rank, peers| {
-            pool(1).unwrap().install(|| {
-                let shards = case.shards(|run| run % 2 == rank, peers);
-                let (model, progress) = case.in_shards(&shards, None, 1, 0, peers);
-                let start = Start { model: &model, progress: Some(progress) };
-                outcome(case.in_shards(&shards, Some(start), 3, usize::MAX, peers))
-            })
-        });
+        let outcomes = case.resumed(2, |_| [0, usize::MAX]);
         assert!(outcomes.iter().all(|outcome| *outcome == expected), "case {index}");
     }
 }

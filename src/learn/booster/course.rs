@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{History, Settings};
+use super::{History, Settings, Start};
 use crate::data::{Derived, Schema};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::loss::{Link, Loss};
-use crate::model::{Combination, Model};
+use crate::model::Model;
 use crate::store::Store;
 use crate::tree::Tree;
 
@@ -16,13 +16,6 @@ pub struct Progress {
     /// Shape (sets, metrics, rounds).
     pub metrics: Vec<Vec<Vec<f64>>>,
     pub best_round: Option<usize>,
-}
-
-/// A model to add rounds to. It has the schema of the rows.
-pub struct Start<'a> {
-    pub model: &'a Model,
-    /// In a checkpoint, the last rounds of the model are this fit's own.
-    pub progress: Option<Progress>,
 }
 
 pub struct Course {
@@ -51,17 +44,9 @@ impl Course {
     ) -> Result<Self> {
         let (base_scores, derived, trees, progress) = match start {
             None => (settings.base_scores(loss, store)?, own.to_vec(), Vec::new(), None),
-            Some(Start { model, progress }) => {
-                // A checkpoint has this fit's columns already.
-                let first = if progress.is_some() { &[] } else { own };
-                let mut trees = model.trees().to_vec();
-                let splits = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-                let features = splits.filter_map(|node| Some(&mut node.split.as_mut()?.feature));
-                let (n_features, places) = (schema.features.len(), places(first, model.derived()));
-                for at in features.filter(|at| **at as usize >= n_features) {
-                    *at = (n_features + places[*at as usize - n_features]) as u32;
-                }
-                (model.base_scores().to_vec(), [first, model.derived()].concat(), trees, progress)
+            Some(start) => {
+                let (derived, trees) = start.beside(own);
+                (start.model.base_scores().to_vec(), derived, trees, start.progress)
             }
         };
         let (mut rounds, mut history) = (0, History::new(store, settings));
@@ -169,53 +154,5 @@ impl Course {
         let Self { schema, derived, link, base_scores, trees, .. } = self;
         let model = Model::with_derived(schema, derived, link, base_scores, trees)?;
         Ok((model.without_unused_derived()?, progress))
-    }
-}
-
-/// Where each of the `earlier` columns is, among those of `own` and then its own. One that this fit
-/// has derived again gives way to its twin, in which no training row sees its own target.
-fn places(own: &[Derived], earlier: &[Derived]) -> Vec<usize> {
-    let are_twins = |(a, i): (&Derived, usize), (b, j): (&Derived, usize)| match (a, b) {
-        (Derived::Lookup(a), Derived::Lookup(b)) => {
-            a.space() == b.space() && a.select(&[i]) == b.select(&[j])
-        }
-        _ => a == b,
-    };
-    let place = |(column, after)| {
-        Derived::columns(own).position(|other| are_twins(column, other)).unwrap_or(after)
-    };
-    Derived::columns(earlier).zip(Derived::total_width(own)..).map(place).collect()
-}
-
-impl Start<'_> {
-    /// Refuses a model that these settings cannot add rounds to.
-    pub(super) fn check(&self, settings: &Settings, loss: &dyn Loss) -> Result<()> {
-        let model = self.model;
-        let refuse = |fault: &str| Err(Error::Value(format!("init_model {fault}")));
-        if *model.combination() != Combination::Sum || model.costs().is_some() {
-            return refuse("is not a plain sum of trees. Pass a boosted model.");
-        }
-        if model.n_outputs() != loss.n_outputs() {
-            return refuse(&format!(
-                "has {} raw scores for each row, but this fit has {}. Give it as many targets or \
-             quantiles.",
-                model.n_outputs(),
-                loss.n_outputs()
-            ));
-        }
-        if model.link() != loss.link() {
-            return refuse(
-                "has scores on another scale. Give the objective that it was fitted with.",
-            );
-        }
-        if model.trees().iter().any(|tree| tree.width() != settings.tree_width(loss)) {
-            return refuse("has another multi_strategy. Give the one that it was fitted with.");
-        }
-        let first_score = settings.base_score.map(|value| loss.link().score_of(value));
-        if first_score.is_some_and(|first| model.base_scores().iter().any(|&score| score != first))
-        {
-            return refuse("started from another base_score, and keeps it. Leave base_score out.");
-        }
-        Ok(())
     }
 }

@@ -71,5 +71,9 @@ impl Measures {
 }
 
 pub fn overflow() -> Error {
-    Error::Value("the gradients are too large for 64-bit floats. Rescale the target or the weights, or lower learning_rate.".into())
+    Error::Value(
+        "the gradients are too large for 64-bit floats. Rescale the target or the weights, or \
+         lower learning_rate."
+            .into(),
+    )
 }

@@ -3,11 +3,14 @@
 #[cfg(test)]
 mod anywhere_tests;
 mod course;
+mod found;
 mod gradients;
 mod history;
 mod newton_tree;
+mod objective;
 mod scores;
 mod settings;
+mod start;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -16,8 +19,10 @@ mod views;
 
 use std::path::Path;
 
-pub use course::{Course, Progress, Start};
-pub use settings::{GrowPolicy, MultiStrategy, Objective, SamplingMethod, Settings, TreeMethod};
+pub use course::{Course, Progress};
+pub use objective::Objective;
+pub use settings::{Settings, fine_bins};
+pub use start::Start;
 
 use self::history::History;
 use self::team::Team;
@@ -32,19 +37,8 @@ use crate::store::{Examples, Resources, Source, Store};
 /// Looks at a fit after each round, and says whether to stop it.
 pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
 
-pub fn fit(
-    settings: &Settings,
-    training: Examples<'_>,
-    evaluation: &[Examples<'_>],
-    monitor: &Monitor,
-) -> Result<(Model, Progress)> {
-    let sets: Vec<_> =
-        [&training].into_iter().chain(evaluation).map(|&set| Source::Memory(set)).collect();
-    fit_from(None, settings, &sets, no_resources(), None, monitor)
-}
-
-/// As [`fit`], perhaps after the rounds of another model and perhaps watched. `sets` holds the
-/// training rows, then the evaluation sets.
+/// Fits, perhaps after the rounds of another model and perhaps watched. `sets` holds the training
+/// rows, then the evaluation sets.
 pub fn fit_from(
     start: Option<Start<'_>>,
     settings: &Settings,

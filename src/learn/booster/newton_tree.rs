@@ -1,10 +1,11 @@
 //! Fits one tree to the gradients and Hessians of the current scores.
 
 use super::Settings;
+use super::found::{Found, routes};
 use super::gradients::{Gradients, overflow, prepare};
 use super::settings::{GrowPolicy, TreeMethod};
 use super::valuation::{Output, Valuation};
-use crate::data::{Binning, Table};
+use crate::data::Table;
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::loss::Loss;
@@ -14,13 +15,10 @@ use crate::store::{Catalog, TreeRows};
 use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
-    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, RouteTest, Search,
-    Spares,
+    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Search, Spares,
 };
 use crate::tree::similarity::Similarity;
-use crate::tree::{
-    Branch, ColumnSample, Constraints, Node, NodeId, Rule, Shape, Split, Tree, grow,
-};
+use crate::tree::{Branch, ColumnSample, Constraints, Node, NodeId, Shape, Split, Tree, grow};
 
 /// The purposes of a tree's random draws.
 const ROWS: u64 = 0;
@@ -38,52 +36,6 @@ pub struct TreeFitter<'a> {
     spares: Vec<Spares>,
     /// For the exact search, which grows neither symmetric trees nor vector leaves.
     sorted: Option<SortedColumns>,
-}
-
-/// A split as a search finds it: between bins, or between values.
-trait Found {
-    /// How the split must order its children's outputs.
-    fn direction(&self, constraints: &Constraints) -> i8;
-
-    fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route;
-
-    fn on_values(&self, binning: &Binning, gain: f64) -> Split;
-}
-
-impl Found for Proposal {
-    fn direction(&self, constraints: &Constraints) -> i8 {
-        self.split.direction(constraints)
-    }
-
-    fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route {
-        self.split.route(binning, node, left)
-    }
-
-    fn on_values(&self, binning: &Binning, gain: f64) -> Split {
-        self.split.on_values(binning, gain)
-    }
-}
-
-impl Found for Split {
-    fn direction(&self, constraints: &Constraints) -> i8 {
-        let sets_missing_apart = self.rule == Rule::Below(f64::NEG_INFINITY);
-        if sets_missing_apart { 0 } else { constraints.direction(self.feature as usize) }
-    }
-
-    fn route(&self, _: &Binning, node: NodeId, left: NodeId) -> Route {
-        Route { node, left, feature: self.feature as usize, test: RouteTest::Values(self.clone()) }
-    }
-
-    fn on_values(&self, _: &Binning, gain: f64) -> Split {
-        Split { gain, ..self.clone() }
-    }
-}
-
-fn routes(shape: &Shape<impl Found>, binning: &Binning) -> Vec<Route> {
-    let route = |(node, left): (NodeId, NodeId)| {
-        Some(shape.branches[node].as_ref()?.split.route(binning, node, left))
-    };
-    shape.splits().filter_map(route).collect()
 }
 
 impl<'a> TreeFitter<'a> {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::found::Found;
 use crate::data::Binning;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::runtime::{Monitor, Workers};
 use crate::store::{RoutedTree, Source, Store};
-use crate::tree::histogram::{BinSplit, Route, RouteTest};
+use crate::tree::histogram::BinSplit;
 use crate::tree::{Split, Tree};
 
 /// The trees whose routes are held at one time, while a model is added to the scores of shards.
@@ -59,11 +60,11 @@ fn other_bins() -> Error {
 /// A split that divides a bin needs the rows' values.
 fn routed<'a>(tree: &'a Tree, binning: &Binning, has_values: bool) -> Option<RoutedTree<'a>> {
     let route = |(node, split): (usize, &Split)| {
-        let (left, feature) = (split.left as usize, split.feature as usize);
-        let by_values = || Route { node, left, feature, test: RouteTest::Values(split.clone()) };
-        let by_bins =
-            BinSplit::from_values(split, binning).map(|own| own.route(binning, node, left));
-        by_bins.or_else(|| has_values.then(by_values))
+        let left = split.left as usize;
+        match BinSplit::from_values(split, binning) {
+            Some(between_bins) => Some(between_bins.route(binning, node, left)),
+            None => has_values.then(|| split.route(binning, node, left)),
+        }
     };
     let splits =
         tree.nodes.iter().enumerate().filter_map(|(at, node)| Some((at, node.split.as_ref()?)));

@@ -2,33 +2,15 @@
 
 use serde::Deserialize;
 
+use super::Objective;
 use crate::data::{Derived, Shards};
 use crate::error::{Error, Result};
 use crate::learn::derivation::Recipe;
-use crate::loss::{
-    Custom, EachTarget, Gain, Huber, LambdaMart, LineSearched, Link, Logistic, Loss, LossFunction,
-    Measure, MetricFunction, Pairs, Quantile, SmoothedAbsolute, Softmax, SquaredError, Tweedie,
-};
+use crate::loss::{Loss, LossFunction, Measure, MetricFunction};
 use crate::runtime::random::Key;
 use crate::store::{Purpose, RowSample, Store};
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Objective {
-    SquaredError,
-    AbsoluteError,
-    Huber,
-    Quantile,
-    Poisson,
-    Gamma,
-    Tweedie,
-    LogLoss,
-    Ndcg,
-    Pairwise,
-    Custom,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,18 +55,6 @@ pub struct Settings {
     /// Zero for regression.
     pub n_classes: usize,
     pub n_targets: usize,
-    /// Increasing. This and the next two are read only by their own objectives.
-    #[serde(default)]
-    pub quantile_alpha: Vec<f64>,
-    #[serde(default)]
-    pub huber_slope: f64,
-    #[serde(default)]
-    pub tweedie_variance_power: f64,
-    /// This and the next are sent only for the ranking objectives.
-    #[serde(default)]
-    pub lambdarank_num_pair_per_sample: usize,
-    #[serde(default)]
-    pub ndcg_exp_gain: bool,
     /// That of a custom objective.
     #[serde(skip)]
     pub function: Option<LossFunction>,
@@ -127,64 +97,16 @@ pub struct Settings {
     /// A member's are among those of the whole.
     pub derived_columns: Vec<Recipe>,
     /// The boosters to average, which take the rounds in turn. They differ from these settings
-    /// only in how a tree grows, and on which columns. With none, these settings are the only booster's.
+    /// only in how a tree grows, and on which columns. With none, there is one booster.
     pub members: Vec<Settings>,
 }
 
+/// The bins that the approximate search stores, for trees that may use `max_bin`.
+pub fn fine_bins(max_bin: usize) -> usize {
+    (FINE_BINS * max_bin).clamp(256, u16::MAX.into())
+}
+
 impl Settings {
-    pub(super) fn loss(&self) -> Result<Box<dyn Loss>> {
-        let loss: Box<dyn Loss> = match self.objective {
-            Objective::SquaredError => Box::new(SquaredError),
-            Objective::AbsoluteError => Box::new(SmoothedAbsolute { lambda: self.reg_lambda }),
-            Objective::Huber => {
-                Box::new(LineSearched(vec![Huber::with_threshold(self.huber_slope)]))
-            }
-            Objective::Quantile => {
-                let levels = self.quantile_alpha.iter().map(|&level| Quantile { level });
-                Box::new(LineSearched(levels.collect()))
-            }
-            Objective::Poisson => Box::new(Tweedie::poisson(self.max_delta_step)),
-            Objective::Gamma => Box::new(Tweedie::gamma()),
-            Objective::Tweedie => Box::new(Tweedie::new(self.tweedie_variance_power)),
-            Objective::LogLoss if self.n_classes == 2 => Box::new(Logistic),
-            Objective::LogLoss => Box::new(Softmax { n_classes: self.n_classes }),
-            Objective::Ndcg | Objective::Pairwise => {
-                let gain = if self.ndcg_exp_gain { Gain::Exponential } else { Gain::Linear };
-                Box::new(LambdaMart::new(Pairs {
-                    ndcg: (self.objective == Objective::Ndcg).then_some(gain),
-                    truncation: self.lambdarank_num_pair_per_sample,
-                }))
-            }
-            Objective::Custom => return self.custom_loss(),
-        };
-        let n_targets = self.n_targets;
-        Ok(if n_targets > 1 { Box::new(EachTarget { loss, n_targets }) } else { loss })
-    }
-
-    /// One for each member. A loss may read the member's penalty, and members that shared one could
-    /// deadlock while it gathers its queries.
-    pub(super) fn losses(&self) -> Result<Vec<Box<dyn Loss>>> {
-        let of_member = |own: &Self| match self.objective {
-            Objective::Custom => self.loss(),
-            _ => own.loss(),
-        };
-        self.each_member().iter().map(of_member).collect()
-    }
-
-    fn custom_loss(&self) -> Result<Box<dyn Loss>> {
-        let missing = || Error::Value("a custom objective needs its function".into());
-        let (link, n_outputs) = match self.n_classes {
-            0 => (Link::Identity, self.n_targets.max(1)),
-            2 => (Link::Logistic, 1),
-            n_classes => (Link::Softmax, n_classes),
-        };
-        Ok(Box::new(Custom {
-            function: self.function.clone().ok_or_else(missing)?,
-            link,
-            n_outputs,
-        }))
-    }
-
     /// Every row's first raw scores.
     pub(super) fn base_scores(&self, loss: &dyn Loss, store: &mut Store<'_>) -> Result<Vec<f64>> {
         match self.base_score {
@@ -215,9 +137,9 @@ impl Settings {
 
     /// Refuses what needs all the training rows in memory, or other bins than theirs.
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
-        let needs_memory = match (self.tree_method, self.objective) {
+        let needs_memory = match (self.tree_method, &self.objective) {
             (TreeMethod::Exact, _) => "tree_method='exact'",
-            (_, Objective::Ndcg | Objective::Pairwise) => "ranking",
+            (_, Objective::Ndcg { .. } | Objective::Pairwise { .. }) => "ranking",
             (_, Objective::Custom) => "an objective that is a function",
             _ if !self.derived_columns.is_empty() => "derived_columns",
             _ if !self.members.is_empty() => "members",
@@ -257,8 +179,7 @@ impl Settings {
         if self.tree_method == TreeMethod::Exact {
             return 2;
         }
-        self.bins_of_each_tree()
-            .map_or(self.max_bin, |bins| (FINE_BINS * bins).clamp(256, u16::MAX.into()))
+        self.bins_of_each_tree().map_or(self.max_bin, fine_bins)
     }
 
     /// `None` if every tree uses the stored bins.

@@ -1,6 +1,8 @@
 //! The boosters of one fit, which is most often one. Each follows its own scores, they take the
 //! rounds in turn, and the model is their mean.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -15,7 +17,7 @@ use crate::kernels::cell::Pair;
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::{Purpose, Resources, Source, Store};
+use crate::store::{Catalog, Purpose, Resources, Source, Store};
 use crate::tree::Tree;
 
 /// The rounds that each of several members grows before they wait for one another.
@@ -75,19 +77,12 @@ impl<'a> Team<'a> {
     }
 
     pub fn run(&mut self, mut course: Course, watch: Option<Watch<'_>>) -> Result<Course> {
+        let catalog_of =
+            |member| Arc::clone(self.stores.get(member).unwrap_or(&self.judge).catalog());
+        let catalogs = Vec::from_iter((0..self.losses.len()).map(catalog_of));
+        let fitters = self.fitters(&catalogs)?;
         let Self { settings, views, losses, monitor, judge, stores } = self;
-        let (members, width) = (settings.each_member(), settings.tree_width(&*losses[0]));
-        let catalog_of = |member| Arc::clone(stores.get(member).unwrap_or(&*judge).catalog());
-        let catalogs: Vec<_> = (0..members.len()).map(catalog_of).collect();
-        let fitter = |(member, own): (usize, &'a Settings)| {
-            let terms = (own.constraints(views.n_features(), views.derived()), members.len());
-            // The exact search reads values and not bins, and finds no split in a constant.
-            let held = views.skipped(own).into_iter().map(|column| (column, 0.0));
-            let table = views.of_member(member)[0].table().map(|table| table.holding(held));
-            let (loss, catalog) = (&*losses[member], &catalogs[member]);
-            TreeFitter::new(own, terms, loss, catalog, table.as_ref(), monitor)
-        };
-        let fitters: Vec<_> = members.iter().enumerate().map(fitter).collect::<Result<_>>()?;
+        let width = settings.tree_width(&*losses[0]);
         let grow = |store: &mut Store<'_>, member: usize, round: usize| {
             let trees =
                 store.boost(width, |output, rows| fitters[member].fit(rows, round, output))?;
@@ -97,25 +92,15 @@ impl<'a> Team<'a> {
         let (first, sets) = (course.n_rounds() - course.n_own_rounds(), judged(settings, views));
         let end = course.n_rounds() + course.rounds_left(settings);
         monitor.expect_steps(course.rounds_left(settings) as u64);
-        let mut ahead = Vec::new().into_iter();
+        let mut ahead = VecDeque::new();
         for round in course.n_rounds()..end {
             let trees = if stores.is_empty() {
                 grow(judge, 0, round)?
             } else {
-                if ahead.len() == 0 {
-                    let rounds = round..end.min(round + ROUNDS_APART * members.len());
-                    let of_member = |(member, store): (usize, &mut Store<'_>)| {
-                        let own =
-                            rounds.clone().filter(|at| (at - first) % members.len() == member);
-                        own.map(|at| Ok((at, grow(store, member, at)?))).collect::<Result<Vec<_>>>()
-                    };
-                    let grown = stores.par_iter_mut().enumerate().with_max_len(1).map(of_member);
-                    let mut grown: Vec<(usize, Vec<Tree>)> =
-                        grown.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-                    grown.sort_unstable_by_key(|&(at, _)| at);
-                    ahead = grown.into_iter();
+                if ahead.is_empty() {
+                    ahead = grow_apart(stores, round..end, first, grow)?;
                 }
-                let (_, trees) = ahead.next().expect("this round was grown");
+                let trees = ahead.pop_front().expect("this round was grown");
                 let mut evaluation = sets.iter().copied().enumerate().skip(1);
                 evaluation.try_for_each(|set| scores::add(judge, set, &trees))?;
                 trees
@@ -128,6 +113,23 @@ impl<'a> Team<'a> {
         Ok(course)
     }
 
+    /// One for each member, from the catalog of its store.
+    fn fitters<'c>(&self, catalogs: &'c [Arc<Catalog>]) -> Result<Vec<TreeFitter<'c>>>
+    where
+        'a: 'c,
+    {
+        let Self { settings, views, losses, monitor, .. } = *self;
+        let fitter = |(member, own): (usize, &'c Settings)| {
+            let terms = (own.constraints(views.n_features(), views.derived()), losses.len());
+            // The exact search reads values and not bins, and finds no split in a constant.
+            let held = views.skipped(own).into_iter().map(|column| (column, 0.0));
+            let table = views.of_member(member)[0].table().map(|table| table.holding(held));
+            let (loss, catalog) = (&*losses[member], &catalogs[member]);
+            TreeFitter::new(own, terms, loss, catalog, table.as_ref(), monitor)
+        };
+        settings.each_member().iter().enumerate().map(fitter).collect()
+    }
+
     /// A lone booster's gradients and Hessians on a table, as (outputs, rows).
     pub fn gradients(&mut self) -> Result<Vec<Vec<Pair>>> {
         let (catalog, key) = (Arc::clone(self.judge.catalog()), Key::new(self.settings.seed));
@@ -136,6 +138,26 @@ impl<'a> Team<'a> {
             Ok(rows[0].cells())
         })
     }
+}
+
+/// The trees of the next few of `rounds`, in order, which the members grow side by side. The turns
+/// began with round `first`.
+fn grow_apart(
+    stores: &mut [Store<'_>],
+    rounds: Range<usize>,
+    first: usize,
+    grow: impl Fn(&mut Store<'_>, usize, usize) -> Result<Vec<Tree>> + Sync,
+) -> Result<VecDeque<Vec<Tree>>> {
+    let n_members = stores.len();
+    let rounds = rounds.take(ROUNDS_APART * n_members);
+    let whose = |round: usize| (round - first) % n_members;
+    let of_member = |(member, store): (usize, &mut Store<'_>)| {
+        let own = rounds.clone().filter(|&round| whose(round) == member);
+        own.map(|round| grow(store, member, round)).collect::<Result<VecDeque<_>>>()
+    };
+    let grown = stores.par_iter_mut().enumerate().with_max_len(1).map(of_member);
+    let mut grown = grown.collect::<Result<Vec<_>>>()?;
+    Ok(rounds.filter_map(|round| grown[whose(round)].pop_front()).collect())
 }
 
 /// The rows of each of the judge's sets. A holdout is the training rows again, and comes last.

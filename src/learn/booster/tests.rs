@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::settings::{GrowPolicy, MultiStrategy, SamplingMethod, TreeMethod};
 use super::*;
 use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
 use crate::loss::{Link, Measure, Metric, Targets};
@@ -13,12 +14,7 @@ pub(super) fn settings() -> Settings {
     Settings {
         objective: Objective::SquaredError,
         n_classes: 0,
-        lambdarank_num_pair_per_sample: 0,
-        ndcg_exp_gain: false,
         n_targets: 1,
-        quantile_alpha: Vec::new(),
-        huber_slope: 0.0,
-        tweedie_variance_power: 0.0,
         function: None,
         sampling_method: SamplingMethod::Uniform,
         n_estimators: 1,
@@ -50,6 +46,16 @@ pub(super) fn settings() -> Settings {
         derived_columns: Vec::new(),
         members: Vec::new(),
     }
+}
+
+pub(super) fn fit(
+    settings: &Settings,
+    training: Examples<'_>,
+    evaluation: &[Examples<'_>],
+) -> (Model, Progress) {
+    let sets =
+        Vec::from_iter([&training].into_iter().chain(evaluation).copied().map(Source::Memory));
+    fit_from(None, settings, &sets, no_resources(), None, &Monitor::default()).unwrap()
 }
 
 fn exact(settings: Settings) -> Settings {
@@ -145,7 +151,7 @@ fn each_split_is_the_best_there_is() {
         let table = Table::from_numbers(columns.clone());
         let rows = Examples::new(&table, Targets::Values(&y), Some(&weights));
         for settings in [exact(settings.clone()), settings] {
-            let (model, _) = fit(&settings, rows, &[], &Monitor::default()).unwrap();
+            let (model, _) = fit(&settings, rows, &[]);
             check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
         }
     }
@@ -186,11 +192,7 @@ fn threads_and_blocks_change_nothing() {
         (three_classes, Targets::Classes(&classes)),
     ] {
         let rows = Examples::new(&table, targets, None);
-        let on = |threads| {
-            pool(threads)
-                .unwrap()
-                .install(|| fit(&settings, rows, &[], &Monitor::default()).unwrap().0)
-        };
+        let on = |threads| pool(threads).unwrap().install(|| fit(&settings, rows, &[]).0);
         assert!(on(1).trees() == on(5).trees());
     }
 }
@@ -200,7 +202,7 @@ fn scores_kept_in_training_are_the_models_predictions() {
     let (table, y) = mixed_table();
     let rows = Examples::new(&table, Targets::Values(&y), None);
     for settings in [sampled(), exact(sampled())] {
-        let (model, history) = fit(&settings, rows, &[rows], &Monitor::default()).unwrap();
+        let (model, history) = fit(&settings, rows, &[rows]);
         let mut predicted = vec![0.0; y.len()];
         model.predict_raw(&table, &mut predicted, Workers::Inline).unwrap();
         let sum = Metric::Rmse.sum(Link::Identity, &[&predicted], rows.targets, None).value();

@@ -14,7 +14,6 @@ pub struct Sampling {
     pub replace: bool,
     /// Whether weights set the rows' chances, and so do not multiply their counts. Only for rows
     /// that are drawn singly, with replacement.
-    #[serde(default)]
     pub by_weight: bool,
 }
 

@@ -1,0 +1,76 @@
+//! The model that a fit continues.
+
+use super::{Progress, Settings};
+use crate::data::Derived;
+use crate::error::{Error, Result};
+use crate::loss::Loss;
+use crate::model::{Combination, Model};
+use crate::tree::Tree;
+
+/// A model to add rounds to. It has the schema of the rows.
+pub struct Start<'a> {
+    pub model: &'a Model,
+    /// In a checkpoint, the last rounds of the model are this fit's own.
+    pub progress: Option<Progress>,
+}
+
+impl Start<'_> {
+    /// Refuses a model that these settings cannot add rounds to.
+    pub(super) fn check(&self, settings: &Settings, loss: &dyn Loss) -> Result<()> {
+        let model = self.model;
+        let refuse = |fault: &str| Err(Error::Value(format!("init_model {fault}")));
+        if *model.combination() != Combination::Sum || model.costs().is_some() {
+            return refuse("is not a plain sum of trees. Pass a boosted model.");
+        }
+        if model.n_outputs() != loss.n_outputs() {
+            return refuse(&format!(
+                "has {} raw scores for each row, but this fit has {}. Give it as many targets or \
+                 quantiles.",
+                model.n_outputs(),
+                loss.n_outputs()
+            ));
+        }
+        if model.link() != loss.link() {
+            return refuse(
+                "has scores on another scale. Give the objective that it was fitted with.",
+            );
+        }
+        if model.trees().iter().any(|tree| tree.width() != settings.tree_width(loss)) {
+            return refuse("has another multi_strategy. Give the one that it was fitted with.");
+        }
+        let first_score = settings.base_score.map(|value| loss.link().score_of(value));
+        if first_score.is_some_and(|first| model.base_scores().iter().any(|&score| score != first))
+        {
+            return refuse("started from another base_score, and keeps it. Leave base_score out.");
+        }
+        Ok(())
+    }
+
+    /// The derived columns of a fit that has its `own` first, and the model's trees among those.
+    pub(super) fn beside(&self, own: &[Derived]) -> (Vec<Derived>, Vec<Tree>) {
+        // A checkpoint has this fit's columns already.
+        let (model, first) = (self.model, if self.progress.is_some() { &[] } else { own });
+        let (n_features, places) = (model.schema().features.len(), places(first, model.derived()));
+        let mut trees = model.trees().to_vec();
+        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
+        for split in nodes.filter_map(|node| node.split.as_mut()) {
+            if let Some(column) = (split.feature as usize).checked_sub(n_features) {
+                split.feature = (n_features + places[column]) as u32;
+            }
+        }
+        ([first, model.derived()].concat(), trees)
+    }
+}
+
+/// Where each of the `earlier` columns is, among those of `own` and then its own. One that this fit
+/// has derived again gives way to its twin, in which no training row sees its own target.
+fn places(own: &[Derived], earlier: &[Derived]) -> Vec<usize> {
+    let are_twins = |(a, i): (&Derived, usize), (b, j): (&Derived, usize)| match (a, b) {
+        (Derived::Lookup(a), Derived::Lookup(b)) => a.has_column_of(i, b, j),
+        _ => a == b,
+    };
+    let place = |(column, after)| {
+        Derived::columns(own).position(|other| are_twins(column, other)).unwrap_or(after)
+    };
+    Derived::columns(earlier).zip(Derived::total_width(own)..).map(place).collect()
+}

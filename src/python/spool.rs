@@ -1,0 +1,109 @@
+//! A spool as a Python object.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use numpy::{PyReadonlyArray1, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::examples::{PyTargets, columns, optional};
+use super::job;
+use super::peers::{PyPeers, run_among};
+use super::shards::PyShards;
+use super::table::PyTable;
+use crate::data::{Batch, BatchTargets, Destination, Finishing, Spool};
+use crate::runtime::Workers;
+
+/// Fewer values than this are copied sooner than a pool starts.
+const VALUES_WORTH_A_POOL: usize = 1 << 18;
+
+/// `None` once it has finished or failed, either of which frees its files.
+#[pyclass(name = "Spool", module = "hornbeam._core")]
+struct PySpool(Option<Spool>);
+
+fn used_up() -> PyErr {
+    PyValueError::new_err("this spool has already finished or failed")
+}
+
+#[pymethods]
+impl PySpool {
+    #[new]
+    fn new(directories: Option<Vec<PathBuf>>, memory_bytes: usize) -> Self {
+        Self(Some(Spool::new(directories.unwrap_or_default(), memory_bytes)))
+    }
+
+    fn start_run(&mut self, py: Python<'_>, key: u64) -> PyResult<()> {
+        let mut spool = self.0.take().ok_or_else(used_up)?;
+        py.detach(|| spool.start_run(key))?;
+        self.0 = Some(spool);
+        Ok(())
+    }
+
+    fn push(
+        &mut self,
+        table: &Bound<'_, PyTable>,
+        targets: PyTargets<'_>,
+        weights: Option<PyReadonlyArray1<'_, f64>>,
+        offsets: Option<PyReadonlyArrayDyn<'_, f64>>,
+        threads: usize,
+    ) -> PyResult<()> {
+        let (py, table) = (table.py(), &table.get().0);
+        let targets = match &targets {
+            PyTargets::Values(values) => BatchTargets::Values(columns(values)?),
+            PyTargets::Classes(classes) => BatchTargets::Classes(classes.as_slice()?),
+        };
+        let offsets = offsets.as_ref().map(columns).transpose()?;
+        let batch = Batch { table, targets, weights: optional(&weights)?, offsets };
+        let mut spool = self.0.take().ok_or_else(used_up)?;
+        if table.n_rows().saturating_mul(table.n_features()) < VALUES_WORTH_A_POOL {
+            py.detach(|| spool.push(batch, Workers::Inline))?;
+        } else {
+            job::run(py, threads, None, |monitor| spool.push(batch, Workers::Pool(monitor)))?;
+        }
+        self.0 = Some(spool);
+        Ok(())
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    #[pyo3(signature = (
+        *, max_bin, threads, first_rows=None, class_codes=None, class_factors=None, reference=None,
+        directories=None, temporary=false, overwrite=false, metadata="{}", peers=None
+    ))]
+    fn finish(
+        &mut self,
+        py: Python<'_>,
+        max_bin: usize,
+        threads: usize,
+        first_rows: Option<BTreeMap<u64, u64>>,
+        class_codes: Option<Vec<u16>>,
+        class_factors: Option<Vec<f64>>,
+        reference: Option<&PyShards>,
+        directories: Option<Vec<PathBuf>>,
+        temporary: bool,
+        overwrite: bool,
+        metadata: &str,
+        peers: Option<&PyPeers>,
+    ) -> PyResult<PyShards> {
+        let spool = self.0.take().ok_or_else(used_up)?;
+        let finishing = Finishing {
+            max_bin,
+            first_rows,
+            class_codes: class_codes.as_deref(),
+            class_factors: class_factors.as_deref(),
+            reference: reference.map(|shards| &shards.0),
+            destination: match directories {
+                _ if temporary => Destination::Temporary(directories.unwrap_or_default()),
+                Some(directories) => Destination::Directories { directories, overwrite },
+                None => Destination::Memory,
+            },
+            metadata: metadata.into(),
+        };
+        run_among(py, threads, peers, |peers, monitor| spool.finish(finishing, peers, monitor))
+            .map(PyShards)
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PySpool>()
+}
