@@ -1,51 +1,40 @@
-//! One split for several histograms at once: those of all of a tree's outputs (vector leaves), and
-//! those of a whole level (symmetric trees, as in CatBoost). The split of most total gain wins.
+//! The search for the one split that gains most over several histograms.
 
 use rayon::prelude::*;
 
-use super::finder::{HistogramFinder, Proposal};
-use super::recut::coarsen;
-use super::rule::{BinRule, BinSplit, Candidate};
-use super::subset::{self, Levels, Rating};
-use super::threshold::Bins;
-use super::{BinnedRows, Histogram, Search};
-use crate::error::Result;
 use crate::kernels::cell::{Cell, Pair, Real};
 use crate::kernels::vectorised;
 use crate::runtime::random::Key;
+use crate::tree::FeatureSet;
+use crate::tree::histogram::recut::coarsen;
+use crate::tree::histogram::rule::{BinRule, BinSplit, Candidate};
+use crate::tree::histogram::subset::{self, Levels, Rating};
+use crate::tree::histogram::threshold::Bins;
+use crate::tree::histogram::{Histogram, Search};
 use crate::tree::similarity::{Scorer, for_each_form};
-use crate::tree::{Expansion, FeatureSet, Site, SplitFinder};
 
 /// Features searched in one task.
 const TASK_FEATURES: usize = 8;
 
-pub struct JointFinder<'a, C, R> {
-    /// One for each output. They split alike, and keep their own sums.
-    finders: Vec<HistogramFinder<'a, C, R>>,
-    is_symmetric: bool,
-    /// The largest share that a threshold's gain may lose by chance.
-    noise: f64,
-}
-
 /// One output of one node.
 #[derive(Clone, Copy)]
-struct Member<'a, C: Cell> {
-    parts: &'a [Histogram<'a, C>],
-    scorer: Scorer<C>,
+pub struct Member<'a, C: Cell> {
+    pub parts: &'a [Histogram<'a, C>],
+    pub scorer: Scorer<C>,
     /// From a score to a gain, and from a Hessian to a cover, in units that all members share.
-    gain_of_score: f32,
-    cover_of_hessian: f64,
+    pub gain_of_score: f32,
+    pub cover_of_hessian: f64,
 }
 
 /// Nodes that must share a split.
-struct Group<'a, C: Cell> {
-    searches: &'a [Search<'a>],
+pub struct Group<'a, C: Cell> {
+    pub searches: &'a [Search<'a>],
     /// Shape (nodes, outputs).
-    members: Vec<Member<'a, C>>,
-    features: Option<FeatureSet>,
-    min_cover: f32,
-    noise: f32,
-    key: Key,
+    pub members: Vec<Member<'a, C>>,
+    pub features: Option<FeatureSet>,
+    pub min_cover: f32,
+    pub noise: f32,
+    pub key: Key,
 }
 
 /// Where a feature's cells are.
@@ -66,98 +55,9 @@ struct Scratch<C> {
     node: [Vec<f32>; 3],
 }
 
-impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
-    pub fn new(
-        mut finders: Vec<HistogramFinder<'a, C, R>>,
-        is_symmetric: bool,
-        noise: f64,
-    ) -> Self {
-        finders.iter_mut().for_each(|finder| finder.scans = false);
-        Self { finders, is_symmetric, noise }
-    }
-
-    fn for_each_output(
-        &mut self,
-        task: impl Fn(&mut HistogramFinder<'a, C, R>) -> Result<()> + Send + Sync,
-    ) -> Result<()> {
-        match self.finders[0].rows.is_at_hand() {
-            true => self.finders.par_iter_mut().try_for_each(task),
-            false => self.finders.iter_mut().try_for_each(task),
-        }
-    }
-
-    /// Pushes the split of each of `sites`, whose histograms are built.
-    fn search(&mut self, sites: &[Site], found: &mut Vec<Option<Proposal>>) {
-        let searches: Vec<Search<'a>> = self.finders.iter().map(|finder| finder.search).collect();
-        let nodes: Vec<_> = self.finders.iter().map(|finder| &finder.nodes[..]).collect();
-        let Search { binning, columns, constraints, criterion, max_depth, .. } = searches[0];
-        let gain_unit = searches
-            .iter()
-            .map(|search| search.criterion.real(1.0))
-            .fold(f64::MIN_POSITIVE, f64::max);
-        let cover = |search: &Search<'_>| search.criterion.cover(Pair { hessian: 1, gradient: 0 });
-        let cover_unit = searches.iter().map(cover).fold(0.0, f64::max);
-
-        let groups: Vec<&[Site]> =
-            sites.chunks(if self.is_symmetric { sites.len() } else { 1 }).collect();
-        let best_of = |sites: &[Site]| {
-            let first = Some(sites[0]).filter(|site| site.depth < max_depth)?;
-            let member = |site: &Site, output: usize| {
-                let (node, search) = (&nodes[output][site.id], &searches[output]);
-                let scorer = search.criterion.for_any_cover().scorer(node.total, node.bounds);
-                let gain_of_score =
-                    (search.criterion.real(scorer.gain_of_score) / gain_unit / C::FINENESS) as f32;
-                Member {
-                    parts: &node.parts,
-                    scorer,
-                    gain_of_score,
-                    cover_of_hessian: cover(search) / cover_unit,
-                }
-            };
-            let group = Group {
-                searches: &searches,
-                members: sites
-                    .iter()
-                    .flat_map(|site| (0..searches.len()).map(|output| member(site, output)))
-                    .collect(),
-                features: constraints.allowed(
-                    &nodes[0][first.id].path,
-                    columns.of_node(first),
-                    binning.features.len(),
-                ),
-                noise: self.noise as f32,
-                key: first.key,
-                min_cover: (criterion.min_cover() / cover_unit) as f32,
-            };
-            group.best()
-        };
-        let bests: Vec<_> = groups.par_iter().map(|sites| best_of(sites)).collect();
-
-        for (sites, best) in groups.into_iter().zip(bests) {
-            for (index, site) in sites.iter().enumerate() {
-                for (output, finder) in self.finders.iter_mut().enumerate() {
-                    let node = &mut finder.nodes[site.id];
-                    if let Some(best) = &best {
-                        node.left = best.left[index * searches.len() + output];
-                    }
-                    if best.is_none() || site.depth + 1 >= max_depth {
-                        node.parts.clear();
-                    }
-                }
-                found.push(
-                    best.as_ref().map(|best| Proposal {
-                        gain: best.score.into(),
-                        split: best.split.clone(),
-                    }),
-                );
-            }
-        }
-    }
-}
-
 impl<C: Cell> Group<'_, C> {
     /// The best split, with each member's left sums.
-    fn best(&self) -> Option<Candidate<Vec<C>>> {
+    pub fn best(&self) -> Option<Candidate<Vec<C>>> {
         let Search { layout, columns, .. } = self.searches[0];
         let mut places = Vec::new();
         for (index, part) in layout.parts.iter().enumerate() {
@@ -434,38 +334,5 @@ impl<C: Cell> Member<'_, C> {
         let cover = self.cover_of_hessian as f32;
         let score = scorer.score_as::<FORM>(hessian, gradient) - scorer.neutral as f32;
         [score * self.gain_of_score, left * cover, right * cover]
-    }
-}
-
-impl<C: Cell, R: BinnedRows + Send> SplitFinder for JointFinder<'_, C, R> {
-    type Split = Proposal;
-
-    fn gain(proposal: &Proposal) -> f64 {
-        proposal.gain
-    }
-
-    fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
-        self.for_each_output(|finder| finder.search_root(root).map(drop))?;
-        let mut found = Vec::new();
-        self.search(&[root], &mut found);
-        Ok(found.pop().flatten())
-    }
-
-    fn batch_size(&self) -> usize {
-        if self.is_symmetric {
-            usize::MAX
-        } else {
-            self.finders[0].batch_size().div_ceil(self.finders.len())
-        }
-    }
-
-    fn expand(
-        &mut self,
-        batch: &[Expansion<Proposal>],
-        found: &mut Vec<Option<Proposal>>,
-    ) -> Result<()> {
-        self.for_each_output(|finder| finder.expand(batch, &mut Vec::new()))?;
-        self.search(&batch.iter().flat_map(|node| node.children).collect::<Vec<_>>(), found);
-        Ok(())
     }
 }
