@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::sketch::BYTE_CODES;
-use super::sparse_codes::{SparseCodes, from_stored, thin_out};
+use super::sparse::codes::{SparseCodes, from_stored, thin_out};
 use super::tiles::{BATCH_FEATURES, TILE_FEATURES, TILE_ROWS, spans, workers_for};
 use super::{Binning, FeatureBins, Table};
 use crate::error::Result;
@@ -199,25 +199,21 @@ fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::{pool, random::Key};
+    use crate::data::testing::plain_codes;
+    use crate::runtime::pool;
+    use crate::testing::uniform;
 
     fn plainly_encoded(bins: &FeatureBins, values: &[f64]) -> BinnedColumn {
-        let FeatureBins::Number { edges } = bins else { unreachable!() };
-        let code = |value: &f64| {
-            if value.is_nan() { bins.n_bins() } else { edges.partition_point(|edge| edge <= value) }
-        };
-        let codes = match values.iter().map(|value| u8::try_from(code(value))).collect() {
-            Ok(bytes) => Codes::Byte(bytes),
-            Err(_) => Codes::Wide(values.iter().map(|value| code(value) as u16).collect()),
-        };
+        let wide = plain_codes(bins, values);
+        let bytes = wide.iter().map(|&code| u8::try_from(code).ok()).collect::<Option<_>>();
+        let codes = bytes.map_or(Codes::Wide(wide), Codes::Byte);
         BinnedColumn { codes, has_missing: values.iter().any(|value| value.is_nan()) }
     }
 
     #[test]
     fn codes_match_a_plain_search_and_are_bytes_whenever_they_fit() {
         let table = |columns: &[Vec<f64>]| Table::from_numbers(columns.to_vec());
-        let column = |seed| (0..70_001).map(|row| Key::new(seed).uniform(row)).collect();
-        let training: Vec<Vec<f64>> = (0..18).map(column).collect();
+        let training = Vec::from_iter((0..18).map(|seed| uniform(70_001, seed)));
         let mut other = training.clone();
         (other[1][70_000], other[17][5000]) = (f64::NAN, f64::NAN);
         other[2].fill(-1.0);

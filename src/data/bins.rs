@@ -135,16 +135,13 @@ pub(super) fn check_max_bin(max_bin: usize) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
-    use crate::data::{Codes, FeatureKind, Labels, Schema};
+    use crate::data::Codes;
     use crate::runtime::{pool, random::Key};
+    use crate::testing::schema;
 
     fn category(n_levels: usize, codes: Vec<f64>) -> Table {
-        let kind = FeatureKind::Category(Labels::Integers((0..n_levels as i64).collect()));
-        let features = vec![Feature { name: "c".into(), kind }];
-        Table::from_values(Arc::new(Schema::new(features, true)), vec![codes])
+        Table::from_values(schema(&[Some(n_levels)]), vec![codes])
     }
 
     fn fit(table: &Table, weights: Option<&[f64]>) -> Binning {

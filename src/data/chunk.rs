@@ -167,7 +167,7 @@ impl Validity {
 }
 
 impl Chunk {
-    pub(super) fn owning(values: Vec<f64>) -> Self {
+    pub fn owning(values: Vec<f64>) -> Self {
         Self::of_f64(Arc::new(values))
     }
 

@@ -7,6 +7,7 @@ mod column;
 mod conventions;
 mod derived;
 mod digest;
+mod level_index;
 mod levels;
 mod panels;
 mod ranked;
@@ -16,14 +17,11 @@ mod shards;
 mod sketch;
 mod source;
 mod sparse;
-mod sparse_codes;
-mod sparse_panels;
-mod sparse_ranks;
-#[cfg(test)]
-mod sparse_tests;
 mod spool;
 mod survey;
 mod table;
+#[cfg(test)]
+mod testing;
 mod text;
 mod tiles;
 
@@ -41,10 +39,9 @@ pub use shards::{
     AnswerLayout, Answers, BlockSpan, Destination, Fetched, Scan, Shards, TargetColumns, Wanted,
 };
 pub use source::Source;
-pub use sparse::{Axis, SparseMatrix, Stored};
-pub use sparse_codes::SparseCodes;
-pub use sparse_panels::{SparseFeature, SparsePanel, SparseRows};
-pub use sparse_ranks::SparseColumn;
+pub use sparse::{
+    Axis, SparseCodes, SparseColumn, SparseFeature, SparseMatrix, SparsePanel, SparseRows, Stored,
+};
 pub use spool::{Batch, BatchTargets, Finishing, Spool};
 pub use table::Table;
 pub use text::{Strings, TextChunk};

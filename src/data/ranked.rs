@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::Table;
 use super::sketch::edge_between;
-use super::sparse_ranks::{SlotRows, SparseRanks};
+use super::sparse::ranks::{SlotRows, SparseRanks};
 use crate::error::{Error, Result};
 use crate::kernels::Buffer;
 use crate::kernels::math::short_sort_key;

@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::chunk::{Value, Whole};
+use super::chunk::Whole;
 use super::column::{Column, Tick};
-use super::levels::{LevelIndex, find_integer};
+use super::level_index::LevelIndex;
+use super::levels::{code_of_number, find_integer};
 use super::source::{Source, wrong_type};
 use super::{FeatureKind, Labels, Schema};
 use crate::error::Result;
@@ -68,10 +69,7 @@ impl Reader {
                 code(find_integer(levels, Some(label)))
             }
             (Scalar::Float(label), Category(Labels::Integers(levels))) => {
-                match Whole::from_float(label) {
-                    Whole::Integer(label) => code(find_integer(levels, Some(label))),
-                    Whole::Missing | Whole::Other => f64::NAN,
-                }
+                code_of_number(levels, label)
             }
             (Scalar::Temporal { kind, tick, count }, fitted) if kind == *fitted => {
                 tick.seconds(Whole::Integer(count))

@@ -48,15 +48,14 @@ impl<L: RobustLoss> Loss for LineSearched<L> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::loss::testing::derivatives;
     use crate::loss::{Quantile, Targets};
 
     #[test]
     fn four_rows_by_hand() {
         let loss = LineSearched(vec![Quantile { level: 0.25 }, Quantile { level: 0.75 }]);
-        let (targets, [mut gradients, mut hessians]) =
-            (Targets::Values(&[-10.0, 7.0, 8.0, -7.0]), [[0.0; 4]; 2]);
-        let rows = Scored { output: 1, targets, scores: &[7.0; 4], coupling: &[] };
-        loss.derivatives(rows, &mut gradients, &mut hessians);
-        assert_eq!((gradients, hessians), ([0.25, 0.0, -0.75, 0.25], [1.0; 4]));
+        let found =
+            derivatives(&loss, Targets::Values(&[-10.0, 7.0, 8.0, -7.0]), &[[7.0; 4]; 2], 1);
+        assert_eq!(found, [[0.25, 0.0, -0.75, 0.25], [1.0; 4]]);
     }
 }

@@ -140,38 +140,36 @@ impl Loss for Softmax {
 mod tests {
     use super::*;
     use crate::loss::Targets;
+    use crate::loss::testing::derivatives;
+    use crate::testing::assert_close;
 
-    fn assert_close(actual: &[f64], expected: &[f64]) {
-        assert_eq!(actual.len(), expected.len());
-        assert!(actual.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-14), "{actual:?}");
-    }
+    const TOLERANCE: f64 = 1e-14;
 
     #[test]
     fn two_classes_by_hand() {
         let targets = Targets::Classes(&[0, 1, 1, 1]);
         let three = 3f64.ln();
-        assert_close(&Logistic.best_constant(&TargetTotals::of(targets, None)), &[three]);
+        assert_close(
+            &Logistic.best_constant(&TargetTotals::of(targets, None)),
+            &[three],
+            TOLERANCE,
+        );
 
-        let (mut gradients, mut hessians) = ([0.0; 4], [0.0; 4]);
-        let rows =
-            Scored { output: 0, targets, scores: &[three, three, 0.0, -three], coupling: &[] };
-        Logistic.derivatives(rows, &mut gradients, &mut hessians);
-        assert_close(&gradients, &[0.75, -0.25, -0.5, -0.75]);
-        assert_close(&hessians, &[0.1875, 0.1875, 0.25, 0.1875]);
+        let [gradients, hessians] =
+            derivatives(&Logistic, targets, &[[three, three, 0.0, -three]], 0);
+        assert_close(&gradients, &[0.75, -0.25, -0.5, -0.75], TOLERANCE);
+        assert_close(&hessians, &[0.1875, 0.1875, 0.25, 0.1875], TOLERANCE);
     }
 
     #[test]
     fn three_classes_by_hand() {
         let (loss, targets) = (Softmax { n_classes: 3 }, Targets::Classes(&[0, 1, 2, 2]));
         let start = loss.best_constant(&TargetTotals::of(targets, None));
-        assert_close(&start, &[-1.0, -1.0, 2.0].map(|thirds| thirds / 3.0 * 2f64.ln()));
+        assert_close(&start, &[-1.0, -1.0, 2.0].map(|thirds| thirds / 3.0 * 2f64.ln()), TOLERANCE);
 
         let scores = [0, 1, 2].map(|class| [start[class]; 4]);
-        let (mut coupling, mut gradients, mut hessians) = ([0.0; 4], [0.0; 4], [0.0; 4]);
-        loss.couple(&[&scores[0], &scores[1], &scores[2]], &mut coupling);
-        let rows = Scored { output: 1, targets, scores: &scores[1], coupling: &coupling };
-        loss.derivatives(rows, &mut gradients, &mut hessians);
-        assert_close(&gradients, &[0.25, -0.75, 0.25, 0.25]);
-        assert_close(&hessians, &[0.375; 4]);
+        let [gradients, hessians] = derivatives(&loss, targets, &scores, 1);
+        assert_close(&gradients, &[0.25, -0.75, 0.25, 0.25], TOLERANCE);
+        assert_close(&hessians, &[0.375; 4], TOLERANCE);
     }
 }

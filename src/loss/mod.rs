@@ -16,6 +16,8 @@ mod robust;
 mod smoothed_absolute;
 mod squared_error;
 mod targets;
+#[cfg(test)]
+mod testing;
 mod tweedie;
 mod weighted_quantile;
 

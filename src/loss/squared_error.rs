@@ -27,6 +27,7 @@ impl Loss for SquaredError {
 mod tests {
     use super::*;
     use crate::loss::Targets;
+    use crate::loss::testing::derivatives;
 
     #[test]
     fn four_rows_by_hand() {
@@ -34,9 +35,7 @@ mod tests {
         let totals = TargetTotals::of(targets, Some(&[1.0, 2.0, 0.0, 1.0]));
         assert_eq!(SquaredError.best_constant(&totals), [-0.75]);
 
-        let (mut gradients, mut hessians) = ([0.0; 4], [0.0; 4]);
-        let rows = Scored { output: 0, targets, scores: &[0.5; 4], coupling: &[] };
-        SquaredError.derivatives(rows, &mut gradients, &mut hessians);
-        assert_eq!((gradients, hessians), ([10.5, -6.5, -7.5, 7.5], [1.0; 4]));
+        let found = derivatives(&SquaredError, targets, &[[0.5; 4]], 0);
+        assert_eq!(found, [[10.5, -6.5, -7.5, 7.5], [1.0; 4]]);
     }
 }

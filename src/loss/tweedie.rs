@@ -62,17 +62,15 @@ impl Loss for Tweedie {
 mod tests {
     use super::*;
     use crate::loss::Targets;
+    use crate::loss::testing::derivatives;
+    use crate::testing::assert_close;
 
     /// Every row's mean is 4.
     fn assert_derivatives(loss: Tweedie, expected: [[f64; 4]; 2]) {
         let targets = Targets::Values(&[1.0, 2.0, 4.0, 9.0]);
         let start = loss.best_constant(&TargetTotals::of(targets, None))[0];
-        let [mut gradients, mut hessians] = [[0.0; 4]; 2];
-        let rows = Scored { output: 0, targets, scores: &[start; 4], coupling: &[] };
-        loss.derivatives(rows, &mut gradients, &mut hessians);
-        for (actual, expected) in gradients.iter().chain(&hessians).zip(expected.as_flattened()) {
-            assert!((actual - expected).abs() < 1e-13, "{actual} is not {expected}");
-        }
+        let found = derivatives(&loss, targets, &[[start; 4]], 0);
+        assert_close(found.as_flattened(), expected.as_flattened(), 1e-13);
     }
 
     #[test]

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Model;
-use crate::data::{FeatureKind, Labels, Schema, Table};
+use crate::data::Schema;
 use crate::loss::Link;
 use crate::runtime::random::Key;
+pub use crate::testing::schema;
 use crate::tree::{Node, Rule, Split, Tree};
 
 const NUMBERS: [f64; 13] = [
@@ -23,17 +24,6 @@ const NUMBERS: [f64; 13] = [
     f64::MAX,
     f64::INFINITY,
 ];
-
-/// A feature for each entry: a category with that many levels, or a number.
-pub fn schema(levels: &[Option<usize>]) -> Arc<Schema> {
-    let mut schema = Schema::clone(Table::from_numbers(vec![vec![]; levels.len()]).schema());
-    for (feature, levels) in schema.features.iter_mut().zip(levels) {
-        if let Some(n_levels) = *levels {
-            feature.kind = FeatureKind::Category(Labels::Integers((0..n_levels as i64).collect()));
-        }
-    }
-    Arc::new(schema)
-}
 
 pub fn leaf() -> Node {
     Node { split: None, rows: 1, cover: 1.0, impurity: 0.0 }

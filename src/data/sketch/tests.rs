@@ -6,7 +6,7 @@ use super::sampling::SAMPLE_ROWS;
 use super::*;
 use crate::data::tiles::spans;
 use crate::runtime::random::Key;
-use crate::testing::{awkward_float, seeded};
+use crate::testing::{awkward_float, seeded, uniform};
 
 /// Sketches the parts between `breaks` apart, and merges them in an order that `seed` picks.
 fn sketch_in_parts(
@@ -53,10 +53,6 @@ fn counts(values: &[f64], edges: &[f64]) -> Vec<usize> {
         counts[edges.partition_point(|edge| edge <= value)] += 1;
     }
     counts
-}
-
-fn uniform(n_rows: usize, seed: u64) -> Vec<f64> {
-    (0..n_rows as u64).map(|row| Key::new(seed).uniform(row)).collect()
 }
 
 /// Weights of several shapes, some of which follow the values.

@@ -1,5 +1,7 @@
 //! What the workers must agree on before they bin: the columns, and the numbering of the rows.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Spool;
@@ -73,8 +75,8 @@ impl Outline {
     }
 
     /// The first row of each run, if they follow one another in order of key.
-    pub fn first_rows(&self) -> Result<std::collections::BTreeMap<u64, u64>> {
-        let (mut first_rows, mut end) = (std::collections::BTreeMap::new(), 0);
+    pub fn first_rows(&self) -> Result<BTreeMap<u64, u64>> {
+        let (mut first_rows, mut end) = (BTreeMap::new(), 0);
         for &(key, n_rows) in &self.runs {
             if first_rows.insert(key, end).is_some() {
                 return Err(Error::Value(format!("partition {key} is given twice")));

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::data::chunk::{Value, Whole};
+use crate::data::levels::code_of_number;
 use crate::data::source::wrong_type;
 use crate::data::tiles::{TILE_ROWS, spans};
 use crate::data::{Feature, FeatureKind, Labels, Reader, Scalar, Schema, Table};
@@ -232,11 +232,7 @@ impl Recoding {
             }
             Self::Levels(levels) => {
                 for value in values {
-                    let level = match Whole::from_float(*value) {
-                        Whole::Integer(label) => levels.binary_search(&label).ok(),
-                        Whole::Missing | Whole::Other => None,
-                    };
-                    *value = level.map_or(f64::NAN, |level| level as f64);
+                    *value = code_of_number(levels, *value);
                 }
             }
         }

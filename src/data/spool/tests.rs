@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::data::shards::tests::{finish, read_all};
+use crate::data::testing::widened;
 use crate::data::{
     Answers, Binning, Codes, Destination, Feature, FeatureKind, Labels, Schema, Shards,
     TargetColumns,
@@ -204,18 +205,6 @@ impl Case {
             }
         }
         assert!(times_seen.iter().all(|&times| times == 1));
-    }
-}
-
-fn widened(codes: &Codes, n_rows: usize) -> Vec<u16> {
-    match codes {
-        Codes::Byte(codes) => codes.iter().map(|&code| code.into()).collect(),
-        Codes::Wide(codes) => codes.clone(),
-        Codes::Sparse(sparse) => {
-            let mut codes = vec![sparse.default; n_rows];
-            sparse.rows.iter().zip(&sparse.codes).for_each(|(&row, &c)| codes[row as usize] = c);
-            codes
-        }
     }
 }
 

@@ -1,13 +1,11 @@
 //! The booster against a naive twin that sums floats and tries every threshold.
 
-use std::sync::Arc;
-
 use super::settings::{GrowPolicy, MultiStrategy, SamplingMethod, TreeMethod};
 use super::*;
-use crate::data::{Feature, FeatureKind, Labels, Schema, Table};
 use crate::loss::{Link, Measure, Metric, Targets};
 use crate::runtime::random::Key;
 use crate::runtime::{Workers, pool};
+use crate::testing::schema;
 use crate::tree::Tree;
 
 pub(super) fn settings() -> Settings {
@@ -160,13 +158,8 @@ fn each_split_is_the_best_there_is() {
 /// Several panels of both code widths, with categories, on enough rows for several blocks.
 fn mixed_table() -> (Table, Vec<f64>) {
     let (columns, y) = problem(30_000, 50, Key::new(7));
-    let kind = |feature: usize| match feature {
-        1 | 2 | 7 => FeatureKind::Category(Labels::Integers((0..600).collect())),
-        _ => FeatureKind::Number,
-    };
-    let features =
-        (0..columns.len()).map(|index| Feature { name: index.to_string(), kind: kind(index) });
-    (Table::from_values(Arc::new(Schema::new(features.collect(), true)), columns), y)
+    let levels = Vec::from_iter((0..50).map(|feature| [1, 2, 7].contains(&feature).then_some(600)));
+    (Table::from_values(schema(&levels), columns), y)
 }
 
 fn sampled() -> Settings {

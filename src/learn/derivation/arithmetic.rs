@@ -1,7 +1,7 @@
 //! Ratios, products, sums and differences of two numeric features.
 
 use super::Recipe;
-use super::evidence::{Candidates, Division};
+use super::evidence::{Candidates, Division, pairs};
 use super::material::{Material, gather};
 use super::spread::Spread;
 use crate::data::{Derived, Term};
@@ -93,8 +93,7 @@ impl Candidates for Arithmetic {
     const CLAIMED: f32 = 1.0;
 
     fn first(&self) -> Vec<Recipe> {
-        let pairs = (0..self.0.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-        pairs.flat_map(|(a, b)| of_pair(&self.0[a], &self.0[b])).collect()
+        pairs(&self.0).flat_map(|(a, b)| of_pair(a, b)).collect()
     }
 
     fn divide(&self, recipe: &Recipe) -> Division {

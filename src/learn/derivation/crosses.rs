@@ -1,7 +1,7 @@
 //! Combinations of features whose target statistics may say more than each feature does alone.
 
 use super::Recipe;
-use super::evidence::{Candidates, Division};
+use super::evidence::{Candidates, Division, pairs};
 use super::material::Material;
 use super::statistics::{Cells, key_part};
 use crate::data::KeySpace;
@@ -50,8 +50,7 @@ impl Candidates for Crosses {
     fn first(&self) -> Vec<Recipe> {
         let discrete = self.0.iter().filter(|part| part.is_discrete);
         let discrete: Vec<usize> = discrete.map(|part| part.feature).collect();
-        let pairs = (0..discrete.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
-        pairs.filter_map(|(a, b)| self.cross(&[discrete[a], discrete[b]])).collect()
+        pairs(&discrete).filter_map(|(&a, &b)| self.cross(&[a, b])).collect()
     }
 
     fn after(&self, chosen: &Recipe) -> Vec<Recipe> {

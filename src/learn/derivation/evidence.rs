@@ -106,6 +106,11 @@ pub trait Candidates: Sync {
     fn divide(&self, recipe: &Recipe) -> Division;
 }
 
+/// Every two of some items, each pair in their order.
+pub fn pairs<T>(items: &[T]) -> impl Iterator<Item = (&T, &T)> {
+    items.iter().enumerate().flat_map(|(at, b)| items[..at].iter().map(move |a| (a, b)))
+}
+
 struct Rated {
     recipe: Recipe,
     /// In standard errors.

@@ -15,7 +15,6 @@ mod suggest;
 mod tests;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,10 +46,17 @@ pub enum Recipe {
 
 pub struct Derivation {
     pub items: Vec<Derived>,
-    /// For each recipe: its columns in the tables, and any feature that they stand in for.
-    recipes: Vec<(Recipe, Range<usize>, Option<usize>)>,
+    recipes: Vec<Placed>,
     /// The training rows with their derived columns. Each draws its own folds for the statistics.
     pub tables: Vec<Table>,
+}
+
+struct Placed {
+    recipe: Recipe,
+    /// In the tables.
+    columns: Range<usize>,
+    /// Any feature that they stand in for.
+    replaced: Option<usize>,
 }
 
 /// One recipe's items, and their columns for each training table.
@@ -74,7 +80,7 @@ impl Derivation {
             let computed = |item: Derived| {
                 let mut values = vec![0.0; table.n_rows()];
                 item.compute(table, 0, &mut values);
-                shared(vec![item], vec![Chunk::of_f64(Arc::new(values))])
+                shared(vec![item], vec![Chunk::owning(values)])
             };
             Ok(match *recipe {
                 Recipe::Ratio(a, b) => computed(Derived::Ratio(a, b)),
@@ -105,7 +111,7 @@ impl Derivation {
         let place = |(recipe, fitted): (&Recipe, &Fitted)| {
             let first = end;
             end += Derived::total_width(&fitted.items);
-            (recipe.clone(), first..end, stands_in_for(recipe))
+            Placed { recipe: recipe.clone(), columns: first..end, replaced: stands_in_for(recipe) }
         };
         let recipes = recipes.iter().zip(&fitted).map(place).collect();
         Ok(Self {
@@ -117,7 +123,7 @@ impl Derivation {
 
     /// The columns that trees leave alone if they use only these of the recipes.
     pub fn skipped(&self, used: &[Recipe]) -> Vec<usize> {
-        let of_recipe = |(recipe, columns, replaced): &(Recipe, Range<usize>, Option<usize>)| {
+        let of_recipe = |Placed { recipe, columns, replaced }: &Placed| {
             if used.contains(recipe) {
                 Vec::from_iter(*replaced)
             } else {

@@ -1,5 +1,7 @@
 //! How a column's finite values are spread, judged from a sample of them.
 
+use crate::runtime::random::Key;
+
 const MOST_VALUES: usize = 1 << 15;
 
 pub struct Spread {
@@ -59,7 +61,7 @@ impl Spread {
 /// At most `most` increasing places below `len`: one from each equal stretch, at an offset that
 /// varies so as to follow no cycle in the rows.
 pub fn places(len: usize, most: usize) -> impl Iterator<Item = usize> {
-    let (count, key) = (len.min(most), crate::runtime::random::Key::new(0));
+    let (count, key) = (len.min(most), Key::new(0));
     (0..count).map(move |at| {
         let [start, end] = [at, at + 1].map(|at| at * len / count);
         start + key.below(at as u64, end - start)

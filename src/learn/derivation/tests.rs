@@ -2,25 +2,20 @@
 
 use super::material::N_FOLDS;
 use super::*;
-use crate::data::{FeatureKind, Labels, Schema};
 use crate::kernels::cell::Pair;
 use crate::loss::{Link, Targets};
 use crate::store::Examples;
+use crate::testing::{self, schema, uniform};
 
 const INLINE: Workers = Workers::Inline;
 
 /// The first `n_categories` columns hold the codes of levels.
 fn table(columns: &[Vec<f64>], n_categories: usize) -> Table {
-    let mut schema = Schema::clone(Table::from_numbers(columns.to_vec()).schema());
-    for (feature, codes) in schema.features.iter_mut().zip(&columns[..n_categories]) {
-        let last = codes.iter().copied().fold(0.0, f64::max) as i64;
-        feature.kind = FeatureKind::Category(Labels::Integers((0..=last).collect()));
-    }
-    Table::from_values(Arc::new(schema), columns.to_vec())
-}
-
-fn uniform(n_rows: u64, seed: u64) -> Vec<f64> {
-    (0..n_rows).map(|row| Key::new(seed).uniform(row)).collect()
+    let n_levels = |(at, codes): (usize, &Vec<f64>)| {
+        (at < n_categories).then(|| 1 + codes.iter().copied().fold(0.0, f64::max) as usize)
+    };
+    let levels = Vec::from_iter(columns.iter().enumerate().map(n_levels));
+    Table::from_values(schema(&levels), columns.to_vec())
 }
 
 fn levels(n_rows: u64, n_levels: usize, seed: u64) -> Vec<f64> {
@@ -38,9 +33,7 @@ fn both_forms(recipe: &Recipe, examples: Examples<'_>, link: Link) -> [Vec<f64>;
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64]) {
-    assert_eq!(found.len(), expected.len());
-    let are_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5);
-    assert!(are_close, "{found:?} is not {expected:?}");
+    testing::assert_close(found, expected, 1e-5);
 }
 
 /// The extremes come twice, so that none is drawn in. The mean is 3.

@@ -6,9 +6,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::Zeros;
-use super::chunk::{Chunk, Element};
-use super::tiles::spans;
+use crate::data::Zeros;
+use crate::data::chunk::{Chunk, Element};
+use crate::data::tiles::spans;
 use crate::error::{Error, Result};
 
 /// Entries converted at one time.
@@ -27,7 +27,7 @@ impl Stored<'_> {
         self.rows.iter().zip(self.values).map(|(&row, &value)| (row as usize, value))
     }
 
-    pub(super) fn read(&self, first_row: usize, absent: f64, out: &mut [f64]) {
+    pub(in crate::data) fn read(&self, first_row: usize, absent: f64, out: &mut [f64]) {
         out.fill(absent);
         let first = self.rows.partition_point(|&row| (row as usize) < first_row);
         for (&row, &value) in self.rows[first..].iter().zip(&self.values[first..]) {
@@ -107,7 +107,7 @@ impl SparseMatrix {
     }
 
     /// The same entries, under a schema's rule for zeros.
-    pub(super) fn under(self: Arc<Self>, zeros: Zeros) -> Arc<Self> {
+    pub(in crate::data) fn under(self: Arc<Self>, zeros: Zeros) -> Arc<Self> {
         if zeros == self.zeros {
             return self;
         }
@@ -123,7 +123,7 @@ impl SparseMatrix {
     }
 
     /// Fills `out` with a column's values from `first_row` on. Its zeros stay zeros.
-    pub(super) fn read(&self, column: usize, first_row: usize, out: &mut [f64]) {
+    pub(in crate::data) fn read(&self, column: usize, first_row: usize, out: &mut [f64]) {
         let absent = if self.zeros == Zeros::AbsentAreMissing { f64::NAN } else { 0.0 };
         self.column(column).read(first_row, absent, out);
     }
@@ -146,11 +146,11 @@ impl SparseMatrix {
     }
 
     /// Whether [`Self::column`] needs no transposing.
-    pub(super) fn has_columns(&self) -> bool {
+    pub(in crate::data) fn has_columns(&self) -> bool {
         self.axis == Axis::Columns || self.columns.get().is_some()
     }
 
-    pub(super) fn column(&self, column: usize) -> Stored<'_> {
+    pub(in crate::data) fn column(&self, column: usize) -> Stored<'_> {
         let lines = self.columns.get_or_init(|| self.regroup(Axis::Columns).sorted());
         let span = lines.span(column);
         Stored { rows: &lines.indices[span.clone()], values: &lines.values[span] }
@@ -172,7 +172,7 @@ impl SparseMatrix {
     }
 
     /// Dense copies of some columns, which must increase, in the type of the values.
-    pub(super) fn dense_columns(&self, columns: &[usize]) -> Vec<Chunk> {
+    pub(in crate::data) fn dense_columns(&self, columns: &[usize]) -> Vec<Chunk> {
         if columns.is_empty() {
             return Vec::new();
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::*;
+use crate::data::testing::{plain_codes, widened};
+use crate::data::*;
 use crate::runtime::{Monitor, Workers, pool, random::Key};
 use crate::testing::{awkward_float, seeded};
 
@@ -27,19 +28,6 @@ fn sparse_table(columns: &[Vec<f64>]) -> Table {
     Table::learn_sparse(Arc::new(matrix.unwrap()), &[], Workers::Inline).unwrap()
 }
 
-fn spelled_out(column: &BinnedColumn, n_rows: usize) -> Vec<usize> {
-    match &column.codes {
-        Codes::Byte(codes) => codes.iter().map(|&code| code.into()).collect(),
-        Codes::Wide(codes) => codes.iter().map(|&code| code.into()).collect(),
-        Codes::Sparse(SparseCodes { default, rows, codes }) => {
-            assert!(rows.is_sorted_by(|a, b| a < b) && !codes.contains(default));
-            let mut all = vec![usize::from(*default); n_rows];
-            rows.iter().zip(codes).for_each(|(&row, &code)| all[row as usize] = code.into());
-            all
-        }
-    }
-}
-
 /// Checks both forms, and returns the bins and which columns each form left sparse.
 fn bin_both(
     columns: &[Vec<f64>],
@@ -55,12 +43,7 @@ fn bin_both(
         let are_sparse = tables.each_ref().map(|table| {
             let encoded = binning.encode(table, monitor).unwrap();
             for ((column, bins), values) in encoded.iter().zip(&binning.features).zip(columns) {
-                let FeatureBins::Number { edges } = bins else { unreachable!() };
-                let code = |value: &f64| match value.is_nan() {
-                    true => bins.n_bins(),
-                    false => edges.partition_point(|edge| edge <= value),
-                };
-                assert!(values.iter().map(code).eq(spelled_out(column, values.len())));
+                assert!(plain_codes(bins, values) == widened(&column.codes, values.len()));
                 assert_eq!(column.has_missing, values.iter().any(|value| value.is_nan()));
             }
             encoded.iter().map(|column| matches!(column.codes, Codes::Sparse(_))).collect()

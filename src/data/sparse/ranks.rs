@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Entry, MISSING};
+use crate::data::{Entry, MISSING};
 use crate::error::{Error, Result};
 
 pub struct SparseColumn {
@@ -41,7 +41,7 @@ pub struct SparseRanks {
 }
 
 impl SparseRanks {
-    pub(super) fn push(
+    pub(in crate::data) fn push(
         &mut self,
         feature: usize,
         default: u32,
@@ -78,7 +78,7 @@ pub struct SlotRows {
 }
 
 impl SlotRows {
-    pub(super) fn new(sparse: &SparseRanks, n_rows: usize) -> Self {
+    pub(in crate::data) fn new(sparse: &SparseRanks, n_rows: usize) -> Self {
         // Shifted by one while it is filled, so that each row's cursor ends as the next row's start.
         let mut starts = vec![0; n_rows + 2];
         sparse.entries.iter().for_each(|entry| starts[entry.row() + 2] += 1);

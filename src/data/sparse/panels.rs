@@ -1,6 +1,6 @@
 //! The codes of sparse columns, row by row. Only the entries off a column's default are stored.
 
-use super::{BinnedColumn, Codes, SparseCodes};
+use crate::data::{BinnedColumn, Codes, SparseCodes};
 
 /// A panel of this many cells is summed within the second-level cache.
 const PANEL_CELLS: usize = 1 << 15;

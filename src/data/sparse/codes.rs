@@ -1,6 +1,6 @@
 //! Which columns keep only the codes that differ from a default. No result depends on the choice.
 
-use super::{BinnedColumn, Codes, FeatureBins, Stored};
+use crate::data::{BinnedColumn, Codes, FeatureBins, Stored};
 use crate::error::Result;
 use crate::kernels::vectorised;
 use crate::runtime::Workers;
