@@ -362,20 +362,18 @@ def test_a_bad_target_or_weight_is_located(family, y, weights, message):
         family.plain().fit([[0], [1], [2]], y, weights)
 
 
-def test_a_first_nan_follows_the_larger_cover_in_a_ranker():
-    """Rows are no guide here, since each pair adds the same cover to both its rows."""
-    nodes = RANKER.plain(max_depth=3).fit(*RANKER.numeric()).trees_to_frame()
-    sides = set()
-    for tree in (each.to_dicts() for each in nodes.partition_by("tree")):
-        for node in (node for node in tree if node["feature"] is not None):
-            left, right = (tree[node[side]]["cover"] for side in ("left", "right"))
-            if not np.isclose(left, right, rtol=1e-3):
-                assert node["missing_left"] == (left > right)
-                sides.add(left > right)
-    assert sides == {False, True}
+@pytest.mark.parametrize("how", [{}, {"tree_method": "exact"}, {"grow_policy": "symmetric"}])
+@pytest.mark.parametrize("n_low", [100, 300])
+def test_a_first_nan_follows_the_rows_in_a_ranker(how, n_low):
+    """Each pair adds the same cover to both its rows, so the covers of these children tie."""
+    x = np.arange(400)
+    model = hb.BoosterRanker(n_estimators=1, max_depth=1, min_child_weight=0, max_bin=400, **how)
+    low, high, missing = model.fit(np.c_[x], x >= n_low, groups=0).predict([[0], [399], [np.nan]])
+    assert low < high
+    assert missing == (low if n_low > 200 else high)
 
 
-@only([family for family in TREES if family is not RANKER])
+@only(TREES)
 @pytest.mark.parametrize("y", [[0, 1, 1, 1], [1, 1, 1, 0]])
 @pytest.mark.parametrize("x", [[-2, -1, 1, 2], [1, 2, 3, 4], [-4, -3, -2, -1]])
 def test_a_first_nan_follows_the_larger_child(family, x, y):

@@ -11,6 +11,9 @@ pub trait Found {
     fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route;
 
     fn on_values(&self, binning: &Binning, gain: f64) -> Split;
+
+    /// The feature, and whether its missing values go left.
+    fn missing_side(&mut self) -> (usize, &mut bool);
 }
 
 impl Found for Proposal {
@@ -24,6 +27,10 @@ impl Found for Proposal {
 
     fn on_values(&self, binning: &Binning, gain: f64) -> Split {
         self.split.on_values(binning, gain)
+    }
+
+    fn missing_side(&mut self) -> (usize, &mut bool) {
+        (self.split.feature, &mut self.split.missing_left)
     }
 }
 
@@ -39,6 +46,10 @@ impl Found for Split {
 
     fn on_values(&self, _: &Binning, gain: f64) -> Split {
         Split { gain, ..self.clone() }
+    }
+
+    fn missing_side(&mut self) -> (usize, &mut bool) {
+        (self.feature as usize, &mut self.missing_left)
     }
 }
 

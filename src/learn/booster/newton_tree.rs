@@ -5,13 +5,13 @@ use super::found::{Found, routes};
 use super::gradients::{Gradients, overflow, prepare};
 use super::settings::{GrowPolicy, TreeMethod};
 use super::valuation::{Output, Valuation};
-use crate::data::Table;
+use crate::data::{FeatureBins, Table};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::{Catalog, TreeRows};
+use crate::store::{Catalog, NodeSums, TreeRows};
 use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
@@ -159,6 +159,31 @@ impl<'a> TreeFitter<'a> {
         }
     }
 
+    /// Where a number was never missing, sends it to the child of more rows. A pair of rows adds
+    /// the same cover to both, so in ranking cover does not tell which child is the larger.
+    fn lead_missing_by_rows(&self, shape: &mut Shape<impl Found>, nodes: &[NodeSums]) {
+        let (Catalog { binning, n_codes, .. }, splits) =
+            (self.catalog, Vec::from_iter(shape.splits()));
+        // The nodes that share a split choose together.
+        let mut groups = Vec::from_iter(0..nodes.len());
+        let mut leads = vec![0; nodes.len()];
+        for &(node, left) in &splits {
+            if self.settings.grow_policy == GrowPolicy::Symmetric {
+                let below = groups[node] + 1;
+                groups[left..left + 2].fill(below);
+            }
+            leads[groups[node]] += nodes[left].rows as i64 - nodes[left + 1].rows as i64;
+        }
+        for (branch, group) in shape.branches.iter_mut().zip(groups) {
+            if let Some((feature, missing_left)) = branch.as_mut().map(|b| b.split.missing_side())
+                && let bins @ FeatureBins::Number { .. } = &binning.features[feature]
+                && n_codes[feature] == bins.n_bins()
+            {
+                *missing_left = leads[group] >= 0;
+            }
+        }
+    }
+
     fn finish<S: Found>(
         &self,
         mut shape: Shape<S>,
@@ -183,6 +208,9 @@ impl<'a> TreeFitter<'a> {
             is_symmetric: self.settings.grow_policy == GrowPolicy::Symmetric,
         };
         let gains = valuation.prune(&mut shape, self.settings.gamma);
+        if self.settings.objective.ranks() {
+            self.lead_missing_by_rows(&mut shape, &valuation.outputs[0].nodes);
+        }
 
         let (binning, leaves) = (&self.catalog.binning, shape.leaves());
         let routes = routes(&shape, binning);

@@ -26,6 +26,12 @@ pub enum Objective {
     Custom,
 }
 
+impl Objective {
+    pub(super) fn ranks(&self) -> bool {
+        matches!(self, Self::Ndcg { .. } | Self::Pairwise { .. })
+    }
+}
+
 impl Settings {
     pub(super) fn loss(&self) -> Result<Box<dyn Loss>> {
         let loss: Box<dyn Loss> = match self.objective {

@@ -139,7 +139,7 @@ impl Settings {
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
         let needs_memory = match (self.tree_method, &self.objective) {
             (TreeMethod::Exact, _) => "tree_method='exact'",
-            (_, Objective::Ndcg { .. } | Objective::Pairwise { .. }) => "ranking",
+            (_, objective) if objective.ranks() => "ranking",
             (_, Objective::Custom) => "an objective that is a function",
             _ if !self.derived_columns.is_empty() => "derived_columns",
             _ if !self.members.is_empty() => "members",
