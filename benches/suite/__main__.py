@@ -17,7 +17,7 @@ import targets
 import threads
 from libraries import families
 from measuring import line
-from tables import FORMS, SHAPES
+from tables import FORMS, SHAPES, Shape
 from workloads import WORKLOADS
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -33,7 +33,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000])
-    filters = {"table": TABLES, "workload": WORKLOADS, "family": families(False, None, 1)}
+    filters = {"table": TABLES, "workload": WORKLOADS, "family": families(False, Shape(), 1)}
     for name, choices in (filters | {"shape": SHAPES, "form": FORMS}).items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
     return parser.parse_args()

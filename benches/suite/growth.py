@@ -20,7 +20,7 @@ def fits(threads: int) -> dict[str, tuple[Entries, int]]:
         "tree": (trees(12, threads), 100_000),
         "AdaBoost": (adaboost(20, threads), 100_000),
         "gradient boosting": (gradient_boosting(10, 4, threads), 100_000),
-        "logistic": (families(True, None, threads)["logistic"].entries, 100_000),
+        "logistic": (families(True, Shape(), threads)["logistic"].entries, 100_000),
     }
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from libraries import OURS, Entries, Entry, boosters, families
+from libraries import OURS, Entries, Entry, families
 from measuring import apart, loss, ratio, show, timed
 from tables import FORMS, SHAPES, Table, forms_of, generate
 
@@ -73,15 +73,12 @@ def race(
 def lowest_ratios(options: Namespace, rows: int, name: str) -> dict[str, Times]:
     """By family and step, on one table."""
     shape, forms = SHAPES[name], [form for form in forms_of(name) if form in options.form]
-    table, lowest = generate(shape, min(rows, shape.most_rows), options.seed), {}
-    for family, how in families(rows >= LARGE_ROWS, shape.depth, options.threads).items():
-        is_met = name in ("usual", "sparse") or how.meets_every_shape
-        if not is_met or family not in options.family:
+    table, lowest = generate(shape, min(rows, shape.most_rows or rows), options.seed), {}
+    for family, how in families(rows >= LARGE_ROWS, shape, options.threads).items():
+        if name not in how.shapes or family not in options.family:
             continue
-        is_costly = family == "booster" and (shape.columns > 1000 or shape.classes > 10)
-        entries = boosters(5, 6, options.threads) if is_costly else how.entries
         found = lowest.setdefault(family, {})
-        for form, ours, peers in race(entries, table, getattr(table, how.target), forms):
+        for form, ours, peers in race(how.entries, table, getattr(table, how.target), forms):
             cells = []
             for step in (step for step in STEPS if step in ours):
                 theirs = {peer: times[step] for peer, times in peers.items() if step in times}

@@ -1,7 +1,7 @@
 """Each family of estimator in each library, at the same settings, and how to call it."""
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from tables import as_pandas
+from tables import SHAPES, Shape, as_pandas
 
 OURS = "hornbeam"
 QUERY_ROWS = 20
@@ -22,10 +22,13 @@ class Entry:
     path: str
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def fit(self, X: Any, y: Any) -> Any:
+    def build(self) -> Any:
         module, _, name = self.path.rpartition(".")
-        queries = self.queries(len(y)) if name.endswith("Ranker") else {}
-        return getattr(import_module(module), name)(**self.settings).fit(self.read(X), y, **queries)
+        return getattr(import_module(module), name)(**self.settings)
+
+    def fit(self, X: Any, y: Any) -> Any:
+        queries = self.queries(len(y)) if self.path.endswith("Ranker") else {}
+        return self.build().fit(self.read(X), y, **queries)
 
     def queries(self, n_rows: int) -> dict[str, Any]:
         return {"group": np.full(n_rows // QUERY_ROWS, QUERY_ROWS)}
@@ -132,32 +135,35 @@ def beside_sklearn(path: str, ours: dict[str, Any], **shared: Any) -> Entries:
     }
 
 
-def forests(trees: int, depth: int | None, threads: int) -> Entries:
-    shared = {"n_estimators": trees, "max_depth": depth, "n_jobs": threads}
-    entries = beside_sklearn("ensemble.RandomForestClassifier", {}, **shared)
-    return entries | {"oneDAL": Entry("sklearnex.ensemble.RandomForestClassifier", shared)}
+def forests(trees: int, depth: int | None, threads: int, kind: str = "Classifier") -> Entries:
+    shared = {"n_estimators": trees, "max_depth": depth, "n_jobs": threads, "max_features": "sqrt"}
+    shared |= {"min_samples_leaf": 1 if kind == "Classifier" else 5}
+    entries = beside_sklearn(f"ensemble.RandomForest{kind}", {}, **shared)
+    return entries | {"oneDAL": Entry(f"sklearnex.ensemble.RandomForest{kind}", shared)}
 
 
-def trees(depth: int, threads: int) -> Entries:
+def trees(depth: int, threads: int, kind: str = "Classifier") -> Entries:
     sizes = {"max_depth": depth, "min_samples_split": 20, "min_samples_leaf": 7}
-    return beside_sklearn("tree.DecisionTreeClassifier", {"n_jobs": threads, "cp": 0.0}, **sizes)
+    return beside_sklearn(f"tree.DecisionTree{kind}", {"n_jobs": threads, "cp": 0.0}, **sizes)
 
 
-def adaboost(stumps: int, threads: int) -> Entries:
-    return beside_sklearn("ensemble.AdaBoostClassifier", {"n_jobs": threads}, n_estimators=stumps)
+def adaboost(rounds: int, threads: int, kind: str = "Classifier") -> Entries:
+    ours = {"n_jobs": threads} | (
+        {} if kind == "Classifier" else {"max_depth": 3, "resample": True}
+    )
+    return beside_sklearn(f"ensemble.AdaBoost{kind}", ours, n_estimators=rounds)
 
 
-def gradient_boosting(rounds: int, depth: int, threads: int) -> Entries:
+def gradient_boosting(rounds: int, depth: int, threads: int, kind: str = "Classifier") -> Entries:
     shared = {"n_estimators": rounds, "max_depth": depth, "max_leaf_nodes": 2**depth}
-    return beside_sklearn("ensemble.GradientBoostingClassifier", {"n_jobs": threads}, **shared)
+    return beside_sklearn(f"ensemble.GradientBoosting{kind}", {"n_jobs": threads}, **shared)
 
 
-def bagging(members: int, threads: int) -> Entries:
+def bagging(members: int, threads: int, kind: str = "Classifier") -> Entries:
     """Of each library's own tree, at equal settings."""
-    entries = beside_sklearn("ensemble.BaggingClassifier", {}, n_estimators=members, n_jobs=threads)
-    for name, tree in trees(3, 1).items():
-        module, _, kind = tree.path.rpartition(".")
-        entries[name].settings["estimator"] = getattr(import_module(module), kind)(**tree.settings)
+    entries = beside_sklearn(f"ensemble.Bagging{kind}", {}, n_estimators=members, n_jobs=threads)
+    for name, tree in trees(3, 1, kind).items():
+        entries[name].settings["estimator"] = tree.build()
     return entries
 
 
@@ -172,41 +178,50 @@ def penalised(name: str, alpha: float) -> Entries:
     return linear(name, name, {"alpha": alpha, "standardize": False}, {"alpha": alpha})
 
 
+def descent(kind: str, loss: str) -> Entries:
+    epochs, name = {"max_iter": 5, "tol": None}, f"SGD{kind}"
+    return linear(name, name, epochs | {"batch_size": 1}, epochs | {"loss": loss, "penalty": None})
+
+
 @dataclass(frozen=True)
 class Family:
-    """`target` names a table's. Without `meets_every_shape`, only the usual and sparse ones."""
+    """`target` names one of a table's, and `shapes` the tables that the family meets."""
 
     entries: Entries
     target: str = "classes"
-    meets_every_shape: bool = False
+    shapes: Collection[str] = ("usual", "sparse")
 
 
-def families(is_large: bool, depth: int | None, threads: int) -> dict[str, Family]:
+def families(is_large: bool, shape: Shape, threads: int) -> dict[str, Family]:
     """A large table gets few trees, so that the slowest peer finishes in about a quarter minute."""
     rounds, members, stumps = (20, 4, 2) if is_large else (100, 100, 50)
-    epochs = {"max_iter": 5, "tol": None}
+    if shape.most_rows:
+        rounds, members = 5, 20
+    depth, poisson = shape.depth, {"family": "poisson"}
+
+    def regressor(build: Callable[..., Entries], *sizes: int) -> Family:
+        return Family(build(*sizes, threads, "Regressor"), "score", ["usual"])
+
     return {
-        "booster": Family(boosters(rounds, depth or 6, threads), meets_every_shape=True),
-        "forest": Family(forests(members, depth or 12, threads), meets_every_shape=True),
-        "tree": Family(trees(depth or 5, threads), meets_every_shape=True),
-        "ranker": Family(boosters(rounds, 6, threads, "Ranker"), "grades"),
+        "booster": Family(boosters(rounds, depth or 6, threads), shapes=SHAPES),
+        "booster, regressor": regressor(boosters, rounds, 6),
+        "booster, ranker": Family(boosters(rounds, 6, threads, "Ranker"), "grades"),
+        "forest": Family(forests(members, depth or 12, threads), shapes=SHAPES),
+        "forest, regressor": regressor(forests, members, 12),
+        "tree": Family(trees(depth or 5, threads), shapes=SHAPES),
+        "tree, regressor": regressor(trees, 5),
         "AdaBoost": Family(adaboost(stumps, threads)),
+        "AdaBoost, regressor": regressor(adaboost, stumps),
         "gradient boosting": Family(gradient_boosting(stumps, 2, threads)),
+        "gradient boosting, regressor": regressor(gradient_boosting, stumps, 2),
         "bagging": Family(bagging(stumps, threads)),
+        "bagging, regressor": regressor(bagging, stumps),
         "least squares": Family(linear("LinearRegression", "LinearRegression", {}, {}), "score"),
         "logistic": Family(linear("LogisticRegression", "LogisticRegression", {}, {"C": np.inf})),
-        "GLM": Family(
-            linear("GLM", "PoissonRegressor", {"family": "poisson"}, {"alpha": 0}), "grades"
-        ),
+        "GLM": Family(linear("GLM", "PoissonRegressor", poisson, {"alpha": 0}), "grades"),
         "ridge": Family(penalised("Ridge", 1.0), "score"),
         "lasso": Family(penalised("Lasso", 0.01), "score"),
         "elastic net": Family(penalised("ElasticNet", 0.01), "score"),
-        "SGD": Family(
-            linear(
-                "SGDClassifier",
-                "SGDClassifier",
-                epochs | {"batch_size": 1},
-                epochs | {"loss": "log_loss", "penalty": None},
-            )
-        ),
+        "SGD": Family(descent("Classifier", "log_loss")),
+        "SGD, regressor": Family(descent("Regressor", "squared_error"), "score", ["usual"]),
     }

@@ -25,7 +25,7 @@ class Shape:
     is_sorted: bool = False
     levels: int = 0
     density: float = 1.0
-    most_rows: int = 10**9
+    most_rows: int | None = None
 
 
 SHAPES = {
