@@ -8,14 +8,13 @@ form only, and keeps those times.
 import itertools
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from libraries import OURS, Entries, Entry, families
-from measuring import apart, loss, ratio, show, timed
-from tables import FORMS, SHAPES, Table, forms_of, generate
+from measuring import apart, loss, may_fail, ratio, show, timed
+from tables import FORMS, SHAPES, TEST_ROWS, Table, forms_of, generate
 
 STEPS = ("Fit", "Predict", "SHAP", "Save", "Load")
 EXPLAINED_ROWS = 200
@@ -26,18 +25,17 @@ SLOW_SECONDS = 1.5
 Times = dict[str, float]
 
 
-def measure(entry: Entry, parts: list[Any], y: Any, with_files: bool) -> Times:
+def measure(entry: Entry, parts: list[Any], y: Any, steps: Collection[str]) -> Times:
     (X, test, few), times = parts, {}
-    n_test = test.shape[0] if hasattr(test, "shape") else test.collect().height
-    times["Fit"], model = timed(lambda: entry.fit(X, y[:-n_test]))
+    times["Fit"], model = timed(lambda: entry.fit(X, y[:-TEST_ROWS]))
     predict = entry.predictor(model)
     times["Predict"], _ = timed(lambda: predict(X))
-    times["loss"] = loss(predict(test), y[-n_test:])
-    # Not every model of every library can be explained.
-    with suppress(AttributeError if entry.path.startswith(OURS) else Exception):
-        explain = entry.explainer(model)
-        times["SHAP"], _ = timed(lambda: explain(few))
-    if with_files:
+    times["loss"] = loss(predict(test), y[-TEST_ROWS:])
+    if "SHAP" in steps:
+        with may_fail(entry, "SHAP"):
+            explain = entry.explainer(model)
+            times["SHAP"], _ = timed(lambda: explain(few))
+    if "Save" in steps:
         with tempfile.TemporaryDirectory() as folder:
             paths = (Path(folder, str(number)) for number in itertools.count())
             times["Save"], _ = timed(lambda: entry.save(model, next(paths)))
@@ -47,7 +45,7 @@ def measure(entry: Entry, parts: list[Any], y: Any, with_files: bool) -> Times:
 
 def parts_of(table: Table, form: str) -> list[Any]:
     """The training rows, the test rows and those to explain."""
-    spans = (slice(-table.n_test), slice(-table.n_test, None), slice(EXPLAINED_ROWS))
+    spans = (slice(-TEST_ROWS), slice(-TEST_ROWS, None), slice(EXPLAINED_ROWS))
     if form == "pandas":
         # One conversion of all the rows gives every part the same categories.
         whole = FORMS[form](table.X)
@@ -62,12 +60,13 @@ def race(
     peers: dict[str, Times] = {}
     for at, form in enumerate(forms):
         parts = parts_of(table, form)
-        ours = measure(entries[OURS], parts, y, with_files=at == 0)
+        steps = STEPS if at == 0 else STEPS[:3]
         for name in [name for name in entries if name != OURS] if at == 0 else list(peers):
             if at == 0 or peers[name]["Fit"] < SLOW_SECONDS:
-                with suppress(Exception):
-                    peers[name] = measure(entries[name], parts, y, with_files=at == 0)
-        yield form, ours, peers
+                with may_fail(entries[name], form):
+                    peers[name] = measure(entries[name], parts, y, steps)
+        contested = [step for step in steps if any(step in times for times in peers.values())]
+        yield form, measure(entries[OURS], parts, y, contested), peers
 
 
 def lowest_ratios(options: Namespace, rows: int, name: str) -> dict[str, Times]:

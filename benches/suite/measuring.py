@@ -5,12 +5,14 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from unittest.mock import patch
 
 import numpy as np
+from libraries import Entry, Ours
 
 T = TypeVar("T")
 
@@ -39,6 +41,17 @@ def loss(predicted: Any, truth: Any) -> float:
     elif predicted.ndim == 2:
         truth = np.eye(predicted.shape[1])[truth]
     return float(np.sqrt(np.mean((predicted - truth) ** 2)))
+
+
+@contextmanager
+def may_fail(entry: Entry, task: str) -> Iterator[None]:
+    """A peer that cannot do a task is named and left out. We must do them all."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(entry, Ours):
+            raise
+        show(entry.path, task, f"left out: {error!r:.60}")
 
 
 def apart(function: Callable[..., T], *arguments: Any, cores: int, simd: str = "") -> T:

@@ -5,13 +5,12 @@ A peer counts if its held-out loss is within 1% of the reference's, and we are h
 
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 from libraries import OURS, Entry
-from measuring import apart, loss, ratio, show, timed
+from measuring import apart, loss, may_fail, ratio, show, timed
 from tables import Table, as_pandas
 from workloads import WORKLOADS, Workload
 
@@ -56,8 +55,7 @@ def race(
     table = workload.table(options.data, options.seed + seed, scale)
     for library, entry in workload.entries(threads).items():
         if library in (only or [library]):
-            # A peer that cannot take the input is left out.
-            with suppress(*[] if only or library == OURS else [Exception]):
+            with may_fail(entry, name):
                 results[library] = measure(workload, entry, table)
                 show(name, threads, library, *(f"{value:.4g}" for value in results[library]))
     return results
