@@ -363,14 +363,14 @@ def test_a_bad_target_or_weight_is_located(family, y, weights, message):
 
 
 @pytest.mark.parametrize("how", [{}, {"tree_method": "exact"}, {"grow_policy": "symmetric"}])
-@pytest.mark.parametrize("n_low", [100, 300])
+@pytest.mark.parametrize("n_low", [3, 50, 150, 197])
 def test_a_first_nan_follows_the_rows_in_a_ranker(how, n_low):
     """Each pair adds the same cover to both its rows, so the covers of these children tie."""
-    x = np.arange(400)
-    model = hb.BoosterRanker(n_estimators=1, max_depth=1, min_child_weight=0, max_bin=400, **how)
-    low, high, missing = model.fit(np.c_[x], x >= n_low, groups=0).predict([[0], [399], [np.nan]])
+    x = np.arange(200)
+    model = hb.BoosterRanker(n_estimators=1, max_depth=1, min_child_weight=0, **how)
+    low, high, missing = model.fit(np.c_[x], x >= n_low, groups=0).predict([[0], [199], [np.nan]])
     assert low < high
-    assert missing == (low if n_low > 200 else high)
+    assert missing == (low if n_low > 100 else high)
 
 
 @only(TREES)
