@@ -7,6 +7,7 @@ from scipy import sparse, special
 
 import hornbeam as hb
 from hornbeam._linear.matrices import by_rows, full_columns
+from hornbeam._linear.paths_losses import ColumnLoss, Sample
 from hornbeam._linear.products import cross_products
 
 
@@ -115,12 +116,19 @@ def test_a_malformed_matrix_is_refused_in_prediction(form, part, at, value):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csc_array])
-def test_a_kept_hessian_reaches_the_minimum_with_a_rare_separated_column(form):
-    X, rng = table(4000, 8, density=0.15)
+@pytest.mark.parametrize("n_separated", [40, 12_000])
+def test_kept_and_sampled_hessians_reach_the_minimum(form, n_separated):
+    X, rng = table(12_000, 8, density=0.15)
     y = X[:, 1] + rng.logistic(size=len(X)) > 1
-    X[:, 0] = y & (np.arange(len(X)) < 40)
+    X[:, 0] = y & (np.arange(len(X)) < n_separated)
     model = hb.LogisticRegression("l2", alpha=1e-3, standardize=False).fit(form(X), y)
     misses = y - special.expit(X @ model.coef_[0] + model.intercept_)
     assert model.converged_
     assert_allclose(misses @ X, 1e-3 * model.coef_[0], atol=1e-8)
     assert abs(misses.sum()) < 1e-6
+
+
+def test_the_mean_loss_of_many_like_rows_keeps_the_digits_that_a_line_search_needs():
+    ones = np.ones(300_000)
+    loss = ColumnLoss(Sample(ones[:, None], np.zeros(1), ones[None], ones), [], 1)
+    assert abs(loss.at(np.zeros((1, 1, 1)), np.zeros((1, 1))).value[0] - np.log(2)) < 2e-15

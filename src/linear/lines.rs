@@ -89,15 +89,15 @@ impl Line<'_> {
         }
     }
 
+    #[inline]
     pub fn dot(self, other: &[f64]) -> f64 {
         self.sum(other, other, |value, other, _| value * other)
     }
 
+    #[inline]
     pub fn add_to(self, out: &mut [f64], factor: f64) {
         match self {
-            Self::Dense(values) => vectorised!(for (out, value) in out.iter_mut().zip(values) {
-                *out += factor * value;
-            }),
+            Self::Dense(values) => vectorised!(add_scaled(values, factor, out)),
             Self::Sparse(positions, values) => {
                 for (&at, value) in positions.iter().zip(values) {
                     out[at as usize] += factor * value;
@@ -119,6 +119,30 @@ impl Line<'_> {
                 }
             }
         }
+    }
+}
+
+/// For a line so short that choosing the instruction set, which the caller does, would outweigh it.
+#[inline(always)]
+pub(super) fn short_times<T: Number>(line: &[T], vector: &[f64]) -> f64 {
+    let (blocks, rest) = line.as_chunks::<4>();
+    let mut sums = [0.0; 4];
+    for (block, factors) in blocks.iter().zip(vector.as_chunks::<4>().0) {
+        for lane in 0..4 {
+            sums[lane] += block[lane].into() * factors[lane];
+        }
+    }
+    let mut sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    for (&value, factor) in rest.iter().zip(&vector[4 * blocks.len()..]) {
+        sum += value.into() * factor;
+    }
+    sum
+}
+
+#[inline(always)]
+pub(super) fn add_scaled(line: &[f64], factor: f64, out: &mut [f64]) {
+    for (out, value) in out.iter_mut().zip(line) {
+        *out += factor * value;
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::lines::{Dense, Line, Number, Sparse};
+use super::lines::{Dense, Line, Number, Sparse, short_times};
 use crate::data::Table;
 use crate::error::Result;
 use crate::kernels::vectorised;
@@ -11,7 +11,8 @@ use crate::runtime::Workers;
 
 /// The scores of so many rows, and one feature's values, stay in the first-level cache.
 const TILE: usize = 2048;
-const LANES: usize = 4;
+/// So many scores stay in the second-level cache.
+const LONG_TILE: usize = 1 << 14;
 
 pub fn table_times(
     table: &Table,
@@ -38,27 +39,43 @@ pub fn dense_rows_times<T: Number>(
 ) -> Result<()> {
     let add = |(): &mut (), tile, out: &mut [f64]| {
         vectorised!(for (row, out) in (tile * TILE..).zip(out) {
-            *out += short_row_times(rows.line(row), coefficients);
+            *out += short_times(rows.line(row), coefficients);
         })
     };
     workers.fill(out, TILE, || (), add)
 }
 
+/// Four columns at a time, because memory serves several streams far sooner than one.
+pub fn dense_columns_times<T: Number>(
+    columns: Dense<T>,
+    coefficients: &[f64],
+    out: &mut [f64],
+    workers: Workers,
+) -> Result<()> {
+    let (fours, rest) = coefficients.as_chunks::<4>();
+    let add = |(): &mut (), tile, out: &mut [f64]| {
+        let len = out.len();
+        let part = |column| &columns.line(column)[tile * LONG_TILE..][..len];
+        vectorised!({
+            for (group, factors) in fours.iter().enumerate() {
+                add_columns([0, 1, 2, 3].map(|at| part(4 * group + at)), *factors, out);
+            }
+            for (at, &factor) in rest.iter().enumerate() {
+                add_columns([part(4 * fours.len() + at)], [factor], out);
+            }
+        })
+    };
+    workers.fill(out, LONG_TILE, || (), add)
+}
+
 #[inline(always)]
-fn short_row_times<T: Number>(row: &[T], coefficients: &[f64]) -> f64 {
-    let ((blocks, rest), (factors, others)) =
-        (row.as_chunks::<LANES>(), coefficients.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (block, factors) in blocks.iter().zip(factors) {
-        for lane in 0..LANES {
-            sums[lane] += block[lane].into() * factors[lane];
+fn add_columns<T: Number, const N: usize>(columns: [&[T]; N], factors: [f64; N], out: &mut [f64]) {
+    assert!(columns.iter().all(|column| column.len() == out.len()));
+    for (row, out) in out.iter_mut().enumerate() {
+        for (column, factor) in columns.iter().zip(factors) {
+            *out += column[row].into() * factor;
         }
     }
-    let mut sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-    for (&value, factor) in rest.iter().zip(others) {
-        sum += value.into() * factor;
-    }
-    sum
 }
 
 /// Returns whether the matrix is well formed. To check that first would take longer than this.
@@ -81,6 +98,7 @@ pub fn sparse_rows_times<T: Number>(
     Ok(is_sound.into_inner())
 }
 
+#[inline(never)]
 fn add_rows<T: Number>(
     rows: Sparse<T>,
     first: usize,

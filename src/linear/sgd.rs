@@ -1,13 +1,14 @@
 //! One pass of gradient descent over batches of rows.
 
-use super::lines::Lines;
+use super::lines::{Line, Lines, add_scaled, short_times};
 use crate::error::Result;
 use crate::kernels::math::{exp, sigmoid};
-use crate::kernels::prefetch;
+use crate::kernels::{prefetch, vectorised};
 use crate::runtime::Workers;
 
 /// Shuffled rows are asked for this many ahead, or each step would wait for memory.
-const AHEAD: usize = 12;
+const AHEAD: usize = 24;
+const SHORT: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum ScoreLoss {
@@ -18,6 +19,7 @@ pub enum ScoreLoss {
 
 impl ScoreLoss {
     /// Replaces a row's scores with the loss's derivatives by them.
+    #[inline]
     fn differentiate(self, scores: &mut [f64], target: f64) {
         match (self, scores) {
             (Self::Squared, scores) => scores[0] = 2.0 * (scores[0] - target),
@@ -47,29 +49,44 @@ pub struct Pass<'a> {
 impl Pass<'_> {
     /// `parameters` has, for each score, its coefficients and then its intercept.
     pub fn run(&self, parameters: &mut [f64], n_scores: usize, workers: Workers) -> Result<()> {
-        let width = parameters.len() / n_scores;
         let mut slopes = vec![0.0; self.batch_size.min(self.order.len()) * n_scores];
-        let mut visited = 0;
-        for batch in self.order.chunks(self.batch_size) {
+        for first in (0..self.order.len()).step_by(self.batch_size) {
             workers.check()?;
-            for (&row, scores) in batch.iter().zip(slopes.chunks_mut(n_scores)) {
-                self.look_ahead(visited);
-                visited += 1;
-                for (score, own) in scores.iter_mut().zip(parameters.chunks(width)) {
-                    *score = self.rows.line(row).dot(own) + own[width - 1];
-                }
-                self.loss.differentiate(scores, self.targets[row]);
-            }
-            let rate = self.learning_rate / batch.len() as f64;
-            for (&row, slopes) in batch.iter().zip(slopes.chunks(n_scores)) {
-                for (slope, own) in slopes.iter().zip(parameters.chunks_mut(width)) {
-                    let step = -rate * self.weights[row] * slope;
-                    self.rows.line(row).add_to(own, step);
-                    own[width - 1] += step;
-                }
-            }
+            vectorised!(self.step(first, parameters, n_scores, &mut slopes));
         }
         Ok(())
+    }
+
+    /// On the batch that starts at `first` in the order.
+    #[inline(always)]
+    fn step(&self, first: usize, parameters: &mut [f64], n_scores: usize, slopes: &mut [f64]) {
+        let batch = &self.order[first..self.order.len().min(first + self.batch_size)];
+        let width = parameters.len() / n_scores;
+        for (at, &row) in batch.iter().enumerate() {
+            self.look_ahead(first + at);
+            let scores = &mut slopes[at * n_scores..][..n_scores];
+            for (score, out) in scores.iter_mut().enumerate() {
+                let own = &parameters[score * width..][..width];
+                *out = own[width - 1]
+                    + match self.rows.line(row) {
+                        Line::Dense(values) if width <= SHORT => short_times(values, own),
+                        line => line.dot(own),
+                    };
+            }
+            self.loss.differentiate(scores, self.targets[row]);
+        }
+        let rate = self.learning_rate / batch.len() as f64;
+        for (at, &row) in batch.iter().enumerate() {
+            for score in 0..n_scores {
+                let own = &mut parameters[score * width..][..width];
+                let step = -rate * self.weights[row] * slopes[at * n_scores + score];
+                match self.rows.line(row) {
+                    Line::Dense(values) => add_scaled(values, step, own),
+                    line => line.add_to(own, step),
+                }
+                own[width - 1] += step;
+            }
+        }
     }
 
     #[inline]

@@ -49,7 +49,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         record["results"] |= {
             "coef_": self.coef_,
             "intercept_": self.intercept_,
-            "terms": self._design.terms,
+            "terms": self._design.record,
         }
         carrier = _carrier(self._design.schema, self._classes, self._needs)
         write_model(path, carrier, encode_fields(record | {"linear": True}))

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam._linear.columns import Columns, Floats, Positions, is_increasing
 from hornbeam._linear.matrices import full_columns
-from hornbeam._linear.products import cross_products
+from hornbeam._linear.products import cross_products, has_cheap_products
 from hornbeam._linear.triangles import Triangle
 
 # As in R, a column is collinear if the earlier ones leave less than this share of its length.
@@ -87,6 +87,12 @@ class Basis:
     def stride(self) -> int:
         """That of a sample of the rows. An odd one seldom keeps step with a pattern in them."""
         return max(self.n_rows // max(_SAMPLE, 16 * self.width) - 1, 0) | 1
+
+    @property
+    def has_cheap_hessian(self) -> bool:
+        """Whether it costs about two gradients, as it does if the rows are short and sparse."""
+        own = self.columns
+        return not (len(own.dense_at) or own.sparse is None) and has_cheap_products(own.sparse)
 
     def take(self, rows: slice) -> "Basis":
         return replace(self, columns=self.columns.take(rows))

@@ -70,19 +70,26 @@ class Design:
         return cls(schema, terms)
 
     @classmethod
-    def from_record(cls, schema: _core.Schema, record: list[Any]) -> "Design":
-        """`record` is `terms` after a passage through JSON."""
+    def from_record(cls, schema: _core.Schema, record: list[Any] | None) -> "Design":
+        """From its `record`, after a passage through JSON."""
+        if record is None:
+            return cls(schema, list(range(len(schema))))
         return cls(schema, [t if isinstance(t, int) else [Factor(*f) for f in t] for t in record])
+
+    @property
+    def record(self) -> list[Term] | None:
+        """None if each feature is a term as it is."""
+        return None if self._plain[0] == range(len(self.schema)) else self.terms
 
     @cached_property
     def widths(self) -> list[int]:
         """The number of columns of each term."""
-        return [1 if isinstance(t, int) else math.prod(f.width for f in t) for t in self.terms]
+        return [1] * len(self.terms) if self._is_plain else list(map(_width, self.terms))
 
     @cached_property
     def is_numeric(self) -> bool:
         """Whether the columns are exactly those of a matrix of the features."""
-        return self._plain[0] == range(len(self.schema)) and set(self.schema.kinds) == {"numeric"}
+        return self.record is None and set(self.schema.kinds) == {"numeric"}
 
     @property
     def term_names(self) -> list[str]:
@@ -133,7 +140,7 @@ class Design:
         every = range(len(self.terms))
         if self.terms == list(every):
             return every, np.arange(len(every))
-        starts = accumulate(self.widths, initial=0)
+        starts = accumulate(map(_width, self.terms), initial=0)
         plain = {at: t for at, t in zip(starts, self.terms, strict=False) if isinstance(t, int)}
         return list(plain.values()), np.array(list(plain), np.intp)
 
@@ -167,9 +174,7 @@ class Design:
 def level_orders(features: Features, baseline: object) -> dict[int, list[int]]:
     """The codes of each category's levels, by the category's position. The baseline is first."""
     schema = features.schema
-    categories = [
-        at for at, kind in enumerate(schema.kinds) if kind in ("text", "integer category")
-    ]
+    categories = [at for at, count in enumerate(schema.n_levels) if count is not None]
     orders = {feature: features.level_order(feature) for feature in categories}
     if baseline is None:
         return orders
@@ -195,6 +200,10 @@ def level_orders(features: Features, baseline: object) -> dict[int, list[int]]:
         first = labels.index(level)
         orders[feature] = [first, *(code for code in orders[feature] if code != first)]
     return orders
+
+
+def _width(term: Term) -> int:
+    return 1 if isinstance(term, int) else math.prod(factor.width for factor in term)
 
 
 def _multiply(

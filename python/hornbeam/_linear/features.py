@@ -97,10 +97,11 @@ class Features:
         return sorted(range(len(labels)), key=lambda code: rank.get(labels[code], 0))
 
     def _times_vector(self, features: Sequence[int], vector: Floats, threads: int | None) -> Floats:
-        X: Any = self._X
         product, is_whole = np.zeros(self.n_rows), features == range(len(self.schema))
-        if is_whole and is_plain_floats(X):
-            _core.add_dense_times(X, vector, product, threads)
+        # A list has been made into an array once already.
+        is_whole_array = is_whole and isinstance(self._X, np.ndarray | Frame)
+        if is_whole_array and is_plain_floats(matrix := self._matrix(features)):
+            _core.add_dense_times(matrix, vector, product, threads)
         else:
             chosen = None if is_whole else list(features)
             _core.add_table_times(self.table, chosen, vector, product, threads)

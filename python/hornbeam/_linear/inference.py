@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,27 @@ from hornbeam._linear.basis import Basis
 from hornbeam._linear.columns import Columns, Floats, Positions
 from hornbeam._linear.likelihoods import Likelihood
 from hornbeam._linear.solver import Solution, Status, solve
+from hornbeam._linear.triangles import Triangle
 from hornbeam._settings import Real
 
 # Rows are made dense this many values at a time.
 _BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class _DeferredRoot:
+    """An array that is computed when a test, an interval or a file first asks for it."""
+
+    triangle: Triangle
+    scales: Floats
+    shape: tuple[int, int, int]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Floats:
+        return self._values
+
+    @cached_property
+    def _values(self) -> Floats:
+        return self.triangle.inverse_root().reshape(self.shape) / self.scales[:, None]
 
 
 @dataclass(frozen=True)
@@ -33,7 +51,7 @@ class Statistics:
     shifts: Floats
     # Of shape (scores, kept columns, coefficients). Times its transpose and the dispersion, it is
     # the covariance of the shifted columns' coefficients. Empty unless the fit converged.
-    root: Floats
+    root: Floats | _DeferredRoot
     deviance: float
     null_deviance: float
     dispersion: float
@@ -47,10 +65,11 @@ class Statistics:
         n_scores, is_converged = fit.curvature.n_scores, solution.status == "converged"
         shifts, scales = _units(basis)
         dispersion = likelihood.dispersion(fit, basis.n_rows - basis.width * n_scores)
-        root, effects = np.zeros((n_scores, 0, 0)), np.zeros(0)
+        root: Floats | _DeferredRoot = np.zeros((n_scores, 0, 0))
+        effects = np.zeros(0)
         if is_converged:
             shape = (n_scores, basis.width, n_scores * basis.width)
-            root = triangle.inverse_root().reshape(shape) / scales[:, None]
+            root = _DeferredRoot(triangle, scales, shape)
         if likelihood.is_quadratic:
             effects = (triangle.upper @ (solution.coefficients * triangle.lengths)) ** 2
         return cls(
@@ -70,8 +89,12 @@ class Statistics:
         )
 
     @property
+    def n_scores(self) -> int:
+        return int(self.root.shape[0])
+
+    @property
     def n_coefficients(self) -> int:
-        return len(self.root) * len(self.kept)
+        return self.n_scores * len(self.kept)
 
     @property
     def residual_df(self) -> int:
@@ -79,16 +102,16 @@ class Statistics:
 
     @property
     def model_df(self) -> int:
-        return self.n_coefficients - len(self.root) * self.has_intercept
+        return self.n_coefficients - self.n_scores * self.has_intercept
 
     def tests(self, estimates: Floats, level: object, exponentiate: bool) -> dict[str, pl.Series]:
         """Wald tests, for estimates of shape (scores, columns)."""
         known, errors = np.full((2, *estimates.shape), np.nan)
         known[:, self.kept] = estimates[:, self.kept]
-        if self.root.size:
-            squares = np.einsum("sij,sij->si", self.root, self.root)
+        if (root := np.asarray(self.root)).size:
+            squares = np.einsum("sij,sij->si", root, root)
             if self.has_intercept:
-                squares[:, 0] = ((self.root[:, 0] - self.shifts @ self.root) ** 2).sum(axis=1)
+                squares[:, 0] = ((root[:, 0] - self.shifts @ root) ** 2).sum(axis=1)
             errors[:, self.kept] = np.sqrt(squares) * math.sqrt(self.dispersion)
         known, errors = known.ravel(), errors.ravel()
         reach, convert = self.quantile(level) * errors, np.exp if exponentiate else np.asarray
@@ -121,20 +144,21 @@ class Statistics:
         if self.status != "converged":
             return np.full(len(mixtures), np.nan)
         variances, size = np.empty(len(mixtures)), _BLOCK // (columns.shape[1] + 1) + 1
+        roots = np.asarray(self.root)
         for start in range(0, len(mixtures), size):
             rows = slice(start, start + size)
             block = columns.take(rows).to_dense()
             if self.has_intercept:
                 block = np.column_stack([np.ones(len(block)), block])
             block = block[:, self.kept] - self.shifts
-            parts = (block @ root * mixtures[rows, [at]] for at, root in enumerate(self.root))
+            parts = (block @ root * mixtures[rows, [at]] for at, root in enumerate(roots))
             variances[rows] = (np.asarray(sum(parts)) ** 2).sum(axis=1)
         return variances * self.dispersion
 
     def anova(self, names: list[str], widths: list[int], refit: "Refit | None") -> pl.DataFrame:
         """What each term adds to those before it, and then what is left."""
         ends = np.searchsorted(self.kept, np.cumsum([self.has_intercept, *widths]))
-        df = np.diff(ends) * len(self.root)
+        df = np.diff(ends) * self.n_scores
         if self.status != "converged":
             falls = np.full(len(df), np.nan)
         elif self.is_linear:

@@ -54,9 +54,14 @@ def canonical(matrix: Any) -> Any:
     """A CSR or CSC matrix as an array of 64-bit floats, sorted and with no place stored twice."""
     matrix = (sparse.csr_array if matrix.format == "csr" else sparse.csc_array)(matrix)
     matrix.data = matrix.data.astype(np.float64, copy=False)
-    if not matrix.has_canonical_format:
+    # SciPy's own test takes three times as long.
+    indices, is_fall = matrix.indices, np.zeros(len(matrix.indices) + 1, np.bool_)
+    np.less_equal(indices[1:], indices[:-1], out=is_fall[1:-1])
+    is_fall[matrix.indptr] = False
+    if is_fall.any():
         matrix = matrix.copy()
         matrix.sum_duplicates()
+    matrix.has_canonical_format = True
     return matrix
 
 

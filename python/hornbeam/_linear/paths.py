@@ -95,7 +95,7 @@ class Descent:
         coef = np.empty((len(alphas), *self.coef.shape[1:]))
         intercept, errors, converged, most = [], [], [], 0
         for at, alpha in enumerate(alphas):
-            sweeps, is_done = self._solve(alpha, alphas[max(at - 1, 0)])
+            sweeps, is_done = self._solve(alpha, alphas[at - 1] if at else np.inf)
             coef[at], most = self.coef[0], max(most, sweeps)
             intercept.append(self.intercept[0] + self.point.intercept_step[0])
             errors.append(self.point.held_error[1:])

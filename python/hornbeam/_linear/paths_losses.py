@@ -33,6 +33,8 @@ _WORTH_SELECTING = 1 << 16
 _LEAST_CURVATURE = 1e-15
 # A Hessian is kept for as long as each step cuts the worst breach by this factor.
 _GOOD_PROGRESS = 30
+# The first steps go far, so a sample of the rows serves them if it has enough of every column.
+_ROUGH_HESSIANS, _STRIDE, _ENOUGH_ENTRIES = 4, 7, 200
 
 
 class Hessian(NamedTuple):
@@ -182,7 +184,8 @@ class ColumnLoss:
         shares = [None] * len(coef) if softmax is None else softmax
         errors = np.einsum("fi,fi->f", losses, self.held_shares)
         return Point(
-            np.einsum("fi,fi->f", losses, self.shares),
+            # Summed in pairs, or rounding would hide the gain of the last steps.
+            (losses * self.shares).sum(axis=1),
             np.ascontiguousarray(gradient.T).reshape(coef.shape),
             intercept_gradient,
             step[:, :, 0],
@@ -225,11 +228,17 @@ class NarrowLogLoss(ColumnLoss):
     def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
         super().__init__(sample, folds, threads)
         self._hessians: dict[int, Hessian] = {}
+        self._few_rows = _telling_sample(self._matrix, sample.weights)
+        self._n_rough = [0 if self._few_rows is None else _ROUGH_HESSIANS] * len(self.totals)
 
     def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
         if fit not in self._hessians or progress < _GOOD_PROGRESS:
             weights = point.hessians[fit].matrix[0]
-            sums = cross_products(self._matrix, weights, threads=self._threads)
+            matrix = self._matrix
+            if self._n_rough[fit]:
+                matrix, weights = self._few_rows, _STRIDE * weights[::_STRIDE]
+                self._n_rough[fit] -= 1
+            sums = cross_products(matrix, weights, threads=self._threads)
             means = sums[0, 1:] / (sums[0, 0] + _LEAST_CURVATURE)
             self._hessians[fit] = Hessian(sums[1:, 1:] - np.outer(means, sums[0, 1:]), means=means)
         return self._hessians[fit]
@@ -239,6 +248,15 @@ class NarrowLogLoss(ColumnLoss):
 
 
 Loss = GramLoss | ColumnLoss
+
+
+def _telling_sample(matrix: Any, weights: Floats) -> Any:
+    """Uneven weights could leave a sample with little to tell."""
+    if not is_sparse(matrix) or weights.max() > 4 * weights.min():
+        return None
+    sample = matrix[::_STRIDE]
+    counts = np.bincount(sample.indices, minlength=matrix.shape[1])
+    return sample if counts.min() >= _ENOUGH_ENTRIES else None
 
 
 def _invert_intercepts(weights: Floats, softmax: Floats | None) -> Floats:

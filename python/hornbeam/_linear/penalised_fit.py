@@ -199,8 +199,9 @@ def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Fl
     is_apt = is_sparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
     if not is_apt or sample.classifies or not alphas[0]:
         return None
-    # Without an L1 penalty, every sweep moves every coefficient.
-    if not penalty.l1_ratio and has_cheap_products(sample.matrix):
+    # Cheap products lose only to sweeps that need no transposing and leave most coefficients alone.
+    is_favoured = penalty.l1_ratio and sample.matrix.format == "csc"
+    if has_cheap_products(sample.matrix) and not is_favoured:
         return None
     loss = ColumnLoss(sample, [], penalty.threads)
     loss.suits_factor = False

@@ -69,9 +69,9 @@ def sparse_times(X: Any, coefficients: Floats, threads: int | None) -> Floats | 
 
 
 def is_plain_floats(X: Any) -> bool:
-    """Whether this is an array that the core can take row by row, as it is."""
+    """Whether this is an array that the core can take as it is."""
     is_floats = type(X) is np.ndarray and (X.dtype == np.float64 or X.dtype == np.float32)
-    return bool(is_floats and X.flags.c_contiguous and X.flags.aligned)
+    return bool(is_floats and X.flags.forc and X.flags.aligned)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -28,6 +28,8 @@ _CUT = 1e-3
 _STILL = 4e-7
 _MOST_ROUGH_STEPS = 40
 _MOST_RENEWALS = 5
+# Where an exact Hessian is cheap, it replaces that of a sample after so many steps.
+_STEPS_BEFORE_EXACT = 4
 
 
 @dataclass(frozen=True)
@@ -123,12 +125,17 @@ class _Search:
         patience = 1 + len(self.coefficients) // 100
         pairs: list[_Pair] = []
         last, reach, n_renewals = np.inf, np.inf, 0
+        is_exact_due = self.basis.stride > 1 and self.basis.has_cheap_hessian
         while self.n_steps < min(_MOST_ROUGH_STEPS, self.max_steps // 2):
             before = self.gradient
             step = _quasi_newton(triangle, pairs, before)
             gain = float(step @ before)
             if 4 * gain <= enough * self._unit() or self._is_still(2 * reach * np.sqrt(gain)):
                 return
+            if len(pairs) == _STEPS_BEFORE_EXACT and is_exact_due:
+                triangle, is_exact_due = self.basis.factor(self.fit.curvature), False
+                pairs, last = [], np.inf
+                continue
             if len(pairs) >= patience and gain > last / 4:
                 if n_renewals == _MOST_RENEWALS:
                     return
@@ -151,7 +158,9 @@ class _Search:
             if not likelihood.is_quadratic:
                 triangle = basis.factor(self.fit.curvature)
             step = triangle.solve(self.gradient)
-            gain, change = float(step @ self.gradient), self._change(step)
+            gain = float(step @ self.gradient)
+            is_exact = likelihood.is_quadratic and gain <= _SETTLED * self._unit()
+            change = np.zeros(1) if is_exact else self._change(step)
             is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
             is_small |= likelihood.has_dispersion and _largest(change) <= 1e-9 * _largest(
                 self.fit.scores

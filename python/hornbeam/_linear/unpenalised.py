@@ -84,7 +84,7 @@ class MaximumLikelihood(Trainable):
         """
         statistics, names = self._statistics, self._column_names
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
-        estimates = estimates[-len(statistics.root) :, -len(names) :]
+        estimates = estimates[-statistics.n_scores :, -len(names) :]
         tests = statistics.tests(estimates, level, Flag().check("exponentiate", exponentiate))
         table = pl.DataFrame({"term": names * len(estimates), **tests})
         if self._classes is None or len(estimates) == 1:
@@ -253,8 +253,8 @@ def _check_size(training: Training, has_intercept: bool) -> None:
     count = (sum(design.widths) + has_intercept) * max(training.n_classes - 1, 1)
     if not count:
         raise ValueError("the model has neither a term nor an intercept. Give it one.")
-    for term in design.terms:
-        for factor in [] if isinstance(term, int) else term:
+    for term in [term for term in design.terms if not isinstance(term, int)]:
+        for factor in term:
             labels = [] if factor.category is None else design.schema.labels(factor.category)
             if len(labels or []) == n_rows > _FEW_ROWS:
                 raise ValueError(

@@ -96,7 +96,7 @@ fn add_table_times(
     })
 }
 
-/// As [`add_table_times`], for a matrix in C order.
+/// As [`add_table_times`], for a matrix in C or Fortran order.
 #[pyfunction]
 fn add_dense_times(
     py: Python<'_>,
@@ -108,9 +108,10 @@ fn add_dense_times(
     let (coefficients, mut out) = (coefficients.as_slice()?, out.readwrite());
     let out = out.as_slice_mut()?;
     either_width!(&matrix, matrix => {
-        let rows = dense(matrix)?;
-        run(py, rows.values.len() < FEW_DENSE_VALUES, threads, |workers| {
-            linear::dense_rows_times(rows, coefficients, out, workers)
+        let (lines, by_row) = (dense(matrix)?, matrix.is_c_contiguous());
+        let times = if by_row { linear::dense_rows_times } else { linear::dense_columns_times };
+        run(py, lines.values.len() < FEW_DENSE_VALUES, threads, |workers| {
+            times(lines, coefficients, out, workers)
         })
     })
 }
