@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -257,23 +257,21 @@ class Spool:
         *,
         max_bin: int,
         threads: int,
-        first_rows: Mapping[int, int] | None = None,
-        class_codes: Sequence[int] | None = None,
-        class_factors: Sequence[float] | None = None,
-        reference: Shards | None = None,
-        directories: Sequence[str] | None = None,
-        temporary: bool = False,
-        overwrite: bool = False,
-        metadata: str = "{}",
-        peers: Peers | None = None,
+        class_codes: Sequence[int] | None,
+        class_factors: Sequence[float] | None,
+        reference: Shards | None,
+        directories: Sequence[str] | None,
+        temporary: bool,
+        overwrite: bool,
+        metadata: str,
+        peers: Peers | None,
     ) -> Shards:
         """Bin the rows, which uses the spool up. All of `peers` call it, even those with no rows.
 
-        `first_rows` gives the global row at which each run starts. By default the runs of all
-        workers follow one another in order of key. `class_codes` gives the final code of each
-        provisional one, and `class_factors` multiplies the weights, by final code. With
-        `reference`, its schema, bins and `max_bin` are used. Without `directories` the shards stay
-        in memory. With `temporary` they are nameless files, in `directories` or else in the
+        The runs of all workers follow one another in order of key. `class_codes` gives the final
+        code of each provisional one, and `class_factors` multiplies the weights, by final code.
+        With `reference`, its schema, bins and `max_bin` are used. Without `directories` the shards
+        stay in memory. With `temporary` they are nameless files, in `directories` or else in the
         system's temporary directory, and vanish with the object.
         """
 

@@ -1,6 +1,5 @@
 //! A spool as a Python object.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use numpy::{PyReadonlyArray1, PyReadonlyArrayDyn};
@@ -67,15 +66,14 @@ impl PySpool {
 
     #[allow(clippy::too_many_arguments)]
     #[pyo3(signature = (
-        *, max_bin, threads, first_rows=None, class_codes=None, class_factors=None, reference=None,
-        directories=None, temporary=false, overwrite=false, metadata="{}", peers=None
+        *, max_bin, threads, class_codes, class_factors, reference, directories, temporary,
+        overwrite, metadata, peers
     ))]
     fn finish(
         &mut self,
         py: Python<'_>,
         max_bin: usize,
         threads: usize,
-        first_rows: Option<BTreeMap<u64, u64>>,
         class_codes: Option<Vec<u16>>,
         class_factors: Option<Vec<f64>>,
         reference: Option<&PyShards>,
@@ -88,7 +86,6 @@ impl PySpool {
         let spool = self.0.take().ok_or_else(used_up)?;
         let finishing = Finishing {
             max_bin,
-            first_rows,
             class_codes: class_codes.as_deref(),
             class_factors: class_factors.as_deref(),
             reference: reference.map(|shards| &shards.0),

@@ -138,7 +138,6 @@ class Writer:
         shards = self._spool.finish(
             max_bin=recipe.max_bin,
             threads=self._threads,
-            first_rows={key: first_rows[key] for key in self._runs},
             class_codes=codes,
             class_factors=None if factors is None else factors.tolist(),
             reference=None if recipe.reference is None else recipe.reference.shards,

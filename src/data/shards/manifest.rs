@@ -102,6 +102,6 @@ impl Manifest {
     }
 }
 
-pub fn are_in_order(spans: &[BlockSpan]) -> bool {
+fn are_in_order(spans: &[BlockSpan]) -> bool {
     spans.is_sorted_by(|a, b| a.first_row.saturating_add(a.n_rows as u64) <= b.first_row)
 }

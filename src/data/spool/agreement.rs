@@ -74,7 +74,7 @@ impl Outline {
         self.runs.iter().map(|&(_, n_rows)| n_rows).sum()
     }
 
-    /// The first row of each run, if they follow one another in order of key.
+    /// The first row of each run. They follow one another in order of key.
     pub fn first_rows(&self) -> Result<BTreeMap<u64, u64>> {
         let (mut first_rows, mut end) = (BTreeMap::new(), 0);
         for &(key, n_rows) in &self.runs {

@@ -11,7 +11,7 @@ use super::kinds::{Recoding, check_conforms};
 use super::pieces::Piece;
 use super::rows::{Columns, SpooledRows};
 use crate::data::bins::check_max_bin;
-use crate::data::shards::manifest::{Manifest, are_in_order};
+use crate::data::shards::manifest::Manifest;
 use crate::data::shards::writer::Writer;
 use crate::data::sketch::Sampling;
 use crate::data::survey::{Rows, Survey, each};
@@ -22,8 +22,6 @@ use crate::runtime::{Monitor, Peers, Workers};
 #[derive(Clone, Default)]
 pub struct Finishing<'a> {
     pub max_bin: usize,
-    /// Where each run starts among the rows of all workers. By default, in order of key.
-    pub first_rows: Option<BTreeMap<u64, u64>>,
     /// The final code of each provisional class.
     pub class_codes: Option<&'a [u16]>,
     /// By final code. They multiply the weights.
@@ -51,10 +49,7 @@ impl Spool {
 
         let outline = Outline::of_all(&self, peers)?;
         let total_rows = outline.n_rows();
-        let blocks = match &finishing.first_rows {
-            Some(first_rows) => self.take_blocks(first_rows)?,
-            None => self.take_blocks(&outline.first_rows()?)?,
-        };
+        let blocks = self.take_blocks(&outline.first_rows()?);
         let columns = self.into_columns(outline, &finishing, workers)?;
         let binning = match finishing.reference {
             Some(reference) => reference.binning().clone(),
@@ -86,22 +81,17 @@ impl Spool {
     }
 
     /// The pieces, in order of their rows.
-    fn take_blocks(&mut self, first_rows: &BTreeMap<u64, u64>) -> Result<Vec<(BlockSpan, Piece)>> {
+    fn take_blocks(&mut self, first_rows: &BTreeMap<u64, u64>) -> Vec<(BlockSpan, Piece)> {
         let mut blocks = Vec::new();
         for (key, pieces) in std::mem::take(&mut self.runs) {
-            let unplaced = || Error::Value(format!("partition {key} has no first row"));
-            let mut end = *first_rows.get(&key).ok_or_else(unplaced)?;
+            let mut first_row = first_rows[&key];
             for piece in pieces {
-                let span = BlockSpan { first_row: end, n_rows: piece.n_rows };
-                end = end.saturating_add(span.n_rows as u64);
+                let span = BlockSpan { first_row, n_rows: piece.n_rows };
+                first_row += span.n_rows as u64;
                 blocks.push((span, piece));
             }
         }
-        blocks.sort_by_key(|(span, _)| span.first_row);
-        if !are_in_order(&blocks.iter().map(|&(span, _)| span).collect::<Vec<_>>()) {
-            return Err(Error::Value("the rows of two partitions overlap".into()));
-        }
-        Ok(blocks)
+        blocks
     }
 
     fn into_columns<'a>(

@@ -355,11 +355,6 @@ fn answers_and_runs_are_checked() {
     let factors = |factors| Finishing { class_factors: Some(factors), ..usual() };
     assert!(refusal(&[plain], factors(&[1.0])).contains("each class needs a weight"));
     assert!(refusal(&[weighted(&[1e300; 2])], factors(&[1e300; 2])).contains("infinite"));
-    let placed = |second| Finishing { first_rows: Some([(0, 10), (1, second)].into()), ..usual() };
-    assert!(refusal(&[plain; 2], placed(9)).contains("overlap"));
-    assert!(refusal(&[plain; 3], placed(8)).contains("partition 2 has no first row"));
-    let shards = finish(spool(&[plain; 2]).unwrap(), placed(8)).unwrap();
-    assert_eq!(shards.spans().iter().map(|span| span.first_row).collect::<Vec<_>>(), [8, 10]);
 }
 
 #[test]

@@ -145,7 +145,7 @@ impl<'a> Block<'a> {
             let feature = split.feature as usize;
             let value = self.columns[feature].get(row % BLOCK_ROWS).copied();
             let value = value.unwrap_or_else(|| self.table.value(feature, row));
-            Some(split.left as usize + usize::from(!split.goes_left(value)))
+            Some(split.child(split.goes_left(value)) as usize)
         })
     }
 }
