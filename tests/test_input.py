@@ -534,6 +534,7 @@ def test_a_few_rows_of_pandas_read_as_they_do_among_many(rows):
 
 
 def test_pandas_floats_are_matched_by_name_and_not_by_place():
-    X = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, NAN]})
-    for frame in (X, X[["b", "a"]]):
+    X = pd.DataFrame(np.arange(10.0).reshape(2, 5), columns=list("abcde"))
+    assert_array_equal(values(learn(X, features=["e", "b"])), X[["e", "b"]])
+    for frame in (X, X[list("ebcda")]):
         assert_array_equal(predict(frame, learn(X)), X)

@@ -20,6 +20,8 @@ from hornbeam._input.vectors import (
 
 # So few rows of a pandas table become Python objects sooner than its columns become series.
 _FEW_ROWS = 32
+# And so many rows of floats are copied sooner than that.
+BLOCK_ROWS = 1 << 13
 _ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 
 
@@ -75,8 +77,10 @@ class Frame:
 
     def _from_pandas(self, names: Sequence[str]) -> dict[str, Any]:
         places = {name: self._positions[name] for name in names}
-        is_small = len(self.table) <= _FEW_ROWS and 4 * len(names) >= len(self.names) > 4
-        if not (is_small and all(map(_is_usual, self._dtypes))):
+        are_many = 4 * len(names) >= len(self.names) > 4
+        if are_many and len(self) <= BLOCK_ROWS and (block := self.as_block()) is not None:
+            return {name: block[:, at] for name, at in places.items()}
+        if not (are_many and len(self) <= _FEW_ROWS and all(map(_is_usual, self._dtypes))):
             return {name: self.table[self.keys[at]] for name, at in places.items()}
         objects, dtypes = self.table.to_numpy(dtype=object).T, self._dtypes
         return {name: _restored(objects[at], dtypes[at], name) for name, at in places.items()}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
 from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
@@ -25,7 +25,6 @@ from hornbeam._input.vectors import (
 )
 from hornbeam._limits import check_shape
 
-_BLOCK_ROWS = 1 << 13
 _TIMES = frozenset({"datetime", "duration", "time"})
 
 
@@ -187,7 +186,7 @@ def _conform(
 
 def _small_block(frame: Frame, names: Sequence[str], schema: _core.Schema) -> Array | None:
     """A pandas table of the numeric features alone, if even a copy is quicker than its columns."""
-    is_apt = is_instance(frame.table, "pandas", "DataFrame") and len(frame) <= _BLOCK_ROWS
+    is_apt = is_instance(frame.table, "pandas", "DataFrame") and len(frame) <= BLOCK_ROWS
     is_apt = is_apt and frame.names == names and set(schema.kinds) == {"numeric"}
     return frame.as_block() if is_apt else None
 
