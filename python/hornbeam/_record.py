@@ -40,28 +40,29 @@ def describe(estimator: Any) -> dict[str, Any]:
 
 
 def encode_fields(record: Mapping[str, object]) -> dict[str, Any]:
-    return {name: encode(value) for name, value in record.items()}
+    return {name: each if type(each) in _PLAIN else encode(each) for name, each in record.items()}
 
 
 def encode(value: object) -> object:
     """The value in JSON's types. A random generator becomes None, and code its name."""
     if type(value) in _PLAIN:
         return value
-    if isinstance(value, np.random.RandomState | np.random.Generator):
+    if type(value) is np.ndarray:
+        return {"$array": [encode_labels(value.reshape(-1)), value.shape]}
+    if isinstance(value, (np.random.RandomState, np.random.Generator)):
         return None
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, str | int | float):
+    if isinstance(value, (str, int, float)):
         return value
     # Iterating over a table would give its columns or their names, not its rows.
     if isinstance(value, np.ndarray) or len(getattr(value, "shape", ())) > 1:
-        array = np.asarray(value)
-        return {"$array": [encode_labels(array.reshape(-1)), array.shape]}
+        return encode(np.asarray(value))
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, Mapping):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: encode(each) for key, each in value.items()}
+            return encode_fields(value)
         keys = np.fromiter(value, dtype=object)
         return {"$dict": [encode_labels(keys), encode(value.values())]}
     if isinstance(value, set | frozenset):
@@ -78,8 +79,6 @@ def encode(value: object) -> object:
 
 def decode(record: object) -> Any:
     """The value that `encode` was given, with lists in place of other sequences."""
-    if type(record) in _PLAIN:
-        return record
     match record:
         case {"$array": [items, shape]}:
             return decode_labels(items).reshape(shape).copy()
@@ -88,7 +87,7 @@ def decode(record: object) -> Any:
         case {"$dict": [keys, values]}:
             return dict(zip(decode_labels(keys), decode(values), strict=True))
         case dict():
-            return {key: decode(each) for key, each in record.items()}
+            return {key: x if type(x) in _PLAIN else decode(x) for key, x in record.items()}
         case list():
-            return [decode(each) for each in record]
+            return [each if type(each) in _PLAIN else decode(each) for each in record]
     return record

@@ -34,6 +34,8 @@ use derived::Item;
 /// A section takes whole trees until it has this many nodes, where so many values count as one.
 const SECTION_SIZE: usize = 1 << 13;
 const VALUES_PER_NODE: usize = 32;
+/// The bytes read before the header is checked: all of a small file.
+const FIRST_READ: usize = 1 << 14;
 
 /// The first section. The rest hold trees.
 #[derive(Serialize, Deserialize)]
@@ -106,10 +108,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let failed = failed_at(path);
     let mut file = File::open(path).map_err(failed)?;
-    let mut bytes = Vec::new();
-    file.by_ref().take(envelope::HEADER_LEN as u64).read_to_end(&mut bytes).map_err(failed)?;
+    let mut bytes = Vec::with_capacity(FIRST_READ);
+    file.by_ref().take(FIRST_READ as u64).read_to_end(&mut bytes).map_err(failed)?;
     envelope::read_header(&bytes)?;
-    file.read_to_end(&mut bytes).map_err(failed)?;
+    if bytes.len() == FIRST_READ {
+        file.read_to_end(&mut bytes).map_err(failed)?;
+    }
     Ok(bytes)
 }
 

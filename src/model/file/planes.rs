@@ -1,7 +1,7 @@
 //! Columns of 64-bit words, stored by byte: every first byte, then every second, and so on.
 //!
 //! Each such plane is treated as it deserves. One that never varies is left out, the noise at the
-//! end of a float is copied, and only the rest are compressed.
+//! end of a float is copied, and the rest are compressed if they are a good part of the whole.
 
 use std::cell::RefCell;
 use std::io;
@@ -18,20 +18,45 @@ const SHORTEST_COMPRESSED: usize = 1024;
 const SAMPLE: usize = 256;
 const DISTINCT_IN_NOISE: usize = 110;
 
+/// Below this, as in a booster, compression would nearly double the time to save a fifth of the bytes.
+const LEAST_SKEWED_PERCENT: usize = 40;
+
 /// The shifts of the planes in which some bit varies.
 fn shifts(varying: u64) -> impl Iterator<Item = u32> {
     (0..u64::BITS).step_by(8).filter(move |shift| (varying >> shift) as u8 != 0)
 }
 
-fn is_worth_compressing(plane: &[u8]) -> bool {
-    if plane.len() < SHORTEST_COMPRESSED {
-        return false;
+/// How a column's planes will be stored.
+struct Survey<'a> {
+    words: &'a [u64],
+    first: u64,
+    /// The bits in which some word differs from the first.
+    varying: u64,
+    /// Those of the planes that compression would shorten.
+    skewed: u64,
+}
+
+impl<'a> Survey<'a> {
+    fn of(words: &'a [u64]) -> Self {
+        let (first, mut varying) = (words.first().copied().unwrap_or(0), 0);
+        vectorised!(for word in words {
+            varying |= word ^ first;
+        });
+        let is_skewed = |shift: &u32| {
+            let mut is_seen = [false; 256];
+            for word in words.iter().step_by(words.len() / SAMPLE).take(SAMPLE) {
+                is_seen[usize::from((word >> shift) as u8)] = true;
+            }
+            is_seen.iter().filter(|&&is_seen| is_seen).count() < DISTINCT_IN_NOISE
+        };
+        let long = shifts(varying).filter(|_| words.len() >= SHORTEST_COMPRESSED);
+        let skewed = long.filter(is_skewed).map(|shift| 0xff << shift).sum();
+        Self { words, first, varying, skewed }
     }
-    let mut is_seen = [false; 256];
-    plane.iter().step_by(plane.len() / SAMPLE).take(SAMPLE).for_each(|&byte| {
-        is_seen[usize::from(byte)] = true;
-    });
-    is_seen.iter().filter(|&&is_seen| is_seen).count() < DISTINCT_IN_NOISE
+
+    fn bytes_in(&self, planes: u64) -> usize {
+        self.words.len() * shifts(planes).count()
+    }
 }
 
 thread_local! {
@@ -61,11 +86,13 @@ fn decompress(packed: &[u8], plane: &mut [u8]) -> Option<()> {
 /// must be in proportion to their bytes, so zeros follow if need be.
 pub fn write(columns: &[&[u64]], n_implied: usize, out: &mut Vec<u8>) -> io::Result<()> {
     let (start, mut packed) = (out.len(), Vec::new());
-    for &words in columns {
-        let (first, mut varying) = (words.first().copied().unwrap_or(0), 0);
-        vectorised!(for word in words {
-            varying |= word ^ first;
-        });
+    let surveys = Vec::from_iter(columns.iter().map(|words| Survey::of(words)));
+    let n_bytes: usize = surveys.iter().map(|it| it.bytes_in(it.varying)).sum();
+    let n_skewed: usize = surveys.iter().map(|it| it.bytes_in(it.skewed)).sum();
+    let is_compressed = 100 * n_skewed >= LEAST_SKEWED_PERCENT * n_bytes;
+    // Each column has three words before its planes, and each of up to eight planes has one.
+    out.reserve(n_bytes + columns.len() * size_of::<[u64; 3 + 8]>());
+    for Survey { words, first, varying, skewed } in surveys {
         out.extend([words.len() as u64, first, varying].map(u64::to_le_bytes).as_flattened());
         for shift in shifts(varying) {
             out.extend((words.len() as u64).to_le_bytes());
@@ -75,7 +102,8 @@ pub fn write(columns: &[&[u64]], n_implied: usize, out: &mut Vec<u8>) -> io::Res
             vectorised!(for (byte, word) in plane.iter_mut().zip(words) {
                 *byte = ((word ^ first) >> shift) as u8;
             });
-            if is_worth_compressing(plane) && compress(plane, &mut packed)? < plane.len() {
+            let is_skewed = skewed >> shift & 1 == 1;
+            if is_compressed && is_skewed && compress(plane, &mut packed)? < plane.len() {
                 out.truncate(at - size_of::<u64>());
                 out.extend((packed.len() as u64).to_le_bytes());
                 out.extend(&packed);
