@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Model;
 use crate::data::Derived;
 use crate::error::Result;
+use crate::tree::Tree;
 
 impl Model {
     /// The same predictions from a smaller model, whose derived columns are numbered afresh.
@@ -39,8 +40,7 @@ impl Model {
     /// For each feature and then each derived column, whether a tree splits on it.
     pub(super) fn columns_in_use(&self) -> Vec<bool> {
         let mut is_used = vec![false; self.n_columns()];
-        let nodes = self.trees.iter().flat_map(|tree| &tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_ref()) {
+        for split in self.trees.iter().flat_map(Tree::splits) {
             is_used[split.feature as usize] = true;
         }
         is_used

@@ -3,14 +3,14 @@
 use super::{Combination, Model};
 use crate::data::Derived;
 use crate::loss::Link;
+use crate::tree::Tree;
 
 impl Model {
     /// Each feature's share of the total gain, or zeros if no split gains anything. A derived
     /// column's gain goes to its sources.
     pub fn feature_importances(&self) -> Vec<f64> {
-        let nodes = self.trees.iter().flat_map(|tree| &tree.nodes);
         let mut gains = vec![0.0; self.n_columns()];
-        for split in nodes.filter_map(|node| node.split.as_ref()) {
+        for split in self.trees.iter().flat_map(Tree::splits) {
             gains[split.feature as usize] += split.gain;
         }
         let derived_gains = gains.split_off(self.schema.features.len());

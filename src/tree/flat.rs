@@ -75,6 +75,10 @@ impl Tree {
         &self.values[node * width..][..width]
     }
 
+    pub fn splits(&self) -> impl Iterator<Item = &Split> {
+        self.nodes.iter().filter_map(|node| node.split.as_ref())
+    }
+
     /// The plain walk, which defines what every faster one must return.
     pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> usize {
         let mut node = 0;

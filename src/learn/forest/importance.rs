@@ -40,7 +40,7 @@ impl Record {
         }
         let bootstrap = self.bootstrap()?;
         let shuffler = Shuffler {
-            values: RowValues::read(table, 0..self.n_rows),
+            values: RowValues::read(table),
             truth: Truth { targets, weights: self.weights.as_deref(), width: model.n_outputs() },
             exposure: self.exposure.as_deref(),
             n_features: table.n_features(),

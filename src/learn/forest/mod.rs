@@ -183,7 +183,7 @@ impl<'a> Jury<'a> {
 
     fn ballot(&self, index: usize) -> Ballot {
         let (tree, Examples { table, exposure, .. }) = (&self.trees[index], self.examples);
-        let features = self.rows.get_or_init(|| RowValues::read(table, 0..table.n_rows()));
+        let features = self.rows.get_or_init(|| RowValues::read(table));
         let rows = match self.bootstrap {
             Some(bootstrap) => bootstrap.out_of_bag(index),
             None => (0..table.n_rows() as u32).collect(),

@@ -1,7 +1,5 @@
 //! A table's values by row, for walks that visit scattered rows, a tree at a time.
 
-use std::ops::Range;
-
 use crate::data::Table;
 
 const BLOCK_ROWS: usize = 256;
@@ -12,21 +10,18 @@ pub enum RowValues<'a> {
         width: usize,
     },
     /// A sparse table is too wide to copy, so each value is looked up.
-    InPlace {
-        table: &'a Table,
-        first_row: usize,
-    },
+    InPlace(&'a Table),
 }
 
 impl<'a> RowValues<'a> {
-    pub fn read(table: &'a Table, rows: Range<usize>) -> Self {
+    pub fn read(table: &'a Table) -> Self {
         if table.is_sparse() {
-            return Self::InPlace { table, first_row: rows.start };
+            return Self::InPlace(table);
         }
         let width = table.n_features();
-        let mut values = vec![0.0; rows.len() * width];
+        let mut values = vec![0.0; table.n_rows() * width];
         let mut column = [0.0; BLOCK_ROWS];
-        for (block, first) in values.chunks_mut(BLOCK_ROWS * width).zip(rows.step_by(BLOCK_ROWS)) {
+        for (block, first) in values.chunks_mut(BLOCK_ROWS * width).zip((0..).step_by(BLOCK_ROWS)) {
             let column = &mut column[..block.len() / width];
             for feature in 0..width {
                 table.read(feature, first, column);
@@ -36,12 +31,11 @@ impl<'a> RowValues<'a> {
         Self::Copied { values, width }
     }
 
-    /// `row` is counted from the first that was read.
     #[inline(always)]
     pub fn get(&self, row: usize, feature: usize) -> f64 {
         match self {
             Self::Copied { values, width } => values[row * width + feature],
-            Self::InPlace { table, first_row } => table.value(feature, first_row + row),
+            Self::InPlace(table) => table.value(feature, row),
         }
     }
 }

@@ -124,7 +124,7 @@ impl Diver {
 /// One split for each threshold in use. `None` if there are too many, or a split on a category.
 fn distinct_splits(trees: &[Tree]) -> Option<Vec<&Split>> {
     let (mut seen, mut distinct) = (HashSet::new(), Vec::new());
-    for split in trees.iter().flat_map(|tree| &tree.nodes).filter_map(|node| node.split.as_ref()) {
+    for split in trees.iter().flat_map(Tree::splits) {
         let Rule::Below(threshold) = split.rule else { return None };
         if seen.insert((split.feature, threshold.to_bits())) {
             distinct.push(split);

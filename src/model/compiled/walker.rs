@@ -299,9 +299,8 @@ impl Walker {
 }
 
 fn plan_columns(n_columns: usize, trees: &[Tree]) -> Encodings {
-    let nodes = trees.iter().flat_map(|tree| &tree.nodes);
     let (mut used, mut places) = (Vec::new(), vec![0; n_columns]);
-    for split in nodes.filter_map(|node| node.split.as_ref()) {
+    for split in trees.iter().flat_map(Tree::splits) {
         let feature = split.feature as usize;
         if places[feature] == 0 {
             used.push(Encoding { feature, column: 0, levels: None });
