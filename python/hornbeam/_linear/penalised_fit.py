@@ -197,11 +197,7 @@ def _follow(
 def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Floats, Path] | None:
     """The spreads and the path, if descent on sparse columns ends before their products would."""
     is_apt = is_sparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
-    if not is_apt or sample.classifies or not alphas[0]:
-        return None
-    # Cheap products lose only to sweeps that need no transposing and leave most coefficients alone.
-    is_favoured = penalty.l1_ratio and sample.matrix.format == "csc"
-    if has_cheap_products(sample.matrix) and not is_favoured:
+    if not is_apt or sample.classifies or not alphas[0] or has_cheap_products(sample.matrix):
         return None
     loss = ColumnLoss(sample, [], penalty.threads)
     loss.suits_factor = False
