@@ -9,6 +9,8 @@ pub const ROUNDER: f64 = (3u64 << 51) as f64;
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
     logarithmic: bool,
+    /// The high bits of the magnitude below which a logarithmic grid sees zero.
+    floor: i32,
     origin: f64,
     scale: f64,
     n_cells: usize,
@@ -18,15 +20,18 @@ impl Grid {
     /// The grid of `n_cells` (at least 4), even or logarithmic, that best separates `sorted`.
     pub fn spanning(sorted: &[f64], n_cells: usize) -> Self {
         let finite = &sorted[..sorted.partition_point(|&value| value < f64::INFINITY)];
-        let [even, logarithmic] =
-            [(false, f64::NEG_INFINITY), (true, 0.0)].map(|(logarithmic, floor)| {
-                let covered = &finite[finite.partition_point(|&value| value <= floor)..];
-                let [origin, end] = [covered.first(), covered.last()]
-                    .map(|value| value.map_or(0.0, |&value| position(value, logarithmic)));
-                // A scale of zero would turn an infinite offset into NaN, out of order.
-                let scale = (n_cells - 3) as f64 / (end - origin).min(f64::MAX);
-                Self { logarithmic, origin, scale, n_cells }
-            });
+        let finite = &finite[finite.partition_point(|&value| value == f64::NEG_INFINITY)..];
+        let zero = finite.partition_point(|&value| value < 0.0);
+        let near_zero = [finite[..zero].last(), finite[zero..].iter().find(|&&value| value > 0.0)];
+        let least = near_zero.into_iter().flatten().map(|value| high_bits(value.abs())).min();
+        let floor = (least.unwrap_or(0) - (1 << 20)).max(0);
+        let [even, logarithmic] = [false, true].map(|logarithmic| {
+            let [origin, end] = [finite.first(), finite.last()]
+                .map(|value| value.map_or(0.0, |&value| position(value, logarithmic, floor)));
+            // A scale of zero would turn an infinite offset into NaN, out of order.
+            let scale = (n_cells - 3) as f64 / (end - origin).min(f64::MAX);
+            Self { logarithmic, floor, origin, scale, n_cells }
+        });
         let crowding = even.crowding(sorted);
         if crowding > 0 && logarithmic.crowding(sorted) < crowding { logarithmic } else { even }
     }
@@ -50,7 +55,7 @@ impl Grid {
 
     #[inline(always)]
     pub fn cell(&self, value: f64) -> u32 {
-        let offset = (position(value, self.logarithmic) - self.origin) * self.scale;
+        let offset = (position(value, self.logarithmic, self.floor) - self.origin) * self.scale;
         let last = (self.n_cells - 2) as f64;
         // An infinite scale can give NaN, which this sends to the first cell.
         let offset = if offset > -1.0 { offset } else { -1.0 };
@@ -67,9 +72,14 @@ impl Grid {
     }
 }
 
-/// A positive float's high bits grow as its logarithm. Any other float counts as zero.
 #[inline(always)]
-fn position(value: f64, logarithmic: bool) -> f64 {
-    let positive = if value > 0.0 { value } else { 0.0 };
-    if logarithmic { f64::from((positive.to_bits() >> 32) as i32) } else { value }
+fn high_bits(value: f64) -> i32 {
+    (value.to_bits() >> 32) as i32
+}
+
+/// A magnitude's high bits grow as its logarithm.
+#[inline(always)]
+fn position(value: f64, logarithmic: bool, floor: i32) -> f64 {
+    let magnitude = f64::from((high_bits(value.abs()) - floor).max(0));
+    if logarithmic { magnitude.copysign(value) } else { value }
 }
