@@ -9,8 +9,8 @@ use hornbeam::runtime::Workers::Inline;
 use hornbeam::runtime::random::Key;
 use libfuzzer_sys::Corpus;
 
-/// The first two take the walk's two forms. The last takes the sieve, where that is ever chosen.
-const ROW_COUNTS: [usize; 3] = [3, 17, 200];
+/// The first two take the walk's two forms. The others take the sieve and the dive, where chosen.
+const ROW_COUNTS: [usize; 4] = [3, 17, 200, 1024];
 const NUMBERS: [f64; 9] =
     [f64::NEG_INFINITY, -1.0, -0.3, 0.0, 0.4, 1.0, 30.0, f64::INFINITY, f64::NAN];
 /// Beyond this many features times outputs, honest answers are too large to ask for quickly.

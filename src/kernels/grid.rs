@@ -1,10 +1,8 @@
 //! A cheap map from floats to cells that keeps their order: a larger value never gets an earlier
 //! cell. Searching and ranking use it to skip most comparisons. It affects only their speed.
 
+use super::math::ROUNDER;
 use super::vectorised;
-
-/// Adding this leaves a small number, rounded, in the low bits. Unlike a cast, it vectorises.
-pub const ROUNDER: f64 = (3u64 << 51) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {

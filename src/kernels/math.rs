@@ -3,8 +3,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-/// Adding this leaves a value's nearest integer in the low bits of the sum.
-const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+/// Adding this leaves a value's nearest integer in the low bits of the sum. Unlike a cast, it
+/// vectorises.
+pub const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
 /// ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
 const LN_2_HIGH: f64 = 2_977_044_471.0 / (1u64 << 32) as f64;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernels::grid::ROUNDER;
+use crate::kernels::math::ROUNDER;
 
 /// The bits of -0.0, which is stored as 0.0.
 const VACANT: u64 = 1 << 63;

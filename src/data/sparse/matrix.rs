@@ -10,6 +10,7 @@ use crate::data::Zeros;
 use crate::data::chunk::{Chunk, Element};
 use crate::data::tiles::spans;
 use crate::error::{Error, Result};
+use crate::kernels::vectorised;
 
 /// Entries converted at one time.
 const BATCH: usize = 256;
@@ -277,8 +278,38 @@ fn read_starts(chunk: &Chunk, n_lines: usize, n_entries: usize) -> Result<Vec<us
     Ok(starts.into_iter().map(|start| start as usize).collect())
 }
 
+/// Whether the indices are in range and increase along each line, as they nearly always do. Lines
+/// may be too short to check one at a time.
+fn are_in_order(starts: &[usize], indices: &Chunk, length: usize) -> bool {
+    let (mut starts, end) = (&starts[1..], starts[starts.len() - 1]);
+    // The index before a batch, then the batch.
+    let mut window = [-1.0; 1 + 4 * BATCH];
+    spans(0..end, window.len() - 1).all(|batch| {
+        let window = &mut window[..=batch.len()];
+        indices.read(batch.start, &mut window[1..]);
+        let mut faults = 0;
+        vectorised!(for (&before, &index) in window.iter().zip(&window[1..]) {
+            faults += i64::from(before >= index) + i64::from(index < 0.0);
+            faults += i64::from(index >= length as f64);
+        });
+        while let [start, later @ ..] = starts
+            && *start < batch.end
+        {
+            // An empty line starts where the next does.
+            let (at, is_empty) = (start - batch.start, later.first() == Some(start));
+            faults -= i64::from(!is_empty & (window[at] >= window[at + 1]));
+            starts = later;
+        }
+        window[0] = window[batch.len()];
+        faults == 0
+    })
+}
+
 /// Returns whether a line holds an index twice.
 fn check_indices(starts: &[usize], indices: &Chunk, length: usize) -> Result<bool> {
+    if are_in_order(starts, indices, length) {
+        return Ok(false);
+    }
     let (mut line, mut has_duplicates) = (Vec::<f64>::new(), false);
     for span in starts.windows(2).filter(|span| span[0] < span[1]) {
         line.resize(span[1] - span[0], 0.0);
@@ -293,4 +324,34 @@ fn check_indices(starts: &[usize], indices: &Chunk, length: usize) -> Result<boo
         }
     }
     Ok(has_duplicates)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_set, vec};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn the_quick_check_of_order_matches_a_plain_one(
+            lines in vec(btree_set(0..20, 0..9), 1..600),
+            change in proptest::option::of((any::<usize>(), -1i32..21)),
+        ) {
+            let mut starts = vec![0];
+            lines.iter().for_each(|line| starts.push(starts[starts.len() - 1] + line.len()));
+            let mut indices = Vec::from_iter(lines.into_iter().flatten().map(f64::from));
+            if let Some((at, index)) = change.filter(|_| !indices.is_empty()) {
+                indices[at % starts[starts.len() - 1]] = index.into();
+            }
+            let increases = |span: &[usize]| indices[span[0]..span[1]].is_sorted_by(|a, b| a < b);
+            let expected = starts.windows(2).all(increases)
+                && indices.iter().all(|index| (0.0..20.0).contains(index));
+            prop_assert_eq!(are_in_order(&starts, &Chunk::owning(indices), 20), expected);
+        }
+    }
 }

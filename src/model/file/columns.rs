@@ -4,7 +4,7 @@
 //! from that guess are stored. Values with no such bits are left out, as are a leaf's zeros.
 
 use super::planes;
-use crate::kernels::grid::ROUNDER;
+use crate::kernels::math::ROUNDER;
 use crate::kernels::vectorised;
 use crate::tree::{Node, Rule, Split, Tree};
 
