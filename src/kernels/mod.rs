@@ -12,6 +12,7 @@ mod memory;
 pub mod partition;
 pub mod search;
 pub mod sieve;
+pub mod sparse_histogram;
 pub mod walk;
 
 pub(crate) use dispatch::vectorised;

@@ -6,7 +6,7 @@ use super::members::Members;
 use crate::data::{Entry, PanelCodes};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, RowCells};
-use crate::kernels::histogram::accumulate;
+use crate::kernels::{histogram, sparse_histogram};
 use crate::runtime::{Monitor, Peers};
 use crate::tree::NodeId;
 use crate::tree::histogram::{Cells, Histogram, Layout, Listed, Part, Request};
@@ -91,20 +91,20 @@ impl Source<'_> {
         sums: &mut [Cells<'_, C>],
     ) -> Result<()> {
         (wanted, sums).into_par_iter().try_for_each(|(&(node, part), sums)| {
-            self.add_dense(self.blocks, node, part, sums);
+            self.add(self.blocks, node, part, sums);
             self.monitor.check()
         })
     }
 
-    fn add_dense<C: Cell>(
-        &self,
-        blocks: &[Members],
-        node: NodeId,
-        part: &Part<'_>,
-        sums: &mut [C],
-    ) {
+    fn add<C: Cell>(&self, blocks: &[Members], node: NodeId, part: &Part<'_>, sums: &mut [C]) {
         let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
-        accumulate(part.codes(self.codes.of(part.panel_index)), self.cells, lists, sums);
+        if part.as_sparse().is_some() {
+            let entries = self.codes.sparse[part.panel_index].entries();
+            sparse_histogram::accumulate(entries, self.cells, lists, sums);
+        } else {
+            let codes = part.codes(self.codes.of(part.panel_index));
+            histogram::accumulate(codes, self.cells, lists, sums);
+        }
     }
 
     /// Sorts a node's few entries, where clearing every cell of the panel would cost more.
@@ -139,15 +139,7 @@ impl Source<'_> {
             return Ok(sum);
         }
         let mut histogram = part.zeroed();
-        if part.as_sparse().is_some() {
-            let (stored, sums) = (&self.codes.sparse[part.panel_index], &mut histogram[..]);
-            rows_of(blocks, node).for_each(|row| {
-                let cell = C::load(&self.cells, row);
-                stored.of(row).iter().for_each(|&id| sums[id as usize] += cell);
-            });
-        } else {
-            self.add_dense(blocks, node, part, &mut histogram);
-        }
+        self.add(blocks, node, part, &mut histogram);
         Ok(histogram)
     }
 }

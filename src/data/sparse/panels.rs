@@ -1,6 +1,8 @@
 //! The codes of sparse columns, row by row. Only the entries off a column's default are stored.
 
 use crate::data::{BinnedColumn, Codes, SparseCodes};
+use crate::kernels::Buffer;
+use crate::kernels::sparse_histogram::{PADDING, RowEntries};
 
 /// A panel of this many cells is summed within the second-level cache.
 const PANEL_CELLS: usize = 1 << 15;
@@ -60,7 +62,7 @@ impl SparsePanel {
 /// One sparse panel's cells for each row.
 pub struct SparseRows {
     starts: Vec<u32>,
-    cells: Vec<u32>,
+    cells: Buffer<u32>,
 }
 
 impl SparseRows {
@@ -77,7 +79,7 @@ impl SparseRows {
         for row in 1..starts.len() {
             starts[row] += starts[row - 1];
         }
-        let mut cells = vec![0; panel.n_entries];
+        let mut cells = Buffer::zeroed(panel.n_entries + PADDING);
         for (first_cell, codes) in stored() {
             for (&row, &code) in codes.rows.iter().zip(&codes.codes) {
                 let next = &mut starts[row as usize + 1];
@@ -86,6 +88,10 @@ impl SparseRows {
             }
         }
         Self { starts, cells }
+    }
+
+    pub fn entries(&self) -> RowEntries<'_> {
+        RowEntries { starts: &self.starts, ids: &self.cells }
     }
 
     #[inline(always)]
