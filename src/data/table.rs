@@ -217,7 +217,7 @@ impl Table {
     }
 
     /// The values other than zero of a numeric feature of a sparse table, and else `None`. The
-    /// first call, or the first [`Table::read`], groups all of the table's entries by column.
+    /// first call, or the first [`Table::read`], turns compressed rows into columns.
     pub fn stored(&self, feature: usize) -> Option<Stored<'_>> {
         let Columns::Sparse { matrix, dense } = &*self.columns else { return None };
         let is_stored = find(dense, feature).is_none() && find(&self.overlay, feature).is_none();
@@ -242,9 +242,8 @@ impl Table {
     /// It speaks only for the features of kind [`FeatureKind::Number`] that it is wide enough for.
     pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
         let Columns::Sparse { matrix, .. } = &*self.columns else { return None };
-        let are_few = n_wanted.saturating_mul(self.n_rows) <= matrix.n_entries();
         let is_replaced = self.overlay.first().is_some_and(|&(at, _)| at < matrix.n_columns());
-        (!(is_replaced || are_few && matrix.has_columns())).then_some(matrix)
+        (!(is_replaced || matrix.favours_columns(n_wanted))).then_some(matrix)
     }
 }
 

@@ -14,6 +14,10 @@ use crate::kernels::vectorised;
 
 /// Entries converted at one time.
 const BATCH: usize = 256;
+/// Compressed columns are copied in runs of about this many entries, each when it is first read.
+const RUN_ENTRIES: usize = 1 << 15;
+/// Compressed columns with fewer than one entry in this many places are turned to read their rows.
+const SEARCHED_SPARSITY: usize = 256;
 
 /// The values of a column that are not zero. NaN is among them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,17 +28,20 @@ pub struct Stored<'a> {
 }
 
 impl Stored<'_> {
-    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
+    pub fn iter(self) -> impl Iterator<Item = (usize, f64)> {
         self.rows.iter().zip(self.values).map(|(&row, &value)| (row as usize, value))
     }
 
-    pub(in crate::data) fn read(&self, first_row: usize, absent: f64, out: &mut [f64]) {
+    fn among(self, rows: &Range<usize>) -> impl Iterator<Item = (usize, f64)> {
+        let first = self.rows.partition_point(|&row| (row as usize) < rows.start);
+        let rest = Self { rows: &self.rows[first..], values: &self.values[first..] };
+        rest.iter().take_while(|&(row, _)| row < rows.end)
+    }
+
+    pub(in crate::data) fn read(self, first_row: usize, absent: f64, out: &mut [f64]) {
         out.fill(absent);
-        let first = self.rows.partition_point(|&row| (row as usize) < first_row);
-        for (&row, &value) in self.rows[first..].iter().zip(&self.values[first..]) {
-            let Some(slot) = out.get_mut(row as usize - first_row) else { break };
-            *slot = value;
-        }
+        let rows = first_row..first_row + out.len();
+        self.among(&rows).for_each(|(row, value)| out[row - first_row] = value);
     }
 }
 
@@ -56,7 +63,8 @@ pub struct SparseMatrix {
     has_duplicates: bool,
     zeros: Zeros,
     rows: OnceLock<Lines>,
-    columns: OnceLock<Lines>,
+    /// Each run of columns, after its first. Compressed rows make one run.
+    columns: Vec<(usize, OnceLock<Lines>)>,
 }
 
 /// Entries that differ from an absent one, line by line.
@@ -91,7 +99,12 @@ impl SparseMatrix {
             if axis == Axis::Rows { (n_rows, n_columns) } else { (n_columns, n_rows) };
         let starts = read_starts(starts, n_lines, indices.n_rows.min(values.n_rows))?;
         let has_duplicates = check_indices(&starts, &indices, length)?;
-        let (rows, columns) = Default::default();
+        let (rows, mut columns) = (OnceLock::new(), vec![(0, OnceLock::new())]);
+        for column in (1..n_columns).take_while(|_| axis == Axis::Columns) {
+            if starts[column + 1] - starts[columns[columns.len() - 1].0] > RUN_ENTRIES {
+                columns.push((column, OnceLock::new()));
+            }
+        }
         let zeros = Zeros::Plain;
         Ok(Self {
             n_rows,
@@ -118,7 +131,7 @@ impl SparseMatrix {
             values: self.values.clone(),
             zeros,
             rows: OnceLock::new(),
-            columns: OnceLock::new(),
+            columns: self.columns.iter().map(|(first, _)| (*first, OnceLock::new())).collect(),
             ..*self
         })
     }
@@ -146,25 +159,41 @@ impl SparseMatrix {
         self.has_duplicates
     }
 
-    /// Whether [`Self::column`] needs no transposing.
-    pub(in crate::data) fn has_columns(&self) -> bool {
-        self.axis == Axis::Columns || self.columns.get().is_some()
+    /// Whether reading some columns whole is quicker than going through the rows.
+    pub(in crate::data) fn favours_columns(&self, n_wanted: usize) -> bool {
+        /// Finding an entry by its row costs as much as reading this many values.
+        const ENTRY_COST: usize = 16;
+        let n_values = n_wanted.saturating_mul(self.n_rows);
+        match self.axis {
+            Axis::Rows => self.columns[0].1.get().is_some() && n_values <= self.n_entries(),
+            Axis::Columns => n_values / ENTRY_COST <= self.n_entries(),
+        }
     }
 
     pub(in crate::data) fn column(&self, column: usize) -> Stored<'_> {
-        let lines = self.columns.get_or_init(|| self.regroup(Axis::Columns).sorted());
-        let span = lines.span(column);
+        let run = self.columns.partition_point(|&(first, _)| first <= column);
+        let (first, lines) = &self.columns[run - 1];
+        let end = self.columns.get(run).map_or(self.n_columns, |&(next, _)| next);
+        let lines = lines.get_or_init(|| self.regroup(Axis::Columns, *first..end).sorted());
+        let span = lines.span(column - first);
         Stored { rows: &lines.indices[span.clone()], values: &lines.values[span] }
     }
 
-    /// Calls `visit(row, column, value)` on the entries of some rows.
+    /// Calls `visit(row, column, value)` on the entries of some rows, in any order.
     #[inline]
     pub fn for_each_in_rows(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
         let mut visit = |row, column, value| visit(row, column, self.zeros.read(value));
         if self.axis == Axis::Rows {
             return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
         }
-        let lines = self.rows.get_or_init(|| self.regroup(Axis::Rows));
+        // Searching every column for each tile of rows is then quicker than turning the matrix.
+        if self.n_columns.saturating_mul(self.n_rows) / SEARCHED_SPARSITY <= self.n_entries() {
+            for column in 0..self.n_columns {
+                self.column(column).among(&rows).for_each(|(row, value)| visit(row, column, value));
+            }
+            return;
+        }
+        let lines = self.rows.get_or_init(|| self.regroup(Axis::Rows, 0..self.n_rows));
         for row in rows {
             for at in lines.span(row) {
                 visit(row, lines.indices[at] as usize, lines.values[at]);
@@ -213,11 +242,12 @@ impl SparseMatrix {
         }
     }
 
-    /// A counting sort of the entries.
-    fn regroup(&self, axis: Axis) -> Lines {
-        let n_lines = if axis == Axis::Rows { self.n_rows } else { self.n_columns };
-        let given = 0..self.starts.len() - 1;
-        let turned = |line, index| if axis == self.axis { (line, index) } else { (index, line) };
+    /// A counting sort of the entries of some lines, or of all if the user's are the other way.
+    fn regroup(&self, axis: Axis, lines: Range<usize>) -> Lines {
+        let (n_lines, is_turned) = (lines.len(), axis != self.axis);
+        let given = if is_turned { 0..self.starts.len() - 1 } else { lines.clone() };
+        let turned =
+            |line, index| if is_turned { (index, line) } else { (line - lines.start, index) };
         let is_kept = |value| value != 0.0 || self.zeros == Zeros::AbsentAreMissing;
         // Each line's start is counted one place late, and moves to its end as the line is filled.
         let mut starts = vec![0; n_lines + 2];

@@ -20,8 +20,9 @@ use crate::tree::{Rule, Split, Tree};
 const TILE_ROWS: usize = 384;
 /// With fewer rows than this, each goes down several trees at once.
 const FEW_ROWS: usize = 16;
-/// A model that reads very many features takes fewer rows at a time, to stay within this.
-const TILE_BYTES: usize = 8 << 20;
+/// A model that reads very many features takes fewer rows at a time. Its tile is then as large as
+/// its trees, within these bounds.
+const TILE_BYTES: [usize; 2] = [2 << 20, 8 << 20];
 /// Codes of a missing level, and of any level that no split names.
 const MISSING_CODE: u32 = 0;
 const UNNAMED_CODE: u32 = 1;
@@ -69,6 +70,7 @@ pub struct Walker {
     /// The positions in `encodings` of the features that a sparse matrix cannot give as they are.
     non_numeric: Vec<usize>,
     walk: Walk,
+    tile_bytes: usize,
     roots: Vec<Root>,
     /// The trees of each output, if they all have width 1. A leaf's payload is then its value.
     by_output: Vec<Vec<Root>>,
@@ -132,11 +134,22 @@ impl Walker {
         let by_output = source.by_output().into_iter().map(roots_of).collect();
         let n_numbers = encodings.used.partition_point(|encoding| encoding.levels.is_none());
         let walk = Walk::new(steps, sets, 1 + encodings.used.len(), 1 + n_numbers);
-        Self { encodings, deriver, n_numbers, non_numeric, walk, roots, by_output, vectors }
+        let tile_bytes = (n_nodes * size_of::<Step>()).clamp(TILE_BYTES[0], TILE_BYTES[1]);
+        Self {
+            encodings,
+            deriver,
+            n_numbers,
+            non_numeric,
+            walk,
+            tile_bytes,
+            roots,
+            by_output,
+            vectors,
+        }
     }
 
     pub fn tile_rows(&self) -> usize {
-        let groups = TILE_BYTES / (self.walk.n_columns() * size_of::<Keys>());
+        let groups = self.tile_bytes / (self.walk.n_columns() * size_of::<Keys>());
         groups.clamp(1, TILE_ROWS / LANES) * LANES
     }
 
