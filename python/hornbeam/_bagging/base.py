@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from itertools import starmap
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from hornbeam._bagging import file
 from hornbeam._bagging.input import Sample, read_later, read_training
 from hornbeam._bagging.members import Recipe, Voter, check_template
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
-from hornbeam._estimator import Columns, Seed
+from hornbeam._estimator import Columns, Seed, TreeEstimator
 from hornbeam._eval_sets import evaluation_arguments
 from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input.frames import refuse_dataset
@@ -30,8 +31,8 @@ from hornbeam._progress import Leash, progress_bar
 from hornbeam._settings import resolve_seed
 from hornbeam._threads import resolve_threads
 
-# Fewer rows are predicted sooner than joblib can hand out the work.
-_FEW_ROWS = 256
+# Fewer rows are predicted sooner than joblib can hand out the work, which takes 10 ms.
+_FEW_ROWS, _FEW_ROWS_FOR_TREES = 256, 16_384
 
 
 @dataclass(eq=False, repr=False)
@@ -266,17 +267,11 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
             )
         return rows
 
-    def _map(
-        self,
-        task: Callable[..., Any],
-        arguments: Iterable[tuple[Any, ...]],
-        *,
-        inline: bool = False,
-    ) -> Iterator[Any]:
+    def _map(self, task: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """Results come in the order of the arguments, whichever is done first."""
         threads = resolve_threads(self.n_jobs)
         # Not scikit-learn's wrapper, whose threads race to rewrite the process's warning filters.
-        run = Parallel(1 if inline else threads, prefer="threads", return_as="generator")
+        run = Parallel(threads, prefer="threads", return_as="generator")
         yield from run(delayed(task)(*each) for each in arguments)
 
     def _average(self, X: object) -> Floats:
@@ -286,11 +281,9 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
             return sums
         # With equal weights each is then 1, and ties between votes stay exact.
         weights = self.tree_weights_ / self.tree_weights_.max()
-        votes = self._map(
-            voter.vote,
-            ((member, rows.X) for member in self.estimators_),
-            inline=rows.n_rows < _FEW_ROWS,
-        )
+        tasks = ((member, rows.X) for member in self.estimators_)
+        few = _FEW_ROWS_FOR_TREES if isinstance(self.estimators_[0], TreeEstimator) else _FEW_ROWS
+        votes = starmap(voter.vote, tasks) if rows.n_rows < few else self._map(voter.vote, tasks)
         for vote, weight in zip(votes, weights, strict=True):
             sums += weight * vote
         return np.asarray(sums / np.cumsum(weights)[-1])

@@ -103,9 +103,11 @@ class Voter:
         if self.is_hard or not hasattr(member, "predict_proba"):
             chosen = np.searchsorted(self.classes, np.ravel(member.predict(X)))
             return np.asarray(chosen[:, None] == np.arange(self.width), dtype=np.float64)
-        own = np.asarray(member.predict_proba(X))
-        shares = np.zeros((len(own), self.width))
+        own = np.asarray(member.predict_proba(X), dtype=np.float64)
+        if np.array_equal(member.classes_, self.classes):
+            return own
         # A member's draw may have lacked some classes.
+        shares = np.zeros((len(own), self.width))
         shares[:, np.searchsorted(self.classes, member.classes_)] = own
         return shares
 
