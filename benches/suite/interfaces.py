@@ -1,12 +1,13 @@
 """Each estimator's fit, prediction, SHAP values, saving and loading, through each form of input.
 
 A figure is the fastest peer's time over ours, on the same input, in the form where that is lowest.
-A peer that cannot take an input is left out. One whose fit is slow is timed on a table's first
-form only, and keeps those times.
+A peer that cannot take an input is left out. A slow fit is timed on a table's first form only,
+and keeps that time.
 """
 
 import itertools
 import tempfile
+import time
 from argparse import Namespace
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -20,14 +21,16 @@ STEPS = ("Fit", "Predict", "SHAP", "Save", "Load")
 EXPLAINED_ROWS = 200
 LARGE_ROWS = 10_000
 SLOW_SECONDS = 1.5
+# How long the last library's idle threads may hold on to the cores.
+SPIN_SECONDS = 0.15
 
 # Seconds by step, and the held-out "loss".
 Times = dict[str, float]
 
 
-def measure(entry: Entry, parts: list[Any], y: Any, steps: Collection[str]) -> Times:
+def measure(entry: Entry, model: Any, parts: list[Any], y: Any, steps: Collection[str]) -> Times:
+    """All but the fit."""
     (X, test, few), times = parts, {}
-    times["Fit"], model = timed(lambda: entry.fit(X, y[:-TEST_ROWS]))
     predict = entry.predictor(model)
     times["Predict"], _ = timed(lambda: predict(X))
     times["loss"] = loss(predict(test), y[-TEST_ROWS:])
@@ -57,16 +60,23 @@ def race(
     entries: Entries, table: Table, y: Any, forms: list[str]
 ) -> Iterator[tuple[str, Times, dict[str, Times]]]:
     """For each form: our times, and each peer's."""
-    peers: dict[str, Times] = {}
-    for at, form in enumerate(forms):
-        parts = parts_of(table, form)
-        steps = STEPS if at == 0 else STEPS[:3]
-        for name in [name for name in entries if name != OURS] if at == 0 else list(peers):
-            if at == 0 or peers[name]["Fit"] < SLOW_SECONDS:
-                with may_fail(entries[name], form):
-                    peers[name] = measure(entries[name], parts, y, steps)
+    fits: dict[str, tuple[float, Any]] = {}
+
+    def times_of(name: str, parts: list[Any], steps: Collection[str]) -> Times:
+        if len(y) > LARGE_ROWS:
+            time.sleep(SPIN_SECONDS)
+        if name == OURS or fits.get(name, [0])[0] < SLOW_SECONDS:
+            fits[name] = timed(lambda: entries[name].fit(parts[0], y[:-TEST_ROWS]))
+        seconds, model = fits[name]
+        return {"Fit": seconds} | measure(entries[name], model, parts, y, steps)
+
+    for form in forms:
+        parts, steps, peers = parts_of(table, form), STEPS if form == forms[0] else STEPS[:3], {}
+        for name in (name for name in entries if name != OURS):
+            with may_fail(entries[name], form):
+                peers[name] = times_of(name, parts, steps)
         contested = [step for step in steps if any(step in times for times in peers.values())]
-        yield form, measure(entries[OURS], parts, y, contested), peers
+        yield form, times_of(OURS, parts, contested), peers
 
 
 def lowest_ratios(options: Namespace, rows: int, name: str) -> dict[str, Times]:

@@ -13,6 +13,7 @@ from tables import SHAPES, Shape, as_pandas
 
 OURS = "hornbeam"
 QUERY_ROWS = 20
+NEWTON = {"solver": "newton-cholesky"}
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,17 @@ def linear(ours: str, theirs: str, own: dict[str, Any], other: dict[str, Any]) -
     }
 
 
+def logistic() -> Entries:
+    entries = linear("LogisticRegression", "LogisticRegression", {}, {"C": np.inf})
+    newton = Entry(entries["scikit-learn"].path, {"C": np.inf} | NEWTON)
+    return entries | {"scikit-learn, Newton": newton}
+
+
+def poisson() -> Entries:
+    """scikit-learn's default solver stops far from the optimum on these tables."""
+    return linear("GLM", "PoissonRegressor", {"family": "poisson"}, {"alpha": 0} | NEWTON)
+
+
 def penalised(name: str, alpha: float) -> Entries:
     return linear(name, name, {"alpha": alpha, "standardize": False}, {"alpha": alpha})
 
@@ -197,7 +209,7 @@ def families(is_large: bool, shape: Shape, threads: int) -> dict[str, Family]:
     rounds, members, stumps = (20, 4, 2) if is_large else (100, 100, 50)
     if shape.most_rows:
         rounds, members = 5, 20
-    depth, poisson = shape.depth, {"family": "poisson"}
+    depth = shape.depth
 
     def regressor(build: Callable[..., Entries], *sizes: int) -> Family:
         return Family(build(*sizes, threads, "Regressor"), "score", ["usual"])
@@ -217,8 +229,8 @@ def families(is_large: bool, shape: Shape, threads: int) -> dict[str, Family]:
         "bagging": Family(bagging(stumps, threads)),
         "bagging, regressor": regressor(bagging, stumps),
         "least squares": Family(linear("LinearRegression", "LinearRegression", {}, {}), "score"),
-        "logistic": Family(linear("LogisticRegression", "LogisticRegression", {}, {"C": np.inf})),
-        "GLM": Family(linear("GLM", "PoissonRegressor", poisson, {"alpha": 0}), "grades"),
+        "logistic": Family(logistic()),
+        "GLM": Family(poisson(), "grades"),
         "ridge": Family(penalised("Ridge", 1.0), "score"),
         "lasso": Family(penalised("Lasso", 0.01), "score"),
         "elastic net": Family(penalised("ElasticNet", 0.01), "score"),
