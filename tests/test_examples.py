@@ -31,9 +31,12 @@ def test_the_code_on_a_page_runs(page):
 
 @pytest.mark.parametrize("name", [name for name in hb.__all__ if not name.startswith("_")])
 def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(hb, name), globs={}):
-        runner.run(test)
+    runner, subject = doctest.DocTestRunner(), getattr(hb, name)
+    # The finder passes over what a package takes from its own modules.
+    parts = [getattr(subject, each) for each in getattr(subject, "__all__", ())]
+    for part in [subject, *parts]:
+        for test in doctest.DocTestFinder().find(part, globs={}):
+            runner.run(test)
     assert runner.tries > 0
     assert runner.failures == 0
 
