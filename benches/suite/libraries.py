@@ -113,6 +113,12 @@ class LightGBM(Entry):
         return lambda X: model.predict(self.read(X), pred_contrib=True)
 
 
+class CatBoost(Entry):
+    def fit(self, X: Any, y: Any) -> Any:
+        texts = list(X.select_dtypes("category")) if hasattr(X, "select_dtypes") else None
+        return self.build().fit(X, y, cat_features=texts)
+
+
 # By library. The first peer is the reference for the loss.
 Entries = dict[str, Entry]
 

@@ -1,5 +1,6 @@
 """Timing a call, judging a prediction, and giving a measurement a process of its own."""
 
+import math
 import multiprocessing
 import os
 import sys
@@ -21,10 +22,10 @@ LONG_SECONDS = 1.0
 MOST_CALLS = 30
 
 
-def timed(call: Callable[[], T], long: float = LONG_SECONDS) -> tuple[float, T]:
-    """The best time of two calls or more, or that of one over `long` seconds, and the result."""
+def timed(call: Callable[[], T], long: float = LONG_SECONDS, fewest: int = 2) -> tuple[float, T]:
+    """The best time of a few calls, or that of one over `long` seconds, and the result."""
     times: list[float] = []
-    while len(times) < 2 or (sum(times) < ENOUGH_SECONDS and len(times) < MOST_CALLS):
+    while len(times) < fewest or (sum(times) < ENOUGH_SECONDS and len(times) < MOST_CALLS):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
@@ -75,10 +76,9 @@ def line(cells: Iterable[object]) -> str:
 
 
 def ratio(value: float) -> str:
-    """Two figures, rounded down near 1 so that a loss never reads as a tie."""
-    if value >= 100:
-        return f"{float(f'{value:.2g}'):,.0f}"
-    return f"{min(value, 0.99) if value < 1 else value:#.2g}".rstrip(".")
+    """Two figures, rounded down so that a miss never reads as its target."""
+    places = 1 - math.floor(math.log10(value))
+    return f"{math.floor(value * 10**places) / 10**places:,.{max(places, 0)}f}"
 
 
 def show(*cells: object) -> None:

@@ -16,7 +16,7 @@ from workloads import WORKLOADS, Workload
 
 LOSS_SLACK = 1.01
 # Slower peers are timed once.
-LONG_SECONDS = 6.0
+LONG_SECONDS, TURNS = 6.0, 3
 SERVED_ROWS, BATCH_ROWS = 2000, 500_000
 
 # By library: seconds, and held-out loss.
@@ -42,9 +42,9 @@ def measure(workload: Workload, entry: Entry, table: Table) -> tuple[float, floa
     whole, y = as_pandas(table.X) if is_converted else table.X, getattr(table, workload.y)
     X, test = whole[: -table.n_test], whole[-table.n_test :]
     long = LONG_SECONDS if workload.step == "fit" else 0
-    seconds, model = timed(lambda: entry.fit(X, y[: -table.n_test]), long)
+    seconds, model = timed(lambda: entry.fit(X, y[: -table.n_test]), long, TURNS)
     if workload.step != "fit":
-        seconds, _ = timed(job(workload, entry, model, test))
+        seconds, _ = timed(job(workload, entry, model, test), fewest=2 * TURNS)
     return seconds, loss(entry.predictor(model)(test), y[-table.n_test :])
 
 
@@ -83,6 +83,6 @@ def row(options: Namespace, name: str) -> list[str]:
 
 
 def run(options: Namespace) -> list[list[str]]:
-    head = ["Workload", "", "Fastest peer", "Our seconds", "Target", "Ratio"]
+    head = ["Workload", "Size", "Fastest peer", "Our seconds", "Target", "Ratio"]
     head += ["One thread", "Other rows", "AVX2"]
     return [head, *(row(options, name) for name in options.workload)]

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import libraries
-from libraries import OURS, Entries, Entry, LightGBM, XGBoostOnOneDAL
+from libraries import OURS, CatBoost, Entries, Entry, LightGBM, XGBoostOnOneDAL
 from tables import Shape, Table, generate, public
 
 
@@ -38,7 +38,7 @@ def boosters(rounds: int, depth: int, threads: int, kind: str = "Classifier") ->
     hist |= {"l2_regularization": 1.0, "early_stopping": False}
     return entries | {
         "LightGBM, quantized": LightGBM(light.path, light.settings | {"use_quantized_grad": True}),
-        "CatBoost": Entry(f"catboost.CatBoost{kind}", cat),
+        "CatBoost": CatBoost(f"catboost.CatBoost{kind}", cat),
         "scikit-learn": Entry(f"sklearn.ensemble.HistGradientBoosting{kind}", hist),
     }
 
