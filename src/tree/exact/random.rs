@@ -272,19 +272,10 @@ impl Search<'_> {
             return Some(coarse);
         }
         let Window { lowest, span, sums, rows, ranks, .. } = &self.window;
+        let inside =
+            ranks.iter().enumerate().filter(|(_, rank)| rank.wrapping_sub(*lowest) <= *span);
         self.entries.clear();
-        // As bits, since a branch for each row would mispredict at every one that is inside.
-        vectorised!(for (first, ranks) in (0..).step_by(64).zip(ranks.chunks(64)) {
-            let mut inside = 0u64;
-            for (bit, rank) in ranks.iter().enumerate() {
-                inside |= u64::from(rank.wrapping_sub(*lowest) <= *span) << bit;
-            }
-            while inside != 0 {
-                let bit = inside.trailing_zeros() as usize;
-                self.entries.push(Entry::new(ranks[bit], first + bit));
-                inside &= inside - 1;
-            }
-        });
+        self.entries.extend(inside.map(|(place, &rank)| Entry::new(rank, place)));
         // Two buckets of one rank each hold most of a node when the feature has few values.
         self.entries.sort_unstable_by_key(|entry| entry.rank());
         self.sweeper.left.copy_from_slice(sums);
