@@ -127,7 +127,7 @@ fn objective(model: &Model) -> Result<(Value, &'static str)> {
 
 fn thresholds(model: &Model, allow_rounding: bool) -> Result<HashMap<u32, Narrowed>> {
     let mut by_feature = BTreeMap::<_, Vec<_>>::new();
-    for split in model.trees().iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split) {
+    for split in model.trees().iter().flat_map(Tree::splits) {
         if let Rule::Below(threshold) = split.rule {
             by_feature.entry(split.feature).or_default().push(threshold);
         }

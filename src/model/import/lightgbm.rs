@@ -69,7 +69,7 @@ fn read(bytes: &[u8], category_columns: Option<&[String]>) -> Parsed<Model> {
         0 | NAN_IS_MISSING => Zeros::Plain,
         _ => return Err("only some of its rounds were trained with zero_as_missing".into()),
     };
-    for split in trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split) {
+    for split in trees.iter().flat_map(Tree::splits) {
         if matches!(split.rule, Rule::OneOf(_)) {
             categories.entry(split.feature as usize).or_insert(Category::Codes);
         }

@@ -165,7 +165,7 @@ fn read(bytes: &[u8], all_rounds: bool) -> Parsed<Model> {
 /// The features that are declared categories, or are split by sets.
 fn categorical(types: &[String], trees: &[Tree]) -> BTreeSet<usize> {
     let mut positions: BTreeSet<_> = (0..types.len()).filter(|&at| types[at] == "c").collect();
-    let splits = trees.iter().flat_map(|tree| &tree.nodes).flat_map(|node| &node.split);
+    let splits = trees.iter().flat_map(Tree::splits);
     let by_sets = splits.filter(|split| matches!(split.rule, Rule::OneOf(_)));
     positions.extend(by_sets.map(|split| split.feature as usize));
     positions
