@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._errors import first_few
 from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
 from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
@@ -170,7 +171,7 @@ def _conform(
             spaced = {name.replace(" ", "_"): name for name in frame.names}
             names = [name if name in frame else spaced.get(name, name) for name in names]
         if absent := [name for name in names if name not in frame]:
-            listed = ", ".join(map(repr, absent[:10])) + (" and more" if absent[10:] else "")
+            listed = first_few(absent)
             raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
     else:
         names = [name for name in frame.names if name not in taken]
