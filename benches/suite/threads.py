@@ -13,6 +13,7 @@ import time
 from argparse import Namespace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from libraries import OURS
 from measuring import apart, show, timed
@@ -26,11 +27,15 @@ FORK = "join_context"
 ROOTS = ("start_thread", "PyEval")
 
 
-def seconds(options: Namespace, name: str, thread_counts: list[int]) -> list[float]:
+def training_rows(name: str, data: Path, seed: int) -> tuple[Any, Any]:
     workload = WORKLOADS[name]
-    table = workload.table(options.data, options.seed)
-    X, y = table.X[: -table.n_test], getattr(table, workload.y)[: -table.n_test]
-    entries = (workload.entries(threads)[OURS] for threads in thread_counts)
+    table = workload.table(data, seed)
+    return table.X[: -table.n_test], getattr(table, workload.y)[: -table.n_test]
+
+
+def seconds(options: Namespace, name: str, thread_counts: list[int]) -> list[float]:
+    X, y = training_rows(name, options.data, options.seed)
+    entries = (WORKLOADS[name].entries(threads)[OURS] for threads in thread_counts)
     return [timed(lambda entry=entry: entry.fit(X, y), long=3)[0] for entry in entries]
 
 
@@ -72,9 +77,8 @@ def run(options: Namespace) -> list[list[str]]:
 
 def fit_under_perf(name: str, data: str, seed: str) -> None:
     """Prints the span of time in which the fits ran."""
-    workload = WORKLOADS[name]
-    table, entry = workload.table(Path(data), int(seed)), workload.entries(POOL)[OURS]
-    X, y = table.X[: -table.n_test], getattr(table, workload.y)[: -table.n_test]
+    X, y = training_rows(name, Path(data), int(seed))
+    entry = WORKLOADS[name].entries(POOL)[OURS]
     entry.fit(X[:1000], y[:1000])  # imports and threads
     start = time.monotonic()
     while time.monotonic() < start + 2:
