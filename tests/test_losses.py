@@ -95,6 +95,25 @@ def test_log_links_match_xgboost(objective):
     assert_allclose(ours.predict(X, offset=offset), theirs.predict(X, base_margin=offset), 1e-4)
 
 
+@each([*LOG_LINK, *({"objective": "tweedie", "tweedie_variance_power": p} for p in (1.01, 1.99))])
+@pytest.mark.parametrize("unit", [1, 1e9])
+def test_a_log_link_does_not_diverge_on_means_of_every_size(settings, unit):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(4000, 2))
+    mean = unit * np.exp(3 * X.sum(axis=1))
+    y = rng.exponential(mean)
+    predicted = regressor(100, **settings).fit(X[:2000], y[:2000]).predict(X[2000:])
+    assert predicted.max() < 10 * y[:2000].max()
+    if settings["objective"] == "gamma":
+        assert np.abs(np.log(predicted / mean[2000:])).mean() < 1
+
+
+def test_a_leaf_of_zeros_takes_a_bounded_step():
+    settings = {"objective": "tweedie", "tweedie_variance_power": 1.99, "base_score": 4}
+    model = hb.BoosterRegressor(**ONE_STEP, **settings).fit(HALVES, [0, 0, 4, 4])
+    assert_allclose(model.predict([[0], [1]]), [4 / np.e, 4])
+
+
 @each([*ROBUST, QUANTILES, MVS])
 @pytest.mark.parametrize("unit", [2.0**-40, 2.0**40])
 def test_the_targets_unit_changes_nothing(settings, unit):

@@ -17,7 +17,11 @@ from hornbeam._settings import Choice, Real, Setting
 
 @dataclass(frozen=True)
 class _Objective:
-    """`spellings` starts with the short name. Only a log link takes an exposure."""
+    """`spellings` starts with the short name. Only a log link takes an exposure.
+
+    A log link also needs a `max_delta_step`. Far from the target its Hessian can be tiny beside
+    its gradient, and a Newton step then overshoots by many orders of magnitude.
+    """
 
     spellings: tuple[str, ...]
     metric: str
@@ -33,8 +37,16 @@ _REGRESSION = (
     _Objective(("huber", "reg:pseudohubererror"), "huber", "huber_slope"),
     _Objective(("quantile", "reg:quantileerror"), "quantile", "quantile_alpha"),
     _Objective(("poisson", "count:poisson"), "poisson", has_log_link=True, max_delta_step=0.7),
-    _Objective(("gamma", "reg:gamma"), "gamma", has_log_link=True, allows_zero=False),
-    _Objective(("tweedie", "reg:tweedie"), "tweedie", "tweedie_variance_power", has_log_link=True),
+    _Objective(
+        ("gamma", "reg:gamma"), "gamma", has_log_link=True, allows_zero=False, max_delta_step=1.5
+    ),
+    _Objective(
+        ("tweedie", "reg:tweedie"),
+        "tweedie",
+        "tweedie_variance_power",
+        has_log_link=True,
+        max_delta_step=1.0,
+    ),
 )
 _LOG_LOSS = _Objective(
     ("log_loss", "binary:logistic", "multi:softprob", "multi:softmax"), "logloss"

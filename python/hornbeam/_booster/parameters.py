@@ -35,7 +35,8 @@ _SHARED_DOC = """
     min_child_weight : float, optional
         The least sum of weighted Hessians in a leaf, 1 by default.
     max_delta_step : float, optional
-        The largest size of a leaf before the learning rate. 0 means no limit.
+        The largest size of a leaf before the learning rate. 0 means no limit, which is the
+        default except for Poisson (0.7), gamma (1.5) and Tweedie (1).
     subsample : float, optional
         The share of rows drawn for each round, 1 by default.
     sampling_method : {"uniform", "gradient_based"}, optional
