@@ -120,7 +120,7 @@ def one_changed(column, value):
         ({"eval_metric": "mae"}, {}, "settings"),
         ({}, {"X": one_changed("a", 0.123)}, "data"),
         ({}, {"X": one_changed("y", 0.123)}, "data"),
-        ({}, {"X": TABLE.with_columns(pl.col("few") + "!")}, "data"),
+        ({}, {"X": TABLE.with_columns(pl.col("few").replace("z", "z!"))}, "data"),
         ({}, {"sample_weight": np.arange(400)}, "data"),
         ({}, {"eval_set": [TABLE]}, "data"),
         ({}, {"init_model": R(n_estimators=0).fit(TABLE, "y")}, "data"),

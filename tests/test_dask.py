@@ -10,6 +10,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from distributed import Status, get_client, get_worker
@@ -67,6 +68,26 @@ def use_workers(monkeypatch, count):
 
 
 # The same model
+
+
+def test_workers_agree_on_what_a_column_is(client, same_file, tmp_path):
+    row = np.arange(600)
+    table = pd.DataFrame(
+        {
+            "ref": [None if each % 9 == 0 else f"r{each}" for each in row],
+            "shop": [f"s{each % 120}" for each in row],
+            "count": [*map(str, row[:-1] % 50), "NA"],
+            "size": pd.Categorical.from_codes(row % 3, ["small", "medium", "large"], ordered=True),
+            "y": row % 50 + 9.0 * (row % 3),
+        }
+    )
+    settings = SMALL | {"monotone_constraints": {"size": 1}}
+    fitted = hbd.fit(hb.BoosterRegressor(**settings), divided(table), "y", client=client)
+    same_file(fitted, hb.BoosterRegressor(**settings).fit(table, "y"))
+
+    table[::-1].rename_axis("customer").to_parquet(tmp_path / "rows.parquet", index=True)
+    fitted = hbd.fit(hb.BoosterRegressor(**SMALL), [tmp_path / "rows.parquet"], "y", client=client)
+    assert fitted.feature_names_in_.tolist() == ["ref", "shop", "count", "size"]
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])

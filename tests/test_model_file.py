@@ -107,8 +107,8 @@ def test_an_estimators_state_travels_with_the_model(model, path):
     assert hb.Model.load(path).n_trees == 20
 
 
-def as_version_2(data):
-    fields = struct.pack("<I", 2) + data[12:24]
+def as_version_3(data):
+    fields = struct.pack("<I", 3) + data[12:24]
     return data[:8] + fields + struct.pack("<I", zlib.crc32(fields)) + data[28:]
 
 
@@ -118,7 +118,7 @@ def as_version_2(data):
         (lambda data: b"", "truncated"),
         (lambda data: data[:-1], "truncated"),
         (lambda data: data[:99] + bytes([data[99] ^ 4]) + data[100:], "damaged.*checksum"),
-        (as_version_2, r"newer format \(version 2\)"),
+        (as_version_3, r"newer format \(version 3\)"),
         (pickle.dumps, "not a hornbeam model file"),
     ],
 )

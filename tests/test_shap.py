@@ -135,7 +135,8 @@ def test_an_unseen_level_is_explained_as_a_missing_value():
     table = BOOSTER_REGRESSOR.table()
     model = BOOSTER_REGRESSOR.plain().fit(table, "y")
     unseen, missing = (table.with_columns(few=pl.lit(level, pl.String)) for level in ("new", None))
-    np.testing.assert_array_equal(model.shap_values(unseen), model.shap_values(missing))
+    with pytest.warns(UserWarning, match="'few' has a level"):
+        np.testing.assert_array_equal(model.shap_values(unseen), model.shap_values(missing))
 
 
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])

@@ -57,6 +57,7 @@ def read_adjusted(
     model: Predictor,
     threads: int,
     owner: str,
+    warn: bool = True,
 ) -> tuple[_core.Table, Adjustment]:
     """Read rows, with each needed argument from `given` or else from the columns named in fit."""
     for name, value in given.items():
@@ -68,7 +69,7 @@ def read_adjusted(
         for name, source in needs.items()
     }
     per_row = spread(X, per_row, ["offset"])
-    rows = read_prediction_with(X, per_row, model.schema, threads=threads, owner=owner)
+    rows = read_prediction_with(X, per_row, model.schema, threads=threads, owner=owner, warn=warn)
     offsets = exposure = None
     if "offset" in needs:
         offsets = np.atleast_2d(gather(rows.per_row, "offset").T).T

@@ -151,7 +151,9 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         rows, classify = self._read_training(X, per_row, threads), is_classifier(self)
         return read_problem(rows, eval_set, per_set, classify=classify, threads=threads)
 
-    def _read_training(self, X: object, per_row: dict[str, object], threads: int) -> Rows:
+    def _read_training(
+        self, X: object, per_row: dict[str, object], threads: int, monotone: object = None
+    ) -> Rows:
         refuse_dataset(X)
         if per_row["y"] is None:
             raise ValueError(
@@ -164,6 +166,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
             features=self.features,
             ignore=self.ignore,
             categorical_features=self.categorical_features,
+            monotone=monotone,
             threads=threads,
         )
 

@@ -61,7 +61,7 @@ _DOC = """{summary}
     features, ignore : list of str or int, optional
         The columns to use, or to leave out.
     categorical_features : list of str or int, optional
-        Integer columns to treat as categories. Text columns always are.
+        Columns to treat as categories, though they hold integers or text that reads as numbers.
     n_jobs : int, optional
         The number of threads; by default, all that the process may use. It never changes the model.
     random_state : int, RandomState or None, default=0

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
+from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import as_frame, is_series
 from hornbeam._input.vectors import as_array, is_instance, to_numpy
 
@@ -16,6 +17,7 @@ Source = str | list[str] | None
 
 def spread(X: object, per_row: Mapping[str, object], wide: Collection[str]) -> dict[str, object]:
     """Give each column of the arguments named in `wide` an argument of its own."""
+    check_aligned(X, per_row)
     return {
         _key(name, position): column
         for name, value in per_row.items()

@@ -5,6 +5,11 @@ use super::chunk::{Chunk, Whole};
 /// The code of a missing value, or of a level that the schema lacks.
 pub(super) const NO_LEVEL: u32 = u32::MAX;
 
+#[inline]
+pub(super) fn value_of_code(code: u32) -> f64 {
+    if code == NO_LEVEL { f64::NAN } else { code.into() }
+}
+
 /// The unit in which a column counts time.
 #[derive(Clone, Copy, Debug)]
 pub enum Tick {
@@ -64,7 +69,7 @@ impl Column {
             Self::Codes(codes) => {
                 let codes = &codes[first_row..][..out.len()];
                 for (slot, &code) in out.iter_mut().zip(codes) {
-                    *slot = if code == NO_LEVEL { f64::NAN } else { code.into() };
+                    *slot = value_of_code(code);
                 }
             }
             Self::Missing => out.fill(f64::NAN),

@@ -9,14 +9,17 @@ mod derived;
 mod digest;
 mod level_index;
 mod levels;
+mod origin;
 mod panels;
 mod ranked;
 mod reader;
+mod revision;
 mod schema;
 mod shards;
 mod sketch;
 mod source;
 mod sparse;
+mod spelling;
 mod spool;
 mod survey;
 mod table;
@@ -31,9 +34,11 @@ pub use chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use column::Tick;
 pub use conventions::{Coding, Conventions, NEAR_ZERO, Zeros};
 pub use derived::{Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term};
+pub use origin::Origin;
 pub use panels::{CELL_GROUP, Panel, PanelCodes, Panels};
 pub use ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use reader::{Reader, Scalar};
+pub use revision::{Profile, Revision};
 pub use schema::{Feature, FeatureKind, Labels, Schema, positional_name};
 pub use shards::{
     AnswerLayout, Answers, BlockSpan, Destination, Fetched, Scan, Shards, TargetColumns, Wanted,
@@ -42,6 +47,7 @@ pub use source::Source;
 pub use sparse::{
     Axis, SparseCodes, SparseColumn, SparseFeature, SparseMatrix, SparsePanel, SparseRows, Stored,
 };
+pub use spelling::Spellings;
 pub use spool::{Batch, BatchTargets, Finishing, Spool};
 pub use table::Table;
 pub use text::{Strings, TextChunk};

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::chunk::Whole;
-use super::column::{Column, Tick};
-use super::level_index::LevelIndex;
-use super::levels::{code_of_number, find_integer};
-use super::source::{Source, wrong_type};
+use super::chunk::{Value, Whole};
+use super::column::{Column, NO_LEVEL, Tick, value_of_code};
+use super::level_index::{LevelIndex, LevelMaps};
+use super::source::{Source, position_of_integer, wrong_type};
 use super::{FeatureKind, Labels, Schema};
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -29,12 +28,12 @@ pub enum Scalar<'a> {
 pub struct Reader {
     schema: Arc<Schema>,
     non_numeric: OnceLock<Vec<usize>>,
-    indexes: OnceLock<Vec<OnceLock<Box<LevelIndex>>>>,
+    maps: OnceLock<Vec<OnceLock<Box<LevelMaps>>>>,
 }
 
 impl Reader {
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { schema, non_numeric: OnceLock::new(), indexes: OnceLock::new() }
+        Self { schema, non_numeric: OnceLock::new(), maps: OnceLock::new() }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -59,24 +58,33 @@ impl Reader {
                 Scalar::Text(_) | Scalar::Temporal { .. } => {}
             }
         }
-        Ok(match (scalar, &feature.kind) {
-            (Scalar::Float(value), Number) => value,
-            (Scalar::Integer(value), Number) => value as f64,
-            (Scalar::Text(label), Category(Labels::Text(levels))) => {
-                code(self.index(position, levels).find(label.as_bytes()))
+        Ok(match (scalar, feature.labels()) {
+            (Scalar::Float(value), None) if matches!(feature.kind, Number) => value,
+            (Scalar::Integer(value), None) if matches!(feature.kind, Number) => value as f64,
+            (Scalar::Text(label), Some(Labels::Text(levels))) => {
+                value_of_code(self.index(position, levels).find(label.as_bytes()))
             }
-            (Scalar::Integer(label), Category(Labels::Integers(levels))) => {
-                code(find_integer(levels, Some(label)))
+            (Scalar::Integer(label), Some(Labels::Integers(levels))) => {
+                code(position_of_integer(feature, levels, label))
             }
-            (Scalar::Float(label), Category(Labels::Integers(levels))) => {
-                code_of_number(levels, label)
+            (Scalar::Float(label), Some(Labels::Integers(levels))) => {
+                match Whole::from_float(label) {
+                    Whole::Integer(label) => code(position_of_integer(feature, levels, label)),
+                    _ => f64::NAN,
+                }
             }
-            (Scalar::Temporal { kind, tick, count }, fitted) if kind == *fitted => {
+            (Scalar::Temporal { kind, tick, count }, _) if kind == feature.kind => {
                 tick.seconds(Whole::Integer(count))
             }
             (Scalar::Float(value), _) if value.is_nan() => f64::NAN,
-            _ if feature.n_levels() == Some(0) => f64::NAN,
-            (Scalar::Integer(_) | Scalar::Float(_), _) => return Err(wrong_type(feature, &Number)),
+            _ if feature.takes_any_type() => f64::NAN,
+            (Scalar::Integer(label), _) => {
+                return self.value(position, Scalar::Float(label as f64));
+            }
+            (Scalar::Float(label), _) => match self.by_number(position) {
+                Some(code_of) => value_of_code(code_of(label)),
+                None => return Err(wrong_type(feature, &Number)),
+            },
             (Scalar::Text(_), _) => {
                 return Err(wrong_type(feature, &Category(Labels::Text(Vec::new()))));
             }
@@ -92,16 +100,40 @@ impl Reader {
         workers: Workers,
     ) -> Result<Column> {
         let feature = &self.schema.features[position];
-        match (source, &feature.kind) {
-            (Source::Text(chunks), FeatureKind::Category(Labels::Text(levels))) => {
+        if let Source::Numbers(chunks) = &source
+            && let Some(code_of) = self.by_number(position)
+        {
+            let mut numbers = vec![0.0; source.n_rows()];
+            Column::borrowing(chunks.clone(), None).read(0, &mut numbers);
+            return Ok(Column::Codes(numbers.into_iter().map(code_of).collect()));
+        }
+        match (source, feature.labels()) {
+            (Source::Text(_), Some(labels)) if labels.is_empty() => Ok(Column::Missing),
+            (Source::Text(chunks), Some(Labels::Text(levels))) => {
                 self.index(position, levels).codes(&chunks, workers).map(Column::Codes)
             }
             (source, _) => source.conform(feature, workers),
         }
     }
 
-    fn index(&self, position: usize, levels: &[String]) -> &LevelIndex {
+    /// See [`LevelIndex::by_number`].
+    fn by_number(&self, position: usize) -> Option<impl Fn(f64) -> u32> {
+        let Some(Labels::Text(levels)) = self.schema.features[position].labels() else {
+            return None;
+        };
+        self.index(position, levels).by_number()
+    }
+
+    fn index<'a>(&'a self, position: usize, levels: &'a [String]) -> LevelIndex<'a> {
         let empty = || self.schema.features.iter().map(|_| OnceLock::new()).collect();
-        self.indexes.get_or_init(empty)[position].get_or_init(|| Box::new(LevelIndex::new(levels)))
+        let other = self.schema.features[position].other_level();
+        LevelIndex {
+            levels,
+            maps: self.maps.get_or_init(empty)[position]
+                .get_or_init(|| Box::new(LevelMaps::new(levels))),
+            // An imported model predicts as its own library does.
+            is_lenient: self.schema.conventions.codings.is_empty(),
+            unknown: other.map_or(NO_LEVEL, |level| level as u32),
+        }
     }
 }

@@ -71,18 +71,20 @@ impl Source {
                 (FeatureKind::Category(Labels::Text(levels)), Column::Codes(codes))
             }
         };
-        Ok((Feature { name, kind }, column))
+        Ok((Feature::new(name, kind), column))
     }
 
     /// Reads this column as a feature that was learned before. The reader codes text itself.
     pub(super) fn conform(self, feature: &Feature, workers: Workers) -> Result<Column> {
-        match (self, &feature.kind) {
-            (Self::Numbers(chunks), FeatureKind::Number) => Ok(Column::borrowing(chunks, None)),
-            (Self::Numbers(chunks), FeatureKind::Category(Labels::Integers(levels))) => {
-                let numbered = number(&chunks, workers)?;
-                numbered.into_codes(workers, |label| find_integer(levels, label)).map(Column::Codes)
+        match (self, feature.labels()) {
+            (Self::Numbers(chunks), _) if feature.is_plain_number() => {
+                Ok(Column::borrowing(chunks, None))
             }
-            (Self::Temporal { kind, tick, chunks }, fitted) if kind == *fitted => {
+            (Self::Numbers(chunks), Some(Labels::Integers(levels))) => {
+                let position_of = |label| position_of_integer(feature, levels, label?);
+                number(&chunks, workers)?.into_codes(workers, position_of).map(Column::Codes)
+            }
+            (Self::Temporal { kind, tick, chunks }, _) if kind == feature.kind => {
                 Ok(Column::borrowing(chunks, Some(tick)))
             }
             (source, _) => source.excuse_other_type(feature, workers),
@@ -91,7 +93,7 @@ impl Source {
 
     /// Readers guess the type of a column with no values, so that type is never held against it.
     fn excuse_other_type(self, fitted: &Feature, workers: Workers) -> Result<Column> {
-        if fitted.n_levels() == Some(0) {
+        if fitted.takes_any_type() {
             return Ok(Column::Missing);
         }
         let n_rows = self.n_rows();
@@ -108,11 +110,23 @@ impl Source {
     }
 }
 
+/// A category's levels are sorted, while those of ranks are in the user's order.
+pub(super) fn position_of_integer(feature: &Feature, levels: &[i64], label: i64) -> Option<usize> {
+    match feature.kind {
+        FeatureKind::Category(_) => levels.binary_search(&label).ok(),
+        _ => levels.iter().position(|&level| level == label),
+    }
+}
+
 pub(super) fn wrong_type(fitted: &Feature, found: &FeatureKind) -> Error {
+    let was = match fitted.labels() {
+        Some(labels) => FeatureKind::Category(labels.pick(0..0)),
+        None => fitted.kind.clone(),
+    };
     Error::Type(format!(
         "column '{}' was {} in training, but is {} here. Cast it to the type it had.",
         fitted.name,
-        fitted.kind.name(),
+        was.name(),
         found.name()
     ))
 }

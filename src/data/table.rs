@@ -115,7 +115,7 @@ impl Table {
             return Some(Self::from_coded_matrix(&matrix, schema));
         }
         let fits = schema.features.len() == matrix.n_columns
-            && schema.features.iter().all(|feature| matches!(feature.kind, FeatureKind::Number));
+            && schema.features.iter().all(Feature::is_plain_number);
         let n_rows = matrix.first_column.n_rows;
         fits.then(|| Self::new(Arc::clone(schema), Columns::Numbers(matrix), n_rows))
     }
@@ -160,12 +160,18 @@ impl Table {
 
     /// These rows, with some features held at one value each, given as [`Table::read`] returns it.
     pub fn holding(&self, held: impl Iterator<Item = (usize, f64)>) -> Self {
-        let constant =
-            |value| Chunk { stride: 0, n_rows: self.n_rows, ..Chunk::owning(vec![value]) };
-        self.overlaid(Arc::clone(&self.schema), held.map(|(at, value)| (at, constant(value))))
+        self.overlaid(Arc::clone(&self.schema), held.map(|(at, value)| (at, self.constant(value))))
     }
 
-    fn overlaid(&self, schema: Arc<Schema>, more: impl Iterator<Item = (usize, Chunk)>) -> Self {
+    pub(super) fn constant(&self, value: f64) -> Chunk {
+        Chunk { stride: 0, n_rows: self.n_rows, ..Chunk::owning(vec![value]) }
+    }
+
+    pub(super) fn overlaid(
+        &self,
+        schema: Arc<Schema>,
+        more: impl Iterator<Item = (usize, Chunk)>,
+    ) -> Self {
         let mut overlay: Vec<_> = more.chain(self.overlay.iter().cloned()).collect();
         overlay.sort_by_key(|&(at, _)| at);
         overlay.dedup_by_key(|&mut (at, _)| at);
@@ -252,7 +258,7 @@ fn find<T>(columns: &[(usize, T)], feature: usize) -> Option<&T> {
 }
 
 fn numbered_features(count: usize) -> Vec<Feature> {
-    (0..count).map(|at| Feature { name: positional_name(at), kind: FeatureKind::Number }).collect()
+    (0..count).map(|at| Feature::new(positional_name(at), FeatureKind::Number)).collect()
 }
 
 /// Dense copies of the columns at some increasing positions.

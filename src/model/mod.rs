@@ -10,6 +10,7 @@ pub mod import;
 mod nodes;
 mod predict;
 mod prune;
+mod ranks;
 mod shap;
 mod stages;
 mod summary;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Model;
+use super::ranks::rank_splits;
 use crate::data::{
-    Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Schema,
+    Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin, Schema,
+    Spellings,
 };
 use crate::error::{Error, Result};
 use crate::tree::Rule;
@@ -33,14 +35,18 @@ impl Model {
         }
         let by_name: HashMap<_, _> = other.features.iter().map(|each| (&each.name, each)).collect();
         let (mut schema, mut recodings) = (Schema::clone(&self.schema), Vec::new());
+        let mut trees = self.trees.clone();
         for (position, feature) in schema.features.iter_mut().enumerate() {
             let twin = match self.schema.named && other.named {
                 true => by_name.get(&feature.name).copied(),
                 false => other.features.get(position),
             };
+            if let Some(twin @ Feature { origin: Origin::Ranks(order), .. }) = twin {
+                rank_splits(&mut trees, position, feature, order)?;
+                *feature = Feature { name: feature.name.clone(), ..twin.clone() };
+            }
             recodings.push(twin.map(|twin| widen(feature, twin)).transpose()?.unwrap_or_default());
         }
-        let mut trees = self.trees.clone();
         let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
         for split in nodes.filter_map(|node| node.split.as_mut()) {
             let Some(Recoding { old, added }) = recodings.get(split.feature as usize) else {
@@ -79,20 +85,29 @@ impl Model {
 
 fn widen(feature: &mut Feature, twin: &Feature) -> Result<Recoding> {
     use FeatureKind::{Category, Number};
-    let was_empty = feature.n_levels() == Some(0);
+    // No tree splits on a column that had no values, and its type was a guess.
+    if feature.takes_any_type() && !twin.takes_any_type() {
+        let added = (0..twin.n_levels().unwrap_or(0) as u32).collect();
+        *feature = Feature { name: feature.name.clone(), ..twin.clone() };
+        return Ok(Recoding { old: Vec::new(), added });
+    }
+    // Ids are not worth levels of their own.
+    if [&feature.origin, &twin.origin].contains(&&Origin::Ids) {
+        return Ok(Recoding::default());
+    }
     match (&mut feature.kind, &twin.kind) {
-        (Category(Labels::Text(own)), Category(Labels::Text(more))) => Ok(unite(own, more)),
+        (Category(Labels::Text(own)), Category(Labels::Text(more))) => {
+            // Another spelling of a level is read as that level already.
+            let (spellings, mut scratch) = (Spellings::new(own), String::new());
+            let is_new = |label: &&String| spellings.find(label, &mut scratch).is_none();
+            Ok(unite(own, &more.iter().filter(is_new).cloned().collect::<Vec<_>>()))
+        }
         (Category(Labels::Integers(own)), Category(Labels::Integers(more))) => Ok(unite(own, more)),
         (Number, Category(Labels::Integers(_))) => Err(Error::Value(format!(
             "column '{}' is a number in init_model, but a category here. Pass it as numbers, and \
              leave it out of categorical_features.",
             feature.name
         ))),
-        // The type of a column with no values was a guess, and no tree splits on it.
-        (kind, _) if was_empty => {
-            *kind = twin.kind.clone();
-            Ok(Recoding::default())
-        }
         // Reading the rows against the schema refuses any other change of type.
         _ => Ok(Recoding::default()),
     }

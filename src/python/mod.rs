@@ -20,6 +20,7 @@ mod nodes;
 mod numpy;
 mod peers;
 mod reader;
+mod revision;
 mod settings;
 mod shap;
 mod shards;
@@ -50,6 +51,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
     columns::register(module)?;
     table::register(module)?;
+    revision::register(module)?;
     metrics::register(module)?;
     model::register(module)?;
     nodes::register(module)?;

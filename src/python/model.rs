@@ -110,6 +110,10 @@ impl PyModel {
         Ok(Self(py.detach(|| self.0.widened(schema.reader.schema()))?))
     }
 
+    fn with_levels_for_ranks(&self, py: Python<'_>) -> PyResult<Option<Self>> {
+        Ok(py.detach(|| self.0.with_levels_for_ranks())?.map(Self))
+    }
+
     fn class_of(&self, raw: Vec<f64>) -> u32 {
         self.0.class_of(&raw)
     }

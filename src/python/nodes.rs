@@ -43,9 +43,7 @@ fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
     }
     let names = Derived::names(derived, schema, &labels);
     let mut schema = Schema::clone(schema);
-    schema
-        .features
-        .extend(names.into_iter().map(|name| Feature { name, kind: FeatureKind::Number }));
+    schema.features.extend(names.into_iter().map(|name| Feature::new(name, FeatureKind::Number)));
     PySchema::new(&Arc::new(schema))
 }
 

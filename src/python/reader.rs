@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
 
 use super::table::{PySchema, PyTable};
 use super::{arrow, numpy};
-use crate::data::{FeatureKind, Scalar, Table, Tick};
+use crate::data::{Feature, FeatureKind, Origin, Scalar, Source, Table, Tick};
 
 /// A plain array of numbers, or a plain dict of Python's numbers and strings.
 pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
@@ -22,11 +22,14 @@ pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Tabl
         return Ok(matrix.and_then(|matrix| Table::from_matrix(matrix, schema.reader.schema())));
     }
     let Ok(record) = rows.cast_exact::<PyDict>() else { return Ok(None) };
-    let names = schema.keys(rows.py());
+    let (names, features) = (schema.keys(rows.py()), &schema.reader.schema().features);
     let mut values = Vec::with_capacity(names.len());
     for (position, name) in names.iter().enumerate() {
         let Some(item) = record.get_item(name)? else { return Ok(None) };
         let Some(scalar) = plain(&item) else { return Ok(None) };
+        if matches!(scalar, Scalar::Text(_)) && is_parsed(&features[position]) {
+            return Ok(None);
+        }
         values.push(schema.reader.value(position, scalar)?);
     }
     Ok(Some(Table::from_row(schema.reader.schema(), values)))
@@ -57,11 +60,19 @@ pub fn polars(
     }
     let get_column = frame.getattr(intern!(py, "get_column"))?;
     let sources = schema.keys(py).iter().map(|name| arrow::source(&get_column.call1((name,))?));
-    match sources.collect() {
+    let needs_parsing =
+        |(source, feature)| matches!(source, &Source::Text(_)) && is_parsed(feature);
+    match sources.collect::<PyResult<Vec<_>>>() {
+        Ok(sources) if sources.iter().zip(&fitted.features).any(needs_parsing) => Ok(None),
         Ok(sources) => schema.conform(py, sources, threads).map(Some),
         Err(error) if error.is_instance_of::<PyException>(py) => Ok(None),
         Err(interruption) => Err(interruption),
     }
+}
+
+/// Python has Polars parse the text of such a feature.
+fn is_parsed(feature: &Feature) -> bool {
+    matches!(feature.origin, Origin::Text)
 }
 
 fn plain<'a>(item: &'a Bound<'_, PyAny>) -> Option<Scalar<'a>> {

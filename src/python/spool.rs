@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use super::examples::{PyTargets, columns, optional};
 use super::job;
 use super::peers::{PyPeers, run_among};
+use super::revision::{self, PyProfile, PyRevisions};
 use super::shards::PyShards;
 use super::table::PyTable;
 use crate::data::{Batch, BatchTargets, Destination, Finishing, Spool};
@@ -64,9 +65,23 @@ impl PySpool {
         Ok(())
     }
 
+    fn profile(
+        &mut self,
+        py: Python<'_>,
+        threads: usize,
+        peers: Option<&PyPeers>,
+    ) -> PyResult<PyProfile> {
+        let mut spool = self.0.take().ok_or_else(used_up)?;
+        let profile = run_among(py, threads, peers, |peers, monitor| {
+            spool.profile(peers, Workers::Pool(monitor))
+        })?;
+        self.0 = Some(spool);
+        Ok(PyProfile(profile))
+    }
+
     #[allow(clippy::too_many_arguments)]
     #[pyo3(signature = (
-        *, max_bin, threads, class_codes, class_factors, reference, directories, temporary,
+        *, max_bin, threads, class_codes, class_factors, reference, revisions, directories, temporary,
         overwrite, metadata, peers
     ))]
     fn finish(
@@ -77,6 +92,7 @@ impl PySpool {
         class_codes: Option<Vec<u16>>,
         class_factors: Option<Vec<f64>>,
         reference: Option<&PyShards>,
+        revisions: PyRevisions,
         directories: Option<Vec<PathBuf>>,
         temporary: bool,
         overwrite: bool,
@@ -89,6 +105,7 @@ impl PySpool {
             class_codes: class_codes.as_deref(),
             class_factors: class_factors.as_deref(),
             reference: reference.map(|shards| &shards.0),
+            revisions: &revision::unwrap(&revisions),
             destination: match directories {
                 _ if temporary => Destination::Temporary(directories.unwrap_or_default()),
                 Some(directories) => Destination::Directories { directories, overwrite },

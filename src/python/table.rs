@@ -1,5 +1,6 @@
 //! Tables and schemas as Python objects.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ::numpy::{PyArray1, PyUntypedArray};
@@ -9,8 +10,9 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 
 use super::columns::{PySparseMatrix, sources};
+use super::revision::{self, PyProfile, PyRevisions};
 use super::{job, numpy, reader};
-use crate::data::{Feature, FeatureKind, Labels, Reader, Schema, Source, Table};
+use crate::data::{Feature, FeatureKind, Labels, Origin, Reader, Schema, Source, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -93,13 +95,41 @@ impl PySchema {
         self.reader.schema().features.iter().map(Feature::n_levels).collect()
     }
 
+    /// What each feature's column was in training, for those that are not read as it was typed.
+    #[getter]
+    fn origins(&self) -> BTreeMap<usize, &'static str> {
+        let named = |(at, feature): (usize, &Feature)| match feature.origin {
+            Origin::Typed => None,
+            Origin::Text => Some((at, "text")),
+            Origin::Empty => Some((at, "empty")),
+            Origin::Ids => Some((at, "ids")),
+            Origin::Ranks(Labels::Text(_)) => Some((at, "ranked text")),
+            Origin::Ranks(Labels::Integers(_)) => Some((at, "ranked integers")),
+        };
+        self.reader.schema().features.iter().enumerate().filter_map(named).collect()
+    }
+
     /// A category's levels in the order of their codes, or `None` for any other feature.
-    fn labels<'py>(&self, py: Python<'py>, feature: usize) -> PyResult<Option<Bound<'py, PyAny>>> {
-        match &feature_at(self.reader.schema(), feature)?.kind {
-            FeatureKind::Category(Labels::Text(labels)) => labels.into_pyobject(py).map(Some),
-            FeatureKind::Category(Labels::Integers(labels)) => labels.into_pyobject(py).map(Some),
-            _ => Ok(None),
+    #[pyo3(signature = (feature, codes=None))]
+    fn labels<'py>(
+        &self,
+        py: Python<'py>,
+        feature: usize,
+        codes: Option<Vec<usize>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let FeatureKind::Category(all) = &feature_at(self.reader.schema(), feature)?.kind else {
+            return Ok(None);
+        };
+        let some = codes.map(|codes| all.pick(codes.into_iter().filter(|&code| code < all.len())));
+        match some.as_ref().unwrap_or(all) {
+            Labels::Text(labels) => labels.into_pyobject(py).map(Some),
+            Labels::Integers(labels) => labels.into_pyobject(py).map(Some),
         }
+    }
+
+    /// The code of a label that the feature does not know, unless such a label is missing.
+    fn other_level(&self, feature: usize) -> PyResult<Option<usize>> {
+        Ok(feature_at(self.reader.schema(), feature)?.other_level())
     }
 
     fn __len__(&self) -> usize {
@@ -130,15 +160,15 @@ impl PyTable {
     ) -> PyResult<Self> {
         if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
             let matrix = Arc::clone(&matrix.get().0);
-            return learn(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
-                Table::learn_sparse(matrix, &categorical, workers)
+            return run(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
+                Table::learn_sparse(matrix, &categorical, workers).map(Self)
             });
         }
         let sources = sources(columns)?;
         let n_texts = sources.iter().filter(|source| matches!(source, Source::Text(_))).count();
         let n_categories = n_texts + categorical.len();
-        learn(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
-            Table::learn(sources, names, &categorical, workers)
+        run(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
+            Table::learn(sources, names, &categorical, workers).map(Self)
         })
     }
 
@@ -180,6 +210,29 @@ impl PyTable {
         self.0.n_values()
     }
 
+    fn profile(&self, py: Python<'_>, threads: usize) -> PyResult<PyProfile> {
+        let n_categories = self.0.schema().features.iter().filter_map(Feature::n_levels).count();
+        let n_labels = n_categories * self.0.n_rows();
+        run(py, n_labels, threads, |workers| self.0.profile(workers)).map(PyProfile)
+    }
+
+    fn revised(&self, py: Python<'_>, revisions: PyRevisions) -> PyResult<Self> {
+        let revisions = revision::unwrap(&revisions);
+        Ok(Self(py.detach(|| self.0.revised(&revisions))?))
+    }
+
+    /// The categories of 1 to `most_levels` levels, of which no row has one. Ids are left out.
+    fn without_known_levels(&self, most_levels: usize) -> Vec<usize> {
+        let is_small = |feature: &Feature| {
+            feature.origin != Origin::Ids
+                && feature.n_levels().is_some_and(|count| (1..=most_levels).contains(&count))
+        };
+        let features = &self.0.schema().features;
+        (0..features.len())
+            .filter(|&at| is_small(&features[at]) && !self.0.has_values(at))
+            .collect()
+    }
+
     fn digest(&self, py: Python<'_>, threads: usize) -> PyResult<u64> {
         job::run(py, threads, None, |monitor| self.0.digest(Workers::Pool(monitor)))
     }
@@ -207,19 +260,19 @@ fn n_rows(sources: &[Source]) -> usize {
 }
 
 /// Only categories take time, so only they can call for a pool.
-fn learn(
+fn run<T: Send>(
     py: Python<'_>,
     n_labels: usize,
     threads: usize,
-    table: impl FnOnce(Workers) -> Result<Table> + Send,
-) -> PyResult<PyTable> {
+    work: impl FnOnce(Workers) -> Result<T> + Send,
+) -> PyResult<T> {
     if n_labels < LABELS_WORTH_A_POOL {
-        return Ok(PyTable(table(Workers::Inline)?));
+        return Ok(work(Workers::Inline)?);
     }
-    job::run(py, threads, None, |monitor| table(Workers::Pool(monitor))).map(PyTable)
+    job::run(py, threads, None, |monitor| work(Workers::Pool(monitor)))
 }
 
-/// As [`learn`], for rows to be predicted.
+/// As [`run`], for rows to be predicted.
 fn conform(
     py: Python<'_>,
     n_labels: usize,

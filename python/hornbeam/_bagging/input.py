@@ -1,7 +1,7 @@
 """Reads the input of a bagging estimator, and leaves the features in the form they came in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
+from hornbeam import _input
 from hornbeam._errors import first_few
 from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
@@ -82,6 +83,39 @@ def read_training(
     return sample, [name for name in marked if name in names]
 
 
+def with_plain_numbers(rows: Sample, template: Any) -> Sample:
+    """Write out afresh the numbers that are held as text, so that all members read them alike.
+
+    A member that drew none of a column's stray words would take its digits for codes.
+    """
+    frame, X = as_frame(rows.X), rows.X
+    if frame is None and not (X.ndim == 2 and X.dtype.kind in "OUST"):
+        return rows
+    settings = ("features", "ignore", "categorical_features")
+    selection = {name: getattr(template, name) for name in settings}
+    table = _input.read_training(X, {}, **selection, threads=1).table
+    names, kinds = table.schema.names, table.schema.kinds
+    for at, origin in table.schema.origins.items():
+        if origin == "text" and kinds[at] == "numeric":
+            texts = pl.Series(names[at], table.values(at)).fill_nan(None).cast(pl.String)
+            X = _with_column(X, at if frame is None else frame.names.index(names[at]), texts)
+    return replace(rows, X=X)
+
+
+def _with_column(X: Any, at: int, texts: pl.Series) -> Any:
+    if isinstance(X, pl.DataFrame):
+        return X.with_columns(texts)
+    if is_arrow(X):
+        return X.set_column(at, texts.name, texts.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    if isinstance(X, np.ndarray):
+        X = X.astype(object)
+        X[:, at] = texts.to_numpy()
+    else:
+        X = X.copy(deep=False)
+        X.isetitem(at, texts.to_numpy())
+    return X
+
+
 def read_later(
     X: object, per_row: Mapping[str, object], names: Sequence[str] | None, owner: str
 ) -> Sample:
@@ -93,7 +127,7 @@ def read_later(
     if frame is None:
         return _from_array(X, per_row)
     if names is None:
-        names = [name for name in frame.names if name not in taken]
+        names = choose_features(frame, None, None, taken)
     elif absent := [name for name in names if name not in frame]:
         raise ValueError(f"X is missing columns that {owner} was fitted on: {first_few(absent)}.")
     return _from_frame(frame, list(names), per_row)

@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from hornbeam._bagging.input import Sample
+from hornbeam._bagging.input import Sample, with_plain_numbers
 from hornbeam._ensemble import Floats
 from hornbeam._estimator import TreeEstimator
 
@@ -59,6 +59,7 @@ class Recipe:
         if isinstance(template, TreeEstimator):
             # The ensemble has the threads and the progress bar.
             template.set_params(n_jobs=1, verbose=False)
+            rows = with_plain_numbers(rows, template)
         return cls(template, rows, labels, weights, takes_weights)
 
     def fit(self, counts: NDArray[np.uint32], seed: int) -> Any:

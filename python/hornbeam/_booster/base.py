@@ -152,7 +152,8 @@ class _Booster(Parameters, Staged):
             # As a frame, a stream runs only once, however often its columns are read.
             frame, threads = as_frame(X), job.threads
             X, columns = (X, None) if frame is None else (frame, frame.keys)
-            rows, start = self._read_training(X, per_row, threads), None
+            monotone = job.given.get("monotone_constraints")
+            rows, start = self._read_training(X, per_row, threads, monotone), None
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
             problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
@@ -176,7 +177,14 @@ class _Booster(Parameters, Staged):
         check_all_apply(job.given, 2 if classify else 0, has_eval_set)
         check_class_weight(self._class_weight)
         bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
-        return Recipe(self._selection, bins, classify, self._class_weight, scale)
+        return Recipe(
+            self._selection,
+            bins,
+            classify,
+            self._class_weight,
+            scale,
+            monotone=job.given.get("monotone_constraints"),
+        )
 
     def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
         return obstacle_to_shards(given, has_eval_set)
@@ -244,7 +252,7 @@ class _Booster(Parameters, Staged):
         else:
             run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
         results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
-        return self._keep(problem.model(run.model), results)
+        return self._keep(problem.model(run.model.with_levels_for_ranks() or run.model), results)
 
     @property
     def _selection(self) -> Selection:

@@ -50,8 +50,9 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
             if kind == _CODED or (name in coded and kind == "numeric")
         ]
         features = names if new.named else None
+        ranked = {names[at]: 1 for at, _ in rows.declared.orders}
         again = read_training(
-            X, {}, features=features, categorical_features=marked, threads=threads
+            X, {}, features=features, categorical_features=marked, monotone=ranked, threads=threads
         )
         rows = replace(rows, table=again.table)
     core = model._native.widened(rows.table.schema)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
+from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import label_of, read_per_row
 from hornbeam._input.selection import no_table, unknown_column
@@ -23,6 +24,7 @@ def read_groups(X: Any, groups: object) -> PerRow:
     """`X` is held still."""
     frame = as_frame(X)
     if not isinstance(groups, str):
+        check_aligned(X, {"groups": groups})
         n_rows = X.shape[0] if np.size(getattr(X, "shape", ())) else len(X)
         return read_per_row("groups", groups, n_rows)
     if frame is None:

@@ -106,8 +106,9 @@ def _features(
             if kind != "text" and _are_huge(labels.get(at, [])):
                 element = TensorProto.INT64
             column = graph.input(name if schema.named and name else graph.name(name), element, 1)
+            other = parts["bare_codes"].get(at, schema.other_level(at))
             columns.append(
-                _levels(graph, column, element, labels[at], parts["bare_codes"].get(at))
+                _levels(graph, column, element, labels[at], other)
                 if at in labels
                 else _numbers(graph, column, parts)
             )
@@ -140,20 +141,28 @@ def _numbers(graph: _Graph, values: str, parts: dict[str, Any]) -> str:
 def _levels(
     graph: _Graph, column: str, element: int, labels: list[Any], other: float | None
 ) -> str:
-    """Each row's level, or NaN. An imported column of bare codes has a level for `other` codes."""
+    """Each row's level, or NaN. Ids and imported bare codes have a level for `other` labels."""
     if not labels:
         return graph.add("Expand", np.nan, graph.add("Shape", column))
+    values, is_coded = np.arange(len(labels), dtype=np.float64), other is not None
+    if is_coded and element == TensorProto.STRING:
+        # ONNX has no null text, so the empty string stands for it.
+        is_coded = False
+        if "" not in labels:
+            labels, values = [*labels, ""], np.append(values, np.nan)
     levels = graph.add(
         "LabelEncoder",
-        column if other is None else graph.add("Floor", column),
+        graph.add("Floor", column) if is_coded else column,
         domain=_ML,
         keys_tensor=numpy_helper.from_array(
             np.array(labels, dtype=helper.tensor_dtype_to_np_dtype(element))
         ),
-        values_tensor=numpy_helper.from_array(np.arange(len(labels), dtype=np.float64)),
-        default_tensor=numpy_helper.from_array(np.array([np.nan if other is None else other])),
+        values_tensor=numpy_helper.from_array(values),
+        default_tensor=numpy_helper.from_array(
+            np.array([np.nan if other is None else float(other)])
+        ),
     )
-    if other is None:
+    if not is_coded:
         return levels
     return graph.add("Where", graph.add("IsNaN", column), np.nan, levels)
 

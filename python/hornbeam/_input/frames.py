@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,8 @@ _FEW_ROWS = 32
 # And so many rows of floats are copied sooner than that.
 BLOCK_ROWS = 1 << 13
 _ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
+# What pandas and Dask call an index without a name when they store it as a column.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class Frame:
@@ -51,6 +54,13 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def index_names(self) -> list[str]:
+        """The columns that hold a stored pandas index. Of a named one, only Arrow keeps a note."""
+        is_arrow = is_instance(self.table, "pyarrow", "Table", "RecordBatch")
+        noted = index_columns(self.table.schema.pandas_metadata) if is_arrow else []
+        return [name for name in self.names if name in noted or _UNNAMED_INDEX.fullmatch(name)]
 
     def load(self, names: Sequence[str]) -> None:
         """Make these columns ready. A lazy query runs here, once, so that its rows line up."""
@@ -116,6 +126,20 @@ class Frame:
             return list(dict.fromkeys(x for chunk in chunks for x in chunk.dictionary.to_pylist()))
         return []
 
+    def is_category(self, name: str) -> bool:
+        """Whether a loaded column's type says that its values are labels."""
+        column = self._columns[name]
+        if is_instance(self.table, "pandas", "DataFrame"):
+            # A few rows are loaded without their types.
+            dtype = self._dtypes[self._positions[name]]
+        else:
+            dtype = column.dtype if hasattr(column, "dtype") else column.type
+        return (
+            is_instance(dtype, "polars", "Categorical", "Enum")
+            or is_instance(dtype, "pandas", "CategoricalDtype")
+            or is_instance(getattr(dtype, "pyarrow_dtype", dtype), "pyarrow", "DictionaryType")
+        )
+
     def holds_integer_categories(self, name: str) -> bool:
         """Whether a loaded column that reads as numbers is declared to be a category."""
         column = self._columns[name]
@@ -149,6 +173,19 @@ def as_frame(X: Any) -> Frame | None:
         return as_frame(pl.DataFrame(X))
     refuse_dataset(X)
     return None
+
+
+def index_columns(pandas_metadata: Mapping[str, Any] | None) -> list[str]:
+    """A range is described in the metadata, and has no column."""
+    indexes = (pandas_metadata or {}).get("index_columns", [])
+    return [each for each in indexes if isinstance(each, str)]
+
+
+def differing_orders(name: str) -> ValueError:
+    return ValueError(
+        f"column {name!r} has other levels, or another order of them, in some batches than in "
+        "others. Give it one ordered type."
+    )
 
 
 def _is_usual(dtype: Any) -> bool:

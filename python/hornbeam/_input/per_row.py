@@ -22,6 +22,7 @@ from hornbeam._input.vectors import (
     is_instance,
     is_text,
     missing_rows,
+    to_numbers,
     to_numpy,
 )
 from hornbeam._limits import check_are_classes, check_class_count
@@ -66,11 +67,17 @@ class PerRow:
             other = ", or use a classifier" if self.label.startswith("target") else ""
             raise ValueError(
                 f"{self.label} must be numeric, but holds values such as "
-                f"{str(self.values[0])!r}. Convert it to numbers{other}."
+                f"{self._least_like_a_number()}. Convert it to numbers{other}."
             )
         numbers = np.require(self.values, np.float64, ["C", "A"])
         self._refuse(np.flatnonzero(np.isinf(numbers)), "infinite")
         return numbers
+
+    def _least_like_a_number(self) -> str:
+        """The value that made a reader leave the column as text, if one did."""
+        if is_text(self.vector) and len(rows := missing_rows(to_numbers(self.vector))):
+            return f"{self.values[rows[0]]!r}, in row {self.row(rows[0]):,}"
+        return repr(str(self.values[0]))
 
     def amounts(self) -> NDArray[np.float64]:
         """The values as finite floats, none negative."""

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from hornbeam import _core
 from hornbeam._errors import first_few
+from hornbeam._input.alignment import check_aligned
+from hornbeam._input.conforming import (
+    conform_scalars,
+    conform_vectors,
+    unmatched_categories,
+    warn_of_unmatched,
+)
 from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
 from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
+from hornbeam._input.revisions import Declared, revise
 from hornbeam._input.selection import choose_features, no_table, positions, unknown_column
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import (
@@ -35,6 +43,7 @@ class Rows:
 
     table: _core.Table
     per_row: dict[str, PerRow]
+    declared: Declared = field(default_factory=Declared)
 
 
 def read_training(
@@ -44,16 +53,23 @@ def read_training(
     features: object = None,
     ignore: object = None,
     categorical_features: object = None,
+    monotone: object = None,
+    for_trees: bool = True,
     threads: int,
 ) -> Rows:
     """Read training rows, and learn their schema.
 
     In `per_row`, a string names a column of X, which is then not a feature. None is left out.
-    Positions count the columns of X as it was passed.
+    Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
     """
     frame = as_frame(X)
     X = X if frame is None else frame
-    rows = learn_rows(X, per_row, features, ignore, categorical_features, threads)
+    rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads)
+    table = rows.table
+    if (for_trees or "text" in table.schema.kinds) and (
+        revisions := revise(table.profile(threads), rows.declared, for_trees=for_trees)
+    ):
+        rows = replace(rows, table=table.revised(revisions))
     for key, argument in rows.per_row.items():
         if frame is not None and is_loose_target(key, argument):
             refuse_leak(frame, suspects(rows.table, argument), argument, series_name(per_row[key]))
@@ -71,9 +87,10 @@ def learn_rows(
     features: object,
     ignore: object,
     categorical_features: object,
+    monotone: object,
     threads: int,
 ) -> Rows:
-    """`read_training`, without the search for a leaked target, for which a batch is too little."""
+    """`read_training`, without the revisions and the search for leaks, which need every row."""
     frame = as_frame(X)
     taken = named_columns(per_row, frame)
     if frame is None:
@@ -86,7 +103,8 @@ def learn_rows(
         _refuse_empty(*matrix.shape)
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
         arguments = read_arguments(per_row, None, matrix.shape[0])
-        return Rows(_core.Table.learn(_matrix_columns(matrix), None, marked, threads), arguments)
+        table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
+        return Rows(table, arguments, Declared(marked))
 
     names = choose_features(frame, features, ignore, taken)
     marked = positions(categorical_features, frame.keys, "categorical_features")
@@ -100,9 +118,9 @@ def learn_rows(
         if name in marked_names or frame.holds_integer_categories(name)
     ]
     arguments = read_arguments(per_row, frame, len(frame))
-    return Rows(
-        _core.Table.learn(_frame_columns(frame, names), names, categorical, threads), arguments
-    )
+    columns = [as_column(frame.vector(name)) for name in names]
+    table = _core.Table.learn(columns, names, categorical, threads)
+    return Rows(table, arguments, Declared.of(frame, table.schema, set(categorical), monotone))
 
 
 def read_evaluation(
@@ -112,19 +130,26 @@ def read_evaluation(
     *,
     threads: int,
     owner: str = "the model",
+    warn: bool = True,
 ) -> Rows:
     """Read rows to be scored, against the schema of the training rows."""
-    rows = read_prediction_with(X, per_row, schema, threads=threads, owner=owner)
+    rows = read_prediction_with(X, per_row, schema, threads=threads, owner=owner, warn=warn)
     _refuse_empty(rows.table.n_rows, len(schema))
     return rows
 
 
 def read_prediction(
-    X: object, schema: _core.Schema, *, threads: int | None, owner: str = "the model"
+    X: object,
+    schema: _core.Schema,
+    *,
+    threads: int | None,
+    owner: str = "the model",
+    warn: bool = True,
 ) -> _core.Table:
     """Read rows to be predicted.
 
     Columns are matched by name if both X and the training rows have names, and else by position.
+    `warn` is for a model that takes an unknown level in silence, as a missing value.
     """
     table = schema.read_usual(X)
     if table is not None:
@@ -132,15 +157,21 @@ def read_prediction(
             check_shape(table.n_rows, len(schema))
     elif is_instance(X, "polars", "DataFrame"):
         table = _read_polars(X, schema, threads)
-    return table or _conform(X, as_frame(wrap_mapping(X)), [], schema, threads, owner)
+    return table or _conform(X, as_frame(wrap_mapping(X)), [], schema, threads, owner, warn)
 
 
 def read_prediction_with(
-    X: object, per_row: Mapping[str, object], schema: _core.Schema, *, threads: int, owner: str
+    X: object,
+    per_row: Mapping[str, object],
+    schema: _core.Schema,
+    *,
+    threads: int,
+    owner: str,
+    warn: bool = True,
 ) -> Rows:
     """Read rows to be predicted, and the arguments that go with them."""
     frame = as_frame(X)
-    table = _conform(X, frame, named_columns(per_row, frame), schema, threads, owner)
+    table = _conform(X, frame, named_columns(per_row, frame), schema, threads, owner, warn)
     return Rows(table, read_arguments(per_row, frame, table.n_rows))
 
 
@@ -149,7 +180,10 @@ def _read_polars(X: Any, schema: _core.Schema, threads: int | None) -> _core.Tab
     # might hold one, so the row must be the features alone.
     is_plain_row = X.shape == (1, len(schema)) and schema.named and _TIMES.isdisjoint(schema.kinds)
     table = schema.read_usual(X.row(0, named=True)) if is_plain_row else None
-    return table or schema.read_polars(X, threads)
+    if table is None and (table := schema.read_polars(X, threads)) is not None:
+        # The slower way has the columns at hand for the warning.
+        return None if unmatched_categories(table) else table
+    return table
 
 
 def _conform(
@@ -159,11 +193,15 @@ def _conform(
     schema: _core.Schema,
     threads: int | None,
     owner: str,
+    warn: bool,
 ) -> _core.Table:
     if frame is None:
         matrix = as_matrix(X)
         _check_width(matrix.shape[1], schema, owner)
-        return _core.Table.conform(_matrix_columns(matrix), schema, threads)
+        table = _core.Table.conform(_matrix_columns(matrix, schema), schema, threads)
+        if warn and not is_sparse(matrix):
+            warn_of_unmatched(table, lambda at: as_vector(matrix[:, at], "X"))
+        return table
     # The order of a mapping's keys is too easily changed to be trusted.
     if schema.named or isinstance(frame, Record):
         names = schema.names
@@ -174,15 +212,19 @@ def _conform(
             listed = first_few(absent)
             raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
     else:
-        names = [name for name in frame.names if name not in taken]
+        names = choose_features(frame, None, None, taken)
         _check_width(len(names), schema, owner)
     if isinstance(frame, Record):
         frame.load(taken)
-        return schema.read_row(frame.scalars(names))
+        return schema.read_row(conform_scalars(frame.scalars(names), schema))
     if not taken and (block := _small_block(frame, names, schema)) is not None:
         return _core.Table.conform(block, schema, threads)
     frame.load([*names, *taken])
-    return _core.Table.conform(_frame_columns(frame, names), schema, threads)
+    vectors = conform_vectors([frame.vector(name) for name in names], schema)
+    table = _core.Table.conform(list(map(as_column, vectors)), schema, threads)
+    if warn:
+        warn_of_unmatched(table, vectors.__getitem__)
+    return table
 
 
 def _small_block(frame: Frame, names: Sequence[str], schema: _core.Schema) -> Array | None:
@@ -208,6 +250,7 @@ def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[st
 def read_arguments(
     per_row: Mapping[str, object], frame: Frame | None, n_rows: int
 ) -> dict[str, PerRow]:
+    check_aligned(frame, per_row)
     arguments = {}
     for argument, value in per_row.items():
         if isinstance(value, str) and frame is not None:
@@ -237,16 +280,16 @@ def as_matrix(X: Any) -> Any:
     return matrix
 
 
-def _matrix_columns(matrix: Array) -> Array | _core.SparseMatrix | list[_core.Column]:
+def _matrix_columns(
+    matrix: Array, schema: _core.Schema | None = None
+) -> Array | _core.SparseMatrix | list[_core.Column]:
+    """`schema` is that of the training rows, if these are new ones."""
     if is_sparse(matrix):
         return as_sparse(matrix)
     if is_plain_number(matrix.dtype) and not np.ma.is_masked(matrix):
         return matrix
-    return [as_column(as_vector(values, f"column 'x{i}'")) for i, values in enumerate(matrix.T)]
-
-
-def _frame_columns(frame: Frame, names: Sequence[str]) -> list[_core.Column]:
-    return [as_column(frame.vector(name)) for name in names]
+    vectors = [as_vector(values, f"column 'x{i}'") for i, values in enumerate(matrix.T)]
+    return list(map(as_column, vectors if schema is None else conform_vectors(vectors, schema)))
 
 
 def _check_width(n_columns: int, schema: _core.Schema, owner: str) -> None:

@@ -24,8 +24,9 @@ def choose_features(
     frame: Frame, features: object, ignore: object, taken: Collection[str]
 ) -> list[str]:
     """The names of the features. `taken` holds the columns of the target, weights and so on."""
-    names = frame.names
-    if features is not None:
+    if features is None:
+        names, taken = frame.names, {*taken, *frame.index_names}
+    else:
         names = [frame.names[i] for i in positions(features, frame.keys, "features")]
     ignored = {frame.names[i] for i in positions(ignore, frame.keys, "ignore")}
     return [name for name in names if name not in ignored and name not in taken]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hornbeam._input.frames import Frame
+from hornbeam._input.frames import Frame, differing_orders
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.sparse import is_sparse
-from hornbeam._input.vectors import Array, Dictionary, Vector, is_text, missing_rows
+from hornbeam._input.vectors import Array, Vector, as_series, is_text, missing_rows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,6 +21,10 @@ class Stacked(Frame):
 
     def __init__(self, frames: Sequence[Frame]) -> None:
         super().__init__(frames, frames[0].keys)
+
+    @property
+    def index_names(self) -> list[str]:
+        return list(self.table[0].index_names)
 
     def __len__(self) -> int:
         return sum(map(len, self.table))
@@ -39,6 +43,15 @@ class Stacked(Frame):
 
     def holds_integer_categories(self, name: str) -> bool:
         return any(frame.holds_integer_categories(name) for frame in self.table)
+
+    def is_category(self, name: str) -> bool:
+        return any(frame.is_category(name) for frame in self.table)
+
+    def declared_levels(self, name: str) -> list[Any]:
+        orders = [levels for frame in self.table if (levels := frame.declared_levels(name))]
+        if any(levels != orders[0] for levels in orders):
+            raise differing_orders(name)
+        return orders[0] if orders else []
 
 
 def stack(tables: Sequence[Any]) -> object:
@@ -118,7 +131,7 @@ def require_same_kind(first: Array, later: Array, label: str) -> None:
 def _join(vectors: Sequence[Vector], name: str) -> pl.Series:
     import polars as pl
 
-    pieces = [_as_series(vector) for vector in vectors]
+    pieces = [as_series(vector) for vector in vectors]
     if len({piece.dtype for piece in pieces}) == 1:
         return pl.concat(pieces)
     # A batch of gaps alone says nothing of the column's type.
@@ -141,20 +154,3 @@ def _kind(series: pl.Series) -> str:
     if series.dtype.is_temporal():
         return {"Duration": "duration", "Time": "time"}.get(type(series.dtype).__name__, "datetime")
     return "text" if is_text(series) else "numeric"
-
-
-def _as_series(vector: Vector) -> pl.Series:
-    import polars as pl
-
-    if isinstance(vector, Dictionary):
-        keys = pl.Series(values=vector.keys)
-        return vector.strings.gather(keys.scatter(missing_rows(vector), None)).alias("")
-    if not isinstance(vector, np.ndarray):
-        return vector.alias("")
-    values = np.asarray(vector)
-    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "s":
-        values = values.astype(f"{values.dtype.kind}8[ms]")
-    series = pl.Series(values=values)
-    if np.ma.is_masked(vector):
-        return series.scatter(np.flatnonzero(np.ma.getmaskarray(vector)), None)
-    return series

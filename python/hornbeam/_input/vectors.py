@@ -35,12 +35,14 @@ class Dictionary:
 
     keys: Array
     strings: pl.Series
+    # Whether the strings stand for the levels of a pandas category of floats.
+    of_floats: bool = False
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, rows: slice) -> Dictionary:
-        return Dictionary(self.keys[rows], self.strings)
+        return Dictionary(self.keys[rows], self.strings, self.of_floats)
 
 
 # An array here holds numbers or times, and may be masked.
@@ -93,6 +95,23 @@ def as_column(vector: Vector) -> _core.Column:
     return _core.Column.from_arrow(vector.alias("") if "\0" in vector.name else vector)
 
 
+def as_series(vector: Vector) -> pl.Series:
+    import polars as pl
+
+    if isinstance(vector, Dictionary):
+        keys = pl.Series(values=vector.keys)
+        return vector.strings.gather(keys.scatter(missing_rows(vector), None)).alias("")
+    if not isinstance(vector, np.ndarray):
+        return vector.alias("")
+    values = np.asarray(vector)
+    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] == "s":
+        values = values.astype(f"{values.dtype.kind}8[ms]")
+    series = pl.Series(values=values)
+    if np.ma.is_masked(vector):
+        return series.scatter(np.flatnonzero(np.ma.getmaskarray(vector)), None)
+    return series
+
+
 def is_text(vector: Vector) -> bool:
     if isinstance(vector, np.ndarray | Dictionary):
         return isinstance(vector, Dictionary)
@@ -112,6 +131,14 @@ def to_numpy(vector: Vector) -> Array:
         return np.asarray(vector)
     blank = np.array("NaT", vector.dtype) if vector.dtype.kind in "mM" else np.nan
     return np.where(np.ma.getmaskarray(vector), blank, np.asarray(vector))
+
+
+def to_numbers(text: Vector) -> pl.Series:
+    """Null wherever the text is not a number."""
+    import polars as pl
+
+    texts = as_series(text).cast(pl.String)
+    return texts.str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
 
 
 def missing_rows(vector: Vector) -> NDArray[np.intp]:
@@ -179,6 +206,11 @@ def _from_objects(items: list[Any], what: str) -> Vector:
             raise ValueError(f"{what} holds a number too large for a 64-bit float.") from None
     if all_are(str) or all_are(bytes) or any(all_are(base) for base in _TIMES):
         return _from_polars(series_of(items, types, what), what)
+    if all_are(str, *NUMBERS) and bool not in types:
+        # pandas gives such a mixture where a long file or a spreadsheet has words among numbers.
+        texts = series_of([x if x is None else str(x) for x in items], {str}, what)
+        if 2 * to_numbers(texts).count() > texts.count():
+            return texts
     if any(issubclass(kind, complex | np.complexfloating) for kind in types):
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     found = " and ".join(sorted(kind.__name__ for kind in types))
@@ -287,7 +319,7 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
     strings = series_of([str(label) for label in categories.tolist()], {str}, what)
-    return Dictionary(keys, strings.rechunk())
+    return Dictionary(keys, strings.rechunk(), categories.inferred_type == "floating")
 
 
 def are_whole(categories: Any) -> bool:

@@ -108,7 +108,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _read_scored(self, X: object, per_row: Mapping[str, object]) -> Rows:
         schema, owner = self._design.schema, type(self).__name__
-        return read_evaluation(X, per_row, schema, threads=self._threads, owner=owner)
+        return read_evaluation(X, per_row, schema, threads=self._threads, owner=owner, warn=False)
 
     def _keep(self, carrier: Model, results: Mapping[str, Any]) -> Self:
         """Become what `save` wrote."""

@@ -38,7 +38,9 @@ class Features:
             return np.array(labels, dtype=np.float64)[self.codes(feature)]
         values = self.table.values(feature)
         if not np.isfinite(values).all():
-            refuse_non_finite(values, self._label(feature))
+            is_parsed = self.schema.origins.get(feature) == "text"
+            note = ", whose text is parsed unless it is in categorical_features," * is_parsed
+            refuse_non_finite(values, self._label(feature) + note)
         return values
 
     def codes(self, feature: int) -> Positions:

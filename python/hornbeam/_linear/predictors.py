@@ -15,6 +15,7 @@ from hornbeam import _core
 from hornbeam._adjustment import Adjustment, read_adjusted
 from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import read_prediction
+from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import Frame
 from hornbeam._input.records import wrap_mapping
 from hornbeam._input.rows import as_matrix
@@ -52,12 +53,16 @@ class _Predictor(Expressible, Trainable):
         schema, owner = self._design.schema, type(self).__name__
         if self._is_unadjusted(given):
             source = _leanest(X, schema)
-            table = read_prediction(source, schema, threads=self._given_threads, owner=owner)
+            table = read_prediction(
+                source, schema, threads=self._given_threads, owner=owner, warn=False
+            )
             return Features(table, source, []), _UNADJUSTED
         source = one_source(wrap_mapping(X))
         n_classes = None if self._classes is None else len(self._classes)
         outputs = _Outputs(schema, np.size(self.intercept_), n_classes)
-        table, adjustment = read_adjusted(source, given, self._needs, outputs, self._threads, owner)
+        table, adjustment = read_adjusted(
+            source, given, self._needs, outputs, self._threads, owner, warn=False
+        )
         return Features(table, source, named_in(self._needs) + named_in(given)), adjustment
 
     def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
@@ -72,6 +77,7 @@ class _Predictor(Expressible, Trainable):
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         self._check_fitted()
         per_row = {"y": y, "sample_weight": sample_weight}
+        check_aligned(X, per_row)
         if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = X.collect() if is_instance(X, "polars", "LazyFrame") else X

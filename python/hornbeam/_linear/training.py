@@ -99,6 +99,7 @@ class Trainable(LinearEstimator):
             features=features,
             ignore=self.ignore,
             categorical_features=categorical,
+            for_trees=False,
             threads=1 if _holds_few_labels(source, categorical) else self._threads,
         )
         return rows, Features(rows.table, source, named_in(per_row))

@@ -35,7 +35,7 @@ class Dataset:
     features, ignore : list of str or int, optional
         The columns to use, or to leave out.
     categorical_features : list of str or int, optional
-        Integer columns to treat as categories. Text columns always are.
+        Columns to treat as categories, though they hold integers or text that reads as numbers.
     max_bin : int, optional
         The most bins for a numeric feature, 256 by default.
     class_weight : dict or "balanced", optional

@@ -15,8 +15,9 @@ from hornbeam._class_weight import class_factors, exact_totals
 from hornbeam._input import PerRow, Rows
 from hornbeam._input.batches import count_rows
 from hornbeam._input.frames import Frame
-from hornbeam._input.leaks import copies_of_target, refuse_copies
+from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, series_name
+from hornbeam._input.revisions import Declared, Revisions, constrained_features, revise, revise_like
 from hornbeam._input.rows import is_loose_target, learn_rows
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
@@ -49,6 +50,8 @@ class Recipe:
     class_weight: object = None
     scale_pos_weight: float = 1
     reference: Stored | None = None
+    # The checked `monotone_constraints`, under which an ordered category is binned as a number.
+    monotone: object = None
 
     @property
     def wide(self) -> list[str]:
@@ -87,8 +90,10 @@ class Writer:
         self._spool = _core.Spool(directories, int(memory_limit * _SPOOL_SHARE))
         self._runs: dict[int, int] = {}
         self._summary: Summary | None = None
+        self._declared = Declared()
         # What the first batch settles for the rest.
         self._selection = recipe.selection
+        self._monotone = recipe.monotone
         self._width: int | None = None
         self._stores_codes = bool(recipe.classify)
         # The labels in order of their provisional codes.
@@ -141,6 +146,7 @@ class Writer:
             class_codes=codes,
             class_factors=None if factors is None else factors.tolist(),
             reference=None if recipe.reference is None else recipe.reference.shards,
+            revisions=self._revisions(peers),
             directories=directories,
             temporary=temporary,
             overwrite=overwrite,
@@ -148,6 +154,15 @@ class Writer:
             peers=peers,
         )
         return Stored.of(shards)
+
+    def _revisions(self, peers: _core.Peers | None) -> Revisions:
+        profile, reference = self._spool.profile(self._threads, peers), self._recipe.reference
+        if reference is not None:
+            return revise_like(profile, reference.schema)
+        declared = self._declared
+        for text in [] if peers is None else peers.gather(json.dumps(vars(declared))):
+            declared = declared.merged(Declared(**json.loads(text)), profile.schema.names)
+        return revise(profile, declared)
 
     def _gathered(self, peers: _core.Peers | None) -> tuple[Summary, dict[int, int]]:
         """The summary of every worker's rows, and the size of every run in order of key."""
@@ -205,7 +220,10 @@ class Writer:
         if reference is not None and reference.schema.named != isinstance(X, Frame):
             form = "tables" if reference.schema.named else "arrays"
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
-        rows = learn_rows(X, per_row, **vars(selection), threads=self._threads)
+        rows = learn_rows(
+            X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads
+        )
+        self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
             names = rows.table.schema.names
@@ -213,6 +231,8 @@ class Writer:
             self._selection = Selection(
                 names, None, [X.names[at] for at in marked if X.names[at] in names]
             )
+            constrained = set(constrained_features(X, names, self._monotone))
+            self._monotone = [at in constrained for at in range(len(names))]
         placed = {name: replace(each, first_row=start) for name, each in rows.per_row.items()}
         return replace(rows, per_row=placed)
 
@@ -262,9 +282,9 @@ class Writer:
         if not isinstance(X, Frame) or self._recipe.reference is not None:
             return []
         earlier = None if self._summary is None else self._summary.copies
-        suspects = rows.table.schema.names if earlier is None else [name for name, _ in earlier]
+        suspects = rows.table.schema.names if earlier is None else [name for name, *_ in earlier]
         return [
-            [feature, series_name(per_row[key])]
+            [feature, series_name(per_row[key]), sole_value(target)]
             for key, target in rows.per_row.items()
             if is_loose_target(key, target)
             for feature in copies_of_target(X, suspects, target)
@@ -273,6 +293,7 @@ class Writer:
 
 def _selection_like(schema: _core.Schema) -> Selection:
     coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
+    coded += [at for at, origin in schema.origins.items() if origin == "ranked integers"]
     if schema.named:
         return Selection(schema.names, None, [schema.names[at] for at in coded])
     return Selection(categorical_features=coded)
@@ -316,8 +337,8 @@ def _numbered(summary: Summary, first_rows: Mapping[int, int]) -> Summary:
 
 def _check_whole(summary: Summary, n_rows: int, classify: bool | None) -> None:
     """What one batch cannot be refused for."""
-    for feature, target_name in summary.copies:
-        refuse_copies([feature], target_name, n_rows)
+    for feature, target_name, sole in summary.copies:
+        refuse_copies([feature], target_name, n_rows, sole)
     if isinstance(summary.classes, str) and (classify or isinstance(summary.numbers, str)):
         raise ValueError(summary.classes)
     if not summary.has_weight:

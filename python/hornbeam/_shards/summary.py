@@ -63,8 +63,9 @@ class Summary:
         The columns that each per-row argument was read from.
     classes, numbers
         The targets as each, or the reason why they are not that.
-    copies : list of [str, str or None]
-        The features that equal a target given by value, each with that target's own name.
+    copies : list of [str, str or None, str or None]
+        The features that equal a target given by value, each with that target's own name and its
+        `sole_value`.
     has_weight, has_exposure : bool
         Whether any row has weight: as given, and after dropping those without exposure.
     """
@@ -90,12 +91,16 @@ class Summary:
                 check_class_count(len(classes.labels), "the target")
             except ValueError as error:
                 classes = str(error)
-        copied = {feature for feature, _ in other.copies}
+        copied = {feature: sole for feature, _, sole in other.copies}
         return replace(
             self,
             classes=classes,
             numbers=_merged(self.numbers, other.numbers),
-            copies=[copy for copy in self.copies if copy[0] in copied],
+            copies=[
+                [feature, name, sole if sole == copied[feature] else None]
+                for feature, name, sole in self.copies
+                if feature in copied
+            ],
             has_weight=self.has_weight or other.has_weight,
             has_exposure=self.has_exposure or other.has_exposure,
         )

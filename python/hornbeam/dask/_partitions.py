@@ -1,5 +1,6 @@
 """A source of rows, and the arguments that go with them, as keys of a Dask graph."""
 
+import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Alias, TaskRef
 from distributed import Future
 
+from hornbeam._input.frames import index_columns
 from hornbeam._input.vectors import is_instance
 
 
@@ -67,7 +69,9 @@ class Piece:
         return repr(self.path) + (f", counting from row {self.start:,}" if self.start else "")
 
     def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.path).slice(self.start, self.n_rows)
+        """Without a stored pandas index, as Dask itself reads the file."""
+        index = index_columns(json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}")))
+        return pl.scan_parquet(self.path).slice(self.start, self.n_rows).drop(index, strict=False)
 
 
 def count_rows(path: str) -> int:

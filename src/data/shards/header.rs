@@ -6,7 +6,8 @@ use super::file::{DataFile, damaged};
 use crate::error::{Error, Result};
 
 const MAGIC: [u8; 8] = *b"HBSHARDS";
-pub const VERSION: u32 = 1;
+/// The newest. A dataset is written in the oldest that can hold its schema.
+const VERSION: u32 = 2;
 pub const HEADER_LEN: u64 = size_of::<Stored>() as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -117,7 +117,7 @@ fn floats_are_as_narrow_as_loses_nothing() {
 fn spool(seed: u64) -> Spool {
     let kind = FeatureKind::Category(Labels::Text(vec!["a".into(), "b".into(), "c".into()]));
     let kinds = [("x", FeatureKind::Number), ("y", FeatureKind::Number), ("z", kind)];
-    let features = kinds.map(|(name, kind)| Feature { name: name.into(), kind });
+    let features = kinds.map(|(name, kind)| Feature::new(name.into(), kind));
     let schema = Arc::new(Schema::new(features.into(), true));
     let mut spool = Spool::new(Vec::new(), usize::MAX);
     for run in 0..5 {
@@ -252,7 +252,7 @@ fn missing_foreign_and_newer_files_are_named() {
         let bytes = fs::read(path).unwrap();
         let header = Header::read(&DataFile::open(path.clone()).unwrap()).unwrap();
         let replacements = [
-            (Header { version: 2, ..header }.to_bytes(), "newer format (version 2)"),
+            (Header { version: 3, ..header }.to_bytes(), "newer format (version 3)"),
             (fs::read(foreign).unwrap(), "different datasets"),
             (vec![7; 100], "not a file of a hornbeam dataset"),
         ];
@@ -348,7 +348,7 @@ fn an_unfinished_write_leaves_nothing_unless_it_is_killed() {
     let root = TempDir::new().unwrap();
     let directories = [root.path().to_owned()];
     let begin = |overwrite| {
-        let mut writer = Writer::new(&to(&directories, overwrite)).unwrap();
+        let mut writer = Writer::new(&to(&directories, overwrite), 1).unwrap();
         writer.append(vec![1; 100]).unwrap();
         writer
     };

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::file::{DataFile, at, create_directory, or_temporary};
-use super::header::{Header, VERSION, is_ours};
+use super::header::{Header, is_ours};
 use super::manifest::Manifest;
 use super::open::manifest_file;
 use super::{BLOCKS_FILE, MANIFEST_FILE, Shards, Storage, Stripes};
@@ -99,7 +99,7 @@ struct Draft {
 }
 
 impl Writer {
-    pub fn new(destination: &Destination) -> Result<Self> {
+    pub fn new(destination: &Destination, version: u32) -> Result<Self> {
         let (files, draft) = match destination {
             Destination::Memory => {
                 return Ok(Self { storage: Storage::Memory(Vec::new()), draft: None });
@@ -113,7 +113,7 @@ impl Writer {
                 for path in destination.files_to_replace()? {
                     fs::remove_file(&path).map_err(at(&path))?;
                 }
-                let mut draft = Draft::new(directories)?;
+                let mut draft = Draft::new(directories, version)?;
                 let files = (0..draft.header.n_stripes).map(|stripe| {
                     let header = Header { stripe, ..draft.header };
                     draft.create(stripe as usize, BLOCKS_FILE, &header.to_bytes())
@@ -152,11 +152,10 @@ impl Writer {
 }
 
 impl Draft {
-    fn new(directories: &[PathBuf]) -> Result<Self> {
+    fn new(directories: &[PathBuf], version: u32) -> Result<Self> {
         // A forked child has its parent's hash keys.
         let id = RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now()));
-        let header =
-            Header { version: VERSION, id, stripe: 0, n_stripes: directories.len() as u32 };
+        let header = Header { version, id, stripe: 0, n_stripes: directories.len() as u32 };
         let directories = directories.iter().map(|d| std::path::absolute(d).map_err(at(d)));
         Ok(Self { header, directories: directories.collect::<Result<_>>()?, files: Vec::new() })
     }

@@ -1,12 +1,13 @@
 //! What the workers must agree on before they bin: the columns, and the numbering of the rows.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Spool;
 use super::kinds::{Seen, SpooledFeature, check_names};
-use crate::data::AnswerLayout;
+use crate::data::{AnswerLayout, Schema};
 use crate::error::{Error, Result};
 use crate::runtime::Peers;
 
@@ -68,6 +69,11 @@ impl Outline {
         self.runs.extend(other.runs);
         self.runs.sort_unstable();
         Ok(self)
+    }
+
+    pub fn schema(&self) -> Arc<Schema> {
+        let features = self.features.iter().map(|seen| seen.feature.clone()).collect();
+        Arc::new(Schema::new(features, self.named))
     }
 
     pub fn n_rows(&self) -> usize {

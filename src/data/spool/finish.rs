@@ -11,11 +11,12 @@ use super::kinds::{Recoding, check_conforms};
 use super::pieces::Piece;
 use super::rows::{Columns, SpooledRows};
 use crate::data::bins::check_max_bin;
+use crate::data::revision::look_up;
 use crate::data::shards::manifest::Manifest;
 use crate::data::shards::writer::Writer;
 use crate::data::sketch::Sampling;
 use crate::data::survey::{Rows, Survey, each};
-use crate::data::{AnswerLayout, BlockSpan, Destination, Reader, Schema, Shards};
+use crate::data::{AnswerLayout, BlockSpan, Destination, Profile, Reader, Revision, Shards};
 use crate::error::{Error, Result};
 use crate::runtime::{Monitor, Peers, Workers};
 
@@ -28,11 +29,35 @@ pub struct Finishing<'a> {
     pub class_factors: Option<&'a [f64]>,
     /// The shards whose schema, bins and `max_bin` to use.
     pub reference: Option<&'a Shards>,
+    /// Decided from [`Spool::profile`], each with the position of its feature.
+    pub revisions: &'a [(usize, Revision)],
     pub destination: Destination,
     pub metadata: String,
 }
 
 impl Spool {
+    /// Of the rows of all peers, each of which calls this after its last batch.
+    pub fn profile(&mut self, peers: Peers<'_>, workers: Workers) -> Result<Profile> {
+        let outline = self.take_outline(peers, workers)?;
+        let (mut counts, mut empty) = (Vec::new(), Vec::new());
+        for (at, seen) in outline.features.iter().enumerate() {
+            match seen.feature.n_levels() {
+                Some(_) => counts.push((at, seen.counts.clone())),
+                None if !seen.has_values => empty.push(at),
+                None => {}
+            }
+        }
+        let (schema, n_rows) = (outline.schema(), outline.n_rows());
+        self.outline = Some(outline);
+        Ok(Profile { schema, n_rows, counts, empty })
+    }
+
+    fn take_outline(&mut self, peers: Peers<'_>, workers: Workers) -> Result<Outline> {
+        self.shelve(workers)?;
+        self.pending = Vec::new();
+        self.outline.take().map_or_else(|| Outline::of_all(self, peers), Ok)
+    }
+
     /// Every peer calls this, on a pool. The bins are those of all their rows as one table.
     pub fn finish(
         mut self,
@@ -44,10 +69,8 @@ impl Spool {
         let max_bin = finishing.reference.map_or(finishing.max_bin, Shards::max_bin);
         check_max_bin(max_bin)?;
         finishing.destination.check()?;
-        self.shelve(workers)?;
-        self.pending = Vec::new();
 
-        let outline = Outline::of_all(&self, peers)?;
+        let outline = self.take_outline(peers, workers)?;
         let total_rows = outline.n_rows();
         let blocks = self.take_blocks(&outline.first_rows()?);
         let columns = self.into_columns(outline, &finishing, workers)?;
@@ -70,7 +93,7 @@ impl Spool {
             parts: Vec::new(),
             metadata: finishing.metadata,
         };
-        let mut writer = Writer::new(&finishing.destination)?;
+        let mut writer = Writer::new(&finishing.destination, manifest.schema.format_version())?;
         write_blocks(&columns, blocks, &mut manifest, &mut writer, workers)?;
         drop(columns);
         (manifest.n_codes, manifest.n_classes) = peers
@@ -96,25 +119,38 @@ impl Spool {
 
     fn into_columns<'a>(
         self,
-        outline: Outline,
+        mut outline: Outline,
         finishing: &Finishing<'a>,
         workers: Workers,
     ) -> Result<Columns<'a>> {
         let no_rows = || Error::Value("the batches have no rows. Give at least one.".into());
         let layout = outline.layout.ok_or_else(no_rows)?;
+        let as_typed = Reader::new(outline.schema());
+        let mut values_of_levels = BTreeMap::new();
+        for (at, revision) in finishing.revisions {
+            let (feature, values) = revision.apply(&outline.features[*at].feature)?;
+            outline.features[*at].feature = feature;
+            values_of_levels.insert(*at, values);
+        }
         let schema = match finishing.reference {
             Some(reference) => {
                 check_conforms(&outline.features, reference.schema())?;
                 Arc::clone(reference.schema())
             }
-            None => {
-                let features = outline.features.into_iter().map(|seen| seen.feature).collect();
-                Arc::new(Schema::new(features, outline.named))
-            }
+            None => outline.schema(),
         };
         let reader = Reader::new(Arc::clone(&schema));
         let features = self.features.iter().enumerate();
-        let mut recodings = workers.map(features, |(at, feature)| feature.recoding(&reader, at))?;
+        let mut recodings = workers.map(features, |(at, feature)| {
+            let Some(values) = values_of_levels.get(&at) else {
+                return feature.recoding(&reader, at);
+            };
+            let mut recoding = feature.recoding(&as_typed, at)?;
+            if let Recoding::Codes(codes) = &mut recoding {
+                look_up(values, codes);
+            }
+            Ok(recoding)
+        })?;
         recodings.push(self.class_recoding(layout, finishing)?);
         recodings.resize_with(schema.features.len() + layout.n_columns(), || Recoding::Same);
         let class_factors = finishing.class_factors;

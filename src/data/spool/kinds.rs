@@ -4,8 +4,8 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::data::levels::code_of_number;
+use crate::data::revision::look_up;
 use crate::data::source::wrong_type;
-use crate::data::tiles::{TILE_ROWS, spans};
 use crate::data::{Feature, FeatureKind, Labels, Reader, Scalar, Schema, Table};
 use crate::error::{Error, Result};
 
@@ -13,7 +13,9 @@ use crate::error::{Error, Result};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seen {
     pub feature: Feature,
-    has_values: bool,
+    pub has_values: bool,
+    /// The rows of each level of a category.
+    pub counts: Vec<u64>,
 }
 
 impl Seen {
@@ -23,11 +25,13 @@ impl Seen {
         self.check(&other.feature.kind, other.has_values)?;
         let gives_way = self.gives_way_to(&other.feature.kind, other.has_values);
         match (&mut self.feature.kind, other.feature.kind) {
-            (Category(Labels::Text(ours)), Category(Labels::Text(theirs))) => unite(ours, theirs),
-            (Category(Labels::Integers(ours)), Category(Labels::Integers(theirs))) => {
-                unite(ours, theirs);
+            (Category(Labels::Text(ours)), Category(Labels::Text(theirs))) => {
+                unite(ours, &mut self.counts, theirs.into_iter().zip(other.counts));
             }
-            (ours, theirs) if gives_way => *ours = theirs,
+            (Category(Labels::Integers(ours)), Category(Labels::Integers(theirs))) => {
+                unite(ours, &mut self.counts, theirs.into_iter().zip(other.counts));
+            }
+            (ours, theirs) if gives_way => (*ours, self.counts) = (theirs, other.counts),
             _ => {}
         }
         self.has_values |= other.has_values;
@@ -35,7 +39,7 @@ impl Seen {
     }
 
     fn check(&self, kind: &FeatureKind, has_values: bool) -> Result<()> {
-        let Feature { name, kind: own } = &self.feature;
+        let Feature { name, kind: own, .. } = &self.feature;
         if self.has_values && has_values && rank(own) != rank(kind) {
             return Err(Error::Type(format!(
                 "column '{name}' is {} in some batches, but {} in others. Cast it to one type.",
@@ -63,10 +67,19 @@ fn rank(kind: &FeatureKind) -> u8 {
     }
 }
 
-fn unite<T: Ord>(ours: &mut Vec<T>, theirs: Vec<T>) {
-    ours.extend(theirs);
-    ours.sort();
-    ours.dedup();
+/// The labels of both, sorted, and the rows of each.
+fn unite<L: Ord>(ours: &mut Vec<L>, counts: &mut Vec<u64>, theirs: impl Iterator<Item = (L, u64)>) {
+    let mut both: Vec<_> = ours.drain(..).zip(counts.drain(..)).chain(theirs).collect();
+    both.sort();
+    for (label, count) in both {
+        match counts.last_mut().filter(|_| ours.last() == Some(&label)) {
+            Some(total) => *total += count,
+            None => {
+                ours.push(label);
+                counts.push(count);
+            }
+        }
+    }
 }
 
 /// Fails unless two parts of the rows have the same columns.
@@ -92,12 +105,18 @@ pub struct SpooledFeature {
     seen: Seen,
     texts: HashMap<String, u32>,
     integers: HashMap<i64, u32>,
+    /// The rows of each label, by its number.
+    counts: Vec<u64>,
 }
 
 impl SpooledFeature {
     pub fn new(name: String) -> Self {
-        let seen = Seen { feature: Feature { name, kind: FeatureKind::Number }, has_values: false };
-        Self { seen, texts: HashMap::new(), integers: HashMap::new() }
+        let seen = Seen {
+            feature: Feature::new(name, FeatureKind::Number),
+            has_values: false,
+            counts: Vec::new(),
+        };
+        Self { seen, texts: HashMap::new(), integers: HashMap::new(), counts: Vec::new() }
     }
 
     pub fn feature(&self) -> &Feature {
@@ -107,26 +126,32 @@ impl SpooledFeature {
     /// Takes note of a batch's column, and says how to read it in the spool's numbering.
     pub fn admit(&mut self, table: &Table, position: usize) -> Result<Recoding> {
         let kind = &table.schema().features[position].kind;
-        let has_values = has_values(table, position);
+        let has_values = table.has_values(position);
         self.seen.check(kind, has_values)?;
         if self.seen.gives_way_to(kind, has_values) {
             (self.seen.feature.kind, self.seen.has_values) = (without_labels(kind), has_values);
         }
         Ok(match kind {
-            FeatureKind::Category(Labels::Text(labels)) => number(&mut self.texts, labels),
-            FeatureKind::Category(Labels::Integers(labels)) => number(&mut self.integers, labels),
+            FeatureKind::Category(Labels::Text(labels)) => {
+                number(&mut self.texts, &mut self.counts, labels, table.count_levels(position))
+            }
+            FeatureKind::Category(Labels::Integers(labels)) => {
+                number(&mut self.integers, &mut self.counts, labels, table.count_levels(position))
+            }
             _ => Recoding::Same,
         })
     }
 
     pub fn seen(&self) -> Seen {
-        let mut seen = self.seen.clone();
+        let (mut seen, rows_of) = (self.seen.clone(), |code: u32| self.counts[code as usize]);
         match &mut seen.feature.kind {
             FeatureKind::Category(Labels::Text(labels)) => {
-                unite(labels, self.texts.keys().cloned().collect());
+                let met = self.texts.iter().map(|(text, &code)| (text.clone(), rows_of(code)));
+                unite(labels, &mut seen.counts, met);
             }
             FeatureKind::Category(Labels::Integers(labels)) => {
-                unite(labels, self.integers.keys().copied().collect());
+                let met = self.integers.iter().map(|(&label, &code)| (label, rows_of(code)));
+                unite(labels, &mut seen.counts, met);
             }
             _ => {}
         }
@@ -136,7 +161,7 @@ impl SpooledFeature {
     /// How to read the spooled values as the feature at `position` of a final schema.
     pub fn recoding(&self, reader: &Reader, position: usize) -> Result<Recoding> {
         let (own, fitted) = (&self.feature().kind, &reader.schema().features[position]);
-        if !self.seen.has_values || fitted.n_levels() == Some(0) {
+        if !self.seen.has_values || fitted.takes_any_type() {
             return Ok(Recoding::Missing);
         }
         let by_label = |labels: Vec<(Scalar<'_>, u32)>| {
@@ -170,10 +195,12 @@ pub fn check_conforms(seen: &[Seen], schema: &Schema) -> Result<()> {
     let whose = ["the evaluation set", "the training set"];
     check_names(seen.iter().map(|seen| &seen.feature), schema.features.iter(), whose)?;
     let is_numeric = |kind: &FeatureKind| rank(kind) <= 1;
-    for (Seen { feature, has_values }, fitted) in seen.iter().zip(&schema.features) {
-        let agree = rank(&feature.kind) == rank(&fitted.kind)
-            || is_numeric(&feature.kind) && is_numeric(&fitted.kind);
-        if *has_values && !agree && fitted.n_levels() != Some(0) {
+    for (Seen { feature, has_values, .. }, fitted) in seen.iter().zip(&schema.features) {
+        let labelled = fitted.labels().map(|labels| FeatureKind::Category(labels.pick(0..0)));
+        let wanted = labelled.as_ref().unwrap_or(&fitted.kind);
+        let agree =
+            rank(&feature.kind) == rank(wanted) || is_numeric(&feature.kind) && is_numeric(wanted);
+        if *has_values && !agree && !fitted.takes_any_type() {
             return Err(wrong_type(fitted, &feature.kind));
         }
     }
@@ -190,25 +217,23 @@ fn without_labels(kind: &FeatureKind) -> FeatureKind {
     }
 }
 
-fn has_values(table: &Table, feature: usize) -> bool {
-    table.n_rows() > 0 && !table.value(feature, 0).is_nan() || {
-        let mut values = [0.0; TILE_ROWS];
-        spans(0..table.n_rows(), TILE_ROWS).any(|rows| {
-            table.read(feature, rows.start, &mut values[..rows.len()]);
-            values[..rows.len()].iter().any(|value| !value.is_nan())
-        })
-    }
-}
-
-fn number<L: Clone + Eq + std::hash::Hash>(met: &mut HashMap<L, u32>, labels: &[L]) -> Recoding {
-    let code = |label: &L| {
-        let next = met.len() as u32;
-        f64::from(met.get(label).copied().unwrap_or_else(|| {
-            met.insert(label.clone(), next);
-            next
-        }))
+/// Numbers the labels that are new, and adds each label's rows to `totals`.
+fn number<L: Clone + Eq + std::hash::Hash>(
+    met: &mut HashMap<L, u32>,
+    totals: &mut Vec<u64>,
+    labels: &[L],
+    counts: Vec<u64>,
+) -> Recoding {
+    let code = |(label, count): (&L, u64)| {
+        let code = met.get(label).copied().unwrap_or_else(|| {
+            met.insert(label.clone(), totals.len() as u32);
+            totals.push(0);
+            totals.len() as u32 - 1
+        });
+        totals[code as usize] += count;
+        f64::from(code)
     };
-    Recoding::Codes(labels.iter().map(code).collect())
+    Recoding::Codes(labels.iter().zip(counts).map(code).collect())
 }
 
 pub enum Recoding {
@@ -225,11 +250,7 @@ impl Recoding {
         match self {
             Self::Same => {}
             Self::Missing => values.fill(f64::NAN),
-            Self::Codes(new) => {
-                for value in values {
-                    *value = if value.is_nan() { *value } else { new[*value as u32 as usize] };
-                }
-            }
+            Self::Codes(new) => look_up(new, values),
             Self::Levels(levels) => {
                 for value in values {
                     *value = code_of_number(levels, *value);

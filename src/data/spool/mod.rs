@@ -22,6 +22,7 @@ use super::tiles::{TILE_FEATURES, TILE_ROWS, spans};
 use super::{AnswerLayout, Table};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
+use agreement::Outline;
 use kinds::{Recoding, SpooledFeature, check_names};
 use pieces::{Piece, Shelves};
 
@@ -40,6 +41,8 @@ pub struct Spool {
     shelves: Shelves,
     runs: BTreeMap<u64, Vec<Piece>>,
     run: u64,
+    /// Of all workers' rows, once they have been profiled.
+    outline: Option<Outline>,
 }
 
 impl Spool {
@@ -55,6 +58,7 @@ impl Spool {
             shelves: Shelves::new(directories, memory_bytes),
             runs: BTreeMap::new(),
             run: 0,
+            outline: None,
         }
     }
 

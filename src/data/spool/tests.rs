@@ -43,7 +43,7 @@ fn value(shape: usize, row: usize, n_rows: usize, draw: f64) -> f64 {
 
 fn table(kinds_and_values: Vec<(FeatureKind, Vec<f64>)>) -> Table {
     let (kinds, columns): (Vec<_>, Vec<_>) = kinds_and_values.into_iter().unzip();
-    let feature = |(at, kind)| Feature { name: format!("f{at}"), kind };
+    let feature = |(at, kind)| Feature::new(format!("f{at}"), kind);
     let features = kinds.into_iter().enumerate().map(feature).collect();
     Table::from_values(Arc::new(Schema::new(features, true)), columns)
 }

@@ -106,6 +106,13 @@ fn objective(model: &Model) -> Result<(Value, &'static str)> {
     if model.schema().conventions.zeros == Zeros::Missing {
         return Err(refusal("its files have no zero_as_missing"));
     }
+    let mut splits = model.trees().iter().flat_map(Tree::splits);
+    let with_other = splits.find_map(|split| {
+        model.schema().features.get(split.feature as usize).filter(|f| f.other_level().is_some())
+    });
+    if let Some(Feature { name, .. }) = with_other {
+        return Err(refusal(format!("it cannot tell a new id in '{name}' from a missing one")));
+    }
     let plain = |name| json!({"name": name, "reg_loss_param": {"scale_pos_weight": "1"}});
     Ok(match model.link() {
         Link::Identity => (plain("reg:squarederror"), "0"),
@@ -160,10 +167,7 @@ fn codes(schema: &Schema) -> Result<Vec<Option<Codes>>> {
             let mut of_level = vec![None; n_levels];
             coding.levels.iter().for_each(|&(code, level)| of_level[level as usize] = Some(code));
             let order = coding.levels.iter().map(|&(_, level)| level as usize);
-            let labels = coding.has_labels.then(|| match labels {
-                Labels::Text(all) => Labels::Text(order.map(|at| all[at].clone()).collect()),
-                Labels::Integers(all) => Labels::Integers(order.map(|at| all[at]).collect()),
-            });
+            let labels = coding.has_labels.then(|| labels.pick(order));
             return Ok(Some(Codes { of_level, labels, is_open: !coding.has_labels }));
         }
         let most = if is_table { MAX_SMALL_LABEL } else { MAX_CODE };

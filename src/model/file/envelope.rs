@@ -8,7 +8,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::{Error, Result};
 
 const MAGIC: [u8; 8] = *b"HORNBEAM";
-pub const VERSION: u32 = 1;
+/// The newest. A model is written in the oldest that can hold its schema.
+pub const VERSION: u32 = 2;
 pub const HEADER_LEN: usize = size_of::<Header>();
 
 /// Numbers are little-endian.
@@ -61,7 +62,7 @@ pub fn read_header(bytes: &[u8]) -> Result<&Header> {
         return Err(damaged("its header fails its checksum"));
     }
     match u32::from_le_bytes(header.version) {
-        VERSION => Ok(header),
+        1..=VERSION => Ok(header),
         0 => Err(damaged("it has no format version")),
         newer => Err(Error::Value(format!(
             "the model file has a newer format (version {newer}) than this hornbeam reads \

@@ -79,7 +79,7 @@ fn parts(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<Vec<u8>>
     })?;
     let mut sections = workers.map(batches(&model.trees), section::pack_trees)?;
     sections.insert(0, head);
-    Ok(envelope::seal(envelope::VERSION, sections))
+    Ok(envelope::seal(model.schema.format_version(), sections))
 }
 
 /// Returns the model and its metadata.

@@ -131,7 +131,7 @@ fn other_faults_are_told_apart() {
     assert_refused(b"{}", "not a hornbeam model");
     assert_refused(&[0; 100], "not a hornbeam model");
     assert_refused(&[small_file(), vec![0]].concat(), "bytes after its end");
-    assert_refused(&envelope::seal(2, vec![]).concat(), "newer format (version 2)");
+    assert_refused(&envelope::seal(3, vec![]).concat(), "newer format (version 3)");
     assert_refused(&sealed(vec![section::frame(1 << 30, &[0; 9])]), "length is wrong");
 
     let mut model = Model::new(schema(&[None]), Link::Identity, vec![0.0], vec![]).unwrap();

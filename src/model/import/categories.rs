@@ -31,7 +31,7 @@ pub fn settle(
         return Err(format!("it has {} names for {n_features} features", names.len()));
     }
     let mut features: Vec<_> =
-        names.into_iter().map(|name| Feature { name, kind: FeatureKind::Number }).collect();
+        names.into_iter().map(|name| Feature::new(name, FeatureKind::Number)).collect();
     let mut used = hashbrown::HashMap::<_, BTreeSet<u32>>::new();
     for (feature, codes) in sets(trees) {
         used.entry(feature).or_default().extend(codes.iter());

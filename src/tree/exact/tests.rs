@@ -75,8 +75,7 @@ impl Case {
                 FeatureKind::Number
             }
         };
-        let features =
-            (0..4).map(|index| Feature { name: index.to_string(), kind: kind(index) }).collect();
+        let features = (0..4).map(|index| Feature::new(index.to_string(), kind(index))).collect();
         Table::from_values(Arc::new(Schema::new(features, true)), self.columns.clone())
     }
 

@@ -1,0 +1,66 @@
+"""Brings new columns to the types of the training rows, and notices those that no longer fit."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+from hornbeam import _core
+from hornbeam._errors import first_few
+from hornbeam._input.parsing import parse_as
+from hornbeam._input.records import Scalar
+from hornbeam._input.vectors import (
+    Dictionary,
+    Vector,
+    as_series,
+    is_text,
+    missing_rows,
+    series_of,
+    to_numbers,
+)
+
+# So many rows without one known level of so few are a change of spelling, and not chance.
+_LARGE_BATCH, _SMALL_CATEGORY = 100, 50
+
+
+def conform_vectors(vectors: list[Vector], schema: _core.Schema) -> list[Vector]:
+    """Parse text wherever training did. There is a vector for each feature."""
+    for at, (kind, name) in _parsed_features(schema).items():
+        if is_text(vectors[at]):
+            vectors[at] = parse_as(kind, vectors[at], name)
+    for at, vector in enumerate(vectors):
+        # One fraction makes text of a pandas category, which in training may have had none.
+        if isinstance(vector, Dictionary) and vector.of_floats and schema.kinds[at] != "text":
+            vectors[at] = to_numbers(vector)
+    return vectors
+
+
+def conform_scalars(scalars: list[Scalar], schema: _core.Schema) -> list[Scalar]:
+    """The same for one row."""
+    for at, (kind, name) in _parsed_features(schema).items():
+        if isinstance(scalars[at], str):
+            value = parse_as(kind, series_of([scalars[at]], {str}, name), name).to_physical()[0]
+            scalars[at] = value if value is None or kind == "numeric" else (kind, value, 10**6)
+    return scalars
+
+
+def _parsed_features(schema: _core.Schema) -> Mapping[int, tuple[str, str]]:
+    parsed = [at for at, origin in schema.origins.items() if origin == "text"]
+    kinds, names = (schema.kinds, schema.names) if parsed else ([], [])
+    return {at: (kinds[at], names[at]) for at in parsed}
+
+
+def unmatched_categories(table: _core.Table) -> Sequence[int]:
+    """The small categories of which a large batch has no known level."""
+    return table.without_known_levels(_SMALL_CATEGORY) if table.n_rows >= _LARGE_BATCH else ()
+
+
+def warn_of_unmatched(table: _core.Table, vector_at: Callable[[int], Vector]) -> None:
+    for at in unmatched_categories(table):
+        vector, schema = vector_at(at), table.schema
+        if len(missing_rows(vector)) < len(vector):
+            example = as_series(vector).drop_nulls().drop_nans()[0]
+            warnings.warn(
+                f"none of the {len(vector):,} rows of column {schema.names[at]!r} has a level "
+                f"that training saw, so all count as missing. It holds {example!r}, where training "
+                f"had {first_few(schema.labels(at) or [])}. Check how the column is spelt.",
+                stacklevel=2,
+            )

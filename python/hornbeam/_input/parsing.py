@@ -1,0 +1,184 @@
+"""Numbers and dates that a reader left as text. Polars does the parsing."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input.vectors import Vector, as_column, as_series, to_numbers
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_Mask = NDArray[np.bool_]
+
+NEARLY_ALL = 0.9
+# So few labels, such as the bands "5%" and "10%", lose little by staying a category.
+_HANDFUL = 12
+# Past this share of the labels, those like "V57" or "3+" are part of a code, and not slips.
+_SLIPS = 0.02
+# Whole numbers that all have one width, of at least this, are taken for postcodes and the like.
+_CODE_WIDTH = 5
+_LABELS_IN_A_GLANCE = 16
+# What files write for a missing value. However common, these do not count against a column.
+_GAPS = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n|\?|\.|-+)$"
+
+_CURRENCY_CODE = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
+_CURRENCY = rf"([A-Z]{{0,2}}\p{{Sc}}|{_CURRENCY_CODE})"
+_FIGURE = (
+    r"(\d*[.,]?\d+|\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?"
+    r"|\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?)"
+)
+_AMOUNT = rf"^[-+\u2212(]?({_CURRENCY}\s*)?[-+\u2212(]?{_FIGURE}\s*(%|{_CURRENCY})?[-)]?$"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_OTHER_DATE = (
+    r"^(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ ,T].*)?$"
+)
+# A label that could be any of the above starts like this.
+_PROMISING = re.compile(rf"\W*({_CURRENCY_CODE}|[A-Z]{{1,2}}\$|{_MONTH} )?\W*\d")
+_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%+", "%Y-%m-%dT%H:%M%#z")
+
+
+def _to_datetimes(texts: pl.Series) -> pl.Series:
+    import polars as pl
+
+    # Polars would read "03-04-20" as the year 3.
+    texts = texts.str.strip_chars().str.extract(r"^(\d{4}[-/]\d.*)$")
+    texts = texts.str.replace_all("/", "-", literal=True).str.replace(" ", "T", literal=True)
+    counts = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
+    for layout in _ISO_FORMATS:
+        if counts.null_count() > texts.null_count():
+            parsed = texts.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+            counts = counts.fill_null(parsed.to_physical())
+    return counts.cast(pl.Datetime("us"))
+
+
+@dataclass(frozen=True)
+class _Notation:
+    """`unclear` matches the spellings of such values whose meaning only the user knows."""
+
+    parse: Callable[[pl.Series], pl.Series]
+    unclear: str
+    what: str
+    way_out: str
+
+    def refusal(self, name: str, example: str) -> ValueError:
+        return ValueError(
+            f"column {name!r} holds {self.what} as text, such as {example!r}, in a spelling that "
+            f"hornbeam does not guess at. {self.way_out}. If they are labels, list the column in "
+            "categorical_features, or leave it out with ignore=."
+        )
+
+
+_NOTATIONS = {
+    "numeric": _Notation(
+        to_numbers,
+        _AMOUNT,
+        "amounts",
+        "Convert it to numbers: remove the symbols and the thousands separators, and write the "
+        "decimal mark as a point",
+    ),
+    "datetime": _Notation(
+        _to_datetimes,
+        _OTHER_DATE,
+        "dates",
+        "Convert it to dates with its format, as in str.to_date('%d/%m/%Y')",
+    ),
+}
+
+
+def parse_levels(
+    schema: _core.Schema, feature: int, counts: NDArray[np.uint64]
+) -> _core.Revision | None:
+    """A text feature as numbers or datetimes, if that is what it holds. `counts` are by level."""
+    if not _is_promising(schema, feature, counts):
+        return None
+    labels = [str(label) for label in schema.labels(feature) or []]
+    # A reader would have parsed digits alone, so someone chose text. -1 is the usual "unknown".
+    if all(label.isdigit() or label == "-1" for label in labels):
+        return None
+    import polars as pl
+
+    texts = pl.Series(values=labels, dtype=pl.String).str.strip_chars()
+    is_counted = ~_matches(texts, _GAPS)
+    do_recur = np.count_nonzero(counts == 1) <= (1 - NEARLY_ALL) * counts[is_counted].sum()
+    for kind, notation in _NOTATIONS.items():
+        values = notation.parse(texts)
+        is_read = values.is_not_null().to_numpy()
+        is_unclear = ~is_read & _matches(texts, notation.unclear)
+        if not _is_nearly_all(is_read | is_unclear, is_counted, counts):
+            continue
+        if is_unclear.any():
+            if do_recur and is_counted.sum() <= _HANDFUL:
+                return None
+            raise notation.refusal(schema.names[feature], labels[is_unclear.argmax()])
+        if kind == "numeric" and _are_codes(texts, is_read, do_recur):
+            return None
+        return _revision(values, kind)
+    return None
+
+
+def parse_levels_as(kind: str, schema: _core.Schema, feature: int) -> _core.Revision:
+    """The same, where the training rows have settled the kind."""
+    import polars as pl
+
+    labels = pl.Series(values=schema.labels(feature), dtype=pl.String)
+    return _revision(parse_as(kind, labels, schema.names[feature]), kind)
+
+
+def parse_as(kind: str, text: Vector, name: str) -> pl.Series:
+    """New rows of a feature that was parsed in training. Words are missing, as they were there."""
+    import polars as pl
+
+    notation, texts = _NOTATIONS[kind], as_series(text).cast(pl.String)
+    values = notation.parse(texts)
+    if values.null_count() > texts.null_count():
+        strays = texts.filter(values.is_null()).str.strip_chars()
+        if len(unclear := strays.filter(strays.str.contains(notation.unclear))):
+            raise notation.refusal(name, unclear[0])
+    return values
+
+
+def _is_promising(schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> bool:
+    """A glance at the commonest labels and at a spread of others clears most text at no cost."""
+    codes = list(range(0, len(counts), 1 + len(counts) // _LABELS_IN_A_GLANCE))
+    if len(codes) < len(counts):
+        codes += np.argsort(counts, kind="stable")[-_LABELS_IN_A_GLANCE:].tolist()
+    return any(_PROMISING.match(str(label)) for label in schema.labels(feature, codes) or [])
+
+
+def _is_nearly_all(is_value: _Mask, is_counted: _Mask, counts: NDArray[np.uint64]) -> bool:
+    """Of the rows or of the labels, since one word for "not recorded" may fill many rows."""
+    return bool(is_value.any()) and any(
+        weights[is_value].sum() >= NEARLY_ALL * weights[is_counted].sum()
+        for weights in (counts, np.ones_like(counts))
+    )
+
+
+def _are_codes(texts: pl.Series, is_number: _Mask, do_recur: bool) -> bool:
+    numbers = texts.filter(is_number)
+    if _matches(numbers, r"^\d+$").all():
+        if _matches(numbers, r"^0\d").any():
+            return True
+        widths = numbers.str.len_bytes().to_numpy()
+        if do_recur and widths.min() == widths.max() >= _CODE_WIDTH:
+            return True
+    n_mixed = np.count_nonzero(~is_number & _matches(texts, r"\d"))
+    return bool(do_recur and n_mixed > _SLIPS * len(texts))
+
+
+def _matches(texts: pl.Series, pattern: str) -> _Mask:
+    return texts.str.contains(pattern).to_numpy()
+
+
+def _revision(values: pl.Series, kind: str) -> _core.Revision:
+    # The core converts them, so that they equal a typed column's to the last bit.
+    as_read = _core.Table.learn([as_column(values)], None, [], 1).values(0)
+    return _core.Revision.parsed(as_read, kind == "datetime")

@@ -1,0 +1,111 @@
+"""Decides what each column is, once all of its rows have been seen.
+
+Rows in memory, in a spool and on a cluster all come here with the same profile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input.frames import Frame, differing_orders
+from hornbeam._input.parsing import NEARLY_ALL, parse_levels, parse_levels_as
+from hornbeam._input.selection import positions
+
+Revisions = list[tuple[int, _core.Revision]]
+
+# Fewer labels than this are too few to tell ids from the levels of a tiny table.
+_FEWEST_IDS = 16
+# A label among ids, such as "guest", keeps its level if it has this many rows and this share.
+_COMMON_ROWS, _COMMON_SHARE = 10, 0.01
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user's types and settings say of the features, by position.
+
+    Attributes
+    ----------
+    categories : list of int
+        Those that are categories whatever their labels look like.
+    orders : list of (int, list)
+        The ordered categories under a monotone constraint, each with its levels, lowest first.
+    """
+
+    categories: Sequence[int] = ()
+    orders: Sequence[tuple[int, list[Any]]] = ()
+
+    @classmethod
+    def of(
+        cls, frame: Frame, schema: _core.Schema, marked: Collection[int], monotone: object
+    ) -> Declared:
+        """`marked` holds the features in `categorical_features`. The frame is loaded."""
+        names, kinds = schema.names, schema.kinds
+        texts = [at for at, kind in enumerate(kinds) if kind == "text"]
+        orders: list[tuple[int, list[Any]]] = []
+        for at in constrained_features(frame, names, monotone):
+            as_label = {"text": str, "integer category": int}.get(kinds[at])
+            if as_label is not None and (levels := frame.declared_levels(names[at])):
+                orders.append((at, list(map(as_label, levels))))
+        return cls([at for at in texts if at in marked or frame.is_category(names[at])], orders)
+
+    def merged(self, other: Declared, names: Sequence[str]) -> Declared:
+        """With those of other rows."""
+        orders = dict(self.orders)
+        for at, levels in other.orders:
+            if orders.setdefault(at, levels) != levels:
+                raise differing_orders(names[at])
+        return Declared(sorted({*self.categories, *other.categories}), sorted(orders.items()))
+
+
+def constrained_features(frame: Frame, names: Sequence[str], monotone: Any) -> list[int]:
+    """`monotone` has a direction for some columns of the frame, or for each of its features."""
+    if not isinstance(monotone, Mapping):
+        return [at for at, direction in enumerate((monotone or [])[: len(names)]) if direction]
+    columns = [column for column, direction in monotone.items() if direction]
+    chosen = {frame.names[at] for at in positions(columns, frame.keys, "monotone_constraints")}
+    return [at for at, name in enumerate(names) if name in chosen]
+
+
+def revise(profile: _core.Profile, declared: Declared, *, for_trees: bool = True) -> Revisions:
+    """The changes to training rows. A linear model keeps every level, and refuses a null."""
+    schema, orders, n_rows = profile.schema, dict(declared.orders), profile.n_rows
+    revisions = [(at, _core.Revision.empty()) for at in profile.empty if for_trees]
+    kinds, categories = schema.kinds, set(declared.categories)
+    for at, counts in profile.counts:
+        revision = _core.Revision.ranked(orders[at]) if at in orders else None
+        if revision is None and kinds[at] == "text" and at not in categories:
+            revision = parse_levels(schema, at, counts)
+        # With no other feature, the user can only want a value for each label.
+        if revision is None and for_trees and len(schema) > 1:
+            revision = _without_ids(counts, n_rows)
+        if revision is not None:
+            revisions.append((at, revision))
+    return revisions
+
+
+def revise_like(profile: _core.Profile, training: _core.Schema) -> Revisions:
+    """The changes to an evaluation set, whose text is parsed wherever the training rows' was."""
+    schema, kinds, fitted = profile.schema, profile.schema.kinds, training.kinds
+    return [
+        (at, parse_levels_as(fitted[at], schema, at))
+        for at, origin in training.origins.items()
+        if origin == "text" and kinds[at : at + 1] == ["text"]
+    ]
+
+
+def _without_ids(counts: NDArray[np.uint64], n_rows: int) -> _core.Revision | None:
+    """A column holds ids if, common labels and nulls aside, nearly every row has its own level."""
+    n_lone, n_present = np.count_nonzero(counts == 1), int(counts.sum())
+    if n_lone < _FEWEST_IDS:
+        return None
+    is_common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * n_present)
+    if n_lone < NEARLY_ALL * counts[~is_common].sum():
+        return None
+    # Where there are nulls the ids share a level, for having an id at all may say something.
+    return _core.Revision.ids(np.flatnonzero(is_common).tolist(), n_present < n_rows)
