@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
+from sklearn.metrics import log_loss
 from support import GRADIENT_BOOSTING_CLASSIFIER, GRADIENT_BOOSTINGS, scores
 
 import hornbeam as hb
@@ -161,3 +162,15 @@ def test_bad_settings(settings, message):
 def test_an_idle_alpha_is_pointed_out():
     with pytest.warns(UserWarning, match="alpha does not apply to loss='squared_error'"):
         hb.GradientBoostingRegressor(alpha=0.5).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_rare_class_gets_bounded_steps(n_classes):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(20_000, 4))
+    is_rare = rng.random(len(X)) < 0.006 * np.exp(X[:, 0])
+    y = np.where(is_rare, 0, rng.integers(1, n_classes, len(X)))
+    model = hb.GradientBoostingClassifier(n_estimators=40).fit(X[:5000], y[:5000])
+    assert model.trees_to_frame()["value"].abs().max() == pytest.approx(1)
+    rare, predicted = is_rare[5000:], model.predict_proba(X[5000:])[:, 0]
+    assert log_loss(rare, predicted) < 1.1 * log_loss(rare, np.full(len(rare), rare.mean()))

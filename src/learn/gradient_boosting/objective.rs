@@ -46,10 +46,15 @@ fn total_weight(rows: &ScoredRows<'_>, weights: Option<&[f64]>) -> f64 {
     weights.map_or(rows.examples.table.n_rows() as f64, |weights| weights.iter().sum())
 }
 
+/// The limit on a leaf's step in log odds. A Newton step toward a class of probability p is about
+/// 1/p, which for a rare class is far past any sound estimate.
+const MAX_LOG_ODDS_STEP: f64 = 10.0;
+
 /// A smooth loss. Each leaf takes one Newton step.
 pub struct ByNewtonStep {
     loss: Box<dyn Loss>,
     step_factor: f64,
+    max_step: f64,
     coupling: Vec<f64>,
     /// By span of rows.
     hessians: Vec<Vec<f64>>,
@@ -57,20 +62,22 @@ pub struct ByNewtonStep {
 
 impl ByNewtonStep {
     pub fn squared_error() -> Self {
-        Self::new(Box::new(SquaredError), 1.0)
+        Self::new(Box::new(SquaredError), 1.0, f64::INFINITY)
     }
 
     pub fn log_loss(n_classes: usize) -> Self {
         if n_classes == 2 {
-            return Self::new(Box::new(Logistic), 1.0);
+            return Self::new(Box::new(Logistic), 1.0, MAX_LOG_ODDS_STEP);
         }
         // Friedman's (K − 1)/K, and 2 because the softmax's Hessian is doubled.
         let step_factor = 2.0 * (n_classes - 1) as f64 / n_classes as f64;
-        Self::new(Box::new(Softmax { n_classes }), step_factor)
+        // Among K equal classes, the first steps are up to K − 1.
+        let max_step = MAX_LOG_ODDS_STEP.max(n_classes as f64);
+        Self::new(Box::new(Softmax { n_classes }), step_factor, max_step)
     }
 
-    fn new(loss: Box<dyn Loss>, step_factor: f64) -> Self {
-        Self { loss, step_factor, coupling: Vec::new(), hessians: Vec::new() }
+    fn new(loss: Box<dyn Loss>, step_factor: f64, max_step: f64) -> Self {
+        Self { loss, step_factor, max_step, coupling: Vec::new(), hessians: Vec::new() }
     }
 }
 
@@ -120,7 +127,8 @@ impl Objective for ByNewtonStep {
             *curvature += weight * hessian;
         }
         for (value, (pull, curvature)) in tree.values.iter_mut().zip(sums) {
-            *value = if curvature > 0.0 { self.step_factor * (pull / curvature) } else { 0.0 };
+            let step = if curvature > 0.0 { self.step_factor * (pull / curvature) } else { 0.0 };
+            *value = step.clamp(-self.max_step, self.max_step);
         }
     }
 
