@@ -66,6 +66,10 @@ class FamilyLikelihood(_Rows):
     def is_canonical(self) -> bool:
         return self.family.is_canonical
 
+    @property
+    def has_log_link(self) -> bool:
+        return self.family.link.name == "log"
+
     @cached_property
     def has_edge(self) -> bool:
         """Whether some finite scores give no possible mean."""
@@ -189,6 +193,7 @@ class ClassLikelihood(_Rows):
 
     has_dispersion = False
     has_edge = False
+    has_log_link = False
     is_canonical = True
     is_quadratic = False
 

@@ -26,6 +26,8 @@ _SMALL = 1e-7
 _CUT = 1e-3
 # No working weight changes by a larger share than its score does.
 _STILL = 4e-7
+# A change of this share of the scores is their own rounding.
+_ROUNDING = 1e-15
 _MOST_ROUGH_STEPS = 40
 _MOST_RENEWALS = 5
 # Where an exact Hessian is cheap, it replaces that of a sample after so many steps.
@@ -162,12 +164,10 @@ class _Search:
             is_exact = likelihood.is_quadratic and gain <= _SETTLED * self._unit()
             change = np.zeros(1) if is_exact else self._change(step)
             is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
-            is_small |= likelihood.has_dispersion and _largest(change) <= 1e-9 * _largest(
-                self.fit.scores
-            )
+            is_small |= self._is_within(change, 1e-9)
             # Where a small step does no better than the last, only rounding is left.
             is_settled = gain <= _SETTLED * self._unit() or (is_small and gain >= last)
-            is_settled |= self._is_still(_largest(change))
+            is_settled |= self._is_still(_largest(change)) or self._is_within(change, _ROUNDING)
             is_last = is_settled or self.n_steps >= self.max_steps
             length = length if is_last else self._advance(step, change, gain)
             is_stuck = not length
@@ -206,6 +206,17 @@ class _Search:
         """Whether one more Newton step, which moves no score by more than this, ends the search."""
         return self.likelihood.is_canonical and change <= _STILL
 
+    def _is_within(self, change: Floats, share: float) -> bool:
+        """Whether a change is at most this share of the scores.
+
+        An exact fit can be judged only so, for it has no dispersion and so no standard errors.
+        """
+        if not self.likelihood.has_dispersion:
+            return False
+        # A change in a logarithm is already a share of the mean.
+        size = max(_largest(self.fit.scores), float(self.likelihood.has_log_link))
+        return _largest(change) <= share * size
+
     def _is_inside(self, change: Floats) -> bool:
         """Whether the means are clear of the edge of those that are possible."""
         if not self.likelihood.has_edge:
@@ -217,7 +228,7 @@ class _Search:
     def _unit(self) -> float:
         """About the dispersion."""
         has_own = self.likelihood.has_dispersion
-        return self.fit.deviance / self.basis.n_rows if has_own else self.least_unit
+        return max(self.fit.deviance, 0) / self.basis.n_rows if has_own else self.least_unit
 
     def _shaped(self, vector: Floats) -> Floats:
         return vector.reshape((self.basis.width, *self.likelihood.score_shape), order="F")
@@ -235,11 +246,15 @@ class _Search:
         deviance, length = self.fit.deviance, 1.0
         # Rounding hides so small a fall in the deviance, but not the slope.
         is_hidden = gain < 1e-6 * (deviance + self._unit())
+        # The deviance of an exact fit is nothing but rounding, and can bound nothing.
+        most = deviance + 1e-6 * (deviance + self._unit())
+        if self._is_within(change, 1e-6):
+            is_hidden, most = True, np.finfo(np.float64).max
         for _ in range(60):
             fit = self.likelihood.at(self.fit.scores + change)
             if fit.deviance <= deviance - length * gain / 2 or (
                 is_hidden
-                and fit.deviance <= deviance + 1e-6 * (deviance + self._unit())
+                and fit.deviance <= most
                 and np.vdot(fit.slopes, change) >= -length * gain / 2
             ):
                 self._move(self.coefficients + length * step, fit)

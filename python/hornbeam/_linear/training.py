@@ -20,6 +20,7 @@ from hornbeam._linear.base import LinearEstimator
 from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.features import Features, named_in, one_source
+from hornbeam._linear.rounding import without_rounding
 from hornbeam._model import NEEDED_AGAIN
 from hornbeam._rows import labelled, no_exposure
 from hornbeam._several import sources_of, spread
@@ -60,7 +61,7 @@ class Training:
 
     def columns(self, *, as_given: bool = False) -> Columns:
         """Compute the design's columns. `.matrix()` makes them one dense or sparse array."""
-        return self.design.columns(self.features, as_given=as_given)
+        return without_rounding(self.design.columns(self.features, as_given=as_given), self.weights)
 
 
 class Trainable(LinearEstimator):
