@@ -56,7 +56,7 @@ def test_an_estimator_without_weights_gets_repeated_rows():
     assert_allclose(repeated.predict(X), weighted.predict(X))
     assert_allclose(weighted.predict(X), np.mean([m.predict(X) for m in weighted.estimators_], 0))
     with pytest.raises(ValueError, match="takes no sample_weight"):
-        hb.BaggingRegressor(KNeighborsRegressor()).fit(X, y, np.ones(400))
+        hb.BaggingRegressor(KNeighborsRegressor(), bootstrap=False).fit(X, y, np.ones(400))
 
 
 @pytest.mark.parametrize(

@@ -309,6 +309,12 @@ def test_a_fault_in_one_partition_is_raised_on_the_client(client):
         hbd.fit(model, divided(AMOUNTS).query("a > 99"), "amount", client=client)
 
 
+def test_weights_too_light_for_any_split_are_refused(client):
+    table = divided(AMOUNTS.assign(weight=1 / len(AMOUNTS)))
+    with pytest.raises(ValueError, match="min_child_weight=1 allows no split"):
+        hbd.fit(hb.BoosterRegressor(**SMALL), table, "amount", "weight", client=client)
+
+
 def test_an_interrupt_leaves_nothing_behind(client):
     def interrupt(round_, metrics):
         raise KeyboardInterrupt

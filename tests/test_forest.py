@@ -18,14 +18,18 @@ from hornbeam import _core
 both = pytest.mark.parametrize("kind", FORESTS, ids=lambda family: family.name)
 
 
-def counts(forest, n_rows, weights=None, groups=None):
-    """How often each tree of a default bootstrap drew each row: (rows, trees)."""
+def bootstrap_of(forest, n_rows, weights=None, groups=None):
     units = np.arange(n_rows) if groups is None else groups
     draws = len(np.unique(units if weights is None else units[weights > 0]))
-    sampling = {"seed": forest.random_state, "draws": draws, "replace": True, "by_weight": False}
+    sampling = {"seed": forest.random_state, "draws": draws, "replace": True}
     codes = None if groups is None else groups.astype(np.uint32)
-    bootstrap = _core.Bootstrap(json.dumps(sampling), n_rows, weights, codes)
-    return np.column_stack([bootstrap.counts(tree) for tree in range(forest.n_estimators)])
+    return _core.Bootstrap(json.dumps(sampling), n_rows, weights, codes)
+
+
+def counts(forest, n_rows, weights=None):
+    """Each row's weight in each tree of a default bootstrap: (rows, trees)."""
+    bootstrap = bootstrap_of(forest, n_rows, weights)
+    return np.column_stack([bootstrap.weights(tree) for tree in range(forest.n_estimators)])
 
 
 def votes(forest, X):
@@ -62,7 +66,7 @@ def test_leaves_are_the_weighted_means_of_the_drawn_rows():
     X, y = FOREST_REGRESSOR.numeric()
     weights = np.arange(400.0) % 3
     forest = hb.RandomForestRegressor(5).fit(X, y, weights)
-    drawn = counts(forest, 400, weights) * weights[:, None]
+    drawn = counts(forest, 400, weights)
     for own, leaves, found in zip(drawn.T, forest.apply(X).T, votes(forest, X).T[0], strict=True):
         assert_allclose(
             found, np.bincount(leaves, own * y)[leaves] / np.bincount(leaves, own)[leaves]
@@ -78,7 +82,9 @@ def test_out_of_bag_results_use_only_trees_that_left_the_row_out(kind, grouped, 
     weights, groups = np.arange(400.0) % 3, np.arange(400) // 4 if grouped else None
     forest = kind.estimator(6, oob_score=True, tree_weights=tree_weights, min_samples_leaf=9)
     forest.fit(X, y, weights, groups=groups)
-    say = (counts(forest, 400, weights, groups) == 0) * forest.tree_weights_
+    bootstrap = bootstrap_of(forest, 400, weights, groups)
+    left_out = [np.isin(np.arange(400), bootstrap.out_of_bag(tree)) for tree in range(6)]
+    say = np.column_stack(left_out) * forest.tree_weights_
     with np.errstate(invalid="ignore"):
         staged = np.cumsum(say[..., None] * votes(forest, X), 1) / np.cumsum(say, 1)[..., None]
     assert_allclose(forest.oob_prediction_.reshape(400, -1), staged[:, -1])
@@ -219,7 +225,7 @@ def test_quantiles_are_those_of_meinshausens_weights(tree_weights):
     weights, levels = np.arange(400.0) % 3, [0.9137, 0, 0.1013, 0.5003, 1]
     forest = hb.RandomForestRegressor(12, tree_weights=tree_weights).fit(X, y, weights)
     shared = forest.apply(X_new)[:, None] == forest.apply(X)
-    say = shared * counts(forest, 400, weights) * weights[:, None]
+    say = shared * counts(forest, 400, weights)
     say = (say / say.sum(axis=1, keepdims=True)) @ forest.tree_weights_
     assert_allclose(say @ y, forest.predict(X_new))
     expected = [

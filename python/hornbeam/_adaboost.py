@@ -24,6 +24,7 @@ from hornbeam._settings import (
 )
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
+from hornbeam._unsplit import check_node_sizes
 
 _SETTINGS = {
     "n_estimators": Setting(Integer(1, MOST_ESTIMATORS), 50),
@@ -123,6 +124,7 @@ class _AdaBoost(_Parameters, Staged):
             problem = self._read(X, {"y": y, "sample_weight": sample_weight}, None, {}, threads)
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
             model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, report)
+        check_node_sizes(model, problem.training, settings)
         results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}
         return self._keep(problem.model(model), results)
 

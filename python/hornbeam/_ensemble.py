@@ -107,7 +107,7 @@ class Ensemble:
         voting = words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
         plan = Plan(
             n_members=Integer(1, MOST_ESTIMATORS).check("n_estimators", self.n_estimators),
-            sampling={"seed": seed, "draws": draws, "replace": replace, "by_weight": False},
+            sampling={"seed": seed, "draws": draws, "replace": replace},
             groups=codes,
             weighting=weighting,
             hard_voting=voting == "hard",

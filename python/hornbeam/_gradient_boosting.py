@@ -24,6 +24,7 @@ from hornbeam._settings import (
 )
 from hornbeam._staged import Staged, StagedClassifier
 from hornbeam._threads import resolve_threads
+from hornbeam._unsplit import check_node_sizes
 
 _SETTINGS = {
     "alpha": Setting(Real(above=0, at_most=1), 0.9),
@@ -168,6 +169,7 @@ class _GradientBoosting(_Parameters, Staged):
                 encoded, rows, held, threads, report
             )
 
+        check_node_sizes(model, rows, settings)
         results = {
             "n_estimators_": len(scores),
             "train_score_": np.array(scores),

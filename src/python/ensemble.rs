@@ -33,8 +33,17 @@ impl PyBootstrap {
         Ok(Self(Bootstrap::new(parse(sampling)?, n_rows, optional(&weights)?, optional(&groups)?)?))
     }
 
-    fn counts<'py>(&self, py: Python<'py>, member: usize) -> Bound<'py, PyArray1<u32>> {
-        PyArray1::from_vec(py, self.0.counts(member))
+    fn weights<'py>(&self, py: Python<'py>, member: usize) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_vec(py, self.0.weights(member))
+    }
+
+    fn out_of_bag<'py>(&self, py: Python<'py>, member: usize) -> Bound<'py, PyArray1<u32>> {
+        PyArray1::from_vec(py, self.0.out_of_bag(member))
+    }
+
+    #[getter]
+    fn draw_weight(&self) -> f64 {
+        self.0.draw_weight()
     }
 
     /// Below 2³¹, which every library takes.

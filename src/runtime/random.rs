@@ -34,4 +34,9 @@ impl Key {
     pub fn below(self, index: u64, bound: usize) -> usize {
         ((u128::from(self.bits(index)) * bound as u128) >> 64) as usize
     }
+
+    /// Puts the items in random order (Fisher and Yates).
+    pub fn shuffle<T>(self, items: &mut [T]) {
+        (1..items.len()).for_each(|place| items.swap(place, self.below(place as u64, place + 1)));
+    }
 }

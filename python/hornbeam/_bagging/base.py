@@ -20,7 +20,7 @@ from sklearn.utils import Tags, get_tags
 from hornbeam import _core
 from hornbeam._bagging import file
 from hornbeam._bagging.input import Sample, read_later, read_training
-from hornbeam._bagging.members import Recipe, Voter, check_template
+from hornbeam._bagging.members import Recipe, Voter, check_template, require_weights
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed, TreeEstimator
 from hornbeam._eval_sets import evaluation_arguments
@@ -84,7 +84,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         y : array or str
             The target.
         sample_weight : array or str, optional
-            Multiplies the number of times that a row is drawn. A row of weight 0 never is.
+            Rows are drawn in proportion to their weights. A row of weight 0 never is.
         groups : array or str, optional
             Members draw whole groups in place of rows.
         eval_set : list, optional
@@ -121,12 +121,16 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         plan = self._plan(seed, rows.n_rows, weights, rows.per_row.get("groups"), len(sets))
         bootstrap = _core.Bootstrap(json.dumps(plan.sampling), rows.n_rows, weights, plan.groups)
         labels = targets if classes is None else classes[targets.astype(np.intp)]
-        recipe = Recipe.of(template, categorical, rows, labels, weights)
+        if weights is not None and not plan.leaves_rows_out:
+            require_weights(template)
+        # The default tree ignores the scale of its weights, and scaling them would break ties.
+        draw_weight = 1.0 if self.estimator is None else bootstrap.draw_weight
+        recipe = Recipe.of(template, categorical, rows, labels, draw_weight)
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
         with progress_bar(self.verbose, owner, "member") as report, Leash() as leash:
-            draws = ((bootstrap.counts(at), bootstrap.seed(at)) for at in numbers)
+            draws = ((bootstrap.weights(at), bootstrap.seed(at)) for at in numbers)
             for member in self._map(partial(leash.run, recipe.fit), draws):
                 members.append(member)
                 if report is not None:
@@ -138,7 +142,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
 
         out_of_bag = weighed = []
         if plan.oob_score or (plan.weighting != "equal" and not sets):
-            left_out = (np.flatnonzero(bootstrap.counts(at) == 0) for at in numbers)
+            left_out = (bootstrap.out_of_bag(at).astype(np.intp) for at in numbers)
             out_of_bag = weighed = ballots(rows, left_out)
         if sets:
             weighed = ballots(held, (np.arange(held.n_rows) for _ in numbers))
@@ -239,7 +243,9 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
     def _template(self) -> Any:
         if self.estimator is not None:
             return self.estimator
-        return self._default_member(cp=0, min_samples_split=2, min_samples_leaf=1, max_depth=None)
+        return self._default_member(
+            cp=0, min_samples_split=2, min_samples_leaf=1, max_depth=None, guard_levels=True
+        )
 
     def _signature(self) -> Signature:
         self._check_fitted()

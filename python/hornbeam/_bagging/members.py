@@ -29,6 +29,15 @@ def check_template(template: Any, classifies: bool) -> Any:
     return template
 
 
+def require_weights(template: Any) -> None:
+    """For a fit that draws every row once, whose weights can act only through the members."""
+    if not has_fit_parameter(template, "sample_weight"):
+        raise ValueError(
+            f"{type(template).__name__}.fit takes no sample_weight, and with bootstrap=False every "
+            "row is drawn once. Set bootstrap=True, or leave the weights out."
+        )
+
+
 @dataclass(frozen=True)
 class Recipe:
     """All that fitting a member takes, but for its draw of the rows and its seed."""
@@ -36,7 +45,8 @@ class Recipe:
     template: Any
     rows: Sample
     labels: NDArray[Any]
-    weights: Floats | None
+    # The sample weight that one draw stands for.
+    draw_weight: float
     takes_weights: bool
 
     @classmethod
@@ -46,11 +56,9 @@ class Recipe:
         categorical: Sequence[str | int],
         rows: Sample,
         labels: NDArray[Any],
-        weights: Floats | None,
+        draw_weight: float,
     ) -> Self:
         name, takes_weights = type(template).__name__, has_fit_parameter(template, "sample_weight")
-        if weights is not None and not takes_weights:
-            raise ValueError(f"{name}.fit takes no sample_weight. Leave the weights out.")
         template = clone(template)
         if categorical:
             if "categorical_features" not in template.get_params():
@@ -60,12 +68,11 @@ class Recipe:
             # The ensemble has the threads and the progress bar.
             template.set_params(n_jobs=1, verbose=False)
             rows = with_plain_numbers(rows, template)
-        return cls(template, rows, labels, weights, takes_weights)
+        return cls(template, rows, labels, draw_weight, takes_weights)
 
-    def fit(self, counts: NDArray[np.uint32], seed: int) -> Any:
+    def fit(self, counts: Floats, seed: int) -> Any:
         """Counts become weights where they can, so that no internal holdout sees a row twice."""
-        weights = counts * (1.0 if self.weights is None else self.weights)
-        drawn = np.flatnonzero(weights)
+        drawn = np.flatnonzero(counts)
         member = clone(self.template)
         seeded = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
         if seeded:
@@ -76,9 +83,13 @@ class Recipe:
             # Many classifiers refuse a single class.
             return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
         if self.takes_weights:
-            member.fit(self.rows.take(drawn), labels, sample_weight=weights[drawn])
+            member.fit(
+                self.rows.take(drawn), labels, sample_weight=counts[drawn] * self.draw_weight
+            )
         else:
-            repeated = np.repeat(drawn, counts[drawn])
+            # The limit keeps one huge weight from filling the memory.
+            repeats = np.rint(counts[drawn]).clip(max=len(counts)).astype(np.intp)
+            repeated = np.repeat(drawn, repeats)
             member.fit(self.rows.take(repeated), self.labels[repeated])
         return member
 

@@ -41,6 +41,7 @@ from hornbeam._staged import Staged
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import tune
 from hornbeam._tuning.large import is_large
+from hornbeam._unsplit import check_child_weight
 
 
 class _Booster(Parameters, Staged):
@@ -251,6 +252,9 @@ class _Booster(Parameters, Staged):
             run = tune(trainer, given, seed)
         else:
             run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
+        is_searched = job.is_self_tuning and "min_child_weight" not in given
+        if start is None and not is_searched:
+            check_child_weight(run.model, loss.problem.training, run.settings)
         results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
         return self._keep(problem.model(run.model.with_levels_for_ranks() or run.model), results)
 

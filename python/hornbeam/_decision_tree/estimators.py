@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._class_weight import ClassWeight, weigh_classes
-from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, resolve, with_classes
+from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows, resolve
 from hornbeam._estimator import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
 from hornbeam._folds import make_folds
 from hornbeam._model import Model
@@ -20,6 +20,7 @@ from hornbeam._progress import progress_bar
 from hornbeam._rules import rule_lines
 from hornbeam._settings import Setting, resolve_seed
 from hornbeam._threads import resolve_threads
+from hornbeam._unsplit import check_node_sizes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,6 +45,9 @@ _DOC = """{summary}
         tree. With `cv` it is the lowest value to try: by default, low enough to pass the best.
     min_impurity_decrease : float, default=0
         Growth stops where the best split gains less than this for each unit of total weight.
+    guard_levels : bool, optional
+        Whether a category of more than 32 levels is split only as far as its rows bear out. It is
+        by default, unless `cp` is given and there are at most 300 rows. False is as in rpart.
     cv : int, splitter or list of splits, optional
         Choose cp by cross-validation on these folds.
     cv_rule : {{"min", "1se"}}, default="min"
@@ -82,6 +86,7 @@ class _Parameters:
     max_depth: int | None = 30
     cp: float | None = None
     min_impurity_decrease: float = 0.0
+    guard_levels: bool | None = None
     cv: object = None
     cv_rule: str = "min"
     features: Columns = None
@@ -179,11 +184,13 @@ class _DecisionTree(_Parameters, TreeEstimator):
         with progress_bar(self.verbose, type(self).__name__, "tree") as report:
             problem = weigh_classes(self._read(X, per_row, None, {}, threads), class_weight)
             problem.check_counts(settings["criterion"] == "poisson")
-            encoded = json.dumps(with_classes(settings, problem.n_classes))
+            encoded = json.dumps(for_rows(settings, problem.training.n_rows, problem.n_classes))
             folds = [] if self.cv is None else make_folds(self.cv, problem, seed)
             core, grown, cp, columns = _core.fit_decision_tree(
                 encoded, problem.training, folds, threads, report
             )
+        if settings["max_depth"] != 0 and (settings["cp"] or 0) < 1:
+            check_node_sizes(core, problem.training, settings)
         results = {"cp_": cp, "_cp_columns": columns, "_grown": grown and grown.to_bytes("")}
         return self._keep(problem.model(core), results)
 

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._limits import MOST_DEPTH
-from hornbeam._settings import Integer, Real, Setting, default_settings, given_settings, one_of
+from hornbeam._settings import (
+    Flag,
+    Integer,
+    Real,
+    Setting,
+    default_settings,
+    given_settings,
+    one_of,
+)
 
 CP = Real(at_least=0)
 
@@ -16,6 +24,8 @@ CP = Real(at_least=0)
 _USUAL_CP = 0.01
 _USUAL_SPLIT = 20
 _SPLIT_TO_LEAF = 3
+# Up to this many rows, a given cp asks for rpart's very tree.
+_MOST_ROWS_AS_RPART = 300
 
 _STANDARD_ERRORS = {"min": 0.0, "1se": 1.0}
 
@@ -45,6 +55,7 @@ _SHARED = {
     "max_depth": Setting(Integer(0, MOST_DEPTH)),
     "cp": Setting(CP),
     "min_impurity_decrease": Setting(Real(at_least=0), 0.0),
+    "guard_levels": Setting(Flag()),
     "cv_rule": one_of(*_STANDARD_ERRORS),
 }
 REGRESSOR = _SHARED | {"criterion": one_of("squared_error", "poisson")}
@@ -67,10 +78,11 @@ def resolve(estimator: object, declared: Mapping[str, Setting], has_cv: bool) ->
         "min_samples_leaf": leaf or round(split / _SPLIT_TO_LEAF),
         "cp": _USUAL_CP if settings["cp"] is None and not has_cv else settings["cp"],
         "standard_errors": _STANDARD_ERRORS[rule],
+        "is_cp_given": settings["cp"] is not None,
     }
 
 
-def with_classes(settings: Mapping[str, Any], n_classes: int) -> dict[str, Any]:
+def for_rows(settings: Mapping[str, Any], n_rows: int, n_classes: int) -> dict[str, Any]:
     """The settings as the core takes them."""
     losses = settings.get("loss_matrix")
     if losses is not None and len(losses) != n_classes:
@@ -79,4 +91,8 @@ def with_classes(settings: Mapping[str, Any], n_classes: int) -> dict[str, Any]:
             "row and a column for each class, in sorted order."
         )
     flat = None if losses is None else losses.ravel().tolist()
-    return {**settings, "n_classes": n_classes, "loss_matrix": flat}
+    record = {**settings, "n_classes": n_classes, "loss_matrix": flat}
+    is_as_rpart = record.pop("is_cp_given") and n_rows <= _MOST_ROWS_AS_RPART
+    if record["guard_levels"] is None:
+        record["guard_levels"] = not is_as_rpart
+    return record

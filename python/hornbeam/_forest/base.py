@@ -21,6 +21,7 @@ from hornbeam._progress import progress_bar
 from hornbeam._rows import Labelled
 from hornbeam._settings import Choice, Integer, resolve_seed
 from hornbeam._threads import resolve_threads
+from hornbeam._unsplit import check_node_sizes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -126,13 +127,10 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             )
             held = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
-            # A fully grown tree isolates a row however light it is, so class weights must act on
-            # the draws to have much effect.
-            by_weight = class_weight is not None and groups is None and bool(self.bootstrap)
             settings = growth | {
                 "n_classes": problem.n_classes,
                 "n_estimators": plan.n_members,
-                "sampling": plan.sampling | {"by_weight": by_weight},
+                "sampling": plan.sampling,
                 "hard_voting": plan.hard_voting,
                 "tree_weights": plan.weighting,
                 "oob_score": plan.oob_score or searches,
@@ -151,6 +149,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             else:
                 fit = train(resolve_max_features(self.max_features, n_features))
 
+        check_node_sizes(fit.model, rows, growth)
         results = {
             "max_features_": fit.max_features,
             "tree_weights_": fit.tree_weights,

@@ -83,7 +83,7 @@ class RandomForestClassifier(_Forest, TreeClassifier):
     voting : {"soft", "hard"}, default="soft"
         Whether to average the leaves' class shares, or to count each tree's one vote.
     class_weight : dict or "balanced", optional
-        Multiplies the weight of each class's rows. The bootstrap then draws rows by weight.""",
+        Multiplies the weight of each class's rows.""",
         example=""">>> import hornbeam as hb
     >>> X, y = [[0], [1], [8], [9]] * 5, ["low", "low", "high", "high"] * 5
     >>> forest = hb.RandomForestClassifier(oob_score=True).fit(X, y)
@@ -120,7 +120,7 @@ class RandomForestClassifier(_Forest, TreeClassifier):
         y : array or str
             The class of each row.
         sample_weight : array or str, optional
-            Multiplies the number of times that a row is drawn. A row of weight 0 never is.
+            Rows are drawn in proportion to their weights. A row of weight 0 never is.
         groups : array or str, optional
             Trees draw whole groups in place of rows.
         eval_set : list, optional
@@ -185,7 +185,7 @@ class RandomForestRegressor(_Forest, TreeRegressor):
         y : array or str
             The target.
         sample_weight : array or str, optional
-            Multiplies the number of times that a row is drawn. A row of weight 0 never is.
+            Rows are drawn in proportion to their weights. A row of weight 0 never is.
         exposure : array or str, optional
             With the Poisson criterion, what multiplies a row's rate. `predict` needs it again.
         groups : array or str, optional

@@ -20,7 +20,7 @@ use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
 use crate::store::Examples;
 use crate::tree::Tree;
-use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, SortedColumns};
+use crate::tree::exact::{Grown, Guard, Impurity, Limits, Outcomes, SortedColumns};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,8 +49,9 @@ pub struct History {
 
 pub fn fit(settings: &Settings, rows: Examples<'_>, monitor: &Monitor) -> Result<(Model, History)> {
     monitor.expect_steps(settings.n_estimators as u64);
-    let grower =
-        Grower { columns: SortedColumns::new(rows.table, monitor)?, settings, rows, monitor };
+    let columns = SortedColumns::new(rows.table, monitor)?;
+    let guard = Guard::new(rows.table, rows.targets, rows.weights);
+    let grower = Grower { columns, guard, settings, rows, monitor };
     let weights = RowWeights::new(rows.weights, rows.table.n_rows(), Workers::Pool(monitor));
     match rows.targets {
         Targets::Classes(classes) => classifier::boost(&grower, classes, weights),
@@ -66,6 +67,7 @@ fn amount_of_say(error: f64, n_classes: usize) -> f64 {
 
 struct Grower<'a> {
     columns: SortedColumns,
+    guard: Guard,
     settings: &'a Settings,
     rows: Examples<'a>,
     monitor: &'a Monitor,
@@ -74,7 +76,7 @@ struct Grower<'a> {
 impl Grower<'_> {
     /// A round's tree, with a leaf for every row of positive weight.
     fn grow(&self, impurity: Impurity, weights: &RowWeights<'_>, round: usize) -> Result<Grown> {
-        let Self { columns, settings, rows, monitor } = self;
+        let Self { columns, guard, settings, rows, monitor } = self;
         let key = Key::new(settings.seed).child(round as u64);
         let drawn = settings.resample.then(|| weights.draw(key));
         let outcomes = Outcomes {
@@ -87,6 +89,7 @@ impl Grower<'_> {
         let limits = Limits {
             max_depth: settings.max_depth.unwrap_or(u32::MAX),
             min_leaf_rows: settings.min_samples_leaf,
+            guard: Some(guard),
             ..Limits::NONE
         };
         let mut grown = columns.grow(outcomes, limits, monitor)?;

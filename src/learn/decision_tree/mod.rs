@@ -23,7 +23,7 @@ use crate::model::Model;
 use crate::runtime::Monitor;
 use crate::store::Examples;
 use crate::tree::Tree;
-use crate::tree::exact::{Facts, Impurity, IsSettled, Limits, Outcomes, SortedColumns};
+use crate::tree::exact::{Facts, Guard, Impurity, IsSettled, Limits, Outcomes, SortedColumns};
 use priors::AlteredPriors;
 use risk::Risk;
 use subtrees::Subtrees;
@@ -38,6 +38,7 @@ pub struct Settings {
     pub min_samples_leaf: usize,
     pub max_depth: Option<u32>,
     pub min_impurity_decrease: f64,
+    pub guard_levels: bool,
     /// The least cp. `None` is as low as it takes to pass the best value on the folds.
     pub cp: Option<f64>,
     /// The simplest tree within this many standard errors of the best is chosen.
@@ -66,6 +67,7 @@ pub fn fit(
         settings,
         table,
         columns: SortedColumns::new(table, monitor)?,
+        guard: settings.guard_levels.then(|| Guard::new(table, targets, weights)),
         outcomes: Outcomes { impurity: settings.criterion, targets, n_classes, weights, exposure },
         risk: Risk::new(n_classes > 0, costs),
         priors: costs.map(|costs| AlteredPriors::new(costs, n_classes)),
@@ -110,6 +112,7 @@ struct Grower<'a> {
     settings: &'a Settings,
     table: &'a Table,
     columns: SortedColumns,
+    guard: Option<Guard>,
     outcomes: Outcomes<'a>,
     risk: Risk<'a>,
     priors: Option<AlteredPriors>,
@@ -133,6 +136,7 @@ impl Grower<'_> {
             max_leaves: None,
             min_decrease: self.settings.min_impurity_decrease,
             is_settled: (cp > 0.0).then_some(is_settled),
+            guard: self.guard.as_ref(),
         };
         let altered = self.priors.as_ref().map(|priors| priors.weights(outcomes));
         let outcomes = Outcomes { weights: altered.as_deref().or(outcomes.weights), ..outcomes };

@@ -2,6 +2,7 @@
 //! they did not see. A member here is only a number, and its predictions.
 
 mod bootstrap;
+mod chances;
 mod held_out;
 mod weights;
 

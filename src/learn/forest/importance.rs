@@ -39,9 +39,15 @@ impl Record {
             return Err(damaged());
         }
         let bootstrap = self.bootstrap()?;
+        let mut weights = self.weights.clone();
+        // Heavy rows are out of bag less often, and count for that much more when they are.
+        if let (Some(weights), Some(shares)) = (&mut weights, bootstrap.shares_out_of_bag()) {
+            let rows = weights.iter_mut().zip(shares).filter(|(_, share)| *share > 0.0);
+            rows.for_each(|(weight, share)| *weight /= share);
+        }
         let shuffler = Shuffler {
             values: RowValues::read(table),
-            truth: Truth { targets, weights: self.weights.as_deref(), width: model.n_outputs() },
+            truth: Truth { targets, weights: weights.as_deref(), width: model.n_outputs() },
             exposure: self.exposure.as_deref(),
             n_features: table.n_features(),
             monitor,
@@ -68,7 +74,7 @@ impl Shuffler<'_> {
     /// donor's value would first turn it the other way.
     fn rises(&self, tree: &Tree, scale: f64, rows: &[usize], key: Key) -> Result<Vec<f64>> {
         let mut donors = rows.to_vec();
-        (1..rows.len()).for_each(|place| donors.swap(place, key.below(place as u64, place + 1)));
+        key.shuffle(&mut donors);
         let goes_left =
             |row, split: &Split| split.goes_left(self.values.get(row, split.feature as usize));
         let error = |row, leaf: u32| {

@@ -21,7 +21,7 @@ use crate::model::{Combination, Model};
 use crate::runtime::{Monitor, Workers};
 use crate::store::Examples;
 use crate::tree::Tree;
-use crate::tree::exact::{Grown, Impurity, Limits, Outcomes, SortedColumns, grow_random};
+use crate::tree::exact::{Grown, Guard, Impurity, Limits, Outcomes, SortedColumns, grow_random};
 
 /// Ranges and defaults are declared and checked in Python.
 #[derive(Clone, Debug, Deserialize)]
@@ -102,26 +102,33 @@ fn grow_trees(
             true => Columns::Sorted(SortedColumns::new(training.table, monitor)?),
             false => Columns::Ranked(RankTable::new(training.table, monitor)?),
         };
+    let all_rows = Outcomes {
+        impurity: settings.criterion,
+        targets: training.targets,
+        n_classes: settings.n_classes,
+        weights: training.weights,
+        exposure: training.exposure,
+    };
+    let mut guard = Guard::new(training.table, training.targets, training.weights);
+    if let Columns::Ranked(ranked) = &columns {
+        guard.lift_where_levels_differ(ranked, all_rows)?;
+    }
     let limits = Limits {
         max_depth: settings.max_depth.unwrap_or(u32::MAX),
         min_split_rows: settings.min_samples_split,
         min_leaf_rows: settings.min_samples_leaf,
+        guard: Some(&guard),
         ..Limits::NONE
     };
     let has_quantiles = settings.n_classes == 0 && training.exposure.is_none();
     let order = has_quantiles.then(|| quantiles::rows_by_target(training.targets.values()));
-    let factors = training.weights.filter(|_| !settings.sampling.by_weight);
     let grown = Workers::Pool(monitor).map(0..settings.n_estimators, |index| {
-        let weight = |(row, count)| f64::from(count) * factors.map_or(1.0, |all| all[row]);
-        let weights: Vec<f64> =
-            bootstrap.counts(index).into_iter().enumerate().map(weight).collect();
-        let outcomes = Outcomes {
-            impurity: settings.criterion,
-            targets: training.targets,
-            n_classes: settings.n_classes,
-            weights: Some(&weights),
-            exposure: training.exposure,
-        };
+        let mut weights = bootstrap.weights(index);
+        if settings.criterion == Impurity::Poisson {
+            // A rate is shrunk by one event, so here the scale of the weights matters.
+            weights.iter_mut().for_each(|weight| *weight *= bootstrap.draw_weight());
+        }
+        let outcomes = Outcomes { weights: Some(&weights), ..all_rows };
         let key = bootstrap.member_key(index);
         let Grown { mut tree, leaves } = match &columns {
             Columns::Sorted(sorted) => sorted.grow(outcomes, limits, monitor),

@@ -179,11 +179,8 @@ impl Record {
         let (order, bootstrap) = (rows_by_target(targets), self.bootstrap()?);
         let trees =
             Workers::Pool(monitor).map(model.trees().iter().enumerate(), |(at, tree)| {
-                let counts = bootstrap.counts(at);
-                let weight = |&row: &u32| {
-                    let own = self.weights.as_ref().map_or(1.0, |all| all[row as usize]);
-                    f64::from(counts[row as usize]) * own
-                };
+                let weights = bootstrap.weights(at);
+                let weight = |&row: &u32| weights[row as usize];
                 let drawn: Vec<_> =
                     (0..).zip(order.iter().map(weight)).filter(|x| x.1 > 0.0).collect();
                 gaps.get(at).and_then(|gaps| Members::new(tree, gaps, &drawn)).ok_or_else(damaged)

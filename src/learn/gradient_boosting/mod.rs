@@ -20,7 +20,7 @@ use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::store::Examples;
 use crate::tree::Tree;
-use crate::tree::exact::{Grown, Impurity, Outcomes, SortedColumns};
+use crate::tree::exact::{Grown, Guard, Impurity, Outcomes, SortedColumns};
 
 pub fn fit(
     settings: &Settings,
@@ -30,6 +30,8 @@ pub fn fit(
 ) -> Result<(Model, Curves)> {
     monitor.expect_steps(settings.n_estimators as u64);
     let columns = SortedColumns::new(training.table, monitor)?;
+    let guard = Guard::new(training.table, training.targets, training.weights);
+    let limits = settings.limits(&guard);
     let mut objective = settings.objective();
     let base_scores = objective.best_constant(training);
     let mut rows = ScoredRows::new(training, &base_scores, monitor);
@@ -47,8 +49,7 @@ pub fn fit(
         objective.begin_round(&rows);
         for output in 0..base_scores.len() {
             objective.pseudo_residuals(&rows, output, &mut residuals);
-            let mut grown =
-                columns.grow(least_squares(&residuals, weights), settings.limits(), monitor)?;
+            let mut grown = columns.grow(least_squares(&residuals, weights), limits, monitor)?;
             objective.line_search(&mut grown, &rows, &residuals, weights);
             let Grown { mut tree, leaves } = grown;
             shrink(&mut tree, settings.learning_rate);

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::objective::{ByNewtonStep, ByQuantile, Objective};
 use crate::loss::{AbsoluteError, Huber, Quantile};
-use crate::tree::exact::Limits;
+use crate::tree::exact::{Guard, Limits};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,11 +47,12 @@ impl Settings {
         }
     }
 
-    pub(super) fn limits(&self) -> Limits<'static> {
+    pub(super) fn limits<'a>(&self, guard: &'a Guard) -> Limits<'a> {
         Limits {
             max_depth: self.max_depth.unwrap_or(u32::MAX),
             max_leaves: self.max_leaf_nodes,
             min_leaf_rows: self.min_samples_leaf,
+            guard: Some(guard),
             ..Limits::NONE
         }
     }

@@ -3,8 +3,11 @@
 use super::criterion::Criterion;
 use super::cut::{NO_GAIN, Scope};
 use super::judge::Scoring;
-use crate::data::Entry;
+use crate::data::{Entry, MISSING};
 use crate::kernels::cell::Pair;
+
+/// The rank of the bucket that holds a category's rare levels.
+pub const POOLED: u32 = MISSING - 1;
 
 pub struct Buckets {
     criterion: Criterion,
@@ -95,6 +98,30 @@ impl Buckets {
         }
         self.ranks.truncate(kept);
         self.rows.truncate(kept);
+    }
+
+    /// Merges the rare buckets into one of rank [`POOLED`], which comes last.
+    pub fn pool(&mut self, is_rare: impl Fn(usize) -> bool) {
+        let width = self.criterion.width;
+        let (mut kept, mut rows, mut sums) = (0, 0, vec![0; width]);
+        for bucket in 0..self.len() {
+            if is_rare(bucket) {
+                rows += self.rows[bucket];
+                sums.iter_mut().zip(self.sums(bucket)).for_each(|(sum, own)| *sum += own);
+            } else {
+                (self.ranks[kept], self.rows[kept]) = (self.ranks[bucket], self.rows[bucket]);
+                self.sums.copy_within(bucket * width..(bucket + 1) * width, kept * width);
+                kept += 1;
+            }
+        }
+        self.ranks.truncate(kept);
+        self.rows.truncate(kept);
+        self.sums.truncate(kept * width);
+        if rows > 0 {
+            self.ranks.push(POOLED);
+            self.rows.push(rows);
+            self.sums.extend(sums);
+        }
     }
 
     /// Moves buckets one by one, each to the left or, if its sign is −1, back again. Returns the

@@ -12,7 +12,9 @@ mod deck;
 mod judge;
 mod newton;
 mod nodes;
+mod observations;
 mod random;
+mod rare_levels;
 mod rows;
 mod sample;
 mod sorted;
@@ -24,6 +26,7 @@ mod tests;
 pub use criterion::Impurity;
 pub use newton::NewtonSearch;
 pub use random::grow_random;
+pub use rare_levels::Guard;
 pub use sample::{Facts, Outcomes};
 pub use sorted::SortedColumns;
 
@@ -43,9 +46,11 @@ pub struct Limits<'a> {
     /// The least gain, as a share of the root's cover.
     pub min_decrease: f64,
     pub is_settled: Option<&'a IsSettled<'a>>,
+    /// Without one, a category is divided as best fits the node's rows, however few each level has.
+    pub guard: Option<&'a Guard>,
 }
 
-impl Limits<'_> {
+impl<'a> Limits<'a> {
     pub const NONE: Self = Self {
         max_depth: u32::MAX,
         min_split_rows: 2,
@@ -53,7 +58,12 @@ impl Limits<'_> {
         max_leaves: None,
         min_decrease: 0.0,
         is_settled: None,
+        guard: None,
     };
+
+    fn guard_of(&self, feature: usize) -> Option<&'a Guard> {
+        self.guard.filter(|guard| guard.covers(feature))
+    }
 
     fn order(&self) -> Order {
         self.max_leaves.map_or(Order::All, Order::Best)

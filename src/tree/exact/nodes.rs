@@ -80,9 +80,14 @@ impl<'a> Nodes<'a> {
             values.extend_from_slice(facts.values);
             let split = shape.branches[id].as_ref().map(|branch| {
                 let (cut, left) = (&branch.split, branch.left);
+                let mut gain = [cut.gain];
+                if self.limits.guard_of(cut.feature).is_some() {
+                    // The cut holds the discounted gain with which it competed.
+                    self.sample.criterion.gains(self.total(left), self.total(id), &mut gain);
+                }
                 cut.on_values(
                     &rankings[cut.feature],
-                    self.sample.real_gain(cut.gain),
+                    self.sample.real_gain(gain[0]),
                     weight(left) >= weight(left + 1),
                 )
             });
@@ -143,6 +148,9 @@ impl Judge for Nodes<'_> {
         entries: &[Entry],
         buckets: &mut Buckets,
     ) -> Option<Cut> {
+        if let Some(guard) = self.limits.guard_of(feature) {
+            return guard.best(scope, feature, entries, self.cells(), buckets);
+        }
         buckets.fill_from_runs(entries, self.cells());
         subsets::best(scope, feature, buckets)
     }

@@ -45,6 +45,7 @@ pub fn grow_random(
     let sample = Sample::new(outcomes, Workers::Inline)?;
     let search = Search {
         ranked,
+        limits,
         max_features,
         deck: Deck::new(ranked, sample.cells.len()),
         cells: Vec::new(),
@@ -67,6 +68,7 @@ struct RandomFinder<'a> {
 
 struct Search<'a> {
     ranked: &'a RankTable,
+    limits: Limits<'a>,
     max_features: usize,
     deck: Deck<'a>,
     /// The node's cells, and its ranks in the feature being tried.
@@ -109,7 +111,7 @@ impl Search<'_> {
             monitor.check()?;
             let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
             let found = match self.ranked.by_column.homes[feature] {
-                Home::Dense(index) => self.try_dense(scope, index, rows, key, earlier),
+                Home::Dense(index) => self.try_dense(scope, index, rows, cells, key, earlier),
                 Home::Sparse(index) => self.try_sparse(scope, index, rows, cells),
             };
             let Some((cut, is_coarse)) = found else { continue };
@@ -128,20 +130,30 @@ impl Search<'_> {
         })
     }
 
-    /// A column's best cut, and whether it is only between buckets. `None` if it is constant.
+    /// A column's best cut, and whether it is only between buckets. `None` if it is constant, or if
+    /// the guard finds nothing in it. `cells` are those of all rows.
     #[inline(always)]
     fn try_dense(
         &mut self,
         scope: Scope<'_>,
         index: usize,
         rows: &[u32],
+        cells: &[Pair],
         key: Key,
         earlier: f64,
     ) -> Option<(Option<Cut>, bool)> {
         let (range, feature) =
             (self.gather(index, rows)?, self.ranked.by_column.dense[index].feature);
         Some(match self.ranked.by_column.rankings[feature] {
-            Ranking::Levels(n_levels) => (self.divide_levels(scope, feature, n_levels, key), false),
+            Ranking::Levels(n_levels) => match self.limits.guard_of(feature) {
+                Some(guard) => {
+                    self.sort_as(rows.iter().map(|&row| row as usize));
+                    let cut =
+                        guard.best(scope, feature, &self.entries, cells, &mut self.buckets)?;
+                    (Some(cut), false)
+                }
+                None => (self.divide_levels(scope, feature, n_levels, key), false),
+            },
             Ranking::Values(_) if rows.len() <= FEWEST_BUCKETS * rows_per_bucket(scope) => {
                 self.sort();
                 (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
@@ -150,7 +162,7 @@ impl Search<'_> {
         })
     }
 
-    /// The same for a sparse column. `cells` are those of all rows.
+    /// The same for a sparse column.
     fn try_sparse(
         &mut self,
         scope: Scope<'_>,
@@ -180,10 +192,15 @@ impl Search<'_> {
         })
     }
 
+    /// Sorts the node's ranks into entries whose rows are places in the node.
     fn sort(&mut self) {
+        self.sort_as(0..self.ranks.len());
+    }
+
+    #[inline(always)]
+    fn sort_as(&mut self, rows: impl Iterator<Item = usize>) {
         self.entries.clear();
-        self.entries
-            .extend(self.ranks.iter().enumerate().map(|(place, &rank)| Entry::new(rank, place)));
+        self.entries.extend(self.ranks.iter().zip(rows).map(|(&rank, row)| Entry::new(rank, row)));
         self.entries.sort_unstable();
     }
 

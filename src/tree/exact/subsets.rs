@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::buckets::Buckets;
+use super::buckets::{Buckets, POOLED};
 use super::cut::{Cut, NO_GAIN, RankRule, Scope};
 use crate::data::MISSING;
 use crate::runtime::random::Key;
@@ -86,7 +86,8 @@ fn best_in_order(
 }
 
 /// One side is listed and goes left, so a level that the node never saw joins the other: the first
-/// of `sides` if it has more than the share `pivot` of the weight.
+/// of `sides` if it has more than the share `pivot` of the weight, but always that of the rare
+/// levels if some are pooled.
 fn division(
     scope: Scope<'_>,
     feature: usize,
@@ -97,11 +98,16 @@ fn division(
     pivot: f64,
 ) -> Cut {
     let weight = |sums: &[i64]| scope.criterion.weight(sums) as f64;
-    let takes_unseen = weight(buckets.left_after(step + 1).0) > pivot * weight(scope.total);
+    let has_pool = buckets.ranks.last() == Some(&POOLED);
+    let takes_unseen = match has_pool {
+        true => sides[0].contains(&(buckets.len() - 1)),
+        false => weight(buckets.left_after(step + 1).0) > pivot * weight(scope.total),
+    };
     let mut levels: Vec<u32> =
         sides[usize::from(takes_unseen)].iter().map(|&bucket| buckets.ranks[bucket]).collect();
     levels.sort_unstable();
     let lists_missing = levels.pop_if(|&mut rank| rank == MISSING).is_some();
-    let missing_left = (buckets.ranks.last() == Some(&MISSING)).then_some(lists_missing);
+    let missing_left =
+        (has_pool || buckets.ranks.last() == Some(&MISSING)).then_some(lists_missing);
     Cut { gain, feature, rule: RankRule::OneOf(levels), missing_left }
 }
