@@ -14,6 +14,7 @@ from support import FAMILIES, model_bytes, scores
 from support_pitfalls import BAGGINGS, LINEARS, RANKER, TUNED, Linear
 
 import hornbeam as hb
+from hornbeam._booster.settings import stored_bins
 from hornbeam._input import read_prediction, read_training
 
 ROW = np.arange(300)
@@ -289,8 +290,9 @@ def test_a_large_batch_with_no_known_level_is_warned_of():
 
 
 @each_of(TREES)
-def test_a_column_that_was_empty_takes_any_type(family):
-    table = family.table().with_columns(note=np.nan)
+@pytest.mark.parametrize("blank", [np.nan, "NA"])
+def test_a_column_that_was_empty_takes_any_type(family, blank):
+    table = family.table().with_columns(note=pl.lit(blank))
     model = family.plain().fit(table, "y")
     for value in ("late", 3, dt.date(2020, 1, 1)):
         later = table.with_columns(note=pl.lit(value))
@@ -406,6 +408,20 @@ def test_a_constrained_category_spills_and_continues():
     assert model_bytes(model) == expected
     with pytest.raises(ValueError, match="does not follow the order of the levels of 'size'"):
         model.fit(SIZED, "y", init_model=booster().fit(SIZED, "y"))
+
+
+@pytest.mark.parametrize("tree_method", ["hist", "approx"])
+def test_a_dataset_keeps_the_order_for_a_later_constraint(tree_method, tmp_path):
+    model = booster(monotone_constraints={"size": 1}, tree_method=tree_method)
+    expected = model_bytes(model.fit(SIZED, "y", eval_set=[SIZED]))
+    history, max_bin = model.evals_result_, stored_bins({"tree_method": tree_method})
+    hb.Dataset(SIZED.iter_slices(70), "y", directories=tmp_path, max_bin=max_bin)
+    stored = hb.Dataset.open(tmp_path)
+    for held in (SIZED, SIZED.lazy(), hb.Dataset(SIZED, reference=stored)):
+        assert model_bytes(model.fit(stored, eval_set=[held])) == expected
+        assert model.evals_result_ == history
+    free = booster(tree_method=tree_method)
+    assert model_bytes(free.fit(stored)) == model_bytes(free.fit(SIZED, "y"))
 
 
 # Targets

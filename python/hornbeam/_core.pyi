@@ -338,6 +338,8 @@ class Shards:
         """Whether the two have one schema and the same bins, as an evaluation set must."""
     def with_classes(self, stored: Sequence[float], classes: Sequence[int]) -> Shards:
         """The same blocks, in which each stored value or class is read as that of `classes`."""
+    def with_ranks(self, revisions: Sequence[tuple[int, Revision]]) -> Shards:
+        """The same blocks, in which some categories are read as their ranks."""
     def answers(self) -> tuple[_Floats, _Floats | None]:
         """This worker's targets or classes, one column after another, and its weights."""
 

@@ -6,6 +6,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::job;
+use super::revision::{self, PyRevisions};
 use super::table::PySchema;
 use crate::data::{Answers, Destination, Shards, TargetColumns, Wanted};
 use crate::error::Result;
@@ -62,6 +63,10 @@ impl PyShards {
 
     fn with_classes(&self, stored: Vec<f64>, classes: Vec<u16>) -> PyResult<Self> {
         Ok(Self(self.0.with_classes(&stored, &classes)?))
+    }
+
+    fn with_ranks(&self, revisions: PyRevisions) -> PyResult<Self> {
+        Ok(Self(self.0.with_ranks(&revision::unwrap(&revisions))?))
     }
 
     fn answers<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {

@@ -18,6 +18,7 @@ from hornbeam._booster.stored_problem import (
     check_bins,
     check_class_weights,
     check_selection,
+    constrained_orders,
     obstacle_in_arguments,
     obstacle_to_shards,
     pose_stored,
@@ -201,6 +202,8 @@ class _Booster(Parameters, Staged):
         job.given = check_bins(rows, job.given)
         check_selection(rows, self._selection)
         check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))
+        orders = constrained_orders(rows, job.given.get("monotone_constraints"))
+        rows = rows.with_ranks(orders)
         start = None if job.earlier is None else line_up_stored(job.earlier, rows)
         problem = pose_stored(
             rows,
@@ -208,6 +211,7 @@ class _Booster(Parameters, Staged):
             per_set,
             classify=is_classifier(self),
             known=job.known_classes,
+            orders=orders,
             reader=job.reader,
         )
         with progress_bar(job.verbose, type(self).__name__, "round") as report:

@@ -139,7 +139,7 @@ def _directions(given: Any, features: Features, problem: Posed) -> list[int]:
         if schema.labels(feature) is not None:
             raise ValueError(
                 f"{name} names the category {schema.names[feature]!r}, whose levels have no "
-                "order here. Give fit a table or a stream in which it is a Polars Enum or an "
-                "ordered pandas category, turn it into numbers, or leave it unconstrained."
+                "order. Make it a Polars Enum or an ordered pandas category, turn it into "
+                "numbers, or leave it unconstrained."
             )
     return list(directions) if constrained else []

@@ -11,6 +11,7 @@ from hornbeam._booster.trainer import Job
 from hornbeam._class_weight import class_factors
 from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
+from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
 from hornbeam._limits import check_are_classes
@@ -56,6 +57,20 @@ def obstacle_in_arguments(
     return None
 
 
+def constrained_orders(rows: Stored, monotone: object) -> dict[int, list[Any]]:
+    """The levels of each ordered category of a Dataset that has a constraint, by position."""
+    if not rows.orders:
+        return {}
+    schema = rows.schema
+    names, n_levels = schema.names, schema.n_levels
+    return {
+        at: rows.orders[names[at]]
+        for at in constrained_features(Frame(None, rows.summary.columns or []), names, monotone)
+        # One that was taken for ids has lost its levels.
+        if names[at] in rows.orders and n_levels[at] and at not in schema.origins
+    }
+
+
 def pose_stored(
     rows: Stored,
     eval_set: object,
@@ -63,9 +78,10 @@ def pose_stored(
     *,
     classify: bool,
     known: NDArray[Any] | None,
+    orders: Mapping[int, list[Any]],
     reader: Reader,
 ) -> Posed:
-    """`known` holds the classes of a model that is continued."""
+    """`known` holds the classes of a model that is continued. `rows` are under `orders` already."""
     if classify and known is None:
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
     classes = None if not classify else rows.classes.labels if known is None else known
@@ -74,7 +90,11 @@ def pose_stored(
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         if isinstance(entry, Dataset):
             with naming_set(position):
-                evaluation.append(_checked_set(entry._stored, own, rows, classes))
+                held = entry._stored
+                # One with other features cannot be ranked, and is refused for its bins.
+                if held.schema.names == rows.schema.names:
+                    held = held.with_ranks(orders)
+                evaluation.append(_checked_set(held, own, rows, classes))
             continue
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):

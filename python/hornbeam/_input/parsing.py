@@ -146,6 +146,12 @@ def parse_as(kind: str, text: Vector, name: str) -> pl.Series:
     return values
 
 
+def is_blank(schema: _core.Schema, feature: int, counts: NDArray[np.uint64], n_rows: int) -> bool:
+    """Whether every row holds one mark of a gap, as a reader may give an empty column."""
+    labels = schema.labels(feature) if len(counts) == 1 and counts[0] == n_rows else None
+    return bool(labels and re.match(_GAPS, str(labels[0]).strip()))
+
+
 def _is_promising(schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> bool:
     """A glance at the commonest labels and at a spread of others clears most text at no cost."""
     codes = list(range(0, len(counts), 1 + len(counts) // _LABELS_IN_A_GLANCE))

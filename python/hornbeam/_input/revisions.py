@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, differing_orders
-from hornbeam._input.parsing import NEARLY_ALL, parse_levels, parse_levels_as
+from hornbeam._input.parsing import NEARLY_ALL, is_blank, parse_levels, parse_levels_as
 from hornbeam._input.selection import positions
 
 Revisions = list[tuple[int, _core.Revision]]
@@ -49,9 +49,8 @@ class Declared:
         texts = [at for at, kind in enumerate(kinds) if kind == "text"]
         orders: list[tuple[int, list[Any]]] = []
         for at in constrained_features(frame, names, monotone):
-            as_label = {"text": str, "integer category": int}.get(kinds[at])
-            if as_label is not None and (levels := frame.declared_levels(names[at])):
-                orders.append((at, list(map(as_label, levels))))
+            if levels := declared_order(frame, names[at], kinds[at]):
+                orders.append((at, levels))
         return cls([at for at in texts if at in marked or frame.is_category(names[at])], orders)
 
     def merged(self, other: Declared, names: Sequence[str]) -> Declared:
@@ -61,6 +60,12 @@ class Declared:
             if orders.setdefault(at, levels) != levels:
                 raise differing_orders(names[at])
         return Declared(sorted({*self.categories, *other.categories}), sorted(orders.items()))
+
+
+def declared_order(frame: Frame, name: str, kind: str) -> list[Any]:
+    """An ordered category's levels as the schema labels them, lowest first. Others have none."""
+    as_label = {"text": str, "integer category": int}.get(kind)
+    return [] if as_label is None else list(map(as_label, frame.declared_levels(name)))
 
 
 def constrained_features(frame: Frame, names: Sequence[str], monotone: Any) -> list[int]:
@@ -81,6 +86,8 @@ def revise(profile: _core.Profile, declared: Declared, *, for_trees: bool = True
         revision = _core.Revision.ranked(orders[at]) if at in orders else None
         if revision is None and kinds[at] == "text" and at not in categories:
             revision = parse_levels(schema, at, counts)
+        if revision is None and for_trees and is_blank(schema, at, counts, n_rows):
+            revision = _core.Revision.ids([], has_other=False)
         # With no other feature, the user can only want a value for each label.
         if revision is None and for_trees and len(schema) > 1:
             revision = _without_ids(counts, n_rows)

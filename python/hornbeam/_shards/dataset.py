@@ -163,9 +163,8 @@ class Dataset:
 def _recipe(selection: Selection, max_bin: object, class_weight: object) -> Recipe:
     check_class_weight(class_weight)
     given = {} if max_bin is None else {"max_bin": SHARED["max_bin"].kind.check("max_bin", max_bin)}
-    return Recipe(
-        selection, stored_bins(given), None if class_weight is None else True, class_weight
-    )
+    classify = None if class_weight is None else True
+    return Recipe(selection, stored_bins(given), classify, class_weight, notes_orders=True)
 
 
 def _recipe_like(reference: object, shaping: Mapping[str, object]) -> Recipe:

@@ -17,7 +17,14 @@ from hornbeam._input.batches import count_rows
 from hornbeam._input.frames import Frame
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, series_name
-from hornbeam._input.revisions import Declared, Revisions, constrained_features, revise, revise_like
+from hornbeam._input.revisions import (
+    Declared,
+    Revisions,
+    constrained_features,
+    declared_order,
+    revise,
+    revise_like,
+)
 from hornbeam._input.rows import is_loose_target, learn_rows
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
@@ -35,6 +42,8 @@ _T = TypeVar("_T")
 
 # A block stores every column, so a wider sparse matrix would grow beyond all proportion.
 _WIDEST_SPARSE = 4096
+# A longer Enum is a list of names rather than a scale, and is not worth storing.
+_LONGEST_ORDER = 255
 _ROWS_IN_A_GLANCE = 256
 # The rest of the limit is for the batches in flight, the sketches and the blocks being binned.
 _SPOOL_SHARE = 0.25
@@ -52,6 +61,8 @@ class Recipe:
     reference: Stored | None = None
     # The checked `monotone_constraints`, under which an ordered category is binned as a number.
     monotone: object = None
+    # Whether to note the order of each ordered category, for constraints that are not yet known.
+    notes_orders: bool = False
 
     @property
     def wide(self) -> list[str]:
@@ -91,6 +102,8 @@ class Writer:
         self._runs: dict[int, int] = {}
         self._summary: Summary | None = None
         self._declared = Declared()
+        # By feature. Empty for one whose batches differ.
+        self._orders: dict[str, list[Any]] = {}
         # What the first batch settles for the rest.
         self._selection = recipe.selection
         self._monotone = recipe.monotone
@@ -139,6 +152,8 @@ class Writer:
             "class_factors": None if factors is None else factors.tolist(),
             "selection": encode(vars(recipe.selection)),
         }
+        if orders := {name: levels for name, levels in self._orders.items() if levels}:
+            record["orders"] = orders
         directories, temporary, overwrite = self._place
         shards = self._spool.finish(
             max_bin=recipe.max_bin,
@@ -224,6 +239,8 @@ class Writer:
             X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads
         )
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
+        if self._recipe.notes_orders and isinstance(X, Frame):
+            self._note_orders(X, rows.table.schema)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
             names = rows.table.schema.names
@@ -235,6 +252,12 @@ class Writer:
             self._monotone = [at in constrained for at in range(len(names))]
         placed = {name: replace(each, first_row=start) for name, each in rows.per_row.items()}
         return replace(rows, per_row=placed)
+
+    def _note_orders(self, frame: Frame, schema: _core.Schema) -> None:
+        for name, kind in zip(schema.names, schema.kinds, strict=True):
+            if self._orders.get(name) != [] and (levels := declared_order(frame, name, kind)):
+                is_same = self._orders.get(name, levels) == levels
+                self._orders[name] = levels if is_same and len(levels) <= _LONGEST_ORDER else []
 
     def _targets(
         self, rows: Rows

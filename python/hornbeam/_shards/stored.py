@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +32,8 @@ class Stored:
     class_weight: object
     class_factors: list[float] | None
     selection: Selection
+    # The levels of each ordered category of a Dataset, lowest first.
+    orders: dict[str, list[Any]]
     counted: NDArray[Any] | None = None
 
     groups = None
@@ -46,6 +49,7 @@ class Stored:
             decode(record["class_weight"]),
             record["class_factors"],
             Selection(**decode(record["selection"])),
+            record.get("orders", {}),
         )
 
     @property
@@ -59,6 +63,11 @@ class Stored:
         if isinstance(self.summary.numbers, str):
             raise ValueError(self.summary.numbers)
         return self.summary.numbers
+
+    def with_ranks(self, orders: Mapping[int, list[Any]]) -> Stored:
+        """With the categories at these positions read as ranks, in place of any ranks so far."""
+        revisions = [(at, _core.Revision.ranked(levels)) for at, levels in orders.items()]
+        return replace(self, shards=self.shards.with_ranks(revisions)) if orders else self
 
     def as_numbers(self) -> Stored:
         return replace(self, counted=np.array(self.numbers.extremes))

@@ -44,7 +44,7 @@ impl Fetched {
         let block = self.wanted.block;
         DECODER.with_borrow_mut(|decoder| self.fill(decoder, columns, answers)).map_err(|fault| {
             let cause = format!("block {block} {fault}");
-            match &self.shards.0.storage {
+            match &self.shards.contents.storage {
                 Storage::Files(stripes) => damaged(&stripes.find(block).0.path, &cause),
                 Storage::Memory(_) => Error::Value(format!("the dataset's {cause}")),
             }
@@ -57,7 +57,7 @@ impl Fetched {
         columns: &mut [BinnedColumn],
         answers: &mut Answers,
     ) -> std::result::Result<(), Fault> {
-        let manifest = &self.shards.0.manifest;
+        let manifest = &self.shards.contents.manifest;
         let n_rows = manifest.spans[self.wanted.block].n_rows;
         let mut parts = Parts { parts: self.parts(), decoder, n_rows };
         for &feature in self.wanted.features.iter() {
@@ -70,6 +70,9 @@ impl Fetched {
                 (Codes::Wide(codes), false) => Codes::Wide(parts.codes(n_codes, codes)?),
                 (_, false) => Codes::Wide(parts.codes(n_codes, Vec::new())?),
             };
+            if let Some(ranking) = &self.shards.ranking {
+                ranking.apply(feature, &mut column.codes);
+            }
         }
         if !self.wanted.answers {
             return Ok(());
@@ -83,7 +86,7 @@ impl Fetched {
             true => TargetColumns::Classes(parts.codes(manifest.n_classes, classes)?),
             false => TargetColumns::Values(parts.floats(layout.n_targets, f64::MIN, values)?),
         };
-        if let Some(relabelling) = &self.shards.1 {
+        if let Some(relabelling) = &self.shards.relabelling {
             relabelling.apply(&mut answers.targets)?;
         }
         let mut optional = |n_columns, least, old: Option<Vec<f64>>| {

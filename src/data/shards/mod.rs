@@ -9,6 +9,7 @@ pub(super) mod narrow;
 mod open;
 mod packing;
 pub(super) mod part;
+mod ranking;
 mod relabel;
 mod scan;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use crate::runtime::random::Key;
 use file::DataFile;
 use header::HEADER_LEN;
 use manifest::Manifest;
+use ranking::Ranking;
 use relabel::Relabelling;
 use scan::Buffers;
 
@@ -35,7 +37,11 @@ const MANIFEST_FILE: &str = "hornbeam.manifest";
 
 /// Clones share the blocks. Files stay open, so replacing them changes nothing that is read here.
 #[derive(Clone)]
-pub struct Shards(Arc<Contents>, Option<Arc<Relabelling>>);
+pub struct Shards {
+    contents: Arc<Contents>,
+    relabelling: Option<Arc<Relabelling>>,
+    ranking: Option<Arc<Ranking>>,
+}
 
 struct Contents {
     manifest: Manifest,
@@ -90,39 +96,43 @@ impl Stripes {
 
 impl Shards {
     fn new(manifest: Manifest, storage: Storage) -> Self {
-        Self(Arc::new(Contents { manifest, storage }), None)
+        Self {
+            contents: Arc::new(Contents { manifest, storage }),
+            relabelling: None,
+            ranking: None,
+        }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
-        &self.0.manifest.schema
+        self.ranking.as_ref().map_or(&self.contents.manifest.schema, |ranking| &ranking.schema)
     }
 
     pub fn binning(&self) -> &Binning {
-        &self.0.manifest.binning
+        self.ranking.as_ref().map_or(&self.contents.manifest.binning, |ranking| &ranking.binning)
     }
 
     pub fn max_bin(&self) -> usize {
-        self.0.manifest.max_bin
+        self.contents.manifest.max_bin
     }
 
     /// Each feature's bins, plus one if a value is missing in any worker's rows.
     pub fn n_codes(&self) -> &[usize] {
-        &self.0.manifest.n_codes
+        &self.contents.manifest.n_codes
     }
 
     pub fn layout(&self) -> AnswerLayout {
-        let stored = self.0.manifest.layout;
-        AnswerLayout { has_classes: stored.has_classes || self.1.is_some(), ..stored }
+        let stored = self.contents.manifest.layout;
+        AnswerLayout { has_classes: stored.has_classes || self.relabelling.is_some(), ..stored }
     }
 
     /// The highest class in any worker's rows plus one, or 0 for numeric targets.
     pub fn n_classes(&self) -> usize {
-        self.1.as_deref().map_or(self.0.manifest.n_classes, Relabelling::n_classes)
+        self.relabelling.as_deref().map_or(self.contents.manifest.n_classes, Relabelling::n_classes)
     }
 
     /// This worker's blocks, in order of their rows.
     pub fn spans(&self) -> &[BlockSpan] {
-        &self.0.manifest.spans
+        &self.contents.manifest.spans
     }
 
     /// The size of one row's decoded [`Answers`].
@@ -132,7 +142,7 @@ impl Shards {
     }
 
     pub fn metadata(&self) -> &str {
-        &self.0.manifest.metadata
+        &self.contents.manifest.metadata
     }
 
     /// This worker's rows.
@@ -142,7 +152,7 @@ impl Shards {
 
     /// The size of this worker's blocks as stored.
     pub fn n_bytes(&self) -> u64 {
-        (0..self.spans().len()).map(|block| self.0.manifest.block_bytes(block)).sum()
+        (0..self.spans().len()).map(|block| self.contents.manifest.block_bytes(block)).sum()
     }
 
     /// Whether a code means the same in both.
@@ -152,8 +162,8 @@ impl Shards {
 
     /// A hash of the bins and the blocks' checksums, wherever the blocks are kept.
     pub fn digest(&self) -> u64 {
-        let Manifest { schema, binning, layout, spans, parts, .. } = &self.0.manifest;
-        let bytes = postcard::to_stdvec(&(schema, binning, layout, spans, parts));
+        let Manifest { layout, spans, parts, .. } = &self.contents.manifest;
+        let bytes = postcard::to_stdvec(&(self.schema(), self.binning(), layout, spans, parts));
         let bytes = bytes.expect("a manifest is plain data");
         bytes.into_iter().map(u64::from).fold(Key::new(0), Key::child).bits(0)
     }

@@ -17,7 +17,7 @@ impl Shards {
             return Err(Error::Value("classes need one target, and its values in order".into()));
         }
         let pairs = stored.iter().copied().zip(classes.iter().copied()).collect();
-        Ok(Self(Arc::clone(&self.0), Some(Arc::new(Relabelling(pairs)))))
+        Ok(Self { relabelling: Some(Arc::new(Relabelling(pairs))), ..self.clone() })
     }
 }
 

@@ -65,7 +65,7 @@ impl Shards {
 
     fn fetch(&self, wanted: Wanted) -> Result<Fetched> {
         let mut fetched = Fetched { shards: self.clone(), wanted, buffer: Vec::new() };
-        if let Storage::Files(stripes) = &self.0.storage {
+        if let Storage::Files(stripes) = &self.contents.storage {
             let mut stretches: Vec<Range<usize>> = Vec::new();
             for (_, bytes) in fetched.places() {
                 match stretches.last_mut() {
@@ -89,7 +89,7 @@ impl Shards {
 impl Fetched {
     /// The wanted parts, and where each lies in the block.
     fn places(&self) -> impl Iterator<Item = (Part, Range<usize>)> {
-        let (manifest, wanted) = (&self.shards.0.manifest, &self.wanted);
+        let (manifest, wanted) = (&self.shards.contents.manifest, &self.wanted);
         let (mut features, mut end) = (wanted.features.iter().peekable(), 0);
         manifest.parts[wanted.block].iter().enumerate().filter_map(move |(column, &part)| {
             end += part.length as usize;
@@ -104,7 +104,7 @@ impl Fetched {
     /// The wanted parts, with their bytes.
     pub(super) fn parts(&self) -> impl Iterator<Item = (Part, &[u8])> {
         let mut rest = &self.buffer[..];
-        self.places().map(move |(part, place)| match &self.shards.0.storage {
+        self.places().map(move |(part, place)| match &self.shards.contents.storage {
             Storage::Memory(blocks) => (part, &blocks[self.wanted.block][place]),
             Storage::Files(_) => (part, rest.split_off(..place.len()).expect("it was read")),
         })
@@ -113,7 +113,7 @@ impl Fetched {
 
 impl Drop for Fetched {
     fn drop(&mut self) {
-        if let Storage::Files(Stripes { files, buffers, .. }) = &self.shards.0.storage {
+        if let Storage::Files(Stripes { files, buffers, .. }) = &self.shards.contents.storage {
             let most = files.len() * (BLOCKS_AHEAD + 1) + SPARE_BUFFERS;
             buffers.give_back(std::mem::take(&mut self.buffer), most);
         }
@@ -146,7 +146,7 @@ impl Iterator for Scan {
 
     fn next(&mut self) -> Option<Self::Item> {
         let shards = self.shards.clone();
-        let Storage::Files(stripes) = &shards.0.storage else {
+        let Storage::Files(stripes) = &shards.contents.storage else {
             return Some(shards.fetch(self.wanted.next()?));
         };
         let stripe = stripes.stripe_of(self.wanted.as_slice().first()?.block);

@@ -211,7 +211,7 @@ fn a_scan_gives_what_was_wanted_in_order_and_may_be_dropped() {
             assert_eq!(found, expected);
         }
         assert!(shards.scan(wanted).next().is_some());
-        assert_eq!(Arc::strong_count(&shards.0), 1);
+        assert_eq!(Arc::strong_count(&shards.contents), 1);
     }
 }
 
@@ -271,7 +271,8 @@ fn an_unsound_manifest_with_good_checksums_is_refused_or_harmless() {
     let (_root, directories, shards) = written(0);
     let path = directories[0].join(MANIFEST_FILE);
     let file = DataFile { file: File::options().read(true).write(true).open(&path).unwrap(), path };
-    let (header, body) = (Header::read(&file).unwrap(), postcard::to_stdvec(&shards.0.manifest));
+    let (header, body) =
+        (Header::read(&file).unwrap(), postcard::to_stdvec(&shards.contents.manifest));
     let (body, mut n_opened) = (body.unwrap(), 0);
     for (at, change) in (0..body.len()).flat_map(|at| (0..8).map(move |change| (at, change))) {
         let mut body = body.clone();
@@ -305,7 +306,7 @@ fn a_manifest_without_blocks_cannot_claim_countless_columns() {
     let (_root, directories, shards) = written(0);
     let [path, blocks @ ..] = files_of(&directories);
     let header = Header::read(&DataFile::open(path.clone()).unwrap()).unwrap();
-    let mut manifest = shards.0.manifest.clone();
+    let mut manifest = shards.contents.manifest.clone();
     (manifest.spans, manifest.parts) = Default::default();
     manifest.layout.n_offsets = u32::MAX as usize;
     fs::write(&path, open::manifest_file(header, &postcard::to_stdvec(&manifest).unwrap()))
@@ -352,7 +353,7 @@ fn an_unfinished_write_leaves_nothing_unless_it_is_killed() {
         writer.append(vec![1; 100]).unwrap();
         writer
     };
-    let (manifest, monitor) = (written(0).2.0.manifest.clone(), Monitor::default());
+    let (manifest, monitor) = (written(0).2.contents.manifest.clone(), Monitor::default());
     monitor.cancel();
     let interrupted =
         pool(1).unwrap().install(|| begin(false).finish(manifest, Workers::Pool(&monitor)));
