@@ -151,6 +151,8 @@ def ablate(tasks: dict[str, Task], threads: int) -> None:
         "The linear column": (without_columns(lambda c: c[0] == "linear"), {}),
         "Crosses": (without_columns(lambda c: c[0] == "statistics" and len(c) > 2), {}),
         "All target statistics": (without_columns(lambda c: c[0] == "statistics"), {}),
+        "Slopes": (without_columns(lambda c: c[0] == "slopes"), {}),
+        "The plain shape": (without_shape("plain"), {}),
         "The symmetric shape": (without_shape("symmetric"), {}),
         "The deep shape": (without_shape("deep"), {}),
         "The cautious shape": (without_shape("cautious"), {}),

@@ -243,6 +243,13 @@ def saved_bytes(model, folder):
     return (folder / "bytes.hornbeam").read_bytes()
 
 
+def replayed(model, X, y, eval_set=None, **arguments):
+    """Fit a booster, and check that `settings_` gives the same model."""
+    model.fit(X, y, eval_set=eval_set, **arguments)
+    assert model_bytes(type(model)(**model.settings_).fit(X, y, **arguments)) == model_bytes(model)
+    return model
+
+
 def model_bytes(model):
     """The trees and derived columns, without the settings or the curves."""
     return model.model_._native.to_bytes("{}")

@@ -445,18 +445,22 @@ def test_a_large_source_is_tuned_alike_everywhere(name, eval_set, saved, spills)
 def test_outliers_are_found_alike_in_batches(saved):
     table = TRAIN.with_columns(TRAIN["value"].clone().scatter([3, 250, 251], [1e9, 1e9, -1e7]))
     model = Regressor(**QUICK, **COLUMNS)
-    expected = saved(model.fit(table, "value"))
-    assert not model.evals_result_
-    assert saved(model.fit(hb.Dataset(batches(table, 97), "value", **COLUMNS))) == expected
+    table = table.with_columns(w=pl.Series(np.where(np.arange(len(table)) == 9, 1e9, 1.0)))
+    files = []
+    for rows in ([table, "value", "w"], [hb.Dataset(batches(table, 97), "value", "w", **COLUMNS)]):
+        with pytest.warns(UserWarning, match="row 3 .* row 250 .* row 251 .* row 9 .weight"):
+            files.append(saved(model.fit(*rows)))
+    assert files[0] == files[1]
 
 
-def test_a_dataset_gets_the_large_search_at_any_size(monkeypatch):
+def test_a_dataset_gets_one_booster_on_its_own_columns_at_any_size(monkeypatch):
     model = Regressor(**QUICK, **COLUMNS)
-    stored = trees(model.fit(hb.Dataset(TRAIN, "value", **COLUMNS)))
-    assert trees(model.fit(TRAIN, "value")) != stored
+    for n_rows in (20, len(TRAIN)):
+        model.fit(hb.Dataset(TRAIN[:n_rows], "value", **COLUMNS))
+        assert not (model.settings_["derived_columns"] or model.settings_["members"])
     monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    stored = trees(model.fit(hb.Dataset(TRAIN, "value", **COLUMNS)))
     assert trees(model.fit(TRAIN, "value")) == stored
-    assert model.fit(hb.Dataset(TRAIN[:20], "value", **COLUMNS)).model_.n_trees
 
 
 @pytest.mark.parametrize("is_stored", [False, True])
@@ -468,10 +472,11 @@ def test_the_holdout_is_what_weights_of_zero_would_set_aside(is_stored, monkeypa
     X, y = np.arange(256.0)[:, None], np.random.default_rng(0).normal(size=256)
     exact = {"reg_lambda": 0, "min_child_weight": 0, "learning_rate": 1, "max_depth": 0}
     Regressor(**exact).fit(*([hb.Dataset(X, y)] if is_stored else [X, y]))
-    errors = hb.Model(trials[0].model, None, {}).predict(X) - y
+    trial = next(each for each in trials if each.best_score is not None)
+    errors = hb.Model(trial.model, None, {}).predict(X) - y
     held = errors[np.abs(errors) > 1e-3]
-    assert len(held) == pytest.approx(large.HOLDOUT * len(y), rel=0.5)
-    assert trials[0].best_score == pytest.approx(np.sqrt(np.mean(held**2)), rel=1e-4)
+    assert len(held) == pytest.approx(large._HELD_SHARE * len(y), rel=0.5)
+    assert trial.best_score == pytest.approx(np.sqrt(np.mean(held**2)), rel=1e-4)
 
 
 @pytest.mark.usefixtures("all_large")

@@ -477,12 +477,14 @@ def test_workers_die_in_every_stage_of_a_search(client, same_file, monkeypatch, 
     # This leaves one shape to try, so the trial that is resumed decides the model.
     settings = QUICK | {"grow_policy": "depthwise", "subsample": 0.7, "verbose": True}
     model = hb.BoosterRegressor(**settings, callbacks=lambda at, _: rounds.append(at))
-    hbd.fit(model, divided(AMOUNTS), "amount", client=client)
+    # A main effect, so that the last fit has several rounds.
+    rows = AMOUNTS.assign(amount=AMOUNTS["amount"] + AMOUNTS["a"])
+    hbd.fit(model, divided(rows), "amount", client=client)
     assert len(deaths) == 3
     assert places == sorted(set(places)), "an attempt began before the last snapshot"
     assert rounds == list(range(model.model_.n_trees))
     assert "BoosterRegressor, fitting: 100%" in capsys.readouterr().err
-    expected = hb.BoosterRegressor(**settings).fit(AMOUNTS, "amount")
+    expected = hb.BoosterRegressor(**settings).fit(rows, "amount")
     same_file(model.set_params(callbacks=None), expected)
 
 

@@ -16,7 +16,7 @@ TIME = ROW * 7 % 60 // 2
 def folds(cv, y=ROW, classify=False, **per_row):
     rows = read_training(np.c_[ROW], {"y": y, **per_row}, threads=1)
     made = make_folds(cv, read_problem(rows, None, {}, classify=classify, threads=1), 0)
-    return [(np.setdiff1d(ROW, held) if kept is None else kept, held) for kept, held in made]
+    return [(np.setdiff1d(ROW, held) if kept is None else kept, held) for kept, held, _ in made]
 
 
 def test_each_live_row_is_held_out_once_and_classes_are_spread():

@@ -41,7 +41,7 @@ def test_there_are_fewer_splits_where_more_would_mislead():
     assert len(splits(time=ROW)) == 1
     assert len(splits(groups=ROW % 2)) == 2
     assert splits(groups=np.maximum(ROW, 996))[:, 1].sum(axis=1).max() < 4
-    assert len(splits(y=ROW[:49] % 2)) == 0
+    assert _holdout.split(problem(ROW[:49] % 2), 0) is None
 
 
 def test_the_sides_share_out_the_weights():

@@ -300,4 +300,5 @@ def test_auc_of_one_class_is_refused_and_names_the_set():
     with pytest.raises(ValueError, match=r"'auc' is undefined on eval_set\[1\]: .* one class"):
         model.fit(X, y, eval_set=[(X, y), (X, y)], sample_weight_eval_set=[None, y * 1.0])
     with pytest.raises(ValueError, match="'auc' is undefined on the internal holdout"):
-        model.fit(X, np.arange(len(X)) < 3)
+        model.fit(X, np.arange(len(X)) < 1)
+    assert 0 <= model.fit(X, np.arange(len(X)) < 3).best_score_ <= 1

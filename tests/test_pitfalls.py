@@ -218,6 +218,7 @@ def converged(family):
 OUTLYING = np.c_[np.arange(201) == 0, np.arange(201) % 2]
 
 
+@pytest.mark.filterwarnings("ignore:Isolated extreme values")
 @only(REGRESSORS)
 def test_one_huge_target_does_not_blur_the_rest(family):
     y = np.r_[1e9, OUTLYING[1:, 1]]
@@ -233,6 +234,7 @@ def test_one_huge_target_does_not_loosen_the_lasso(family):
     assert_allclose(huge.predict(OUTLYING[1:]), large.predict(OUTLYING[1:]), atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Isolated extreme values")
 @only([family for family in FAMILIES if family is not RANKER])
 def test_one_huge_weight_does_not_blur_the_rest(family):
     y = OUTLYING[:, 1]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
-from support import BOOSTER_CLASSIFIER, BOOSTER_REGRESSOR, Forked, model_bytes, scores
+from support import BOOSTER_CLASSIFIER, BOOSTER_REGRESSOR, Forked, model_bytes, replayed, scores
 
 import hornbeam as hb
 from hornbeam._booster.trainer import Trainer
@@ -40,13 +40,6 @@ def rows():
     """Those of `tuned`, and new ones with new levels."""
     noise = np.random.default_rng(1).normal(size=len(HELD))
     return TABLE.with_columns(noise=X[:, 2]), HELD.with_columns(noise=noise)
-
-
-def replayed(model, X, y, eval_set=None, **arguments):
-    """Fit, and check that `settings_` gives the same model."""
-    model.fit(X, y, eval_set=eval_set, **arguments)
-    assert model_bytes(type(model)(**model.settings_).fit(X, y, **arguments)) == model_bytes(model)
-    return model
 
 
 REPLAYS = {
@@ -134,7 +127,7 @@ def test_every_trial_keeps_groups_apart_and_validates_later(names, monkeypatch):
     sides, train = [], Trainer.train
 
     def noting(trainer, chosen, rows, held, *more):
-        sides.extend((rows.weights > 0, each.weights > 0) for each in held)
+        sides.extend((rows.weights > 0, each.weights > 0) for each in held if each is not rows)
         return train(trainer, chosen, rows, held, *more)
 
     monkeypatch.setattr(Trainer, "train", noting)
@@ -172,6 +165,7 @@ def test_a_plain_pattern_is_believed_on_a_few_held_rows():
     assert model.score(X, X[:, 0]) > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:Isolated extreme values")
 @pytest.mark.parametrize(
     "weights",
     [np.full(300, 1e-200), np.full(300, 1e100), np.r_[1e9, ROW[1:] * 0 + 1], ROW % 3],
@@ -180,48 +174,6 @@ def test_a_plain_pattern_is_believed_on_a_few_held_rows():
 def test_weights_of_any_size_serve(weights):
     spoilt = TABLE.with_columns(y=np.where(weights > 0, TABLE["y"], 1e6))
     assert R().fit(spoilt, "y", weights).score(HELD, "y") > 0.65
-
-
-@pytest.mark.parametrize(
-    ("objective", "outliers"),
-    [
-        *((each, [1e9]) for each in ("squared_error", "huber", "poisson", "gamma", "tweedie")),
-        ("quantile", [1e9] * 5),
-        ("squared_error", [1e3]),
-        ("squared_error", [-1e9, 1e9, 1e9, 1e6]),
-        ("squared_error", [1e9] * 10),
-    ],
-    ids=str,
-)
-def test_outliers_in_the_target_spoil_only_their_neighbours(objective, outliers):
-    table = TABLE.with_columns(y=np.r_[outliers, TABLE["y"][len(outliers) :] + 10])
-    errors = replayed(R(objective=objective), table, "y").predict(HELD) - 10 - HELD["y"].to_numpy()
-    assert np.median(np.abs(errors)) < 0.5 * HELD["y"].std()
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{"split_noise": 0.1}, {"tree_method": "exact"}, {"members": [{"grow_policy": "symmetric"}]}],
-    ids=str,
-)
-def test_what_is_chosen_for_outliers_suits_what_was_given(settings):
-    model = replayed(R(learning_rate=1, **settings), X, np.r_[1e9, Y[1:]])
-    assert model.settings_.items() >= settings.items()
-
-
-def test_an_outlier_in_the_eval_set_does_not_choose_the_rounds():
-    model = R().fit(TABLE, "y", eval_set=[HELD.with_columns(y=np.r_[1e9, HELD["y"][1:]])])
-    assert model.score(HELD, "y") > 0.6
-    assert len(model.evals_result_["validation_0"]["rmse"]) == model.model_.n_trees
-
-
-@pytest.mark.parametrize(
-    ("y", "weights"),
-    [(np.exp(2 * Y), None), (1e9 * (ROW < 3), None), (np.r_[1e9, Y[1:]], ROW > 0)],
-    ids=["long tail", "rare event", "no weight"],
-)
-def test_what_only_looks_like_an_outlier_is_searched_as_usual(y, weights):
-    assert "search" in R(learning_rate=0.5).fit(X, y, weights).evals_result_
 
 
 def test_the_linear_column_is_left_out_with_time():

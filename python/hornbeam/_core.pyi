@@ -1,5 +1,5 @@
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -177,6 +177,9 @@ _Rows = tuple[
     NDArray[np.uint32] | None,
     NDArray[np.uint32] | None,
     NDArray[np.uint32] | None,
+    NDArray[np.uint32] | None,
+    _Floats | None,
+    _Floats | None,
 ]
 
 def logarithms(values: _Floats) -> _Floats: ...
@@ -193,7 +196,7 @@ def fit_gradient_boosting(
 def fit_decision_tree(
     settings: str,
     training: _Rows,
-    folds: Sequence[tuple[NDArray[np.uint32] | None, NDArray[np.uint32]]],
+    folds: Sequence[tuple[NDArray[np.uint32] | None, NDArray[np.uint32], _Floats | None]],
     threads: int,
     report: Callable[[int, int], None] | None,
 ) -> tuple[Model, Model | None, float, dict[str, NDArray[Any]]]: ...
@@ -242,7 +245,17 @@ def evaluate_scores(
     metrics: Callable[[int, int, _Floats], float],
 ) -> list[float]: ...
 def fine_bins(max_bin: int) -> int: ...
-def typical_weight(rows: _Rows | Shards, threads: int, peers: Peers | None) -> float: ...
+def find_repeats(
+    rows: _Rows, ids: list[int] | None, threads: int | None
+) -> tuple[
+    Literal["cell", "record", "row"], list[int], NDArray[np.uint32] | None, _Floats | None
+]: ...
+def extremes(
+    rows: _Rows | Shards, most: int, threads: int, peers: Peers | None
+) -> list[list[tuple[float, int]]]: ...
+def sample_rows(
+    rows: _Rows | Shards, selection: str, threads: int, peers: Peers | None
+) -> tuple[Table, NDArray[np.uint64], list[_Floats], list[float]]: ...
 def typical_deviation(rows: _Rows | Shards, threads: int, peers: Peers | None) -> float: ...
 def greater_is_better(metric: str) -> bool: ...
 def score_predictions(
@@ -340,6 +353,8 @@ class Shards:
         """The same blocks, in which each stored value or class is read as that of `classes`."""
     def with_ranks(self, revisions: Sequence[tuple[int, Revision]]) -> Shards:
         """The same blocks, in which some categories are read as their ranks."""
+    def capped(self, caps: str) -> Shards:
+        """The same blocks, with their targets and weights read within these bounds."""
     def answers(self) -> tuple[_Floats, _Floats | None]:
         """This worker's targets or classes, one column after another, and its weights."""
 

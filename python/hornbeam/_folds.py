@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._holdout import draws_for, groups_and_time
+from hornbeam._holdout import draws_for, groups_and_time, with_related_rows
 from hornbeam._limits import MOST_FOLDS
+from hornbeam._repeats import Units, joined_by_copies
 from hornbeam._rows import Problem
 from hornbeam._settings import Integer
 
@@ -20,27 +21,34 @@ _KINDS = "cv must be a number of folds, a splitter, or a list of (training, vali
 
 
 class Fold(NamedTuple):
-    """Row numbers. `held` is sorted, and `training` is None where it is all the other rows."""
+    """Row numbers. `held` is sorted, and `training` is None where it is all the other rows.
+
+    Where weights count observations, `shares` has the part of each held row that is held, and the
+    rest of it is trained on.
+    """
 
     training: NDArray[np.uint32] | None
     held: NDArray[np.uint32]
+    shares: NDArray[np.float64] | None = None
+
+    def held_weights(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """One for each of `held`."""
+        return weights[self.held] if self.shares is None else weights[self.held] * self.shares
+
+    def held_shares(self, n_rows: int) -> NDArray[np.float64]:
+        """How much of each row is held."""
+        return np.bincount(self.held, self.shares, n_rows).astype(np.float64)
 
 
-def make_folds(cv: object, problem: Problem, seed: int) -> list[Fold]:
+def make_folds(cv: object, problem: Problem, seed: int, threads: int | None = None) -> list[Fold]:
     """Every fold has rows of positive weight on both sides."""
     rows = problem.training
     is_live = np.ones(rows.table.n_rows, np.bool_) if rows.weights is None else rows.weights > 0
-    splits: Iterable[_Split]
     if isinstance(cv, numbers.Number):
-        live = np.flatnonzero(is_live)
-        own = _own_splits(Integer(2, MOST_FOLDS).check("cv", cv), problem, live, seed)
-        splits = ((None if kept is None else live[kept], live[held]) for kept, held in own)
+        count, live = Integer(2, MOST_FOLDS).check("cv", cv), np.flatnonzero(is_live)
+        folds = list(_own_folds(count, with_related_rows(problem, threads), live, seed))
     else:
-        splits = _given_splits(cv, problem, is_live)
-    folds = [
-        Fold(None if kept is None else kept.astype(np.uint32), np.sort(held).astype(np.uint32))
-        for kept, held in splits
-    ]
+        folds = [_fold(*split) for split in _given_splits(cv, problem, is_live)]
     if not folds:
         raise ValueError(
             "cv leaves no fold with rows both to train on and to validate on. Give other splits, "
@@ -49,23 +57,41 @@ def make_folds(cv: object, problem: Problem, seed: int) -> list[Fold]:
     return folds
 
 
-def _own_splits(count: int, problem: Problem, live: _Positions, seed: int) -> Iterator[_Split]:
-    """Splits of the positions in `live`. There are fewer if rows, groups or times run short."""
+def _fold(kept: _Positions | None, held: _Positions) -> Fold:
+    return Fold(None if kept is None else kept.astype(np.uint32), np.sort(held).astype(np.uint32))
+
+
+def _own_folds(count: int, problem: Problem, live: _Positions, seed: int) -> Iterator[Fold]:
+    """There are fewer if rows, groups or times run short."""
     if len(live) < 2:
         raise ValueError("cv needs two rows of positive weight, but X has 1 sample. Leave cv out.")
+    rows = problem.training
     groups, time = groups_and_time(problem, live, "Leave it out, or leave out cv.")
     if time is not None:
-        yield from _forward(count, time, groups)
+        yield from (_fold(live[kept], live[held]) for kept, held in _forward(count, time, groups))
         return
-    draws = draws_for(len(live), seed)
-    if groups is None:
-        strata = problem.training.targets[live] if problem.n_classes else np.zeros(len(live))
-        dealt, count = np.lexsort((draws, strata)), min(count, len(live))
-        yield from ((None, dealt[fold::count]) for fold in range(count))
-    else:
-        fold_of = _pack(np.bincount(groups), count, draws)[groups]
-        members = np.split(np.argsort(fold_of), np.cumsum(np.bincount(fold_of))[:-1])
-        yield from ((None, held) for held in members)
+    if groups is not None:
+        groups = joined_by_copies(groups, None if rows.units is None else rows.units[live])
+        fold_of = _pack(np.bincount(groups), count, draws_for(len(live), seed))[groups]
+        yield from (_fold(None, live[held]) for held in _members(fold_of))
+        return
+    units = Units.of(rows, live)
+    # Copies of a single row can only be validated on each other.
+    units = units if units.n_units > 1 else Units.of(rows._replace(units=None), live)
+    strata = units.strata(rows.targets[live]) if problem.n_classes else np.zeros(units.n_units)
+    fold_of = np.empty(units.n_units, np.intp)
+    fold_of[np.lexsort((draws_for(units.n_units, seed), strata))] = np.arange(len(fold_of)) % count
+    parts = np.bincount(units.places)
+    for members in _members(fold_of[units.numbers]):
+        if rows.counts is None:
+            yield _fold(None, live[members])
+        else:
+            held, n_held = np.unique(units.places[members], return_counts=True)
+            yield Fold(None, live[held].astype(np.uint32), n_held / parts[held])
+
+
+def _members(fold_of: _Positions) -> list[_Positions]:
+    return np.split(np.argsort(fold_of, kind="stable"), np.cumsum(np.bincount(fold_of))[:-1])
 
 
 def _pack(sizes: _Positions, count: int, draws: NDArray[Any]) -> _Positions:

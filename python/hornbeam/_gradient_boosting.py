@@ -162,7 +162,7 @@ class _GradientBoosting(_Parameters, Staged):
             problem = self._read(X, per_row, eval_set, per_set, threads)
             rows, held = problem.training, problem.evaluation
             needs_holdout = settings["n_iter_no_change"] is not None and not held
-            if needs_holdout and (sides := _holdout.split(problem, seed)):
+            if needs_holdout and (sides := _holdout.split(problem, seed, threads)):
                 rows, held = sides[0], [sides[1]]
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
             model, scores, curves = _core.fit_gradient_boosting(

@@ -49,6 +49,9 @@ class Examples(Protocol):
     def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         """Every row's target and weight."""
 
+    def capped(self, caps: Mapping[str, Any]) -> "Examples":
+        """With each target within its pair of `caps["targets"]`, and no weight above "weight"."""
+
     def digests(self, threads: int) -> list[str]:
         """Enough to recognise the same rows."""
 
@@ -59,6 +62,7 @@ class Labelled(NamedTuple):
     Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
     `groups` (query numbers), and takes targets or offsets of several columns, in Fortran order.
     Its derived columns read `clusters` and `times`: the user's groups and time, as ranks.
+    `units` and `counts` describe repeated rows: see `_repeats`.
     """
 
     table: _core.Table
@@ -69,6 +73,10 @@ class Labelled(NamedTuple):
     groups: NDArray[np.uint32] | None = None
     clusters: NDArray[np.uint32] | None = None
     times: NDArray[np.uint32] | None = None
+    # These follow from the fields above.
+    units: NDArray[np.uint32] | None = None
+    counts: NDArray[np.float64] | None = None
+    uncapped_weights: NDArray[np.float64] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -115,8 +123,19 @@ class Labelled(NamedTuple):
     def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         return self.targets, self.weights
 
+    def capped(self, caps: Mapping[str, Any]) -> "Labelled":
+        rows = self
+        if caps["targets"]:
+            low, high = np.transpose(caps["targets"])
+            rows = rows._replace(targets=np.asfortranarray(np.clip(self.targets, low, high)))
+        if caps["weight"] is not None and self.weights is not None:
+            weights = np.minimum(self.weights, caps["weight"])
+            rows = rows._replace(weights=weights, counts=None, uncapped_weights=self.weights)
+        return rows
+
     def digests(self, threads: int) -> list[str]:
-        arrays = [None if each is None else np.ravel(each, "F") for each in self[1:]]
+        given: tuple[Any, ...] = self[1 : self._fields.index("units")]
+        arrays = [None if each is None else np.ravel(each, "F") for each in given]
         hashes = ["" if each is None else hashlib.sha256(each.data).hexdigest() for each in arrays]
         return [str(self.table.digest(threads)), *hashes]
 

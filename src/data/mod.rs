@@ -41,7 +41,8 @@ pub use reader::{Reader, Scalar};
 pub use revision::{Profile, Revision};
 pub use schema::{Feature, FeatureKind, Labels, Schema, positional_name};
 pub use shards::{
-    AnswerLayout, Answers, BlockSpan, Destination, Fetched, Scan, Shards, TargetColumns, Wanted,
+    AnswerLayout, Answers, BlockSpan, Caps, Destination, Fetched, Scan, Shards, TargetColumns,
+    Wanted,
 };
 pub use source::Source;
 pub use sparse::{

@@ -7,3 +7,4 @@ pub mod derivation;
 pub mod ensemble;
 pub mod forest;
 pub mod gradient_boosting;
+pub mod repeats;

@@ -14,35 +14,21 @@ use super::peers::{PyPeers, run_among, with_peers};
 use super::settings::parse;
 use super::shards::PyShards;
 use super::watcher::{PyProgress, progress_to_python, watch};
-use crate::error::Result;
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
-use crate::runtime::{Monitor, Peers};
 use crate::store::{self, Resources, Source};
 
 #[derive(FromPyObject)]
-enum PySource<'py> {
+pub enum PySource<'py> {
     Shards(Bound<'py, PyShards>),
     Memory(PyExamples<'py>),
 }
 
 impl PySource<'_> {
-    fn borrow(&self) -> PyResult<Source<'_>> {
+    pub fn borrow(&self) -> PyResult<Source<'_>> {
         Ok(match self {
             Self::Shards(shards) => Source::Shards(&shards.get().0),
             Self::Memory(examples) => Source::Memory(examples.borrow()?),
         })
-    }
-
-    /// A statistic of these rows and the peers' together.
-    fn measure(
-        &self,
-        py: Python<'_>,
-        threads: usize,
-        peers: Option<&PyPeers>,
-        statistic: fn(Source<'_>, Peers<'_>, &Monitor) -> Result<f64>,
-    ) -> PyResult<f64> {
-        let source = self.borrow()?;
-        run_among(py, threads, peers, |peers, monitor| statistic(source, peers, monitor))
     }
 }
 
@@ -99,18 +85,8 @@ fn typical_deviation(
     threads: usize,
     peers: Option<&PyPeers>,
 ) -> PyResult<f64> {
-    rows.measure(py, threads, peers, store::typical_deviation)
-}
-
-/// What one observation weighs.
-#[pyfunction]
-fn typical_weight(
-    py: Python<'_>,
-    rows: PySource<'_>,
-    threads: usize,
-    peers: Option<&PyPeers>,
-) -> PyResult<f64> {
-    rows.measure(py, threads, peers, store::typical_weight)
+    let source = rows.borrow()?;
+    run_among(py, threads, peers, |peers, monitor| store::typical_deviation(source, peers, monitor))
 }
 
 #[pyfunction]
@@ -161,7 +137,6 @@ fn evaluate_scores(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(evaluate_scores, module)?)?;
     module.add_function(wrap_pyfunction!(suggest_columns, module)?)?;
-    module.add_function(wrap_pyfunction!(typical_weight, module)?)?;
     module.add_function(wrap_pyfunction!(typical_deviation, module)?)?;
     module.add_function(wrap_pyfunction!(fine_bins, module)?)?;
     module.add_function(wrap_pyfunction!(fit_booster, module)?)

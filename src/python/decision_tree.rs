@@ -11,6 +11,7 @@ use super::settings::parse;
 use crate::learn::decision_tree::{self, CpTable, Fitted, Fold, Settings};
 
 type PyRows<'py> = PyReadonlyArray1<'py, u32>;
+type PyFold<'py> = (Option<PyRows<'py>>, PyRows<'py>, Option<PyReadonlyArray1<'py, f64>>);
 
 /// Returns the chosen subtree, the largest if it is another, the chosen cp and the cp table.
 #[pyfunction]
@@ -18,15 +19,19 @@ fn fit_decision_tree<'py>(
     py: Python<'py>,
     settings: &str,
     training: PyExamples<'py>,
-    folds: Vec<(Option<PyRows<'py>>, PyRows<'py>)>,
+    folds: Vec<PyFold<'py>>,
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, Option<PyModel>, f64, Bound<'py, PyDict>)> {
     let settings: Settings = parse(settings)?;
     let examples = training.borrow()?;
-    let folds = folds
-        .iter()
-        .map(|(training, held)| Ok(Fold { training: optional(training)?, held: held.as_slice()? }));
+    let folds = folds.iter().map(|(training, held, shares)| {
+        Ok(Fold {
+            training: optional(training)?,
+            held: held.as_slice()?,
+            shares: optional(shares)?,
+        })
+    });
     let folds = folds.collect::<PyResult<Vec<_>>>()?;
     let Fitted { model, grown, cp, table } = job::run(py, threads, report.as_ref(), |monitor| {
         decision_tree::fit(&settings, examples, &folds, monitor)

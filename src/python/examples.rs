@@ -24,6 +24,8 @@ pub struct PyExamples<'py> {
     groups: Option<PyReadonlyArray1<'py, u32>>,
     clusters: Option<PyReadonlyArray1<'py, u32>>,
     times: Option<PyReadonlyArray1<'py, u32>>,
+    units: Option<PyReadonlyArray1<'py, u32>>,
+    uncapped_weights: Option<PyReadonlyArray1<'py, f64>>,
 }
 
 pub fn optional<'a, T: Element>(
@@ -60,6 +62,8 @@ impl PyExamples<'_> {
             groups: optional(&self.groups)?,
             clusters: optional(&self.clusters)?,
             times: optional(&self.times)?,
+            units: optional(&self.units)?,
+            uncapped_weights: optional(&self.uncapped_weights)?,
         })
     }
 }

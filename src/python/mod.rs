@@ -26,6 +26,7 @@ mod shap;
 mod shards;
 mod spool;
 mod stages;
+mod surveys;
 mod table;
 mod watcher;
 
@@ -66,6 +67,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     shards::register(module)?;
     spool::register(module)?;
     stages::register(module)?;
+    surveys::register(module)?;
     adaboost::register(module)?;
     gradient_boosting::register(module)?;
     booster::register(module)

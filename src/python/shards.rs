@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use super::job;
 use super::revision::{self, PyRevisions};
+use super::settings::parse;
 use super::table::PySchema;
 use crate::data::{Answers, Destination, Shards, TargetColumns, Wanted};
 use crate::error::Result;
@@ -67,6 +68,10 @@ impl PyShards {
 
     fn with_ranks(&self, revisions: PyRevisions) -> PyResult<Self> {
         Ok(Self(self.0.with_ranks(&revision::unwrap(&revisions))?))
+    }
+
+    fn capped(&self, caps: &str) -> PyResult<Self> {
+        Ok(Self(self.0.capped(parse(caps)?)))
     }
 
     fn answers<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {

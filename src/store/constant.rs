@@ -1,7 +1,5 @@
 //! The raw scores that minimise the loss when every row gets the same, beside its offset.
 
-use std::ops::Add;
-
 use rayon::prelude::*;
 
 use super::budget::Keeps;
@@ -9,6 +7,7 @@ use super::residuals::{StreamedResiduals, Visitor};
 use super::rows::Rows;
 use super::set::{Lanes, Set, Visit};
 use super::{Source, Store, TRAINING, add_each};
+use crate::data::BinnedColumn;
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::loss::{Gathered, Residuals};
@@ -44,10 +43,10 @@ fn residuals_of(rows: &Rows<'_>, output: usize) -> Vec<(f64, f64)> {
     counted.map(|(row, weight)| (rows.residual(output, row, 0.0), weight)).collect()
 }
 
-/// Rows that are read once or twice, and so keep nothing.
-fn passing(source: Source<'_>) -> (Set<'_>, Lanes) {
+/// Rows that are read once or twice, and so keep nothing. `columns` are a table's codes, if needed.
+pub(super) fn passing(source: Source<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
     let set = match source {
-        Source::Memory(examples) => Set::in_memory(examples, Vec::new(), 0),
+        Source::Memory(examples) => Set::in_memory(examples, columns, 0),
         Source::Shards(shards) => {
             Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], 0, None)
         }
@@ -55,17 +54,9 @@ fn passing(source: Source<'_>) -> (Set<'_>, Lanes) {
     (set, Lanes::new(rayon::current_num_threads()))
 }
 
-/// What one observation weighs: 1 if the weights are counts, and else about their geometric mean.
-pub fn typical_weight(source: Source<'_>, peers: Peers<'_>, monitor: &Monitor) -> Result<f64> {
-    let (set, lanes) = passing(source);
-    let summary =
-        set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.summary()), &Add::add)?;
-    Ok(if summary.are_repeats() { 1.0 } else { summary.typical_weight() })
-}
-
 /// The median distance of the targets from their median, among those that are not on it, or else 1.
 pub fn typical_deviation(source: Source<'_>, peers: Peers<'_>, monitor: &Monitor) -> Result<f64> {
-    let (set, lanes) = passing(source);
+    let (set, lanes) = passing(source, Vec::new());
     let n_targets =
         set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.n_targets()), &usize::max)?;
     let medians_of = |n_groups: usize, groups_of: &GroupsOf<'_>| {

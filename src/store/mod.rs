@@ -7,13 +7,16 @@
 mod budget;
 mod constant;
 mod evaluation;
+mod extremes;
 mod floats;
 mod histograms;
+mod holdout;
 mod importance;
 mod members;
 mod residuals;
 mod round;
 mod rows;
+mod sample;
 mod set;
 mod tree_rows;
 mod workspace;
@@ -25,16 +28,19 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use constant::{typical_deviation, typical_weight};
+pub use constant::typical_deviation;
+pub use extremes::extremes;
+pub use holdout::Holdout;
 pub use importance::Importances;
 pub use round::RoutedTree;
+pub use sample::{Sample, sample};
 pub use set::Source;
 pub use tree_rows::TreeRows;
 
 use self::budget::{Budget, Demands};
 use self::floats::Spill;
 use self::rows::Summary;
-use self::set::{Features, Lanes, Set, Side, Visit};
+use self::set::{Features, Lanes, Set, Visit};
 use self::workspace::Workspace;
 use crate::data::{Binning, Panels, Schema, Table};
 use crate::error::{Error, Result};
@@ -65,12 +71,32 @@ pub struct Examples<'a> {
     pub clusters: Option<&'a [u32]>,
     /// Nor do a row's target statistics see those of its own time or later.
     pub times: Option<&'a [u32]>,
+    /// The first row of each row's unit, where some rows are copies of one observation.
+    pub units: Option<&'a [u32]>,
+    /// The weights before any was capped, which are the ones that shards were binned by.
+    pub uncapped_weights: Option<&'a [f64]>,
 }
 
 impl<'a> Examples<'a> {
     pub fn new(table: &'a Table, targets: Targets<'a>, weights: Option<&'a [f64]>) -> Self {
         let (exposure, offsets, groups, clusters, times) = (None, None, None, None, None);
-        Self { table, targets, weights, exposure, offsets, groups, clusters, times }
+        let (units, uncapped_weights) = (None, None);
+        Self {
+            table,
+            targets,
+            weights,
+            exposure,
+            offsets,
+            groups,
+            clusters,
+            times,
+            units,
+            uncapped_weights,
+        }
+    }
+
+    fn weights_for_bins(&self) -> Option<&'a [f64]> {
+        self.uncapped_weights.or(self.weights)
     }
 }
 
@@ -109,7 +135,7 @@ pub struct Purpose<'a> {
     /// For a table in memory: the features that get no histograms.
     pub skipped: &'a [usize],
     /// The training rows that it draws are not trained on, and become the last evaluation set.
-    pub holdout: Option<RowSample>,
+    pub holdout: Option<(&'a Holdout, Key)>,
 }
 
 /// What is known of the training rows once they are binned.
@@ -199,7 +225,8 @@ impl<'a> Store<'a> {
     ) -> Result<Self> {
         let peers = resources.peers;
         let (binning, mut own_columns, n_codes) = match sources[TRAINING] {
-            Source::Memory(Examples { table, weights, .. }) => {
+            Source::Memory(examples) => {
+                let (table, weights) = (examples.table, examples.weights_for_bins());
                 let fit = || Binning::fit(table, weights, purpose.max_bin, monitor);
                 let binning = purpose.binning.cloned().map_or_else(fit, Ok)?;
                 let columns = binning.encode(table, monitor)?;
@@ -245,12 +272,13 @@ impl<'a> Store<'a> {
             });
         }
 
-        if let (Some(sample), [training, .., held]) = (purpose.holdout, &mut sets[..]) {
-            training.narrow(Side { sample, is_drawn: false });
-            held.narrow(Side { sample, is_drawn: true });
+        let lanes = Lanes::new(budget.n_lanes);
+        if let (Some((holdout, key)), [training, .., held]) = (purpose.holdout, &mut sets[..]) {
+            let [kept_side, held_side] = holdout.sides(key, training, &lanes, monitor)?;
+            training.narrow(kept_side);
+            held.narrow(held_side);
         }
 
-        let lanes = Lanes::new(budget.n_lanes);
         let summarise = |set: &Set<'_>| {
             set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.summary()), &Add::add)
         };

@@ -10,10 +10,11 @@ use rayon::prelude::*;
 
 use super::budget::Keeps;
 use super::floats::{Floats, Reading, Spill};
+use super::holdout::Side;
 use super::members::{MAX_BLOCK_ROWS, block_rows};
 use super::rows::Rows;
 use super::workspace::Workspace;
-use super::{Examples, RowSample, Total, lock};
+use super::{Examples, Total, lock};
 use crate::data::{
     Answers, BinnedColumn, BlockSpan, Codes, Fetched, PanelCodes, Panels, Shards, TargetColumns,
     Wanted,
@@ -133,24 +134,6 @@ pub struct Visit<'a> {
     pub spare: &'a mut Spare,
 }
 
-/// The rows that a sample draws, or the others.
-#[derive(Clone, Copy)]
-pub struct Side {
-    pub sample: RowSample,
-    pub is_drawn: bool,
-}
-
-impl Side {
-    /// The weights of some rows, with zero for those of the other side.
-    fn weights(self, span: BlockSpan, weights: Option<&[f64]>) -> Vec<f64> {
-        let RowSample { share, key } = self.sample;
-        let is_own =
-            |row: usize| (key.uniform(span.first_row + row as u64) < share) == self.is_drawn;
-        let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-        (0..span.n_rows).map(|row| if is_own(row) { weight(row) } else { 0.0 }).collect()
-    }
-}
-
 pub struct Set<'a> {
     pub source: Source<'a>,
     side: Option<Side>,
@@ -195,10 +178,11 @@ impl<'a> Set<'a> {
         }
     }
 
-    /// Gives no weight to the rows of the other side. It comes before any pass.
+    /// Gives no weight to the rows of the other side.
     pub fn narrow(&mut self, side: Side) {
+        self.narrowed = self.at_hand().map(|(_, rows)| side.weights(0, rows.n_rows, rows.weights));
+        self.segments.iter_mut().for_each(|segment| drop(segment.answers.take()));
         self.side = Some(side);
-        self.narrowed = self.at_hand().map(|(only, rows)| side.weights(only.span, rows.weights));
     }
 
     /// The segment and the rows of a table in memory.
@@ -306,9 +290,9 @@ impl<'a> Set<'a> {
             let empty = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
             lane.columns.resize_with(self.all_features.len(), empty);
             fetched.decode(&mut lane.columns, &mut lane.answers)?;
-            if let Some(side) = self.side.filter(|_| segment.answers.get().is_none()) {
+            if let Some(side) = self.side.as_ref().filter(|_| segment.answers.get().is_none()) {
                 let weights = &mut lane.answers.weights;
-                *weights = Some(side.weights(segment.span, weights.as_deref()));
+                *weights = Some(side.weights(index, segment.span.n_rows, weights.as_deref()));
             }
             if segment.keeps.columns {
                 segment.columns.get_or_init(|| std::mem::take(&mut lane.columns));

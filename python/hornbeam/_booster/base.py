@@ -12,6 +12,7 @@ from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import Features, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
 from hornbeam._booster.objectives import Loss, prepare_loss
+from hornbeam._booster.outliers import cap_outliers
 from hornbeam._booster.parameters import Parameters
 from hornbeam._booster.settings import EVALUATION_ONLY, check_all_apply, stored_bins
 from hornbeam._booster.stored_problem import (
@@ -26,7 +27,7 @@ from hornbeam._booster.stored_problem import (
 from hornbeam._booster.trainer import Job, Run, Trainer
 from hornbeam._class_weight import check_class_weight
 from hornbeam._eval_sets import PerSet, evaluation_entries
-from hornbeam._holdout import with_clusters_and_times
+from hornbeam._holdout import with_related_rows
 from hornbeam._input import Rows
 from hornbeam._input.batches import is_stream
 from hornbeam._input.frames import as_frame
@@ -160,7 +161,7 @@ class _Booster(Parameters, Staged):
                 start, rows = line_up(job.earlier, X, rows, threads)
             problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
             if job.is_self_tuning or job.given.get("derived_columns"):
-                problem = with_clusters_and_times(problem)
+                problem = with_related_rows(problem, threads)
             return self._train(job, problem, columns, start, report)
 
     def _job(self) -> Job:
@@ -233,7 +234,8 @@ class _Booster(Parameters, Staged):
     ) -> Self:
         given, seed, threads = job.given, job.seed, job.threads
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
-        loss = self._loss(job, problem)
+        loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
+        loss = cap_outliers(loss, job) if caps else loss
         features = Features(problem.training.schema, columns)
         fixed = resolve_constraints(given, problem, features)
         fixed |= {"n_classes": problem.n_classes, "seed": seed}
@@ -259,7 +261,8 @@ class _Booster(Parameters, Staged):
         is_searched = job.is_self_tuning and "min_child_weight" not in given
         if start is None and not is_searched:
             check_child_weight(run.model, loss.problem.training, run.settings)
-        results = {"settings_": self._replay(run, seed), **_scores(run, trainer.rounds_before)}
+        settings = self._replay(run, seed) | {"cap_outliers": caps}
+        results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
         return self._keep(problem.model(run.model.with_levels_for_ranks() or run.model), results)
 
     @property

@@ -16,6 +16,7 @@ _KINDS = {
     "sum": (2, 2),
     "linear": (2, 1000),
     "statistics": (1, 4),
+    "slopes": (2, 2),
 }
 
 
@@ -70,7 +71,10 @@ def fault_of(
     """Why a fit cannot have this column, if it cannot."""
     sources, directions = sources_of(recipe), constraints["monotone_constraints"]
     groups = constraints["interaction_constraints"]
-    if "statistics" not in recipe and any(features.n_levels[at] is not None for at in sources):
+    are_categories = [features.n_levels[at] is not None for at in sources]
+    if "slopes" in recipe and are_categories != [True, False]:
+        return "is not a category followed by a number"
+    if not recipe.keys() & {"statistics", "slopes"} and any(are_categories):
         return "does arithmetic on a category"
     if "linear" in recipe and is_timed:
         return "does not follow time, and would show a row the targets of its own and later times"

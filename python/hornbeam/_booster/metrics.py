@@ -208,6 +208,10 @@ def numbered(names: Sequence[str]) -> list[str]:
     return [f"{name}_{n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]
 
 
+class UndefinedMetric(ValueError):
+    """The metric is sound, but not on these rows."""
+
+
 class Metrics:
     """The metrics of one call of the trainer, checked against the sets that they will judge.
 
@@ -263,7 +267,7 @@ def metric_record(
         )
     for label, rows in sets.items():
         if fault := metric.fault(rows.counted_targets(), use):
-            raise ValueError(
+            raise UndefinedMetric(
                 f"eval_metric {name!r} is undefined on {label}: {fault}. "
                 "Choose another metric, or pass other rows as eval_set."
             )

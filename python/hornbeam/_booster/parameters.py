@@ -64,11 +64,15 @@ _SHARED_DOC = """
         The groups of columns that may share a path from the root.
     derived_columns : list of lists, optional
         Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
-        ``["sum", a, b, factor]``, ``["linear", a, b, ...]`` or ``["statistics", a, ...]``. An empty
-        list keeps a booster that tunes itself from deriving any.
+        ``["sum", a, b, factor]``, ``["linear", a, b, ...]``, ``["statistics", a, ...]`` or
+        ``["slopes", category, number]``. An empty list keeps a booster that tunes itself from
+        deriving any.
     members : list of dicts, optional
         The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
         the settings in which its booster differs.
+    cap_outliers : bool, optional
+        Whether to draw in a few targets or weights that lie far beyond all the others, with a
+        warning that names their rows. By default, only a booster that tunes itself does.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a better last metric on the last evaluation set, and
         keep the rounds up to the best.
@@ -143,6 +147,7 @@ class Parameters:
     interaction_constraints: Groups | None = None
     derived_columns: Sequence[Sequence[str | float]] | None = None
     members: Sequence[Mapping[str, Any]] | None = None
+    cap_outliers: bool | None = None
     early_stopping_rounds: int | None = None
     eval_metric: str | Function | Sequence[str | Function] | None = None
     callbacks: Callback | Sequence[Callback] | None = None

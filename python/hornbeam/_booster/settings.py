@@ -10,7 +10,7 @@ from hornbeam._booster.derived import DerivedColumns
 from hornbeam._booster.metrics import metric_setting
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._settings import Choice, Integer, Real, Setting, default_settings, one_of
+from hornbeam._settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
@@ -72,6 +72,7 @@ class _Members:
 SHARED = _TRAINER | {
     "derived_columns": _DERIVED,
     "members": Setting(_Members()),
+    "cap_outliers": Setting(Flag()),
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
     "callbacks": Setting(Callbacks()),

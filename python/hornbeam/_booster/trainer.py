@@ -15,7 +15,7 @@ from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
 from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
 from hornbeam._booster.constraints import Features
 from hornbeam._booster.derived import Recipe, to_recipes
-from hornbeam._booster.metrics import Metrics
+from hornbeam._booster.metrics import Metrics, UndefinedMetric
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
 from hornbeam._model import Model
@@ -23,6 +23,9 @@ from hornbeam._progress import Bar, Report
 from hornbeam._rows import Examples, Labelled
 from hornbeam._settings import Setting
 from hornbeam._shards.streaming import Reader
+
+# As the core takes it: the share of the rows, and the features and target that copies share.
+Holdout = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,11 @@ class Run:
     is_greater_better: bool
 
     @property
-    def best_loss(self) -> float:
-        """The best score, negated if need be so that less is better."""
-        assert self.best_score is not None
-        return -self.best_score if self.is_greater_better else self.best_score
+    def losses(self) -> list[float]:
+        """The last set's last metric by round, negated if need be so that less is better."""
+        *_, curves = self.history.values()
+        *_, curve = curves.values()
+        return [-score for score in curve] if self.is_greater_better else curve
 
 
 class Keeper(Protocol):
@@ -134,7 +138,7 @@ class Trainer:
             self.cluster.follower.begin(stage)
 
     def _prepare(
-        self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: float | None = None
+        self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: Holdout | None = None
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """Every setting, the core's record of them, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
@@ -150,6 +154,14 @@ class Trainer:
         members = [record_of(settings | own, []) for own in settings["members"] or []]
         record = record_of(settings, members)
         return settings, record, metrics
+
+    def can_score(self, chosen: Mapping[str, Any], held: Examples) -> bool:
+        """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
+        try:
+            self._prepare(chosen, [held])
+        except UndefinedMetric:
+            return False
+        return True
 
     def suggest(
         self, pilot: Mapping[str, Any], screening: Mapping[str, Any], rows: Labelled
@@ -176,9 +188,9 @@ class Trainer:
         chosen: Mapping[str, Any],
         rows: Examples,
         held: Sequence[Examples],
-        holdout: float | None = None,
+        holdout: Holdout | None = None,
     ) -> Run:
-        """`holdout` is a share of `rows` to evaluate on, in place of `held`."""
+        """`holdout` chooses some of `rows` to evaluate on, in place of `held`."""
         settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
         names = metrics.names
         cluster, saved = self.cluster, None

@@ -26,7 +26,7 @@ Swaps = Mapping[int, Positions]
 class Study:
     """`X` has all its columns, and `reserved` names those that are a feature of no model.
 
-    `problem` holds the per-row arguments alone: its table is a blank.
+    The table of `problem` serves only to find copies.
     """
 
     X: Any
@@ -39,12 +39,14 @@ class Study:
         weights = self.problem.training.weights
         n_rows = self.problem.training.table.n_rows
         live = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        # A model is handed whole rows, so no weight may be divided among the folds.
+        rows = self.problem.training._replace(weights=None if weights is None else np.sign(weights))
         return [
             (
                 np.setdiff1d(live, held, True) if kept is None else kept.astype(np.intp),
                 held.astype(np.intp),
             )
-            for kept, held in make_folds(cv, self.problem, seed)
+            for kept, held, _ in make_folds(cv, replace(self.problem, training=rows), seed)
         ]
 
 
@@ -58,8 +60,11 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
     sample = read_later(
         X if frame is None else frame, per_row, None if frame is None else frame.names, "compare"
     )
-    blank = read_training(np.zeros((sample.n_rows, 1)), {}, threads=1).table
-    problem = read_problem(Rows(blank, sample.per_row), None, {}, classify=classify, threads=1)
+    try:
+        table = read_training(sample.X, {}, ignore=reserved or None, threads=1).table
+    except (TypeError, ValueError):  # A pipeline may take columns that hornbeam cannot read.
+        table = read_training(np.arange(sample.n_rows)[:, None], {}, threads=1).table
+    problem = read_problem(Rows(table, sample.per_row), None, {}, classify=classify, threads=1)
     # This gives a row without exposure the weight 0.
     training = problem.training.without_exposure()
     if training.weights is not None and not training.weights.any():

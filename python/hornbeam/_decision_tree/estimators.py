@@ -185,7 +185,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
             problem = weigh_classes(self._read(X, per_row, None, {}, threads), class_weight)
             problem.check_counts(settings["criterion"] == "poisson")
             encoded = json.dumps(for_rows(settings, problem.training.n_rows, problem.n_classes))
-            folds = [] if self.cv is None else make_folds(self.cv, problem, seed)
+            folds = [] if self.cv is None else make_folds(self.cv, problem, seed, threads)
             core, grown, cp, columns = _core.fit_decision_tree(
                 encoded, problem.training, folds, threads, report
             )

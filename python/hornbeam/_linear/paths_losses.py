@@ -63,15 +63,18 @@ class Sample:
     def classifies(self) -> bool:
         return self.targets.ndim == 2
 
-    def products(self, threads: int | None, rows: NDArray[Any] | None = None) -> Floats:
-        """Those of a one, the target and the centred columns, over some rows or all."""
+    def products(
+        self, threads: int | None, rows: NDArray[Any] | None = None, shares: Floats | None = None
+    ) -> Floats:
+        """Those of a one, the target and the centred columns, over all rows or shares of some."""
         matrix = self.matrix
         if rows is None:
             return cross_products(matrix, self.weights, self.centres, self.targets, threads=threads)
         sums = np.zeros((matrix.shape[1] + 2,) * 2)
         for span in blocks(matrix, len(rows)):
             some = rows[span]
-            weights, targets = self.weights[some], self.targets[some]
+            weights = self.weights[some] * (1.0 if shares is None else shares[span])
+            targets = self.targets[some]
             sums += cross_products(matrix[some], weights, self.centres, targets, threads=threads)
         return sums
 
@@ -96,9 +99,10 @@ class GramLoss:
 
     def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
         over = partial(replace(sample, matrix=by_rows(sample.matrix)).products, threads)
-        held, n_rows = [over(fold.held) for fold in folds], len(sample.weights)
+        held, n_rows = [over(fold.held, fold.shares) for fold in folds], len(sample.weights)
         counts = np.asarray(sum(np.bincount(fold.held, minlength=n_rows) for fold in folds))
-        whole = sum(held, over(np.flatnonzero(counts == 0))) if counts.max() == 1 else over()
+        is_partition = counts.max() == 1 and all(fold.shares is None for fold in folds)
+        whole = sum(held, over(np.flatnonzero(counts == 0))) if is_partition else over()
         kept = [
             whole - own if fold.training is None else over(fold.training)
             for fold, own in zip(folds, held, strict=True)
@@ -149,10 +153,11 @@ class ColumnLoss:
         self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
         kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
         for fit, fold in enumerate(folds, 1):
-            held[fit] = np.bincount(fold.held, minlength=len(sample.weights))
-            is_rest = fold.training is None
-            rows = np.flatnonzero(held[fit] == 0) if is_rest else np.asarray(fold.training)
-            kept[fit] = np.bincount(rows, minlength=len(sample.weights))
+            held[fit] = fold.held_shares(len(sample.weights))
+            if fold.training is None:
+                kept[fit] = np.maximum(1 - held[fit], 0)
+            else:
+                kept[fit] = np.bincount(fold.training, minlength=len(sample.weights))
         self.totals: Floats = kept @ sample.weights
         self.shares = kept * sample.weights / self.totals[:, None]
         self.held_shares = held * sample.weights / (held @ sample.weights)[:, None]

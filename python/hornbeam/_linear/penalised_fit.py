@@ -70,7 +70,7 @@ def fit_penalised(
         threads,
         on_sum or training.n_classes > 0,
     )
-    folds = [] if isinstance(given, float) else _folds(training, cv, seed)
+    folds = [] if isinstance(given, float) else _folds(training, cv, seed, threads)
     sample, target_mean = _sample(training)
     alphas, spreads, path = _follow(sample, folds, penalty, given)
     intercept = path.intercept + target_mean - path.coef @ sample.centres
@@ -120,7 +120,7 @@ def _given_alphas(alpha: Any, n_classes: int) -> Floats | float | None:
     return np.unique([kind.check("alpha", each) for each in alpha])[::-1].copy()
 
 
-def _folds(training: Training, cv: object, seed: int) -> list[Fold]:
+def _folds(training: Training, cv: object, seed: int, threads: int | None) -> list[Fold]:
     """Where a splitter trains on all the other rows, the fold says so, which saves their sums."""
     is_live = np.ones(len(training.targets), bool)
     if training.weights is not None:
@@ -135,13 +135,15 @@ def _folds(training: Training, cv: object, seed: int) -> list[Fold]:
     def learnable(fold: Fold) -> Fold:
         """The loss on a class that the fold never saw would decide alpha, yet says nothing."""
         is_trained = is_live.copy()
-        is_trained[fold.held] = False
+        is_trained[fold.held_shares(len(is_live)) >= 1] = False
         seen = training.targets[is_trained if fold.training is None else fold.training]
-        return Fold(fold.training, fold.held[np.isin(training.targets[fold.held], seen)])
+        is_seen = np.isin(training.targets[fold.held], seen)
+        shares = None if fold.shares is None else fold.shares[is_seen]
+        return Fold(fold.training, fold.held[is_seen], shares)
 
     rows = Labelled(training.features.table, training.targets, training.weights)
     problem = Problem(rows, [], training.classes, {}, training.per_row)
-    folds = [plainest(fold) for fold in make_folds(cv, problem, seed)]
+    folds = [plainest(fold) for fold in make_folds(cv, problem, seed, threads)]
     if not training.n_classes:
         return folds
     return [fold for fold in map(learnable, folds) if len(fold.held)] or folds
@@ -243,7 +245,7 @@ def _grid(
 
 def _pool(errors: Floats, folds: Sequence[Fold], weights: Floats) -> tuple[Floats, Floats]:
     """The mean over all held-out rows, and its standard error from the spread of the folds."""
-    held = [weights[fold.held].sum() for fold in folds]
+    held = [fold.held_weights(weights).sum() for fold in folds]
     mean = np.average(errors, axis=1, weights=held)
     variance = np.average((errors - mean[:, None]) ** 2, axis=1, weights=held)
     return mean, np.sqrt(variance / max(len(folds) - 1, 1))

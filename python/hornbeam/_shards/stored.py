@@ -127,5 +127,8 @@ class Stored:
         targets, weights = self.shards.answers()
         return targets.reshape(self.n_targets, -1).T if self.n_targets > 1 else targets, weights
 
+    def capped(self, caps: Mapping[str, Any]) -> Stored:
+        return replace(self, shards=self.shards.capped(json.dumps(caps)))
+
     def digests(self, threads: int) -> list[str]:
         return [str(self.shards.digest)]

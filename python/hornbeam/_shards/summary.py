@@ -13,8 +13,6 @@ from hornbeam._several import Source
 
 # The key of a run, and a row of that run.
 Place = list[int]
-# The targets that are kept from each end.
-TAIL = 11
 
 
 @dataclass(frozen=True)
@@ -120,13 +118,10 @@ class Summary:
 
 
 def extremes_of(values: NDArray[Any]) -> list[float]:
-    """In order: the `TAIL` least, the `TAIL` greatest, and the nearest to 0 of the others."""
+    """The least, the nearest to 0 and the greatest, which tell what a metric can be used on."""
     values = values.astype(np.float64, copy=False).ravel()
-    if len(values) > 2 * TAIL:
-        least, rest = np.split(np.partition(values, TAIL), [TAIL])
-        rest, greatest = np.split(np.partition(rest, -TAIL), [-TAIL])
-        values = np.r_[least, rest[np.abs(rest).argmin()], greatest]
-    return sorted(values.tolist())
+    places = (values.argmin(), np.abs(values).argmin(), values.argmax()) if len(values) else ()
+    return [float(values[at]) for at in places]
 
 
 def _earlier(first: Place | None, second: Place | None) -> Place | None:

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from hornbeam._booster.derived import Recipe, fault_of, from_recipes
+from hornbeam._booster.derived import Recipe, fault_of, from_recipes, sources_of
 from hornbeam._booster.trainer import Trainer
+from hornbeam._repeats import FEW_UNITS, count_units
 from hornbeam._rows import Labelled
 from hornbeam._tuning.shapes import Reach
 
@@ -18,12 +19,16 @@ _PILOT = {
     "min_child_weight": 1.0,
     "colsample_bynode": 0.7,
 }
-_SCREENING = {"n_paired": 12, "arithmetic": (16, 1.5), "crosses": (24, 4.0), "n_linear": 128}
+_SCREENING = {
+    "n_paired": 12,
+    "arithmetic": (16, 1.5),
+    "crosses": (24, 4.0),
+    "slopes": (4, 6.0),
+    "n_linear": 128,
+}
 _MOST_CATEGORIES = 128
 _MANY_LEVELS = 32
 _MOST_CROSSED = 9
-# With more levels than this share of the rows, a category only names them.
-_NAMING_SHARE = 0.9
 
 
 # For each `Reach`, in the form of `derived_columns`.
@@ -35,10 +40,12 @@ def choose_columns(
 ) -> Columns:
     if "derived_columns" in given:
         return [given["derived_columns"]] * len(Reach)
+    # The parts of a counted row cannot be kept from seeing each other's targets.
+    if rows.counts is not None or count_units(rows) < FEW_UNITS:
+        return [[]] * len(Reach)
     features, directions = trainer.features, trainer.fixed["monotone_constraints"]
     levels = {at: count for at, count in enumerate(features.n_levels) if count is not None}
-    names_rows = {at for at in levels if levels[at] > _NAMING_SHARE * rows.table.n_rows}
-    categories = [at for at in levels if levels[at] > 2 and at not in names_rows]
+    categories = [at for at in levels if levels[at] > 2]
     categories = sorted(categories, key=lambda at: -levels[at])[:_MOST_CATEGORIES]
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
 
@@ -46,11 +53,14 @@ def choose_columns(
     pilot = _PILOT | {name: weight * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
     suggested = trainer.suggest(
         pilot | {"derived_columns": plain},
-        _SCREENING | {"sources": [at for at in free if at not in names_rows]},
+        _SCREENING | {"sources": list(free)},
         rows,
     )
+    ids = [at for at in sorted(categories) if {"statistics": [at]} in suggested]
+    suggested = [each for each in suggested if len(sources_of(each)) > 1]
     # Rows of a rare level pull each other's statistics, which hides a cross from the screening.
-    richest = [at for at in categories if levels[at] > _MANY_LEVELS][:_MOST_CROSSED]
+    richest = [at for at in categories if levels[at] > _MANY_LEVELS and at not in ids]
+    richest = richest[:_MOST_CROSSED]
     crossed = [set(each["statistics"]) for each in suggested if "statistics" in each]
     pairs = [pair for pair in itertools.combinations(richest, 2) if set(pair) not in crossed]
     suggested += [{"statistics": list(pair)} for pair in pairs]
@@ -62,4 +72,6 @@ def choose_columns(
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
-    return [plain + from_recipes(more, features) for more in ([], likely, likely + doubtful)]
+    reached: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
+    hidden = from_recipes([{"statistics": [at]} for at in ids], features)
+    return [hidden, *(plain + from_recipes(more, features) for more in reached)]

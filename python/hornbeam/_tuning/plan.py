@@ -9,7 +9,7 @@ from hornbeam._tuning.shapes import Settings
 from hornbeam._tuning.trials import PATIENCE, Trial
 
 # The rounds of all members together.
-_ROUNDS = 800
+_ROUNDS = 1000
 _MOST_MEMBERS = 4
 _USUAL_RATE, _HIGHEST_RATE = 0.2, 0.3
 _MOST_ROUNDS = 20_000

@@ -2,44 +2,33 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import fmean
 from typing import Any
 
-from hornbeam import _core, _holdout
-from hornbeam._booster.settings import with_implied
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _holdout
+from hornbeam._booster.sample import Sample, draw_sample
+from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
-from hornbeam._rows import Labelled, Posed, Problem
+from hornbeam._repeats import find_repeats
+from hornbeam._rows import Labelled, Problem
 from hornbeam._shards.size import Size
 from hornbeam._tuning import large, small
-from hornbeam._tuning.outliers import outlier_size
+from hornbeam._tuning.constant import events, penalty_unit
+from hornbeam._tuning.plan import Plan
 from hornbeam._tuning.shapes import shapes_for
 from hornbeam._tuning.trials import Fold
-from hornbeam._tuning.unvalidated import unvalidated
 
-# One row has a bounded pull on these, and adds about the same to every trial's loss.
-_ROBUST = ("absolute_error", "huber", "quantile")
+_FEW_LEVELS = 16
 
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     """Choose what `given` leaves open, and fit that on every training row."""
     problem, given = trainer.loss.problem, with_implied(given)
     rows, evaluation = problem.training, problem.evaluation
-    weight = _core.typical_weight(rows.native, trainer.threads, trainer.cluster.peers)
-    is_small = isinstance(rows, Labelled) and not large.is_large(
-        Size(rows.n_rows, rows.table.n_values)
-    )
-    folds = _folds(problem, given, seed, is_small)
-    outlier = 1.0 if given.get("objective") in _ROBUST else outlier_size(problem)
-    if outlier > 1 or not folds:
-        stopping = {} if evaluation else {"early_stopping_rounds": None}
-        return trainer.train(unvalidated(given, weight, outlier) | stopping, rows, evaluation)
-
-    shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, weight)
-    if is_small:
-        plan = small.search(trainer, given, weight, shapes, folds)
-    else:
-        plan = large.search(trainer, given, shapes, folds[0])
+    plan = _search(trainer, given, seed)
     settings = plan.settings(given, bool(evaluation))
     trainer.announce("fitting")
     if evaluation:
@@ -52,18 +41,71 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
         run,
         history={"search": trial.curves},
         best_round=run.settings["n_estimators"] - 1,
-        best_score=fmean(each.best_score or 0.0 for each in trial.runs),
+        best_score=trial.score,
     )
 
 
-def _folds(problem: Posed, given: Mapping[str, Any], seed: int, is_small: bool) -> list[Fold]:
-    """There are none if too few rows can be spared."""
+def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
+    problem = trainer.loss.problem
+    rows, n_features = problem.training, len(problem.training.schema)
+    n_values = rows.table.n_values if isinstance(rows, Labelled) else rows.n_rows * n_features
+    is_small = not large.is_large(Size(rows.n_rows, n_values))
+    if is_small and isinstance(rows, Labelled):
+        return _search_table(trainer, given, seed)
+
+    needs_memory = rows.groups is not None or obstacle_to_shards(given, bool(problem.evaluation))
+    is_ordered = bool({"groups", "time"} & set(problem.sources)) and not problem.evaluation
+    if isinstance(problem, Problem) and (is_ordered or needs_memory):
+        fold, holdout, described = _folds(trainer, given, seed, 1)[0], None, problem.training
+    else:
+        sample = draw_sample(problem, stored_bins(given), trainer.threads, trainer.cluster.peers)
+        repeats = find_repeats(sample.rows, trainer.threads, sample.ids)
+        if is_small and sample.is_whole and not (problem.evaluation or trainer.cluster.peers):
+            return _search_bins(trainer, given, seed, replace(sample, rows=repeats.rows))
+        fold = Fold(rows, problem.evaluation)
+        holdout = None if problem.evaluation else large.holdout_for(repeats, n_features)
+        described = repeats.rows
+    unit = penalty_unit(trainer, given, described)
+    shapes = shapes_for(given, (rows.n_rows, n_features), problem.n_classes, unit, False)
+    return large.search(trainer, given, shapes, (fold, holdout), described)
+
+
+def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
+    problem = trainer.loss.problem
     rows = problem.training
+    assert isinstance(rows, Labelled)
+    strata = rows.targets if problem.n_classes else events(given, rows)
+    strata = None if strata is None else strata.astype(np.uint16)
+    folds = _folds(trainer, given, seed, small.count_folds(rows, strata), strata)
+    unit = penalty_unit(trainer, given, rows)
+    # Statistics can hide what a category says beside other columns, and stand in for many levels.
+    has_plain = any((n_levels or 0) > _FEW_LEVELS for n_levels in rows.schema.n_levels)
+    shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, unit, has_plain)
+    return small.search(trainer, given, unit, shapes, folds)
+
+
+def _search_bins(trainer: Trainer, given: Mapping[str, Any], seed: int, sample: Sample) -> Plan:
+    """A small Dataset is cross-validated in memory, for one booster on the features as they are."""
+    posed = trainer.loss.problem
+    problem = Problem(sample.rows, [], posed.classes, posed.sources, {})
+    bins = {"max_bin": stored_bins(given)} if given.get("tree_method", "hist") == "hist" else {}
+    plain = {**bins, **given, "derived_columns": [], "members": []}
+    plan = _search_table(replace(trainer, loss=replace(trainer.loss, problem=problem)), plain, seed)
+    return Plan(plan.members, {})
+
+
+def _folds(
+    trainer: Trainer,
+    given: Mapping[str, Any],
+    seed: int,
+    count: int,
+    strata: NDArray[np.uint16] | None = None,
+) -> list[Fold]:
+    problem = trainer.loss.problem
+    assert isinstance(problem, Problem)
     if problem.evaluation:
-        return [Fold(rows, problem.evaluation)]
-    if isinstance(problem, Problem):
-        is_ordered = bool({"groups", "time"} & set(problem.per_row))
-        if is_small or is_ordered or obstacle_to_shards(given, has_eval_set=False):
-            count = small.count_folds(rows.n_rows) if is_small else 1
-            return [Fold(kept, [held]) for kept, held in _holdout.splits(problem, seed, count)]
-    return [Fold(rows, [])] if rows.n_rows * large.HOLDOUT >= _holdout.FEWEST_ROWS / 2 else []
+        return [Fold(problem.training, problem.evaluation)]
+    folds = [Fold(kept, [held]) for kept, held in _holdout.splits(problem, seed, count, strata)]
+    scorable = [fold for fold in folds if trainer.can_score(given, fold.held[0])]
+    # One observation cannot be divided, and has nothing to teach beyond its constant.
+    return scorable or folds or [Fold(problem.training, [problem.training])]

@@ -17,12 +17,14 @@ _WIDEST_SYMMETRIC = 1000
 class Reach(IntEnum):
     """The derived columns that a booster gets. Each takes in those before it."""
 
+    # Only what keeps the trees from an id.
+    NONE = 0
     # The statistics of single categories.
-    PLAIN = 0
-    # Arithmetic, and the linear column of one output.
-    LIKELY = 1
+    SINGLE = 1
+    # Arithmetic, slopes, and the linear column of one output.
+    LIKELY = 2
     # Those that help some tables and harm others: crosses, and the linear columns of many classes.
-    DOUBTFUL = 2
+    DOUBTFUL = 3
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class Shape:
 
 
 def shapes_for(
-    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float
+    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float, has_plain: bool
 ) -> list[Shape]:
-    """Each keeps the `given` settings. `weight` is a typical row's, which penalties are set by."""
+    """Each keeps the `given` settings. Penalties are set by `weight`, one observation's Hessian."""
     n_rows, n_features = size
     # Most rows are soon certain not to be of a class, and then have next to no Hessian.
     has_many_classes = n_classes > 2
@@ -67,14 +69,17 @@ def shapes_for(
         "reg_lambda": weight * (0.5 if has_many_classes else 2),
         "colsample_bytree": round(min(max(_CAUTIOUS_FEATURES / n_features, 0.2), 1.0), 2),
     }
+    plain = deep | {"max_depth": 6, "colsample_bytree": 1.0, "colsample_bynode": 1.0}
     # The softmax's Hessian is doubled, which halves each step.
     pace = 2 if has_many_classes else 1
     shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
-    shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.PLAIN)]
+    shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.SINGLE)]
+    shapes += [Shape("plain", plain, pace, Reach.NONE)] if has_plain else []
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
-        shapes = [each for each in shapes if (each.name == "deep") == (policy != "symmetric")]
+        is_symmetric = policy == "symmetric"
+        shapes = [each for each in shapes if _is_uneven(each.settings) != is_symmetric]
     # A member that grows in another way would inherit the noise.
     kept = (
         {"split_noise": 0.0, **given} if any(map(_is_uneven, given.get("members", []))) else given

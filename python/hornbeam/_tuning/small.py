@@ -8,11 +8,15 @@ from functools import partial
 from statistics import fmean
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hornbeam._booster.trainer import Trainer
-from hornbeam._rows import Examples, Labelled
+from hornbeam._repeats import count_units
+from hornbeam._rows import Labelled
 from hornbeam._tuning.columns import Columns, choose_columns
+from hornbeam._tuning.constant import beside_constant, evidence, is_judged_by_loss, standstill
 from hornbeam._tuning.jobs import side_by_side
-from hornbeam._tuning.outliers import outlier_size
 from hornbeam._tuning.plan import Plan, affordable_members
 from hornbeam._tuning.shapes import Reach, Settings, Shape
 from hornbeam._tuning.trials import Fold, Trial, trial_settings
@@ -21,23 +25,27 @@ _T = TypeVar("_T")
 
 # A class says less than a number does about where to cut. With a missing value, both fit a byte.
 _BINS_FOR_CLASSES, _BINS = 127, 255
-_FIRST_FOLDS = 2
+_FIRST_FOLDS, _ALL_FOLDS = 2, 5
+_ROWS_FOR_A_RARE_ONE = 50
 # Trials that stop sooner than this are noisy and cheap, so they go on to the other folds.
 _SHORT_TRIAL = 60
-# On pure noise, the best trial can beat a constant by this many units of loss, over all held rows.
-_LUCKY_UNITS = 8
-# However few rows are held out, a gain of this share is believed.
-_MOST_LUCK = 0.25
-_TRUST_IN_LUCK = 0.1
 # No trial is trained on the latest rows. By this distance the last fit takes in 95% of a change in
 # them, though only three trees in five may see the feature that shows it.
 _DISTANCE_AFTER_DRIFT = 5.0
+_EVIDENCE_OF_DRIFT = 8
 # Large steps make a trial noisy, so it gains more from being mixed than the last fit will.
 _KEPT_GAIN = 0.5
 
 
-def count_folds(n_rows: int) -> int:
-    return 4 if n_rows < 15_000 else 2 if n_rows < 120_000 else 1
+def count_folds(rows: Labelled, strata: NDArray[np.uint16] | None) -> int:
+    """A small table or a rare class needs every row held out once."""
+    size = count_units(rows)
+    if strata is not None:
+        # It is the rows outside the commonest class that tell the trials apart.
+        commonest = np.bincount(strata, rows.weights).argmax()
+        size = min(size, _ROWS_FOR_A_RARE_ONE * count_units(rows, strata != commonest))
+    size = min(size, rows.n_rows)
+    return _ALL_FOLDS if size < 1000 else 4 if size < 15_000 else 2 if size < 120_000 else 1
 
 
 def search(
@@ -68,16 +76,19 @@ def search(
                 if richer.loss >= trial.loss:
                     break
                 trials[at] = richer
-    if spare and min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL:
+    is_short = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
+    if spare and (is_short or len(folds + spare) == _ALL_FOLDS):
         more = runner.try_out([each.shape for each in trials], spare, runner.choose_columns(spare))
         trials = [Trial(a.shape, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
         folds += spare
 
     trials.sort(key=lambda trial: trial.loss)
-    if runner.has_drifted(trials[0], folds[0]):
+    if runner.has_drifted(folds[0]):
         trials = [replace(trial, least_distance=_DISTANCE_AFTER_DRIFT) for trial in trials]
-    elif runner.may_be_luck(trials[0], folds):
-        trials = [replace(trial, trust=_TRUST_IN_LUCK) for trial in trials]
+    elif is_judged_by_loss(trainer, given, trials[0]):
+        still = standstill(given, "eval_metric")
+        constant = fmean(runner.trainer.train(still, f.training, f.held).losses[0] for f in folds)
+        trials = beside_constant(trials, runner.evidence(folds, (constant, trials[0].loss)))
     members = runner.share_out(trials, folds)
     derived = [final[member.shape.columns] for member in members]
     return Plan(members, runner.common | {"derived_columns": max(derived, key=len)}, derived)
@@ -116,41 +127,23 @@ class _Runner:
         runs = iter(self.run(jobs))
         return [Trial(shape, [next(runs) for _ in folds]) for shape in shapes]
 
-    def may_be_luck(self, best: Trial, folds: list[Fold]) -> bool:
-        """Whether a trial beats a constant by no more than chance would."""
-        # An eval_set stops the last fit by itself, however few its rows.
-        has_own_judge = self.trainer.loss.problem.evaluation or "eval_metric" in self.given
-        if has_own_judge or best.runs[0].is_greater_better:
-            return False
-        # Luck is measured in shares of the loss, which would be nearly all an outlier's.
-        if outlier_size(self.trainer.loss.problem) > 1:
-            return False
-        before = fmean(self._loss_of_constant(best, fold.training, fold.held[-1]) for fold in folds)
-        return before - best.loss < self._luck(folds, before)
-
-    def has_drifted(self, best: Trial, fold: Fold) -> bool:
+    def has_drifted(self, fold: Fold) -> bool:
         """Whether the latest rows call for another constant than the earlier ones do."""
-        if self.trainer.loss.problem.evaluation or not self.trainer.is_timed:
+        problem, held = self.trainer.loss.problem, fold.held[-1]
+        if problem.evaluation or not self.trainer.is_timed:
             return False
-        held = fold.held[-1]
-        earlier, own = (self._loss_of_constant(best, rows, held) for rows in (fold.training, held))
-        return earlier - own > self._luck([fold], abs(earlier))
+        runs = (
+            self.trainer.train(standstill(self.given), x, [held]) for x in (fold.training, held)
+        )
+        earlier, own = (run.losses[0] for run in runs)
+        return self.evidence([fold], (earlier, own)) > _EVIDENCE_OF_DRIFT
 
-    def _luck(self, folds: list[Fold], loss: float) -> float:
-        """The most that chance would take off a constant's loss on these folds."""
-        n_held = sum(len(fold.held[-1].counted_targets()) for fold in folds)
-        # Log loss has a scale of its own.
-        unit = 1.0 if self.trainer.loss.problem.n_classes else loss
-        return min(_LUCKY_UNITS * unit / n_held, _MOST_LUCK * loss)
-
-    def _loss_of_constant(self, best: Trial, rows: Examples, held: Examples) -> float:
-        """On `held`, of the constant that suits `rows`, by the objective's own metric."""
-        assert isinstance(held, Labelled)
-        unfitted = best.runs[0].settings | {"n_estimators": 0, "derived_columns": None}
-        unfitted |= {"tree_method": "hist", "max_bin": 2, "eval_metric": None}
-        model = self.trainer.train(unfitted, rows, []).model
-        raw = model.predict_raw(held.table, self.trainer.threads)
-        return self.trainer.evaluate(unfitted, held, [raw])[0]
+    def evidence(self, folds: list[Fold], losses: tuple[float, float]) -> float:
+        rows, held = self.trainer.loss.problem.training, [fold.held[-1] for fold in folds]
+        assert isinstance(rows, Labelled)
+        n_held = sum(count_units(each) for each in held if isinstance(each, Labelled))
+        share = min(n_held / count_units(rows), 1)
+        return evidence(self.trainer, self.given, rows, share, losses)
 
     def share_out(self, trials: list[Trial], folds: list[Fold]) -> list[Trial]:
         """The mix of shapes whose mean predicts best, commonest first. The best trial is first."""

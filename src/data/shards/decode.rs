@@ -97,6 +97,7 @@ impl Fetched {
         // An exposure of zero gives an offset of minus infinity.
         answers.offsets =
             optional(layout.n_offsets, f64::NEG_INFINITY, answers.offsets.take()).transpose()?;
+        self.shards.caps.apply(answers, n_rows);
         Ok(())
     }
 }

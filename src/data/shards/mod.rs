@@ -1,6 +1,7 @@
 //! Binned rows in column-wise blocks, in memory or striped over directories. The files are described
 //! in docs/shard-format.md.
 
+mod caps;
 mod decode;
 pub(super) mod file;
 mod header;
@@ -18,6 +19,7 @@ pub(super) mod writer;
 
 use std::sync::Arc;
 
+pub use caps::Caps;
 pub use decode::{Answers, TargetColumns};
 pub use manifest::{AnswerLayout, BlockSpan};
 pub use scan::{Fetched, Scan, Wanted};
@@ -41,6 +43,7 @@ pub struct Shards {
     contents: Arc<Contents>,
     relabelling: Option<Arc<Relabelling>>,
     ranking: Option<Arc<Ranking>>,
+    caps: Arc<Caps>,
 }
 
 struct Contents {
@@ -100,6 +103,7 @@ impl Shards {
             contents: Arc::new(Contents { manifest, storage }),
             relabelling: None,
             ranking: None,
+            caps: Arc::default(),
         }
     }
 

@@ -177,7 +177,9 @@ fn peers_that_stop_and_go_on_grow_the_same_trees() {
 #[test]
 fn a_holdout_is_the_same_in_memory_and_among_peers_that_resume() {
     for (index, mut case) in cases().into_iter().enumerate() {
-        case.settings.holdout = Some(0.2);
+        let features = (index % 2 == 0).then(|| vec![0, 1]);
+        case.settings.holdout =
+            Some(crate::store::Holdout { share: 0.2, features, by_target: index % 4 == 0 });
         let expected = case.in_memory();
         assert_ne!(expected.2[0], expected.2[1], "case {index}");
         let outcomes = case.resumed(2, |_| [0, usize::MAX]);

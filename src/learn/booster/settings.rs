@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::learn::derivation::Recipe;
 use crate::loss::{Loss, LossFunction, Measure, MetricFunction};
 use crate::runtime::random::Key;
-use crate::store::{Purpose, RowSample, Store};
+use crate::store::{Holdout, Purpose, Store};
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -92,8 +92,8 @@ pub struct Settings {
     #[serde(skip)]
     pub metric_function: Option<MetricFunction>,
     pub early_stopping_rounds: Option<usize>,
-    /// The share of the training rows to evaluate on instead, drawn by their numbers.
-    pub holdout: Option<f64>,
+    /// The training rows to evaluate on instead.
+    pub holdout: Option<Holdout>,
     /// A member's are among those of the whole.
     pub derived_columns: Vec<Recipe>,
     /// The boosters to average, which take the rounds in turn. They differ from these settings
@@ -119,7 +119,7 @@ impl Settings {
         if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
     }
 
-    pub(super) fn purpose(&self, loss: &dyn Loss) -> Purpose<'static> {
+    pub(super) fn purpose(&self, loss: &dyn Loss) -> Purpose<'_> {
         let key = Key::new(self.seed).child(HOLDOUT);
         Purpose {
             max_bin: self.stored_bins(),
@@ -127,7 +127,7 @@ impl Settings {
             thins: self.samples_by_gradient(),
             binning: None,
             skipped: &[],
-            holdout: self.holdout.map(|share| RowSample { share, key }),
+            holdout: self.holdout.as_ref().map(|holdout| (holdout, key)),
         }
     }
 

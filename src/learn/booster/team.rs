@@ -163,6 +163,6 @@ fn grow_apart(
 /// The rows of each of the judge's sets. A holdout is the training rows again, and comes last.
 fn judged<'v>(settings: &Settings, views: &'v Views<'_>) -> Vec<Source<'v>> {
     let mut sets = views.of_member(0);
-    sets.extend(settings.holdout.map(|_| sets[0]));
+    sets.extend(settings.holdout.as_ref().map(|_| sets[0]));
     sets
 }

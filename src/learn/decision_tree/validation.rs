@@ -17,6 +17,16 @@ pub struct Fold<'a> {
     pub training: Option<&'a [u32]>,
     /// In increasing order.
     pub held: &'a [u32],
+    /// The share of each held row's weight that is held, if the rest is trained on.
+    pub shares: Option<&'a [f64]>,
+}
+
+impl Fold<'_> {
+    /// Each held row, with the share of its weight that is held.
+    fn held_shares(&self) -> impl Iterator<Item = (usize, f64)> {
+        let share = |at: usize| self.shares.map_or(1.0, |shares| shares[at]);
+        self.held.iter().enumerate().map(move |(at, &row)| (row as usize, share(at)))
+    }
 }
 
 /// For each cp, as shares of the root's training error.
@@ -49,8 +59,8 @@ pub fn validate(
         }
     }
 
-    let held = folds.iter().flat_map(|fold| fold.held);
-    let shares = held.map(|&row| grower.weight(row as usize) / total);
+    let held = folds.iter().flat_map(Fold::held_shares);
+    let shares = held.map(|(row, share)| share * grower.weight(row) / total);
     let (share, squares) = shares.fold((0.0, 0.0), |sums, w| (sums.0 + w, sums.1 + w * w));
     let [losses, crossed, squared] = sums;
     let errors: Vec<f64> = losses.iter().map(|loss| (loss / share).max(0.0)).collect();
@@ -78,11 +88,12 @@ fn score(
     let loss = grower.risk.loss(&subtrees.tree, grower.outcomes);
     let mut by_node = vec![Moments::default(); subtrees.risks.len()];
     let mut block = Block::new(grower.table, &subtrees.tree);
-    for rows in fold.held.chunk_by(|a, b| *a as usize / BLOCK_ROWS == *b as usize / BLOCK_ROWS) {
+    let held = Vec::from_iter(fold.held_shares());
+    for rows in held.chunk_by(|a, b| a.0 / BLOCK_ROWS == b.0 / BLOCK_ROWS) {
         grower.monitor.check()?;
-        block.read(rows[0] as usize);
-        for row in rows.iter().map(|&row| row as usize).filter(|&row| grower.weight(row) > 0.0) {
-            let weight = grower.weight(row) / weight_unit;
+        block.read(rows[0].0);
+        for &(row, share) in rows.iter().filter(|&&(row, _)| grower.weight(row) > 0.0) {
+            let weight = share * grower.weight(row) / weight_unit;
             for node in block.path(row) {
                 let (weighted, sums) = (weight * (loss(node, row) / loss_unit), by_node[node]);
                 by_node[node] = [
@@ -102,7 +113,7 @@ fn training_weights(grower: &Grower<'_>, fold: &Fold<'_>) -> Vec<f64> {
         rows.iter().for_each(|&row| weights[row as usize] += grower.weight(row as usize));
     } else {
         weights.iter_mut().enumerate().for_each(|(row, weight)| *weight = grower.weight(row));
-        fold.held.iter().for_each(|&row| weights[row as usize] = 0.0);
+        fold.held_shares().for_each(|(row, share)| weights[row] *= 1.0 - share);
     }
     weights
 }

@@ -65,7 +65,17 @@ impl Gradients {
         sums
     }
 
-    fn evidence(&self, division: &Division) -> f64 {
+    /// Those of a slope on some scores, less what one slope for all the rows explains.
+    pub fn of_slopes(&self, scores: &[f64]) -> Self {
+        let scores = scores.iter().flat_map(|&score| std::iter::repeat_n(score as f32, self.width));
+        let scale = |(own, score): (&Moments, f32)| moments(own[0] * score, own[1] * score * score);
+        let moments = self.moments.iter().zip(scores).map(scale).collect();
+        let (mut scaled, n_rows) = (Self { moments, ..*self }, self.moments.len() / self.width);
+        scaled.explain(&(vec![0; n_rows], 1), 1.0);
+        scaled
+    }
+
+    pub fn evidence(&self, division: &Division) -> f64 {
         let (mut agreement, mut variance) = (0.0, f64::MIN_POSITIVE);
         for sums in self.sums(division) {
             let (gradient, hessian) = (f64::from(sums[0]), f64::from(sums[1]));

@@ -1,6 +1,6 @@
 //! The training rows that have weight, as derived columns are fitted to them.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 use std::sync::Arc;
 
 use super::spread::Spread;
@@ -19,6 +19,8 @@ const TAIL: f64 = 0.001;
 /// is at least this share of their size.
 const SPREADS: Range<f64> = 1e-20..1e20;
 const FINEST_SHARE: f64 = 1e-4;
+/// An id may have one unit in so many whose level is another's too.
+const UNITS_FOR_A_SHARED: usize = 10;
 
 /// Something to take the mean of: a target, or whether a row is of a class.
 pub struct Response {
@@ -53,7 +55,12 @@ pub struct Material<'a> {
     pub(super) typical_size: f64,
     pub(super) responses: Vec<Response>,
     pub(super) has_every_response: bool,
-    clusters: Option<&'a [u32]>,
+    is_clustered: bool,
+    /// Each row's cluster or else its unit, whose rows never see each other's targets. Then all the
+    /// distinct ones, in order.
+    blocks: Option<(Vec<u32>, Vec<u32>)>,
+    /// Each row's unit, as the place of its first row, where some rows are copies.
+    units: Option<Vec<u32>>,
     /// Each row's time and its place among `rows`, in order of time.
     pub(super) timeline: Option<Vec<(u32, u32)>>,
 }
@@ -86,20 +93,64 @@ impl<'a> Material<'a> {
             timeline.sort_unstable();
             timeline
         });
+        let units = examples.units.map(|units| {
+            let mut firsts = vec![u32::MAX; table.n_rows()];
+            let first_of = |(&row, place): (&u32, u32)| {
+                let first = &mut firsts[units[row as usize] as usize];
+                *first = place.min(*first);
+                *first
+            };
+            Vec::from_iter(rows.iter().zip(0..).map(first_of))
+        });
+        let blocks =
+            clusters.map(|all| gather(all, &rows)).or_else(|| units.clone()).map(|blocks| {
+                let mut distinct = blocks.clone();
+                distinct.sort_unstable();
+                distinct.dedup();
+                (blocks, distinct)
+            });
+        let mut of_units = by_unit(units.as_deref(), sizes.clone());
+        of_units.retain(|&size| size > 0.0);
         Self {
-            typical_size: Spread::of(&sizes).quantile(0.5),
+            typical_size: Spread::of(&of_units).quantile(0.5),
+            units,
             responses: values.into_iter().map(response).collect(),
             table,
             rows,
             sizes,
             has_every_response,
-            clusters,
+            is_clustered: clusters.is_some(),
+            blocks,
             timeline,
         }
     }
 
     pub(super) fn is_clustered(&self) -> bool {
-        self.clusters.is_some()
+        self.is_clustered
+    }
+
+    /// Whether a row is the first of its copies.
+    pub(super) fn is_original(&self, place: usize) -> bool {
+        self.units.as_ref().is_none_or(|units| units[place] as usize == place)
+    }
+
+    /// Something for each row of the table, with that of copies added to their first row's.
+    pub(super) fn merge_copies<T: Copy + Default + Add<Output = T>>(&self, all: &[T]) -> Vec<T> {
+        by_unit(self.units.as_deref(), gather(all, &self.rows))
+    }
+
+    /// Whether a category is an id that was copied with its rows: nearly every level is one unit's.
+    pub(super) fn is_copied_id(&self, feature: usize) -> bool {
+        let n_levels = self.table.schema().features[feature].n_levels();
+        let Some(n_levels) = n_levels.filter(|_| self.units.is_some()) else { return false };
+        let (mut is_seen, mut n_units, mut n_shared) = (vec![false; n_levels], 0, 0);
+        for (place, level) in self.values(feature).into_iter().enumerate() {
+            if self.is_original(place) && !level.is_nan() {
+                n_units += 1;
+                n_shared += usize::from(std::mem::replace(&mut is_seen[level as usize], true));
+            }
+        }
+        n_units > 0 && n_shared <= n_units / UNITS_FOR_A_SHARED
     }
 
     pub(super) fn values(&self, feature: usize) -> Vec<f64> {
@@ -108,22 +159,19 @@ impl<'a> Material<'a> {
         gather(&all, &self.rows)
     }
 
-    /// A random fold for each row, which is the same throughout a cluster.
+    /// A random fold for each row, which is the same throughout a block.
     pub(super) fn folds(&self, key: Key) -> Vec<u8> {
-        let Some(clusters) = self.clusters.map(|all| gather(all, &self.rows)) else {
+        let Some((clusters, order)) = &self.blocks else {
             return (0..self.rows.len() as u64).map(|at| key.below(at, N_FOLDS) as u8).collect();
         };
         // They are dealt out in turn. A few that drew one fold would have nothing to learn from.
-        let mut order = clusters.clone();
-        order.sort_unstable();
-        order.dedup();
         let mut folds = vec![0; order.last().map_or(0, |&last| last as usize + 1)];
         let mut draws = Vec::from_iter((0..).map(|at| key.bits(at)).zip(order));
         draws.sort_unstable();
-        for (turn, (_, cluster)) in draws.into_iter().enumerate() {
+        for (turn, (_, &cluster)) in draws.into_iter().enumerate() {
             folds[cluster as usize] = (turn % N_FOLDS) as u8;
         }
-        gather(&folds, &clusters)
+        gather(&folds, clusters)
     }
 
     /// A column of the table. The rows without weight are never trained on, and get zero.
@@ -132,6 +180,18 @@ impl<'a> Material<'a> {
         self.rows.iter().zip(values).for_each(|(&row, &value)| all[row as usize] = value);
         Chunk::of_f32(Arc::new(all))
     }
+}
+
+/// Moves the amounts of copies to their first row.
+fn by_unit<T: Copy + Default + Add<Output = T>>(
+    units: Option<&[u32]>,
+    mut amounts: Vec<T>,
+) -> Vec<T> {
+    for (place, &first) in units.unwrap_or_default().iter().enumerate() {
+        let own = std::mem::take(&mut amounts[place]);
+        amounts[first as usize] = amounts[first as usize] + own;
+    }
+    amounts
 }
 
 pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {

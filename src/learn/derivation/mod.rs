@@ -8,6 +8,7 @@ mod crosses;
 mod evidence;
 mod linear;
 mod material;
+mod slopes;
 mod spread;
 mod statistics;
 mod suggest;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use material::Material;
 pub use suggest::{Screening, suggest};
 
+use self::slopes::Slopes;
 use self::statistics::Keyed;
 use crate::data::{Chunk, Derived, Table};
 use crate::error::Result;
@@ -42,6 +44,8 @@ pub enum Recipe {
     Linear(Vec<usize>),
     /// The mean of each response for each combination of values and, if those are many, its rows.
     Statistics(Vec<usize>),
+    /// What each level of the first feature adds to each response's slope on the second.
+    Slopes(usize, usize),
 }
 
 pub struct Derivation {
@@ -55,8 +59,8 @@ struct Placed {
     recipe: Recipe,
     /// In the tables.
     columns: Range<usize>,
-    /// Any feature that they stand in for.
-    replaced: Option<usize>,
+    /// What trees that use it leave alone: a feature that it stands in for, or all of an id.
+    hidden: Vec<usize>,
 }
 
 /// One recipe's items, and their columns for each training table.
@@ -95,23 +99,35 @@ impl Derivation {
                     let columns = workers.map(&folds, |folds| Ok(keyed.out_of_fold(folds)))?;
                     Fitted { items: vec![keyed.lookup()?], columns }
                 }
+                Recipe::Slopes(category, number) => {
+                    let slopes = Slopes::new(material, category, number)?;
+                    let columns = workers.map(&folds, |folds| Ok(slopes.out_of_fold(folds)))?;
+                    Fitted { items: vec![slopes.lookup()?], columns }
+                }
             })
         })?;
         let extended = |at: usize| {
             table.extended(fitted.iter().flat_map(|each| each.columns[at].clone()).collect())
         };
         let tables = (0..n_tables).map(extended).collect();
-        let stands_in_for = |recipe: &Recipe| {
-            let Recipe::Statistics(features) = recipe else { return None };
-            let has_many =
-                table.schema().features[features[0]].n_levels() > Some(MOST_LEVELS_SPLIT);
-            (features.len() == 1 && has_many && material.has_every_response).then_some(features[0])
+        let hidden_by = |recipe: &Recipe, columns: Range<usize>| {
+            let Recipe::Statistics(features) = recipe else { return Vec::new() };
+            let &[feature] = &features[..] else { return Vec::new() };
+            if material.is_copied_id(feature) {
+                return columns.chain([feature]).collect();
+            }
+            let has_many = table.schema().features[feature].n_levels() > Some(MOST_LEVELS_SPLIT);
+            Vec::from_iter((has_many && material.has_every_response).then_some(feature))
         };
         let mut end = table.n_features();
         let place = |(recipe, fitted): (&Recipe, &Fitted)| {
             let first = end;
             end += Derived::total_width(&fitted.items);
-            Placed { recipe: recipe.clone(), columns: first..end, replaced: stands_in_for(recipe) }
+            Placed {
+                recipe: recipe.clone(),
+                columns: first..end,
+                hidden: hidden_by(recipe, first..end),
+            }
         };
         let recipes = recipes.iter().zip(&fitted).map(place).collect();
         Ok(Self {
@@ -123,12 +139,8 @@ impl Derivation {
 
     /// The columns that trees leave alone if they use only these of the recipes.
     pub fn skipped(&self, used: &[Recipe]) -> Vec<usize> {
-        let of_recipe = |Placed { recipe, columns, replaced }: &Placed| {
-            if used.contains(recipe) {
-                Vec::from_iter(*replaced)
-            } else {
-                columns.clone().collect()
-            }
+        let of_recipe = |Placed { recipe, columns, hidden }: &Placed| {
+            if used.contains(recipe) { hidden.clone() } else { columns.clone().collect() }
         };
         self.recipes.iter().flat_map(of_recipe).collect()
     }

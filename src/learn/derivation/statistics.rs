@@ -91,7 +91,9 @@ impl<'a> Keyed<'a> {
             && material.timeline.is_none();
         let counts = is_counted.then(|| {
             let mut counts = vec![0u32; cells.keys.len()];
-            cells.of_rows.iter().for_each(|&cell| counts[cell as usize] += 1);
+            for (place, &cell) in cells.of_rows.iter().enumerate() {
+                counts[cell as usize] += u32::from(material.is_original(place));
+            }
             counts.into_iter().map(|count| count as f32).collect()
         });
         Ok(Self { material, space, cells, counts })
@@ -140,32 +142,46 @@ impl<'a> Keyed<'a> {
         means.chain(others).map(|values| self.material.column_of(&values)).collect()
     }
 
-    /// Each row's mean over the other folds. With times it is over the earlier rows, and folds
-    /// then serve only to leave out the row's cluster.
     fn means(&self, response: &Response, folds: &[u8]) -> Vec<f32> {
-        let (material, cells) = (self.material, &self.cells.of_rows);
-        let sees_own_fold = material.timeline.is_some() && !material.is_clustered();
-        let mut sums = vec![[Sums::default(); N_FOLDS]; self.cells.keys.len()];
-        let take_in = |sums: &mut [[Sums; N_FOLDS]], row: usize| {
-            self.add(&mut sums[cells[row] as usize][usize::from(folds[row])], response, row);
+        let own = |row: usize| [response.amounts[row], self.material.sizes[row]];
+        self.material.unseen(&self.cells, folds, own, |_, sums| self.mean(response, sums))
+    }
+}
+
+impl Material<'_> {
+    /// A `value` for each row, from the sums of its cell's rows in the other folds. With times they
+    /// are the earlier rows, and folds then serve only to leave out the row's cluster.
+    pub(super) fn unseen<const N: usize>(
+        &self,
+        cells: &Cells,
+        folds: &[u8],
+        own: impl Fn(usize) -> [f64; N],
+        value: impl Fn(usize, [f64; N]) -> f32,
+    ) -> Vec<f32> {
+        let sees_own_fold = self.timeline.is_some() && !self.is_clustered();
+        let (mut sums, cells) = (vec![[[0.0; N]; N_FOLDS]; cells.keys.len()], &cells.of_rows);
+        let add = |a: [f64; N], b: &[f64; N]| std::array::from_fn(|at| a[at] + b[at]);
+        let take_in = |sums: &mut [[[f64; N]; N_FOLDS]], row: usize| {
+            let sum = &mut sums[cells[row] as usize][usize::from(folds[row])];
+            *sum = add(*sum, &own(row));
         };
-        let seen_by = |sums: &[[Sums; N_FOLDS]], row: usize| {
+        let seen_by = |sums: &[[[f64; N]; N_FOLDS]], row: usize| {
             let mut of_folds = sums[cells[row] as usize];
             if !sees_own_fold {
-                of_folds[usize::from(folds[row])] = Sums::default();
+                of_folds[usize::from(folds[row])] = [0.0; N];
             }
-            self.mean(response, of_folds.iter().fold([0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]))
+            value(row, of_folds.iter().fold([0.0; N], add))
         };
-        let Some(timeline) = &material.timeline else {
+        let Some(timeline) = &self.timeline else {
             (0..cells.len()).for_each(|row| take_in(&mut sums, row));
             return (0..cells.len()).map(|row| seen_by(&sums, row)).collect();
         };
-        let mut means = vec![0.0; cells.len()];
+        let mut values = vec![0.0; cells.len()];
         for moment in timeline.chunk_by(|a, b| a.0 == b.0) {
             let rows = moment.iter().map(|&(_, row)| row as usize);
-            rows.clone().for_each(|row| means[row] = seen_by(&sums, row));
+            rows.clone().for_each(|row| values[row] = seen_by(&sums, row));
             rows.for_each(|row| take_in(&mut sums, row));
         }
-        means
+        values
     }
 }

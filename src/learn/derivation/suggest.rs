@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 
-use super::Recipe;
 use super::arithmetic::Arithmetic;
 use super::crosses::Crosses;
 use super::evidence::{Gradients, choose};
-use super::material::{Material, gather};
+use super::material::Material;
 use super::spread::places;
+use super::{Recipe, slopes};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::runtime::Workers;
@@ -24,11 +24,14 @@ pub struct Screening {
     /// The most to suggest of each kind, and the least evidence for one.
     pub arithmetic: (usize, f64),
     pub crosses: (usize, f64),
+    pub slopes: (usize, f64),
     /// The most features in a linear column.
     pub n_linear: usize,
 }
 
 /// `gradients` is of shape (outputs, rows of the table), and `importances` is by feature.
+///
+/// The statistics of a single category are suggested only for an id, which they keep from the trees.
 pub fn suggest(
     screening: &Screening,
     material: &Material<'_>,
@@ -36,26 +39,38 @@ pub fn suggest(
     importances: &[f64],
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
-    let mut sources = screening.sources.clone();
+    // Copies agree with each other, which would pass for evidence of any cell that holds them.
+    let gradients = &Vec::from_iter(gradients.iter().map(|pairs| material.merge_copies(pairs)));
+    let (ids, mut sources): (Vec<usize>, Vec<usize>) =
+        screening.sources.iter().partition(|&&at| material.is_copied_id(at));
     sources.sort_by(|&a, &b| importances[b].total_cmp(&importances[a]));
     let features = &material.table.schema().features;
-    let mut numbers = sources.clone();
-    numbers.retain(|&at| features[at].n_levels().is_none());
+    let (mut numbers, mut categories): (Vec<_>, Vec<_>) =
+        sources.iter().partition(|&&at| features[at].n_levels().is_none());
+    categories.truncate(screening.n_paired);
     numbers.truncate(screening.n_linear.max(4 * screening.n_paired));
     sources.truncate(screening.n_paired);
 
-    let sample = places(material.rows.len(), ROWS_FOR_ARITHMETIC).map(|place| place as u32);
-    let sample: Vec<u32> = sample.collect();
+    let all = Vec::from_iter(0..material.rows.len() as u32);
+    let mut originals = all.clone();
+    originals.retain(|&place| material.is_original(place as usize));
+    let sample =
+        Vec::from_iter(places(originals.len(), ROWS_FOR_ARITHMETIC).map(|at| originals[at]));
     let arithmetic = Arithmetic::new(material, &numbers, screening.n_paired, &sample);
-    let of_sample = Gradients::new(gradients, &gather(&material.rows, &sample));
-    let mut chosen = choose(&arithmetic, of_sample, screening.arithmetic, workers)?;
+    let of_sample = Gradients::new(gradients, &sample);
+    // A number that acts only through slopes has no importance, so more are tried than are paired.
+    let sloped = (&categories[..], &numbers[..numbers.len().min(4 * screening.n_paired)]);
+    let mut chosen =
+        slopes::suggest(material, sloped, (&of_sample, &sample), screening.slopes, workers)?;
+    chosen.extend(choose(&arithmetic, of_sample, screening.arithmetic, workers)?);
 
     let crosses = Crosses::new(material, &sources, workers)?;
-    let of_all = Gradients::new(gradients, &material.rows);
+    let of_all = Gradients::new(gradients, &all);
     chosen.extend(choose(&crosses, of_all, screening.crosses, workers)?);
 
     numbers.truncate(screening.n_linear);
     numbers.sort_unstable();
     chosen.extend((numbers.len() > 1).then_some(Recipe::Linear(numbers)));
+    chosen.extend(ids.into_iter().map(|id| Recipe::Statistics(vec![id])));
     Ok(chosen)
 }

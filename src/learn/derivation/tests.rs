@@ -187,9 +187,21 @@ fn suggested(table: &Table, residuals: &[f64]) -> Vec<Recipe> {
     let sources = Vec::from_iter(0..table.n_features());
     let (importances, gradients) =
         (vec![1.0; sources.len()], [residuals.iter().map(pair).collect()]);
-    let screening =
-        Screening { sources, n_paired: 8, arithmetic: (1, 5.0), crosses: (1, 5.0), n_linear: 0 };
+    let (arithmetic, crosses, slopes) = ((1, 5.0), (1, 5.0), (1, 5.0));
+    let screening = Screening { sources, n_paired: 8, arithmetic, crosses, slopes, n_linear: 0 };
     suggest(&screening, &material, &gradients, &importances, INLINE).unwrap()
+}
+
+#[test]
+fn a_slope_for_each_level_is_suggested_and_one_for_all_is_not() {
+    let (stores, x) = (levels(2000, 30, 1), uniform(2000, 2));
+    let table = table(&[stores.clone(), x.clone(), uniform(2000, 3)], 1);
+    let residuals = |slope: fn(f64) -> f64| {
+        Vec::from_iter(stores.iter().zip(&x).map(|(&store, x)| slope(store) * (x - 0.5)))
+    };
+    let is_suggested = |slope| suggested(&table, &residuals(slope)).contains(&Recipe::Slopes(0, 1));
+    assert!(is_suggested(|store| store % 2.0 - 0.5));
+    assert!(!is_suggested(|_| 1.0));
 }
 
 #[test]

@@ -1,0 +1,58 @@
+"""Some of the training rows as their bins show them, which is alike in memory, shards and Dask."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._rows import Labelled, Posed
+
+_MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
+_MOST_FEATURES = 4000
+# A column of whole numbers may number the rows if its bins span this share of them.
+_ID_RANGE = 0.5
+
+NO_CAPS: Mapping[str, Any] = {"targets": [], "weight": None}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`numbers` are the rows' own, and `ids` are the features that may only number the rows."""
+
+    rows: Labelled
+    numbers: NDArray[np.uint64]
+    ids: list[int]
+    is_whole: bool
+
+
+def draw_sample(
+    problem: Posed,
+    max_bin: int,
+    threads: int,
+    peers: _core.Peers | None,
+    caps: Mapping[str, Any] = NO_CAPS,
+) -> Sample:
+    """It has all the rows if they are few, and always those that `caps` would change."""
+    training = problem.training
+    n_features = min(len(training.schema), _MOST_FEATURES)
+    share = min(_MOST_ROWS, _MOST_VALUES // n_features) / training.n_rows
+    selection = {"share": share, "caps": caps, "n_features": n_features, "max_bin": max_bin}
+    table, numbers, (targets, offsets, weights), ranges = _core.sample_rows(
+        training.native, json.dumps(selection), threads, peers
+    )
+
+    def shaped(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return values if len(values) == len(numbers) else values.reshape(-1, len(numbers)).T
+
+    rows = Labelled(
+        table,
+        targets.astype(np.uint16) if problem.n_classes else shaped(targets),
+        None if (weights == 1).all() else weights,
+        offsets=shaped(offsets) if len(offsets) else None,
+    )
+    ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * training.n_rows]
+    return Sample(rows, numbers, ids, share >= 1 and n_features == len(training.schema))

@@ -1,0 +1,176 @@
+//! A slope on a number for each level of a category, as when each store answers to price in its own
+//! way. Trees find that late or never, since neither column says anything alone.
+
+use std::sync::Arc;
+
+use super::Recipe;
+use super::evidence::Gradients;
+use super::material::{Material, Response, gather};
+use super::spread::Spread;
+use super::statistics::{Cells, key_part};
+use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup};
+use crate::error::Result;
+use crate::kernels::math::ln;
+use crate::runtime::Workers;
+
+const BUCKETS: usize = 24;
+const ROWS_FOR_EDGES: usize = 2048;
+/// The typical rows by which a level's slope is pulled to the common one.
+const PRIOR_ROWS: f64 = 4.0;
+/// Trees cross fewer levels with a number well enough themselves.
+const FEWEST_LEVELS: usize = 8;
+/// The standard deviation of the logistic distribution.
+const LOGIT_SPREAD: f64 = 1.814;
+
+/// A number in buckets. Each has a score from its rank, about what a standard normal would have
+/// there, so that no outlier or sentinel can tilt a slope.
+struct Scores {
+    part: KeyPart,
+    /// Zero for a missing value.
+    of_buckets: Vec<f64>,
+    of_rows: Vec<f64>,
+}
+
+impl Scores {
+    fn new(feature: usize, values: &[f64]) -> Self {
+        let mut edges = Spread::of_sample(values, ROWS_FOR_EDGES).edges(BUCKETS);
+        edges.retain(|edge| values.iter().any(|value| value < edge));
+        let bucket = |value: &f64| match value.is_nan() {
+            true => edges.len() + 1,
+            false => edges.partition_point(|edge| edge <= value),
+        };
+        let buckets = Vec::from_iter(values.iter().map(bucket));
+        let mut counts = vec![0.0; edges.len() + 2];
+        buckets.iter().for_each(|&bucket| counts[bucket] += 1.0);
+        counts.pop();
+        let (total, mut below) = (counts.iter().sum::<f64>(), 0.0);
+        let score = |count: &f64| {
+            let middle = (below + count / 2.0 + 0.5) / (total + 1.0);
+            below += count;
+            ln(middle / (1.0 - middle)) / LOGIT_SPREAD
+        };
+        let scores = Vec::from_iter(counts.iter().map(score));
+        let mean = scores.iter().zip(&counts).map(|(a, b)| a * b).sum::<f64>() / total.max(1.0);
+        let of_buckets = Vec::from_iter(scores.iter().map(|score| score - mean).chain([0.0]));
+        let of_rows = buckets.iter().map(|&bucket| of_buckets[bucket]).collect();
+        Self { part: KeyPart::Buckets { feature, edges }, of_buckets, of_rows }
+    }
+}
+
+/// Over some rows of size s, score z and amount a: Σs, Σsz, Σsz², Σa and Σaz.
+type Moments = [f64; 5];
+
+fn add(a: Moments, b: Moments) -> Moments {
+    std::array::from_fn(|at| a[at] + b[at])
+}
+
+/// The covariance of the response with the score, and the score's variance, both times the size.
+fn centred([size, scores, squares, amount, products]: Moments) -> [f64; 2] {
+    let mean = if size > 0.0 { scores / size } else { 0.0 };
+    [products - mean * amount, (squares - mean * scores).max(0.0)]
+}
+
+fn levels_of(material: &Material<'_>, category: usize) -> Result<(KeyPart, Cells)> {
+    let part = key_part(material, category).0;
+    Ok((part.clone(), Cells::in_space(material, &KeySpace::new(vec![part])?)))
+}
+
+pub struct Slopes<'a> {
+    material: &'a Material<'a>,
+    part: KeyPart,
+    levels: Cells,
+    scores: Scores,
+}
+
+impl<'a> Slopes<'a> {
+    pub fn new(material: &'a Material<'a>, category: usize, number: usize) -> Result<Self> {
+        let (part, levels) = levels_of(material, category)?;
+        Ok(Self { material, part, levels, scores: Scores::new(number, &material.values(number)) })
+    }
+
+    fn moments(&self, response: &Response, row: usize) -> Moments {
+        let (size, score) = (self.material.sizes[row], self.scores.of_rows[row]);
+        let amount = response.amounts[row] - response.mean * size;
+        [size, size * score, size * score * score, amount, amount * score]
+    }
+
+    /// From a level's moments and a score: the overall mean, moved by what the level's slope adds
+    /// to the common one.
+    fn estimator(&self, response: &Response) -> impl Fn(Moments, f64) -> f32 + use<> {
+        let rows = 0..self.levels.of_rows.len();
+        let all = rows.map(|row| self.moments(response, row)).fold(Moments::default(), add);
+        let (prior, [covariance, variance]) =
+            (PRIOR_ROWS * self.material.typical_size, centred(all));
+        let (common, mean) = (covariance / (variance + prior), response.mean);
+        move |moments, score| {
+            let [covariance, variance] = centred(moments);
+            (mean + (covariance - common * variance) / (variance + prior) * score) as f32
+        }
+    }
+
+    /// The columns of the training rows, in which no row sees itself.
+    pub fn out_of_fold(&self, folds: &[u8]) -> Vec<Chunk> {
+        let of_response = |response: &Response| {
+            let (moments, estimate) = (|row| self.moments(response, row), self.estimator(response));
+            let value = |row: usize, seen| estimate(seen, self.scores.of_rows[row]);
+            self.material.column_of(&self.material.unseen(&self.levels, folds, moments, value))
+        };
+        self.material.responses.iter().map(of_response).collect()
+    }
+
+    /// The values for new rows, by level and bucket.
+    pub fn lookup(self) -> Result<Derived> {
+        let (Cells { of_rows, keys }, responses) = (&self.levels, &self.material.responses);
+        let of_response = |response: &Response| {
+            let mut sums = vec![Moments::default(); keys.len()];
+            for (row, &level) in of_rows.iter().enumerate() {
+                sums[level as usize] = add(sums[level as usize], self.moments(response, row));
+            }
+            (sums, self.estimator(response))
+        };
+        let fits = Vec::from_iter(responses.iter().map(of_response));
+        let mut order = Vec::from_iter(0..keys.len());
+        order.sort_unstable_by_key(|&level| keys[level]);
+        let (mut listed, mut values) = (Vec::new(), Vec::new());
+        for level in order {
+            for (bucket, &score) in (0..).zip(&self.scores.of_buckets) {
+                listed.push(keys[level] * self.scores.part.n_codes() + bucket);
+                values.extend(fits.iter().map(|(sums, estimate)| estimate(sums[level], score)));
+            }
+        }
+        let (statistics, default): (_, Vec<f32>) =
+            responses.iter().map(|each| (each.statistic, each.mean as f32)).unzip();
+        let space = KeySpace::new(vec![self.part, self.scores.part])?;
+        Ok(Derived::Lookup(Arc::new(Lookup::new(space, statistics, listed, values, &default)?)))
+    }
+}
+
+/// The pairs with most evidence, in standard errors, that the gradients have a slope for each level.
+/// `gradients` are those of the rows at `places`.
+pub fn suggest(
+    material: &Material<'_>,
+    (categories, numbers): (&[usize], &[usize]),
+    (gradients, places): (&Gradients, &[u32]),
+    (most, least): (usize, f64),
+    workers: Workers,
+) -> Result<Vec<Recipe>> {
+    let division = |&category: &usize| {
+        let Cells { of_rows, keys } = levels_of(material, category)?.1;
+        Ok((category, (gather(&of_rows, places), keys.len())))
+    };
+    let mut divisions = workers.map(categories, division)?;
+    divisions.retain(|(_, (_, n_levels))| *n_levels >= FEWEST_LEVELS);
+    let rate = |&number: &usize| {
+        let scores = Scores::new(number, &gather(&material.values(number), places));
+        let tilted = gradients.of_slopes(&scores.of_rows);
+        let rated = divisions.iter().map(|(at, levels)| (tilted.evidence(levels), *at, number));
+        Ok(Vec::from_iter(rated.filter(|&(evidence, ..)| evidence > least)))
+    };
+    let mut rated = workers.map(numbers.iter().filter(|_| !divisions.is_empty()), rate)?.concat();
+    rated.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(rated
+        .iter()
+        .take(most)
+        .map(|&(_, category, number)| Recipe::Slopes(category, number))
+        .collect())
+}
