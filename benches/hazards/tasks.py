@@ -1,0 +1,129 @@
+"""A real table for each loss, and the four models that are fitted to it."""
+
+import json
+import warnings
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+import polars as pl
+from sklearn import metrics
+
+import hornbeam as hb
+
+RIVALS = ("constant", "plain", "LightGBM")
+_QUANTILE, _POWER = 0.8, 1.5
+
+
+@dataclass(frozen=True)
+class Task:
+    """`lightgbm` is that library's name for the objective."""
+
+    table: str
+    objective: str
+    lightgbm: str
+    target: str | None = None
+    settings: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.objective}/{self.table}"
+
+    @property
+    def has_classes(self) -> bool:
+        return self.objective == "log_loss"
+
+    @property
+    def has_log_link(self) -> bool:
+        return self.objective in ("poisson", "gamma", "tweedie")
+
+    def rows(self, data: Path) -> pl.DataFrame:
+        """The features, the target `y`, and a weight `w` of 1."""
+        return _read(data, self.table, self.target, self.has_classes)
+
+    def loss(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> float:
+        """The test loss of "untuned" or of a rival. It is infinite if the rival refuses."""
+        y, weights = train["y"].to_numpy(), train["w"].to_numpy()
+        with warnings.catch_warnings(action="ignore"):
+            estimator, X, new = self._prepared(model, train, test)
+            try:
+                estimator.fit(X, y, sample_weight=None if (weights == 1).all() else weights)
+            except (ValueError, lightgbm.basic.LightGBMError):
+                if model == "untuned":
+                    raise
+                return np.inf
+            predicted = estimator.predict_proba(new) if self.has_classes else estimator.predict(new)
+            return self._score(predicted, np.unique(y), train, test)
+
+    def _prepared(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> tuple[Any, ...]:
+        X, new = train.drop("y", "w"), test.drop("y", "w")
+        if model != "LightGBM":
+            kind = hb.BoosterClassifier if self.has_classes else hb.BoosterRegressor
+            rounds = {"untuned": None, "plain": 100, "constant": 0}[model]
+            settings = {"objective": self.objective, "n_estimators": rounds, **self.settings}
+            return kind(n_jobs=1, **settings), X, new
+        texts = [name for name, kind in X.schema.items() if kind == pl.String]
+        frame = pl.concat([X, new]).to_pandas().astype(dict.fromkeys(texts, "category"))
+        if self.has_classes:
+            estimator = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1)
+        else:
+            alpha = _QUANTILE if self.objective == "quantile" else _huber_slope(train)
+            estimator = lightgbm.LGBMRegressor(
+                objective=self.lightgbm, alpha=alpha, n_jobs=1, verbose=-1
+            )
+        return estimator, frame[: len(X)], frame[len(X) :]
+
+    def _score(
+        self, predicted: Any, classes: Any, train: pl.DataFrame, test: pl.DataFrame
+    ) -> float:
+        y, weights = test["y"].to_numpy(), test["w"].to_numpy()
+        if not np.isfinite(predicted).all():
+            return np.inf
+        if self.has_classes:
+            is_seen = np.isin(y, classes)
+            own = predicted[is_seen, np.searchsorted(classes, y[is_seen])]
+            return float(np.average(-np.log(np.maximum(own, 1e-15)), weights=weights[is_seen]))
+        if self.has_log_link:
+            power = {"poisson": 1, "gamma": 2, "tweedie": _POWER}[self.objective]
+            means = np.maximum(predicted, 1e-100)
+            return metrics.mean_tweedie_deviance(y, means, sample_weight=weights, power=power)
+        errors, slope = y - predicted, _huber_slope(train)
+        if self.objective == "squared_error":
+            return float(np.sqrt(np.average(errors**2, weights=weights)))
+        bounded = np.minimum(np.abs(errors), slope)
+        losses = {
+            "absolute_error": np.abs(errors),
+            "huber": bounded * (np.abs(errors) - bounded / 2),
+            "quantile": np.maximum(_QUANTILE * errors, (_QUANTILE - 1) * errors),
+        }
+        return float(np.average(losses[self.objective], weights=weights))
+
+
+def _huber_slope(train: pl.DataFrame) -> float:
+    return float((train["y"] - train["y"].median()).abs().median()) or 1.0
+
+
+@cache
+def _read(data: Path, name: str, target: str | None, has_classes: bool) -> pl.DataFrame:
+    info = json.loads((data / "datasets.json").read_text())[name]
+    y = pl.col(target or info["target"])
+    y = (y.rank("dense") - 1).cast(pl.Int64) if has_classes else y.cast(pl.Float64)
+    features = pl.col(info["features"]).name.prefix("x_")
+    return pl.read_parquet(data / f"{name}.parquet").select(features, y=y, w=1.0)
+
+
+TASKS = [
+    Task("california", "squared_error", "regression"),
+    Task("diamonds", "absolute_error", "regression_l1"),
+    Task("california", "huber", "huber"),
+    Task("california", "quantile", "quantile", settings={"quantile_alpha": _QUANTILE}),
+    Task("car_insurance", "poisson", "poisson"),
+    Task("diamonds", "gamma", "gamma"),
+    Task("car_insurance", "tweedie", "tweedie", target="claimcst0"),
+    Task("adult", "log_loss", "binary"),
+    Task("magic", "log_loss", "binary"),
+    Task("covertype", "log_loss", "multiclass"),
+]
