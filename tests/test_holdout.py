@@ -92,3 +92,28 @@ def test_groups_and_time_both_hold(groups):
 def test_a_missing_group_or_time_is_an_error(name, values):
     with pytest.raises(ValueError, match=rf"{name}.* missing"):
         split(**{name: values})
+
+
+@pytest.mark.parametrize(
+    "form", [list, np.array, pl.Series, lambda texts: pl.Series(texts, dtype=pl.Categorical)]
+)
+@pytest.mark.parametrize(
+    "layout", ["%Y-%m-%d", " %Y/%-m/%-d", "%Y-%m-%d 09:30:00+02:00", "%Y-%m-%d 09:30:00.5+00"]
+)
+def test_iso_dates_as_text_are_a_time(form, layout):
+    days = pl.Series(ROW * 7 % 400).cast(pl.Date)
+    assert_array_equal(split(time=form(days.dt.strftime(layout).to_list())), split(time=days))
+
+
+@pytest.mark.parametrize(
+    ("stray", "message"),
+    [
+        ("NA", "1 missing value.*row 0"),
+        (None, "missing"),
+        ("soon", "is text"),
+        ("03/04/2020", "is text"),
+    ],
+)
+def test_a_time_among_iso_dates_that_is_no_date_is_an_error(stray, message):
+    with pytest.raises(ValueError, match=message):
+        split(time=[stray, *pl.Series(ROW[1:]).cast(pl.Date).cast(pl.String)])

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
-from hornbeam._input.vectors import is_text
+from hornbeam._input.parsing import as_datetimes
+from hornbeam._input.vectors import as_vector, is_text
 from hornbeam._repeats import FEW_UNITS, Units, find_repeats, joined_by_copies
 from hornbeam._rows import Labelled, Problem
 
@@ -133,10 +134,12 @@ def groups_and_time(
     """
     groups, time = problem.per_row.get("groups"), problem.per_row.get("time")
     if time is not None and is_text(time.vector):
-        raise ValueError(
-            f"{time.label} is text, whose order need not be that of time. "
-            "Convert it to dates or numbers."
-        )
+        if (instants := as_datetimes(time.vector)) is None:
+            raise ValueError(
+                f"{time.label} is text, whose order need not be that of time. "
+                "Convert it to dates or numbers."
+            )
+        time = replace(time, vector=as_vector(instants, time.label))
     return _ranks(groups, live, way_out), _ranks(time, live, way_out)
 
 

@@ -43,7 +43,14 @@ _OTHER_DATE = (
 )
 # A label that could be any of the above starts like this.
 _PROMISING = re.compile(rf"\W*({_CURRENCY_CODE}|[A-Z]{{1,2}}\$|{_MONTH} )?\W*\d")
-_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%+", "%Y-%m-%dT%H:%M%#z")
+_ISO_FORMATS = (
+    "%Y-%m-%d",
+    "%Y-%m-%dT%H:%M:%S%.f",
+    "%Y-%m-%dT%H:%M",
+    "%+",
+    "%Y-%m-%dT%H:%M:%S%.f%#z",
+    "%Y-%m-%dT%H:%M%#z",
+)
 
 
 def _to_datetimes(texts: pl.Series) -> pl.Series:
@@ -144,6 +151,16 @@ def parse_as(kind: str, text: Vector, name: str) -> pl.Series:
         if len(unclear := strays.filter(strays.str.contains(notation.unclear))):
             raise notation.refusal(name, unclear[0])
     return values
+
+
+def as_datetimes(text: Vector) -> pl.Series | None:
+    """Text as datetimes, if it holds nothing but ISO dates and gaps."""
+    import polars as pl
+
+    texts = as_series(text).cast(pl.String)
+    values = _to_datetimes(texts)
+    strays = texts.filter(values.is_null()).drop_nulls().str.strip_chars()
+    return values if _matches(strays, _GAPS).all() else None
 
 
 def is_blank(schema: _core.Schema, feature: int, counts: NDArray[np.uint64], n_rows: int) -> bool:
