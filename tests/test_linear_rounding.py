@@ -42,6 +42,20 @@ def test_a_column_constant_but_for_rounding_gets_no_coefficient(model, dtype, fo
     assert form is not np.array or (given == X).all()
 
 
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_column_zero_but_for_rounding_gets_no_coefficient(model, dtype):
+    X, y = rows(dtype)
+    X[:, 1] -= 1
+    assert np.ravel(model.fit(X, y).coef_)[1] == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_measurement_in_tiny_units_is_no_rounding(dtype):
+    X, y = rows(dtype)
+    assert hb.Ridge().fit(X[:, :1] * dtype(1e-15), y).coef_[0] > 1e14
+
+
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_rows_of_no_weight_do_not_make_it_vary(form):
     X, y = rows()

@@ -14,6 +14,9 @@ from hornbeam._linear.matrices import full_columns
 
 # The range that rounding explains, as a share of a column's size, in 64-bit and in 32-bit floats.
 _ROUNDING, _SHORT_ROUNDING = 2.0**-46, 2.0**-20
+# What is left of a difference that should be zero has no more bits than this. A measurement in
+# tiny units has all of its own.
+_BITS_OF_A_RESIDUE = 16
 _ROWS_IN_A_GLANCE = 32
 
 
@@ -25,7 +28,7 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
 
     few = slice(None, None, n_live // _ROWS_IN_A_GLANCE + 1)
     glance = dense[few if isinstance(live, slice) else live[few]]
-    for at in np.flatnonzero(_is_narrow(glance, _SHORT_ROUNDING)):
+    for at in np.flatnonzero(_is_narrow(glance, _SHORT_ROUNDING) | _is_tiny(glance)):
         if (value := _constant_of(dense[live, at])) is not None:
             dense = dense.copy(order="K") if dense is columns.dense else dense
             dense[live, at] = value
@@ -36,7 +39,7 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
         for at, values in zip(full, block, strict=True):
             if (value := _constant_of(values[live])) is not None:
                 scattered = scattered.copy() if scattered is columns.sparse else scattered
-                is_near = np.abs(scattered.data - value) <= _SHORT_ROUNDING * abs(value)
+                is_near = np.abs(scattered.data - value) <= _SHORT_ROUNDING * (abs(value) or 1)
                 scattered.data[is_near & (_entry_columns(scattered) == at)] = value
     return replace(columns, dense=dense, sparse=scattered)
 
@@ -47,9 +50,19 @@ def _is_narrow(values: Floats, share: float) -> Any:
     return high / 2 - low / 2 < share / 2 * np.abs(high)
 
 
+def _is_tiny(values: Floats) -> Any:
+    return np.abs(values).max(axis=0) < _SHORT_ROUNDING
+
+
 def _constant_of(values: Floats) -> float | None:
     """The one value of a column that varies, but only by rounding."""
-    if not _is_narrow(values, _SHORT_ROUNDING) or (values == values[0]).all():
+    if (values == values[0]).all():
+        return None
+    if _is_tiny(values):
+        scaled = np.ldexp(values, _BITS_OF_A_RESIDUE - np.frexp(np.abs(values).max())[1])
+        if (scaled == np.rint(scaled)).all():
+            return 0.0
+    if not _is_narrow(values, _SHORT_ROUNDING):
         return None
     # Whole numbers, such as times and serial numbers, are exact while floats can hold them.
     if abs(values[0]) <= 2**53 and (values == np.rint(values)).all():
