@@ -105,6 +105,12 @@ def test_a_row_for_each_class_counts_by_its_weight(family):
     assert r2_score(rates, fitted.predict_proba(cells)[:, 1]) > 0.7
 
 
+@pytest.mark.parametrize(("n_classes", "least"), [(0, 0.75), (2, 0.8)])
+def test_a_forest_learns_a_strong_effect_for_each_of_many_levels(n_classes, least):
+    table, y = rows(np.arange(3000) % 150, effect=2.0, n_classes=n_classes)
+    assert score(model("RandomForest", n_classes), table, y) > least
+
+
 def test_equal_rows_are_evidence_when_only_the_level_tells_rows_apart():
     levels = np.arange(1000) % 50
     table = pl.DataFrame({"level": [f"l{level}" for level in levels], "flag": levels % 2})

@@ -11,7 +11,7 @@ use super::judge::Judge;
 use super::nodes::Nodes;
 use super::sample::Sample;
 use super::sweep::Sweeper;
-use super::{Grown, Limits, Outcomes, subsets};
+use super::{Grown, Guard, Limits, Outcomes, subsets};
 use crate::data::{Entry, Home, MISSING, RankTable, Ranking};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
@@ -24,8 +24,11 @@ use crate::tree::{Expansion, Site, SplitFinder, grow};
 const FEWEST_BUCKETS: usize = 16;
 const MAX_BUCKETS: usize = 256;
 /// The best division of more levels than this mostly fits noise, and leaves the other features
-/// nothing to split. Such a category is cut in a random order.
+/// nothing to split. Such a category is cut in a random order, or as the guard divides it.
 const MAX_ORDERED_LEVELS: usize = 64;
+/// The guard's chance grows with the share of a node's variance that the levels explain, and is
+/// certain from this share on. A random order would waste so strong an effect.
+const DECISIVE_SHARE: f64 = 0.5;
 
 /// A bucket has a sum for each class, and so with many it takes more rows to repay it.
 fn rows_per_bucket(scope: Scope<'_>) -> usize {
@@ -152,7 +155,10 @@ impl Search<'_> {
                         guard.best(scope, feature, &self.entries, cells, &mut self.buckets)?;
                     (Some(cut), false)
                 }
-                None => (self.divide_levels(scope, feature, n_levels, key), false),
+                None if n_levels > MAX_ORDERED_LEVELS => {
+                    (self.divide_many_levels(scope, feature, rows, cells, key), false)
+                }
+                None => (self.divide_levels(scope, feature, n_levels), false),
             },
             Ranking::Values(_) if rows.len() <= FEWEST_BUCKETS * rows_per_bucket(scope) => {
                 self.sort();
@@ -204,13 +210,7 @@ impl Search<'_> {
         self.entries.sort_unstable();
     }
 
-    fn divide_levels(
-        &mut self,
-        scope: Scope<'_>,
-        feature: usize,
-        n_levels: usize,
-        key: Key,
-    ) -> Option<Cut> {
+    fn divide_levels(&mut self, scope: Scope<'_>, feature: usize, n_levels: usize) -> Option<Cut> {
         if n_levels <= 2 * self.ranks.len() {
             let rank_of = |bucket: usize| if bucket == n_levels { MISSING } else { bucket as u32 };
             self.buckets.fill(
@@ -224,15 +224,28 @@ impl Search<'_> {
             self.sort();
             self.buckets.fill_from_runs(&self.entries, &self.cells);
         }
-        match n_levels <= MAX_ORDERED_LEVELS {
-            true => subsets::best(scope, feature, &mut self.buckets),
-            false => subsets::best_shuffled(
-                scope,
-                feature,
-                &mut self.buckets,
-                key.child(!(feature as u64)),
-            ),
-        }
+        subsets::best(scope, feature, &mut self.buckets)
+    }
+
+    fn divide_many_levels(
+        &mut self,
+        scope: Scope<'_>,
+        feature: usize,
+        rows: &[u32],
+        cells: &[Pair],
+        key: Key,
+    ) -> Option<Cut> {
+        self.sort_as(rows.iter().map(|&row| row as usize));
+        let (key, entries, buckets) =
+            (key.child(!(feature as u64)), &self.entries, &mut self.buckets);
+        let share = DECISIVE_SHARE * key.child(0).uniform(0);
+        let guarded = |guard: &Guard| {
+            guard.best_if_explaining(share, scope, feature, entries, cells, buckets)
+        };
+        self.limits.guard.and_then(guarded).or_else(|| {
+            buckets.fill_from_runs(entries, cells);
+            subsets::best_shuffled(scope, feature, buckets, key)
+        })
     }
 
     /// The best boundary between buckets, if it beats `earlier`. It then also places the window.

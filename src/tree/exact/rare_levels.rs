@@ -91,12 +91,28 @@ impl Guard {
         cells: &[Pair],
         buckets: &mut Buckets,
     ) -> Option<Cut> {
+        self.best_if_explaining(0.0, scope, feature, entries, cells, buckets)
+    }
+
+    /// The same, unless the levels explain less than this share of the node's variance.
+    pub(super) fn best_if_explaining(
+        &self,
+        share: f64,
+        scope: Scope<'_>,
+        feature: usize,
+        entries: &[Entry],
+        cells: &[Pair],
+        buckets: &mut Buckets,
+    ) -> Option<Cut> {
         let residuals = Residuals::about(scope.criterion, scope.total);
         let levels = self.measure(&residuals, entries, cells, buckets);
         if !residuals.agree(&levels, NEEDED_IN_A_NODE) {
             return None;
         }
         let (between, within) = variances(&levels);
+        if between < share * (between + within) {
+            return None;
+        }
         let is_rare = |level: &Level| within > MAX_NOISE * between * level.effective_rows();
         let common = || levels.iter().filter(|level| !is_rare(level));
         let real_share = common().map(Level::agreement).sum::<f64>()
