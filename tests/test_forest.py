@@ -23,7 +23,7 @@ def bootstrap_of(forest, n_rows, weights=None, groups=None):
     draws = len(np.unique(units if weights is None else units[weights > 0]))
     sampling = {"seed": forest.random_state, "draws": draws, "replace": True}
     codes = None if groups is None else groups.astype(np.uint32)
-    return _core.Bootstrap(json.dumps(sampling), n_rows, weights, codes)
+    return _core.Bootstrap(json.dumps(sampling), n_rows, weights, codes, None)
 
 
 def counts(forest, n_rows, weights=None):
@@ -109,6 +109,7 @@ def test_groups_keep_the_out_of_bag_error_honest():
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 6
     X, y = rng.normal(size=(100, 3))[groups], rng.integers(2, size=100)[groups]
+    X += rng.normal(0, 1e-3, X.shape)  # Exact copies need no groups.
     forest = hb.RandomForestClassifier(50, oob_score=True)
     assert forest.fit(X, y).oob_error_ < 0.05
     assert forest.fit(X, y, groups=[f"g{group}" for group in groups]).oob_error_ > 0.35

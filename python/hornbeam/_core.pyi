@@ -379,7 +379,12 @@ class ForestRecord:
 
 class Bootstrap:
     def __init__(
-        self, sampling: str, n_rows: int, weights: _Floats | None, groups: NDArray[np.uint32] | None
+        self,
+        sampling: str,
+        n_rows: int,
+        weights: _Floats | None,
+        groups: NDArray[np.uint32] | None,
+        observations: _Floats | None,
     ) -> None: ...
     @property
     def draw_weight(self) -> float: ...
@@ -390,7 +395,7 @@ class Bootstrap:
 def fit_forest(
     settings: str,
     training: _Rows,
-    groups: NDArray[np.uint32] | None,
+    units: tuple[NDArray[np.uint32] | None, _Floats | None],
     evaluation: _Rows | None,
     threads: int,
     report: Callable[[int, int], None] | None,

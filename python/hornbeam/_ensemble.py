@@ -1,8 +1,9 @@
 """What forests and bagging share: their sampling, weighting and out-of-bag settings and results."""
 
+import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,19 @@ from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
 from hornbeam._limits import MOST_ESTIMATORS
+from hornbeam._repeats import (
+    FEW_UNITS,
+    Repeats,
+    count_units,
+    joined_by_copies,
+    weights_without_copies,
+)
 from hornbeam._settings import Flag, Integer, Real, words
 
 Floats = NDArray[np.float64]
+
+# The core draws no observation more often than this, on average.
+_MOST_DRAWS = 3
 
 
 def count_or_share(name: str, value: object, total: int, unit: str) -> int:
@@ -30,15 +41,54 @@ def count_or_share(name: str, value: object, total: int, unit: str) -> int:
 
 @dataclass(frozen=True)
 class Plan:
-    """The checked settings of an ensemble. `sampling` is in the form that the core takes."""
+    """The checked settings of an ensemble. `sampling` is in the form that the core takes.
+
+    The members draw by `weights`, `groups` and `observations`, which have an entry for each row.
+    """
 
     n_members: int
-    sampling: dict[str, int]
+    sampling: dict[str, Any]
+    weights: Floats | None
     groups: NDArray[np.uint32] | None
     weighting: str
     hard_voting: bool
     oob_score: bool
     leaves_rows_out: bool
+    observations: Floats | None = None
+
+    def for_repeats(self, repeats: Repeats) -> "Plan":
+        """Draw observations in place of rows."""
+        rows = repeats.rows._replace(weights=self.weights)
+        are_plain = rows.units is None and rows.counts is None
+        if are_plain or not self.leaves_rows_out or count_units(rows) < FEW_UNITS:
+            return self
+        weights = np.ones(rows.n_rows) if self.weights is None else self.weights
+        sampling, live = dict(self.sampling), weights > 0
+        if self.groups is not None:
+            joined = joined_by_copies(self.groups.astype(np.intp), rows.units).astype(np.uint32)
+            before, after = (len(np.unique(each[live])) for each in (self.groups, joined))
+            sampling["draws"] = max(1, sampling["draws"] * after // before)
+            return replace(self, sampling=sampling, groups=joined)
+        if rows.units is not None:
+            sizes = np.unique(rows.units[live], return_counts=True)[1]
+            # A few copies leave the draws as they were, and copies of every row add none.
+            usual, full = int(np.median(sizes)), len(sizes)
+            if sampling["replace"]:
+                full = int(np.minimum(sizes, _MOST_DRAWS * usual).sum()) // usual
+            sampling["draws"] = max(1, sampling["draws"] * full // int(sizes.sum()))
+        # Equal records in a cell of several may be rounded targets, which should fill a leaf.
+        if repeats.grain != "record":
+            weights = weights_without_copies(rows)
+        sampling["weighing"] = "DrawCopies"
+        return replace(
+            self, sampling=sampling, weights=weights, groups=rows.units, observations=rows.counts
+        )
+
+    def rows_for(self, n_observations: int) -> int:
+        """The rows that usually hold this many observations."""
+        if self.observations is None or self.weights is None:
+            return n_observations
+        return math.ceil(n_observations / np.median(self.observations[self.weights > 0]))
 
     def require_rows_left_out(self, setting: str) -> None:
         if not self.leaves_rows_out:
@@ -102,17 +152,18 @@ class Ensemble:
         if self.max_samples is not None:
             unit = "rows to draw" if groups is None else "groups to draw"
             draws = count_or_share("max_samples", self.max_samples, n_units, unit)
-        replace = Flag().check("bootstrap", self.bootstrap)
+        with_replacement = Flag().check("bootstrap", self.bootstrap)
         weighting = words("equal", "accuracy", "optimized").check("tree_weights", self.tree_weights)
         voting = words("soft", "hard").check("voting", vars(self).get("voting", "soft"))
         plan = Plan(
             n_members=Integer(1, MOST_ESTIMATORS).check("n_estimators", self.n_estimators),
-            sampling={"seed": seed, "draws": draws, "replace": replace},
+            sampling={"seed": seed, "draws": draws, "replace": with_replacement},
+            weights=weights,
             groups=codes,
             weighting=weighting,
             hard_voting=voting == "hard",
             oob_score=Flag().check("oob_score", self.oob_score),
-            leaves_rows_out=replace or draws < n_units,
+            leaves_rows_out=with_replacement or draws < n_units,
         )
         if plan.oob_score:
             plan.require_rows_left_out("oob_score=True")

@@ -99,6 +99,19 @@ def _by_unit(rows: Labelled, chosen: NDArray[np.bool_] | None) -> tuple[_Floats,
     return weights[weights > 0], counts[weights > 0]
 
 
+def weights_without_copies(rows: Labelled) -> _Floats:
+    """Each unit's rows of one target and exposure give all their weight to the first of them."""
+    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    if rows.units is None:
+        return weights
+    keys: list[NDArray[Any]] = [rows.targets, rows.units]
+    keys += [] if rows.exposure is None else [rows.exposure]
+    order = np.lexsort(keys)
+    is_first = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
+    firsts = order[is_first][np.cumsum(is_first) - 1]
+    return np.bincount(firsts, weights[order], rows.n_rows).astype(np.float64)
+
+
 def joined_by_copies(groups: _Positions, units: NDArray[np.uint32] | None) -> _Positions:
     """Groups that hold copies of one row become one, unless that would join most of the rows."""
     if units is None:

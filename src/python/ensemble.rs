@@ -29,8 +29,16 @@ impl PyBootstrap {
         n_rows: usize,
         weights: Option<PyReadonlyArray1<'_, f64>>,
         groups: Option<PyReadonlyArray1<'_, u32>>,
+        observations: Option<PyReadonlyArray1<'_, f64>>,
     ) -> PyResult<Self> {
-        Ok(Self(Bootstrap::new(parse(sampling)?, n_rows, optional(&weights)?, optional(&groups)?)?))
+        let (weights, groups) = (optional(&weights)?, optional(&groups)?);
+        Ok(Self(Bootstrap::new(
+            parse(sampling)?,
+            n_rows,
+            weights,
+            groups,
+            optional(&observations)?,
+        )?))
     }
 
     fn weights<'py>(&self, py: Python<'py>, member: usize) -> Bound<'py, PyArray1<f64>> {

@@ -67,23 +67,24 @@ impl PyRecord {
 
 type Fitted<'py> = (PyModel, PyRecord, Bound<'py, PyArray1<f64>>, Option<PyScores<'py>>);
 
+/// `units` are each row's group and observations.
 /// Returns the model, its record, the trees' weights and the out-of-bag scores.
 #[pyfunction]
 fn fit_forest<'py>(
     py: Python<'py>,
     settings: &str,
     training: PyExamples<'py>,
-    groups: Option<PyReadonlyArray1<'py, u32>>,
+    units: (Option<PyReadonlyArray1<'py, u32>>, Option<PyReadonlyArray1<'py, f64>>),
     evaluation: Option<PyExamples<'py>>,
     threads: usize,
     report: Option<Py<PyAny>>,
 ) -> PyResult<Fitted<'py>> {
     let (settings, training) = (parse(settings)?, training.borrow()?);
-    let groups = optional(&groups)?;
+    let (groups, observations) = (optional(&units.0)?, optional(&units.1)?);
     let evaluation = evaluation.as_ref().map(PyExamples::borrow).transpose()?;
     let Forest { model, record, tree_weights, out_of_bag } =
         job::run(py, threads, report.as_ref(), |monitor| {
-            forest::fit(&settings, training, groups, evaluation, monitor)
+            forest::fit(&settings, training, groups, observations, evaluation, monitor)
         })?;
     let scores = out_of_bag.map(|scores| scores_to_python(py, scores));
     Ok((PyModel(model), PyRecord(record), PyArray1::from_vec(py, tree_weights), scores))

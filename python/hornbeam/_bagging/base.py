@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import starmap
 from typing import Any, ClassVar, Self
@@ -19,8 +19,15 @@ from sklearn.utils import Tags, get_tags
 
 from hornbeam import _core
 from hornbeam._bagging import file
-from hornbeam._bagging.input import Sample, read_later, read_training
-from hornbeam._bagging.members import Recipe, Voter, check_template, require_weights
+from hornbeam._bagging.input import Sample, as_table, read_later, read_training, with_plain_numbers
+from hornbeam._bagging.members import (
+    Recipe,
+    Voter,
+    check_template,
+    prepare,
+    require_weights,
+    takes_weights,
+)
 from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator import Columns, Seed, TreeEstimator
 from hornbeam._eval_sets import evaluation_arguments
@@ -28,6 +35,8 @@ from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._model import Model
 from hornbeam._progress import Leash, progress_bar
+from hornbeam._repeats import find_repeats
+from hornbeam._rows import Labelled
 from hornbeam._settings import resolve_seed
 from hornbeam._threads import resolve_threads
 
@@ -119,13 +128,24 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         held = read_later(*sets[-1], rows.names, owner) if sets else rows
         truth = held.targets(classes) if sets else targets.astype(np.float64)
         plan = self._plan(seed, rows.n_rows, weights, rows.per_row.get("groups"), len(sets))
-        bootstrap = _core.Bootstrap(json.dumps(plan.sampling), rows.n_rows, weights, plan.groups)
+        template = prepare(template, categorical)
+        if (table := as_table(rows, template, threads)) is not None:
+            repeats = find_repeats(Labelled(table, targets, weights), threads)
+            if not takes_weights(template):
+                # It would need a row for each counted observation.
+                repeats = repeats._replace(rows=repeats.rows._replace(counts=None))
+            plan = plan.for_repeats(repeats)
+        bootstrap = _core.Bootstrap(
+            json.dumps(plan.sampling), rows.n_rows, plan.weights, plan.groups, plan.observations
+        )
         labels = targets if classes is None else classes[targets.astype(np.intp)]
         if weights is not None and not plan.leaves_rows_out:
             require_weights(template)
         # The default tree ignores the scale of its weights, and scaling them would break ties.
         draw_weight = 1.0 if self.estimator is None else bootstrap.draw_weight
-        recipe = Recipe.of(template, categorical, rows, labels, draw_weight)
+        recipe = Recipe(template, rows, labels, draw_weight)
+        if table is not None and isinstance(template, TreeEstimator):
+            recipe = replace(recipe, rows=with_plain_numbers(rows, table))
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []

@@ -9,8 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
-from hornbeam import _input
+from hornbeam import _core, _input
 from hornbeam._errors import first_few
+from hornbeam._estimator import TreeEstimator
 from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
@@ -83,7 +84,24 @@ def read_training(
     return sample, [name for name in marked if name in names]
 
 
-def with_plain_numbers(rows: Sample, template: Any) -> Sample:
+def as_table(rows: Sample, template: Any, threads: int) -> _core.Table | None:
+    """The features as a member reads them, or None if they are of a kind that only it can read."""
+    is_tree = isinstance(template, TreeEstimator)
+    X = rows.X
+    settings = ("features", "ignore", "categorical_features") if is_tree else ()
+    selection = {name: getattr(template, name) for name in settings}
+    try:
+        if rows.n_features is None and not is_tree:
+            # Documents are numbered, because a lone category's levels are expected to recur.
+            X = np.unique(X, return_inverse=True)[1][:, None]
+        return _input.read_training(X, {}, **selection, for_trees=is_tree, threads=threads).table
+    except (TypeError, ValueError):
+        if is_tree:
+            raise
+        return None
+
+
+def with_plain_numbers(rows: Sample, table: _core.Table) -> Sample:
     """Write out afresh the numbers that are held as text, so that all members read them alike.
 
     A member that drew none of a column's stray words would take its digits for codes.
@@ -91,9 +109,6 @@ def with_plain_numbers(rows: Sample, template: Any) -> Sample:
     frame, X = as_frame(rows.X), rows.X
     if frame is None and not (X.ndim == 2 and X.dtype.kind in "OUST"):
         return rows
-    settings = ("features", "ignore", "categorical_features")
-    selection = {name: getattr(template, name) for name in settings}
-    table = _input.read_training(X, {}, **selection, threads=1).table
     names, kinds = table.schema.names, table.schema.kinds
     for at, origin in table.schema.origins.items():
         if origin == "text" and kinds[at] == "numeric":

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,10 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from hornbeam._bagging.input import Sample, with_plain_numbers
+from hornbeam._bagging.input import Sample
 from hornbeam._ensemble import Floats
 from hornbeam._estimator import TreeEstimator
+from hornbeam._holdout import draws_for
 
 
 def check_template(template: Any, classifies: bool) -> Any:
@@ -29,9 +30,28 @@ def check_template(template: Any, classifies: bool) -> Any:
     return template
 
 
+def prepare(template: Any, categorical: Sequence[str | int]) -> Any:
+    """A copy, with the settings that the ensemble decides."""
+    template = clone(template)
+    if categorical:
+        if "categorical_features" not in template.get_params():
+            raise ValueError(
+                f"{type(template).__name__} has no categorical_features. Leave the setting out."
+            )
+        template.set_params(categorical_features=categorical)
+    if isinstance(template, TreeEstimator):
+        # The ensemble has the threads and the progress bar.
+        template.set_params(n_jobs=1, verbose=False)
+    return template
+
+
+def takes_weights(template: Any) -> bool:
+    return bool(has_fit_parameter(template, "sample_weight"))
+
+
 def require_weights(template: Any) -> None:
     """For a fit that draws every row once, whose weights can act only through the members."""
-    if not has_fit_parameter(template, "sample_weight"):
+    if not takes_weights(template):
         raise ValueError(
             f"{type(template).__name__}.fit takes no sample_weight, and with bootstrap=False every "
             "row is drawn once. Set bootstrap=True, or leave the weights out."
@@ -47,28 +67,6 @@ class Recipe:
     labels: NDArray[Any]
     # The sample weight that one draw stands for.
     draw_weight: float
-    takes_weights: bool
-
-    @classmethod
-    def of(
-        cls,
-        template: Any,
-        categorical: Sequence[str | int],
-        rows: Sample,
-        labels: NDArray[Any],
-        draw_weight: float,
-    ) -> Self:
-        name, takes_weights = type(template).__name__, has_fit_parameter(template, "sample_weight")
-        template = clone(template)
-        if categorical:
-            if "categorical_features" not in template.get_params():
-                raise ValueError(f"{name} has no categorical_features. Leave the setting out.")
-            template.set_params(categorical_features=categorical)
-        if isinstance(template, TreeEstimator):
-            # The ensemble has the threads and the progress bar.
-            template.set_params(n_jobs=1, verbose=False)
-            rows = with_plain_numbers(rows, template)
-        return cls(template, rows, labels, draw_weight, takes_weights)
 
     def fit(self, counts: Floats, seed: int) -> Any:
         """Counts become weights where they can, so that no internal holdout sees a row twice."""
@@ -82,13 +80,16 @@ class Recipe:
         if is_foreign and is_classifier(member) and (labels == labels[0]).all():
             # Many classifiers refuse a single class.
             return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
-        if self.takes_weights:
+        if takes_weights(member):
             member.fit(
                 self.rows.take(drawn), labels, sample_weight=counts[drawn] * self.draw_weight
             )
         else:
+            own = counts[drawn]
+            # Rows that share one draw have fractions of it, which plain rounding would bias.
+            nudges = draws_for(len(own), seed) / 2**64 - 0.5 if own.min() < 1 else 0
             # The limit keeps one huge weight from filling the memory.
-            repeats = np.rint(counts[drawn]).clip(max=len(counts)).astype(np.intp)
+            repeats = np.rint(own + nudges).clip(max=len(counts)).astype(np.intp)
             repeated = np.repeat(drawn, repeats)
             member.fit(self.rows.take(repeated), self.labels[repeated])
         return member

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hornbeam._input import read_evaluation
 from hornbeam._limits import MOST_DEPTH
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
+from hornbeam._repeats import find_repeats
 from hornbeam._rows import Labelled
 from hornbeam._settings import Choice, Integer, resolve_seed
 from hornbeam._threads import resolve_threads
@@ -110,7 +111,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         class_weight: ClassWeight = None,
     ) -> Self:
         depth = self.max_depth
-        growth = {
+        growth: dict[str, Any] = {
             "criterion": self._criteria.check("criterion", self.criterion),
             "max_depth": None if depth is None else _DEPTH.check("max_depth", depth),
             "min_samples_split": Integer(2).check("min_samples_split", self.min_samples_split),
@@ -120,14 +121,19 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         with progress_bar(self.verbose, type(self).__name__, "tree") as report:
             problem = self._read(X, per_row, eval_set, per_set, threads)
             problem.check_counts(growth["criterion"] == "poisson")
+            # Before the class weights, which count no observations.
+            repeats = find_repeats(problem.training, threads)
             problem = weigh_classes(problem, class_weight)
             rows, groups = problem.training, problem.per_row.get("groups")
             plan = self._plan(
                 seed, len(rows.targets), rows.weights, groups, len(problem.evaluation)
-            )
+            ).for_repeats(repeats)
+            rows, units = rows._replace(weights=plan.weights), (plan.groups, plan.observations)
             held = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
             settings = growth | {
+                "min_samples_split": max(2, plan.rows_for(growth["min_samples_split"])),
+                "min_samples_leaf": plan.rows_for(growth["min_samples_leaf"]),
                 "n_classes": problem.n_classes,
                 "n_estimators": plan.n_members,
                 "sampling": plan.sampling,
@@ -138,7 +144,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
 
             def train(count: int) -> Fit:
                 encoded = json.dumps(settings | {"max_features": count})
-                parts = _core.fit_forest(encoded, rows, plan.groups, held, threads, report)
+                parts = _core.fit_forest(encoded, rows, units, held, threads, report)
                 return Fit(count, *parts)
 
             n_features = len(rows.table.schema)

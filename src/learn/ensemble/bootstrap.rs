@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::chances::{Chances, place_of, running_sums};
+use super::chances::{Chances, draws_of_many, place_of, running_sums};
 use crate::error::{Error, Result};
 use crate::runtime::random::Key;
 
@@ -28,6 +28,9 @@ pub enum Weighing {
     /// They set the [`Chances`].
     #[default]
     Draw,
+    /// The same, where each group is the copies of one observation. It weighs their total, and its
+    /// rows share each of its draws.
+    DrawCopies,
 }
 
 enum Lottery {
@@ -46,6 +49,9 @@ pub struct Bootstrap {
     lottery: Lottery,
     /// By row: what multiplies its count. `None` is 1 for all.
     factors: Option<Vec<f64>>,
+    /// By row: the separate observations that its weight counts. The lottery draws the first of
+    /// them, which also decides whether the row is out of bag.
+    observations: Option<Vec<f64>>,
     draw_weight: f64,
 }
 
@@ -56,20 +62,25 @@ impl Bootstrap {
         n_rows: usize,
         weights: Option<&[f64]>,
         groups: Option<&[u32]>,
+        observations: Option<&[f64]>,
     ) -> Result<Self> {
         let misfit = || Error::Value("the sampling does not fit the training rows".into());
-        if weights.is_some_and(|weights| weights.len() != n_rows)
+        if [weights, observations].iter().flatten().any(|values| values.len() != n_rows)
             || groups.is_some_and(|groups| groups.len() != n_rows)
         {
+            return Err(misfit());
+        }
+        if groups.into_iter().flatten().any(|&group| group as usize >= n_rows) {
             return Err(misfit());
         }
         let mut is_live = vec![false; n_rows];
         for row in (0..n_rows).filter(|&row| weights.is_none_or(|weights| weights[row] > 0.0)) {
             let unit = groups.map_or(row, |groups| groups[row] as usize);
-            *is_live.get_mut(unit).ok_or_else(misfit)? = true;
+            is_live[unit] = true;
         }
         let units: Vec<u32> = (0..n_rows as u32).filter(|&unit| is_live[unit as usize]).collect();
-        if !(1..=units.len()).contains(&sampling.draws) {
+        let most_draws = if sampling.replace { n_rows } else { units.len() };
+        if units.is_empty() || !(1..=most_draws).contains(&sampling.draws) {
             return Err(misfit());
         }
         let mut bootstrap = Self {
@@ -79,6 +90,7 @@ impl Bootstrap {
             units,
             lottery: Lottery::Even,
             factors: None,
+            observations: observations.map(<[f64]>::to_vec),
             draw_weight: 1.0,
         };
         if let Some(weights) = weights {
@@ -96,6 +108,8 @@ impl Bootstrap {
         } else if weighing == Weighing::DrawWithoutLimit {
             let own = self.units.iter().map(|&row| weights[row as usize]);
             self.lottery = Lottery::WithoutLimit(running_sums(own));
+        } else if weighing == Weighing::DrawCopies {
+            self.weigh_copies(weights);
         } else if live().all(|weight| weight == heaviest) {
             self.factors = Some(weights.iter().map(|weight| weight / heaviest).collect());
             self.draw_weight = heaviest;
@@ -120,6 +134,24 @@ impl Bootstrap {
         }
     }
 
+    fn weigh_copies(&mut self, weights: &[f64]) {
+        let of_one = |row: usize| weights[row] / self.observations.as_ref().map_or(1.0, |n| n[row]);
+        let mut sums = vec![0.0; self.n_rows];
+        (0..self.n_rows).for_each(|row| sums[self.unit_of(row)] += of_one(row));
+        let totals = Vec::from_iter(self.units.iter().map(|&unit| sums[unit as usize]));
+        let chances = Chances::new(&totals, self.sampling.draws, self.sampling.replace);
+        let own = self.by_row(chances.factors.iter().copied());
+        let factor = |row: usize| match of_one(row) {
+            0.0 => 0.0,
+            weight => own[row] * (weight / sums[self.unit_of(row)]),
+        };
+        self.factors = Some((0..self.n_rows).map(factor).collect());
+        self.draw_weight = chances.draw_weight;
+        if totals.iter().any(|&total| total != totals[0]) {
+            self.lottery = Lottery::Weighted(chances);
+        }
+    }
+
     fn unit_of(&self, row: usize) -> usize {
         self.groups.as_ref().map_or(row, |groups| groups[row] as usize)
     }
@@ -129,8 +161,7 @@ impl Bootstrap {
         let mut by_unit = vec![T::default(); self.n_rows];
         self.units.iter().zip(values).for_each(|(&unit, value)| by_unit[unit as usize] = value);
         let Some(groups) = &self.groups else { return by_unit };
-        let of_group = |&group: &u32| by_unit.get(group as usize).copied().unwrap_or_default();
-        groups.iter().map(of_group).collect()
+        groups.iter().map(|&group| by_unit[group as usize]).collect()
     }
 
     /// The sample weight that each 1 of [`Self::weights`] stands for.
@@ -187,10 +218,20 @@ impl Bootstrap {
     /// Each row's weight in a member.
     pub fn weights(&self, member: usize) -> Vec<f64> {
         let mut weights = Vec::from_iter(self.counts(member).into_iter().map(f64::from));
+        if let Some(observations) = &self.observations {
+            let (key, rates) = (self.key(member, 4), self.expected_draws());
+            for (row, &count) in observations.iter().enumerate().filter(|(_, count)| **count > 1.0)
+            {
+                let key = key.child(row as u64);
+                weights[row] += draws_of_many(count - 1.0, rates[row], self.sampling.replace, key);
+            }
+        }
         for (weight, factor) in weights.iter_mut().zip(self.factors.iter().flatten()) {
             *weight *= factor;
         }
-        if let (Lottery::Weighted(_), Some(_)) = (&self.lottery, &self.groups) {
+        if let (Lottery::Weighted(_), Some(_), Weighing::Draw) =
+            (&self.lottery, &self.groups, self.sampling.weighing)
+        {
             // A full tree isolates a row however light it is, so a group's light rows are thinned.
             let key = self.key(member, 3);
             for (row, weight) in (0..).zip(&mut weights).filter(|(_, weight)| **weight < 1.0) {
@@ -198,6 +239,14 @@ impl Bootstrap {
             }
         }
         weights
+    }
+
+    /// By row: how often the lottery draws it into a sample, on average.
+    fn expected_draws(&self) -> Vec<f64> {
+        match &self.lottery {
+            Lottery::Weighted(chances) => self.by_row(chances.expected.iter().copied()),
+            _ => vec![self.sampling.draws as f64 / self.units.len() as f64; self.n_rows],
+        }
     }
 
     /// By row: the share of the members that leave it out, if weights make those differ.
@@ -221,7 +270,7 @@ mod tests {
         let weights = [1.0, 0.0, 9.0, 1.0, 1.0];
         for replace in [true, false] {
             let sampling = Sampling { seed: 3, draws: 2, replace, weighing: Weighing::Multiply };
-            let bootstrap = Bootstrap::new(sampling, 5, Some(&weights), None).unwrap();
+            let bootstrap = Bootstrap::new(sampling, 5, Some(&weights), None, None).unwrap();
             let mut totals = [0; 5];
             for counts in (0..4000).map(|member| bootstrap.counts(member)) {
                 assert_eq!(counts.iter().sum::<u32>(), 2);
@@ -240,7 +289,7 @@ mod tests {
         let pairs = Vec::from_iter((0..41).map(|row| row / 2));
         for (replace, groups) in [(true, None), (false, None), (true, Some(&pairs[..]))] {
             let sampling = Sampling { seed: 1, draws: 20, replace, weighing: Weighing::Draw };
-            let bootstrap = Bootstrap::new(sampling, 41, Some(&weights), groups).unwrap();
+            let bootstrap = Bootstrap::new(sampling, 41, Some(&weights), groups, None).unwrap();
             let (mut totals, mut left_out) = ([0.0; 41], [0; 41]);
             for member in 0..20_000 {
                 totals.iter_mut().zip(bootstrap.weights(member)).for_each(|(sum, own)| *sum += own);
@@ -256,7 +305,7 @@ mod tests {
     #[test]
     fn a_group_is_drawn_whole() {
         let sampling = Sampling { seed: 0, draws: 3, replace: true, weighing: Weighing::Draw };
-        let bootstrap = Bootstrap::new(sampling, 5, None, Some(&[2, 0, 2, 1, 0])).unwrap();
+        let bootstrap = Bootstrap::new(sampling, 5, None, Some(&[2, 0, 2, 1, 0]), None).unwrap();
         for counts in (0..50).map(|member| bootstrap.counts(member)) {
             assert_eq!((counts[0], counts[1]), (counts[2], counts[4]));
             assert_eq!(counts[0] + counts[1] + counts[3], 3);

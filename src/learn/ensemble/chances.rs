@@ -11,10 +11,12 @@ use crate::runtime::random::Key;
 const MOST_DRAWS: f64 = 3.0;
 /// The same limit without replacement.
 const MOST_CHANCE: f64 = 0.95;
+/// The draws of more observations than this are scaled from those of this many.
+const MOST_SIMULATED: f64 = 16.0;
 
 pub struct Chances {
     /// By unit: how often it is drawn into a sample, on average.
-    expected: Vec<f64>,
+    pub expected: Vec<f64>,
     /// The running sums of `expected`.
     bounds: Vec<f64>,
     /// By unit: how many draws each of its draws counts for. It is 1 below the limit.
@@ -65,6 +67,25 @@ impl Chances {
     pub fn of_being_left_out(&self, place: usize) -> f64 {
         if self.replace { exp(-self.expected[place]) } else { 1.0 - self.expected[place] }
     }
+}
+
+/// The total draws of `count` observations, each of which is drawn `rate` times on average.
+pub fn draws_of_many(count: f64, rate: f64, replace: bool, key: Key) -> f64 {
+    let simulated = count.min(MOST_SIMULATED);
+    let drawn = if replace {
+        // A Poisson number, by Knuth's method.
+        let (floor, mut product) = (exp(-simulated * rate), 1.0);
+        let goes_on = |&at: &u64| {
+            product *= key.uniform(at);
+            product > floor
+        };
+        (0..).take_while(goes_on).count()
+    } else {
+        (0..simulated as u64).filter(|&at| key.uniform(at) < rate).count()
+    };
+    // This keeps the mean and the variance.
+    let scale = (count / simulated).sqrt();
+    drawn as f64 * scale + rate * (count - simulated * scale)
 }
 
 pub fn running_sums(values: impl Iterator<Item = f64>) -> Vec<f64> {

@@ -53,11 +53,12 @@ pub fn fit(
     settings: &Settings,
     training: Examples<'_>,
     groups: Option<&[u32]>,
+    observations: Option<&[f64]>,
     evaluation: Option<Examples<'_>>,
     monitor: &Monitor,
 ) -> Result<Forest> {
     monitor.expect_steps(settings.n_estimators as u64);
-    let mut record = Record::new(settings.sampling, training, groups, monitor)?;
+    let mut record = Record::new(settings.sampling, training, groups, observations, monitor)?;
     let bootstrap = record.bootstrap()?;
     let (mut trees, leaf_rows) = grow_trees(settings, training, &bootstrap, monitor)?;
     record.leaf_rows = leaf_rows;

@@ -24,6 +24,9 @@ pub struct Record {
     pub(super) weights: Option<Vec<f64>>,
     pub(super) exposure: Option<Vec<f64>>,
     pub(super) leaf_rows: Option<LeafRows>,
+    /// Saved after the other fields, and only if present, since earlier records end there.
+    #[serde(skip)]
+    observations: Option<Vec<f64>>,
 }
 
 impl Record {
@@ -31,6 +34,7 @@ impl Record {
         sampling: Sampling,
         training: Examples<'_>,
         groups: Option<&[u32]>,
+        observations: Option<&[f64]>,
         monitor: &Monitor,
     ) -> Result<Self> {
         Ok(Self {
@@ -41,19 +45,27 @@ impl Record {
             weights: training.weights.map(<[f64]>::to_vec),
             exposure: training.exposure.map(<[f64]>::to_vec),
             leaf_rows: None,
+            observations: observations.map(<[f64]>::to_vec),
         })
     }
 
     pub(super) fn bootstrap(&self) -> Result<Bootstrap> {
-        Bootstrap::new(self.sampling, self.n_rows, self.weights.as_deref(), self.groups.as_deref())
+        let (weights, groups) = (self.weights.as_deref(), self.groups.as_deref());
+        Bootstrap::new(self.sampling, self.n_rows, weights, groups, self.observations.as_deref())
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        file::pack_attachment(self)
+        match &self.observations {
+            Some(observations) => file::pack_attachment(&(self, observations)),
+            None => file::pack_attachment(self),
+        }
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let record: Self = file::unpack_attachment(bytes)?;
+        let record = match file::unpack_attachment::<(Self, Vec<f64>)>(bytes) {
+            Ok((record, observations)) => Self { observations: Some(observations), ..record },
+            Err(_) => file::unpack_attachment(bytes)?,
+        };
         let fits = |values: &Option<Vec<f64>>| values.iter().all(|all| all.len() == record.n_rows);
         let targets_fit = record.leaf_rows.iter().all(|rows| rows.n_rows() == record.n_rows);
         if fits(&record.weights) && fits(&record.exposure) && targets_fit {
