@@ -441,3 +441,11 @@ def test_text_is_blamed_on_the_value_that_is_no_number(argument):
     table = pl.DataFrame({"x": ROW, "y": AMOUNTS, "text": [" 4.5"] * 298 + ["none", "2"]})
     with pytest.raises(ValueError, match="'text' must be numeric, .* 'none', in row 298"):
         booster().fit(table, **{"y": "y", argument: "text"})
+
+
+@pytest.mark.parametrize("spelling", ["{} mm", "{}kg", "{} g", "{} \u00b0C"])
+def test_measurements_with_their_unit_are_refused(spelling):
+    values = np.arange(200) / 10
+    table = pl.DataFrame({"size": map(spelling.format, values)})
+    with pytest.raises(ValueError, match="'size' holds amounts as text"):
+        hb.DecisionTreeRegressor().fit(table, values)

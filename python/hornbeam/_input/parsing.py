@@ -35,7 +35,9 @@ _FIGURE = (
     r"(\d*[.,]?\d+|\d{1,3}(,\d{2,3})*,\d{3}(\.\d+)?|\d{1,3}(\.\d{3})+(,\d+)?"
     r"|\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?)"
 )
-_AMOUNT = rf"^[-+\u2212(]?({_CURRENCY}\s*)?[-+\u2212(]?{_FIGURE}\s*(%|{_CURRENCY})?[-)]?$"
+# A unit of one letter needs a space before it, or "12m" could be a code.
+_UNIT = r"\s[gmls]|[mck]m|[mk]g|ml|ms|lbs?|oz|ft|mph|km/h|kWh?|[kKMG]B|\u00b0[CF]?"
+_AMOUNT = rf"^[-+\u2212(]?({_CURRENCY}\s*)?[-+\u2212(]?{_FIGURE}\s*(%|{_CURRENCY}|{_UNIT})?[-)]?$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _OTHER_DATE = (
     r"^(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d|\d\d-\d\d-\d\d"
