@@ -22,12 +22,13 @@ _End = list[tuple[float, int]]
 _Bounds = tuple[float, float]
 
 # More distinct values than these are a population. One value in many rows is a sentinel.
-_MOST_VALUES, _MOST_OF_SENTINELS = 10, 0.05
+_MOST_VALUES = 10
+_ROWS_FOR_A_SENTINEL, _VARIED_FOR_A_SENTINEL = 20, 3
 # A value counts as one outlier in so many rows, to allow for copies.
 _ROWS_OF_AN_OUTLIER = 3
-_ROWS_FOR_AN_OUTLIER = 15
+_ROWS_FOR_AN_OUTLIER, _ROWS_FOR_A_VAST_OUTLIER = 15, 3
 # In ranges of the other targets.
-_LEAST_GAP, _LEAST_GAP_OF_SENTINELS = 3, 8
+_LEAST_GAP, _LEAST_GAP_OF_SENTINELS, _VAST_GAP = 3, 8, 100
 # An isolated weight is this many times the next, and outweighs all the others twice over.
 _LEAST_WEIGHT_RATIO = 10_000
 # Outliers are no mistakes if chance would so seldom gather them at one end or level of a feature.
@@ -72,8 +73,11 @@ def _isolating(high: _End, low: _End, n_rows: int) -> Iterator[tuple[_Bounds, in
         gaps = [end[n - 1][0] - end[n][0] for end, n in ((high, n_high), (low, n_low)) if n]
         n_beyond = sum(count for _, count in high[:n_high] + low[:n_low])
         least, most = _LEAST_GAP, n_varied / _ROWS_FOR_AN_OUTLIER
+        if len(gaps) == 1 == n_high + n_low and gaps[0] > _VAST_GAP * width:
+            most = max(most, n_varied / _ROWS_FOR_A_VAST_OUTLIER)
         if n_beyond > _ROWS_OF_AN_OUTLIER * (n_high + n_low):
-            least, most = _LEAST_GAP_OF_SENTINELS, n_varied * _MOST_OF_SENTINELS
+            least = _LEAST_GAP_OF_SENTINELS
+            most = min(n_rows / _ROWS_FOR_A_SENTINEL, n_varied / _VARIED_FOR_A_SENTINEL)
         if not gaps or (width > 0 and min(gaps) > least * width and n_beyond <= most):
             yield (-low[n_low][0], high[n_high][0]), n_beyond
 

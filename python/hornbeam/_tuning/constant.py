@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,12 @@ from hornbeam._tuning.shapes import Settings
 from hornbeam._tuning.trials import Trial
 
 # On pure noise, the best of the trials often reaches an evidence of 2, and seldom one of 5.
-# The last fit may go this far, times the cube of the evidence.
-_DISTANCE_FOR_EVIDENCE = 0.01
-# So little changes no loss, and still puts the rows in order.
-_LEAST_DISTANCE = 0.1
+# The last fit may go as far as this polynomial of the evidence, whose least changes no loss.
+_DISTANCE_TERMS = (0.1, 0.05, 0.0, 0.008)
 # The share of the constant's loss that a perfect fit is taken to leave.
 _LEAST_LEFT = 1e-6
 # Among counts or amounts that are mostly zero, each of the others is worth this many rows.
-_ROWS_FOR_AN_EVENT = 2.5
+_ROWS_FOR_AN_EVENT = {"poisson": 2.0, "tweedie": 1.0}
 _ROBUST, _TAIL = ("absolute_error", "huber", "quantile"), 0.05
 
 # One stump that moves no score, so that the round's metrics are the constant's.
@@ -53,7 +52,7 @@ def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Labelled) -> 
 
 def events(given: Mapping[str, Any], rows: Labelled) -> NDArray[np.bool_] | None:
     """Where counts or amounts may be zero, the other rows. It is they that tell a rate."""
-    if given.get("objective") not in ("poisson", "tweedie"):
+    if given.get("objective") not in _ROWS_FOR_AN_EVENT:
         return None
     return np.asarray(rows.targets.reshape(rows.n_rows, -1).any(axis=1))
 
@@ -91,7 +90,8 @@ def evidence(
     if trainer.loss.problem.n_classes:
         return n_held * (before - after)
     if (is_event := events(given, rows)) is not None:
-        n_held = min(n_held, _ROWS_FOR_AN_EVENT * held_share * effective_units(rows, is_event))
+        n_events = held_share * effective_units(rows, is_event)
+        n_held = min(n_held, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)
     scale = before
     if given.get("objective") in _ROBUST:
         # The tails add to these losses, but not to the difference between two models.
@@ -109,5 +109,5 @@ def evidence(
 
 def beside_constant(trials: list[Trial], evidence: float) -> list[Trial]:
     """Hold the trials back unless the evidence against a constant is strong."""
-    most = max(_DISTANCE_FOR_EVIDENCE * evidence * evidence * evidence, _LEAST_DISTANCE)
+    most = reduce(lambda higher, term: higher * max(evidence, 0) + term, _DISTANCE_TERMS[::-1])
     return [replace(trial, most_distance=most) for trial in trials]

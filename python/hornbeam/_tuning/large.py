@@ -13,7 +13,7 @@ from hornbeam._rows import Labelled
 from hornbeam._shards.size import Size
 from hornbeam._tuning.constant import beside_constant, evidence, is_judged_by_loss, standstill
 from hornbeam._tuning.plan import Plan
-from hornbeam._tuning.shapes import Shape
+from hornbeam._tuning.shapes import Reach, Shape
 from hornbeam._tuning.trials import Fold, Trial, trial_settings
 
 _MOST_ROWS = 500_000
@@ -46,7 +46,8 @@ def search(
 ) -> Plan:
     """With a holdout, the fold holds no rows and the core sets some aside."""
     trials, (fold, holdout) = [], validation
-    for shape in shapes:
+    # No shape has derived columns here, so a plain one would add little.
+    for shape in (each for each in shapes if each.columns is not Reach.NONE):
         trainer.announce(f"trying {shape.name} trees")
         run = trainer.train(trial_settings(shape, given), fold.training, fold.held, holdout)
         if holdout and math.isnan(run.losses[0]):

@@ -12,7 +12,7 @@ from hornbeam._booster.sample import Sample, draw_sample
 from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
-from hornbeam._repeats import find_repeats
+from hornbeam._repeats import FEW_UNITS, count_units, find_repeats
 from hornbeam._rows import Labelled, Problem
 from hornbeam._shards.size import Size
 from hornbeam._tuning import large, small
@@ -21,7 +21,8 @@ from hornbeam._tuning.plan import Plan
 from hornbeam._tuning.shapes import shapes_for
 from hornbeam._tuning.trials import Fold
 
-_FEW_LEVELS = 16
+# On fewer rows, much of a cross-validated loss is the luck of the deal, so they are dealt twice.
+_UNITS_TO_REPEAT = 100
 
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
@@ -66,7 +67,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
         holdout = None if problem.evaluation else large.holdout_for(repeats, n_features)
         described = repeats.rows
     unit = penalty_unit(trainer, given, described)
-    shapes = shapes_for(given, (rows.n_rows, n_features), problem.n_classes, unit, False)
+    shapes = shapes_for(given, (rows.n_rows, n_features), problem.n_classes, unit)
     return large.search(trainer, given, shapes, (fold, holdout), described)
 
 
@@ -76,11 +77,12 @@ def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan
     assert isinstance(rows, Labelled)
     strata = rows.targets if problem.n_classes else events(given, rows)
     strata = None if strata is None else strata.astype(np.uint16)
-    folds = _folds(trainer, given, seed, small.count_folds(rows, strata), strata)
+    count = small.count_folds(rows, strata)
+    folds = _folds(trainer, given, seed, count, strata)
+    if FEW_UNITS <= count_units(rows) < _UNITS_TO_REPEAT and len(folds) == count:
+        folds += _folds(trainer, given, seed + 1, count, strata)
     unit = penalty_unit(trainer, given, rows)
-    # Statistics can hide what a category says beside other columns, and stand in for many levels.
-    has_plain = any((n_levels or 0) > _FEW_LEVELS for n_levels in rows.schema.n_levels)
-    shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, unit, has_plain)
+    shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, unit)
     return small.search(trainer, given, unit, shapes, folds)
 
 

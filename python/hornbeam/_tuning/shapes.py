@@ -38,7 +38,7 @@ class Shape:
 
 
 def shapes_for(
-    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float, has_plain: bool
+    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float
 ) -> list[Shape]:
     """Each keeps the `given` settings. Penalties are set by `weight`, one observation's Hessian."""
     n_rows, n_features = size
@@ -74,7 +74,8 @@ def shapes_for(
     pace = 2 if has_many_classes else 1
     shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
     shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.SINGLE)]
-    shapes += [Shape("plain", plain, pace, Reach.NONE)] if has_plain else []
+    # Derived columns can mislead, and statistics stand in for a category of many levels.
+    shapes += [Shape("plain", plain, pace, Reach.NONE)]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):

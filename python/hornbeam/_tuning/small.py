@@ -77,7 +77,7 @@ def search(
                     break
                 trials[at] = richer
     is_short = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
-    if spare and (is_short or len(folds + spare) == _ALL_FOLDS):
+    if spare and (is_short or len(folds + spare) >= _ALL_FOLDS):
         more = runner.try_out([each.shape for each in trials], spare, runner.choose_columns(spare))
         trials = [Trial(a.shape, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
         folds += spare

@@ -18,6 +18,8 @@ const RECURRING_SIZE: f64 = 2.0;
 /// A table with no more cells than this, most of them this large, is of few cells in any case.
 const FEW_CELLS: usize = 64;
 const LARGE_CELL: f64 = 20.0;
+/// So is one with half the cells that it could have, and this many rows for each.
+const FULL_CELL: f64 = 10.0;
 /// Two columns go together if they show at most this share of their combinations. That is evidence
 /// only while the combinations number at most the same share of the cells.
 const JOINED_SHARE: f64 = 0.75;
@@ -61,6 +63,12 @@ impl Evidence<'_> {
             return all(true);
         }
         let Some(factors) = self.factors(table, features, workers)? else { return all(false) };
+        // Columns that lean on each other fill their grid more slowly than chance would.
+        let n_possible: f64 = factors.iter().map(|factor| factor.values.len() as f64).product();
+        let is_full = 2.0 * n_cells as f64 >= n_possible && total >= FULL_CELL * n_cells as f64;
+        if is_full && is_listed {
+            return all(true);
+        }
         let draws = self.draws_for_as_many_cells(&factors);
         let explains_most_repeats = 2.0 * (draws - n_cells as f64) >= total - n_cells as f64;
         let recurs =

@@ -35,7 +35,7 @@ const MOST_COUNT: f64 = 1e7;
 /// The largest count that is tried for the least of the shares.
 const MOST_OF_THE_LEAST: u32 = 10_000;
 /// Counts with a larger common divisor are more likely round numbers than copies.
-const MOST_EVEN_COPIES: u32 = 8;
+const MOST_EVEN_COPIES: u32 = 10;
 
 /// What the rows of one unit have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
