@@ -1,6 +1,7 @@
 //! How work runs: threads, cancellation, progress and random draws. None of it shapes a model
 //! except through the seed.
 
+pub mod disk;
 mod monitor;
 mod peers;
 pub mod random;

@@ -44,7 +44,8 @@ class Dataset:
         Where to write the shards, ideally one directory on each disk. By default they stay in
         memory.
     overwrite : bool, default False
-        Whether to replace a Dataset that the directories already hold.
+        Whether to replace a Dataset that the directories already hold. It stays whole until the new
+        one is, so the disks need room for both.
     memory_limit : int or str, optional
         The memory to work in while reading, in bytes or as in "512MB". By default, half of what the
         process may use.

@@ -3,6 +3,8 @@
 
 mod caps;
 mod decode;
+mod directories;
+mod draft;
 pub(super) mod file;
 mod header;
 pub(super) mod manifest;

@@ -3,19 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::directories::block_files;
 use super::file::{DataFile, at, damaged};
 use super::header::{HEADER_LEN, Header};
 use super::manifest::Manifest;
-use super::{BLOCKS_FILE, MANIFEST_FILE, Shards, Storage, Stripes};
+use super::{MANIFEST_FILE, Shards, Storage, Stripes};
 use crate::error::{Error, Result};
 
 impl Shards {
     /// Takes the directories in any order. Blocks are checked as they are decoded.
     pub fn open(directories: &[PathBuf]) -> Result<Self> {
         let mut found = Vec::new();
-        for directory in directories {
+        for (directory, path) in directories.iter().zip(block_files(directories)) {
             fs::metadata(directory).map_err(at(directory))?;
-            let file = DataFile::open(directory.join(BLOCKS_FILE))?;
+            let file = DataFile::open(path)?;
             found.push((Header::read(&file)?, file, directory));
         }
         found.sort_by_key(|(header, ..)| header.stripe);

@@ -1,15 +1,17 @@
-//! Writes a file so that a reader sees the old one or the new one whole, and no crash loses the old.
+//! Writes a file so that a reader sees the old one or the new one whole, and it is on disk on return.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+
+use crate::runtime::disk::{sync_directory, temporary_in};
 
 /// Parts below this size are joined, to save calls to the system.
 const BUFFER_BYTES: usize = 1 << 15;
 
 pub fn replace(path: &Path, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
-    let old_permissions = match fs::metadata(path) {
-        Ok(old) if old.is_file() => Some(old.permissions()),
+    let old = match fs::metadata(path) {
+        Ok(old) if old.is_file() => Some(old),
         // A pipe or a device is written to, never replaced.
         Ok(_) => return write(&File::create(path)?, parts),
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -17,23 +19,29 @@ pub fn replace(path: &Path, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
     };
     let path = follow_links(path)?;
     let directory = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    // Created as any file is, under the umask. It deletes itself unless it is renamed.
-    let temporary = tempfile::Builder::new()
-        .prefix(".hornbeam-")
-        .suffix(".tmp")
-        .make_in(directory, |path| File::create_new(path))?;
+    let temporary = temporary_in(directory)?;
     let file = temporary.as_file();
-    match old_permissions {
-        None => write(file, parts)?,
-        Some(permissions) => {
-            file.set_permissions(permissions)?;
-            write(file, parts)?;
-            // Otherwise the rename could reach the disk first, and a crash lose both files.
-            file.sync_all()?;
-        }
+    if let Some(old) = old {
+        inherit(file, &old)?;
     }
+    write(file, parts)?;
+    // Otherwise the rename could reach the disk first, and a crash lose both files.
+    file.sync_all()?;
     temporary.persist(&path)?;
-    Ok(())
+    sync_directory(directory)
+}
+
+/// Takes the owner, group and mode of the old file, as far as the system allows.
+fn inherit(file: &File, old: &Metadata) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away, and others may choose only a group that they are in.
+        let _ = fchown(file, Some(old.uid()), Some(old.gid()))
+            .or_else(|_| fchown(file, None, Some(old.gid())));
+    }
+    // Last, because a change of owner can clear bits of the mode.
+    file.set_permissions(old.permissions())
 }
 
 fn write(file: &File, parts: &[impl AsRef<[u8]>]) -> io::Result<()> {
