@@ -239,7 +239,8 @@ def scores(model, X):
 
 
 def saved_bytes(model, folder):
-    model.save(folder / "bytes.hornbeam")
+    everything = {} if isinstance(model, hb.Model) else {"training_rows": True}
+    model.save(folder / "bytes.hornbeam", **everything)
     return (folder / "bytes.hornbeam").read_bytes()
 
 

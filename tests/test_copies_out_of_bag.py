@@ -120,7 +120,7 @@ def test_a_leaf_may_hold_one_counted_cell():
 def test_threads_and_saving_change_nothing(rows, tmp_path):
     one, two = (hb.RandomForestRegressor(8, n_jobs=n_jobs).fit(*rows) for n_jobs in (1, 2))
     assert saved_bytes(one, tmp_path) == saved_bytes(two, tmp_path)
-    one.save(tmp_path / "forest")
+    one.save(tmp_path / "forest", training_rows=True)
     importance, quantiles = one.oob_permutation_importance(*rows[:2]), one.predict_quantiles
     for again in (hb.load(tmp_path / "forest"), pickle.loads(pickle.dumps(one))):
         assert again.oob_permutation_importance(*rows[:2]).equals(importance)

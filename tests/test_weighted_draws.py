@@ -100,7 +100,7 @@ def test_threads_and_saving_change_nothing(tmp_path):
         for n_jobs in (1, 2)
     )
     assert saved_bytes(one, tmp_path) == saved_bytes(two, tmp_path)
-    one.save(tmp_path / "forest")
+    one.save(tmp_path / "forest", training_rows=True)
     assert_array_equal(write.outputs(hb.load(tmp_path / "forest")), write.outputs(one))
 
 

@@ -1,10 +1,11 @@
 """What forests and bagging share: their sampling, weighting and out-of-bag settings and results."""
 
+import copy
 import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,7 +133,16 @@ class Ensemble:
     def _oob(self, name: str) -> Any:
         if (results := vars(self).get("_out_of_bag")) is None:
             raise AttributeError("out-of-bag results exist only after a fit with oob_score=True.")
+        if name not in results:
+            raise AttributeError(rows_not_saved(f"oob_{name}_"))
         return results[name]
+
+    def _without_training_rows(self) -> Self:
+        """A shallow copy that knows nothing of single rows."""
+        other = copy.copy(self)
+        if self._out_of_bag is not None:
+            other._out_of_bag = {name: self._out_of_bag[name] for name in ("curve", "score")}
+        return other
 
     def _plan(
         self,
@@ -175,6 +185,13 @@ class Ensemble:
                 "Set it to 'accuracy' or 'optimized', or leave eval_set out."
             )
         return plan
+
+
+def rows_not_saved(what: str) -> str:
+    return (
+        f"{what} needs the record of the training rows, which this model was saved without. "
+        "Fit it again, and call save(path, training_rows=True)."
+    )
 
 
 def out_of_bag_results(

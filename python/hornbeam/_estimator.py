@@ -71,15 +71,19 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         """
         return self._model.trees_to_frame()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` and `Model.load` read.
 
         Parameters
         ----------
         path : str or path
             A file that is already there is replaced only once the new one is whole.
+        training_rows : bool, default False
+            Whether to write what a forest knows of single training rows, such as their targets.
+            After loading, `predict_quantiles`, `oob_permutation_importance` and `oob_prediction_`
+            need it. Other tree models keep no such record.
         """
-        write_model(path, self._model, encode_fields(describe(self)))
+        write_model(path, self._model._trimmed(), encode_fields(describe(self, training_rows)))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.

@@ -87,6 +87,8 @@ def _axis(
     """One feature's grid, as it is shown and as the core reads it."""
     only = _core.feature_schema(schema, at)
     [name], [kind], labels = only.names, only.kinds, only.labels(0)
+    # A saved model may have dropped labels, which all go the way of a missing value.
+    knows_all = bool(labels) and schema.origins.get(at) != "trimmed"
     if isinstance(wish, Integral) and not isinstance(wish, bool):
         if int(wish) < 2:
             raise ValueError(f"grid must be at least 2 points, not {wish}.")
@@ -94,6 +96,7 @@ def _axis(
             points = _spread(table.values(at), int(wish))
         else:
             points = np.arange(len(labels), dtype=np.float64)
+            points = points if knows_all else np.append(points, np.nan)
         if len(points) == 0:
             raise ValueError(f"{name!r} has no values to make a grid from. Pass them in grid=.")
         shown = decode(only, 0, kind, points)
@@ -107,9 +110,7 @@ def _axis(
             f"the grid for {name!r} must be a number of points or a list of values, not {wish!r}."
         )
     values = read_prediction(shown.to_frame(name), only, threads=1).values(0)
-    if labels is not None and len(
-        unseen := shown.filter(np.isnan(values)).drop_nulls().drop_nans()
-    ):
+    if knows_all and len(unseen := shown.filter(np.isnan(values)).drop_nulls().drop_nans()):
         raise ValueError(f"grid has {unseen[0]!r}, which is not a level of {name!r}.")
     return shown, values
 

@@ -213,7 +213,7 @@ class Model(Explainable, Expressible):
         path : str or path
             A file that is already there is replaced only once the new one is whole.
         """
-        write_model(path, self, None)
+        write_model(path, self._trimmed(), None)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Model":
@@ -259,7 +259,8 @@ class Model(Explainable, Expressible):
                 f"cannot export to XGBoost: its files cannot ask for the {name} that the model "
                 "needs. Use to_onnx."
             )
-        _core.to_xgboost(self._native, os.fsdecode(path), bool(allow_rounding))
+        core = self._native.without_unused_categories() or self._native
+        _core.to_xgboost(core, os.fsdecode(path), bool(allow_rounding))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
@@ -279,7 +280,8 @@ class Model(Explainable, Expressible):
         """
         from hornbeam._convert.onnx import to_bytes
 
-        _core.write_file(os.fsdecode(path), to_bytes(self._native, self._classes, self._needs))
+        core = self._trimmed()._native
+        _core.write_file(os.fsdecode(path), to_bytes(core, self._classes, self._needs))
 
     @staticmethod
     def from_xgboost(path: object, *, all_rounds: bool = False) -> "Model":
@@ -370,13 +372,29 @@ class Model(Explainable, Expressible):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The labels go beside the bytes, so that those a file cannot hold can still be pickled.
-        return _unpickle, (self._native.to_bytes("{}"), self._classes, self._needs)
+        return _unpickle, (self._trimmed()._native.to_bytes("{}"), *self._beside)
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"cannot set {name!r}: a Model is immutable.")
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _trimmed(self) -> "Model":
+        """What is written out: the same predictions, without the labels that they do not need."""
+        core = self._native.trimmed()
+        return self if core is None else Model(core, *self._beside)
+
+    @property
+    def _beside(self) -> tuple[Any, ...]:
+        """The constructor's arguments after the core."""
+        return self._classes, self._needs
 
     def _signature(self) -> Signature:
         methods = ["predict", "predict_raw", "shap_values"]
@@ -424,6 +442,15 @@ class Model(Explainable, Expressible):
         # Counting the cores takes longer than predicting a row, so it is left to the core.
         threads = None if n_jobs is None else resolve_threads(n_jobs)
         return read_prediction(X, self._schema, threads=threads, owner=owner), threads
+
+
+class WholeModel(Model):
+    """A model that keeps every label even in a pickle, because more than its trees need them."""
+
+    __slots__ = ()
+
+    def _trimmed(self) -> Model:
+        return self
 
 
 def write_model(

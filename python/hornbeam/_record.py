@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam._labels import decode_labels, encode_labels
+from hornbeam._settings import Flag
 
 # These say how to run, not what to learn. Saving them would make equal models differ on disk.
 _RUN_ONLY = ("n_jobs", "memory_limit", "verbose")
@@ -30,8 +31,11 @@ def saved_settings(estimator: object) -> dict[str, Any]:
     return {name: getattr(estimator, name) for name in names if name not in _RUN_ONLY}
 
 
-def describe(estimator: Any) -> dict[str, Any]:
+def describe(estimator: Any, training_rows: object) -> dict[str, Any]:
     """All that a file keeps of a fitted estimator, besides its model."""
+    keeps_rows = Flag().check("training_rows", training_rows)
+    if not keeps_rows and hasattr(estimator, "_without_training_rows"):
+        estimator = estimator._without_training_rows()
     return {
         "class": _family(estimator).__name__,
         "settings": saved_settings(estimator),

@@ -21,6 +21,8 @@ pub enum Origin {
     Ids,
     /// An ordered category with these levels, lowest first. The feature is a level's position.
     Ranks(Labels),
+    /// A category of more levels than it still has. The others went the way of missing values.
+    Trimmed,
 }
 
 impl Origin {
@@ -29,7 +31,7 @@ impl Origin {
             Self::Typed => true,
             Self::Text => matches!(kind, FeatureKind::Number | FeatureKind::Datetime),
             Self::Empty => !matches!(kind, FeatureKind::Category(_)),
-            Self::Ids => matches!(kind, FeatureKind::Category(_)),
+            Self::Ids | Self::Trimmed => matches!(kind, FeatureKind::Category(_)),
             Self::Ranks(_) => matches!(kind, FeatureKind::Number),
         }
     }

@@ -18,6 +18,7 @@ mod summary;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod trim;
 mod validate;
 mod widen;
 

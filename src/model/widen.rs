@@ -5,19 +5,30 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Model;
-use super::ranks::rank_splits;
+use super::ranks::{rank_splits, splits_on};
 use crate::data::{
     Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin, Schema,
     Spellings,
 };
 use crate::error::{Error, Result};
-use crate::tree::Rule;
+use crate::tree::{Rule, Split};
 
 /// Where a feature's levels are among those of the union.
 #[derive(Default)]
 struct Recoding {
     old: Vec<u32>,
     added: Vec<u32>,
+}
+
+impl Recoding {
+    fn apply(&self, split: &mut Split) {
+        if let (Rule::OneOf(levels), false) = (&mut split.rule, self.added.is_empty()) {
+            let mut left: Vec<u32> = levels.iter().map(|&level| self.old[level as usize]).collect();
+            left.extend(if split.missing_left { &self.added[..] } else { &[] });
+            left.sort();
+            *levels = left.into();
+        }
+    }
 }
 
 impl Model {
@@ -42,21 +53,26 @@ impl Model {
                 false => other.features.get(position),
             };
             if let Some(twin @ Feature { origin: Origin::Ranks(order), .. }) = twin {
+                if feature.origin == Origin::Trimmed || feature.n_levels() == Some(0) {
+                    let levels = FeatureKind::Category(order.clone().sorted());
+                    let recoding = widen(feature, &Feature::new(String::new(), levels))?;
+                    splits_on(&mut trees, position).for_each(|split| recoding.apply(split));
+                }
                 rank_splits(&mut trees, position, feature, order)?;
                 *feature = Feature { name: feature.name.clone(), ..twin.clone() };
             }
-            recodings.push(twin.map(|twin| widen(feature, twin)).transpose()?.unwrap_or_default());
+            let recoding = twin.map(|twin| widen(feature, twin)).transpose()?.unwrap_or_default();
+            // The rows that it was fitted on give a trimmed category all its levels back.
+            let is_whole = twin.is_some_and(|twin| twin.origin == Origin::Typed);
+            if feature.origin == Origin::Trimmed && is_whole && !recoding.added.is_empty() {
+                feature.origin = Origin::Typed;
+            }
+            recodings.push(recoding);
         }
         let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
         for split in nodes.filter_map(|node| node.split.as_mut()) {
-            let Some(Recoding { old, added }) = recodings.get(split.feature as usize) else {
-                continue;
-            };
-            if let (Rule::OneOf(levels), false) = (&mut split.rule, added.is_empty()) {
-                let mut left: Vec<u32> = levels.iter().map(|&level| old[level as usize]).collect();
-                left.extend(if split.missing_left { &added[..] } else { &[] });
-                left.sort();
-                *levels = left.into();
+            if let Some(recoding) = recodings.get(split.feature as usize) {
+                recoding.apply(split);
             }
         }
         let derived = self.derived.iter().map(|item| self.recoded(item, &schema, &recodings));

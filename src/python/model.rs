@@ -114,6 +114,14 @@ impl PyModel {
         Ok(py.detach(|| self.0.with_levels_for_ranks())?.map(Self))
     }
 
+    fn trimmed(&self, py: Python<'_>) -> PyResult<Option<Self>> {
+        Ok(py.detach(|| self.0.trimmed())?.map(Self))
+    }
+
+    fn without_unused_categories(&self, py: Python<'_>) -> PyResult<Option<Self>> {
+        Ok(py.detach(|| self.0.without_unused_categories())?.map(Self))
+    }
+
     fn class_of(&self, raw: Vec<f64>) -> u32 {
         self.0.class_of(&raw)
     }

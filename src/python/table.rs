@@ -103,6 +103,7 @@ impl PySchema {
             Origin::Text => Some((at, "text")),
             Origin::Empty => Some((at, "empty")),
             Origin::Ids => Some((at, "ids")),
+            Origin::Trimmed => Some((at, "trimmed")),
             Origin::Ranks(Labels::Text(_)) => Some((at, "ranked text")),
             Origin::Ranks(Labels::Integers(_)) => Some((at, "ranked integers")),
         };
@@ -221,10 +222,10 @@ impl PyTable {
         Ok(Self(py.detach(|| self.0.revised(&revisions))?))
     }
 
-    /// The categories of 1 to `most_levels` levels, of which no row has one. Ids are left out.
+    /// The categories that know all of their 1 to `most_levels` levels, of which no row has one.
     fn without_known_levels(&self, most_levels: usize) -> Vec<usize> {
         let is_small = |feature: &Feature| {
-            feature.origin != Origin::Ids
+            !matches!(feature.origin, Origin::Ids | Origin::Trimmed)
                 && feature.n_levels().is_some_and(|count| (1..=most_levels).contains(&count))
         };
         let features = &self.0.schema().features;

@@ -218,13 +218,16 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         means = self._average(X)
         return means[:, 0] if self._classes is None else self._classes[means.argmax(axis=1)]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` reads.
 
         Parameters
         ----------
         path : str or path
             A file that is already there is replaced only once the new one is whole.
+        training_rows : bool, default False
+            Whether to write what is known of single training rows: `oob_prediction_`, and the
+            records of members that are forests.
 
         Raises
         ------
@@ -232,7 +235,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
             If the members are not hornbeam's tree models. Pickle the estimator instead.
         """
         self._check_fitted()
-        file.save(path, self)
+        file.save(path, self, training_rows)
 
     @property
     def n_features_in_(self) -> int:

@@ -15,14 +15,17 @@ from hornbeam._model import Model, write_model
 from hornbeam._record import describe, encode_fields, saved_settings
 
 
-def save(path: str | os.PathLike[str], bagging: Any) -> None:
+def save(path: str | os.PathLike[str], bagging: Any, training_rows: bool) -> None:
     if not all(isinstance(member, TreeEstimator) for member in bagging.estimators_):
         raise TypeError(
             f"cannot save bagging of {type(bagging.estimator).__name__}: only hornbeam's tree "
             "models have a file format. Use pickle."
         )
-    members = [describe(member) | {"model": _pack(member.model_)} for member in bagging.estimators_]
-    record = describe(bagging)
+    members = [
+        describe(member, training_rows) | {"model": _pack(member.model_)}
+        for member in bagging.estimators_
+    ]
+    record = describe(bagging, training_rows)
     template = record["settings"].pop("estimator")
     record["results"]["members"] = members
     record["results"]["template"] = None if template is None else saved_settings(template)
@@ -49,7 +52,7 @@ def restore(results: Mapping[str, Any]) -> tuple[Any, list[Any]]:
 
 
 def _pack(model: Model) -> list[object]:
-    return [base64.b64encode(model._native.to_bytes("")).decode(), model._classes]
+    return [base64.b64encode(model._trimmed()._native.to_bytes("")).decode(), model._classes]
 
 
 def _unpack(text: str, classes: Any) -> Model:

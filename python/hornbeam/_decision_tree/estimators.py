@@ -122,12 +122,14 @@ class _DecisionTree(_Parameters, TreeEstimator):
         model = self._model
         floor = float(self._cp_columns["cp"][-1])
         cp = max(CP.check("cp", cp), floor)
-        grown = model._native if self._grown is None else _core.Model.from_bytes(self._grown)[0]
+        grown = model._native
+        if self._grown is not None:
+            grown = _core.Model.from_bytes(self._grown)[0].widened(model._schema)
         pruned = Model(_core.prune_decision_tree(grown, cp), model._classes, model._needs)
         results = {
             "cp_": cp,
             "_cp_columns": self._cp_columns,
-            "_grown": (self._grown or grown.to_bytes("")) if cp > floor else None,
+            "_grown": (self._grown or _packed(grown)) if cp > floor else None,
         }
         estimator: Self = copy.copy(self).set_params(cp=cp, cv=None, cv_rule="min")
         return estimator._keep(pruned, results)
@@ -191,8 +193,12 @@ class _DecisionTree(_Parameters, TreeEstimator):
             )
         if settings["max_depth"] != 0 and (settings["cp"] or 0) < 1:
             check_node_sizes(core, problem.training, settings)
-        results = {"cp_": cp, "_cp_columns": columns, "_grown": grown and grown.to_bytes("")}
+        results = {"cp_": cp, "_cp_columns": columns, "_grown": grown and _packed(grown)}
         return self._keep(problem.model(core), results)
+
+
+def _packed(tree: _core.Model) -> bytes:
+    return (tree.trimmed() or tree).to_bytes("")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,11 +10,12 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._class_weight import ClassWeight, weigh_classes
-from hornbeam._ensemble import Ensemble, out_of_bag_results
+from hornbeam._ensemble import Ensemble, out_of_bag_results, rows_not_saved
 from hornbeam._estimator import Columns, Seed, TreeEstimator
 from hornbeam._eval_sets import PerSet
 from hornbeam._forest.features import Fit, resolve_max_features, search_max_features
-from hornbeam._input import read_evaluation
+from hornbeam._input import read_evaluation, read_training
+from hornbeam._input.frames import as_frame
 from hornbeam._limits import MOST_DEPTH
 from hornbeam._model import Model
 from hornbeam._progress import progress_bar
@@ -57,7 +58,8 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
     criterion: str
     max_features: int | float | str | None
     max_features_: int
-    _record: _core.ForestRecord
+    # None after loading a file that was saved without `training_rows`.
+    _record: _core.ForestRecord | None
 
     def oob_permutation_importance(self, X: object, y: object) -> "pl.DataFrame":
         """Measure how much each tree's out-of-bag error rises when a feature is shuffled.
@@ -79,13 +81,15 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         import polars as pl
 
         model, threads = self._model, resolve_threads(self.n_jobs)
+        record = self._record_for("oob_permutation_importance")
         if y is None:
             raise ValueError("y is None. Give the training target's values, or its column name.")
-        rows = read_evaluation(X, {"y": y}, model._schema, threads=threads)
+        core = _with_training_levels(model, X, threads)
+        rows = read_evaluation(X, {"y": y}, core.schema, threads=threads)
         target, classes = rows.per_row["y"], model._classes
         targets = target.numbers() if classes is None else target.codes_in(classes)
-        rises = self._record.permutation_rises(
-            model._native,
+        rises = record.permutation_rises(
+            core,
             (self.tree_weights_ * model.n_trees).tolist(),
             Labelled(rows.table, targets, None),
             threads,
@@ -169,13 +173,34 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         if isinstance(record, str):
             record = _core.ForestRecord(base64.b64decode(record))
         has_weights = getattr(results["tree_weights_"], "shape", ()) == (model.n_trees,)
-        if not (has_weights and isinstance(record, _core.ForestRecord)):
+        if not (has_weights and isinstance(record, _core.ForestRecord | None)):
             raise ValueError("the saved forest is damaged: its results do not match its trees.")
         kept = {name: results[name] for name in self._results if name != "_training"}
         self.__dict__.update(kept, _record=record, model_=model)
         return self
 
+    def _record_for(self, method: str) -> _core.ForestRecord:
+        if self._record is None:
+            raise ValueError(rows_not_saved(method))
+        return self._record
+
+    def _without_training_rows(self) -> Self:
+        other = super()._without_training_rows()
+        other._record = None
+        return other
+
     @property
-    def _training(self) -> str:
+    def _training(self) -> str | None:
         """The record as it is saved. The file's compression undoes the cost of Base64."""
-        return base64.b64encode(self._record.to_bytes()).decode()
+        return None if self._record is None else base64.b64encode(self._record.to_bytes()).decode()
+
+
+def _with_training_levels(model: Model, X: object, threads: int) -> _core.Model:
+    """The record knows its rows by their levels' codes, and saving may have dropped levels."""
+    schema = model._schema
+    if 0 not in schema.n_levels and "trimmed" not in schema.origins.values():
+        return model._native
+    names = schema.names if schema.named and as_frame(X) is not None else None
+    marked = [names[at] if names else at for at, n in enumerate(schema.n_levels) if n is not None]
+    rows = read_training(X, {}, features=names, categorical_features=marked, threads=threads)
+    return model._native.widened(rows.table.schema)

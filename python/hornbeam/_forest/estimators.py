@@ -220,9 +220,10 @@ class RandomForestRegressor(_Forest, TreeRegressor):
             Each is the target of some training row.
         """
         model, threads = self._model, resolve_threads(self.n_jobs)
+        record = self._record_for("predict_quantiles")
         given: Any = np.asarray(q, dtype=object)
         levels = [Real(at_least=0, at_most=1).check("q", level) for level in np.atleast_1d(given)]
         table = read_prediction(X, model._schema, threads=threads, owner=type(self).__name__)
         weights = self.tree_weights_.tolist()
-        quantiles = self._record.predict_quantiles(model._native, weights, table, levels, threads)
+        quantiles = record.predict_quantiles(model._native, weights, table, levels, threads)
         return quantiles if given.ndim else quantiles[:, 0]

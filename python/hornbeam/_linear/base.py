@@ -15,7 +15,7 @@ from hornbeam._estimator import Columns as Selection
 from hornbeam._input import Rows, read_evaluation
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
-from hornbeam._model import Model, write_model
+from hornbeam._model import Model, WholeModel, write_model
 from hornbeam._record import describe, encode_fields
 from hornbeam._several import Source
 from hornbeam._threads import resolve_threads
@@ -36,16 +36,18 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
     _classes: NDArray[Any] | None
     _needs: dict[str, Source]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` reads.
 
         Parameters
         ----------
         path : str or path
             A file that is already there is replaced only once the new one is whole.
+        training_rows : bool, default False
+            Changes nothing here: a linear model keeps no record of single training rows.
         """
         self._check_fitted()
-        record = describe(self)
+        record = describe(self, training_rows)
         record["results"] |= {
             "coef_": self.coef_,
             "intercept_": self.intercept_,
@@ -143,4 +145,5 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 def _carrier(schema: _core.Schema, classes: Any, needs: Mapping[str, Source]) -> Model:
-    return Model(_core.carrier(schema, None if classes is None else len(classes)), classes, needs)
+    core = _core.carrier(schema, None if classes is None else len(classes))
+    return WholeModel(core, classes, needs)

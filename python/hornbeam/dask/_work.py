@@ -14,6 +14,7 @@ from hornbeam._booster.trainer import Cluster, Job
 from hornbeam._errors import naming
 from hornbeam._eval_sets import naming_set
 from hornbeam._memory import resolve_memory_limit
+from hornbeam._model import WholeModel
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import Recipe, Writer
@@ -104,6 +105,8 @@ class Work:
         )
         training, *held = self._sets
         fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, held)), {})
+        # The client gets the model of a local fit, which a plain pickle would trim.
+        fitted.model_ = WholeModel(fitted.model_._native, *fitted.model_._beside)
         return fitted if is_first else None
 
     def begin(self, stage: str) -> None:

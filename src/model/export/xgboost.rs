@@ -163,6 +163,10 @@ fn codes(schema: &Schema) -> Result<Vec<Option<Codes>>> {
         else {
             return Ok(None);
         };
+        // XGBoost would refuse every label of a stored list that is empty, and pandas' empty list too.
+        if n_levels == 0 {
+            return Ok(Some(Codes { of_level: Vec::new(), labels: None, is_open: true }));
+        }
         if let Some(coding) = schema.conventions.coding(position) {
             let mut of_level = vec![None; n_levels];
             coding.levels.iter().for_each(|&(code, level)| of_level[level as usize] = Some(code));
