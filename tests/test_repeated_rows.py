@@ -95,6 +95,12 @@ def test_rows_of_cells_that_recur_are_separate(name, y):
     assert observations(LOOKALIKES[name], y) == 8000
 
 
+def test_rounded_targets_that_recur_are_separate():
+    rounded = np.round(100 * RATE + np.random.default_rng(0).normal(size=8000))
+    # There are some 130 distinct rows. A value that only one cell has may still pass for a copy.
+    assert observations(CELLS, rounded) > 7000
+
+
 def test_copies_are_found_among_cells_that_recur():
     rows = np.tile(np.arange(8000), 3)
     assert observations(CELLS[rows], EVENT[rows]) == 8000

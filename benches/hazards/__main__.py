@@ -1,6 +1,6 @@
 """Sets the untuned booster beside a constant, a plain booster and LightGBM on hazardous tables.
 
-    python benches/hazards DATA_FOLDER [--only TEXT ...] [--seeds 4] [--jobs 2] [--cache FOLDER]
+    python benches/hazards DATA_FOLDER [--only TEXT ...] [--seeds 3] [--jobs 2] [--cache FOLDER]
 
 A cell is one hazard or two, laid over a real table, under one loss. Its figure is the untuned
 booster's mean test loss over the seeds, divided by the lowest of the three rivals' means. It prints
@@ -66,7 +66,7 @@ def main() -> int:
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", default=[""], help="text in the hazards' names")
     parser.add_argument("--loss", nargs="+", default=[""], help="text in the tasks' names")
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--cache", help="a folder in which to keep the rivals' losses")

@@ -1,5 +1,6 @@
 """The constant as a candidate: what it scores, and what it says about the scale of the loss."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
@@ -86,7 +87,9 @@ def evidence(
 
     They were measured on a share of rows like these.
     """
-    n_held, (before, after) = held_share * effective_units(rows), losses
+    # Uneven weights blur a small table's gain by less than they blur its mean.
+    effective, (before, after) = effective_units(rows), losses
+    n_held = held_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
     if trainer.loss.problem.n_classes:
         return n_held * (before - after)
     if (is_event := events(given, rows)) is not None:

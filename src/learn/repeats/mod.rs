@@ -106,7 +106,7 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
         rows.iter().zip(numbers).for_each(|(&row, first)| units[row as usize] = first);
         units.iter().zip(0..).any(|(&unit, row)| unit != row).then_some(units)
     };
-    if is_mixed && !is_discrete(examples, records, &rows) {
+    if is_mixed && !is_discrete(examples, &found, &rows) {
         let units = spread(&mut records.firsts_of_items().map(|first| rows[first as usize]));
         return Ok(Repeats { grain: Grain::Record, ids, units, counts: None });
     }
@@ -204,13 +204,23 @@ fn targets_of(examples: Examples<'_>, records: &Numbering, rows: &[u32]) -> Numb
     Numbering::of(hash_targets(examples, &firsts))
 }
 
-/// Whether separate observations often share a target, as classes and small counts do.
-fn is_discrete(examples: Examples<'_>, records: &Numbering, rows: &[u32]) -> bool {
+/// Whether separate observations often share a target, as classes, counts and rounded values do.
+fn is_discrete(examples: Examples<'_>, Cells { cells, records }: &Cells, rows: &[u32]) -> bool {
+    let Targets::Values(values) = examples.targets else { return true };
     let sizes = targets_of(examples, records, rows).totals(|_| 1.0);
     let pairs = |count: f64| count * (count - 1.0);
-    matches!(examples.targets, Targets::Classes(_))
-        || sizes.into_iter().map(pairs).sum::<f64>()
-            >= DISCRETE_CHANCE * pairs(records.len() as f64)
+    if sizes.into_iter().map(pairs).sum::<f64>() >= DISCRETE_CHANCE * pairs(records.len() as f64) {
+        return true;
+    }
+    // Rounded values that fill their range are mostly one step from their neighbours in the cell.
+    let of_record = |&at: &u32| (cells.numbers[at as usize], values[rows[at as usize] as usize]);
+    let mut listed = Vec::from_iter(records.firsts.iter().map(of_record));
+    listed.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let neighbours =
+        listed.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 < pair[1].1);
+    let gaps = Vec::from_iter(neighbours.map(|pair| pair[1].1 - pair[0].1));
+    let step = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+    2 * gaps.iter().filter(|&&gap| gap < 1.5 * step).count() > gaps.len().max(cells.len())
 }
 
 /// The observations in each row, if the table lists each record once and counts it by its weight.
