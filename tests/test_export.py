@@ -1,10 +1,15 @@
 """Exports predict the same in the real XGBoost and onnxruntime."""
 
+import itertools
+import pickle
 import sys
 
 import lightgbm as lgb
 import numpy as np
+import onnx
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_array_equal
@@ -82,6 +87,75 @@ def test_integer_levels_and_unseen_ones(tmp_path):
         model.fit(table, y)
         exported = run_xgboost(model, table, tmp_path / "model.json", ["id"])
         assert_close(exported, model.predict(table))
+
+
+@pytest.mark.parametrize("n_trees", [1, 40])
+def test_onnx_routes_missing_values_below_successive_sets(n_trees, tmp_path):
+    rng, levels, numbers = np.random.default_rng(0), [*"abcde", None], [0.0, 1.0, None]
+    rows = pl.DataFrame([*itertools.product([*levels, "new"], numbers)], ["c", "x"], orient="row")
+    model = hb.DecisionTreeClassifier(cp=0, min_samples_split=2)
+    if n_trees > 1:
+        model = hb.RandomForestClassifier(n_estimators=n_trees)
+    for _ in range(60 // n_trees + 5):
+        table = rows[rng.integers(len(levels) * len(numbers), size=25)]
+        model.fit(table, np.arange(25) % 3)
+        assert_close(run_onnx(model, rows, tmp_path)[1], model.predict_proba(rows), 1e-12)
+
+
+def test_onnx_tells_apart_subtrees_that_differ_only_for_missing_numbers(tmp_path):
+    """Levels 1 and 2 are parted one after the other, each to the same threshold and leaves."""
+    (tmp_path / "model.txt").write_text(
+        "tree\nnum_tree_per_iteration=1\nfeature_names=c x\nfeature_infos=0:1:2 [0:1]\n\n"
+        "Tree=0\nnum_leaves=6\nsplit_feature=0 1 0 1 0\nsplit_gain=1 1 1 1 1\n"
+        "threshold=0 0.5 1 0.5 2\ndecision_type=1 10 1 8 1\n"
+        "left_child=1 -1 3 -3 -5\nright_child=2 -2 4 -4 -6\nleaf_value=1 2 1 2 3 4\n"
+        "internal_count=6 2 4 2 2\ncat_boundaries=0 1 2 3\ncat_threshold=2 4 1\n\nend of trees\n"
+    )
+    model = hb.Model.from_lightgbm(tmp_path / "model.txt")
+    rows = pl.DataFrame({"c": [1, 2], "x": [np.nan, np.nan]})
+    assert_array_equal(run_onnx(model, rows, tmp_path)[0].ravel(), [1, 2])
+
+
+def test_no_root_has_two_children_of_one_number(tmp_path):
+    """onnxruntime 1.23 would take it for a leaf."""
+    model = hb.DecisionTreeRegressor(cp=0, min_samples_split=2).fit([[0], [1], [2]], [0, 1, 9])
+    for each in model, hb.RandomForestClassifier(n_estimators=6, voting="hard").fit(X, CLASSES):
+        each.to_onnx(tmp_path / "model.onnx")
+        nodes = onnx.load(tmp_path / "model.onnx").graph.node
+        trees = next(node for node in nodes if node.op_type == "TreeEnsemble")
+        lists = {attribute.name: attribute.ints for attribute in trees.attribute}
+        for root in lists["tree_roots"]:
+            assert lists["nodes_truenodeids"][root] != lists["nodes_falsenodeids"][root]
+
+
+@pytest.mark.parametrize("step", [1, 2000])
+@pytest.mark.parametrize("dtype", [f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)])
+def test_xgboost_takes_the_training_frame_whatever_its_integer_type(dtype, step, tmp_path):
+    level = np.arange(300) % 4
+    labels = np.array([0, 3, 20, min(30 * step, np.iinfo(dtype).max)], dtype)
+    frame = pd.DataFrame({"zip": pd.Categorical(labels[level]), "x": X[:, 0]})
+    model = hb.BoosterRegressor(n_estimators=3).fit(frame, level + Y)
+    model.save(tmp_path / "model")
+    copies = [hb.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))]
+    for copy, name in zip([model, *copies], ["a.json", "b.ubj", "c.json"], strict=True):
+        copy.to_xgboost(tmp_path / name)
+        theirs = xgb.Booster({"nthread": 1}, model_file=tmp_path / name)
+        assert_close(theirs.inplace_predict(frame), model.predict(frame))
+
+
+def test_the_integer_type_comes_from_arrow_batches_and_shards_too(tmp_path):
+    level = np.arange(300) % 4
+    frame = pd.DataFrame({"zip": pd.Categorical(np.int16(level * 7)), "y": level + Y})
+    dataset = hb.Dataset(frame, "y", directories=tmp_path / "shards")
+    for arguments in (
+        (pa.Table.from_pandas(frame), "y"),
+        (iter([frame[:99], frame[99:]]), "y"),
+        (dataset,),
+    ):
+        model = hb.BoosterRegressor(n_estimators=3).fit(*arguments)
+        model.to_xgboost(tmp_path / "model.json")
+        theirs = xgb.Booster({"nthread": 1}, model_file=tmp_path / "model.json")
+        assert_close(theirs.inplace_predict(frame[["zip"]]), model.predict(frame))
 
 
 def test_missing_values_apart_from_all_others(tmp_path):

@@ -2,11 +2,14 @@
 
 import json
 import pickle
+import re
+from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xgboost as xgb
 from numpy.testing import assert_array_equal
@@ -236,6 +239,151 @@ def test_estimators_keep_their_best_round_and_labels():
     light = lgb.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
     light.fit(TABLE, np.array(list("xyz"))[y])
     assert_array_equal(hb.Model.from_lightgbm(light).predict(TABLE), light.predict(TABLE))
+
+
+@pytest.mark.parametrize("name", ["forest", "stopped"])
+def test_xgboost_1_5_keeps_every_tree_of_a_round(name):
+    folder = Path(__file__).parent / "xgboost_1_5"
+    expected = json.loads((folder / "expected.json").read_text())
+    for all_rounds in None, False:
+        model = hb.Model.from_xgboost(folder / f"{name}.json", all_rounds=all_rounds)
+        assert_close(responses(model, np.array(expected["X"])), expected[name])
+
+
+def test_the_rounds_are_those_that_the_source_predicts_with(tmp_path):
+    estimator = xgb.XGBRegressor(n_estimators=30, early_stopping_rounds=3, n_jobs=1)
+    estimator.fit(X, SIGNAL, eval_set=[(X, 0.5 + SIGNAL / 2)], verbose=False)
+    continued = xgb.train(
+        {"nthread": 1}, xgb.DMatrix(X, SIGNAL), 5, xgb_model=estimator.get_booster()
+    )
+    assert continued.best_iteration == estimator.best_iteration
+    for theirs, expected in (
+        (estimator, estimator.predict(X)),
+        (continued, continued.inplace_predict(X)),
+    ):
+        theirs.save_model(tmp_path / "model.json")
+        for source in theirs, tmp_path / "model.json":
+            assert_close(hb.Model.from_xgboost(source).predict(X), expected)
+    assert_close(
+        hb.Model.from_xgboost(continued, all_rounds=False).predict(X), estimator.predict(X)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"])
+def test_xgboost_labels_of_every_integer_type(dtype, tmp_path):
+    if dtype in ("uint16", "uint32", "uint64") and not NEW_XGBOOST:
+        pytest.skip("this XGBoost cannot train on them")
+    limits, level = np.iinfo(dtype), np.arange(400) % 4
+    labels = np.array([limits.min, 5, 100, min(limits.max, 2**63 - 1)], dtype)
+    table = pd.DataFrame({"zip": pd.Categorical(labels[level])})
+    theirs = xgboost(table, 10.0 * level)
+    for name in "model.json", "model.ubj":
+        theirs.save_model(tmp_path / name)
+        model = hb.Model.from_xgboost(tmp_path / name)
+        assert_close(model.predict(table), theirs.inplace_predict(table))
+        model.to_xgboost(tmp_path / name)
+        back = xgb.Booster(model_file=tmp_path / name)
+        assert_close(back.inplace_predict(table), theirs.inplace_predict(table))
+
+
+@pytest.mark.parametrize(("tag", "bits"), [(12, 16), (14, 32)])
+def test_unsigned_labels_that_were_stored_as_signed_ones(tag, bits, tmp_path):
+    level = np.arange(400) % 4
+    table = pd.DataFrame({"zip": pd.Categorical(np.array([-2, -1, 1, 2])[level])})
+    theirs = xgboost(table, 10.0 * level)
+    document = json.loads(theirs.save_raw("json"))
+    document["learner"]["gradient_booster"]["model"]["cats"]["enc"][0]["type"] = tag
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    predicted = hb.Model.from_xgboost(tmp_path / "model.json").predict(table.astype(int) % 2**bits)
+    assert_close(predicted, theirs.inplace_predict(table))
+
+
+def test_a_category_is_not_taken_for_codes_where_the_file_has_no_labels():
+    codes = pd.Series(CODES[:, 0]).astype("Int64")
+    tens = pd.DataFrame({"a": (10 * codes).astype("category"), "b": X[:, 0]})
+    boosted, light = xgboost(CODES, BY_CODE, types=["c", "q"]), lightgbm(CODES, BY_CODE, 6, [0])
+    for model in hb.Model.from_xgboost(boosted), hb.Model.from_lightgbm(light):
+        arrow = pa.Table.from_pandas(tens)
+        for form in tens, tens[:1], arrow, arrow.to_pandas(types_mapper=pd.ArrowDtype):
+            with pytest.raises(
+                ValueError, match="'a' is a category whose labels are not its codes"
+            ):
+                model.predict(form)
+        for column in tens.a.cat.codes.where(tens.a.notna()), codes.astype("category"):
+            assert_array_equal(model.predict(tens.assign(a=column)), model.predict(CODES))
+
+
+def test_a_regressor_with_a_classifier_s_objective_stays_a_regressor(tmp_path):
+    small = {"n_estimators": 4, "n_jobs": 1}
+    boosted = xgb.XGBRegressor(objective="binary:logistic", **small).fit(X, TARGETS["share"])
+    boosted.save_model(tmp_path / "model.ubj")
+    for source in boosted, tmp_path / "model.ubj":
+        assert_close(hb.Model.from_xgboost(source).predict(X), boosted.predict(X))
+    for y, settings in (
+        ("two", {"objective": "binary"}),
+        ("three", {"objective": "ova", "num_class": 3}),
+    ):
+        light = lgb.LGBMRegressor(verbose=-1, **small, **settings).fit(X, TARGETS[y])
+        assert_close(hb.Model.from_lightgbm(light).predict(X), light.booster_.predict(X), 1e-12)
+    light.set_params(objective="multiclass").fit(X, TARGETS["three"])
+    with pytest.raises(ValueError, match="Import its Booster"):
+        hb.Model.from_lightgbm(light)
+
+
+@pytest.mark.parametrize("order", [["stars", "shop"], ["shop", "stars"]], ids=str)
+@pytest.mark.parametrize(
+    ("labels", "n_shops"),
+    [([1, 2, 3, 4], 3), ([1, 2, 3, 4], 4), (list("abcd"), 3), ([1, 2, 3, 4], 7)],
+    ids=str,
+)
+def test_an_ordered_category_beside_a_declared_one(labels, n_shops, order):
+    level, shop = RNG.integers(4, size=400), np.arange(400) % n_shops
+    stars = pd.Categorical.from_codes(level, labels, ordered=True)
+    table = pd.DataFrame({"stars": stars, "shop": shop})[order]
+    theirs = lightgbm(table, 10.0 * level + shop % 2, categories=["shop"])
+    if n_shops > len(labels):
+        model = hb.Model.from_lightgbm(theirs)
+    else:
+        with pytest.raises(ValueError, match="category_columns="):
+            hb.Model.from_lightgbm(theirs)
+        model = hb.Model.from_lightgbm(theirs, category_columns=["stars"])
+    assert_close(model.predict(table), theirs.predict(table), 1e-12)
+
+
+def test_a_column_of_flags_raises_no_doubt_about_plain_categories():
+    table = TABLE.assign(sex=pd.Categorical(np.where(X[:, 2] > 0, "f", "m")))
+    for at in 0, 3, 6:
+        table.insert(at, f"flag{at}", np.arange(400) % 2)
+    theirs = lightgbm(table, BY_LEVEL)
+    assert_close(hb.Model.from_lightgbm(theirs).predict(table), theirs.predict(table), 1e-12)
+
+
+def test_a_code_just_below_zero(tmp_path):
+    y = 5.0 * (CODES[:, 0] == 0)
+    boosted, light = xgboost(CODES, y, types=["c", "q"]), lightgbm(CODES, y, 6, [0])
+    rows = np.c_[[-1.5, -1, -0.99, -0.5, -0.0, 0, 0.5], np.zeros(7)]
+    assert len(set(light.predict(rows))) == 2
+    for model, expected in [
+        (hb.Model.from_xgboost(boosted), boosted.inplace_predict(rows)),
+        (hb.Model.from_lightgbm(light), light.predict(rows)),
+    ]:
+        assert_close(model.predict(rows), expected)
+        assert_kept(model, rows, tmp_path)
+
+
+def test_lightgbm_files_need_no_end_of_trees_but_must_be_whole(tmp_path):
+    theirs, path = lightgbm(TABLE, BY_LEVEL), tmp_path / "model.txt"
+    path.write_text(theirs.model_to_string().replace("end of trees\n", ""))
+    assert_close(hb.Model.from_lightgbm(path).predict(TABLE), theirs.predict(TABLE), 1e-12)
+    theirs = lightgbm(X, SIGNAL)
+    trees = theirs.model_to_string().partition("end of trees")[0]
+    for text in trees, re.sub("tree_sizes=.*\n", "", trees):
+        path.write_text(text)
+        assert_close(hb.Model.from_lightgbm(path).predict(X), theirs.predict(X), 1e-12)
+    for cut in "Tree=0", "Tree=5", "leaf_count", "shrinkage":
+        path.write_text(trees.rpartition(cut)[0])
+        with pytest.raises(ValueError, match="truncated"):
+            hb.Model.from_lightgbm(path)
 
 
 @pytest.mark.parametrize(

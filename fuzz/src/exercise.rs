@@ -96,6 +96,6 @@ fn save(model: &Model) {
 fn export(model: &Model) {
     drop(Ensemble::of(model));
     if model.n_outputs() <= MOST_EXPORTED_OUTPUTS {
-        drop(to_xgboost(model, Encoding::Ubjson, true));
+        drop(to_xgboost(model, &Default::default(), Encoding::Ubjson, true));
     }
 }

@@ -7,6 +7,6 @@ use hornbeam_fuzz::exercise;
 use libfuzzer_sys::{Corpus, fuzz_target};
 
 fuzz_target!(|input: &[u8]| -> Corpus {
-    let all_rounds = input.len().is_multiple_of(2);
-    from_xgboost(input, all_rounds).map_or(Corpus::Keep, |model| exercise(&model))
+    let all_rounds = [None, Some(false), Some(true)][input.len() % 3];
+    from_xgboost(input, all_rounds, false).map_or(Corpus::Keep, |(model, _)| exercise(&model))
 });

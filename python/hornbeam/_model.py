@@ -53,18 +53,21 @@ class Model(Explainable, Expressible):
     ['yes', 'no']
     """
 
-    __slots__ = ("__weakref__", "_classes", "_native", "_needs", "_schema")
+    __slots__ = ("__weakref__", "_classes", "_label_types", "_native", "_needs", "_schema")
     _native: _core.Model
     _schema: _core.Schema
     _classes: NDArray[Any] | None
     # Those of `NEEDED_AGAIN` that the fit had, each with its column's name if it had one.
     _needs: dict[str, Source]
+    # NumPy's name for the type of each category of integers, unless int64. XGBoost insists on it.
+    _label_types: dict[str, str]
 
     def __init__(
         self,
         core: _core.Model,
         classes: NDArray[Any] | None = None,
         needs: Mapping[str, Source] | None = None,
+        label_types: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
@@ -78,6 +81,8 @@ class Model(Explainable, Expressible):
             if name not in NEEDED_AGAIN or not all(isinstance(c, str | None) for c in columns):
                 raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
         object.__setattr__(self, "_needs", needs)
+        types = {str(name): str(kind) for name, kind in dict(label_types or {}).items()}
+        object.__setattr__(self, "_label_types", types)
         object.__setattr__(self, "_native", core)
         object.__setattr__(self, "_schema", core.schema)
         object.__setattr__(self, "_classes", labels)
@@ -260,7 +265,7 @@ class Model(Explainable, Expressible):
                 "needs. Use to_onnx."
             )
         core = self._native.without_unused_categories() or self._native
-        _core.to_xgboost(core, os.fsdecode(path), bool(allow_rounding))
+        _core.to_xgboost(core, self._label_types, os.fsdecode(path), bool(allow_rounding))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
@@ -284,15 +289,16 @@ class Model(Explainable, Expressible):
         _core.write_file(os.fsdecode(path), to_bytes(core, self._classes, self._needs))
 
     @staticmethod
-    def from_xgboost(path: object, *, all_rounds: bool = False) -> "Model":
+    def from_xgboost(path: object, *, all_rounds: bool | None = None) -> "Model":
         """Import a model that XGBoost trained.
 
         Parameters
         ----------
         path : str, path, Booster or fitted estimator
             A file is what `save_model` wrote, in JSON or UBJSON. XGBoost need not be installed.
-        all_rounds : bool, default False
-            After early stopping, whether to keep the rounds that follow the best one.
+        all_rounds : bool, optional
+            After early stopping, whether to keep the rounds that follow the best one. By default
+            it does as the source's `predict` does: a Booster keeps them, and an estimator does not.
 
         Returns
         -------
@@ -305,7 +311,8 @@ class Model(Explainable, Expressible):
         """
         from hornbeam._convert.foreign import read_xgboost
 
-        return Model(*read_xgboost(path, all_rounds))
+        core, classes, label_types = read_xgboost(path, all_rounds)
+        return Model(core, classes, label_types=label_types)
 
     @staticmethod
     def from_lightgbm(path: object, *, category_columns: list[str] | None = None) -> "Model":
@@ -394,7 +401,7 @@ class Model(Explainable, Expressible):
     @property
     def _beside(self) -> tuple[Any, ...]:
         """The constructor's arguments after the core."""
-        return self._classes, self._needs
+        return self._classes, self._needs, self._label_types
 
     def _signature(self) -> Signature:
         methods = ["predict", "predict_raw", "shap_values"]
@@ -459,6 +466,8 @@ def write_model(
     """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
     classes = None if model._classes is None else encode_labels(model._classes)
     record = {"classes": classes, "needs": model._needs, "estimator": estimator}
+    if model._label_types:
+        record["label_types"] = model._label_types
     metadata = _ENCODER.encode(record)
     model._native.save(os.fsdecode(path), metadata)
 
@@ -477,14 +486,14 @@ def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] |
         record = json.loads(metadata)
         classes, estimator = record["classes"], record["estimator"]
         labels = None if classes is None else decode_labels(classes)
-        model = Model(core, labels, record.get("needs"))
+        model = Model(core, labels, record.get("needs"), record.get("label_types"))
         return model, None if estimator is None else dict(estimator)
     except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
         raise ValueError(f"the model file's metadata is invalid: {e}") from e
 
 
-def _unpickle(data: bytes, classes: NDArray[Any] | None, needs: dict[str, Source]) -> Model:
-    return Model(_core.Model.from_bytes(data)[0], classes, needs)
+def _unpickle(data: bytes, *beside: Any) -> Model:
+    return Model(_core.Model.from_bytes(data)[0], *beside)
 
 
 def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:

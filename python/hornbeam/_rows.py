@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -148,6 +148,7 @@ class Posed:
     evaluation: Sequence[Examples]
     classes: NDArray[Any] | None
     sources: Mapping[str, Source]
+    label_types: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @property
     def n_classes(self) -> int:
@@ -160,7 +161,7 @@ class Posed:
     def model(self, core: _core.Model) -> Model:
         """A learner's trees, with these labels and the arguments that prediction needs again."""
         needs = {name: self.sources[name] for name in NEEDED_AGAIN if name in self.sources}
-        return Model(core, self.classes, needs)
+        return Model(core, self.classes, needs, self.label_types)
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,8 @@ def read_problem(
     for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):
         with naming_set(position):
             evaluation.append(read_held(X, per_row, training, classes, threads))
-    return Problem(training, evaluation, classes, sources_of(rows.per_row), rows.per_row)
+    sources, types = sources_of(rows.per_row), rows.label_types
+    return Problem(training, evaluation, classes, sources, rows.per_row, label_types=types)
 
 
 def read_held(

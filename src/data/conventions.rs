@@ -71,7 +71,9 @@ impl Coding {
         if code.is_nan() {
             return None;
         }
-        let found = self.levels.binary_search_by_key(&(code.floor() as i64), |pair| pair.0.into());
+        // XGBoost gives every negative number the level of other codes. To LightGBM, −0.5 is 0.
+        let whole = if self.other.is_some() { code.floor() } else { code } as i64;
+        let found = self.levels.binary_search_by_key(&whole, |pair| pair.0.into());
         found.ok().map(|at| self.levels[at].1).or(self.other)
     }
 

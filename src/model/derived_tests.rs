@@ -451,7 +451,7 @@ fn export_names_a_derived_column_in_use() {
     let derived = || vec![Derived::Product(0, 2), Derived::Ratio(4, 5)];
     let model = stumps(derived(), &[0, 8]).unwrap();
     let errors = [
-        export::to_xgboost(&model, export::Encoding::Json, false).err(),
+        export::to_xgboost(&model, &Default::default(), export::Encoding::Json, false).err(),
         export::Ensemble::of(&model).err(),
     ];
     for error in errors.map(|error| error.unwrap().to_string()) {

@@ -9,24 +9,44 @@ use pyo3::types::{IntoPyDict, PyDict};
 use super::model::PyModel;
 use crate::data::{NEAR_ZERO, Zeros};
 use crate::model::export::{self, Encoding, Ensemble};
-use crate::model::{Combination, file, import};
+use crate::model::import::{self, LabelTypes};
+use crate::model::{Combination, file};
 
 #[pyfunction]
-fn from_xgboost(py: Python<'_>, bytes: &[u8], all_rounds: bool) -> PyResult<PyModel> {
-    Ok(PyModel(py.detach(|| import::from_xgboost(bytes, all_rounds))?))
+fn from_xgboost(
+    py: Python<'_>,
+    bytes: &[u8],
+    all_rounds: Option<bool>,
+    is_regressor: bool,
+) -> PyResult<(PyModel, LabelTypes)> {
+    let (model, types) = py.detach(|| import::from_xgboost(bytes, all_rounds, is_regressor))?;
+    Ok((PyModel(model), types))
 }
 
 #[pyfunction]
-fn from_lightgbm(py: Python<'_>, bytes: &[u8], columns: Option<Vec<String>>) -> PyResult<PyModel> {
-    Ok(PyModel(py.detach(|| import::from_lightgbm(bytes, columns.as_deref()))?))
+fn from_lightgbm(
+    py: Python<'_>,
+    bytes: &[u8],
+    columns: Option<Vec<String>>,
+    is_regressor: bool,
+) -> PyResult<PyModel> {
+    Ok(PyModel(py.detach(|| import::from_lightgbm(bytes, columns.as_deref(), is_regressor))?))
 }
 
 /// XGBoost tells the encoding from the file's extension, and so does this.
 #[pyfunction]
-fn to_xgboost(py: Python<'_>, model: &PyModel, path: PathBuf, rounding: bool) -> PyResult<()> {
+fn to_xgboost(
+    py: Python<'_>,
+    model: &PyModel,
+    types: LabelTypes,
+    path: PathBuf,
+    rounding: bool,
+) -> PyResult<()> {
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     let encoding = if is_json { Encoding::Json } else { Encoding::Ubjson };
-    Ok(py.detach(|| file::write(&path, &export::to_xgboost(&model.0, encoding, rounding)?))?)
+    Ok(py.detach(|| {
+        file::write(&path, &export::to_xgboost(&model.0, &types, encoding, rounding)?)
+    })?)
 }
 
 /// What an ONNX graph needs of a model, besides its schema.
@@ -49,7 +69,7 @@ fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDi
     };
     let conventions = &model.schema().conventions;
     let bare = conventions.codings.iter().filter(|coding| !coding.has_labels);
-    let others = bare.map(|coding| (coding.feature, coding.other.map_or(f64::NAN, f64::from)));
+    let others = bare.map(|coding| (coding.feature, coding.other.map_or(-1, i64::from)));
     parts.set_item("trees", trees)?;
     parts.set_item("divisor", divisor)?;
     parts.set_item("median_weights", median_weights)?;

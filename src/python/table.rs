@@ -84,6 +84,13 @@ impl PySchema {
         self.reader.schema().conventions.underscored
     }
 
+    /// The categories of an imported model whose file had no labels.
+    #[getter]
+    fn unlabelled(&self) -> Vec<usize> {
+        let codings = self.reader.schema().conventions.codings.iter();
+        codings.filter(|coding| !coding.has_labels).map(|coding| coding.feature).collect()
+    }
+
     #[getter]
     fn kinds(&self) -> Vec<&'static str> {
         self.reader.schema().features.iter().map(|feature| feature.kind.name()).collect()

@@ -103,7 +103,8 @@ def pose_stored(
                 evaluation.append(_checked_set(held, {}, rows, classes))
             else:
                 evaluation.append(read_held(X, per_row, training, classes, reader.threads))
-    return Posed(training, evaluation, classes, rows.summary.sources)
+    summary = rows.summary
+    return Posed(training, evaluation, classes, summary.sources, label_types=summary.label_types)
 
 
 def _checked_set(

@@ -138,33 +138,36 @@ def _numbers(graph: _Graph, values: str, parts: dict[str, Any]) -> str:
     return graph.add("Where", is_zero, np.nan, values)
 
 
-def _levels(
-    graph: _Graph, column: str, element: int, labels: list[Any], other: float | None
-) -> str:
-    """Each row's level, or NaN. Ids and imported bare codes have a level for `other` labels."""
+def _levels(graph: _Graph, column: str, element: int, labels: list[Any], other: int | None) -> str:
+    """Each row's level plus 1, or 0 if it is missing.
+
+    Ids and imported bare codes have a level for `other` labels. It is -1 if they count as missing.
+    """
     if not labels:
-        return graph.add("Expand", np.nan, graph.add("Shape", column))
-    values, is_coded = np.arange(len(labels), dtype=np.float64), other is not None
+        return graph.add("Expand", 0.0, graph.add("Shape", column))
+    values, is_coded = np.arange(len(labels)) + 1.0, other is not None
     if is_coded and element == TensorProto.STRING:
         # ONNX has no null text, so the empty string stands for it.
         is_coded = False
         if "" not in labels:
-            labels, values = [*labels, ""], np.append(values, np.nan)
+            labels, values = [*labels, ""], np.append(values, 0.0)
+    keys = column
+    if is_coded and other == -1:
+        # LightGBM rounds a code toward zero.
+        keys = graph.add("Where", graph.add("Greater", keys, -1.0), graph.add("Abs", keys), keys)
     levels = graph.add(
         "LabelEncoder",
-        graph.add("Floor", column) if is_coded else column,
+        graph.add("Floor", keys) if is_coded else keys,
         domain=_ML,
         keys_tensor=numpy_helper.from_array(
             np.array(labels, dtype=helper.tensor_dtype_to_np_dtype(element))
         ),
         values_tensor=numpy_helper.from_array(values),
-        default_tensor=numpy_helper.from_array(
-            np.array([np.nan if other is None else float(other)])
-        ),
+        default_tensor=numpy_helper.from_array(np.array([0.0 if other is None else other + 1.0])),
     )
     if not is_coded:
         return levels
-    return graph.add("Where", graph.add("IsNaN", column), np.nan, levels)
+    return graph.add("Where", graph.add("IsNaN", column), 0.0, levels)
 
 
 def _raw_scores(

@@ -125,7 +125,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
         grown = model._native
         if self._grown is not None:
             grown = _core.Model.from_bytes(self._grown)[0].widened(model._schema)
-        pruned = Model(_core.prune_decision_tree(grown, cp), model._classes, model._needs)
+        pruned = Model(_core.prune_decision_tree(grown, cp), *model._beside)
         results = {
             "cp_": cp,
             "_cp_columns": self._cp_columns,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hornbeam import _core
 from hornbeam._errors import first_few
+from hornbeam._input.frames import Frame
 from hornbeam._input.parsing import parse_as
 from hornbeam._input.records import Scalar
 from hornbeam._input.vectors import (
@@ -46,6 +47,17 @@ def _parsed_features(schema: _core.Schema) -> Mapping[int, tuple[str, str]]:
     parsed = [at for at, origin in schema.origins.items() if origin == "text"]
     kinds, names = (schema.kinds, schema.names) if parsed else ([], [])
     return {at: (kinds[at], names[at]) for at in parsed}
+
+
+def refuse_labels_for_codes(frame: Frame, name: str) -> None:
+    """The model's own library would read such a column's codes, which vary with its categories."""
+    if frame.holds_integer_categories(name) and not frame.labels_are_codes(name):
+        raise ValueError(
+            f"column {name!r} is a category whose labels are not its codes, and the imported model "
+            "holds no labels. Pass the numbers that it was trained on. If it was trained on a "
+            "pandas category, those are column.cat.codes.where(column.notna()), with the "
+            "categories of the training rows."
+        )
 
 
 def unmatched_categories(table: _core.Table) -> Sequence[int]:

@@ -152,6 +152,24 @@ class Frame:
         is_dictionary = is_instance(dtype, "pyarrow", "DictionaryType")
         return is_dictionary and str(dtype.value_type).startswith(("int", "uint"))
 
+    def label_type(self, name: str) -> str:
+        """The name of the type of a column's labels, if it `holds_integer_categories`."""
+        column = self._columns[name]
+        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        if is_instance(dtype, "pandas", "CategoricalDtype"):
+            return str(dtype.categories.dtype)
+        return str(getattr(dtype, "pyarrow_dtype", dtype).value_type)
+
+    def labels_are_codes(self, name: str) -> bool:
+        """Whether each label is its own code, in a column that `holds_integer_categories`."""
+        column = self._columns[name]
+        if is_instance(getattr(column, "dtype", None), "pandas", "CategoricalDtype"):
+            lists = [column.dtype.categories]
+        else:
+            column = column.array.__arrow_array__() if hasattr(column, "array") else column
+            lists = [chunk.dictionary for chunk in getattr(column, "chunks", [column])]
+        return all(np.array_equal(labels, np.arange(len(labels))) for labels in lists)
+
 
 def as_frame(X: Any) -> Frame | None:
     """`X` as a frame, or None if it is not a table."""

@@ -14,6 +14,7 @@ from hornbeam._input.alignment import check_aligned
 from hornbeam._input.conforming import (
     conform_scalars,
     conform_vectors,
+    refuse_labels_for_codes,
     unmatched_categories,
     warn_of_unmatched,
 )
@@ -34,6 +35,7 @@ from hornbeam._input.vectors import (
 )
 from hornbeam._limits import check_shape
 
+_OTHER_INTEGERS = frozenset({"int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64"})
 _TIMES = frozenset({"datetime", "duration", "time"})
 
 
@@ -44,6 +46,8 @@ class Rows:
     table: _core.Table
     per_row: dict[str, PerRow]
     declared: Declared = field(default_factory=Declared)
+    # See `Model._label_types`.
+    label_types: dict[str, str] = field(default_factory=dict, kw_only=True)
 
 
 def read_training(
@@ -120,7 +124,14 @@ def learn_rows(
     arguments = read_arguments(per_row, frame, len(frame))
     columns = [as_column(frame.vector(name)) for name in names]
     table = _core.Table.learn(columns, names, categorical, threads)
-    return Rows(table, arguments, Declared.of(frame, table.schema, set(categorical), monotone))
+    declared = Declared.of(frame, table.schema, set(categorical), monotone)
+    label_types = _label_types(frame, [names[at] for at in categorical])
+    return Rows(table, arguments, declared, label_types=label_types)
+
+
+def _label_types(frame: Frame, names: Sequence[str]) -> dict[str, str]:
+    typed = filter(frame.holds_integer_categories, names)
+    return {name: kind for name in typed if (kind := frame.label_type(name)) in _OTHER_INTEGERS}
 
 
 def read_evaluation(
@@ -220,6 +231,8 @@ def _conform(
     if not taken and (block := _small_block(frame, names, schema)) is not None:
         return _core.Table.conform(block, schema, threads)
     frame.load([*names, *taken])
+    for at in schema.unlabelled:
+        refuse_labels_for_codes(frame, names[at])
     vectors = conform_vectors([frame.vector(name) for name in names], schema)
     table = _core.Table.conform(list(map(as_column, vectors)), schema, threads)
     if warn:

@@ -44,6 +44,10 @@ class Stacked(Frame):
     def holds_integer_categories(self, name: str) -> bool:
         return any(frame.holds_integer_categories(name) for frame in self.table)
 
+    def label_type(self, name: str) -> str:
+        first = next(frame for frame in self.table if frame.holds_integer_categories(name))
+        return str(first.label_type(name))
+
     def is_category(self, name: str) -> bool:
         return any(frame.is_category(name) for frame in self.table)
 

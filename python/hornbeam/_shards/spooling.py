@@ -209,6 +209,7 @@ class Writer:
             copies=self._copies(X, rows, per_row),
             has_weight=given.weights is None or bool(given.weights.any()),
             has_exposure=stored.weights is None or bool(stored.weights.any()),
+            label_types=rows.label_types,
         )
         self._summary = summary if self._summary is None else self._summary.merged(summary)
         weights = stored.weights

@@ -1,6 +1,6 @@
 """What is checked of targets, in a form that merges across batches and workers in any order."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,8 @@ class Summary:
         `sole_value`.
     has_weight, has_exposure : bool
         Whether any row has weight: as given, and after dropping those without exposure.
+    label_types : dict
+        The integer types of the first batch's categories: see `Model._label_types`.
     """
 
     columns: list[object] | None
@@ -77,6 +79,7 @@ class Summary:
     copies: list[list[Any]]
     has_weight: bool
     has_exposure: bool
+    label_types: dict[str, str] = field(default_factory=dict)
 
     def merged(self, other: "Summary") -> "Summary":
         if (self.n_targets, self.sources) != (other.n_targets, other.sources):
@@ -105,7 +108,8 @@ class Summary:
 
     def record(self) -> object:
         """In JSON's types."""
-        fields = vars(self).items()
+        # Left out if empty, since the first format lacks it.
+        fields = [(k, v) for k, v in vars(self).items() if v or k != "label_types"]
         return encode({k: vars(v) if isinstance(v, Classes | Numbers) else v for k, v in fields})
 
     @classmethod

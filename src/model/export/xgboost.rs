@@ -10,6 +10,7 @@ use super::{Strand, ubjson};
 use crate::data::{Feature, FeatureKind, Labels, Schema, Zeros};
 use crate::error::{Error, Result};
 use crate::loss::Link;
+use crate::model::import::{LabelType, LabelTypes};
 use crate::model::{Combination, Model};
 use crate::tree::{Node, Rule, Split, Tree};
 
@@ -17,8 +18,6 @@ use crate::tree::{Node, Rule, Split, Tree};
 const MAX_CODE: i64 = (1 << 24) - 1;
 /// Integer labels up to this are stored as their own codes, so that a plain column reads alike.
 const MAX_SMALL_LABEL: i64 = 1023;
-/// XGBoost's tag for labels that are 64-bit integers.
-const INT64_LABELS: u8 = 15;
 /// XGBoost's parent of a root.
 const NO_PARENT: i64 = i32::MAX as i64;
 
@@ -45,7 +44,12 @@ struct Writer<'a> {
 }
 
 /// With `allow_rounding`, thresholds that need more than 32 bits are rounded and not refused.
-pub fn to_xgboost(model: &Model, encoding: Encoding, allow_rounding: bool) -> Result<Vec<u8>> {
+pub fn to_xgboost(
+    model: &Model,
+    label_types: &LabelTypes,
+    encoding: Encoding,
+    allow_rounding: bool,
+) -> Result<Vec<u8>> {
     model.refuse_derived("XGBoost")?;
     let (objective, base_score) = objective(model)?;
     let schema = model.schema();
@@ -71,7 +75,7 @@ pub fn to_xgboost(model: &Model, encoding: Encoding, allow_rounding: bool) -> Re
                 "num_target": n_targets.to_string(),
             },
             "gradient_booster": {"name": "gbtree", "model": {
-                "cats": writer.stored_labels(),
+                "cats": writer.stored_labels(label_types),
                 "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": trees.len().to_string()},
                 "iteration_indptr": Value::from_iter((0..=trees.len()).step_by(n_outputs)),
                 "tree_info": Value::from_iter((0..trees.len()).map(|index| index % n_outputs)),
@@ -301,18 +305,23 @@ impl Writer<'_> {
     }
 
     /// XGBoost looks labels up in the order of their bytes, taken as signed.
-    fn stored_labels(&self) -> Value {
+    fn stored_labels(&self, types: &LabelTypes) -> Value {
         let all = || self.codes.iter().map(|codes| codes.as_ref().and_then(|c| c.labels.as_ref()));
         if all().all(|labels| labels.is_none()) {
             return json!({"enc": [], "feature_segments": [], "sorted_idx": []});
         }
         let (mut columns, mut segments, mut sorted) = (Vec::new(), vec![0], Vec::new());
-        for labels in all() {
+        for (labels, feature) in all().zip(&self.model.schema().features) {
             columns.push(match labels {
                 None => json!({"offsets": [], "values": []}),
                 Some(Labels::Integers(labels)) => {
                     sorted.extend(order(labels));
-                    json!({"type": INT64_LABELS, "values": labels})
+                    // A continued fit can have labels beyond the type of its last rows.
+                    let holds_all =
+                        |kind: &LabelType| labels.iter().all(|&x| kind.read(x) == Some(x));
+                    let kind = types.get(&feature.name).and_then(|name| LabelType::named(name));
+                    let kind = kind.filter(holds_all).unwrap_or(LabelType::INT64);
+                    json!({"type": kind.tag, "values": labels})
                 }
                 Some(Labels::Text(labels)) => {
                     let signed: Vec<&[i8]> =

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 
 use super::categories::{Category, settle};
 use super::lightgbm_columns::categories;
-use super::{Content, Foreign, Parsed, assemble, entry, in_tree, number};
+use super::{Content, Foreign, Parsed, as_regressor, assemble, entry, in_tree, number};
 use crate::data::{Conventions, Labels, NEAR_ZERO, Zeros};
 use crate::error::{Error, Result};
 use crate::loss::Link;
@@ -19,6 +19,15 @@ const IS_SET: u8 = 1;
 const DEFAULT_LEFT: u8 = 2;
 const ZERO_IS_MISSING: u8 = 4;
 const NAN_IS_MISSING: u8 = 8;
+
+/// What can follow the trees. Early versions, and some other writers, leave out the first.
+const AFTER_TREES: [&str; 5] = [
+    "\nend of trees",
+    "\nfeature importances:",
+    "\nfeature_importances:",
+    "\nparameters:",
+    "\npandas_categorical:",
+];
 
 /// A threshold on an ordered category becomes a set, which is larger. This bounds them all.
 const LEVELS_PER_BYTE: usize = 64;
@@ -37,23 +46,33 @@ struct Reader<'a> {
 }
 
 /// `category_columns` names the columns that were pandas categories, where the file leaves doubt.
-pub fn from_lightgbm(bytes: &[u8], category_columns: Option<&[String]>) -> Result<Model> {
-    read(bytes, category_columns).map_err(Error::Value)
+/// `is_regressor` says that it came from an estimator that predicts numbers, whatever its objective.
+pub fn from_lightgbm(
+    bytes: &[u8],
+    category_columns: Option<&[String]>,
+    is_regressor: bool,
+) -> Result<Model> {
+    read(bytes, category_columns, is_regressor).map_err(Error::Value)
 }
 
-fn read(bytes: &[u8], category_columns: Option<&[String]>) -> Parsed<Model> {
+fn read(bytes: &[u8], category_columns: Option<&[String]>, is_regressor: bool) -> Parsed<Model> {
     let text = str::from_utf8(bytes).ok().filter(|text| text.lines().next() == Some("tree"));
     let text = text.ok_or("it is not the text that LightGBM's save_model writes")?;
-    let (body, tail) = text.split_once("\nend of trees").ok_or("it is truncated")?;
+    let end = AFTER_TREES.iter().filter_map(|heading| text.find(heading)).min();
+    let (body, tail) = text.split_at(end.unwrap_or(text.len()));
     let mut paragraphs = body.split("\nTree=").map(Fields::new);
     let head = paragraphs.next().ok_or("it is empty")?;
     let paragraphs: Vec<_> = paragraphs.collect();
+    if end.is_none() && !(body.ends_with('\n') && are_whole(&head, &paragraphs)?) {
+        return Err("it is truncated".into());
+    }
 
     let n_outputs: usize = head.one("num_tree_per_iteration")?;
     if !(1..=bytes.len()).contains(&n_outputs) || !paragraphs.len().is_multiple_of(n_outputs) {
         return Err(format!("its {} trees are not rounds of {n_outputs}", paragraphs.len()));
     }
     let (link, mut scale) = link_of(head.0.get("objective").unwrap_or(&"custom"))?;
+    let link = if is_regressor { as_regressor(link)? } else { link };
     if head.0.contains_key("average_output") {
         scale /= (paragraphs.len() / n_outputs).max(1) as f64;
     }
@@ -81,6 +100,13 @@ fn read(bytes: &[u8], category_columns: Option<&[String]>) -> Parsed<Model> {
     let (names, categories) = (is_named.then_some(names), categories.into_iter().collect());
     let schema = settle(names, n_features, categories, conventions, &mut trees)?;
     Model::new(schema.into(), link, vec![0.0; n_outputs], trees).map_err(|error| error.to_string())
+}
+
+/// Whether the trees are as many as the head says, and the last reaches its last field.
+fn are_whole(head: &Fields, trees: &[Fields]) -> Parsed<bool> {
+    let sizes = head.list::<usize>("tree_sizes")?;
+    let is_finished = trees.last().is_some_and(|tree| tree.0.contains_key("shrinkage"));
+    Ok(is_finished && (sizes.is_empty() || sizes.len() == trees.len()))
 }
 
 /// The link, and the factor that turns LightGBM's raw scores into its own.

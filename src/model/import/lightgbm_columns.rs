@@ -85,42 +85,54 @@ fn named_owners(names: &[String], columns: &[String], n_lists: usize) -> Parsed<
     Ok(owners)
 }
 
-/// The feature of each list, if there is just one way to match them in order. Declared categories
-/// are taken first: all of them if there are enough lists, and otherwise no other feature.
+/// The feature of each list, if the declared categories and the counts of labels agree on it.
 fn only_owners(seen: &[Seen], lists: &[Vec<Value>]) -> Option<Vec<usize>> {
-    let n_declared = seen.iter().filter(|seen| seen.is_category).count();
-    let can_own = |seen: &Seen, list: usize| {
-        (seen.is_category || lists.len() > n_declared)
-            && seen.least_labels.is_some_and(|least| least <= lists[list].len())
+    // Labels on the wrong column would go unnoticed only if they are numbers, and not their own
+    // codes. For those, being declared does not break a tie.
+    let is_risky = |list: &Vec<Value>| {
+        list.iter().enumerate().any(|(code, label)| !label.is_string() && *label != code)
     };
-    let can_skip = |seen: &Seen| !seen.is_category || lists.len() < n_declared;
-    let width = lists.len() + 1;
+    let risky: Vec<_> = lists.iter().map(is_risky).collect();
+    let by_declaration = cheapest_owners(seen, lists, |seen, _, _| usize::from(!seen.is_category))?;
+    let by_counts = cheapest_owners(seen, lists, |seen, list, n_unseen| {
+        2 * n_unseen + usize::from(!seen.is_category && !risky[list])
+    })?;
+    (by_declaration == by_counts).then_some(by_counts)
+}
+
+/// The cheapest way to match the lists to features in order, unless two tie. `cost` takes a
+/// feature, a list's position, and the number of its labels beyond the feature's highest code.
+fn cheapest_owners(
+    seen: &[Seen],
+    lists: &[Vec<Value>],
+    cost: impl Fn(&Seen, usize, usize) -> usize,
+) -> Option<Vec<usize>> {
     if seen.len().saturating_mul(lists.len()) > MAX_PAIRS {
         return None;
     }
-    // The ways to match the first lists to the first features, by the numbers of each.
-    let mut ways = vec![0u8; (seen.len() + 1) * width];
-    ways[0] = 1;
-    let by_owning = |ways: &[u8], at: usize, n_lists: usize| match n_lists.checked_sub(1) {
-        Some(last) if can_own(&seen[at], last) => ways[at * width + last],
-        _ => 0,
-    };
+    // For each number of lists, matched to the features so far: the least cost, and if it is tied.
+    let mut best: Vec<Option<(usize, bool)>> = vec![None; lists.len() + 1];
+    best[0] = Some((0, false));
+    let mut owns = vec![false; seen.len() * lists.len()];
     for (at, feature) in seen.iter().enumerate() {
-        for n_lists in 0..width {
-            let by_skipping = if can_skip(feature) { ways[at * width + n_lists] } else { 0 };
-            ways[(at + 1) * width + n_lists] =
-                by_skipping.saturating_add(by_owning(&ways, at, n_lists));
+        for (list, labels) in lists.iter().enumerate().rev() {
+            let n_unseen = feature.least_labels.and_then(|least| labels.len().checked_sub(least));
+            let (Some((before, is_tied)), Some(n_unseen)) = (best[list], n_unseen) else {
+                continue;
+            };
+            let total = before + cost(feature, list, n_unseen);
+            match &mut best[list + 1] {
+                Some((least, _)) if *least < total => {}
+                Some((least, is_tied)) if *least == total => *is_tied = true,
+                slot => (*slot, owns[at * lists.len() + list]) = (Some((total, is_tied)), true),
+            }
         }
     }
-    if ways.last() != Some(&1) {
-        return None;
+    best[lists.len()].filter(|&(_, is_tied)| !is_tied)?;
+    let (mut owners, mut end) = (vec![0; lists.len()], seen.len());
+    for (list, owner) in owners.iter_mut().enumerate().rev() {
+        end = (0..end).rfind(|at| owns[at * lists.len() + list])?;
+        *owner = end;
     }
-    let mut owners = Vec::new();
-    for at in (0..seen.len()).rev() {
-        if by_owning(&ways, at, lists.len() - owners.len()) == 1 {
-            owners.push(at);
-        }
-    }
-    owners.reverse();
     Some(owners)
 }

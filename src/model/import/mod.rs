@@ -4,6 +4,7 @@
 
 mod categories;
 mod document;
+mod label_types;
 mod lightgbm;
 mod lightgbm_columns;
 #[cfg(test)]
@@ -12,9 +13,12 @@ mod xgboost;
 
 use std::collections::VecDeque;
 
+pub(super) use label_types::LabelType;
+pub use label_types::LabelTypes;
 pub use lightgbm::from_lightgbm;
 pub use xgboost::{boundary, from_xgboost};
 
+use crate::loss::Link;
 use crate::tree::{Node, Rule, Split, Tree};
 
 /// A result whose error is the cause alone.
@@ -73,6 +77,17 @@ fn assemble(
         values[index] = pairs.map(|(a, b)| share * a + (1.0 - share) * b).collect();
     }
     Ok(Tree { nodes, values: values.concat(), first_output })
+}
+
+/// The link of a regressor that was given a classifier's objective, and so predicts probabilities.
+fn as_regressor(link: Link) -> Parsed<Link> {
+    match link {
+        Link::Logistic | Link::OneAgainstRest => Ok(Link::Logit),
+        Link::Softmax => Err("it is a regressor that predicts the probabilities of several \
+                              classes. Import its Booster, and use predict_proba"
+            .into()),
+        other => Ok(other),
+    }
 }
 
 /// The entry of a tree's array, which may be too short.

@@ -89,14 +89,14 @@ fn a_damaged_xgboost_file_is_refused_or_usable() {
     let nodes = model.trees.iter_mut().flat_map(|tree| &mut tree.nodes);
     nodes.for_each(|node| node.cover = node.cover.abs());
     for encoding in [Encoding::Json, Encoding::Ubjson] {
-        let bytes = to_xgboost(&model, encoding, true).unwrap();
-        assert_survives_damage(&bytes, |bytes| from_xgboost(bytes, false));
+        let bytes = to_xgboost(&model, &LabelTypes::new(), encoding, true).unwrap();
+        assert_survives_damage(&bytes, |bytes| Ok(from_xgboost(bytes, Some(false), false)?.0));
     }
 }
 
 #[test]
 fn a_damaged_lightgbm_file_is_refused_or_usable() {
-    assert_survives_damage(LIGHTGBM.as_bytes(), |bytes| from_lightgbm(bytes, None));
+    assert_survives_damage(LIGHTGBM.as_bytes(), |bytes| from_lightgbm(bytes, None, false));
 }
 
 proptest! {
@@ -117,7 +117,7 @@ proptest! {
         markers in prop::collection::vec(prop::sample::select(&b"{}[]$#iULSZTd\x00\x01\x7f"[..]), 0..40),
     ) {
         let bytes = [b"{i\x01a", &markers[..]].concat();
-        prop_assert!(from_xgboost(&bytes, false).is_err());
+        prop_assert!(from_xgboost(&bytes, None, false).is_err());
     }
 }
 

@@ -7,7 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::categories::{Category, labels_of, settle, unusable_labels};
-use super::{Content, Foreign, Parsed, WIDE, assemble, document, entry, in_tree, number};
+use super::{
+    Content, Foreign, LabelType, LabelTypes, Parsed, WIDE, as_regressor, assemble, document, entry,
+    in_tree, number,
+};
 use crate::data::{Conventions, Labels, Zeros};
 use crate::error::{Error, Result};
 use crate::loss::Link;
@@ -39,6 +42,10 @@ struct Learner {
 #[derive(Default, Deserialize)]
 struct Attributes {
     best_iteration: Option<String>,
+    /// Before version 2: the trees of one output, up to the best round.
+    best_ntree_limit: Option<String>,
+    /// A JSON object, if an estimator wrote the file and not a `Booster`.
+    scikit_learn: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +95,8 @@ struct Cats {
 #[derive(Deserialize)]
 struct StoredLabels {
     offsets: Option<Vec<usize>>,
+    #[serde(rename = "type")]
+    tag: Option<u8>,
     values: Vec<Value>,
 }
 
@@ -116,9 +125,16 @@ struct TreeParameters {
     size_leaf_vector: String,
 }
 
-/// Reads JSON or UBJSON. Unless `all_rounds`, it keeps the rounds up to the best one.
-pub fn from_xgboost(bytes: &[u8], all_rounds: bool) -> Result<Model> {
-    read(bytes, all_rounds).map_err(Error::Value)
+/// Reads JSON or UBJSON. `is_regressor` says that a regressor gave it, if the file does not.
+///
+/// By default it keeps the rounds that the file's writer predicts with: all for a `Booster`, and
+/// those up to the best for an estimator. Nothing shows whether training went on after that round.
+pub fn from_xgboost(
+    bytes: &[u8],
+    all_rounds: Option<bool>,
+    is_regressor: bool,
+) -> Result<(Model, LabelTypes)> {
+    read(bytes, all_rounds, is_regressor).map_err(Error::Value)
 }
 
 /// The least 64-bit number that does not round to below `threshold` in 32 bits.
@@ -133,7 +149,7 @@ pub fn boundary(threshold: f32) -> f64 {
     if (middle as f32) < threshold { middle.next_up() } else { middle }
 }
 
-fn read(bytes: &[u8], all_rounds: bool) -> Parsed<Model> {
+fn read(bytes: &[u8], all_rounds: Option<bool>, is_regressor: bool) -> Parsed<(Model, LabelTypes)> {
     let Document { learner, version } = serde_json::from_value(document::parse(bytes)?)
         .map_err(|cause| format!("it is not what XGBoost's save_model writes: {cause}"))?;
     let parameters = &learner.learner_model_param;
@@ -144,22 +160,34 @@ fn read(bytes: &[u8], all_rounds: bool) -> Parsed<Model> {
         return Err(format!("{n_features} features and {n_outputs} outputs are too many"));
     }
     let forest = learner.gradient_booster.into_forest()?;
-    let link = link_of(&learner.objective.name, n_outputs, version)?;
+    let (attributes, objective) = (learner.attributes, learner.objective.name);
+    let mut link = link_of(&objective, n_outputs, version)?;
+    // Under multi:softmax even a regressor predicts classes.
+    if (is_regressor || attributes.are_of_regressor()) && objective != "multi:softmax" {
+        link = as_regressor(link)?;
+    }
     let base_scores = base_scores(&parameters.base_score, link, n_outputs)?;
-    let best = learner.attributes.best_iteration.filter(|_| !all_rounds);
-    let mut trees = forest.trees(best.as_deref(), n_outputs)?;
+    let n_kept = match all_rounds.unwrap_or(attributes.scikit_learn.is_none()) {
+        true => usize::MAX,
+        false => forest.trees_up_to_best(&attributes, n_outputs)?,
+    };
+    let mut trees = forest.trees(n_kept)?;
 
     let names = Some(learner.feature_names).filter(|names| !names.is_empty());
-    let mut categories = Vec::new();
+    let (mut categories, mut label_types) = (Vec::new(), LabelTypes::new());
     for position in categorical(&learner.feature_types, &trees) {
         let name = names.as_ref().and_then(|names| names.get(position)).map_or("", String::as_str);
         let stored = forest.cats.enc.get(position).filter(|stored| !stored.values.is_empty());
         let labels = stored.map(|stored| stored.labels(name, version)).transpose()?;
+        if let Some(kind) = stored.and_then(StoredLabels::kind).filter(|&k| k != LabelType::INT64) {
+            label_types.insert(name.into(), kind.name.into());
+        }
         categories.push((position, labels.map_or(Category::CodesAndOther, Category::Labelled)));
     }
     let conventions = Conventions { zeros: Zeros::AbsentAreMissing, ..Conventions::default() };
     let schema = settle(names, n_features, categories, conventions, &mut trees)?;
-    Model::new(schema.into(), link, base_scores, trees).map_err(|error| error.to_string())
+    let model = Model::new(schema.into(), link, base_scores, trees);
+    Ok((model.map_err(|error| error.to_string())?, label_types))
 }
 
 /// The features that are declared categories, or are split by sets.
@@ -219,6 +247,13 @@ fn base_scores(text: &str, link: Link, n_outputs: usize) -> Parsed<Vec<f64>> {
     }
 }
 
+impl Attributes {
+    fn are_of_regressor(&self) -> bool {
+        let record = self.scikit_learn.as_ref().map(|text| document::parse(text.as_bytes()));
+        matches!(record, Some(Ok(record)) if record["_estimator_type"] == "regressor")
+    }
+}
+
 impl Booster {
     fn into_forest(self) -> Parsed<Forest> {
         if !matches!(self.name.as_str(), "gbtree" | "dart") {
@@ -230,9 +265,8 @@ impl Booster {
 }
 
 impl Forest {
-    fn trees(&self, best_round: Option<&str>, n_outputs: usize) -> Parsed<Vec<Tree>> {
+    fn trees(&self, n_kept: usize) -> Parsed<Vec<Tree>> {
         let all = self.trees.as_ref().ok_or("it has no list of trees")?;
-        let n_kept = best_round.map_or(Ok(usize::MAX), |best| self.trees_up_to(best, n_outputs))?;
         let weights = self.weight_drop.as_ref().filter(|weights| !weights.is_empty());
         let tree = |index, arrays: &Arrays| {
             let weight = weights.map_or(Ok(1.0), |weights| entry(weights, index, "weight_drop"))?;
@@ -242,15 +276,20 @@ impl Forest {
         kept.map(|(index, arrays)| tree(index, arrays).map_err(in_tree(index))).collect()
     }
 
-    fn trees_up_to(&self, round: &str, n_outputs: usize) -> Parsed<usize> {
+    fn trees_up_to_best(&self, attributes: &Attributes, n_outputs: usize) -> Parsed<usize> {
+        let Some(round) = &attributes.best_iteration else { return Ok(usize::MAX) };
         let n_rounds = number::<usize>(round, "best_iteration")?.saturating_add(1);
         if let Some(starts) = &self.iteration_indptr {
             return Ok(starts.get(n_rounds).copied().unwrap_or(usize::MAX));
         }
-        let parallel = self.gbtree_model_param.num_parallel_tree.as_deref().unwrap_or("1");
-        Ok(n_rounds
-            .saturating_mul(n_outputs)
-            .saturating_mul(number(parallel, "num_parallel_tree")?))
+        let parallel = &self.gbtree_model_param.num_parallel_tree;
+        let for_one_output = match (parallel, &attributes.best_ntree_limit) {
+            (Some(count), _) => n_rounds.saturating_mul(number(count, "num_parallel_tree")?),
+            // Before version 1.6, nothing else tells how many trees a round has.
+            (None, Some(limit)) => number(limit, "best_ntree_limit")?,
+            (None, None) => n_rounds,
+        };
+        Ok(for_one_output.saturating_mul(n_outputs))
     }
 }
 
@@ -320,9 +359,21 @@ impl Arrays {
 }
 
 impl StoredLabels {
+    fn kind(&self) -> Option<LabelType> {
+        self.tag.and_then(LabelType::tagged)
+    }
+
     fn labels(&self, name: &str, version: [u32; 3]) -> Parsed<Labels> {
         let Some(offsets) = &self.offsets else {
-            return labels_of(&self.values).ok_or_else(|| unusable_labels(name));
+            let labels = match (labels_of(&self.values), self.kind()) {
+                // UBJSON has no wide unsigned types, so XGBoost writes their bits as signed ones.
+                (Some(Labels::Integers(stored)), Some(kind)) => {
+                    let labels = stored.into_iter().map(|label| kind.read(label));
+                    labels.collect::<Option<_>>().map(Labels::Integers)
+                }
+                (labels, _) => labels,
+            };
+            return labels.ok_or_else(|| unusable_labels(name));
         };
         let damaged = || format!("the labels of category '{name}' are damaged");
         let bytes = self.values.iter().map(|byte| byte.as_i64().map(|byte| byte as u8));
