@@ -264,3 +264,26 @@ def test_python_threads_can_fit_at_once(family):
             pool.map(lambda _: scores(family.sampling().fit(table, "y"), table), range(4))
         )
     assert_array_equal(outputs, [scores(family.sampling().fit(table, "y"), table)] * 4)
+
+
+@posix
+def test_a_forked_child_can_describe_the_trees():
+    code = """
+        import os, signal
+        import polars as pl
+        import hornbeam as hb
+
+        rows = range(300)
+        table = pl.DataFrame({"x": rows, "shop": [f"s{row % 7}" for row in rows]})
+        y = [row % 7 % 3 + (row > 200) for row in rows]
+        kinds = [hb.BoosterRegressor, hb.RandomForestClassifier]
+        models = [kind(n_estimators=3).fit(table, y) for kind in kinds]
+        expected = [model.trees_to_frame() for model in models]
+        table.group_by("shop").len()
+        if os.fork() == 0:
+            signal.alarm(60)
+            frames = [model.trees_to_frame() for model in models]
+            os._exit([frame.height for frame in frames] != list(map(len, expected)))
+        print(os.wait()[1])
+    """
+    assert Forked(code).last_line() == "0"

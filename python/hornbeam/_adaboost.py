@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._needs import guard_sorted
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
     Flag,
@@ -123,7 +124,8 @@ class _AdaBoost(_Parameters, Staged):
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             problem = self._read(X, {"y": y, "sample_weight": sample_weight}, None, {}, threads)
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
-            model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, report)
+            guard = guard_sorted(report, problem.training.table)
+            model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, guard)
         check_node_sizes(model, problem.training, settings)
         results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}
         return self._keep(problem.model(model), results)

@@ -279,6 +279,9 @@ def score_lists(
 
 # Rows beyond memory
 
+class PanicException(RuntimeError):
+    """A bug in the core."""
+
 class Spool:
     """Keeps batches of raw rows until their bins are known.
 
@@ -302,6 +305,16 @@ class Spool:
         Classes are provisional codes, the same throughout this spool. Targets and offsets of
         several columns are in Fortran order. The caller has checked their values.
         """
+    def count_pages(self, threads: int, peers: Peers | None) -> list[int]:
+        """For each feature, the pages that all peers' labels fill, or 0 if they fit in memory."""
+    def page(
+        self, feature: int, page: tuple[int, int], threads: int, peers: Peers | None
+    ) -> Profile:
+        """Of that feature alone, with the labels on one page of so many. All peers call this."""
+    def keep_labels(self, feature: int, kept: Sequence[str] | Sequence[int], threads: int) -> None:
+        """Of the labels on disk, keep these and one other, which takes the rows of the rest."""
+    def keep_known(self, feature: int, reference: Shards, threads: int) -> None:
+        """The same for the labels that `reference` tells from an unknown one."""
     def profile(self, threads: int, peers: Peers | None) -> Profile:
         """Of the rows of all peers, each of which calls this after its last batch."""
     def finish(

@@ -18,7 +18,7 @@ from hornbeam._explain import Explainable
 from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._input.vectors import is_instance
+from hornbeam._input.queries import collected
 from hornbeam._model import Model, _flat_if_single, write_model
 from hornbeam._record import describe, encode_fields
 from hornbeam._rows import Problem, read_problem
@@ -183,7 +183,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         columns = self._spread(X, per_row)
         if named := {name: value for name, value in columns.items() if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
-            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
+            X = collected(X)
             threads = resolve_threads(self.n_jobs)
             rows = read_evaluation(X, named, self._model._schema, threads=threads)
             for name in per_row.keys() & named.keys():

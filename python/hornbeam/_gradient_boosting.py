@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from hornbeam import _core, _holdout
 from hornbeam._estimator import Columns, Seed, TreeRegressor
 from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._needs import guard_sorted
 from hornbeam._progress import progress_bar
 from hornbeam._settings import (
     Integer,
@@ -161,13 +162,12 @@ class _GradientBoosting(_Parameters, Staged):
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             problem = self._read(X, per_row, eval_set, per_set, threads)
             rows, held = problem.training, problem.evaluation
+            guard = guard_sorted(report, rows.table, n_outputs=problem.n_outputs)
             needs_holdout = settings["n_iter_no_change"] is not None and not held
             if needs_holdout and (sides := _holdout.split(problem, seed, threads)):
                 rows, held = sides[0], [sides[1]]
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
-            model, scores, curves = _core.fit_gradient_boosting(
-                encoded, rows, held, threads, report
-            )
+            model, scores, curves = _core.fit_gradient_boosting(encoded, rows, held, threads, guard)
 
         check_node_sizes(model, rows, settings)
         results = {

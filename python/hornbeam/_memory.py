@@ -1,6 +1,7 @@
-"""From `memory_limit` to a number of bytes."""
+"""How much memory this process may use, and what `memory_limit` comes to in bytes."""
 
 import ctypes
+import math
 import numbers
 import os
 import re
@@ -15,13 +16,17 @@ _MOST_BYTES = 2**62
 # Windows cannot tell the memory of some virtual machines.
 _UNKNOWN_MACHINE = 2**33
 # By controller. Version 2 of control groups names none.
-_CGROUP_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+_CGROUP_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+# What a group holds that the kernel cannot drop, as it can a file's cache.
+_CGROUP_USES = {"": ("anon", "shmem"), "memory": ("total_rss", "total_shmem")}
+_FIGURE = re.compile(r"^(\w+):?\s+(\d+)( kB)?$", re.MULTILINE)
+_ROOT = Path("/")
 
 
 def resolve_memory_limit(limit: object) -> int:
     """A number is bytes. In text, a "GB" is 10⁹ bytes and a "GiB" 2³⁰."""
     if limit is None:
-        return int(available_memory() * _DEFAULT_SHARE)
+        return max(int(min([available_memory(), *_free_address_space()]) * _DEFAULT_SHARE), 1)
     problem = f"memory_limit must be a number of bytes, or a size such as '512MB', not {limit!r}."
     if isinstance(limit, bool) or not isinstance(limit, str | numbers.Real):
         raise TypeError(problem)
@@ -41,7 +46,39 @@ def _parse(text: str) -> float:
 
 def available_memory() -> int:
     """The machine's memory, or the least limit of the control groups that hold this process."""
-    return min([_physical_memory(), *cgroup_limits(Path("/"))])
+    return min([_physical_memory(), *cgroup_limits(_ROOT)])
+
+
+def free_memory(root: Path = _ROOT) -> float:
+    """What more this process can get before it is refused or killed. Only Linux says."""
+    machine = _figures(root / "proc/meminfo")
+    swap = machine.get("SwapFree", 0)
+    rooms = [machine.get("MemAvailable", math.inf) + swap, *_free_address_space()]
+    for version, folder in _cgroups(root):
+        if (limit := _number(folder / _CGROUP_LIMITS[version])) < _MOST_BYTES:
+            held = _figures(folder / "memory.stat")
+            used = sum(held.get(name, 0) for name in _CGROUP_USES[version])
+            rooms.append(limit - used + min(swap, _number(folder / "memory.swap.max")))
+    return max(min(rooms), 0)
+
+
+def held_memory() -> int:
+    """What this process holds now, or 0 where the system does not say."""
+    return _figures(_ROOT / "proc/self/status").get("RssAnon", 0)
+
+
+def megabytes(n_bytes: float) -> str:
+    return f"{n_bytes / 1e6:,.0f} MB"
+
+
+def _free_address_space() -> Iterator[int]:
+    """What is left under `ulimit -v` and `ulimit -d`, if they are set."""
+    if sys.platform == "linux":
+        import resource
+
+        for kind, use in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                yield limit - _figures(_ROOT / "proc/self/status").get(use, 0)
 
 
 def _physical_memory() -> int:
@@ -53,15 +90,32 @@ def _physical_memory() -> int:
 
 
 def cgroup_limits(root: Path) -> Iterator[int]:
+    """Past `memory.high` a process is not killed, but it is slowed almost to a halt."""
+    for version, folder in _cgroups(root):
+        for name in (_CGROUP_LIMITS[version], "memory.high"):
+            if (limit := _number(folder / name)) < math.inf:
+                yield int(limit)
+
+
+def _cgroups(root: Path) -> Iterator[tuple[str, Path]]:
     """A group is bound by every group above it, and a container may see only the topmost."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
-        if controllers in _CGROUP_FILES:
+        if controllers in _CGROUP_LIMITS:
             own = PurePosixPath(group.lstrip("/"))
             for folder in (own, *own.parents):
-                path = root / "sys/fs/cgroup" / controllers / folder / _CGROUP_FILES[controllers]
-                if (limit := _text(path).strip()).isdigit():
-                    yield int(limit)
+                yield controllers, root / "sys/fs/cgroup" / controllers / folder
+
+
+def _number(path: Path) -> float:
+    """Infinite if the file is absent, or says "max"."""
+    return int(text) if (text := _text(path).strip()).isdigit() else math.inf
+
+
+def _figures(path: Path) -> dict[str, int]:
+    """The lines that hold a name and a size, in bytes."""
+    lines = _FIGURE.findall(_text(path))
+    return {name: int(size) * (1024 if unit else 1) for name, size, unit in lines}
 
 
 def _text(path: Path) -> str:

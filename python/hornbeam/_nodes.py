@@ -37,34 +37,39 @@ class Nodes:
 
 
 def node_frame(model: _core.Model, schema: _core.Schema) -> "pl.DataFrame":
-    """What `Model.trees_to_frame` returns. `schema` has the derived columns too."""
+    """What `Model.trees_to_frame` returns. `schema` has the derived columns too.
+
+    It runs no Polars query, which in a forked child would wait for the parent's threads.
+    """
     import polars as pl
 
     columns = _core.node_table(model, 0, model.n_trees)
-    categories = _categories(schema, columns, columns.pop("levels"))
-    values = _values(columns.pop("values"), columns["n_values"])
-    is_split = pl.col("left") >= 0
-    feature = pl.when(is_split).then("feature")
-    return pl.DataFrame(columns).select(
-        "tree",
-        "output",
-        "node",
-        "depth",
-        left=pl.when(is_split).then("left"),
-        right=pl.when(is_split).then(pl.col("left") + 1),
-        feature=pl.lit(pl.Series(schema.names, dtype=pl.String)).gather(feature),
-        threshold=pl.col("threshold").fill_nan(None),
-        categories=categories,
-        missing_left=pl.when(is_split).then("missing_left"),
-        rows=pl.col("rows").cast(pl.Int64),
-        cover="cover",
-        impurity="impurity",
-        gain=pl.when(is_split).then("gain"),
-        value=values,
+    is_leaf = pl.Series(columns["left"] < 0)
+
+    def at_splits(values: _Array) -> pl.Series:
+        return pl.Series(values).set(is_leaf, None)
+
+    return pl.DataFrame(
+        {
+            **{name: columns[name] for name in ("tree", "output", "node", "depth")},
+            "left": at_splits(columns["left"]),
+            "right": at_splits(columns["left"] + 1),
+            "feature": pl.Series(schema.names, dtype=pl.String).gather(
+                at_splits(columns["feature"])
+            ),
+            "threshold": pl.Series(columns["threshold"], nan_to_null=True),
+            "categories": _categories(schema, columns),
+            "missing_left": at_splits(columns["missing_left"]),
+            "rows": columns["rows"].astype(np.int64),
+            "cover": columns["cover"],
+            "impurity": columns["impurity"],
+            "gain": at_splits(columns["gain"]),
+            "value": _values(columns["values"], columns["n_values"]),
+        }
     )
 
 
-def _categories(schema: _core.Schema, columns: dict[str, _Array], levels: _Array) -> "pl.Series":
+def _categories(schema: _core.Schema, columns: dict[str, _Array]) -> "pl.Series":
     import polars as pl
 
     has_set = (columns["left"] >= 0) & np.isnan(columns["threshold"])
@@ -74,27 +79,25 @@ def _categories(schema: _core.Schema, columns: dict[str, _Array], levels: _Array
     for feature in np.unique(features).tolist():
         firsts[feature] = len(labels)
         labels += map(str, schema.labels(feature) or [])
-    flat = pl.Series(labels, dtype=pl.String).gather(np.repeat(firsts[features], lengths) + levels)
+    codes = np.repeat(firsts[features], lengths) + columns["levels"]
     positions = pl.Series(np.cumsum(has_set) - 1).set(pl.Series(~has_set), None)
-    return _lists(flat, lengths).gather(positions)
+    return _lists(pl.Series(labels, dtype=pl.String).gather(codes), lengths).gather(positions)
 
 
 def _values(flat: _Array, lengths: _Array) -> "pl.Series":
     import polars as pl
 
-    if len(flat) == len(lengths):
-        return pl.Series(flat)
-    if lengths.min() == lengths.max():
-        return pl.Series(flat.reshape(len(lengths), -1)).arr.to_list()
-    return _lists(pl.Series(flat), lengths)
+    return pl.Series(flat) if len(flat) == len(lengths) else _lists(pl.Series(flat), lengths)
 
 
 def _lists(flat: "pl.Series", lengths: _Array) -> "pl.Series":
-    """Cut a series into lists of these lengths."""
+    """Cut a series into lists of these lengths. Those of one length are made together."""
     import polars as pl
 
-    owners = pl.Series(np.repeat(np.arange(len(lengths)), lengths)).set_sorted()
-    items = pl.DataFrame({"owner": owners, "item": flat})
-    lists = items.group_by("owner", maintain_order=True).agg("item")["item"]
-    lists.append(pl.Series([[]], dtype=lists.dtype))
-    return lists.gather(np.where(lengths > 0, np.cumsum(lengths > 0) - 1, len(lists) - 1))
+    lengths = lengths.astype(np.int64)
+    starts, order = np.cumsum(lengths) - lengths, np.argsort(lengths, kind="stable")
+    lists = pl.Series(values=[[]] * int(np.sum(lengths == 0)), dtype=pl.List(flat.dtype))
+    for length in np.unique(lengths[lengths > 0]).tolist():
+        items = flat.gather((starts[lengths == length, None] + np.arange(length)).ravel())
+        lists.append(items.reshape((-1, length)).cast(lists.dtype))
+    return lists.gather(np.argsort(order))

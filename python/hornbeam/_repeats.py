@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._needs import check_repeats
 from hornbeam._rows import Labelled
 
 _Positions = NDArray[np.intp]
@@ -27,6 +28,7 @@ class Repeats(NamedTuple):
 
 def find_repeats(rows: Labelled, threads: int | None, ids: list[int] | None = None) -> Repeats:
     """The rows with their `units` and `counts`. Any `ids` are features that may number the rows."""
+    check_repeats(rows.table)
     grain, ids, units, counts = _core.find_repeats(rows, ids, threads)
     return Repeats(grain, ids, rows._replace(units=units, counts=counts))
 

@@ -158,6 +158,11 @@ class Posed:
     def n_targets(self) -> int:
         return self.training.n_targets
 
+    @property
+    def n_outputs(self) -> int:
+        """The scores of a row. Two classes share one."""
+        return self.n_classes if self.n_classes > 2 else self.n_targets
+
     def model(self, core: _core.Model) -> Model:
         """A learner's trees, with these labels and the arguments that prediction needs again."""
         needs = {name: self.sources[name] for name in NEEDED_AGAIN if name in self.sources}

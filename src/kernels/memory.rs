@@ -6,6 +6,8 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
+use crate::error::Error;
+
 /// Asks for `values[index]` ahead of its use. Any index is harmless.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
@@ -40,10 +42,14 @@ pub struct Buffer<T> {
 }
 
 impl<T: Pod> Buffer<T> {
+    /// Without the memory it unwinds with an [`Error`], which the job then ends with.
     pub fn zeroed(len: usize) -> Self {
-        let layout = std::alloc::Layout::array::<T>(len).expect("a buffer fits the address space");
-        let pages = MmapMut::map_anon(layout.size())
-            .unwrap_or_else(|_| std::alloc::handle_alloc_error(layout));
+        let n_bytes = len.saturating_mul(size_of::<T>());
+        let pages = MmapMut::map_anon(n_bytes).unwrap_or_else(|_| {
+            let what =
+                format!("{} MB more. Pass fewer rows or columns.", n_bytes.div_ceil(1_000_000));
+            std::panic::resume_unwind(Box::new(Error::Memory(what)))
+        });
         // Only advice: the buffer works without it.
         #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);

@@ -1,7 +1,10 @@
 //! The Python exception for each core error.
 
-use pyo3::PyErr;
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError,
+};
+use pyo3::panic::PanicException;
+use pyo3::prelude::*;
 
 use crate::error::Error;
 
@@ -22,4 +25,14 @@ impl From<Error> for PyErr {
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }
+}
+
+/// Makes a panic an ordinary exception that can be pickled. PyO3 derives it from `BaseException`,
+/// which passes `except Exception` and ends a server. Each extension has a class of its own.
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    let panic = py.get_type::<PanicException>();
+    panic.setattr("__bases__", (py.get_type::<PyRuntimeError>(),))?;
+    panic.setattr("__module__", "hornbeam._core")?;
+    module.add("PanicException", panic)
 }

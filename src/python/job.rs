@@ -1,6 +1,7 @@
 //! Runs core work on a pool, while the calling thread watches for Ctrl-C, reports progress and
 //! runs the user's Python functions.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -79,8 +80,16 @@ pub fn share<T: Send>(
     let pool = POOLS.lock().unwrap_or_else(PoisonError::into_inner).lend(threads)?;
     match pool {
         Some(pool) => run_on(py, &pool, None, |monitor, _| job(Workers::Pool(monitor))),
-        None => Ok(py.detach(|| job(Workers::Inline))?),
+        None => Ok(py.detach(|| caught(|| job(Workers::Inline)))?),
     }
+}
+
+/// A job that unwinds with an error ends with it. Any other panic goes on.
+fn caught<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|cause| match cause.downcast::<Error>() {
+        Ok(error) => Err(*error),
+        Err(other) => resume_unwind(other),
+    })
 }
 
 fn run_on<T: Send>(
@@ -106,7 +115,7 @@ fn run_on<T: Send>(
             let (running, outcome) = (Running(Caller(sender)), &mut outcome);
             scope.spawn(move |_| {
                 let running = running;
-                *outcome = job(monitor, &running.0);
+                *outcome = caught(|| job(monitor, &running.0));
             });
             let mut polled = Instant::now();
             loop {

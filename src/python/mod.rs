@@ -43,13 +43,15 @@ fn available_threads() -> usize {
     crate::runtime::available_threads()
 }
 
-#[pymodule]
+// The shared pools are locked only under the GIL, which is what makes a fork safe.
+#[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // A misspelt level fails the import rather than passing unnoticed.
     simd_level()?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    errors::register(module)?;
     columns::register(module)?;
     table::register(module)?;
     revision::register(module)?;

@@ -51,14 +51,18 @@ impl PyRevision {
 
     #[staticmethod]
     fn ranked(order: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let texts = order.extract().map(Labels::Text);
-        Ok(Self(Revision::Ranked(texts.or_else(|_| order.extract().map(Labels::Integers))?)))
+        Ok(Self(Revision::Ranked(labels(order)?)))
     }
 
     #[staticmethod]
     fn empty() -> Self {
         Self(Revision::Empty)
     }
+}
+
+/// From a list of strings or of integers.
+pub fn labels(list: &Bound<'_, PyAny>) -> PyResult<Labels> {
+    list.extract().map(Labels::Text).or_else(|_| list.extract().map(Labels::Integers))
 }
 
 /// Each with the position of its feature.

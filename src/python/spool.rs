@@ -13,7 +13,8 @@ use super::revision::{self, PyProfile, PyRevisions};
 use super::shards::PyShards;
 use super::table::PyTable;
 use crate::data::{Batch, BatchTargets, Destination, Finishing, Spool};
-use crate::runtime::Workers;
+use crate::error::Result;
+use crate::runtime::{Peers, Workers};
 
 /// Fewer values than this are copied sooner than a pool starts.
 const VALUES_WORTH_A_POOL: usize = 1 << 18;
@@ -24,6 +25,24 @@ struct PySpool(Option<Spool>);
 
 fn used_up() -> PyErr {
     PyValueError::new_err("this spool has already finished or failed")
+}
+
+impl PySpool {
+    /// Runs one step on a pool. The spool is lost if it fails.
+    fn step<T: Send>(
+        &mut self,
+        py: Python<'_>,
+        threads: usize,
+        peers: Option<&PyPeers>,
+        step: impl FnOnce(&mut Spool, Peers<'_>, Workers<'_>) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let mut spool = self.0.take().ok_or_else(used_up)?;
+        let outcome = run_among(py, threads, peers, |peers, monitor| {
+            step(&mut spool, peers, Workers::Pool(monitor))
+        })?;
+        self.0 = Some(spool);
+        Ok(outcome)
+    }
 }
 
 #[pymethods]
@@ -71,12 +90,49 @@ impl PySpool {
         threads: usize,
         peers: Option<&PyPeers>,
     ) -> PyResult<PyProfile> {
-        let mut spool = self.0.take().ok_or_else(used_up)?;
-        let profile = run_among(py, threads, peers, |peers, monitor| {
-            spool.profile(peers, Workers::Pool(monitor))
-        })?;
-        self.0 = Some(spool);
-        Ok(PyProfile(profile))
+        self.step(py, threads, peers, Spool::profile).map(PyProfile)
+    }
+
+    fn count_pages(
+        &mut self,
+        py: Python<'_>,
+        threads: usize,
+        peers: Option<&PyPeers>,
+    ) -> PyResult<Vec<usize>> {
+        self.step(py, threads, peers, Spool::count_pages)
+    }
+
+    fn page(
+        &mut self,
+        py: Python<'_>,
+        feature: usize,
+        page: (usize, usize),
+        threads: usize,
+        peers: Option<&PyPeers>,
+    ) -> PyResult<PyProfile> {
+        self.step(py, threads, peers, |spool, peers, _| spool.page(feature, page, peers))
+            .map(PyProfile)
+    }
+
+    fn keep_labels(
+        &mut self,
+        feature: usize,
+        kept: &Bound<'_, PyAny>,
+        threads: usize,
+    ) -> PyResult<()> {
+        let (py, kept) = (kept.py(), revision::labels(kept)?);
+        self.step(py, threads, None, |spool, _, workers| spool.keep_labels(feature, &kept, workers))
+    }
+
+    fn keep_known(
+        &mut self,
+        py: Python<'_>,
+        feature: usize,
+        reference: &PyShards,
+        threads: usize,
+    ) -> PyResult<()> {
+        let schema = reference.0.schema();
+        self.step(py, threads, None, |spool, _, workers| spool.keep_known(feature, schema, workers))
     }
 
     #[allow(clippy::too_many_arguments)]

@@ -1,7 +1,7 @@
 """A booster's `fit`: from its arguments to the rows, the trainer and the results."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from hornbeam import _core
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import Features, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
+from hornbeam._booster.lazy_sets import gather_sets
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
 from hornbeam._booster.parameters import Parameters
@@ -36,6 +37,7 @@ from hornbeam._progress import Report, progress_bar
 from hornbeam._rows import Posed, Problem, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
 from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.stored import Stored
@@ -140,9 +142,7 @@ class _Booster(Parameters, Staged):
         if is_stream(X):
             has_sets = bool(evaluation_entries(eval_set, per_set))
             recipe, obstacle = self._recipe(job, has_sets), self._obstacles(job, per_row, has_sets)
-            # The search on a small table needs memory, and spilling must not change the model.
-            may_spill = is_large if job.is_self_tuning else None
-            read = job.reader.read(X, per_row, recipe, obstacle, may_spill)
+            read = job.reader.read(X, per_row, recipe, obstacle, _may_spill(job))
             if isinstance(read, Stored):
                 return self._fit_stored(job, read, eval_set, per_set)
             X, per_row = read
@@ -151,12 +151,23 @@ class _Booster(Parameters, Staged):
     def _fit_table(
         self, job: Job, X: object, per_row: dict[str, object], eval_set: object, per_set: PerSet
     ) -> Self:
+        # As a frame, a stream runs only once, however often its columns are read.
+        frame, threads = as_frame(X), job.threads
+        X, columns = (X, None) if frame is None else (frame, frame.keys)
+        monotone = job.given.get("monotone_constraints")
+        rows, start = self._read_training(X, per_row, threads, monotone), None
+        # An earlier model's bins are not those that shards would have.
+        can_spill = frame is not None and job.earlier is None and eval_set is not None
+        if can_spill and not self._obstacles(job, per_row, True):
+            eval_set_in_memory = gather_sets(
+                rows, eval_set, per_set, job.memory_limit, _may_spill(job)
+            )
+            if eval_set_in_memory is None:
+                # A set in shards takes its bins from training rows in shards.
+                stored = job.reader.spill(X, per_row, self._recipe(job, True))
+                return self._fit_stored(job, stored, eval_set, per_set)
+            eval_set = eval_set_in_memory
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
-            # As a frame, a stream runs only once, however often its columns are read.
-            frame, threads = as_frame(X), job.threads
-            X, columns = (X, None) if frame is None else (frame, frame.keys)
-            monotone = job.given.get("monotone_constraints")
-            rows, start = self._read_training(X, per_row, threads, monotone), None
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
             problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
@@ -312,6 +323,11 @@ class _Booster(Parameters, Staged):
             If XGBoost could not predict the same. The message names the column or the feature.
         """
         self._model.to_xgboost(path, allow_rounding=allow_rounding)
+
+
+def _may_spill(job: Job) -> Callable[[Size], bool] | None:
+    """The search on a small table needs memory, and spilling must not change its model."""
+    return is_large if job.is_self_tuning else None
 
 
 def _scores(run: Run, rounds_before: int) -> dict[str, object]:

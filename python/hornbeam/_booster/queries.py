@@ -10,13 +10,13 @@ from hornbeam._input import PerRow
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import label_of, read_per_row
+from hornbeam._input.queries import collected
 from hornbeam._input.selection import no_table, unknown_column
-from hornbeam._input.vectors import is_instance
 
 
 def held_still(X: Any) -> Any:
     """`X` in a form that gives the same rows each time that it is read."""
-    frame = as_frame(X.collect() if is_instance(X, "polars", "LazyFrame") else X)
+    frame = as_frame(collected(X))
     return X if frame is None else frame
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Protocol
@@ -19,6 +20,7 @@ from hornbeam._booster.metrics import Metrics, UndefinedMetric
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
 from hornbeam._model import Model
+from hornbeam._needs import Watch, booster_bytes, claim, screening_bytes
 from hornbeam._progress import Bar, Report
 from hornbeam._rows import Examples, Labelled
 from hornbeam._settings import Setting
@@ -155,6 +157,12 @@ class Trainer:
         record = record_of(settings, members)
         return settings, record, metrics
 
+    def _claim(self, rows: Examples, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
+        """Rows in shards keep to `memory_limit` instead."""
+        if not isinstance(rows, Labelled):
+            return nullcontext()
+        return claim(rows.table, booster_bytes(rows.table, self.loss.problem.n_outputs, settings))
+
     def can_score(self, chosen: Mapping[str, Any], held: Examples) -> bool:
         """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
         try:
@@ -168,9 +176,10 @@ class Trainer:
     ) -> list[Recipe]:
         """The derived columns that promise to add most to a small model."""
         record, function = json.dumps(self._prepare(pilot, [])[1]), self.loss.function
-        found = _core.suggest_columns(
-            record, json.dumps(screening), rows, self.threads, self.report, function
-        )
+        with claim(rows.table, screening_bytes(rows.table, self.loss.problem.n_outputs)):
+            found = _core.suggest_columns(
+                record, json.dumps(screening), rows, self.threads, self.report, function
+            )
         return list(json.loads(found))
 
     def evaluate(
@@ -204,21 +213,22 @@ class Trainer:
                 total, before = settings["n_estimators"], self.rounds_before
                 callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
             watch = _Watch(callbacks, names, keeper)
-            model, progress = _core.fit_booster(
-                json.dumps(record),
-                rows.native,
-                [each.native for each in held],
-                self.threads,
-                self.report,
-                objective=self.loss.function,
-                metrics=metrics.custom,
-                start=self.start if saved is None else saved.model,
-                progress=None if saved is None else saved.progress,
-                watcher=watch if watch.callbacks or watch.checkpoint else None,
-                memory_limit=self.memory_limit,
-                spill_directory=cluster.spill_directory,
-                peers=cluster.peers,
-            )
+            with self._claim(rows, settings):
+                model, progress = _core.fit_booster(
+                    json.dumps(record),
+                    rows.native,
+                    [each.native for each in held],
+                    self.threads,
+                    Watch(self.report),
+                    objective=self.loss.function,
+                    metrics=metrics.custom,
+                    start=self.start if saved is None else saved.model,
+                    progress=None if saved is None else saved.progress,
+                    watcher=watch if watch.callbacks or watch.checkpoint else None,
+                    memory_limit=self.memory_limit,
+                    spill_directory=cluster.spill_directory,
+                    peers=cluster.peers,
+                )
             if keeper is not None:
                 # A fit that a callback stops is not over: run again, it may be let go on.
                 keeper.finish(progress, None if watch.has_stopped else model)

@@ -12,6 +12,7 @@ from hornbeam._bagging.input import is_arrow, read_later, take_rows
 from hornbeam._folds import make_folds
 from hornbeam._input import Rows, read_training
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.queries import collected
 from hornbeam._input.rows import named_columns
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import as_vector, is_instance, missing_rows, to_numpy
@@ -51,7 +52,7 @@ class Study:
 
 
 def read_study(X: object, per_row: Mapping[str, object], ignore: object, classify: bool) -> Study:
-    frame = as_frame(X.collect() if isinstance(X, pl.LazyFrame) else X)
+    frame = as_frame(collected(X))
     reserved = named_columns(per_row, frame)
     if frame is not None:
         reserved += [frame.names[at] for at in positions(ignore, frame.keys, "ignore")]

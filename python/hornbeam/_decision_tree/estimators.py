@@ -16,6 +16,7 @@ from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows
 from hornbeam._estimator import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
 from hornbeam._folds import make_folds
 from hornbeam._model import Model
+from hornbeam._needs import guard_sorted
 from hornbeam._progress import progress_bar
 from hornbeam._rules import rule_lines
 from hornbeam._settings import Setting, resolve_seed
@@ -188,8 +189,10 @@ class _DecisionTree(_Parameters, TreeEstimator):
             problem.check_counts(settings["criterion"] == "poisson")
             encoded = json.dumps(for_rows(settings, problem.training.n_rows, problem.n_classes))
             folds = [] if self.cv is None else make_folds(self.cv, problem, seed, threads)
+            at_once = min(threads, 1 + len(folds))
+            guard = guard_sorted(report, problem.training.table, n_trees=at_once)
             core, grown, cp, columns = _core.fit_decision_tree(
-                encoded, problem.training, folds, threads, report
+                encoded, problem.training, folds, threads, guard
             )
         if settings["max_depth"] != 0 and (settings["cp"] or 0) < 1:
             check_node_sizes(core, problem.training, settings)

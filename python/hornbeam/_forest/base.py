@@ -18,6 +18,7 @@ from hornbeam._input import read_evaluation, read_training
 from hornbeam._input.frames import as_frame
 from hornbeam._limits import MOST_DEPTH
 from hornbeam._model import Model
+from hornbeam._needs import guard_forest
 from hornbeam._progress import progress_bar
 from hornbeam._repeats import find_repeats
 from hornbeam._rows import Labelled
@@ -133,6 +134,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
                 seed, len(rows.targets), rows.weights, groups, len(problem.evaluation)
             ).for_repeats(repeats)
             rows, units = rows._replace(weights=plan.weights), (plan.groups, plan.observations)
+            guard = guard_forest(report, rows.table, min(threads, plan.n_members))
             held = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
             settings = growth | {
@@ -148,7 +150,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
 
             def train(count: int) -> Fit:
                 encoded = json.dumps(settings | {"max_features": count})
-                parts = _core.fit_forest(encoded, rows, units, held, threads, report)
+                parts = _core.fit_forest(encoded, rows, units, held, threads, guard)
                 return Fit(count, *parts)
 
             n_features = len(rows.table.schema)

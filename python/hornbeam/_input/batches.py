@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.queries import collected
 from hornbeam._input.rows import as_matrix
 from hornbeam._input.vectors import is_instance
 
@@ -39,7 +40,7 @@ def batches_of(source: Any) -> Iterator[Batch]:
                 "each item of the source must be a table, a 2D array or an (X, y) pair, "
                 f"but one is a {type(item).__name__}."
             )
-        frame = as_frame(X.collect() if is_instance(X, "polars", "LazyFrame") else X)
+        frame = as_frame(collected(X))
         yield Batch(as_matrix(X) if frame is None else frame, y)
 
 

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam._input.queries import collected
 from hornbeam._input.vectors import (
     Array,
     Vector,
     are_whole,
     as_vector,
     is_instance,
+    read_by_polars,
     series_of,
 )
 
@@ -66,7 +68,7 @@ class Frame:
         """Make these columns ready. A lazy query runs here, once, so that its rows line up."""
         self._refuse_repeats(names)
         if is_instance(self.table, "polars", "LazyFrame"):
-            self.table = self.narrowed(names).collect()
+            self.table = collected(self.narrowed(names))
         if is_instance(self.table, "polars", "DataFrame"):
             self._columns = {name: self.table.get_column(name) for name in names}
         elif is_instance(self.table, "pandas", "DataFrame"):
@@ -188,7 +190,8 @@ def as_frame(X: Any) -> Frame | None:
     if hasattr(X, "__arrow_c_stream__") and not is_series(X):
         import polars as pl
 
-        return as_frame(pl.DataFrame(X))
+        with read_by_polars("X"):
+            return as_frame(pl.DataFrame(X))
     refuse_dataset(X)
     return None
 

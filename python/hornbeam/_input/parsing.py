@@ -78,6 +78,12 @@ class _Notation:
     what: str
     way_out: str
 
+    def read(self, texts: pl.Series) -> tuple[pl.Series, _Mask, _Mask]:
+        """The values, which of the texts gave one, and which of the rest are unclear."""
+        values = self.parse(texts)
+        is_read = values.is_not_null().to_numpy()
+        return values, is_read, ~is_read & _matches(texts, self.unclear)
+
     def refusal(self, name: str, example: str) -> ValueError:
         return ValueError(
             f"column {name!r} holds {self.what} as text, such as {example!r}, in a spelling that "
@@ -110,8 +116,7 @@ def parse_levels(
     if not _is_promising(schema, feature, counts):
         return None
     labels = [str(label) for label in schema.labels(feature) or []]
-    # A reader would have parsed digits alone, so someone chose text. -1 is the usual "unknown".
-    if all(label.isdigit() or label == "-1" for label in labels):
+    if _are_digits(labels):
         return None
     import polars as pl
 
@@ -119,10 +124,8 @@ def parse_levels(
     is_counted = ~_matches(texts, _GAPS)
     do_recur = np.count_nonzero(counts == 1) <= (1 - NEARLY_ALL) * counts[is_counted].sum()
     for kind, notation in _NOTATIONS.items():
-        values = notation.parse(texts)
-        is_read = values.is_not_null().to_numpy()
-        is_unclear = ~is_read & _matches(texts, notation.unclear)
-        if not _is_nearly_all(is_read | is_unclear, is_counted, counts):
+        values, is_read, is_unclear = notation.read(texts)
+        if not _is_nearly_all(_totals(is_read | is_unclear, is_counted, counts)):
             continue
         if is_unclear.any():
             if do_recur and is_counted.sum() <= _HANDFUL:
@@ -132,6 +135,29 @@ def parse_levels(
             return None
         return _revision(values, kind)
     return None
+
+
+class TextTally:
+    """Rules out that `parse_levels` would parse or refuse some labels, given a few at a time."""
+
+    def __init__(self) -> None:
+        self._are_digits = True
+        self._totals = np.zeros((len(_NOTATIONS), 2, 2), dtype=np.uint64)
+
+    def add(self, schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> None:
+        import polars as pl
+
+        labels = [str(label) for label in schema.labels(feature) or []]
+        self._are_digits &= _are_digits(labels)
+        texts = pl.Series(values=labels, dtype=pl.String).str.strip_chars()
+        is_counted = ~_matches(texts, _GAPS)
+        for totals, notation in zip(self._totals, _NOTATIONS.values(), strict=True):
+            _, is_read, is_unclear = notation.read(texts)
+            totals += _totals(is_read | is_unclear, is_counted, counts)
+
+    @property
+    def may_be_values(self) -> bool:
+        return not self._are_digits and any(map(_is_nearly_all, self._totals))
 
 
 def parse_levels_as(kind: str, schema: _core.Schema, feature: int) -> _core.Revision:
@@ -179,12 +205,21 @@ def _is_promising(schema: _core.Schema, feature: int, counts: NDArray[np.uint64]
     return any(_PROMISING.match(str(label)) for label in schema.labels(feature, codes) or [])
 
 
-def _is_nearly_all(is_value: _Mask, is_counted: _Mask, counts: NDArray[np.uint64]) -> bool:
+def _are_digits(labels: list[str]) -> bool:
+    """A reader would have parsed digits alone, so someone chose text. -1 is the usual "unknown"."""
+    return all(label.isdigit() or label == "-1" for label in labels)
+
+
+def _totals(is_value: _Mask, is_counted: _Mask, counts: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The rows and the labels that are values, and then those that are counted."""
+    masks = (is_value, is_counted)
+    return np.array([[int(counts[mask].sum()), int(mask.sum())] for mask in masks], dtype=np.uint64)
+
+
+def _is_nearly_all(totals: NDArray[np.uint64]) -> bool:
     """Of the rows or of the labels, since one word for "not recorded" may fill many rows."""
-    return bool(is_value.any()) and any(
-        weights[is_value].sum() >= NEARLY_ALL * weights[is_counted].sum()
-        for weights in (counts, np.ones_like(counts))
-    )
+    values, counted = totals
+    return bool(values.any() and (values >= NEARLY_ALL * counted).any())
 
 
 def _are_codes(texts: pl.Series, is_number: _Mask, do_recur: bool) -> bool:

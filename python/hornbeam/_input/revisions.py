@@ -9,20 +9,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from hornbeam import _core
 from hornbeam._input.frames import Frame, differing_orders
-from hornbeam._input.parsing import NEARLY_ALL, is_blank, parse_levels, parse_levels_as
+from hornbeam._input.ids import common_among_ids
+from hornbeam._input.parsing import is_blank, parse_levels, parse_levels_as
 from hornbeam._input.selection import positions
 
 Revisions = list[tuple[int, _core.Revision]]
-
-# Fewer labels than this are too few to tell ids from the levels of a tiny table.
-_FEWEST_IDS = 16
-# A label among ids, such as "guest", keeps its level if it has this many rows and this share.
-_COMMON_ROWS, _COMMON_SHARE = 10, 0.01
 
 
 @dataclass(frozen=True)
@@ -77,23 +70,44 @@ def constrained_features(frame: Frame, names: Sequence[str], monotone: Any) -> l
     return [at for at, name in enumerate(names) if name in chosen]
 
 
-def revise(profile: _core.Profile, declared: Declared, *, for_trees: bool = True) -> Revisions:
-    """The changes to training rows. A linear model keeps every level, and refuses a null."""
+def revise(
+    profile: _core.Profile,
+    declared: Declared,
+    *,
+    for_trees: bool = True,
+    known_ids: Mapping[int, Collection[object]] | None = None,
+) -> Revisions:
+    """The changes to training rows. A linear model keeps every level, and refuses a null.
+
+    `known_ids` has the common labels of each feature that was found to hold ids before the
+    profile was made, which therefore lacks the other labels.
+    """
     schema, orders, n_rows = profile.schema, dict(declared.orders), profile.n_rows
     revisions = [(at, _core.Revision.empty()) for at in profile.empty if for_trees]
     kinds, categories = schema.kinds, set(declared.categories)
     for at, counts in profile.counts:
-        revision = _core.Revision.ranked(orders[at]) if at in orders else None
-        if revision is None and kinds[at] == "text" and at not in categories:
-            revision = parse_levels(schema, at, counts)
-        if revision is None and for_trees and is_blank(schema, at, counts, n_rows):
-            revision = _core.Revision.ids([], has_other=False)
-        # With no other feature, the user can only want a value for each label.
-        if revision is None and for_trees and len(schema) > 1:
-            revision = _without_ids(counts, n_rows)
+        revision, kept = _core.Revision.ranked(orders[at]) if at in orders else None, None
+        if known_ids and at in known_ids:
+            labels = schema.labels(at) or []
+            kept = [code for code, label in enumerate(labels) if label in known_ids[at]]
+        else:
+            if revision is None and kinds[at] == "text" and at not in categories:
+                revision = parse_levels(schema, at, counts)
+            if revision is None and for_trees and is_blank(schema, at, counts, n_rows):
+                revision = _core.Revision.ids([], has_other=False)
+            if revision is None and for_trees and may_hold_ids(len(schema)):
+                kept = common_among_ids(counts)
+        if kept is not None:
+            # With nulls the ids share a level, for having an id at all may say something.
+            revision = _core.Revision.ids(kept, int(counts.sum()) < n_rows)
         if revision is not None:
             revisions.append((at, revision))
     return revisions
+
+
+def may_hold_ids(n_features: int) -> bool:
+    """With no other feature, the user can only want a value for each label."""
+    return n_features > 1
 
 
 def revise_like(profile: _core.Profile, training: _core.Schema) -> Revisions:
@@ -104,15 +118,3 @@ def revise_like(profile: _core.Profile, training: _core.Schema) -> Revisions:
         for at, origin in training.origins.items()
         if origin == "text" and kinds[at : at + 1] == ["text"]
     ]
-
-
-def _without_ids(counts: NDArray[np.uint64], n_rows: int) -> _core.Revision | None:
-    """A column holds ids if, common labels and nulls aside, nearly every row has its own level."""
-    n_lone, n_present = np.count_nonzero(counts == 1), int(counts.sum())
-    if n_lone < _FEWEST_IDS:
-        return None
-    is_common = counts >= max(_COMMON_ROWS, _COMMON_SHARE * n_present)
-    if n_lone < NEARLY_ALL * counts[~is_common].sum():
-        return None
-    # Where there are nulls the ids share a level, for having an id at all may say something.
-    return _core.Revision.ids(np.flatnonzero(is_common).tolist(), n_present < n_rows)

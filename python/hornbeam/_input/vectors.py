@@ -6,7 +6,9 @@ import datetime
 import decimal
 import numbers
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
@@ -37,12 +39,14 @@ class Dictionary:
     strings: pl.Series
     # Whether the strings stand for the levels of a pandas category of floats.
     of_floats: bool = False
+    # Or for those of a category of datetimes.
+    of_datetimes: bool = False
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, rows: slice) -> Dictionary:
-        return Dictionary(self.keys[rows], self.strings, self.of_floats)
+        return replace(self, keys=self.keys[rows])
 
 
 # An array here holds numbers or times, and may be masked.
@@ -232,9 +236,19 @@ def series_of(items: list[Any], types: set[type], what: str) -> pl.Series:
         items = [
             datetime.datetime.combine(x, midnight) if type(x) is datetime.date else x for x in items
         ]
-    try:
+    with read_by_polars(what, TypeError, UnicodeError):
         return pl.Series(values=items, dtype=dtype)
-    except (TypeError, UnicodeError, pl.exceptions.PolarsError) as error:
+
+
+@contextmanager
+def read_by_polars(what: str, *faults: type[Exception]) -> Iterator[None]:
+    """Polars panics on some input, and its panic is not an `Exception`."""
+    import polars as pl
+
+    faults += (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+    try:
+        yield
+    except faults as error:
         raise ValueError(f"{what} cannot be read: {error}") from None
 
 
@@ -268,6 +282,12 @@ def _from_arrow(values: Any, what: str) -> Vector:
     import polars as pl
     import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 
+    if pa.types.is_dictionary(values.type):
+        label = values.type.value_type
+        if pa.types.is_nested(label):
+            raise _unsupported(what, values.type)
+        if pa.types.is_timestamp(label) or pa.types.is_decimal256(label):
+            values = values.cast(label)
     if pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
         raise _unsupported(what, values.type)
     if pa.types.is_decimal256(values.type):
@@ -277,7 +297,9 @@ def _from_arrow(values: Any, what: str) -> Vector:
         values = values.cast(pa.timestamp(values.type.unit))
     if isinstance(values, pa.Array):
         values = pa.chunked_array([values])
-    return _from_polars(pl.Series(values=_Stream(values)), what)
+    with read_by_polars(what):
+        series = pl.Series(values=_Stream(values))
+    return _from_polars(series, what)
 
 
 class _Stream:
@@ -319,7 +341,8 @@ def _from_pandas_categories(keys: Array, categories: Any, what: str) -> Vector:
     if are_whole(categories):
         return np.ma.array(np.array(categories.tolist())[keys], mask=keys < 0)
     strings = series_of([str(label) for label in categories.tolist()], {str}, what)
-    return Dictionary(keys, strings.rechunk(), categories.inferred_type == "floating")
+    kind = categories.inferred_type
+    return Dictionary(keys, strings.rechunk(), kind == "floating", kind.startswith("datetime"))
 
 
 def are_whole(categories: Any) -> bool:

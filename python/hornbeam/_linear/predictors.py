@@ -17,6 +17,7 @@ from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import read_prediction
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import Frame
+from hornbeam._input.queries import collected
 from hornbeam._input.records import wrap_mapping
 from hornbeam._input.rows import as_matrix
 from hornbeam._input.sparse import is_sparse
@@ -80,7 +81,7 @@ class _Predictor(Expressible, Trainable):
         check_aligned(X, per_row)
         if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
-            X = X.collect() if is_instance(X, "polars", "LazyFrame") else X
+            X = collected(X)
             per_row |= {k: each.values for k, each in self._read_scored(X, named).per_row.items()}
         metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         predicted = self.predict(X, **needed)
@@ -249,4 +250,4 @@ def _leanest(X: Any, schema: _core.Schema) -> object:
         return X
     source = one_source(wrap_mapping(X))
     is_query = isinstance(source, Frame) and is_instance(X, "polars", "LazyFrame")
-    return X.collect() if is_query and source.names == schema.names else source
+    return collected(X) if is_query and source.names == schema.names else source

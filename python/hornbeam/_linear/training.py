@@ -14,6 +14,7 @@ from sklearn.base import ClassifierMixin
 from hornbeam._adjustment import check_offset_columns
 from hornbeam._input import PerRow, Rows, read_training
 from hornbeam._input.frames import Frame, refuse_dataset
+from hornbeam._input.queries import collected
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number
 from hornbeam._linear.base import LinearEstimator
@@ -92,7 +93,7 @@ class Trainable(LinearEstimator):
         is_whole = (
             features is None and self.ignore is None and is_instance(X, "polars", "LazyFrame")
         )
-        source = one_source(X.collect() if is_whole else X)
+        source = one_source(collected(X) if is_whole else X)
         per_row = spread(source, per_row, ["offset"])
         rows = read_training(
             source,

@@ -15,6 +15,7 @@ from hornbeam._class_weight import class_factors, exact_totals
 from hornbeam._input import PerRow, Rows
 from hornbeam._input.batches import count_rows
 from hornbeam._input.frames import Frame
+from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, series_name
 from hornbeam._input.revisions import (
@@ -22,6 +23,7 @@ from hornbeam._input.revisions import (
     Revisions,
     constrained_features,
     declared_order,
+    may_hold_ids,
     revise,
     revise_like,
 )
@@ -171,13 +173,35 @@ class Writer:
         return Stored.of(shards)
 
     def _revisions(self, peers: _core.Peers | None) -> Revisions:
-        profile, reference = self._spool.profile(self._threads, peers), self._recipe.reference
+        spool, threads, reference = self._spool, self._threads, self._recipe.reference
+        n_pages = spool.count_pages(threads, peers)
         if reference is not None:
-            return revise_like(profile, reference.schema)
-        declared = self._declared
-        for text in [] if peers is None else peers.gather(json.dumps(vars(declared))):
-            declared = declared.merged(Declared(**json.loads(text)), profile.schema.names)
-        return revise(profile, declared)
+            origins = reference.schema.origins
+            for at, count in enumerate(n_pages):
+                if count and origins.get(at) != "text":
+                    spool.keep_known(at, reference.shards, threads)
+            return revise_like(spool.profile(threads, peers), reference.schema)
+        texts = [] if peers is None else peers.gather(json.dumps(vars(self._declared)))
+        parts = [self._declared, *(Declared(**json.loads(text)) for text in texts)]
+        known_ids = self._drop_ids(n_pages, parts, peers) if may_hold_ids(len(n_pages)) else {}
+        profile = spool.profile(threads, peers)
+        declared = reduce(lambda ours, theirs: ours.merged(theirs, profile.schema.names), parts)
+        return revise(profile, declared, known_ids=known_ids)
+
+    def _drop_ids(
+        self, n_pages: Sequence[int], declared: Sequence[Declared], peers: _core.Peers | None
+    ) -> dict[int, list[Any]]:
+        """Of the features whose labels do not fit in memory, those of ids keep the common ones."""
+        spool, threads, found = self._spool, self._threads, {}
+        categories = {at for part in declared for at in part.categories}
+        ranked = {at for part in declared for at, _ in part.orders}
+        for at, count in enumerate(n_pages):
+            if count and at not in ranked:
+                pages = (spool.page(at, (page, count), threads, peers) for page in range(count))
+                if (kept := common_in_pages(pages, may_parse=at not in categories)) is not None:
+                    spool.keep_labels(at, kept, threads)
+                    found[at] = kept
+        return found
 
     def _gathered(self, peers: _core.Peers | None) -> tuple[Summary, dict[int, int]]:
         """The summary of every worker's rows, and the size of every run in order of key."""

@@ -18,7 +18,7 @@ from hornbeam._shards.stored import Stored
 # What a fit in memory holds for each row: its codes, its place in a node, scores and derivatives.
 _BYTES_FOR_A_FEATURE, _BYTES_FOR_A_ROW, _BYTES_FOR_AN_OUTPUT = 2, 32, 32
 # Batches that were gathered in vain must not set the peak of a fit that then spills.
-_GATHERED_SHARE = 0.5
+GATHERED_SHARE = 0.5
 _ROWS_TO_COUNT_CLASSES = 50_000
 
 Gathered = tuple[object, dict[str, object]]
@@ -45,7 +45,7 @@ class Reader:
         """
         writer = Writer(recipe, self.memory_limit, self.threads, temporary=True)
         source, held = writer.open(X, per_row), deque[Batch]()
-        room = self.memory_limit * (1 if obstacle else _GATHERED_SHARE)
+        room = self.memory_limit * (1 if obstacle else GATHERED_SHARE)
         with progress_bar(self.verbose, "Reading", "row") as report:
             size, must_gather = Size(), may_spill is not None
             while (must_gather or room >= 0) and (batch := next(source.batches, None)) is not None:
@@ -55,7 +55,7 @@ class Reader:
                     later = Size.of(batch.X, later.n_rows, per_row, recipe)
                 size = size.then(later)
                 must_gather = may_spill is not None and not may_spill(size)
-                room -= _footprint(batch)
+                room -= footprint(batch)
                 if report is not None:
                     report(size.n_rows, 0)
             if must_gather:
@@ -87,7 +87,7 @@ def _resumed(held: deque[Batch], source: Source) -> Iterator[Batch]:
     yield from source.batches
 
 
-def _footprint(batch: Batch) -> int:
+def footprint(batch: Batch) -> int:
     """With one output."""
     X = batch.X
     n_rows = count_rows(X)

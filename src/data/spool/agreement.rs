@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::runtime::Peers;
 
 /// Of the rows of one or more workers.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outline {
     /// Empty if there was no batch.
     pub features: Vec<Seen>,
@@ -39,11 +39,16 @@ impl Outline {
             layout: spool.layout,
             runs: runs.collect(),
         };
+        own.among(peers)
+    }
+
+    /// Merged with that of every other worker.
+    pub fn among(self, peers: Peers<'_>) -> Result<Self> {
         let refusal = |error: Error| Refusal {
             is_of_type: matches!(error, Error::Type(_)),
             message: error.to_string(),
         };
-        let all = peers.merge(Ok(own), |ours, theirs| ours?.merged(theirs?).map_err(refusal))?;
+        let all = peers.merge(Ok(self), |ours, theirs| ours?.merged(theirs?).map_err(refusal))?;
         all.map_err(|Refusal { is_of_type, message }| match is_of_type {
             true => Error::Type(message),
             false => Error::Value(message),

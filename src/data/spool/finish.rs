@@ -55,6 +55,9 @@ impl Spool {
     fn take_outline(&mut self, peers: Peers<'_>, workers: Workers) -> Result<Outline> {
         self.shelve(workers)?;
         self.pending = Vec::new();
+        for at in 0..self.features.len() {
+            self.recall(at, &|_| true, workers)?;
+        }
         self.outline.take().map_or_else(|| Outline::of_all(self, peers), Ok)
     }
 

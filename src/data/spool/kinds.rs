@@ -1,12 +1,12 @@
 //! One schema from those of many batches, and the reading of spooled values under it.
 
-use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::numbering::{Label, Numbering};
 use crate::data::levels::code_of_number;
 use crate::data::revision::look_up;
 use crate::data::source::wrong_type;
-use crate::data::{Feature, FeatureKind, Labels, Reader, Scalar, Schema, Table};
+use crate::data::{Feature, FeatureKind, Labels, Reader, Schema, Table};
 use crate::error::{Error, Result};
 
 /// What some rows show of a feature.
@@ -99,14 +99,11 @@ pub fn check_names<'a>(
     Err(Error::Value(format!("{here} has {difference}. Give them the same columns.")))
 }
 
-/// A feature of a spool. Its labels are numbered as they are met.
+/// A feature of a spool.
 pub struct SpooledFeature {
     /// Without labels.
     seen: Seen,
-    texts: HashMap<String, u32>,
-    integers: HashMap<i64, u32>,
-    /// The rows of each label, by its number.
-    counts: Vec<u64>,
+    pub labels: Numbering,
 }
 
 impl SpooledFeature {
@@ -116,7 +113,7 @@ impl SpooledFeature {
             has_values: false,
             counts: Vec::new(),
         };
-        Self { seen, texts: HashMap::new(), integers: HashMap::new(), counts: Vec::new() }
+        Self { seen, labels: Numbering::default() }
     }
 
     pub fn feature(&self) -> &Feature {
@@ -131,27 +128,32 @@ impl SpooledFeature {
         if self.seen.gives_way_to(kind, has_values) {
             (self.seen.feature.kind, self.seen.has_values) = (without_labels(kind), has_values);
         }
-        Ok(match kind {
-            FeatureKind::Category(Labels::Text(labels)) => {
-                number(&mut self.texts, &mut self.counts, labels, table.count_levels(position))
-            }
-            FeatureKind::Category(Labels::Integers(labels)) => {
-                number(&mut self.integers, &mut self.counts, labels, table.count_levels(position))
-            }
-            _ => Recoding::Same,
-        })
+        let FeatureKind::Category(labels) = kind else { return Ok(Recoding::Same) };
+        let counted = Label::all_of(labels).into_iter().zip(table.count_levels(position));
+        let numbers = counted.map(|(label, count)| self.labels.number(label, count) as f64);
+        Ok(Recoding::Codes(numbers.collect()))
     }
 
+    /// With the labels in memory.
     pub fn seen(&self) -> Seen {
-        let (mut seen, rows_of) = (self.seen.clone(), |code: u32| self.counts[code as usize]);
+        self.seen_with(self.labels.held().map(|(label, _, count)| (label.clone(), count)))
+    }
+
+    /// With these labels, each of which comes with its rows.
+    pub fn seen_with(&self, counted: impl IntoIterator<Item = (Label, u64)>) -> Seen {
+        let (mut seen, mut texts, mut integers) = (self.seen.clone(), Vec::new(), Vec::new());
+        for (label, count) in counted {
+            match label {
+                Label::Text(text) => texts.push((text, count)),
+                Label::Integer(integer) => integers.push((integer, count)),
+            }
+        }
         match &mut seen.feature.kind {
             FeatureKind::Category(Labels::Text(labels)) => {
-                let met = self.texts.iter().map(|(text, &code)| (text.clone(), rows_of(code)));
-                unite(labels, &mut seen.counts, met);
+                unite(labels, &mut seen.counts, texts.into_iter());
             }
             FeatureKind::Category(Labels::Integers(labels)) => {
-                let met = self.integers.iter().map(|(&label, &code)| (label, rows_of(code)));
-                unite(labels, &mut seen.counts, met);
+                unite(labels, &mut seen.counts, integers.into_iter());
             }
             _ => {}
         }
@@ -164,23 +166,14 @@ impl SpooledFeature {
         if !self.seen.has_values || fitted.takes_any_type() {
             return Ok(Recoding::Missing);
         }
-        let by_label = |labels: Vec<(Scalar<'_>, u32)>| {
-            let mut values = vec![f64::NAN; labels.len()];
-            for (label, code) in labels {
-                values[code as usize] = reader.value(position, label)?;
-            }
-            Ok(Recoding::Codes(values))
-        };
         match (own, &fitted.kind) {
-            (FeatureKind::Category(Labels::Text(_)), _) => by_label(
-                self.texts.iter().map(|(text, &code)| (Scalar::Text(text), code)).collect(),
-            ),
-            (FeatureKind::Category(Labels::Integers(_)), _) => by_label(
-                self.integers
-                    .iter()
-                    .map(|(&label, &code)| (Scalar::Integer(label), code))
-                    .collect(),
-            ),
+            (FeatureKind::Category(_), _) => {
+                let mut values = vec![f64::NAN; self.labels.held().len()];
+                for (label, number, _) in self.labels.held() {
+                    values[number] = reader.value(position, label.scalar())?;
+                }
+                Ok(Recoding::Codes(values))
+            }
             (FeatureKind::Number, FeatureKind::Category(Labels::Integers(levels))) => {
                 Ok(Recoding::Levels(levels.clone()))
             }
@@ -215,25 +208,6 @@ fn without_labels(kind: &FeatureKind) -> FeatureKind {
         }
         other => other.clone(),
     }
-}
-
-/// Numbers the labels that are new, and adds each label's rows to `totals`.
-fn number<L: Clone + Eq + std::hash::Hash>(
-    met: &mut HashMap<L, u32>,
-    totals: &mut Vec<u64>,
-    labels: &[L],
-    counts: Vec<u64>,
-) -> Recoding {
-    let code = |(label, count): (&L, u64)| {
-        let code = met.get(label).copied().unwrap_or_else(|| {
-            met.insert(label.clone(), totals.len() as u32);
-            totals.push(0);
-            totals.len() as u32 - 1
-        });
-        totals[code as usize] += count;
-        f64::from(code)
-    };
-    Recoding::Codes(labels.iter().zip(counts).map(code).collect())
 }
 
 pub enum Recoding {

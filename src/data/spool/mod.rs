@@ -2,9 +2,11 @@
 
 mod agreement;
 mod batch;
+mod crowded;
 mod encode;
 mod finish;
 mod kinds;
+mod numbering;
 mod pieces;
 mod rows;
 #[cfg(test)]
@@ -26,6 +28,9 @@ use agreement::Outline;
 use kinds::{Recoding, SpooledFeature, check_names};
 use pieces::{Piece, Shelves};
 
+/// Labels may take this much memory under any limit.
+const MIN_LABEL_BYTES: usize = 1 << 20;
+
 /// After an error it is of no further use.
 pub struct Spool {
     /// Empty until the first batch.
@@ -39,6 +44,8 @@ pub struct Spool {
     pending: Vec<Narrow>,
     n_pending: usize,
     shelves: Shelves,
+    /// The memory for the labels of all features.
+    label_bytes: usize,
     runs: BTreeMap<u64, Vec<Piece>>,
     run: u64,
     /// Of all workers' rows, once they have been profiled.
@@ -56,6 +63,7 @@ impl Spool {
             pending: Vec::new(),
             n_pending: 0,
             shelves: Shelves::new(directories, memory_bytes),
+            label_bytes: (memory_bytes / 4).max(MIN_LABEL_BYTES),
             runs: BTreeMap::new(),
             run: 0,
             outline: None,
@@ -94,7 +102,7 @@ impl Spool {
             }
             start = end;
         }
-        Ok(())
+        self.spill_labels()
     }
 
     fn admit(&mut self, table: &Table, workers: Workers) -> Result<Vec<Recoding>> {
