@@ -81,6 +81,15 @@ def test_columns_that_are_mostly_zero_are_not_taken_for_dense(monkeypatch):
         hb.DecisionTreeRegressor(max_depth=1, n_jobs=1).fit(X + 1, X[:, 0])
 
 
+def test_distinct_labels_count_and_repeated_ones_do_not(monkeypatch):
+    row, model = pl.int_range(200_000), hb.BoosterRegressor(n_estimators=1)
+    table = pl.select(y=row % 2, id=pl.format("u{}", row), shop=pl.format("s{}", row % 9))
+    monkeypatch.setattr(_needs, "free_memory", lambda: 15e6)
+    model.fit(table.drop("id"), "y")
+    with pytest.raises(MemoryError, match="200,000 rows of 2 features"):
+        model.fit(table, "y")
+
+
 def test_fits_at_the_same_time_need_their_sum(monkeypatch):
     table = _core.Table.learn(np.zeros((2, 1)), None, [], 1)
     monkeypatch.setattr(_needs, "free_memory", lambda: 1.5e9)

@@ -96,7 +96,7 @@ def _check_ranked(
     """Returns the estimate."""
     for_rows = table.n_rows * row_bytes
     n_bytes: float = for_rows + table.n_values * (value_bytes + distinct_bytes)
-    if n_bytes > _SURE_BYTES and n_bytes > free_memory():
+    if is_short(n_bytes):
         # That was the worst case. The values may repeat, or be mostly zero.
         n_cells = table.n_rows * len(table.schema)
         kept, distinct = np.minimum(_glance(table) * n_cells, table.n_values)
@@ -118,11 +118,20 @@ def _glance(table: _core.Table) -> Any:
     return np.array(shares).mean(axis=0)
 
 
+def is_short(n_bytes: float) -> bool:
+    return n_bytes > _SURE_BYTES and n_bytes > free_memory()
+
+
 def _require(table: _core.Table, n_bytes: float) -> None:
-    if n_bytes > _SURE_BYTES and n_bytes > (free := free_memory()):
+    require_for(table.n_rows, len(table.schema), n_bytes)
+
+
+def require_for(n_rows: int, n_features: int, n_bytes: float) -> None:
+    if is_short(n_bytes):
+        free = free_memory()
         raise MemoryError(
-            f"it takes about {megabytes(n_bytes)} to train on {table.n_rows:,} rows of "
-            f"{len(table.schema):,} features, and this process can get only {megabytes(free)} "
+            f"it takes about {megabytes(n_bytes)} to train on {n_rows:,} rows of "
+            f"{n_features:,} features, and this process can get only {megabytes(free)} "
             "more. Pass fewer rows or columns, lower n_jobs, or give a booster a LazyFrame or "
             "batches, which it trains on within memory_limit."
         )

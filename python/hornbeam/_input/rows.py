@@ -19,6 +19,7 @@ from hornbeam._input.conforming import (
     warn_of_unmatched,
 )
 from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
+from hornbeam._input.label_room import check_labels
 from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
@@ -122,8 +123,9 @@ def learn_rows(
         if name in marked_names or frame.holds_integer_categories(name)
     ]
     arguments = read_arguments(per_row, frame, len(frame))
-    columns = [as_column(frame.vector(name)) for name in names]
-    table = _core.Table.learn(columns, names, categorical, threads)
+    vectors = [frame.vector(name) for name in names]
+    check_labels(vectors, set(categorical))
+    table = _core.Table.learn(list(map(as_column, vectors)), names, categorical, threads)
     declared = Declared.of(frame, table.schema, set(categorical), monotone)
     label_types = _label_types(frame, [names[at] for at in categorical])
     return Rows(table, arguments, declared, label_types=label_types)
