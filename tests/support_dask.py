@@ -4,7 +4,8 @@ import logging
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from unittest import mock
 
 import dask
@@ -21,7 +22,7 @@ CONFIG = {
 
 
 @contextmanager
-def start_cluster(n_workers, **options):
+def start_cluster(n_workers, threads_per_worker=1, **options):
     with dask.config.set(CONFIG):
         # Forked from a server that has imported everything, a worker starts and restarts at once.
         get_mp_context().set_forkserver_preload(["dask.dataframe", "hornbeam.dask"])
@@ -31,7 +32,7 @@ def start_cluster(n_workers, **options):
         dask.config.set(CONFIG),
         LocalCluster(
             n_workers=n_workers,
-            threads_per_worker=1,
+            threads_per_worker=threads_per_worker,
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -90,7 +91,16 @@ def leftovers(dask_worker):
     names = [*dask_worker.handlers, *dask_worker.state.tasks, *_members]
     names += [op for op in dask_worker._comms.values() if op]
     files = [name for _, _, names in os.walk(dask_worker.local_directory) for name in names]
-    return [name for name in map(str, names) if "hornbeam" in name] + files
+    return [name for name in map(str, names) if "hornbeam" in name] + files + held(dask_worker)
+
+
+def held(dask_worker):
+    """The files in a worker's folder that it has open or mapped. Linux lists nameless ones too."""
+    paths = [word for maps in Path("/proc/self").glob("maps") for word in maps.read_text().split()]
+    for link in Path("/proc/self/fd").glob("*"):
+        with suppress(FileNotFoundError):
+            paths.append(os.readlink(link))
+    return [path for path in paths if path.startswith(dask_worker.local_directory + os.sep)]
 
 
 def assert_nothing_is_left(client, n_workers):

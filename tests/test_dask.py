@@ -1,9 +1,12 @@
 """Fitting and predicting on real worker processes. The oracle is the same call in memory."""
 
+import gc
 import os
+import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -13,9 +16,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Status, get_client, get_worker
+from distributed import Status, Worker, get_client, get_worker
 from sklearn.base import clone
-from support_dask import assert_nothing_is_left, kill, make_rows, place, start_cluster
+from support_dask import assert_nothing_is_left, held, kill, make_rows, place, start_cluster
 
 import hornbeam as hb
 from hornbeam import dask as hbd
@@ -33,6 +36,8 @@ QUICK = {"learning_rate": 0.8, "max_depth": 2, "early_stopping_rounds": 3}
 @pytest.fixture(scope="module")
 def cluster():
     with start_cluster(3) as client:
+        # An idle worker may not collect garbage for hours, so no cleaning up may rely on it.
+        client.run(gc.disable)
         yield client
 
 
@@ -222,6 +227,79 @@ def test_a_cluster_with_tls(same_file):
         same_file(hbd.fit(model, divided(AMOUNTS), "amount", client=client), expected)
 
 
+@pytest.mark.parametrize("name", ["part[1].parquet", "part?.parquet", "p*.parquet", "[a]/part1"])
+def test_a_path_is_not_a_pattern(client, same_file, tmp_path, name):
+    (tmp_path / "[a]").mkdir()
+    AMOUNTS[:50].to_parquet(tmp_path / "part1.parquet")
+    with open(tmp_path / name, "wb") as file:
+        AMOUNTS.rename_axis("row").to_parquet(file, index=True)
+    expected = hb.BoosterRegressor(**SMALL).fit(AMOUNTS, "amount")
+    fitted = hbd.fit(clone(expected), [tmp_path / name], "amount", client=client)
+    same_file(fitted, expected)
+    predicted = hbd.predict(fitted, [tmp_path / name]).compute(scheduler="sync")
+    np.testing.assert_array_equal(predicted, expected.predict(AMOUNTS))
+
+
+def test_workers_that_are_contacted_by_host_name(same_file):
+    model = hb.BoosterRegressor(**SMALL)
+    expected = clone(model).fit(AMOUNTS, "amount")
+    with start_cluster(0, processes=False, protocol="tcp") as client:
+        cluster = client.cluster
+        for name in range(2):
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = free.getsockname()[1]
+            own = {"port": port, "contact_address": f"tcp://localhost:{port}"}
+            cluster.worker_spec[name] = {
+                "cls": Worker,
+                "options": cluster.new_spec["options"] | own,
+            }
+            cluster.scale(name + 1)
+            client.wait_for_workers(name + 1)
+        same_file(hbd.fit(model, divided(AMOUNTS), "amount", client=client), expected)
+
+
+@pytest.mark.parametrize("n_workers", [0, 2])
+def test_an_adaptive_cluster_starts_a_worker_and_retires_none_that_waits(same_file, n_workers):
+    def slowly(table):
+        time.sleep(1.5)
+        return table
+
+    model = hb.BoosterRegressor(**SMALL)
+    expected = clone(model).fit(AMOUNTS, "amount")
+    source = divided(AMOUNTS, 1).map_partitions(slowly, meta=AMOUNTS[:0])
+    with (
+        start_cluster(n_workers, processes=False, protocol="tcp") as client,
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+    ):
+        client.cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=10)
+        same_file(hbd.fit(model, source, "amount", client=client), expected)
+        deadline = time.monotonic() + 60
+        while client.nthreads():
+            assert time.monotonic() < deadline, "the cluster did not scale down afterwards"
+            time.sleep(0.05)
+
+
+def test_negative_n_jobs_counts_back_from_the_threads_of_a_worker():
+    def record_threads(dask_worker):
+        from hornbeam.dask import _predict, _work
+
+        def recording(*arguments, resolve=_work.resolve_threads):
+            dask_worker.resolved.append(resolve(*arguments))
+            return dask_worker.resolved[-1]
+
+        dask_worker.resolved = []
+        _work.resolve_threads = _predict.resolve_threads = recording
+
+    with start_cluster(1, threads_per_worker=3) as client:
+        client.run(record_threads)
+        for n_jobs in (None, -1, -2):
+            model, source = hb.BoosterRegressor(**SMALL, n_jobs=n_jobs), divided(AMOUNTS, 1)
+            hbd.fit(model, source, "amount", client=client)
+            client.compute(hbd.predict(model, source)).result()
+        (resolved,) = client.run(lambda dask_worker: dask_worker.resolved).values()
+    assert resolved == [3, 1, 3, 3, 2, 2]
+
+
 # The booster that tunes itself
 
 
@@ -315,12 +393,14 @@ def test_weights_too_light_for_any_split_are_refused(client):
         hbd.fit(hb.BoosterRegressor(**SMALL), table, "amount", "weight", client=client)
 
 
-def test_an_interrupt_leaves_nothing_behind(client):
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
+def test_an_interrupt_leaves_nothing_behind(client, error):
     def interrupt(round_, metrics):
-        raise KeyboardInterrupt
+        assert sys.platform != "linux" or any(client.run(held).values())
+        raise error
 
     model = hb.BoosterRegressor(n_estimators=10_000, callbacks=interrupt, memory_limit="20kB")
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(error):
         hbd.fit(model, divided(AMOUNTS), "amount", client=client)
 
 

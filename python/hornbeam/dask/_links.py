@@ -20,8 +20,9 @@ class WorkerLost(Exception):
 class Links:
     """One worker's connections. Each carries one direction, and opens with its first message."""
 
-    def __init__(self, worker: Worker, name: str, addresses: Sequence[str]) -> None:
-        self.rank, self.size = addresses.index(worker.address), len(addresses)
+    def __init__(self, worker: Worker, name: str, rank: int, addresses: Sequence[str]) -> None:
+        # The scheduler resolves host names, so `worker.address` need not be among `addresses`.
+        self.rank, self.size = rank, len(addresses)
         self._worker, self._name, self._addresses = worker, name, addresses
         self._loop = asyncio.get_running_loop()
         # None wakes a reader once the links have broken.

@@ -7,17 +7,21 @@ by releasing its futures, and the scheduler does the same for a client that has 
 import asyncio
 import pickle
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import Status, Worker, get_worker, secede
+from tblib import Traceback
 
 from hornbeam._shards.size import Size
 from hornbeam.dask._links import Links, WorkerLost
 from hornbeam.dask._observer import Position
 from hornbeam.dask._work import Plan, Work
+
+_T = TypeVar("_T")
 
 _WATCH_SECONDS = 0.05
 _NEWS_SECONDS = 0.25
@@ -41,33 +45,39 @@ def news_handler(attempt: str) -> str:
     return f"{attempt}-news"
 
 
-def join(attempt: str, key: str, addresses: Sequence[str], pickled_plan: bytes) -> None:
+def occupy(key: str) -> None:
+    """Run until released. An adaptive cluster retires no worker that has a task which seceded."""
+    worker = get_worker()
+    secede()
+    while _is_wanted(worker, key):
+        time.sleep(_WATCH_SECONDS)
+
+
+def join(attempt: str, key: str, rank: int, addresses: Sequence[str], pickled_plan: bytes) -> None:
     worker, plan = get_worker(), pickle.loads(pickled_plan)
 
     async def start() -> None:
-        _members[attempt, worker.address] = _Member(worker, attempt, key, addresses, plan)
+        links = Links(worker, attempt, rank, addresses)
+        _members[attempt, worker.address] = _Member(worker, attempt, key, links, plan)
 
     asyncio.run_coroutine_threadsafe(start(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
 
 
 def load(attempt: str, which: int, /, position: int, **part: object) -> Size | None:
     """Spool a partition of the training rows (set 0) or of an evaluation set."""
-    with _member(attempt).working() as work:
-        return work.load(which, position, part)
+    return _member(attempt).run(Work.load, which, position, part)
 
 
 def bin_rows(attempt: str, which: int, n_partitions: int) -> None:
     # A task that waits for other workers must not hold a thread, or two fits could lock each other.
     secede()
-    with _member(attempt).working() as work:
-        work.bin(which, n_partitions)
+    _member(attempt).run(Work.bin, which, n_partitions)
 
 
 def train(attempt: str, n_sets: int) -> object:
     secede()
     member = _member(attempt)
-    with member.working() as work:
-        fitted = work.train(n_sets)
+    fitted = member.run(Work.train, n_sets)
     member.post(END)
     return fitted
 
@@ -80,12 +90,26 @@ def _member(attempt: str) -> "_Member":
         raise WorkerLost(f"{address} has lost its part of the fit") from None
 
 
+def _is_wanted(worker: Worker, key: str) -> bool:
+    task = worker.state.tasks.get(key)
+    is_alive = worker.status in (Status.running, Status.paused, Status.closing_gracefully)
+    return is_alive and task is not None and task.state in ("executing", "long-running", "memory")
+
+
+def _forget_frames(error: BaseException | None) -> None:
+    """Keep a traceback's lines, but not its variables, which hold the rows and so their files.
+
+    Dask leaves a task's exception to the garbage collector, which an idle worker may never run.
+    """
+    while error is not None:
+        if error.__traceback__ is not None:
+            error.__traceback__ = Traceback(error.__traceback__).as_traceback()
+        error = error.__context__
+
+
 class _Member:
-    def __init__(
-        self, worker: Worker, attempt: str, key: str, addresses: Sequence[str], plan: Plan
-    ) -> None:
-        self._worker, self._attempt = worker, attempt
-        self._links = Links(worker, attempt, addresses)
+    def __init__(self, worker: Worker, attempt: str, key: str, links: Links, plan: Plan) -> None:
+        self._worker, self._attempt, self._links = worker, attempt, links
         self._work: Work | None = Work(plan, worker, self._links, self._ask)
         self._lock = threading.Lock()
         self._loop = asyncio.get_running_loop()
@@ -95,13 +119,19 @@ class _Member:
         worker.handlers[news_handler(attempt)] = self._tell
         self._watcher = asyncio.create_task(self._watch(key))
 
-    @contextmanager
-    def working(self) -> Iterator[Work]:
+    def run(self, step: Callable[..., _T], *arguments: object) -> _T:
         with self._lock:
-            work = self._work
-            self._links.check()
-            assert work is not None
-            yield work
+            try:
+                return step(self._live_work(), *arguments)
+            except BaseException as error:
+                _forget_frames(error)
+                raise
+
+    def _live_work(self) -> Work:
+        work = self._work
+        self._links.check()
+        assert work is not None
+        return work
 
     def post(self, question: Question) -> None:
         self._loop.call_soon_threadsafe(self._questions.put_nowait, question)
@@ -124,10 +154,7 @@ class _Member:
     async def _watch(self, key: str) -> None:
         worker = self._worker
         try:
-            while worker.status in (Status.running, Status.paused, Status.closing_gracefully):
-                task = worker.state.tasks.get(key)
-                if task is None or task.state not in ("executing", "memory"):
-                    break
+            while _is_wanted(worker, key):
                 await asyncio.sleep(_WATCH_SECONDS)
         finally:
             self._links.close()

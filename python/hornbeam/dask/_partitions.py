@@ -1,5 +1,8 @@
 """A source of rows, and the arguments that go with them, as keys of a Dask graph."""
 
+# Before Dask 2025.11, `Future[...]` cannot be evaluated.
+from __future__ import annotations
+
 import json
 import os
 import uuid
@@ -71,11 +74,15 @@ class Piece:
     def scan(self) -> pl.LazyFrame:
         """Without a stored pandas index, as Dask itself reads the file."""
         index = index_columns(json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}")))
-        return pl.scan_parquet(self.path).slice(self.start, self.n_rows).drop(index, strict=False)
+        return scan(self.path).slice(self.start, self.n_rows).drop(index, strict=False)
+
+
+def scan(path: str) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False)
 
 
 def count_rows(path: str) -> int:
-    return int(pl.scan_parquet(path).select(pl.len()).collect().item())
+    return int(scan(path).select(pl.len()).collect().item())
 
 
 def is_frame(source: object) -> bool:

@@ -13,12 +13,13 @@ import polars as pl
 from dask.delayed import delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
-from distributed import Client
+from distributed import Client, get_worker
 from numpy.typing import NDArray
 
 from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._expression.query import check_method
 from hornbeam._model import Model
+from hornbeam._threads import resolve_threads
 from hornbeam.dask._partitions import (
     Files,
     align,
@@ -27,6 +28,7 @@ from hornbeam.dask._partitions import (
     is_frame,
     on_top_of,
     partition,
+    scan,
 )
 
 
@@ -70,7 +72,7 @@ def predict(
     labels = signature.classes if method == "predict" else None
     empty = np.empty((0, *map(len, axes)), np.float64 if labels is None else labels.dtype)
 
-    predictor = _Predictor(_bind(model, method), empty)
+    predictor = _Predictor(model, method, empty)
     key = f"hornbeam_model-{uuid.uuid4().hex}"
     # As a task, not scattered, it survives the loss of its worker.
     shared = delayed(_same)(predictor, dask_key_name=key)
@@ -82,14 +84,38 @@ def predict(
 
 
 class _Predictor:
-    def __init__(self, method: Callable[..., NDArray[Any]], empty: NDArray[Any]) -> None:
+    def __init__(self, model: Any, method: str, empty: NDArray[Any]) -> None:
         self._method, self._empty = method, empty
+        # Dask runs a task on each thread of a worker, so by default each takes one.
+        self._n_jobs = getattr(model, "n_jobs", None) or 1
+        if isinstance(model, Model) or not hasattr(model, method):
+            self._model = getattr(model, "model_", model)
+        else:
+            self._model = copy.copy(model)
+            if hasattr(model, "callbacks"):
+                self._model.callbacks = None  # They may hold what cannot be pickled.
 
     def predict(self, X: Any, **per_row: object) -> NDArray[Any]:
         if isinstance(X, str):
-            X = pl.scan_parquet(X) if count_rows(X) else self._empty
+            X = scan(X) if count_rows(X) else self._empty
         is_empty = not isinstance(X, pl.LazyFrame) and X.shape[0] == 0
-        return self._empty if is_empty else self._method(X, **per_row)
+        return self._empty if is_empty else self._bound()(X, **per_row)
+
+    def _bound(self) -> Callable[..., NDArray[Any]]:
+        threads = resolve_threads(self._n_jobs, _worker_threads())
+        if isinstance(self._model, Model):
+            return partial(getattr(self._model, self._method), n_jobs=threads)
+        # Workers with different numbers of threads may share a process, and so this object.
+        own = copy.copy(self._model)
+        own.n_jobs = threads
+        return partial(getattr(own, self._method))
+
+
+def _worker_threads() -> int | None:
+    try:
+        return get_worker().state.nthreads
+    except ValueError:
+        return None
 
 
 def _same(predictor: _Predictor) -> _Predictor:
@@ -108,18 +134,6 @@ def _axes(signature: Signature, method: str) -> list[Sequence[Any]]:
     if classes is not None and method != "predict" and has_several:
         axes.append(list(classes))
     return axes
-
-
-def _bind(model: Any, method: str) -> Callable[..., NDArray[Any]]:
-    """Dask runs a task on each thread of a worker, so by default each takes one."""
-    threads = getattr(model, "n_jobs", None) or 1
-    if isinstance(model, Model) or not hasattr(model, method):
-        return partial(getattr(getattr(model, "model_", model), method), n_jobs=threads)
-    frozen = copy.copy(model)
-    frozen.n_jobs = threads
-    if hasattr(frozen, "callbacks"):
-        frozen.callbacks = None  # They may hold what cannot be pickled.
-    return partial(getattr(frozen, method))
 
 
 def _as_array(shared: Any, source: Any, per_row: Mapping[str, object], empty: NDArray[Any]) -> Any:

@@ -1,5 +1,8 @@
 """The client's side of a fit: it starts the workers' tasks, and starts again if one is lost."""
 
+# Before Dask 2025.11, `Future[...]` cannot be evaluated.
+from __future__ import annotations
+
 import asyncio
 import concurrent.futures
 import itertools
@@ -85,12 +88,17 @@ def _workers(client: Client) -> dict[str, Any]:
 def _find_workers(client: Client, n_expected: int) -> list[str]:
     """Those that are running, after a moment for any that are being restarted."""
     start, patience = time.monotonic(), _patience()
+    demand = None
     while True:
         running = sorted(at for at, each in _workers(client).items() if each["status"] == "running")
         waited = time.monotonic() - start
         if len(running) >= n_expected or (running and waited > min(_RESTART_SECONDS, patience)):
             return running
+        if not running and demand is None:
+            # An adaptive cluster starts a worker only when a task waits for one.
+            demand = client.submit(int, key=f"hornbeam_demand-{uuid.uuid4().hex}")
         if waited > patience:
+            del demand  # The traceback would keep it alive.
             raise RuntimeError(
                 f"the cluster has had no running worker for {patience:g} seconds. Start some, and "
                 "call client.wait_for_workers before fitting."
@@ -115,6 +123,9 @@ class _Attempt:
         self._paused: set[str] = set()
 
     def run(self, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer) -> Any:
+        for rank, address in enumerate(self._addresses):
+            key = self._key("occupy", rank)
+            self._submit(_member.occupy, key, key=key, workers=[address])
         if plan.obstacle is None:
             self._join(plan)
         for which, source in enumerate(sets):
@@ -156,8 +167,8 @@ class _Attempt:
         pickled = self._submit(bytes, cloudpickle.dumps(plan), key=self._key("plan"))
         addresses = self._submit(tuple, tuple(everyone), key=self._key("workers"))
         joins = [
-            self._submit(_member.join, name, key, addresses, pickled, key=key, workers=[address])
-            for rank, address in enumerate(everyone)
+            self._submit(_member.join, name, key, rank, addresses, pickled, key=key, workers=[at])
+            for rank, at in enumerate(everyone)
             for key in [self._key("join", rank)]
         ]
         self._wait(joins)
@@ -285,8 +296,7 @@ class _Attempt:
         idle = {
             address
             for address, worker in _workers(self._client).items()
-            if worker["status"] == "paused"
-            and not any(map(worker["metrics"]["task_counts"].get, ["executing", "long-running"]))
+            if worker["status"] == "paused" and not self._is_busy(address, worker)
         }
         for address in idle & self._paused & set(self._addresses):
             raise MemoryError(
@@ -294,6 +304,12 @@ class _Attempt:
                 "Lower memory_limit, use smaller partitions, or give the workers more memory."
             )
         self._paused = idle
+
+    def _is_busy(self, address: str, worker: dict[str, Any]) -> bool:
+        """Whether it runs any task but those with which fits occupy it."""
+        counts, keys = worker["metrics"]["task_counts"], self._client.processing().get(address, ())
+        n_running: int = counts.get("executing", 0) + counts.get("long-running", 0)
+        return n_running > sum(str(key).startswith("hornbeam_occupy") for key in keys)
 
     def _in_background(self, awaitable: Any) -> concurrent.futures.Future[Any]:
         async def outcome() -> Any:

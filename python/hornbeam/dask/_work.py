@@ -55,9 +55,8 @@ class Work:
         self._plan, self._links, self._ask = plan, links, ask
         self._peers = _core.Peers(links.rank, links.size, links.send, links.receive)
         self._directory = worker.local_directory
-        self._threads = worker.state.nthreads
-        if plan.estimator.n_jobs is not None:
-            self._threads = resolve_threads(plan.estimator.n_jobs)
+        # A nanny sets OMP_NUM_THREADS=1, whatever number of threads it gives its worker.
+        self._threads = resolve_threads(plan.estimator.n_jobs, worker.state.nthreads)
         self._memory_limit = resolve_memory_limit(plan.estimator.memory_limit)
         if plan.estimator.memory_limit is None and worker.memory_manager.memory_limit:
             self._memory_limit = int(worker.memory_manager.memory_limit * _MEMORY_SHARE)
