@@ -162,7 +162,8 @@ def test_a_leaked_target_is_refused(family, convert):
     table = convert(family.table())
     with pytest.raises(ValueError, match=r"'y'.*ignore="):
         family.plain().fit(table, table["y"])
-    assert "y" not in family.plain(ignore=["y"]).fit(table, table["y"]).feature_names_in_
+    fitted = family.plain(ignore=["y"]).fit(table, table["y"])
+    assert "y" not in getattr(fitted, "model_", fitted).feature_names_in_
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])

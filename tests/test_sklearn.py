@@ -1,18 +1,27 @@
 """scikit-learn's contract."""
 
+import inspect
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import FAMILIES, family_named, scores
+
+import hornbeam as hb
+
+# The oldest scikit-learn that we allow lacks this parameter.
+HAS_OPTION = "xfail_strict" in inspect.signature(parametrize_with_checks).parameters
+LENIENT = {"xfail_strict": False} if HAS_OPTION else {}
 
 
 def expected_failures(estimator):
@@ -27,7 +36,7 @@ def expected_failures(estimator):
 @parametrize_with_checks(
     [each for f in FAMILIES for each in (f.estimator(), f.plain())],
     expected_failed_checks=expected_failures,
-    xfail_strict=False,
+    **LENIENT,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -74,6 +83,68 @@ def test_feature_names_exist_only_after_a_fit_on_a_table(family):
     assert model.feature_names_in_.tolist() == ["a", "b", "few", "many"]
     assert not hasattr(model.fit(*family.numeric(columns=3)), "feature_names_in_")
     assert model.n_features_in_ == 3
+
+
+def only_c_matters(model):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd"))
+    y = table["c"].to_numpy() + rng.normal(size=300) / 2
+    return table, y > 0 if is_classifier(model) else y
+
+
+@pytest.mark.parametrize(
+    "chosen", [{}, {"ignore": ["b"]}, {"features": ["c", "a"]}, {"features": list("cdba")}], ids=str
+)
+def test_select_from_model_points_at_the_right_column(family, chosen):
+    model = family.plain(**chosen)
+    table, y = only_c_matters(model)
+    selector = SelectFromModel(model, max_features=1).fit(table, y)
+    assert selector.get_support().tolist() == [False, False, True, False]
+    assert selector.get_feature_names_out().tolist() == ["c"]
+    assert_array_equal(selector.transform(table), table[["c"]])
+
+
+def test_columns_that_are_left_out_have_no_importance(family):
+    model = family.plain(features=["c", "a"])
+    table, y = only_c_matters(model)
+    c, a = model.fit(table, y).model_.feature_importances_
+    assert model.model_.feature_names_in_.tolist() == ["c", "a"]
+    assert pickle.loads(pickle.dumps(model)).feature_importances_.tolist() == [a, 0, c, 0]
+    assert model.fit(table.assign(y=y), "y").feature_names_in_.tolist() == ["c", "a"]
+
+
+LINEAR = [
+    hb.LogisticRegression(),
+    hb.LogisticRegression(penalty="l1", alpha=20),
+    hb.LogisticRegression(penalty="elasticnet", alpha=20),
+    hb.LinearRegression(),
+    hb.GLM(),
+    hb.Lasso(alpha=0.2),
+    hb.Ridge(alpha=1),
+    hb.ElasticNet(alpha=0.2),
+    hb.SGDClassifier(),
+    hb.SGDRegressor(),
+]
+
+
+@pytest.mark.parametrize("model", LINEAR, ids=repr)
+def test_select_from_a_linear_model(model):
+    table, y = only_c_matters(model)
+    assert_array_equal(SelectFromModel(model).fit_transform(table, y), table[["c"]])
+    # `coef_` covers the features alone, so the selector knows no other column.
+    selector = SelectFromModel(clone(model).set_params(features=["c", "a"])).fit(table, y)
+    assert selector.get_feature_names_out().tolist() == ["c"]
+    assert_array_equal(selector.transform(table[selector.feature_names_in_]), table[["c"]])
+    with pytest.raises(ValueError, match="feature names should match"):
+        selector.transform(table)
+
+
+@pytest.mark.parametrize("model", [*LINEAR, *(each.plain() for each in FAMILIES)], ids=repr)
+def test_recursive_elimination(model):
+    table, y = only_c_matters(model)
+    assert RFE(model, n_features_to_select=1).fit(table, y).get_feature_names_out() == ["c"]
+    with pytest.raises(ValueError, match="choose among the columns of a table"):
+        RFE(clone(model).set_params(ignore=["b"])).fit(table, y)
 
 
 def test_score_takes_column_names(family):

@@ -128,7 +128,7 @@ class _AdaBoost(_Parameters, Staged):
             model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, guard)
         check_node_sizes(model, problem.training, settings)
         results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}
-        return self._keep(problem.model(model), results)
+        return self._keep(problem.model(model), results, problem.columns)
 
     @property
     def _trees_in_round(self) -> int:

@@ -46,6 +46,9 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
     categorical_features: Columns
     n_jobs: int | None
     model_: Model
+    # `Rows.columns`. scikit-learn's selectors take importances to be those of X's columns in order.
+    # It is not saved, because equal models would then differ on disk.
+    _columns: list[str] | None = None
 
     def apply(self, X: object) -> NDArray[Any]:
         """Find the leaf that each row reaches in each tree.
@@ -100,18 +103,28 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
-        """Each feature's share of the total gain."""
-        return self._model.feature_importances_
+        """The share of the total gain for each of `feature_names_in_`."""
+        shares = self._model.feature_importances_
+        if self._columns is None:
+            return shares
+        by_name = dict(zip(self._model.feature_names_in_, shares, strict=True))
+        return np.array([by_name.get(name, 0.0) for name in self._columns])
 
     @property
     def n_features_in_(self) -> int:
-        """The number of features."""
-        return self._model.n_features_in_
+        """The number of features, or of the columns in `feature_names_in_`."""
+        return self._model.n_features_in_ if self._columns is None else len(self._columns)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features. Defined only after a fit on a table."""
-        return self._model.feature_names_in_
+        """The names of the features. Defined only after a fit on a table.
+
+        If `fit` was given no column's name, these are all the columns of X, as in scikit-learn,
+        whatever `features` and `ignore` say. `model_.feature_names_in_` holds the features alone.
+        """
+        if self._columns is None:
+            return self._model.feature_names_in_
+        return np.array(self._columns, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
@@ -193,9 +206,12 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         predicted = self.predict(X, **needed)
         return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
 
-    def _keep(self, model: Model, results: Mapping[str, object]) -> Self:
+    def _keep(
+        self, model: Model, results: Mapping[str, object], columns: list[str] | None = None
+    ) -> Self:
         """Become fitted in one step, so that a fit that fails or is interrupted changes nothing."""
-        self.__dict__.update({name: results[name] for name in self._results}, model_=model)
+        kept = {name: results[name] for name in self._results}
+        self.__dict__.update(kept, model_=model, _columns=columns)
         return self
 
 

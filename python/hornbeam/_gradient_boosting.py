@@ -178,7 +178,7 @@ class _GradientBoosting(_Parameters, Staged):
                 for position, curve in enumerate(curves)
             },
         }
-        return self._keep(problem.model(model), results)
+        return self._keep(problem.model(model), results, problem.columns)
 
     def _checked_settings(self) -> dict[str, Any]:
         own = {name: setting for name, setting in self._declared.items() if hasattr(self, name)}

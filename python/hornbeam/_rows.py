@@ -176,6 +176,7 @@ class Problem(Posed):
     training: Labelled
     evaluation: list[Labelled]
     per_row: Mapping[str, PerRow]
+    columns: list[str] | None = None
 
     def check_counts(self, is_poisson: bool) -> None:
         """Refuse a negative Poisson target, and an exposure with any other criterion."""
@@ -207,7 +208,9 @@ def read_problem(
         with naming_set(position):
             evaluation.append(read_held(X, per_row, training, classes, threads))
     sources, types = sources_of(rows.per_row), rows.label_types
-    return Problem(training, evaluation, classes, sources, rows.per_row, label_types=types)
+    return Problem(
+        training, evaluation, classes, sources, rows.per_row, rows.columns, label_types=types
+    )
 
 
 def read_held(

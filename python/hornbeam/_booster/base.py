@@ -274,7 +274,8 @@ class _Booster(Parameters, Staged):
             check_child_weight(run.model, loss.problem.training, run.settings)
         settings = self._replay(run, seed) | {"cap_outliers": caps}
         results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
-        return self._keep(problem.model(run.model.with_levels_for_ranks() or run.model), results)
+        model = problem.model(run.model.with_levels_for_ranks() or run.model)
+        return self._keep(model, results, problem.columns if isinstance(problem, Problem) else None)
 
     @property
     def _selection(self) -> Selection:

@@ -133,7 +133,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
             "_grown": (self._grown or _packed(grown)) if cp > floor else None,
         }
         estimator: Self = copy.copy(self).set_params(cp=cp, cv=None, cv_rule="min")
-        return estimator._keep(pruned, results)
+        return estimator._keep(pruned, results, self._columns)
 
     def rules(self) -> str:
         """Write the tree as if/else text.
@@ -197,7 +197,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
         if settings["max_depth"] != 0 and (settings["cp"] or 0) < 1:
             check_node_sizes(core, problem.training, settings)
         results = {"cp_": cp, "_cp_columns": columns, "_grown": grown and _packed(grown)}
-        return self._keep(problem.model(core), results)
+        return self._keep(problem.model(core), results, problem.columns)
 
 
 def _packed(tree: _core.Model) -> bytes:

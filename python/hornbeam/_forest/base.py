@@ -168,9 +168,11 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             "_out_of_bag": out_of_bag_results(fit.scores, rows.targets, rows.weights),
             "_training": fit.record,
         }
-        return self._keep(problem.model(fit.model), results)
+        return self._keep(problem.model(fit.model), results, problem.columns)
 
-    def _keep(self, model: Model, results: Mapping[str, object]) -> Self:
+    def _keep(
+        self, model: Model, results: Mapping[str, object], columns: list[str] | None = None
+    ) -> Self:
         record = results["_training"]
         if isinstance(record, str):
             record = _core.ForestRecord(base64.b64decode(record))
@@ -178,7 +180,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         if not (has_weights and isinstance(record, _core.ForestRecord | None)):
             raise ValueError("the saved forest is damaged: its results do not match its trees.")
         kept = {name: results[name] for name in self._results if name != "_training"}
-        self.__dict__.update(kept, _record=record, model_=model)
+        self.__dict__.update(kept, _record=record, model_=model, _columns=columns)
         return self
 
     def _record_for(self, method: str) -> _core.ForestRecord:

@@ -49,6 +49,8 @@ class Rows:
     declared: Declared = field(default_factory=Declared)
     # See `Model._label_types`.
     label_types: dict[str, str] = field(default_factory=dict, kw_only=True)
+    # All of X's columns, if settings chose the features among them and no argument named one.
+    columns: list[str] | None = None
 
 
 def read_training(
@@ -128,7 +130,9 @@ def learn_rows(
     table = _core.Table.learn(list(map(as_column, vectors)), names, categorical, threads)
     declared = Declared.of(frame, table.schema, set(categorical), monotone)
     label_types = _label_types(frame, [names[at] for at in categorical])
-    return Rows(table, arguments, declared, label_types=label_types)
+    is_chosen = features is not None or ignore is not None
+    every = frame.names if is_chosen and not taken else None
+    return Rows(table, arguments, declared, every, label_types=label_types)
 
 
 def _label_types(frame: Frame, names: Sequence[str]) -> dict[str, str]:

@@ -37,8 +37,8 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
     alpha : float or list of float, optional
         The strength of the penalty on the summed log loss: scikit-learn's 1 / C, if `standardize`
         is False. By default cross-validation chooses it.
-    l1_ratio : float, optional
-        For the elastic net, the share of the penalty that is L1. By default 0.5.
+    l1_ratio : float, default=0.5
+        For the elastic net, the share of the penalty that is L1.
     max_iter : int, optional
         The most steps: by default 100 or, with a penalty, 10,000 sweeps. Reaching it warns.
     cv, standardize, tol, random_state, n_jobs
@@ -69,7 +69,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         penalty: str | None = None,
         *,
         alpha: object = None,
-        l1_ratio: float | None = None,
+        l1_ratio: float | None = 0.5,
         cv: object = 10,
         standardize: bool = True,
         tol: float = 1e-7,
@@ -131,7 +131,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         splitting = {"groups": groups, "time": time}
         if self.penalty is not None:
             return self._fit_penalised(X, per_row | splitting)
-        for name, value in (splitting | {"alpha": self.alpha, "l1_ratio": self.l1_ratio}).items():
+        for name, value in (splitting | {"alpha": self.alpha, "l1_ratio": self._l1_ratio}).items():
             if value is not None:
                 raise ValueError(
                     f"{name} applies only with a penalty. Set penalty=, or leave it out."
@@ -190,9 +190,14 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
             raise NotAvailableError("only a fit with a penalty has a path_. Set penalty=.")
         return path_frame(self._path, self.coef_.shape)
 
+    @property
+    def _l1_ratio(self) -> float | None:
+        """None at the default, which is a number because `SelectFromModel` computes with it."""
+        return None if self.l1_ratio == _L1_RATIOS["elasticnet"] else self.l1_ratio
+
     def _fit_penalised(self, X: object, per_row: Mapping[str, object]) -> Self:
         penalty = words(*_L1_RATIOS).check("penalty", self.penalty)
-        if self.l1_ratio is not None and penalty != "elasticnet":
+        if self._l1_ratio is not None and penalty != "elasticnet":
             raise ValueError("l1_ratio applies only with penalty='elasticnet'. Leave it out.")
         if self.formula is None and self.baseline is None:
             training, has_intercept = self._read_training(X, per_row), self.fit_intercept
@@ -203,7 +208,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         coef, intercept, results = fit_penalised(
             training,
             alpha=self.alpha,
-            l1_ratio=_L1_RATIOS[penalty] if self.l1_ratio is None else self.l1_ratio,
+            l1_ratio=_L1_RATIOS[penalty] if self._l1_ratio is None else self.l1_ratio,
             cv=self.cv,
             standardize=self.standardize,
             tol=self.tol,
