@@ -125,7 +125,7 @@ def test_masked_values_are_missing():
         arrow_column([1, None, 0]),
         arrow_column([1, None, 0], pa.decimal256(50, 2)),
         arrow_column([1, None, 0]).to_batches()[0],
-        arrow_column([1.0, None, 0.0], pa.float16()),
+        arrow_column([np.float16(1), None, np.float16(0)], pa.float16()),
     ],
 )
 def test_numbers_with_a_gap(X):
@@ -169,7 +169,7 @@ def test_prediction_goes_by_label_and_new_levels_are_missing():
     fitted = learn(column(["a", "b", "c", None]))
     for X in text_forms(["c", "z", None]):
         assert_array_equal(predict(X, fitted)[:, 0], [2, NAN, NAN])
-    for dtype in ("U", "S", object, np.dtypes.StringDType()):
+    for dtype in ("U", "S", object, getattr(np.dtypes, "StringDType", np.dtypes.ObjectDType)()):
         assert_array_equal(predict(np.array([["c"], ["z"]], dtype), fitted)[:, 0], [2, NAN])
 
 
