@@ -13,7 +13,7 @@ mod settings;
 mod start;
 mod team;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod valuation;
 mod views;
 

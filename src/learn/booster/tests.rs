@@ -8,7 +8,7 @@ use crate::runtime::{Workers, pool};
 use crate::testing::schema;
 use crate::tree::Tree;
 
-pub(super) fn settings() -> Settings {
+pub(in crate::learn) fn settings() -> Settings {
     Settings {
         objective: Objective::SquaredError,
         n_classes: 0,
@@ -46,7 +46,7 @@ pub(super) fn settings() -> Settings {
     }
 }
 
-pub(super) fn fit(
+pub(in crate::learn) fn fit(
     settings: &Settings,
     training: Examples<'_>,
     evaluation: &[Examples<'_>],
