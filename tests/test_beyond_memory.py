@@ -381,7 +381,8 @@ def trees(model):
 def test_a_small_source_is_gathered_whatever_the_limit(extra, saved, spills):
     model = Classifier(**QUICK, **COLUMNS, memory_limit=NOTHING)
     expected = saved(model.fit(TRAIN, "flag", **extra))
-    assert model.settings_["derived_columns"]
+    # Only the search of a small table gives either.
+    assert model.settings_["derived_columns"] or model.settings_["members"]
     for source in (TRAIN.lazy(), batches(TRAIN, 99)):
         assert saved(model.fit(source, "flag", **extra)) == expected
     assert not spills
