@@ -29,6 +29,8 @@ _SCREENING = {
 _MOST_CATEGORIES = 128
 _MANY_LEVELS = 32
 _MOST_CROSSED = 9
+# With more rows for each level, trees follow its curve better than one slope does.
+_ROWS_OF_A_LEVEL = 500
 
 
 # For each `Reach`, in the form of `derived_columns`.
@@ -69,6 +71,8 @@ def choose_columns(
     doubtful: list[Recipe] = []
     has_many_classes = trainer.loss.problem.n_classes > 2
     for recipe in suggested:
+        if "slopes" in recipe and rows.n_rows > _ROWS_OF_A_LEVEL * levels[recipe["slopes"][0]]:
+            continue
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
