@@ -143,8 +143,9 @@ def test_select_from_a_linear_model(model):
 def test_recursive_elimination(model):
     table, y = only_c_matters(model)
     assert RFE(model, n_features_to_select=1).fit(table, y).get_feature_names_out() == ["c"]
-    with pytest.raises(ValueError, match="choose among the columns of a table"):
-        RFE(clone(model).set_params(ignore=["b"])).fit(table, y)
+    # It passes an array, or from scikit-learn 1.10 a table that in the end lacks the column.
+    with pytest.raises(ValueError, match="choose among the columns of a table|names the column"):
+        RFE(clone(model).set_params(features=list(table.columns))).fit(table, y)
 
 
 def test_score_takes_column_names(family):

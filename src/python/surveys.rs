@@ -33,9 +33,11 @@ fn find_repeats<'py>(
         let ids = ids.map_or_else(|| repeats::numeric_ids(examples.table, workers), Ok)?;
         repeats::find(examples, &ids, workers)
     };
-    let Repeats { grain, ids, units, counts } = match examples.table.n_rows() < ROWS_WORTH_A_POOL {
-        true => py.detach(|| find(Workers::Inline))?,
-        false => job::share(py, threads, find)?,
+    let Repeats { grain, ids, units, counts } = match threads {
+        _ if examples.table.n_rows() < ROWS_WORTH_A_POOL => py.detach(|| find(Workers::Inline))?,
+        // In the pool that the fit goes on to use.
+        Some(threads) => job::run(py, threads, None, |monitor| find(Workers::Pool(monitor)))?,
+        None => job::share(py, None, find)?,
     };
     let grain = match grain {
         Grain::Cell => "cell",
