@@ -148,6 +148,18 @@ def test_an_id_that_was_copied_with_its_row_is_not_split_on(n_rows):
     assert model.feature_importances_[-1] == 0
 
 
+@pytest.mark.parametrize("n_rows", [120, N])
+def test_a_dataset_leaves_a_copied_id_unused(n_rows):
+    rows = np.repeat(ROW[:n_rows], 1 + 7 * LABEL[:n_rows])
+    table = beside(X[rows], ref=[f"r{at}" for at in rows], y=LABEL[rows])
+    model = C().fit(hb.Dataset(table, "y"))
+    assert model.settings_["unused_features"] == ["ref"]
+    assert model.feature_importances_[-1] == 0
+    assert model_bytes(C(**model.settings_).fit(table, "y")) == model_bytes(model)
+    with pytest.raises(ValueError, match="unused_features does not apply"):
+        C(unused_features=["ref"], derived_columns=[["sum", 0, 1]]).fit(table, "y")
+
+
 @pytest.mark.parametrize("is_listed", [False, True], ids=["counted", "listed"])
 def test_a_row_for_the_events_and_one_for_the_rest(is_listed):
     events = RNG.binomial(25, chance(X))

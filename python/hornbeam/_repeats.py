@@ -14,6 +14,8 @@ _Floats = NDArray[np.float64]
 
 # Fewer observations than this are too few for chance to even out.
 FEW_UNITS = 16
+# The share of the units that have a level of their own in an id.
+_OWN_LEVELS = 0.9
 # Counts that add up to more are scaled down, which only makes the folds differ a little more.
 _MOST_COUNTED = 1 << 20
 
@@ -112,6 +114,21 @@ def weights_without_copies(rows: Labelled) -> _Floats:
     is_first = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
     firsts = order[is_first][np.cumsum(is_first) - 1]
     return np.bincount(firsts, weights[order], rows.n_rows).astype(np.float64)
+
+
+def copied_ids(rows: Labelled) -> list[int]:
+    """Among binned rows, the categories that only name the units, and were copied with them."""
+    if rows.units is None:
+        return []
+    firsts = np.unique(rows.units, return_index=True)[1]
+
+    def names_units(feature: int) -> bool:
+        levels = rows.table.values(feature)[firsts]
+        # The largest bin may pool the levels of the rows that were not copied.
+        sizes = np.sort(np.unique(levels[~np.isnan(levels)], return_counts=True)[1])[:-1]
+        return len(sizes) >= max(FEW_UNITS, _OWN_LEVELS * int(sizes.sum()))
+
+    return [at for at, n in enumerate(rows.schema.n_levels) if n is not None and names_units(at)]
 
 
 def joined_by_copies(groups: _Positions, units: NDArray[np.uint32] | None) -> _Positions:

@@ -132,7 +132,7 @@ pub struct Purpose<'a> {
     pub thins: bool,
     /// For a table in memory: the bins to use, if they are chosen already.
     pub binning: Option<&'a Binning>,
-    /// For a table in memory: the features that get no histograms.
+    /// The features that get no histograms.
     pub skipped: &'a [usize],
     /// The training rows that it draws are not trained on, and become the last evaluation set.
     pub holdout: Option<(&'a Holdout, Key)>,
@@ -224,6 +224,10 @@ impl<'a> Store<'a> {
         monitor: &'a Monitor,
     ) -> Result<Self> {
         let peers = resources.peers;
+        let skipping = |mut n_codes: Vec<usize>| {
+            purpose.skipped.iter().for_each(|&feature| n_codes[feature] = 1);
+            n_codes
+        };
         let (binning, mut own_columns, n_codes) = match sources[TRAINING] {
             Source::Memory(examples) => {
                 let (table, weights) = (examples.table, examples.weights_for_bins());
@@ -231,12 +235,13 @@ impl<'a> Store<'a> {
                 let binning = purpose.binning.cloned().map_or_else(fit, Ok)?;
                 let columns = binning.encode(table, monitor)?;
                 let features = binning.features.iter().zip(&columns);
-                let mut n_codes: Vec<_> =
+                let n_codes =
                     features.map(|(bins, c)| bins.n_bins() + usize::from(c.has_missing)).collect();
-                purpose.skipped.iter().for_each(|&feature| n_codes[feature] = 1);
-                (binning, Some(columns), n_codes)
+                (binning, Some(columns), skipping(n_codes))
             }
-            Source::Shards(shards) => (shards.binning().clone(), None, shards.n_codes().to_vec()),
+            Source::Shards(shards) => {
+                (shards.binning().clone(), None, skipping(shards.n_codes().to_vec()))
+            }
         };
         let panels = match own_columns.as_ref().zip(sources[TRAINING].table()) {
             Some((columns, table)) => Panels::plan(columns, &n_codes, table.n_rows()),

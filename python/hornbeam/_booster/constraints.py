@@ -29,6 +29,15 @@ class Monotone:
         return [_direction(name, each) for each in given]
 
 
+class Unused:
+    """A list of columns."""
+
+    def check(self, name: str, value: Any) -> list[str | int]:
+        if not is_collection(value):
+            raise TypeError(f"{name} must be a list of columns, not {value!r}.")
+        return [column_of(name, each) for each in value]
+
+
 class Interactions:
     """Groups of columns. XGBoost's "[[0, 1], [2, 3]]" is the same."""
 

@@ -62,6 +62,9 @@ _SHARED_DOC = """
         column, or for each feature.
     interaction_constraints : list of lists or str, optional
         The groups of columns that may share a path from the root.
+    unused_features : list of str or int, optional
+        Features that no tree splits on. Unlike `ignore`, it can leave out a column of a `Dataset`.
+        No columns are derived beside it.
     derived_columns : list of lists, optional
         Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
         ``["sum", a, b, factor]``, ``["linear", a, b, ...]``, ``["statistics", a, ...]`` or
@@ -145,6 +148,7 @@ class Parameters:
     objective: str | Function | None = None
     monotone_constraints: Directions | None = None
     interaction_constraints: Groups | None = None
+    unused_features: Sequence[str | int] | None = None
     derived_columns: Sequence[Sequence[str | float]] | None = None
     members: Sequence[Mapping[str, Any]] | None = None
     cap_outliers: bool | None = None

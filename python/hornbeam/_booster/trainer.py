@@ -147,6 +147,8 @@ class Trainer:
         wanted = settings["eval_metric"] or [self.loss.metric]
         metrics = Metrics(wanted, settings, self.loss.problem, held)
         shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
+        if unused := settings["unused_features"]:
+            shared["unused_features"] = self.features.find(unused, "unused_features")
 
         def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
             listed = own["derived_columns"] or []

@@ -40,8 +40,8 @@ Columns = list[list[list[Any]]]
 def choose_columns(
     trainer: Trainer, given: Mapping[str, Any], weight: float, rows: Labelled
 ) -> Columns:
-    if "derived_columns" in given:
-        return [given["derived_columns"]] * len(Reach)
+    if "derived_columns" in given or given.get("unused_features"):
+        return [given.get("derived_columns", [])] * len(Reach)
     # The parts of a counted row cannot be kept from seeing each other's targets.
     if rows.counts is not None or count_units(rows) < FEW_UNITS:
         return [[]] * len(Reach)

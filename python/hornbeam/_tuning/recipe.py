@@ -12,7 +12,7 @@ from hornbeam._booster.sample import Sample, draw_sample
 from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
-from hornbeam._repeats import FEW_UNITS, count_units, find_repeats
+from hornbeam._repeats import FEW_UNITS, copied_ids, count_units, find_repeats
 from hornbeam._rows import Labelled, Problem
 from hornbeam._shards.size import Size
 from hornbeam._tuning import large, small
@@ -91,9 +91,11 @@ def _search_bins(trainer: Trainer, given: Mapping[str, Any], seed: int, sample: 
     posed = trainer.loss.problem
     problem = Problem(sample.rows, [], posed.classes, posed.sources, {})
     bins = {"max_bin": stored_bins(given)} if given.get("tree_method", "hist") == "hist" else {}
-    plain = {**bins, **given, "derived_columns": [], "members": []}
+    ids = [trainer.features.labels[at] for at in copied_ids(sample.rows)]
+    common = {"unused_features": ids} if ids else {}
+    plain = {**bins, **common, **given, "derived_columns": [], "members": []}
     plan = _search_table(replace(trainer, loss=replace(trainer.loss, problem=problem)), plain, seed)
-    return Plan(plan.members, {})
+    return Plan(plan.members, common)
 
 
 def _folds(

@@ -73,6 +73,9 @@ pub struct Settings {
     pub monotone_constraints: Vec<i8>,
     /// Each group increases strictly.
     pub interaction_constraints: Vec<Vec<usize>>,
+    /// No tree splits on these.
+    #[serde(default)]
+    pub unused_features: Vec<usize>,
     pub reg_lambda: f64,
     pub reg_alpha: f64,
     pub gamma: f64,

@@ -43,6 +43,7 @@ pub(in crate::learn) fn settings() -> Settings {
         holdout: None,
         derived_columns: Vec::new(),
         members: Vec::new(),
+        unused_features: Vec::new(),
     }
 }
 

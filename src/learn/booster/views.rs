@@ -49,7 +49,8 @@ impl<'a> Views<'a> {
 
     /// The columns that a member's trees leave alone.
     pub fn skipped(&self, member: &Settings) -> Vec<usize> {
-        self.derivation.as_ref().map_or(Vec::new(), |all| all.skipped(&member.derived_columns))
+        let derived = self.derivation.iter().flat_map(|all| all.skipped(&member.derived_columns));
+        derived.chain(member.unused_features.iter().copied()).collect()
     }
 
     /// A member's training rows, then the evaluation sets.
