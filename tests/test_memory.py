@@ -9,6 +9,7 @@ from queue import Queue
 import numpy as np
 import polars as pl
 import pytest
+from scipy import sparse
 from support import Forked, model_bytes, run_python
 
 import hornbeam as hb
@@ -222,15 +223,88 @@ def test_ids_stay_within_the_limit():
     assert int(run_python(code)) < 64e6
 
 
-@pytest.mark.parametrize("settings", [{"n_estimators": 3}, {"max_depth": 2, "learning_rate": 1}])
-def test_a_large_lazy_set_beside_few_training_rows_goes_to_shards(settings, monkeypatch):
-    table = labelled("common and null")
-    few, model = table[::100], hb.BoosterRegressor(**settings, memory_limit=100_000)
+@pytest.fixture
+def held(monkeypatch):
+    """An evaluation set that counts as large, and cannot be collected whole."""
     monkeypatch.setattr(large, "_MOST_ROWS", 1000)
-    source = few if "n_estimators" in settings else hb.Dataset(few, "y")
-    y = "y" if source is few else None
-    expected = model_bytes(model.fit(source, y, eval_set=[table])), model.evals_result_
     monkeypatch.setattr("hornbeam._input.frames.collected", None)
-    for rows in (few, [few[:150], few[150:]]):
-        model.fit(rows, "y", eval_set=[table.lazy()])
-        assert (model_bytes(model), model.evals_result_) == expected
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 6000))
+    table = pl.DataFrame({"a": a, "y": a * b + noise, "b": b.clip(0), "c": np.arange(6000) % 7})
+    return table.with_columns(pl.when(pl.col("a") < 2).then("a"))
+
+
+def outcomes(model, rows, y, held, **arguments):
+    """With the set in memory, lazy within the limit, and lazy beyond it."""
+    for X, limit in ((held, None), (held.lazy(), None), (held.lazy(), 100_000)):
+        model.set_params(memory_limit=limit).fit(rows, y, eval_set=[(X, "y")], **arguments)
+        yield model_bytes(model), model.evals_result_, model.settings_
+
+
+def squared_error(y, raw):
+    return raw - y, np.ones_like(raw)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"n_estimators": 3},
+        {"n_estimators": 3, "tree_method": "approx", "max_bin": 16},
+        {"n_estimators": 4, "members": [{"max_depth": 2}, {"max_depth": 3}]},
+        {"n_estimators": 3, "objective": squared_error, "eval_metric": "rmse"},
+        {"max_depth": 2, "learning_rate": 1},
+        {"objective": squared_error, "eval_metric": "rmse", "learning_rate": 1},
+        {},
+    ],
+)
+def test_a_large_lazy_set_beside_few_training_rows_goes_to_shards(settings, held):
+    few, model = held[::10], hb.BoosterRegressor(**settings)
+    expected, *others = outcomes(model, few, "y", held)
+    others += outcomes(model, [few[:150], few[150:]], "y", held)
+    assert others == [expected] * 5
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_large_lazy_set_is_matched_to_an_array_by_position(form, held):
+    few, model = held[::10], hb.BoosterRegressor(n_estimators=3, categorical_features=[2])
+    if form is not np.asarray:
+        model.set_params(categorical_features=None)
+    expected, *others = outcomes(model, form(few.drop("y").to_numpy()), few["y"], held)
+    assert others == [expected] * 2
+    with pytest.raises(ValueError, match=r"eval_set\[0\]"):
+        model.fit(few.drop("y").to_numpy(), few["y"], eval_set=[(held.drop("b").lazy(), "y")])
+
+
+def test_a_large_lazy_set_serves_a_weighted_classifier(held):
+    held = held.with_columns(pl.col("y").round().clip(-1, 1)).cast({"y": pl.String, "c": pl.String})
+    few, model = held[::10], hb.BoosterClassifier(n_estimators=3, class_weight="balanced")
+    expected, *others = outcomes(model, few, "y", held, sample_weight=np.arange(600) % 3)
+    assert others == [expected] * 2
+
+
+def test_a_large_lazy_set_serves_a_model_continued_on_its_own_rows(held):
+    few, model = held[::10], hb.BoosterRegressor(n_estimators=3)
+    earlier = model.fit(few, "y").model_
+    expected, *others = outcomes(model, few, "y", held, init_model=earlier)
+    assert others == [expected] * 2
+    with pytest.raises(MemoryError, match=r"100,000 bytes, and init_model was fitted on other"):
+        model.fit(held[1::10], "y", eval_set=[held.lazy()], init_model=earlier)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"tree_method": "exact"}, {"derived_columns": [["product", "a", "b"]]}]
+)
+def test_a_lazy_set_that_needs_memory_is_refused_beyond_the_limit(settings, held):
+    fits = outcomes(hb.BoosterRegressor(n_estimators=3, **settings), held[::10], "y", held)
+    assert next(fits) == next(fits)
+    with pytest.raises(MemoryError, match=rf"100,000 bytes, and {next(iter(settings))}.*fewer"):
+        next(fits)
+
+
+def test_a_rankers_lazy_set_is_refused_beyond_the_limit(held):
+    held = held.with_columns(pl.col("y").abs().round())
+    for entry in (held.lazy(), (held.lazy(), "y", "c")):
+        model = hb.BoosterRanker(n_estimators=2)
+        expected = model.fit(held[::10], "y", groups="c", eval_set=held).evals_result_
+        assert model.fit(held[::10], "y", groups="c", eval_set=entry).evals_result_ == expected
+        with pytest.raises(MemoryError, match="100,000 bytes, and ranking"):
+            model.set_params(memory_limit=100_000).fit(held[::10], "y", groups="c", eval_set=entry)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from sklearn.base import is_classifier
 
@@ -11,7 +12,7 @@ from hornbeam import _core
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import Features, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
-from hornbeam._booster.lazy_sets import gather_sets
+from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
 from hornbeam._booster.parameters import Parameters
@@ -34,18 +35,23 @@ from hornbeam._input.batches import is_stream
 from hornbeam._input.frames import as_frame
 from hornbeam._memory import resolve_memory_limit
 from hornbeam._progress import Report, progress_bar
-from hornbeam._rows import Posed, Problem, read_problem
+from hornbeam._rows import Labelled, Posed, Problem, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.stored import Stored
+from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._staged import Staged
 from hornbeam._threads import resolve_threads
 from hornbeam._tuning import tune
 from hornbeam._tuning.large import is_large
 from hornbeam._unsplit import check_child_weight
+
+_OTHER_ROWS = (
+    "init_model was fitted on other rows or bins, so it needs every row in memory. Fit afresh"
+)
 
 
 class _Booster(Parameters, Staged):
@@ -156,24 +162,44 @@ class _Booster(Parameters, Staged):
         X, columns = (X, None) if frame is None else (frame, frame.keys)
         monotone = job.given.get("monotone_constraints")
         rows, start = self._read_training(X, per_row, threads, monotone), None
-        # An earlier model's bins are not those that shards would have.
-        can_spill = frame is not None and job.earlier is None and eval_set is not None
-        if can_spill and not self._obstacles(job, per_row, True):
-            eval_set_in_memory = gather_sets(
-                rows, eval_set, per_set, job.memory_limit, _may_spill(job)
-            )
-            if eval_set_in_memory is None:
-                # A set in shards takes its bins from training rows in shards.
-                stored = job.reader.spill(X, per_row, self._recipe(job, True))
-                return self._fit_stored(job, stored, eval_set, per_set)
-            eval_set = eval_set_in_memory
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
-            problem = self._pose(rows, eval_set, per_set, job.known_classes, threads)
+            gathered = self._gather_sets(job, rows, eval_set, per_set)
+            if gathered is None:
+                problem = self._pose(rows, None, {}, job.known_classes, threads)
+                # A set in shards takes its bins from a copy of the training rows in shards.
+                copy = job.reader.spill(X, per_row, self._recipe(job, True))
+                if start is not None and copy.schema != start.schema:
+                    raise sets_too_large(job.memory_limit, _OTHER_ROWS)
+                held = self._pose_stored(job, copy, eval_set, per_set, {}).evaluation
+                problem = replace(problem, evaluation=cast("list[Labelled]", held))
+            else:
+                problem = self._pose(rows, gathered, per_set, job.known_classes, threads)
             if job.is_self_tuning or job.given.get("derived_columns"):
                 problem = with_related_rows(problem, threads)
-            return self._train(job, problem, columns, start, report)
+            try:
+                return self._train(job, problem, columns, start, report)
+            except ValueError as error:
+                # Only the core can tell whether the earlier splits fall between these bins.
+                if gathered is None and str(error).startswith("init_model was fitted on other"):
+                    raise sets_too_large(job.memory_limit, _OTHER_ROWS) from None
+                raise
+
+    def _gather_sets(
+        self, job: Job, rows: Rows, eval_set: object, per_set: PerSet
+    ) -> list[object] | None:
+        """The evaluation sets in memory, or None if the lazy ones are to go to shards."""
+        # These two need only the training rows in memory.
+        given = {k: v for k, v in job.given.items() if k not in ("objective", "members")}
+        obstacle = self._obstacle(given, True) or obstacle_in_arguments(job, {}, True)
+        share = 1 if obstacle or job.earlier is not None else GATHERED_SHARE
+        is_small = not is_large(Size(rows.table.n_rows, rows.table.n_values))
+        may_spill = _may_spill(job) if is_small else None
+        gathered = gather_sets(rows, eval_set, per_set, job.memory_limit * share, may_spill)
+        if gathered is None and obstacle:
+            raise sets_too_large(job.memory_limit, obstacle)
+        return gathered
 
     def _job(self) -> Job:
         """Check the settings."""
@@ -217,15 +243,7 @@ class _Booster(Parameters, Staged):
         orders = constrained_orders(rows, job.given.get("monotone_constraints"))
         rows = rows.with_ranks(orders)
         start = None if job.earlier is None else line_up_stored(job.earlier, rows)
-        problem = pose_stored(
-            rows,
-            eval_set,
-            per_set,
-            classify=is_classifier(self),
-            known=job.known_classes,
-            orders=orders,
-            reader=job.reader,
-        )
+        problem = self._pose_stored(job, rows, eval_set, per_set, orders)
         with progress_bar(job.verbose, type(self).__name__, "round") as report:
             self._train(job, problem, rows.summary.columns, start, report)
         # So that `settings_` refit the model on the Dataset's source too.
@@ -295,6 +313,24 @@ class _Booster(Parameters, Staged):
         classify = is_classifier(self)
         return read_problem(
             rows, eval_set, per_set, classify=classify, threads=threads, known=classes
+        )
+
+    def _pose_stored(
+        self,
+        job: Job,
+        rows: Stored,
+        eval_set: object,
+        per_set: PerSet,
+        orders: Mapping[int, list[Any]],
+    ) -> Posed:
+        return pose_stored(
+            rows,
+            eval_set,
+            per_set,
+            classify=is_classifier(self),
+            known=job.known_classes,
+            orders=orders,
+            reader=job.reader,
         )
 
     def _loss(self, job: Job, problem: Posed) -> Loss:

@@ -10,39 +10,53 @@ from hornbeam._input.rows import named_columns
 from hornbeam._input.vectors import is_instance
 from hornbeam._several import sources_of, spread
 from hornbeam._shards.size import Size
-from hornbeam._shards.streaming import GATHERED_SHARE, footprint
+from hornbeam._shards.streaming import footprint
 
 
 def gather_sets(
     rows: Rows,
     eval_set: object,
     per_set: PerSet,
-    memory_limit: int,
+    room: float,
     may_spill: Callable[[Size], bool] | None,
 ) -> list[object] | None:
-    """`eval_set` with its queries run, or None as soon as they pass their share of the limit.
+    """`eval_set` with its queries run, or None as soon as they take more than `room` bytes.
 
-    Until `may_spill` holds of a set's rows so far, they are gathered whatever the limit.
+    Until `may_spill` holds of the rows so far, they are gathered whatever their size.
     """
-    room, names = memory_limit * GATHERED_SHARE, rows.table.schema.names
+    schema, sources, n_rows = rows.table.schema, sources_of(rows.per_row), 0
     gathered: list[object] = []
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
-        X, per_row = set_arguments(position, entry, own, sources_of(rows.per_row))
+        X, *rest = entry if isinstance(entry, list | tuple) and entry else [entry]
         query = as_frame(X) if is_instance(X, "polars", "LazyFrame") else None
         # A missing feature is reported where the set is read.
-        if query is None or not all(name in query for name in names):
+        if query is None or (schema.named and not all(name in query for name in schema.names)):
             gathered.append(entry)
             continue
         import polars as pl
 
-        tables, n_rows = [], 0
+        # A ranker's set has groups too.
+        _, per_row = set_arguments(position, (X, rest[0]) if rest else entry, own, sources)
+        groups = rest[1] if len(rest) > 1 else sources.get("groups")
+        if isinstance(groups, str) and groups in query:
+            per_row["groups"] = groups
+        tables = []
         with naming_set(position):
             taken = named_columns(spread(query, per_row, ["offset", "y"]), query)
-            for batch in batches_of_query(query, [*names, *taken]):
+            names = [*schema.names, *taken] if schema.named else query.names
+            for batch in batches_of_query(query, names):
                 tables.append(batch.X.table)
                 room, n_rows = room - footprint(batch), n_rows + len(batch.X)
-                if room < 0 and (may_spill is None or may_spill(Size(n_rows, n_rows * len(names)))):
+                size = Size(n_rows, n_rows * len(schema))
+                if room < 0 and (may_spill is None or may_spill(size)):
                     return None
         table = pl.concat(tables, rechunk=False, parallel=False)
-        gathered.append(table if entry is X else (table, entry[1]))
+        gathered.append((table, *rest) if rest else table)
     return gathered
+
+
+def sets_too_large(memory_limit: int, obstacle: str) -> MemoryError:
+    return MemoryError(
+        f"the lazy eval_set takes more than memory_limit, which is {memory_limit:,} bytes, and "
+        f"{obstacle}, raise memory_limit, or evaluate on fewer rows, as with .gather_every(10)."
+    )

@@ -91,9 +91,8 @@ _SHARED_DOC = """
         The number of threads; by default, all that the process may use. It never changes the model.
     memory_limit : int or str, optional
         The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
-        What does not fit goes to temporary files, which never changes the model of given settings.
-        By default, half of what the process may use. A booster that tunes itself gathers a small
-        source regardless, unless a lazy `eval_set` takes over half the limit.
+        What does not fit goes to temporary files, which never changes the model. By default, half
+        of what the process may use. A booster that tunes itself gathers a small source regardless.
     random_state : int, RandomState or None, default=0
         Seeds the sampling and the internal splits.
     verbose : bool, optional

@@ -119,11 +119,16 @@ class BoosterRanker(_Booster):
         if may_be_by_query(sample_weight):
             X = held_still(X)
             sample_weight = row_weights(sample_weight, read_groups(X, groups))
+        is_lone = (
+            isinstance(eval_set, tuple)
+            and len(eval_set) == 3
+            and not isinstance(eval_set[0], tuple)
+        )
         return super().fit(
             X,
             y,
             sample_weight,
-            eval_set=eval_set,
+            eval_set=[eval_set] if is_lone else eval_set,
             sample_weight_eval_set=sample_weight_eval_set,
             offset_eval_set=offset_eval_set,
             groups=groups,
@@ -203,14 +208,9 @@ class BoosterRanker(_Booster):
         self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
     ) -> Problem:
         named = rows.per_row["groups"].column
-        is_lone = (
-            isinstance(eval_set, tuple)
-            and len(eval_set) == 3
-            and not isinstance(eval_set[0], tuple)
-        )
         sets: list[object] = []
         weights, queries = [], []
-        for entry, own in evaluation_entries([eval_set] if is_lone else eval_set, per_set):
+        for entry, own in evaluation_entries(eval_set, per_set):
             X, *given = entry if isinstance(entry, list | tuple) else [entry]
             with naming_set(len(sets)):
                 groups = given.pop() if len(given) == 2 else named

@@ -1,6 +1,7 @@
 """Sets an estimator against the shards that it is to train on, and reads its evaluation sets."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -98,8 +99,9 @@ def pose_stored(
             continue
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):
-            if is_instance(X, "polars", "LazyFrame") and rows.schema.named:
-                held = reader.spill(X, per_row, Recipe.like(rows))
+            if is_instance(X, "polars", "LazyFrame"):
+                recipe = replace(Recipe.like(rows), by_position=not rows.schema.named)
+                held = reader.spill(X, per_row, recipe)
                 evaluation.append(_checked_set(held, {}, rows, classes))
             else:
                 evaluation.append(read_held(X, per_row, training, classes, reader.threads))

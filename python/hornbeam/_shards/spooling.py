@@ -27,7 +27,7 @@ from hornbeam._input.revisions import (
     revise,
     revise_like,
 )
-from hornbeam._input.rows import is_loose_target, learn_rows
+from hornbeam._input.rows import is_loose_target, learn_rows, named_columns
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
@@ -65,6 +65,8 @@ class Recipe:
     monotone: object = None
     # Whether to note the order of each ordered category, for constraints that are not yet known.
     notes_orders: bool = False
+    # Whether a lazy query's features are matched by position, as those of arrays are.
+    by_position: bool = False
 
     @property
     def wide(self) -> list[str]:
@@ -214,6 +216,8 @@ class Writer:
         return reduce(Summary.merged, summaries), dict(sorted(r for runs, _ in parts for r in runs))
 
     def _push(self, X: Any, per_row: dict[str, object], place: Place) -> None:
+        if self._recipe.by_position:
+            X, per_row = _as_array(X, per_row)
         rows = self._learn(X, per_row, place[1])
         classes, numbers = self._targets(rows)
         if self._summary is None and isinstance(numbers, str):
@@ -337,6 +341,13 @@ class Writer:
             if is_loose_target(key, target)
             for feature in copies_of_target(X, suspects, target)
         ]
+
+
+def _as_array(batch: Frame, per_row: Mapping[str, object]) -> tuple[Any, dict[str, object]]:
+    """A Polars batch's features, and its per-row arguments as values."""
+    table = batch.table
+    named = {name: table[column] for name, column in per_row.items() if isinstance(column, str)}
+    return table.drop(named_columns(per_row, batch)).to_numpy(), {**per_row, **named}
 
 
 def _selection_like(schema: _core.Schema) -> Selection:

@@ -1,6 +1,6 @@
 """Chooses the search that suits the rows, and fits what it finds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._repeats import FEW_UNITS, copied_ids, count_units, find_repeats
-from hornbeam._rows import Labelled, Problem
+from hornbeam._rows import Examples, Labelled, Problem
 from hornbeam._shards.size import Size
 from hornbeam._tuning import large, small
 from hornbeam._tuning.constant import events, penalty_unit
@@ -49,8 +49,8 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
 def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     problem = trainer.loss.problem
     rows, n_features = problem.training, len(problem.training.schema)
-    n_values = rows.table.n_values if isinstance(rows, Labelled) else rows.n_rows * n_features
-    is_small = not large.is_large(Size(rows.n_rows, n_values))
+    # Large evaluation sets may be in shards, and where they are must not change the search.
+    is_small = not any(large.is_large(_size(sets)) for sets in ([rows], problem.evaluation))
     if is_small and isinstance(rows, Labelled):
         return _search_table(trainer, given, seed)
 
@@ -69,6 +69,14 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     unit = penalty_unit(trainer, given, described)
     shapes = shapes_for(given, (rows.n_rows, n_features), problem.n_classes, unit)
     return large.search(trainer, given, shapes, (fold, holdout), described)
+
+
+def _size(sets: Sequence[Examples]) -> Size:
+    n_values = (
+        each.table.n_values if isinstance(each, Labelled) else each.n_rows * len(each.schema)
+        for each in sets
+    )
+    return Size(sum(each.n_rows for each in sets), sum(n_values))
 
 
 def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
