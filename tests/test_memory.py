@@ -300,6 +300,19 @@ def test_a_lazy_set_that_needs_memory_is_refused_beyond_the_limit(settings, held
         next(fits)
 
 
+@pytest.mark.parametrize("metric", ["auc", "aucpr", lambda y, p: float(p.mean())])
+def test_a_metric_of_every_row_needs_room_for_a_lazy_sets_scores(metric, held, monkeypatch):
+    monkeypatch.setattr("hornbeam._booster.stored_problem._ALLOWED_BYTES", 0)
+    held = held.with_columns(pl.col("y") > 0)
+    model = hb.BoosterClassifier(n_estimators=2, eval_metric=["logloss", metric])
+    fits = outcomes(model, held[::10], "y", held)
+    expected = next(fits)
+    model.set_params(memory_limit=400_000).fit(held[::10], "y", eval_set=[held.lazy()])
+    assert (model_bytes(model), model.evals_result_) == expected[:2]
+    with pytest.raises(MemoryError, match=r"eval_metric\[1\] needs its 6,000 .* 336,000 bytes"):
+        list(fits)
+
+
 def test_a_rankers_lazy_set_is_refused_beyond_the_limit(held):
     held = held.with_columns(pl.col("y").abs().round())
     for entry in (held.lazy(), (held.lazy(), "y", "c")):

@@ -172,8 +172,9 @@ class _Booster(Parameters, Staged):
                 copy = job.reader.spill(X, per_row, self._recipe(job, True))
                 if start is not None and copy.schema != start.schema:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS)
-                held = self._pose_stored(job, copy, eval_set, per_set, {}).evaluation
-                problem = replace(problem, evaluation=cast("list[Labelled]", held))
+                classify = is_classifier(self)
+                posed = pose_stored(copy, eval_set, per_set, classify=classify, orders={}, job=job)
+                problem = replace(problem, evaluation=cast("list[Labelled]", posed.evaluation))
             else:
                 problem = self._pose(rows, gathered, per_set, job.known_classes, threads)
             if job.is_self_tuning or job.given.get("derived_columns"):
@@ -243,7 +244,9 @@ class _Booster(Parameters, Staged):
         orders = constrained_orders(rows, job.given.get("monotone_constraints"))
         rows = rows.with_ranks(orders)
         start = None if job.earlier is None else line_up_stored(job.earlier, rows)
-        problem = self._pose_stored(job, rows, eval_set, per_set, orders)
+        problem = pose_stored(
+            rows, eval_set, per_set, classify=is_classifier(self), orders=orders, job=job
+        )
         with progress_bar(job.verbose, type(self).__name__, "round") as report:
             self._train(job, problem, rows.summary.columns, start, report)
         # So that `settings_` refit the model on the Dataset's source too.
@@ -313,24 +316,6 @@ class _Booster(Parameters, Staged):
         classify = is_classifier(self)
         return read_problem(
             rows, eval_set, per_set, classify=classify, threads=threads, known=classes
-        )
-
-    def _pose_stored(
-        self,
-        job: Job,
-        rows: Stored,
-        eval_set: object,
-        per_set: PerSet,
-        orders: Mapping[int, list[Any]],
-    ) -> Posed:
-        return pose_stored(
-            rows,
-            eval_set,
-            per_set,
-            classify=is_classifier(self),
-            known=job.known_classes,
-            orders=orders,
-            reader=job.reader,
         )
 
     def _loss(self, job: Job, problem: Posed) -> Loss:

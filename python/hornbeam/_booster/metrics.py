@@ -251,6 +251,14 @@ class Metrics:
         return self._scorers[metric][of_set](predictions)
 
 
+def needs_every_row(metric: object, task: Task, settings: _Settings) -> bool:
+    """Whether a metric takes all of a set's targets and scores at once."""
+    if not isinstance(metric, str):
+        return True
+    declared, use = _parse(task, metric, settings)
+    return isinstance(record := declared.record(use), dict) and "curve" in record
+
+
 def metric_record(
     name: str,
     task: Task,

@@ -7,6 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._booster.lazy_sets import sets_too_large
+from hornbeam._booster.metrics import Task, needs_every_row
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
 from hornbeam._class_weight import class_factors
@@ -22,7 +24,11 @@ from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.stored import Stored
-from hornbeam._shards.streaming import Reader
+
+# For a metric that takes every row: targets, weights and scores, with their copies and order.
+_BYTES_FOR_A_ROW, _BYTES_FOR_A_SCORE = 32, 24
+# Less than this is no more than a block being worked on, which any limit allows.
+_ALLOWED_BYTES = 8_000_000
 
 
 def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | None:
@@ -78,11 +84,11 @@ def pose_stored(
     per_set: PerSet,
     *,
     classify: bool,
-    known: NDArray[Any] | None,
     orders: Mapping[int, list[Any]],
-    reader: Reader,
+    job: Job,
 ) -> Posed:
-    """`known` holds the classes of a model that is continued. `rows` are under `orders` already."""
+    """`rows` are under `orders` already."""
+    known, reader = job.known_classes, job.reader
     if classify and known is None:
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
     classes = None if not classify else rows.classes.labels if known is None else known
@@ -102,11 +108,26 @@ def pose_stored(
             if is_instance(X, "polars", "LazyFrame"):
                 recipe = replace(Recipe.like(rows), by_position=not rows.schema.named)
                 held = reader.spill(X, per_row, recipe)
+                _check_room_for_metrics(held, classes, job)
                 evaluation.append(_checked_set(held, {}, rows, classes))
             else:
                 evaluation.append(read_held(X, per_row, training, classes, reader.threads))
     summary = rows.summary
     return Posed(training, evaluation, classes, summary.sources, label_types=summary.label_types)
+
+
+def _check_room_for_metrics(held: Stored, classes: NDArray[Any] | None, job: Job) -> None:
+    task: Task = "regression" if classes is None else "classification"
+    n_scores = held.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
+    n_bytes = held.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
+    is_over = n_bytes > max(job.memory_limit, _ALLOWED_BYTES)
+    for position, metric in enumerate(job.given.get("eval_metric", [])):
+        if is_over and needs_every_row(metric, task, job.given):
+            raise sets_too_large(
+                job.memory_limit,
+                f"eval_metric[{position}] needs its {held.n_rows:,} scores in memory at once, "
+                f"which takes about {n_bytes:,} bytes. Use a built-in metric that is a mean",
+            )
 
 
 def _checked_set(
