@@ -350,6 +350,34 @@ def test_an_ordered_category_beside_a_declared_one(labels, n_shops, order):
     assert_close(model.predict(table), theirs.predict(table), 1e-12)
 
 
+@pytest.mark.parametrize("order", [["stars", "shop"], ["shop", "stars"]], ids=str)
+@pytest.mark.parametrize("n_seen", [2, 3, 4])
+def test_an_ordered_category_whose_last_labels_never_occur(n_seen, order):
+    level, shop = np.arange(400) // 5 % n_seen, np.arange(400) % 5
+    stars = pd.Categorical.from_codes(level, [1, 2, 3, 4, 5], ordered=True)
+    table = pd.DataFrame({"stars": stars, "shop": shop})[order]
+    theirs = lightgbm(table, 10.0 * level + shop % 2, categories=["shop"])
+    if n_seen == 2:
+        guessed = hb.Model.from_lightgbm(theirs)
+    else:
+        with pytest.warns(UserWarning, match="'shop' is taken .* fit 'stars'.*category_columns="):
+            guessed = hb.Model.from_lightgbm(theirs)
+    for rows in table, table[:1]:
+        with pytest.raises(ValueError, match=r"'stars' is a category.*category_columns="):
+            guessed.predict(rows)
+    model = hb.Model.from_lightgbm(theirs, category_columns=["stars"])
+    assert_close(model.predict(table), theirs.predict(table), 1e-12)
+
+
+def test_a_category_of_integers_beside_a_count_is_not_refused():
+    month, count = np.arange(400) % 12 + 1, np.arange(400) % 7
+    table = pd.DataFrame({"count": count, "month": pd.Categorical(month)})
+    theirs = lightgbm(table, month % 3 + count)
+    with pytest.warns(UserWarning, match="'month' is taken"):
+        model = hb.Model.from_lightgbm(theirs)
+    assert_close(model.predict(table), theirs.predict(table), 1e-12)
+
+
 def test_a_column_of_flags_raises_no_doubt_about_plain_categories():
     table = TABLE.assign(sex=pd.Categorical(np.where(X[:, 2] > 0, "f", "m")))
     for at in 0, 3, 6:

@@ -11,5 +11,5 @@ fuzz_target!(|input: &[u8]| -> Corpus {
     let names = pieces[1..].iter().map(|name| String::from_utf8_lossy(name).into_owned());
     let names = Vec::from_iter(names);
     let columns = (!names.is_empty()).then_some(&names[..]);
-    from_lightgbm(pieces[0], columns, false).map_or(Corpus::Keep, |model| exercise(&model))
+    from_lightgbm(pieces[0], columns, false).map_or(Corpus::Keep, |(model, _)| exercise(&model))
 });

@@ -323,8 +323,8 @@ class Model(Explainable, Expressible):
         path : str, path, Booster or fitted estimator
             A file is what `save_model` wrote. LightGBM need not be installed.
         category_columns : list of str, optional
-            The columns that were pandas categories. An error asks for them if the file leaves
-            doubt, as it can when some were ordered.
+            The columns that were pandas categories. An error or a warning asks for them if the
+            file leaves doubt, as it can when some were ordered.
 
         Returns
         -------

@@ -29,8 +29,10 @@ fn from_lightgbm(
     bytes: &[u8],
     columns: Option<Vec<String>>,
     is_regressor: bool,
-) -> PyResult<PyModel> {
-    Ok(PyModel(py.detach(|| import::from_lightgbm(bytes, columns.as_deref(), is_regressor))?))
+) -> PyResult<(PyModel, Option<String>)> {
+    let (model, doubt) =
+        py.detach(|| import::from_lightgbm(bytes, columns.as_deref(), is_regressor))?;
+    Ok((PyModel(model), doubt))
 }
 
 /// XGBoost tells the encoding from the file's extension, and so does this.

@@ -1,6 +1,7 @@
 """Reads the models of XGBoost and LightGBM, neither of which need be installed."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -43,7 +44,9 @@ def read_lightgbm(
     columns = [category_columns] if isinstance(category_columns, str) else category_columns
     names = None if columns is None else [str(column) for column in columns]
     with _naming(source):
-        core = _core.from_lightgbm(data, names, _is_regressor(source, booster))
+        core, doubt = _core.from_lightgbm(data, names, _is_regressor(source, booster))
+    if doubt:
+        warnings.warn(doubt, stacklevel=3)
     return core, _classes(source, core)
 
 

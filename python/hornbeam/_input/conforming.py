@@ -84,6 +84,20 @@ def refuse_labels_for_codes(frame: Frame, name: str) -> None:
         )
 
 
+def refuse_categories_for_numbers(frame: Frame, names: Sequence[str], kinds: Sequence[str]) -> None:
+    """In a model from LightGBM, such a column shows that its labels went to another."""
+    if set(kinds) == {"numeric"}:
+        return
+    for name, kind in zip(names, kinds, strict=True):
+        is_category = kind == "numeric" and frame.holds_integer_categories(name)
+        if is_category and not frame.labels_are_codes(name):
+            raise ValueError(
+                f"column {name!r} is a category, but the imported model takes it for a number. If "
+                "it was a category in training, import the model again and name every pandas "
+                "category in category_columns=. If not, pass it as numbers."
+            )
+
+
 def unmatched_categories(table: _core.Table) -> Sequence[int]:
     """The small categories of which a large batch has no known level."""
     return table.without_known_levels(_SMALL_CATEGORY) if table.n_rows >= _LARGE_BATCH else ()

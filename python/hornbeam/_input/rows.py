@@ -14,6 +14,7 @@ from hornbeam._input.alignment import check_aligned
 from hornbeam._input.conforming import (
     conform_scalars,
     conform_vectors,
+    refuse_categories_for_numbers,
     refuse_labels_for_codes,
     unmatched_categories,
     warn_of_unmatched,
@@ -237,6 +238,8 @@ def _conform(
     if not taken and (block := _small_block(frame, names, schema)) is not None:
         return _core.Table.conform(block, schema, threads)
     frame.load([*names, *taken])
+    if schema.underscored:
+        refuse_categories_for_numbers(frame, names, schema.kinds)
     for at in schema.unlabelled:
         refuse_labels_for_codes(frame, names[at])
     vectors = conform_vectors([frame.vector(name) for name in names], schema)

@@ -46,16 +46,21 @@ struct Reader<'a> {
 }
 
 /// `category_columns` names the columns that were pandas categories, where the file leaves doubt.
+/// The text is a warning of such doubt.
 /// `is_regressor` says that it came from an estimator that predicts numbers, whatever its objective.
 pub fn from_lightgbm(
     bytes: &[u8],
     category_columns: Option<&[String]>,
     is_regressor: bool,
-) -> Result<Model> {
+) -> Result<(Model, Option<String>)> {
     read(bytes, category_columns, is_regressor).map_err(Error::Value)
 }
 
-fn read(bytes: &[u8], category_columns: Option<&[String]>, is_regressor: bool) -> Parsed<Model> {
+fn read(
+    bytes: &[u8],
+    category_columns: Option<&[String]>,
+    is_regressor: bool,
+) -> Parsed<(Model, Option<String>)> {
     let text = str::from_utf8(bytes).ok().filter(|text| text.lines().next() == Some("tree"));
     let text = text.ok_or("it is not the text that LightGBM's save_model writes")?;
     let end = AFTER_TREES.iter().filter_map(|heading| text.find(heading)).min();
@@ -77,7 +82,8 @@ fn read(bytes: &[u8], category_columns: Option<&[String]>, is_regressor: bool) -
         scale /= (paragraphs.len() / n_outputs).max(1) as f64;
     }
     let names: Vec<String> = head.text("feature_names")?.split(' ').map(str::to_owned).collect();
-    let mut categories = categories(&names, head.text("feature_infos")?, tail, category_columns)?;
+    let (mut categories, doubt) =
+        categories(&names, head.text("feature_infos")?, tail, category_columns)?;
 
     let levels_allowed = bytes.len().saturating_mul(LEVELS_PER_BYTE);
     let mut reader = Reader { categories: &categories, scale, levels_allowed, missing: 0 };
@@ -99,7 +105,8 @@ fn read(bytes: &[u8], category_columns: Option<&[String]>, is_regressor: bool) -
     let conventions = Conventions { zeros, underscored: is_named, codings: Vec::new() };
     let (names, categories) = (is_named.then_some(names), categories.into_iter().collect());
     let schema = settle(names, n_features, categories, conventions, &mut trees)?;
-    Model::new(schema.into(), link, vec![0.0; n_outputs], trees).map_err(|error| error.to_string())
+    let model = Model::new(schema.into(), link, vec![0.0; n_outputs], trees);
+    Ok((model.map_err(|error| error.to_string())?, doubt))
 }
 
 /// Whether the trees are as many as the head says, and the last reaches its last field.

@@ -21,12 +21,13 @@ struct Seen {
     least_labels: Option<usize>,
 }
 
+/// Also a warning, if labels went to the likeliest of several columns that they fit.
 pub fn categories(
     names: &[String],
     infos: &str,
     tail: &str,
     category_columns: Option<&[String]>,
-) -> Parsed<BTreeMap<usize, Category>> {
+) -> Parsed<(BTreeMap<usize, Category>, Option<String>)> {
     let line = |prefix| tail.lines().rev().find_map(|line| line.strip_prefix(prefix));
     let mut seen: Vec<_> = infos.split(' ').map(Seen::new).collect();
     if seen.len() != names.len() {
@@ -48,13 +49,22 @@ pub fn categories(
              category_columns=",
         )?,
     };
+    let rival = category_columns.is_none().then(|| rival(&seen, &lists, &owners)).flatten();
+    let doubt = rival.map(|(owner, rival)| {
+        format!(
+            "LightGBM's file does not say which columns were pandas categories. '{}' is taken for \
+             one, but its labels also fit '{}', if that was an ordered category whose last labels \
+             never occurred. Name them all in category_columns=.",
+            names[owner], names[rival]
+        )
+    });
     let coded = (0..seen.len()).filter(|&at| seen[at].is_category);
     let mut categories: BTreeMap<_, _> = coded.map(|at| (at, Category::Codes)).collect();
     for (owner, list) in owners.into_iter().zip(&lists) {
         let labels = labels_of(list).ok_or_else(|| unusable_labels(&names[owner]))?;
         categories.insert(owner, Category::Labelled(labels));
     }
-    Ok(categories)
+    Ok((categories, doubt))
 }
 
 impl Seen {
@@ -87,17 +97,36 @@ fn named_owners(names: &[String], columns: &[String], n_lists: usize) -> Parsed<
 
 /// The feature of each list, if the declared categories and the counts of labels agree on it.
 fn only_owners(seen: &[Seen], lists: &[Vec<Value>]) -> Option<Vec<usize>> {
-    // Labels on the wrong column would go unnoticed only if they are numbers, and not their own
-    // codes. For those, being declared does not break a tie.
-    let is_risky = |list: &Vec<Value>| {
-        list.iter().enumerate().any(|(code, label)| !label.is_string() && *label != code)
-    };
-    let risky: Vec<_> = lists.iter().map(is_risky).collect();
+    // For these, being declared does not break a tie.
+    let risky: Vec<_> = lists.iter().map(|labels| is_risky(labels)).collect();
     let by_declaration = cheapest_owners(seen, lists, |seen, _, _| usize::from(!seen.is_category))?;
     let by_counts = cheapest_owners(seen, lists, |seen, list, n_unseen| {
         2 * n_unseen + usize::from(!seen.is_category && !risky[list])
     })?;
     (by_declaration == by_counts).then_some(by_counts)
+}
+
+/// Labels on the wrong column would go unnoticed only if they are numbers, and not their own codes.
+fn is_risky(labels: &[Value]) -> bool {
+    labels.iter().enumerate().any(|(code, label)| !label.is_string() && *label != code)
+}
+
+/// The owner of a risky list, and a feature that owns it in another matching that fits the file.
+fn rival(seen: &[Seen], lists: &[Vec<Value>], owners: &[usize]) -> Option<(usize, usize)> {
+    let fits = |at: usize, list: usize| {
+        // A constant or a flag fits every list, and most tables have one.
+        let least = if seen[at].is_category { 0 } else { 3 };
+        let counts = least..=lists[list].len();
+        at == owners[list] || seen[at].least_labels.is_some_and(|count| counts.contains(&count))
+    };
+    // Every matching lies between the one that is furthest left and the one furthest right.
+    let (mut from_left, mut from_right) = (0..seen.len(), 0..seen.len());
+    let left = (0..lists.len()).map(|list| (list, from_left.find(|&at| fits(at, list))));
+    let right = (0..lists.len()).rev().map(|list| (list, from_right.rfind(|&at| fits(at, list))));
+    left.chain(right).find_map(|(list, at)| {
+        let rival = at.filter(|&at| at != owners[list] && is_risky(&lists[list]))?;
+        Some((owners[list], rival))
+    })
 }
 
 /// The cheapest way to match the lists to features in order, unless two tie. `cost` takes a

@@ -96,7 +96,7 @@ fn a_damaged_xgboost_file_is_refused_or_usable() {
 
 #[test]
 fn a_damaged_lightgbm_file_is_refused_or_usable() {
-    assert_survives_damage(LIGHTGBM.as_bytes(), |bytes| from_lightgbm(bytes, None, false));
+    assert_survives_damage(LIGHTGBM.as_bytes(), |bytes| Ok(from_lightgbm(bytes, None, false)?.0));
 }
 
 proptest! {
