@@ -40,7 +40,7 @@ class _Predictor(Expressible, Trainable):
         # To check a sparse matrix takes longer than to multiply it, so the two are done together.
         # At any fault it is read in the usual way, which names the cause.
         if is_sparse(X) and self._design.is_numeric and self._is_unadjusted(given):
-            coef = np.asarray(self.coef_, dtype=np.float64).ravel()
+            coef = self._narrowed(self.coef_).ravel()
             if len(coef) == len(self._design.schema):
                 scores = sparse_times(as_matrix(X), coef, self._given_threads)
                 if scores is not None and is_surely_finite(scores):
@@ -68,7 +68,7 @@ class _Predictor(Expressible, Trainable):
 
     def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
         """Of shape (rows, scores), with the offset."""
-        coef = np.asarray(self.coef_, dtype=np.float64)
+        coef = self._narrowed(self.coef_)
         scores = self._design.times(
             features, coef.T if coef.ndim == 2 else coef[:, None], self._given_threads
         )
