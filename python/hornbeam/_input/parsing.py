@@ -26,6 +26,7 @@ _SLIPS = 0.02
 # Whole numbers that all have one width, of at least this, are taken for postcodes and the like.
 _CODE_WIDTH = 5
 _LABELS_IN_A_GLANCE = 16
+_PLAIN, _PADDED = r"^[0-9]+$", r"^0\d"
 # What files write for a missing value. However common, these do not count against a column.
 _GAPS = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n|\?|\.|-+)$"
 
@@ -142,6 +143,8 @@ class TextTally:
 
     def __init__(self) -> None:
         self._are_digits = True
+        # Whether the labels that read as numbers are all plain digits, and some start with a zero.
+        self._are_plain, self._are_padded = True, False
         self._totals = np.zeros((len(_NOTATIONS), 2, 2), dtype=np.uint64)
 
     def add(self, schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> None:
@@ -151,13 +154,17 @@ class TextTally:
         self._are_digits &= _are_digits(labels)
         texts = pl.Series(values=labels, dtype=pl.String).str.strip_chars()
         is_counted = ~_matches(texts, _GAPS)
-        for totals, notation in zip(self._totals, _NOTATIONS.values(), strict=True):
+        for totals, (kind, notation) in zip(self._totals, _NOTATIONS.items(), strict=True):
             _, is_read, is_unclear = notation.read(texts)
+            if kind == "numeric":
+                self._are_plain &= bool(_matches(texts.filter(is_read | is_unclear), _PLAIN).all())
+                self._are_padded |= bool(_matches(texts.filter(is_read), _PADDED).any())
             totals += _totals(is_read | is_unclear, is_counted, counts)
 
     @property
     def may_be_values(self) -> bool:
-        return not self._are_digits and any(map(_is_nearly_all, self._totals))
+        are_codes = self._are_plain and self._are_padded and _is_nearly_all(self._totals[0])
+        return not (self._are_digits or are_codes) and any(map(_is_nearly_all, self._totals))
 
 
 def parse_levels_as(kind: str, schema: _core.Schema, feature: int) -> _core.Revision:
@@ -224,8 +231,8 @@ def _is_nearly_all(totals: NDArray[np.uint64]) -> bool:
 
 def _are_codes(texts: pl.Series, is_number: _Mask, do_recur: bool) -> bool:
     numbers = texts.filter(is_number)
-    if _matches(numbers, r"^\d+$").all():
-        if _matches(numbers, r"^0\d").any():
+    if _matches(numbers, _PLAIN).all():
+        if _matches(numbers, _PADDED).any():
             return True
         widths = numbers.str.len_bytes().to_numpy()
         if do_recur and widths.min() == widths.max() >= _CODE_WIDTH:
