@@ -159,3 +159,14 @@ def test_an_imported_model_drops_the_labels_of_an_unused_column(tmp_path):
     assert other._schema.labels(1) == []
     for rows in frame, np.c_[X, ROW % 300]:
         assert_array_equal(other.predict(rows), model.predict(rows))
+
+
+def test_labels_are_all_kept_only_if_they_part_from_an_unseen_one(tmp_path):
+    table = USED.with_columns(shop=pl.when(pl.col("shop") != "Best").then("shop")).drop("x")
+    model = hb.DecisionTreeRegressor(max_depth=1).fit(table, "y")
+    known = labels(model, 0)
+    *own, unseen = model.apply(pl.DataFrame({"shop": [*known, "new"]})).ravel()
+    parted = [label for label, leaf in zip(known, own, strict=True) if leaf != unseen]
+    assert len(parted) == 99
+    for other in copies(model, tmp_path):
+        assert labels(other, 0) == parted
