@@ -62,6 +62,19 @@ def test_a_fit_that_is_too_large_is_refused(model):
 
 
 @linux
+@pytest.mark.parametrize("model", ["BoosterRegressor(n_jobs=2)", "RandomForestRegressor(n_jobs=2)"])
+@pytest.mark.parametrize("megabytes", [1, 12, 30, 70, 140])
+def test_a_tiny_fit_under_a_tight_limit_ends_well_or_is_refused(model, megabytes):
+    code = f"""{LEAVE}
+        X, model = np.random.default_rng(0).random((200, 4)), hb.{model}
+        leave({megabytes}_000_000)
+        print(outcome(model, X, X[:, 0]))
+    """
+    expected = "26 MB to start training with n_jobs=2" if megabytes < 26 else "Regressor"
+    assert expected in Forked(code).last_line()
+
+
+@linux
 def test_a_forest_that_outgrows_memory_is_stopped_and_a_smaller_one_fits():
     code = f"""{LEAVE}
         X = np.random.default_rng(0).random((20_000, 2))
@@ -148,6 +161,11 @@ N_LABELS = 30_000
 LABELS = {
     "ids": (lambda row: str(uuid.UUID(int=row * 7919**9 % 2**128)), True),
     "digits": (str, True),
+    "padded digits": (lambda row: f"{row:06}", True),
+    "padded digits and words": (
+        lambda row: f"{row:06}" if row % 9 else ["", "guest"][row % 2],
+        True,
+    ),
     "integers": (int, True),
     "common and null": (lambda row: [f"u{row}", "guest", None, f"v{row}"][row % 4], True),
     "common only at the end": (lambda row: f"u{row}" if row < 29_000 else "late", True),

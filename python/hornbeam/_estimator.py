@@ -20,6 +20,7 @@ from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.queries import collected
 from hornbeam._model import Model, _flat_if_single, write_model
+from hornbeam._needs import check_start
 from hornbeam._record import describe, encode_fields
 from hornbeam._rows import Problem, read_problem
 from hornbeam._several import columns_of, spread
@@ -179,6 +180,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Give the target's values, or its column name."
             )
+        check_start(threads)
         return read_training(
             X,
             self._spread(X, per_row),

@@ -21,12 +21,13 @@ _CGROUP_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 _CGROUP_USES = {"": ("anon", "shmem"), "memory": ("total_rss", "total_shmem")}
 _FIGURE = re.compile(r"^(\w+):?\s+(\d+)( kB)?$", re.MULTILINE)
 _ROOT = Path("/")
+_M_ARENA_MAX = -8
 
 
 def resolve_memory_limit(limit: object) -> int:
     """A number is bytes. In text, a "GB" is 10⁹ bytes and a "GiB" 2³⁰."""
     if limit is None:
-        return max(int(min([available_memory(), *_free_address_space()]) * _DEFAULT_SHARE), 1)
+        return max(int(min([available_memory(), *free_address_space()]) * _DEFAULT_SHARE), 1)
     problem = f"memory_limit must be a number of bytes, or a size such as '512MB', not {limit!r}."
     if isinstance(limit, bool) or not isinstance(limit, str | numbers.Real):
         raise TypeError(problem)
@@ -53,7 +54,7 @@ def free_memory(root: Path = _ROOT) -> float:
     """What more this process can get before it is refused or killed. Only Linux says."""
     machine = _figures(root / "proc/meminfo")
     swap = machine.get("SwapFree", 0)
-    rooms = [machine.get("MemAvailable", math.inf) + swap, *_free_address_space()]
+    rooms = [machine.get("MemAvailable", math.inf) + swap, *free_address_space()]
     for version, folder in _cgroups(root):
         if (limit := _number(folder / _CGROUP_LIMITS[version])) < _MOST_BYTES:
             held = _figures(folder / "memory.stat")
@@ -71,7 +72,7 @@ def megabytes(n_bytes: float) -> str:
     return f"{n_bytes / 1e6:,.0f} MB"
 
 
-def _free_address_space() -> Iterator[int]:
+def free_address_space() -> Iterator[int]:
     """What is left under `ulimit -v` and `ulimit -d`, if they are set."""
     if sys.platform == "linux":
         import resource
@@ -79,6 +80,12 @@ def _free_address_space() -> Iterator[int]:
         for kind, use in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 yield limit - _figures(_ROOT / "proc/self/status").get(use, 0)
+
+
+def share_heaps() -> None:
+    """Stop glibc from reserving a heap for each new thread. Other C libraries reserve none."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _physical_memory() -> int:

@@ -4,6 +4,7 @@ The buffers are estimated beforehand, from peaks that were measured. How large t
 depends on the data, so that is watched while they grow.
 """
 
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -13,11 +14,17 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._memory import free_memory, held_memory, megabytes
+from hornbeam._memory import free_address_space, free_memory, held_memory, megabytes, share_heaps
 from hornbeam._progress import Report
 
 # Asking the system how much is free would slow a smaller fit.
 _SURE_BYTES = 8_000_000
+# The address space that even the smallest fit takes, and what each thread of the core adds.
+_START_BYTES, _THREAD_BYTES = 20_000_000, 3_000_000
+# A Python thread has a larger stack, and runs a fit of its own.
+_WORKER_BYTES = 30_000_000
+# glibc reserves a heap of 64 MiB for each thread, and a search has up to three for each core.
+_HEAPS_BYTES = 3 * 2**26
 _SECONDS_BETWEEN_LOOKS = 0.04
 # What a fit may take between two looks.
 _RESERVE_BYTES = 32_000_000
@@ -32,6 +39,25 @@ _SPARSE_SHARE = 1 / 8
 
 # The process of each running fit, its need, and what the process held when it began.
 _CLAIMS: dict[object, tuple[int, float, int]] = {}
+
+
+def check_start(threads: int) -> None:
+    """Under `ulimit -v` or `ulimit -d`, the stacks of threads count although they are not used."""
+    n_bytes = _START_BYTES + threads * _THREAD_BYTES
+    if (free := min(free_address_space(), default=math.inf)) < n_bytes:
+        raise MemoryError(
+            f"it takes about {megabytes(n_bytes)} to start training with n_jobs={threads}, and "
+            f"this process can get only {megabytes(max(free, 0))} more. Lower n_jobs, or raise "
+            "the limit that ulimit -v or ulimit -d has set."
+        )
+    if free < n_bytes + threads * (_WORKER_BYTES + _HEAPS_BYTES):
+        share_heaps()
+
+
+def has_room_for_workers(n_workers: int, threads: int) -> bool:
+    """Whether so many fits can run side by side, on `threads` in all."""
+    n_bytes = _START_BYTES + n_workers * _WORKER_BYTES + threads * _THREAD_BYTES
+    return all(n_bytes <= free for free in free_address_space())
 
 
 def check_repeats(table: _core.Table) -> None:

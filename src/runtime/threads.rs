@@ -53,5 +53,10 @@ pub(super) fn build(threads: usize) -> Result<Arc<ThreadPool>> {
         .thread_name(|index| format!("hornbeam-{index}"))
         .build()
         .map(Arc::new)
-        .map_err(|cause| Error::Value(format!("cannot start {threads} threads: {cause}")))
+        .map_err(|cause| {
+            Error::Memory(format!(
+                "{threads} threads of 2 MB each, or this process may start no more ({cause}). \
+                 Lower n_jobs, or raise the process's limits."
+            ))
+        })
 }

@@ -34,6 +34,7 @@ from hornbeam._input import Rows
 from hornbeam._input.batches import is_stream
 from hornbeam._input.frames import as_frame
 from hornbeam._memory import resolve_memory_limit
+from hornbeam._needs import check_start
 from hornbeam._progress import Report, progress_bar
 from hornbeam._rows import Labelled, Posed, Problem, read_problem
 from hornbeam._settings import Setting, given_settings, resolve_seed
@@ -124,6 +125,7 @@ class _Booster(Parameters, Staged):
         self
         """
         job = self._job()
+        check_start(job.threads)
         job.checkpoint = checkpoint
         job.interval = check_interval(checkpoint, checkpoint_every, self.random_state)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}

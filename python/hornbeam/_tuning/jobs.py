@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hornbeam._booster.trainer import Trainer
+from hornbeam._needs import has_room_for_workers
 
 _T = TypeVar("_T")
 
@@ -16,7 +17,7 @@ _POLL_SECONDS = 0.1
 def side_by_side(trainer: Trainer, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
     """Give each job a trainer with its share of the threads. Ctrl-C or a fault stops them all."""
     n_workers = min(len(jobs), trainer.threads)
-    if n_workers < 2:
+    if n_workers < 2 or not has_room_for_workers(n_workers, trainer.threads):
         return [job(trainer) for job in jobs]
     is_cancelled, rounds = threading.Event(), [0] * len(jobs)
 
