@@ -135,6 +135,14 @@ impl PySchema {
         }
     }
 
+    /// The text that a feature knows, be it a category or ranks.
+    fn known_texts(&self, feature: usize) -> PyResult<Vec<String>> {
+        Ok(match feature_at(self.reader.schema(), feature)?.labels() {
+            Some(Labels::Text(texts)) => texts.clone(),
+            _ => Vec::new(),
+        })
+    }
+
     /// The code of a label that the feature does not know, unless such a label is missing.
     fn other_level(&self, feature: usize) -> PyResult<Option<usize>> {
         Ok(feature_at(self.reader.schema(), feature)?.other_level())

@@ -7,6 +7,8 @@ from dataclasses import replace
 from hornbeam import _core
 from hornbeam._estimator import TreeEstimator
 from hornbeam._input import Rows, read_prediction_with, read_training
+from hornbeam._input.frames import Frame
+from hornbeam._input.zones import has_datetime_levels
 from hornbeam._model import NEEDED_AGAIN, Model
 from hornbeam._shards.stored import Stored
 
@@ -43,16 +45,27 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
     names, kinds = new.names, new.kinds
     twins = old.names if old.named and new.named else names
     coded = {name for name, kind in zip(twins, old.kinds, strict=True) if kind == _CODED}
-    if any(name in coded and kind == "numeric" for name, kind in zip(names, kinds, strict=True)):
+    pairs = list(zip(names, kinds, strict=True))
+    texts = [name for name, kind in pairs if kind == "text"]
+    has_zones = isinstance(X, Frame) and any(has_datetime_levels(X.vector(name)) for name in texts)
+    if has_zones or any(name in coded and kind == "numeric" for name, kind in pairs):
         marked = [
             name if new.named else position
-            for position, (name, kind) in enumerate(zip(names, kinds, strict=True))
-            if kind == _CODED or (name in coded and kind == "numeric")
+            for position, (name, kind) in enumerate(pairs)
+            if position in rows.declared.categories
+            or kind == _CODED
+            or (name in coded and kind == "numeric")
         ]
         features = names if new.named else None
         ranked = {names[at]: 1 for at, _ in rows.declared.orders}
         again = read_training(
-            X, {}, features=features, categorical_features=marked, monotone=ranked, threads=threads
+            X,
+            {},
+            features=features,
+            categorical_features=marked,
+            monotone=ranked,
+            threads=threads,
+            like=old,
         )
         rows = replace(rows, table=again.table)
     core = model._native.widened(rows.table.schema)

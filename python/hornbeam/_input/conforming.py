@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 from hornbeam import _core
 from hornbeam._errors import first_few
@@ -18,6 +17,7 @@ from hornbeam._input.vectors import (
     series_of,
     to_numbers,
 )
+from hornbeam._input.zones import has_datetime_levels, in_zone_of
 
 # So many rows without one known level of so few are a change of spelling, and not chance.
 _LARGE_BATCH, _SMALL_CATEGORY = 100, 50
@@ -32,30 +32,9 @@ def conform_vectors(vectors: list[Vector], schema: _core.Schema) -> list[Vector]
         # One fraction makes text of a pandas category, which in training may have had none.
         if isinstance(vector, Dictionary) and vector.of_floats and schema.kinds[at] != "text":
             vectors[at] = to_numbers(vector)
-        elif isinstance(vector, Dictionary) and vector.of_datetimes:
-            vectors[at] = _in_zone_of(schema.labels(at) or [], vector)
+        elif has_datetime_levels(vector):
+            vectors[at] = in_zone_of(schema.known_texts(at), vector)
     return vectors
-
-
-def _in_zone_of(levels: Sequence[object], datetimes: Dictionary) -> Dictionary:
-    """A category of datetimes, spelt as the levels of the same instants are."""
-    known, labels = set(map(str, levels)), datetimes.strings.to_list()
-    if known.issuperset(labels):
-        return datetimes
-    by_instant = {_instant(level): level for level in sorted(known)}
-    labels = [each if each in known else by_instant.get(_instant(each), each) for each in labels]
-    return replace(datetimes, strings=series_of(labels, {str}, "a category of datetimes"))
-
-
-def _instant(label: str) -> object:
-    """Without a zone it is taken as UTC. A label that is not a datetime stands for itself."""
-    import pandas as pd
-
-    try:
-        moment = pd.Timestamp(label)
-    except ValueError:
-        return label
-    return moment if moment.tzinfo is None else moment.tz_convert(None)
 
 
 def conform_scalars(scalars: list[Scalar], schema: _core.Schema) -> list[Scalar]:

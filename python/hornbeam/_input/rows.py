@@ -35,6 +35,7 @@ from hornbeam._input.vectors import (
     is_instance,
     is_plain_number,
 )
+from hornbeam._input.zones import has_datetime_levels, in_zone_of
 from hornbeam._limits import check_shape
 
 _OTHER_INTEGERS = frozenset({"int8", "int16", "int32", "uint8", "uint16", "uint32", "uint64"})
@@ -64,15 +65,17 @@ def read_training(
     monotone: object = None,
     for_trees: bool = True,
     threads: int,
+    like: _core.Schema | None = None,
 ) -> Rows:
     """Read training rows, and learn their schema.
 
     In `per_row`, a string names a column of X, which is then not a feature. None is left out.
     Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
+    A category of datetimes takes the labels that `like` has for the same instants.
     """
     frame = as_frame(X)
     X = X if frame is None else frame
-    rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads)
+    rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads, like)
     table = rows.table
     if (for_trees or "text" in table.schema.kinds) and (
         revisions := revise(table.profile(threads), rows.declared, for_trees=for_trees)
@@ -97,6 +100,7 @@ def learn_rows(
     categorical_features: object,
     monotone: object,
     threads: int,
+    like: _core.Schema | None,
 ) -> Rows:
     """`read_training`, without the revisions and the search for leaks, which need every row."""
     frame = as_frame(X)
@@ -127,6 +131,10 @@ def learn_rows(
     ]
     arguments = read_arguments(per_row, frame, len(frame))
     vectors = [frame.vector(name) for name in names]
+    for at, vector in enumerate(vectors):
+        if like is not None and has_datetime_levels(vector):
+            twin = like.names.index(names[at]) if like.named else at
+            vectors[at] = in_zone_of(like.known_texts(twin), vector)
     check_labels(vectors, set(categorical))
     table = _core.Table.learn(list(map(as_column, vectors)), names, categorical, threads)
     declared = Declared.of(frame, table.schema, set(categorical), monotone)

@@ -10,7 +10,8 @@ import numpy as np
 from hornbeam._input.frames import Frame, differing_orders
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.sparse import is_sparse
-from hornbeam._input.vectors import Array, Vector, as_series, is_text, missing_rows
+from hornbeam._input.vectors import Array, Dictionary, Vector, as_series, is_text, missing_rows
+from hornbeam._input.zones import has_datetime_levels
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,7 +39,10 @@ class Stacked(Frame):
 
     def vector(self, name: str) -> Vector:
         if name not in self._vectors:
-            self._vectors[name] = _join([frame.vector(name) for frame in self.table], name)
+            pieces = [frame.vector(name) for frame in self.table]
+            joined = _join(pieces, name)
+            are_datetimes = any(map(has_datetime_levels, pieces))
+            self._vectors[name] = _as_datetime_levels(joined) if are_datetimes else joined
         return self._vectors[name]
 
     def holds_integer_categories(self, name: str) -> bool:
@@ -152,6 +156,15 @@ def _join(vectors: Sequence[Vector], name: str) -> pl.Series:
         piece.cast(dtype) if tells else pl.Series(dtype=dtype).extend_constant(None, len(piece))
         for piece, tells in zip(pieces, telling, strict=True)
     )
+
+
+def _as_datetime_levels(labels: pl.Series) -> Dictionary:
+    """So that they can still be matched by instant."""
+    import polars as pl
+
+    levels = labels.drop_nulls().unique().sort()
+    keys = labels.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
+    return Dictionary(keys.to_numpy(), levels.rechunk(), of_datetimes=True)
 
 
 def _kind(series: pl.Series) -> str:

@@ -14,6 +14,7 @@ from hornbeam._input.rows import named_columns
 from hornbeam._input.selection import choose_features
 from hornbeam._input.stacked import require_columns, stack, stack_values
 from hornbeam._input.vectors import is_instance
+from hornbeam._input.zones import FirstZones
 from hornbeam._several import spread
 
 
@@ -46,6 +47,8 @@ class Source:
             taken = named_columns(spread(query, per_row, wide), query)
             names = choose_features(query, selection.features, selection.ignore, taken)
             batches = batches_of_query(query, [*names, *taken])
+        zones = FirstZones()
+        batches = (batch._replace(X=zones.applied(batch.X)) for batch in batches)
         return cls(_with_one_target(batches, per_row.get("y")), per_row, wide)
 
     def pieces(self) -> Iterator[tuple[Any, dict[str, object], int]]:

@@ -264,8 +264,9 @@ class Writer:
         if reference is not None and reference.schema.named != isinstance(X, Frame):
             form = "tables" if reference.schema.named else "arrays"
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
+        like = None if reference is None else reference.schema
         rows = learn_rows(
-            X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads
+            X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads, like=like
         )
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
         if self._recipe.notes_orders and isinstance(X, Frame):
