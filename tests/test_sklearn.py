@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
@@ -92,10 +92,9 @@ def only_c_matters(model):
     return table, y > 0 if is_classifier(model) else y
 
 
-CHOSEN = [{"ignore": ["b"]}, {"features": ["c", "a"]}, {"features": list("cdba")}]
-
-
-@pytest.mark.parametrize("chosen", [{}, *CHOSEN], ids=str)
+@pytest.mark.parametrize(
+    "chosen", [{}, {"ignore": ["b"]}, {"features": ["c", "a"]}, {"features": list("cdba")}], ids=str
+)
 def test_select_from_model_points_at_the_right_column(family, chosen):
     model = family.plain(**chosen)
     table, y = only_c_matters(model)
@@ -132,51 +131,12 @@ LINEAR = [
 def test_select_from_a_linear_model(model):
     table, y = only_c_matters(model)
     assert_array_equal(SelectFromModel(model).fit_transform(table, y), table[["c"]])
-    for chosen in CHOSEN:
-        selector = SelectFromModel(clone(model).set_params(**chosen)).fit(table, y)
-        assert selector.get_feature_names_out().tolist() == ["c"]
-        assert_array_equal(selector.transform(table), table[["c"]])
-
-
-@pytest.mark.parametrize("model", LINEAR, ids=repr)
-def test_columns_that_are_left_out_have_no_coefficient(model, tmp_path):
-    table, y = only_c_matters(model)
-    model, narrow = clone(model), table[["c", "a"]]
-    if "random_state" in model.get_params():
-        model.set_params(random_state=0)
-    alone = clone(model).fit(narrow, y)
-    model.set_params(features=["c", "a"]).fit(table, y).save(tmp_path / "model")
-    c, a = alone.coef_.ravel()
-    for each in model, hb.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        assert each.coef_names_ == list("abcd")
-        assert_allclose(each.coef_.ravel(), [a, 0, c, 0])
-        for rows in table, narrow.to_numpy():
-            assert_allclose(each.predict(rows), alone.predict(narrow))
-    if getattr(alone, "_path", None) is not None:
-        assert_allclose(model.path_["coef"].to_numpy().ravel(), [a, 0, c, 0])
-    elif hasattr(alone, "partial_fit"):
-        for each, rows in (model, table), (alone, narrow):
-            each.fit(rows, y, coef_init=each.coef_).partial_fit(rows, y)
-        assert_allclose(model.coef_[..., [2, 0]], alone.coef_)
-    else:
-        assert_allclose(model.summary()["statistic"], alone.summary()["statistic"])
-    assert model.fit(table.assign(y=y), "y").coef_names_ == ["c", "a"]
-
-
-def test_a_formula_keeps_its_order():
-    model = hb.LinearRegression(formula="~ c + a")
-    assert model.fit(*only_c_matters(model)).coef_names_ == ["c", "a"]
-
-
-@pytest.mark.filterwarnings("ignore:X has feature names")
-@pytest.mark.parametrize("chosen", CHOSEN, ids=str)
-@pytest.mark.parametrize("model", [*LINEAR[:4], *(each.plain() for each in FAMILIES)], ids=repr)
-def test_select_from_a_loaded_model(model, chosen, tmp_path):
-    table, y = only_c_matters(model)
-    clone(model).set_params(**chosen).fit(table, y).save(tmp_path / "model")
-    selector = SelectFromModel(hb.load(tmp_path / "model"), prefit=True, max_features=1)
-    assert_array_equal(selector.transform(table), table[["c"]])
-    assert_array_equal(selector.fit(table, y).transform(table), table[["c"]])
+    # `coef_` covers the features alone, so the selector knows no other column.
+    selector = SelectFromModel(clone(model).set_params(features=["c", "a"])).fit(table, y)
+    assert selector.get_feature_names_out().tolist() == ["c"]
+    assert_array_equal(selector.transform(table[selector.feature_names_in_]), table[["c"]])
+    with pytest.raises(ValueError, match="feature names should match"):
+        selector.transform(table)
 
 
 @pytest.mark.parametrize("model", [*LINEAR, *(each.plain() for each in FAMILIES)], ids=repr)

@@ -48,6 +48,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
     n_jobs: int | None
     model_: Model
     # `Rows.columns`. scikit-learn's selectors take importances to be those of X's columns in order.
+    # It is not saved, because equal models would then differ on disk.
     _columns: list[str] | None = None
 
     def apply(self, X: object) -> NDArray[Any]:
@@ -86,10 +87,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
             After loading, `predict_quantiles`, `oob_permutation_importance` and `oob_prediction_`
             need it. Other tree models keep no such record.
         """
-        model, record = self._model._trimmed(), describe(self, training_rows)
-        if self._columns is not None and self._columns != model._schema.names:
-            record["columns"] = self._columns
-        write_model(path, model, encode_fields(record))
+        write_model(path, self._model._trimmed(), encode_fields(describe(self, training_rows)))
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.

@@ -101,14 +101,4 @@ def load(path: str | os.PathLike[str]) -> Any:
         settings, results = decode([settings, results])
     except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
         raise ValueError(f"{where} is damaged: its record of the estimator is invalid.") from e
-    if "columns" not in record:
-        return family(**settings)._keep(model, results)
-    if "features" not in settings or not _are_columns(record["columns"], model._schema.names):
-        raise ValueError(f"{where} is damaged: its list of columns is invalid.")
-    return family(**settings)._keep(model, results, record["columns"])
-
-
-def _are_columns(columns: object, features: list[str]) -> bool:
-    if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
-        return False
-    return set(features) <= set(columns)
+    return family(**settings)._keep(model, results)

@@ -35,10 +35,6 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
     _design: Design
     _classes: NDArray[Any] | None
     _needs: dict[str, Source]
-    # scikit-learn's selectors take `coef_` to follow X's columns. So where each feature has one
-    # coefficient, it covers `Rows.columns`, and these are the features' positions among them.
-    _columns: list[str] | None = None
-    _positions: NDArray[np.intp] | None = None
 
     def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` reads.
@@ -53,39 +49,32 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         record = describe(self, training_rows)
         record["results"] |= {
-            "coef_": self._narrowed(self.coef_),
+            "coef_": self.coef_,
             "intercept_": self.intercept_,
             "terms": self._design.record,
         }
-        if self._columns is not None:
-            record["columns"] = self._columns
         carrier = _carrier(self._design.schema, self._classes, self._needs)
         write_model(path, carrier, encode_fields(record | {"linear": True}))
 
     @property
     def n_features_in_(self) -> int:
-        """The number of features, or of the columns in `feature_names_in_`."""
+        """The number of features."""
         self._check_fitted()
-        return len(self._columns or self._design.schema)
+        return len(self._design.schema)
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features. Defined only after a fit on a table.
-
-        If `fit` was given no column's name, and there is no formula or category, these are all the
-        columns of X, as in scikit-learn. One that `features` or `ignore` leaves out has a `coef_`
-        of 0.
-        """
+        """The names of the features. Defined only after a fit on a table."""
         self._check_fitted()
         if not self._design.schema.named:
             raise AttributeError("an estimator fitted without names has no feature_names_in_.")
-        return np.array(self._columns or self._design.schema.names, dtype=object)
+        return np.array(self._design.schema.names, dtype=object)
 
     @property
     def coef_names_(self) -> list[str]:
         """The name of each column that has a coefficient, such as ``island[Dream]``."""
         self._check_fitted()
-        return self._design.names if self._columns is None else list(self._columns)
+        return self._design.names
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_design" in vars(self)
@@ -119,27 +108,16 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _narrowed(self, coef: Floats) -> Floats:
-        """From the layout of `coef_` to that of the design."""
-        coef = np.asarray(coef, dtype=np.float64)
-        return coef if self._positions is None else coef.take(self._positions, axis=-1)
-
-    def _widened(self, coef: Floats) -> Floats:
-        """From the layout of the design to that of `coef_`."""
-        return _widened(coef, self._positions, self._columns)
-
     def _read_scored(self, X: object, per_row: Mapping[str, object]) -> Rows:
         schema, owner = self._design.schema, type(self).__name__
         return read_evaluation(X, per_row, schema, threads=self._threads, owner=owner, warn=False)
 
-    def _keep(
-        self, carrier: Model, results: Mapping[str, Any], columns: list[str] | None = None
-    ) -> Self:
+    def _keep(self, carrier: Model, results: Mapping[str, Any]) -> Self:
         """Become what `save` wrote."""
         try:
             design = Design.from_record(carrier._schema, results["terms"])
             fitted = results["coef_"], results["intercept_"]
-            return self._become(design, carrier._classes, carrier._needs, *fitted, results, columns)
+            return self._become(design, carrier._classes, carrier._needs, *fitted, results)
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError("the saved terms are damaged, or need a newer hornbeam.") from error
 
@@ -151,16 +129,12 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         coef: Floats,
         intercept: Any,
         results: Mapping[str, object],
-        columns: list[str] | None,
     ) -> Self:
         n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
         coef = np.array(coef, dtype=np.float64).reshape(n_scores, sum(design.widths))
         intercept = np.array(intercept, dtype=np.float64).reshape(n_scores)
-        positions = positions_among(columns, design)
-        layout = {"_columns": None if positions is None else columns, "_positions": positions}
-        coef = _widened(coef, positions, columns)
         self.__dict__.update(
-            {name: results[name] for name in self._results} | layout,
+            {name: results[name] for name in self._results},
             coef_=coef[0] if classes is None else coef,
             intercept_=float(intercept[0]) if classes is None else intercept,
             _classes=classes,
@@ -168,22 +142,6 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
             _design=design,
         )
         return self
-
-
-def positions_among(columns: list[str] | None, design: Design) -> NDArray[np.intp] | None:
-    """Where each feature is in `coef_`. None if that follows the design."""
-    if columns is None or design.record is not None or columns == design.schema.names:
-        return None
-    position = {name: at for at, name in enumerate(columns)}
-    return np.array([position[name] for name in design.schema.names], dtype=np.intp)
-
-
-def _widened(coef: Floats, positions: NDArray[np.intp] | None, columns: list[str] | None) -> Floats:
-    if positions is None or columns is None:
-        return coef
-    wide = np.zeros((*coef.shape[:-1], len(columns)))
-    wide[..., positions] = coef
-    return wide
 
 
 def _carrier(schema: _core.Schema, classes: Any, needs: Mapping[str, Source]) -> Model:

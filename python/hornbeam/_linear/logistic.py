@@ -188,7 +188,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         self._check_fitted()
         if self._path is None:
             raise NotAvailableError("only a fit with a penalty has a path_. Set penalty=.")
-        return path_frame(self._path, self._narrowed(self.coef_).shape, self._widened)
+        return path_frame(self._path, self.coef_.shape)
 
     @property
     def _l1_ratio(self) -> float | None:

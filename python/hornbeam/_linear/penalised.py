@@ -96,7 +96,7 @@ class _Penalised(LinearRegressor):
         cross-validation the mean squared `cv_error` with its standard error `cv_std`.
         """
         self._check_fitted()
-        return path_frame(self._path, self._narrowed(self.coef_).shape, self._widened)
+        return path_frame(self._path, self.coef_.shape)
 
     @property
     def _l1_ratio(self) -> float:

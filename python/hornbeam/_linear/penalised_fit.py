@@ -1,7 +1,7 @@
 """Fits a penalised model: lays out the alphas, follows their path, and keeps the best."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -91,10 +91,8 @@ def fit_penalised(
     return Fit(path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True)))
 
 
-def path_frame(
-    record: Mapping[str, Any], shape: tuple[int, ...], widened: Callable[[Floats], Floats]
-) -> pl.DataFrame:
-    """The `_path` of a model whose design's coefficients have this shape, as its `path_`."""
+def path_frame(record: Mapping[str, Any], shape: tuple[int, ...]) -> pl.DataFrame:
+    """The `_path` of a model whose `coef_` has this shape, as its `path_`."""
     n_alphas = len(record["alpha"])
     coef = np.zeros((n_alphas, int(np.prod(shape))))
     coef[:, record["moved"]] = record["coef"]
@@ -105,7 +103,7 @@ def path_frame(
             **{name: record[name] for name in ("cv_error", "cv_std") if name in record},
             "converged": record["converged"],
             "intercept": record["intercept"].reshape(n_alphas, *shape[:-1]),
-            "coef": widened(coef.reshape(n_alphas, *shape)),
+            "coef": coef.reshape(n_alphas, *shape),
         }
     )
 

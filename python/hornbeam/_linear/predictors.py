@@ -40,7 +40,7 @@ class _Predictor(Expressible, Trainable):
         # To check a sparse matrix takes longer than to multiply it, so the two are done together.
         # At any fault it is read in the usual way, which names the cause.
         if is_sparse(X) and self._design.is_numeric and self._is_unadjusted(given):
-            coef = self._narrowed(self.coef_).ravel()
+            coef = np.asarray(self.coef_, dtype=np.float64).ravel()
             if len(coef) == len(self._design.schema):
                 scores = sparse_times(as_matrix(X), coef, self._given_threads)
                 if scores is not None and is_surely_finite(scores):
@@ -68,7 +68,7 @@ class _Predictor(Expressible, Trainable):
 
     def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
         """Of shape (rows, scores), with the offset."""
-        coef = self._narrowed(self.coef_)
+        coef = np.asarray(self.coef_, dtype=np.float64)
         scores = self._design.times(
             features, coef.T if coef.ndim == 2 else coef[:, None], self._given_threads
         )

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam._estimator import Columns as Selection
-from hornbeam._linear.base import positions_among
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.predictors import LinearClassifier, LinearRegressor
 from hornbeam._linear.sgd_descent import Outcome, Scaling, Schedule, Slope
@@ -102,7 +101,7 @@ class _SGD(Trainable):
         if self.__sklearn_is_fitted__():
             training = self._read_more(X, per_row)
             matrix, scaling = training.columns().matrix(), Scaling(*self._scaling)
-            start = scaling.parameters(np.atleast_2d(self._narrowed(self.coef_)), self.intercept_)
+            start = scaling.parameters(np.atleast_2d(self.coef_), self.intercept_)
             losses, benchmark = list(self.loss_curve_), self._benchmark
         else:
             training = self._read_training(X, per_row, classes=classes)
@@ -128,11 +127,8 @@ class _SGD(Trainable):
         wanted = self.learning_rate is None if self.standardize is None else self.standardize
         scaling = Scaling.learn(training, matrix, Flag().check("standardize", wanted))
         n_scores = training.n_classes if training.n_classes > 2 else 1
-        positions = positions_among(training.all_columns, training.design)
-        width = matrix.shape[1] if positions is None else len(training.all_columns or ())
-        start = _start("coef_init", coef, (n_scores, width))
         return scaling, scaling.parameters(
-            start if positions is None else start.take(positions, axis=1),
+            _start("coef_init", coef, (n_scores, matrix.shape[1])),
             _start("intercept_init", intercept, (n_scores,)),
         )
 

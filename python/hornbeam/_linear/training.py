@@ -4,7 +4,7 @@ A model declares its settings and writes `fit`: `_read_training`, then its solve
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -43,8 +43,6 @@ class Training:
     offsets: Floats | None
     classes: NDArray[Any] | None
     per_row: Mapping[str, PerRow]
-    # `Rows.columns`.
-    all_columns: list[str] | None
 
     @classmethod
     def of(
@@ -56,16 +54,7 @@ class Training:
         if read.offsets is not None:
             n_classes = 0 if classes is None else len(classes)
             check_offset_columns(read.n_offsets, n_classes if n_classes > 2 else 1, n_classes)
-        return cls(
-            design,
-            features,
-            targets,
-            read.weights,
-            read.offsets,
-            classes,
-            rows.per_row,
-            rows.columns,
-        )
+        return cls(design, features, targets, read.weights, read.offsets, classes, rows.per_row)
 
     @property
     def n_classes(self) -> int:
@@ -91,7 +80,7 @@ class Trainable(LinearEstimator):
         source = one_source(X)
         self._require_target(per_row)
         per_row = spread(source, per_row, ["offset"])
-        rows = replace(self._read_scored(source, per_row), columns=self._columns)
+        rows = self._read_scored(source, per_row)
         features = Features(rows.table, source, named_in(per_row))
         return self._pose(self._design, features, rows, self._classes)
 
@@ -149,8 +138,7 @@ class Trainable(LinearEstimator):
         """
         sources = sources_of(training.per_row)
         needs = {name: sources[name] for name in NEEDED_AGAIN if name in sources}
-        design, columns = training.design, training.all_columns
-        return self._become(design, training.classes, needs, coef, intercept, results, columns)
+        return self._become(training.design, training.classes, needs, coef, intercept, results)
 
 
 def _holds_few_labels(X: Any, categorical: object) -> bool:

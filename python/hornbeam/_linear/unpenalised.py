@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -84,7 +83,7 @@ class MaximumLikelihood(Trainable):
             column's row is null, and so is every test unless the fit converged.
         """
         statistics, names = self._statistics, self._column_names
-        estimates = np.column_stack([self.intercept_, np.atleast_2d(self._narrowed(self.coef_))])
+        estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         estimates = estimates[-statistics.n_scores :, -len(names) :]
         tests = statistics.tests(estimates, level, Flag().check("exponentiate", exponentiate))
         table = pl.DataFrame({"term": names * len(estimates), **tests})
@@ -201,8 +200,7 @@ class MaximumLikelihood(Trainable):
         ]
         has_intercept &= formula.has_intercept
         design = formula.design(features, self.baseline, has_intercept, numeric)
-        # The coefficients keep the formula's order.
-        return self._pose(design, features, replace(rows, columns=None), None), has_intercept
+        return self._pose(design, features, rows, None), has_intercept
 
     def _maximise(
         self,

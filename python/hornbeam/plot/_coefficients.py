@@ -52,7 +52,7 @@ def coefficient_path(
     alphas, (score, title) = path["alpha"].to_numpy(), _score(model, output)
     coef = path["coef"].to_numpy().reshape(len(path), np.size(model.intercept_), -1)[:, score]
     if Flag().check("standardize", standardize):
-        coef = coef * model._widened(model._path["spreads"])
+        coef = coef * model._path["spreads"]
         title += " × standard deviation"
     kept = np.abs(coef[np.abs(alphas - model.alpha_).argmin()])
     order = np.lexsort((-np.abs(coef).max(axis=0), -kept))
