@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use hornbeam::data::{
-    AnswerLayout, Answers, BinnedColumn, Binning, BlockSpan, Codes, Schema, Shards, Wanted,
+    OutcomeLayout, BlockOutcomes, BinnedColumn, Binning, BlockSpan, Codes, Schema, Shards, Wanted,
 };
 use hornbeam::error::Result;
 use hornbeam::learn::booster::fit_from;
 use hornbeam::runtime::{Monitor, Peers};
-use hornbeam::store::{Resources, Source};
+use hornbeam::store::{Resources, RowSource};
 use hornbeam_fuzz::{exercise, header, pieces, stay_on_this_thread, summary};
 use libfuzzer_sys::fuzz_target;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ static ROOT: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     features: (Schema, Binning, usize),
-    answers: (AnswerLayout, Vec<usize>, usize),
+    outcomes: (OutcomeLayout, Vec<usize>, usize),
     spans: Vec<BlockSpan>,
     parts: Vec<Vec<Part>>,
     metadata: String,
@@ -61,7 +61,7 @@ fuzz_target!(init: stay_on_this_thread(), |input: &[u8]| {
     let Ok(shards) = Shards::open(&write(fields, &body, &blocks)) else { return };
     shards.digest();
     // Callers set aside a column for each answer before they read a block.
-    assert!(shards.answer_bytes() <= size_of::<f64>() * body.len());
+    assert!(shards.outcome_bytes() <= size_of::<f64>() * body.len());
     if decode(&shards).is_ok() {
         fit(&shards);
     }
@@ -112,11 +112,11 @@ fn write(mut fields: [u8; 20], body: &[u8], blocks: &[Vec<u8>]) -> Vec<PathBuf> 
 fn decode(shards: &Shards) -> Result<()> {
     let n_codes = shards.n_codes();
     let features: Arc<[usize]> = (0..n_codes.len()).collect();
-    let wanted = |block| Wanted { block, features: Arc::clone(&features), answers: true };
+    let wanted = |block| Wanted { block, features: Arc::clone(&features), outcomes: true };
     let blank = BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
-    let (mut columns, mut answers) = (vec![blank; n_codes.len()], Answers::default());
+    let (mut columns, mut outcomes) = (vec![blank; n_codes.len()], BlockOutcomes::default());
     for fetched in shards.scan((0..shards.spans().len()).map(wanted).collect()) {
-        fetched?.decode(&mut columns, &mut answers)?;
+        fetched?.decode(&mut columns, &mut outcomes)?;
         for (column, &n_codes) in columns.iter().zip(n_codes) {
             let highest = match &column.codes {
                 Codes::Byte(codes) => codes.iter().max().map(|&code| usize::from(code)),
@@ -145,7 +145,7 @@ fn fit(shards: &Shards) {
         "monotone_constraints": [], "interaction_constraints": [],
         "metrics": [], "derived_columns": [], "members": [],
     });
-    let (settings, sets) = (serde_json::from_value(settings).unwrap(), [Source::Shards(shards)]);
+    let (settings, sets) = (serde_json::from_value(settings).unwrap(), [RowSource::Shards(shards)]);
     let resources =
         Resources { memory_limit: 1 << 30, spill_directory: ROOT.path(), peers: Peers::NONE };
     if let Ok((model, _)) = fit_from(None, &settings, &sets, resources, None, &Monitor::default()) {

@@ -373,7 +373,7 @@ class Shards:
         """The same blocks, in which some categories are read as their ranks."""
     def capped(self, caps: str) -> Shards:
         """The same blocks, with their targets and weights read within these bounds."""
-    def answers(self) -> tuple[_Floats, _Floats | None]:
+    def outcomes(self) -> tuple[_Floats, _Floats | None]:
         """This worker's targets or classes, one column after another, and its weights."""
 
 # Forests and bagging

@@ -46,7 +46,7 @@ class Examples(Protocol):
     def counted_targets(self) -> NDArray[Any]:
         """The targets that have weight, or their extremes."""
 
-    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+    def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         """Every row's target and weight."""
 
     def capped(self, caps: Mapping[str, Any]) -> "Examples":
@@ -120,7 +120,7 @@ class Labelled(NamedTuple):
     def counted_targets(self) -> NDArray[Any]:
         return self.targets if self.weights is None else self.targets[self.weights > 0]
 
-    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+    def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         return self.targets, self.weights
 
     def capped(self, caps: Mapping[str, Any]) -> "Labelled":

@@ -59,7 +59,7 @@ pub fn accumulate<'a, C: Cell>(
     lists: impl Iterator<Item = (usize, &'a [u16])>,
     histograms: &mut [C],
 ) {
-    let source = Source { codes, cells };
+    let source = RowData { codes, cells };
     BUFFERS.with_borrow_mut(|buffers| {
         let mut len = 0;
         for (first_row, mut offsets) in lists {
@@ -84,7 +84,7 @@ pub fn accumulate<'a, C: Cell>(
 }
 
 #[derive(Clone, Copy)]
-struct Source<'a> {
+struct RowData<'a> {
     codes: RowCodes<'a>,
     cells: RowCells<'a>,
 }
@@ -97,7 +97,7 @@ struct Chunk<'a, C> {
     cells: &'a [C],
 }
 
-impl Source<'_> {
+impl RowData<'_> {
     #[inline(always)]
     fn prefetch<C: Cell>(&self, row: usize) {
         prefetch(self.codes.bytes, row.wrapping_mul(self.codes.row_stride));

@@ -18,6 +18,6 @@ pub use lines::{Dense, Line, Lines, Number, Sparse};
 pub use product::{
     dense_columns_times, dense_rows_times, sparse_columns_times, sparse_rows_times, table_times,
 };
-pub use quadratic::{Columns, Gram, Quadratic};
+pub use quadratic::{ColumnQuadratic, Gram, Quadratic};
 pub use sgd::{Pass, ScoreLoss};
 pub use transpose::transpose;

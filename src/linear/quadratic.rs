@@ -43,7 +43,7 @@ impl Quadratic for Gram<'_> {
 /// `Q` through the columns, which are never centred. A row's Hessian over its scores is
 /// `diag(weights)`, less `weights * shares'` under the softmax. The image holds the change in the
 /// intercepts, then in the mean score under `shares`, then in each score.
-pub struct Columns<'a> {
+pub struct ColumnQuadratic<'a> {
     lines: Vec<(usize, Line<'a>)>,
     n_rows: usize,
     n_scores: usize,
@@ -56,7 +56,7 @@ pub struct Columns<'a> {
     centres: Vec<f64>,
 }
 
-impl<'a> Columns<'a> {
+impl<'a> ColumnQuadratic<'a> {
     /// `working` numbers a coefficient as `score * n_columns + column`. `weights` and `shares` are
     /// scores by rows, and `inverse` is the pseudo-inverse of the intercepts' Hessian.
     pub fn new(
@@ -92,7 +92,7 @@ impl<'a> Columns<'a> {
     }
 }
 
-impl Quadratic for Columns<'_> {
+impl Quadratic for ColumnQuadratic<'_> {
     fn image_len(&self) -> usize {
         self.n_scores + (1 + self.n_scores) * self.n_rows
     }

@@ -14,11 +14,13 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::data::{Bytes, Chunk, Element, FeatureKind, Source, Strings, TextChunk, Tick, Validity};
+use crate::data::{
+    Bytes, Chunk, Element, FeatureKind, RawColumn, Strings, TextChunk, Tick, Validity,
+};
 
 const SECONDS_PER_DAY: u32 = 86_400;
 
-pub fn source(column: &Bound<'_, PyAny>) -> PyResult<Source> {
+pub fn source(column: &Bound<'_, PyAny>) -> PyResult<RawColumn> {
     let capsule = column.call_method0(intern!(column.py(), "__arrow_c_stream__"))?;
     let capsule = capsule.cast_into::<PyCapsule>()?;
     let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
@@ -34,7 +36,7 @@ pub fn source(column: &Bound<'_, PyAny>) -> PyResult<Source> {
     let (kind, tick) = match data_type {
         DataType::Utf8View => {
             let text = |part: Part| TextChunk { strings: part.strings(), keys: None };
-            return Ok(Source::Text(parts().map(text).collect()));
+            return Ok(RawColumn::Text(parts().map(text).collect()));
         }
         DataType::Dictionary(ref key, ref label) if **label == DataType::Utf8View => {
             let element = element(key)?;
@@ -43,15 +45,15 @@ pub fn source(column: &Bound<'_, PyAny>) -> PyResult<Source> {
                 let strings = Part { array, ..part }.strings();
                 Ok(TextChunk { strings, keys: Some(part.chunk(element, key)) })
             };
-            return parts().map(text).collect::<PyResult<_>>().map(Source::Text);
+            return parts().map(text).collect::<PyResult<_>>().map(RawColumn::Text);
         }
         DataType::Date32 => (FeatureKind::Datetime, Tick::Seconds(SECONDS_PER_DAY)),
         DataType::Timestamp(unit, _) => (FeatureKind::Datetime, tick(unit)),
         DataType::Duration(unit) => (FeatureKind::Duration, tick(unit)),
         DataType::Time64(unit) => (FeatureKind::Time, tick(unit)),
-        _ => return chunks().map(Source::Numbers),
+        _ => return chunks().map(RawColumn::Numbers),
     };
-    Ok(Source::Temporal { kind, tick, chunks: chunks()? })
+    Ok(RawColumn::Temporal { kind, tick, chunks: chunks()? })
 }
 
 /// Arrow's own reader takes only streams of record batches, and this is one of plain arrays.

@@ -15,19 +15,19 @@ use super::settings::parse;
 use super::shards::PyShards;
 use super::watcher::{PyProgress, progress_to_python, watch};
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
-use crate::store::{self, Resources, Source};
+use crate::store::{self, Resources, RowSource};
 
 #[derive(FromPyObject)]
-pub enum PySource<'py> {
+pub enum PyRowSource<'py> {
     Shards(Bound<'py, PyShards>),
     Memory(PyExamples<'py>),
 }
 
-impl PySource<'_> {
-    pub fn borrow(&self) -> PyResult<Source<'_>> {
+impl PyRowSource<'_> {
+    pub fn borrow(&self) -> PyResult<RowSource<'_>> {
         Ok(match self {
-            Self::Shards(shards) => Source::Shards(&shards.get().0),
-            Self::Memory(examples) => Source::Memory(examples.borrow()?),
+            Self::Shards(shards) => RowSource::Shards(&shards.get().0),
+            Self::Memory(examples) => RowSource::Memory(examples.borrow()?),
         })
     }
 }
@@ -42,8 +42,8 @@ impl PySource<'_> {
 fn fit_booster(
     py: Python<'_>,
     settings: &str,
-    training: PySource<'_>,
-    evaluation: Vec<PySource<'_>>,
+    training: PyRowSource<'_>,
+    evaluation: Vec<PyRowSource<'_>>,
     threads: usize,
     report: Option<Py<PyAny>>,
     objective: Option<Py<PyAny>>,
@@ -56,7 +56,7 @@ fn fit_booster(
     peers: Option<&PyPeers>,
 ) -> PyResult<(PyModel, PyProgress)> {
     let mut settings: Settings = parse(settings)?;
-    let sets = [&training].into_iter().chain(&evaluation).map(PySource::borrow);
+    let sets = [&training].into_iter().chain(&evaluation).map(PyRowSource::borrow);
     let sets = sets.collect::<PyResult<Vec<_>>>()?;
     let progress =
         progress.map(|(rounds, metrics, best_round)| Progress { rounds, metrics, best_round });
@@ -81,7 +81,7 @@ fn fit_booster(
 #[pyfunction]
 fn typical_deviation(
     py: Python<'_>,
-    rows: PySource<'_>,
+    rows: PyRowSource<'_>,
     threads: usize,
     peers: Option<&PyPeers>,
 ) -> PyResult<f64> {

@@ -7,10 +7,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::{arrow, numpy};
-use crate::data::{Axis, Chunk, Source, SparseMatrix, TextChunk, Validity};
+use crate::data::{Axis, Chunk, RawColumn, SparseMatrix, TextChunk, Validity};
 
 #[pyclass(frozen, name = "Column", module = "hornbeam._core")]
-struct PyColumn(Source);
+struct PyColumn(RawColumn);
 
 #[pymethods]
 impl PyColumn {
@@ -38,11 +38,11 @@ impl PyColumn {
         keys: &Bound<'_, PyUntypedArray>,
         strings: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        if let Source::Text(chunks) = arrow::source(strings)?
+        if let RawColumn::Text(chunks) = arrow::source(strings)?
             && let Ok([TextChunk { strings, keys: None }]) = <[_; 1]>::try_from(chunks)
         {
             let keys = Some(only_chunk(keys)?);
-            return Ok(Self(Source::Text(vec![TextChunk { strings, keys }])));
+            return Ok(Self(RawColumn::Text(vec![TextChunk { strings, keys }])));
         }
         Err(PyValueError::new_err("a dictionary must be one chunk of strings"))
     }
@@ -82,7 +82,7 @@ fn only_chunk(values: &Bound<'_, PyUntypedArray>) -> PyResult<Chunk> {
 }
 
 /// The columns of a matrix, or of a list of `Column`s.
-pub fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<Source>> {
+pub fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<RawColumn>> {
     if let Ok(matrix) = columns.cast::<PyUntypedArray>() {
         let dtype = matrix.dtype();
         return numpy::matrix(matrix)?

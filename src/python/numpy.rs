@@ -7,7 +7,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::data::{Chunk, Element, FeatureKind, Matrix, Source, Tick};
+use crate::data::{Chunk, Element, FeatureKind, Matrix, RawColumn, Tick};
 
 /// An array's memory, from its lowest address to its highest.
 struct Span {
@@ -66,12 +66,12 @@ pub fn holds_times(array: &Bound<'_, PyUntypedArray>) -> bool {
 }
 
 /// Gives `chunk` the meaning that its array's type has.
-pub fn source(dtype: &Bound<'_, PyArrayDescr>, chunk: Chunk) -> PyResult<Source> {
+pub fn source(dtype: &Bound<'_, PyArrayDescr>, chunk: Chunk) -> PyResult<RawColumn> {
     let chunks = vec![chunk];
     let kind = match dtype.kind() {
         b'M' => FeatureKind::Datetime,
         b'm' => FeatureKind::Duration,
-        _ => return Ok(Source::Numbers(chunks)),
+        _ => return Ok(RawColumn::Numbers(chunks)),
     };
     let unit = dtype.py().import("numpy")?.call_method1("datetime_data", (dtype,))?;
     let (unit, multiple): (String, u32) = unit.extract()?;
@@ -82,7 +82,7 @@ pub fn source(dtype: &Bound<'_, PyArrayDescr>, chunk: Chunk) -> PyResult<Source>
         ("ns", 1) => Tick::PerSecond(1_000_000_000),
         _ => return Err(unsupported(dtype)),
     };
-    Ok(Source::Temporal { kind, tick, chunks })
+    Ok(RawColumn::Temporal { kind, tick, chunks })
 }
 
 fn element(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<Element> {

@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
 
 use super::table::{PySchema, PyTable};
 use super::{arrow, numpy};
-use crate::data::{Feature, FeatureKind, Origin, Scalar, Source, Table, Tick};
+use crate::data::{Feature, FeatureKind, Origin, RawColumn, Scalar, Table, Tick};
 
 /// A plain array of numbers, or a plain dict of Python's numbers and strings.
 pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
@@ -61,7 +61,7 @@ pub fn polars(
     let get_column = frame.getattr(intern!(py, "get_column"))?;
     let sources = schema.keys(py).iter().map(|name| arrow::source(&get_column.call1((name,))?));
     let needs_parsing =
-        |(source, feature)| matches!(source, &Source::Text(_)) && is_parsed(feature);
+        |(source, feature)| matches!(source, &RawColumn::Text(_)) && is_parsed(feature);
     match sources.collect::<PyResult<Vec<_>>>() {
         Ok(sources) if sources.iter().zip(&fitted.features).any(needs_parsing) => Ok(None),
         Ok(sources) => schema.conform(py, sources, threads).map(Some),

@@ -9,7 +9,7 @@ use super::job;
 use super::revision::{self, PyRevisions};
 use super::settings::parse;
 use super::table::PySchema;
-use crate::data::{Answers, Destination, Shards, TargetColumns, Wanted};
+use crate::data::{BlockOutcomes, Destination, Shards, TargetColumns, Wanted};
 use crate::error::Result;
 use crate::runtime::Monitor;
 
@@ -74,8 +74,8 @@ impl PyShards {
         Ok(Self(self.0.capped(parse(caps)?)))
     }
 
-    fn answers<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {
-        let (targets, weights) = job::run(py, 1, None, |monitor| all_answers(&self.0, monitor))?;
+    fn outcomes<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {
+        let (targets, weights) = job::run(py, 1, None, |monitor| all_outcomes(&self.0, monitor))?;
         let weights = self.0.layout().has_weights.then(|| weights.into_pyarray(py));
         Ok((targets.into_pyarray(py), weights))
     }
@@ -84,21 +84,21 @@ impl PyShards {
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 /// The targets, one column after another, and the weights.
-fn all_answers(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>)> {
+fn all_outcomes(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>)> {
     let (mut targets, mut weights) = (vec![Vec::new(); shards.layout().n_targets], Vec::new());
-    let wanted = |block| Wanted { block, features: [].into(), answers: true };
-    let mut answers = Answers::default();
+    let wanted = |block| Wanted { block, features: [].into(), outcomes: true };
+    let mut outcomes = BlockOutcomes::default();
     for fetched in shards.scan((0..shards.spans().len()).map(wanted).collect()) {
         monitor.check()?;
-        fetched?.decode(&mut [], &mut answers)?;
-        match &answers.targets {
+        fetched?.decode(&mut [], &mut outcomes)?;
+        match &outcomes.targets {
             TargetColumns::Classes(codes) => targets[0].extend(codes.iter().map(|&c| f64::from(c))),
             TargetColumns::Values(values) => {
                 let own = values.chunks(values.len() / targets.len());
                 targets.iter_mut().zip(own).for_each(|(column, own)| column.extend(own));
             }
         }
-        weights.extend(answers.weights.iter().flatten());
+        weights.extend(outcomes.weights.iter().flatten());
     }
     Ok((targets.concat(), weights))
 }

@@ -3,7 +3,7 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
-use super::booster::PySource;
+use super::booster::PyRowSource;
 use super::examples::PyExamples;
 use super::job;
 use super::peers::{PyPeers, run_among};
@@ -52,7 +52,7 @@ fn find_repeats<'py>(
 #[pyfunction]
 fn extremes(
     py: Python<'_>,
-    rows: PySource<'_>,
+    rows: PyRowSource<'_>,
     most: usize,
     threads: usize,
     peers: Option<&PyPeers>,
@@ -68,7 +68,7 @@ fn extremes(
 #[pyfunction]
 fn sample_rows<'py>(
     py: Python<'py>,
-    rows: PySource<'py>,
+    rows: PyRowSource<'py>,
     selection: &str,
     threads: usize,
     peers: Option<&PyPeers>,
@@ -78,8 +78,8 @@ fn sample_rows<'py>(
         run_among(py, threads, peers, |peers, monitor| {
             store::sample(source, &selection, peers, monitor)
         })?;
-    let answers = [targets, offsets, weights].map(|values| values.into_pyarray(py));
-    Ok((PyTable(table), rows.into_pyarray(py), answers, whole_ranges))
+    let outcomes = [targets, offsets, weights].map(|values| values.into_pyarray(py));
+    Ok((PyTable(table), rows.into_pyarray(py), outcomes, whole_ranges))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

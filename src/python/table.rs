@@ -12,7 +12,7 @@ use pyo3::types::PyString;
 use super::columns::{PySparseMatrix, sources};
 use super::revision::{self, PyProfile, PyRevisions};
 use super::{job, numpy, reader};
-use crate::data::{Feature, FeatureKind, Labels, Origin, Reader, Schema, Source, Table};
+use crate::data::{Feature, FeatureKind, Labels, Origin, RawColumn, Reader, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -39,7 +39,7 @@ impl PySchema {
     pub fn conform(
         &self,
         py: Python<'_>,
-        sources: Vec<Source>,
+        sources: Vec<RawColumn>,
         threads: Option<usize>,
     ) -> PyResult<PyTable> {
         let n_categories =
@@ -181,7 +181,7 @@ impl PyTable {
             });
         }
         let sources = sources(columns)?;
-        let n_texts = sources.iter().filter(|source| matches!(source, Source::Text(_))).count();
+        let n_texts = sources.iter().filter(|source| matches!(source, RawColumn::Text(_))).count();
         let n_categories = n_texts + categorical.len();
         run(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
             Table::learn(sources, names, &categorical, workers).map(Self)
@@ -271,8 +271,8 @@ impl PyTable {
     }
 }
 
-fn n_rows(sources: &[Source]) -> usize {
-    sources.first().map_or(0, Source::n_rows)
+fn n_rows(sources: &[RawColumn]) -> usize {
+    sources.first().map_or(0, RawColumn::n_rows)
 }
 
 /// Only categories take time, so only they can call for a pool.

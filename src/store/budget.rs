@@ -3,13 +3,13 @@
 //! Only scores are state, which must be written to disk if it is not kept. Everything else is read
 //! again from the shards, or worked out again, by each pass that needs it.
 
-use super::Source;
+use super::RowSource;
 use crate::data::{BlockSpan, Panels};
 
 /// The bytes of a row's gradient and Hessian, at both precisions.
 const DERIVATIVE_BYTES: usize = 24;
 /// The bytes of a row's place in its node, with room for the nodes' spans.
-const MEMBER_BYTES: usize = 3;
+const PARTITION_BYTES: usize = 3;
 /// The parents, children and open nodes of one batch, in batches' worth of histograms.
 const BATCHES_HELD: usize = 3;
 
@@ -17,7 +17,7 @@ const BATCHES_HELD: usize = 3;
 /// saved for each byte.
 #[derive(Clone, Copy, Default)]
 pub struct Keeps {
-    pub members: bool,
+    pub partition: bool,
     /// With the targets, weights and offsets.
     pub scores: bool,
     pub columns: bool,
@@ -27,7 +27,7 @@ pub struct Keeps {
 
 impl Keeps {
     pub const ALL: Self =
-        Self { members: true, scores: true, columns: true, derivatives: true, panels: true };
+        Self { partition: true, scores: true, columns: true, derivatives: true, panels: true };
 }
 
 /// What a fit holds for each row, besides its codes.
@@ -53,24 +53,25 @@ impl Budget {
     /// `sets` holds the training rows, then the evaluation sets.
     pub fn new(
         limit: usize,
-        sets: &[Source<'_>],
+        sets: &[RowSource<'_>],
         n_codes: &[usize],
         panels: &Panels,
         demands: Demands,
     ) -> Self {
         // A table in memory is the caller's, and counts for nothing.
         let shape = |&set| match set {
-            Source::Memory(_) => (&[][..], 0),
-            Source::Shards(shards) => (shards.spans(), shards.answer_bytes()),
+            RowSource::Memory(_) => (&[][..], 0),
+            RowSource::Shards(shards) => (shards.spans(), shards.outcome_bytes()),
         };
-        let (spans, answer_bytes): (Vec<&[BlockSpan]>, Vec<usize>) = sets.iter().map(shape).unzip();
+        let (spans, outcome_bytes): (Vec<&[BlockSpan]>, Vec<usize>) =
+            sets.iter().map(shape).unzip();
         let column_bytes: usize = n_codes.iter().map(|&n| 1 + usize::from(n > 256)).sum();
         let panel_bytes: usize = panels.dense.iter().map(|panel| panel.row_stride()).sum();
-        let [member_bytes, derivative_bytes] =
-            [MEMBER_BYTES, DERIVATIVE_BYTES].map(|bytes| bytes * demands.tree_width);
+        let [partition_bytes, derivative_bytes] =
+            [PARTITION_BYTES, DERIVATIVE_BYTES].map(|bytes| bytes * demands.tree_width);
         let score_bytes = |set: usize| {
             let n_floats = if set == 0 { demands.n_floats } else { demands.n_outputs };
-            answer_bytes[set] + n_floats * size_of::<f64>()
+            outcome_bytes[set] + n_floats * size_of::<f64>()
         };
 
         let batch_bytes = (limit / 32).clamp(1 << 20, 64 << 20);
@@ -93,7 +94,7 @@ impl Budget {
                 }
             }
         };
-        grant(0, member_bytes, |keeps| &mut keeps.members);
+        grant(0, partition_bytes, |keeps| &mut keeps.partition);
         grant(0, score_bytes(0), |keeps| &mut keeps.scores);
         grant(0, column_bytes, |keeps| &mut keeps.columns);
         grant(0, derivative_bytes, |keeps| &mut keeps.derivatives);

@@ -4,9 +4,9 @@ use rayon::prelude::*;
 
 use super::budget::Keeps;
 use super::residuals::{StreamedResiduals, Visitor};
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::{Lanes, Set, Visit};
-use super::{Source, Store, TRAINING, add_each};
+use super::{RowSource, Store, TRAINING, add_each};
 use crate::data::BinnedColumn;
 use crate::error::Result;
 use crate::kernels::ExactSum;
@@ -44,10 +44,10 @@ fn residuals_of(rows: &Rows<'_>, output: usize) -> Vec<(f64, f64)> {
 }
 
 /// Rows that are read once or twice, and so keep nothing. `columns` are a table's codes, if needed.
-pub(super) fn passing(source: Source<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
+pub(super) fn passing(source: RowSource<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
     let set = match source {
-        Source::Memory(examples) => Set::in_memory(examples, columns, 0),
-        Source::Shards(shards) => {
+        RowSource::Memory(examples) => Set::in_memory(examples, columns, 0),
+        RowSource::Shards(shards) => {
             Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], 0, None)
         }
     };
@@ -55,7 +55,11 @@ pub(super) fn passing(source: Source<'_>, columns: Vec<BinnedColumn>) -> (Set<'_
 }
 
 /// The median distance of the targets from their median, among those that are not on it, or else 1.
-pub fn typical_deviation(source: Source<'_>, peers: Peers<'_>, monitor: &Monitor) -> Result<f64> {
+pub fn typical_deviation(
+    source: RowSource<'_>,
+    peers: Peers<'_>,
+    monitor: &Monitor,
+) -> Result<f64> {
     let (set, lanes) = passing(source, Vec::new());
     let n_targets =
         set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.n_targets()), &usize::max)?;

@@ -5,9 +5,9 @@ use std::ops::Add;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::Visit;
-use super::{Source, Store};
+use super::{RowSource, Store};
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::loss::{Metric, ScoredSet, Targets};
@@ -87,7 +87,7 @@ impl Store<'_> {
         read: impl FnOnce(ScoredSet<'_>) -> Result<T>,
     ) -> Result<T> {
         let (link, outputs) = (self.loss.link(), 0..self.loss.n_outputs());
-        if let Source::Memory(examples) = self.sets[set].source
+        if let RowSource::Memory(examples) = self.sets[set].source
             && let Some((segment, rows)) =
                 self.sets[set].at_hand().filter(|_| self.peers.is_alone())
         {

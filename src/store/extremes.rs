@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::constant::passing;
 use super::set::Visit;
-use super::{Source, merge_each};
+use super::{RowSource, merge_each};
 use crate::error::Result;
 use crate::loss::Targets;
 use crate::runtime::{Monitor, Peers};
@@ -29,7 +29,7 @@ impl Greatest {
 /// Of the rows that have weight: the `most` greatest weights, and then for each numeric target its
 /// greatest values and the greatest of its negation.
 pub fn extremes(
-    source: Source<'_>,
+    source: RowSource<'_>,
     most: usize,
     peers: Peers<'_>,
     monitor: &Monitor,

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::members::Members;
+use super::partition::RowPartition;
 use crate::data::{Entry, PanelCodes};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, RowCells};
@@ -21,23 +21,23 @@ const CELL_WORK: usize = 3;
 const SPARSE_WORK: usize = 3;
 const TASKS_PER_THREAD: usize = 4;
 
-pub struct Source<'a> {
+pub struct HistogramInput<'a> {
     pub codes: &'a PanelCodes,
     pub cells: RowCells<'a>,
-    pub blocks: &'a [Members],
+    pub blocks: &'a [RowPartition],
     /// By node: its rows in all blocks.
     pub sizes: &'a [usize],
     pub monitor: &'a Monitor,
 }
 
-pub fn rows_of(blocks: &[Members], node: NodeId) -> impl Iterator<Item = usize> {
+pub fn rows_of(blocks: &[RowPartition], node: NodeId) -> impl Iterator<Item = usize> {
     blocks.iter().flat_map(move |members| {
         members.of(node).iter().map(|&offset| members.first_row() + usize::from(offset))
     })
 }
 
-impl Source<'_> {
-    fn row_work(&self, blocks: &[Members], node: NodeId, part: &Part<'_>) -> usize {
+impl HistogramInput<'_> {
+    fn row_work(&self, blocks: &[RowPartition], node: NodeId, part: &Part<'_>) -> usize {
         let updates = match part.as_sparse() {
             Some(panel) => SPARSE_WORK * panel.n_entries / self.cells.packed.len(),
             None => part.features.len(),
@@ -96,7 +96,7 @@ impl Source<'_> {
         })
     }
 
-    fn add<C: Cell>(&self, blocks: &[Members], node: NodeId, part: &Part<'_>, sums: &mut [C]) {
+    fn add<C: Cell>(&self, blocks: &[RowPartition], node: NodeId, part: &Part<'_>, sums: &mut [C]) {
         let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
         if part.as_sparse().is_some() {
             let entries = self.codes.sparse[part.panel_index].entries();
@@ -121,7 +121,7 @@ impl Source<'_> {
 
     fn build<'a, C: Cell>(
         &self,
-        blocks: &[Members],
+        blocks: &[RowPartition],
         node: NodeId,
         part: &'a Part<'_>,
         grain: usize,

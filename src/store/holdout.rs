@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::{Lanes, Set, Visit};
 use crate::data::Codes;
 use crate::error::Result;

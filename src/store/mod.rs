@@ -11,14 +11,14 @@ mod extremes;
 mod floats;
 mod histograms;
 mod holdout;
-mod importance;
-mod members;
+mod partition;
 mod residuals;
 mod round;
-mod rows;
 mod sample;
+mod segment_rows;
 mod set;
 mod tree_rows;
+mod variance_sampling;
 mod workspace;
 
 use std::ops::Add;
@@ -31,15 +31,15 @@ use serde::{Deserialize, Serialize};
 pub use constant::typical_deviation;
 pub use extremes::extremes;
 pub use holdout::Holdout;
-pub use importance::Importances;
 pub use round::RoutedTree;
 pub use sample::{Sample, sample};
-pub use set::Source;
+pub use set::RowSource;
 pub use tree_rows::TreeRows;
+pub use variance_sampling::Importances;
 
 use self::budget::{Budget, Demands};
 use self::floats::Spill;
-use self::rows::Summary;
+use self::segment_rows::Summary;
 use self::set::{Features, Lanes, Set, Visit};
 use self::workspace::Workspace;
 use crate::data::{Binning, Panels, Schema, Table};
@@ -100,7 +100,7 @@ impl<'a> Examples<'a> {
     }
 }
 
-impl<'a> Source<'a> {
+impl<'a> RowSource<'a> {
     pub fn schema(self) -> &'a Arc<Schema> {
         match self {
             Self::Memory(examples) => examples.table.schema(),
@@ -217,7 +217,7 @@ impl<'a> Store<'a> {
     /// `sources` holds the training rows, then the evaluation sets. Every peer calls each method
     /// at the same time.
     pub fn new(
-        sources: &[Source<'a>],
+        sources: &[RowSource<'a>],
         loss: &'a dyn Loss,
         purpose: Purpose<'_>,
         resources: Resources<'a>,
@@ -229,7 +229,7 @@ impl<'a> Store<'a> {
             n_codes
         };
         let (binning, mut own_columns, n_codes) = match sources[TRAINING] {
-            Source::Memory(examples) => {
+            RowSource::Memory(examples) => {
                 let (table, weights) = (examples.table, examples.weights_for_bins());
                 let fit = || Binning::fit(table, weights, purpose.max_bin, monitor);
                 let binning = purpose.binning.cloned().map_or_else(fit, Ok)?;
@@ -239,7 +239,7 @@ impl<'a> Store<'a> {
                     features.map(|(bins, c)| bins.n_bins() + usize::from(c.has_missing)).collect();
                 (binning, Some(columns), skipping(n_codes))
             }
-            Source::Shards(shards) => {
+            RowSource::Shards(shards) => {
                 (shards.binning().clone(), None, skipping(shards.n_codes().to_vec()))
             }
         };
@@ -263,14 +263,14 @@ impl<'a> Store<'a> {
         for (&source, keeps) in sources.iter().zip(&budget.keeps) {
             let n_floats = if sets.is_empty() { n_floats } else { n_outputs };
             sets.push(match source {
-                Source::Memory(examples) => {
+                RowSource::Memory(examples) => {
                     let encode = || binning.encode(examples.table, monitor);
                     Set::in_memory(examples, own_columns.take().map_or_else(encode, Ok)?, n_floats)
                 }
-                Source::Shards(shards) if *shards.binning() == binning => {
+                RowSource::Shards(shards) if *shards.binning() == binning => {
                     Set::in_shards(shards, keeps, n_floats, Some(&spill))
                 }
-                Source::Shards(_) => {
+                RowSource::Shards(_) => {
                     let fault = "an evaluation Dataset must have the bins of the training rows.";
                     return Err(Error::Value(fault.into()));
                 }
@@ -291,9 +291,9 @@ impl<'a> Store<'a> {
         let training = &summaries[TRAINING];
         let (totals, observations) = (training.totals.clone(), training.observations());
         let batch_bytes = match sources[TRAINING] {
-            Source::Memory(_) => TABLE_BATCH_BYTES,
+            RowSource::Memory(_) => TABLE_BATCH_BYTES,
             // Peers must split the same nodes at the same time.
-            Source::Shards(_) => peers.merge(budget.batch_bytes, usize::min)?,
+            RowSource::Shards(_) => peers.merge(budget.batch_bytes, usize::min)?,
         };
         Ok(Self {
             loss,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::{Segment, Visit};
 use super::workspace::{add_tree, scale_rows};
 use super::{Store, TRAINING, TreeRows, add_each, is_coupled, lock};

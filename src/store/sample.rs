@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::RowSource;
 use super::constant::passing;
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::Visit;
 use crate::data::{Binning, Caps, Codes, FeatureBins, Schema, Table};
 use crate::error::Result;
@@ -52,19 +52,19 @@ struct Row {
 }
 
 pub fn sample(
-    source: Source<'_>,
+    source: RowSource<'_>,
     selection: &Selection,
     peers: Peers<'_>,
     monitor: &Monitor,
 ) -> Result<Sample> {
     let (binning, columns) = match source {
-        Source::Memory(examples) => {
+        RowSource::Memory(examples) => {
             let (table, weights) = (examples.table, examples.weights_for_bins());
             let binning = Binning::fit(table, weights, selection.max_bin, monitor)?;
             let columns = binning.encode(table, monitor)?;
             (binning, columns)
         }
-        Source::Shards(shards) => (shards.binning().clone(), Vec::new()),
+        RowSource::Shards(shards) => (shards.binning().clone(), Vec::new()),
     };
     let (set, lanes) = passing(source, columns);
     let features: Arc<[usize]> = (0..selection.n_features).collect();

@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use super::budget::Keeps;
 use super::floats::{Floats, Reading, Spill};
 use super::holdout::Side;
-use super::members::{MAX_BLOCK_ROWS, block_rows};
-use super::rows::Rows;
+use super::partition::{MAX_BLOCK_ROWS, block_rows};
+use super::segment_rows::Rows;
 use super::workspace::Workspace;
 use super::{Examples, Total, lock};
 use crate::data::{
-    Answers, BinnedColumn, BlockSpan, Codes, Fetched, PanelCodes, Panels, Shards, TargetColumns,
-    Wanted,
+    BinnedColumn, BlockOutcomes, BlockSpan, Codes, Fetched, PanelCodes, Panels, Shards,
+    TargetColumns, Wanted,
 };
 use crate::error::Result;
 use crate::loss::Targets;
@@ -27,7 +27,7 @@ use crate::runtime::{Monitor, Peers};
 pub type Features = Arc<[usize]>;
 
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
+pub enum RowSource<'a> {
     Memory(Examples<'a>),
     Shards(&'a Shards),
 }
@@ -37,7 +37,7 @@ pub struct Segment {
     block_rows: usize,
     pub keeps: Keeps,
     columns: OnceLock<Vec<BinnedColumn>>,
-    answers: OnceLock<Answers>,
+    outcomes: OnceLock<BlockOutcomes>,
     panel_codes: OnceLock<PanelCodes>,
     /// Each output's scores, and then whatever else the store keeps for each row.
     pub floats: Vec<Floats>,
@@ -57,7 +57,7 @@ impl Segment {
             block_rows,
             keeps,
             columns: OnceLock::new(),
-            answers: OnceLock::new(),
+            outcomes: OnceLock::new(),
             panel_codes: OnceLock::new(),
             floats: (0..n_floats).map(floats).collect(),
         }
@@ -110,7 +110,7 @@ pub struct Spare {
 #[derive(Default)]
 struct Lane {
     columns: Vec<BinnedColumn>,
-    answers: Answers,
+    outcomes: BlockOutcomes,
     spare: Spare,
 }
 
@@ -135,7 +135,7 @@ pub struct Visit<'a> {
 }
 
 pub struct Set<'a> {
-    pub source: Source<'a>,
+    pub source: RowSource<'a>,
     side: Option<Side>,
     /// The weights of a table in memory that is narrowed to a side.
     narrowed: Option<Vec<f64>>,
@@ -151,7 +151,7 @@ impl<'a> Set<'a> {
         let segment = Segment::new(span, block_rows(span.n_rows), Keeps::ALL, n_floats, None);
         let segment = Segment { columns: columns.into(), ..segment };
         Self {
-            source: Source::Memory(examples),
+            source: RowSource::Memory(examples),
             side: None,
             narrowed: None,
             segments: Vec::from_iter((span.n_rows > 0).then_some(segment)),
@@ -169,7 +169,7 @@ impl<'a> Set<'a> {
     ) -> Self {
         let segment = |(&span, &keeps)| Segment::new(span, MAX_BLOCK_ROWS, keeps, n_floats, spill);
         Self {
-            source: Source::Shards(shards),
+            source: RowSource::Shards(shards),
             side: None,
             narrowed: None,
             segments: shards.spans().iter().zip(keeps).map(segment).collect(),
@@ -181,13 +181,13 @@ impl<'a> Set<'a> {
     /// Gives no weight to the rows of the other side.
     pub fn narrow(&mut self, side: Side) {
         self.narrowed = self.at_hand().map(|(_, rows)| side.weights(0, rows.n_rows, rows.weights));
-        self.segments.iter_mut().for_each(|segment| drop(segment.answers.take()));
+        self.segments.iter_mut().for_each(|segment| drop(segment.outcomes.take()));
         self.side = Some(side);
     }
 
     /// The segment and the rows of a table in memory.
     pub fn at_hand(&self) -> Option<(&Segment, Rows<'_>)> {
-        let (Source::Memory(examples), [segment]) = (self.source, &self.segments[..]) else {
+        let (RowSource::Memory(examples), [segment]) = (self.source, &self.segments[..]) else {
             return None;
         };
         let Examples { table, targets, weights, offsets, .. } = examples;
@@ -214,7 +214,7 @@ impl<'a> Set<'a> {
         start: &(dyn Fn() -> T + Sync),
         visit: &(dyn Fn(&mut T, Visit<'_>) -> Result<()> + Sync),
     ) -> Result<Vec<T>> {
-        let Source::Shards(shards) = self.source else {
+        let RowSource::Shards(shards) = self.source else {
             let mut result = start();
             if let Some((segment, rows)) = self.at_hand() {
                 visit(
@@ -275,8 +275,8 @@ impl<'a> Set<'a> {
             (None, true) => Arc::clone(&self.all_features),
             (None, false) => features,
         };
-        let answers = segment.answers.get().is_none();
-        (answers || !features.is_empty()).then_some(Wanted { block, features, answers })
+        let outcomes = segment.outcomes.get().is_none();
+        (outcomes || !features.is_empty()).then_some(Wanted { block, features, outcomes })
     }
 
     fn open<'v>(
@@ -289,31 +289,31 @@ impl<'a> Set<'a> {
         if let Some(fetched) = fetched {
             let empty = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
             lane.columns.resize_with(self.all_features.len(), empty);
-            fetched.decode(&mut lane.columns, &mut lane.answers)?;
-            if let Some(side) = self.side.as_ref().filter(|_| segment.answers.get().is_none()) {
-                let weights = &mut lane.answers.weights;
+            fetched.decode(&mut lane.columns, &mut lane.outcomes)?;
+            if let Some(side) = self.side.as_ref().filter(|_| segment.outcomes.get().is_none()) {
+                let weights = &mut lane.outcomes.weights;
                 *weights = Some(side.weights(index, segment.span.n_rows, weights.as_deref()));
             }
             if segment.keeps.columns {
                 segment.columns.get_or_init(|| std::mem::take(&mut lane.columns));
             }
             if segment.keeps.scores {
-                segment.answers.get_or_init(|| std::mem::take(&mut lane.answers));
+                segment.outcomes.get_or_init(|| std::mem::take(&mut lane.outcomes));
             }
         }
-        let answers = segment.answers.get().unwrap_or(&lane.answers);
+        let outcomes = segment.outcomes.get().unwrap_or(&lane.outcomes);
         let rows = Rows {
             first_row: segment.span.first_row,
             n_rows: segment.span.n_rows,
             block_rows: segment.block_rows,
             table: None,
             columns: segment.columns.get().unwrap_or(&lane.columns),
-            targets: match &answers.targets {
+            targets: match &outcomes.targets {
                 TargetColumns::Values(values) => Targets::Values(values),
                 TargetColumns::Classes(classes) => Targets::Classes(classes),
             },
-            weights: answers.weights.as_deref(),
-            offsets: answers.offsets.as_deref(),
+            weights: outcomes.weights.as_deref(),
+            offsets: outcomes.offsets.as_deref(),
         };
         Ok(Visit { index, segment, rows, spare: &mut lane.spare })
     }

@@ -8,9 +8,9 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::histograms::{self, Source};
+use super::histograms::{self, HistogramInput};
 use super::residuals::StreamedResiduals;
-use super::rows::Rows;
+use super::segment_rows::Rows;
 use super::set::{Features, Segment, Visit};
 use super::workspace::{self, Derivatives, Groups, Workspace, higher_peaks, scale_rows};
 use super::{Importances, NodeSums, RowSample, Store, TRAINING, add_each, lock};
@@ -59,7 +59,7 @@ fn choose<'w>(
 ) -> (&'w mut Derivatives, &'w mut Groups) {
     (
         if segment.keeps.derivatives { &mut kept.derivatives } else { &mut spare.derivatives },
-        if segment.keeps.members { &mut kept.groups } else { &mut spare.groups },
+        if segment.keeps.partition { &mut kept.groups } else { &mut spare.groups },
     )
 }
 
@@ -212,7 +212,7 @@ impl<'a> TreeRows<'a> {
     pub fn add_tree(&mut self, routes: &[Route], leaves: &[(NodeId, f64)]) -> Result<()> {
         let (store, features) = (self.store, features_of(routes));
         for (set, of_set) in store.sets.iter().enumerate() {
-            let is_grouped = |segment: &Segment| set == TRAINING && segment.keeps.members;
+            let is_grouped = |segment: &Segment| set == TRAINING && segment.keeps.partition;
             let features = |index: usize| {
                 let is_placed = is_grouped(&of_set.segments[index])
                     && !lock(&self.kept[index]).groups.has_rest();
@@ -265,7 +265,7 @@ impl<'a> TreeRows<'a> {
         (derivatives, groups): (&mut Derivatives, &mut Groups),
     ) -> Result<()> {
         let repeats = self.store.repeats(rows);
-        if !segment.keeps.members {
+        if !segment.keeps.partition {
             self.with_writer(segment, rows, |write| {
                 derivatives.fill(rows, groups, self.may_drop(), write)
             })?;
@@ -336,7 +336,7 @@ impl<'a> TreeRows<'a> {
         let set = self.store.training();
         let features = |index: usize| match &set.segments[index] {
             segment if needs_panels && !segment.has_panels() => set.all_features.clone(),
-            segment if segment.keeps.members => {
+            segment if segment.keeps.partition => {
                 features_of(lock(&self.kept[index]).groups.pending(&self.routes))
             }
             _ => features_of(&self.routes),
@@ -358,11 +358,11 @@ impl<'a> TreeRows<'a> {
         self.store.merge_lanes(lanes, merge)
     }
 
-    fn source<'r>(&'r self, ready: Ready<'r>) -> Result<Source<'r>> {
+    fn source<'r>(&'r self, ready: Ready<'r>) -> Result<HistogramInput<'r>> {
         let Store { catalog, monitor, .. } = self.store;
         let codes =
             ready.segment.panel_codes(&catalog.panels, &ready.rows, ready.spare_codes, monitor)?;
-        Ok(Source {
+        Ok(HistogramInput {
             codes,
             cells: ready.derivatives.cells(),
             blocks: &ready.groups.sample,

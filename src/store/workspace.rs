@@ -5,8 +5,8 @@ use std::ops::{Add, Range};
 use rayon::prelude::*;
 
 use super::NodeSums;
-use super::members::Members;
-use super::rows::Rows;
+use super::partition::RowPartition;
+use super::segment_rows::Rows;
 use crate::kernels::cell::{Packed, Pair, RowCells};
 use crate::kernels::{Buffer, prefetch_all, vectorised};
 use crate::tree::fixed_point::{Scale, Sizes, Totals, peak};
@@ -31,9 +31,9 @@ pub struct Derivatives {
 /// Each block's rows, by node.
 #[derive(Default)]
 pub struct Groups {
-    pub sample: Vec<Members>,
+    pub sample: Vec<RowPartition>,
     /// The rows outside the sample, which stay in the root until the tree is added.
-    rest: Vec<Members>,
+    rest: Vec<RowPartition>,
     /// How many of the tree's routes the sample has taken.
     n_routed: usize,
     /// By node: its rows in all blocks.
@@ -96,8 +96,8 @@ impl Derivatives {
     ) -> [f64; 2] {
         groups.n_routed = 0;
         let Groups { sample, rest, sizes, .. } = groups;
-        sample.resize_with(rows.n_blocks(), Members::default);
-        rest.resize_with(rows.n_blocks(), Members::default);
+        sample.resize_with(rows.n_blocks(), RowPartition::default);
+        rest.resize_with(rows.n_blocks(), RowPartition::default);
         let [gradients, hessians, _] =
             self.parts_mut(rows.n_rows).map(|part| part.par_chunks_mut(rows.block_rows));
         let blocks = (rows.blocks(), gradients, hessians, &mut *sample, rest).into_par_iter();
@@ -226,7 +226,7 @@ impl Groups {
 /// Adds a tree to the scores of all rows that have any weight, from the root.
 pub fn add_tree(rows: &Rows<'_>, routes: &[Route], leaves: &[(NodeId, f64)], scores: &mut [f64]) {
     let blocks = rows.blocks().zip(scores.par_chunks_mut(rows.block_rows));
-    blocks.for_each_init(Members::default, |members, (block, scores)| {
+    blocks.for_each_init(RowPartition::default, |members, (block, scores)| {
         match rows.weights_of(block.clone()) {
             Some(weights) => members.restart(block, |offset| weights[offset] > 0.0),
             None => members.restart_with_all(block),

@@ -44,7 +44,7 @@ def scorer(function: _Function, label: str, rows: Examples, classes: _Array | No
             f"eval_metric is the scorer {function!r}, which needs a fitted estimator. "
             "Pass the metric function itself, such as sklearn.metrics.f1_score."
         )
-    targets, weights = rows.answers()
+    targets, weights = rows.outcomes()
     n_rows = len(targets)
     weights = np.ones(n_rows) if weights is None else weights
     live = np.flatnonzero(weights)

@@ -160,7 +160,7 @@ def prepare_loss(
     record = {"objective": described, "n_targets": problem.n_targets}
     function = None
     if not isinstance(chosen, str):
-        function = differentiator(chosen, problem.training.answers()[0], n_outputs)
+        function = differentiator(chosen, problem.training.outcomes()[0], n_outputs)
     problem = _without_exposure(problem)
     if isinstance(problem, Problem):
         problem = weigh_classes(problem, class_weight, given.get("scale_pos_weight", 1))

@@ -241,7 +241,7 @@ class BoosterRanker(_Booster):
         given = job.given
         pairs = {name: given.get(name, usual) for name, usual in default_settings(_PAIRS).items()}
         if pairs["objective"] == "ndcg":
-            _check_gains(problem.training.answers()[0], pairs)
+            _check_gains(problem.training.outcomes()[0], pairs)
         # What does not depend on the objective, such as offsets, is as for squared error.
         plain = prepare_loss({**given, "objective": "squared_error"}, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"

@@ -123,8 +123,8 @@ class Stored:
         assert self.counted is not None
         return self.counted
 
-    def answers(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
-        targets, weights = self.shards.answers()
+    def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        targets, weights = self.shards.outcomes()
         return targets.reshape(self.n_targets, -1).T if self.n_targets > 1 else targets, weights
 
     def capped(self, caps: Mapping[str, Any]) -> Stored:

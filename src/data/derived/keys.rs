@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::require;
-use crate::data::tiles::TILE_ROWS;
+use crate::data::binning::tiles::TILE_ROWS;
 use crate::data::{Feature, Table};
 use crate::error::{Error, Result};
 use crate::kernels::search::EdgeSearch;

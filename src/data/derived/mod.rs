@@ -19,8 +19,8 @@ pub use deriver::{DerivedTile, Deriver};
 pub use keys::{KeyPart, KeySpace};
 pub use lookup::{Lookup, Statistic};
 
-use super::tiles::{TILE_ROWS, spans};
-use super::{Chunk, Schema, Table};
+use crate::data::binning::tiles::{TILE_ROWS, spans};
+use crate::data::{Chunk, Schema, Table};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
 use crate::runtime::Workers;

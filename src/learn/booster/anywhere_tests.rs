@@ -71,7 +71,7 @@ impl Case {
     ) -> (Model, Progress) {
         let resources = Resources { memory_limit, spill_directory: &std::env::temp_dir(), peers };
         let (settings, sets) =
-            (Settings { n_estimators, ..self.settings.clone() }, [Source::Shards(shards); 2]);
+            (Settings { n_estimators, ..self.settings.clone() }, [RowSource::Shards(shards); 2]);
         fit_from(start, &settings, &sets, resources, None, &Monitor::default()).unwrap()
     }
 

@@ -27,12 +27,12 @@ pub use start::Start;
 use self::history::History;
 use self::team::Team;
 use self::views::Views;
-use super::derivation::{Material, Recipe, Screening, suggest};
+use super::derivation::{Recipe, Screening, TrainingView, suggest};
 use crate::data::Table;
 use crate::error::Result;
 use crate::model::Model;
 use crate::runtime::{Monitor, Peers, Workers};
-use crate::store::{Examples, Resources, Source, Store};
+use crate::store::{Examples, Resources, RowSource, Store};
 
 /// Looks at a fit after each round, and says whether to stop it.
 pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
@@ -42,14 +42,14 @@ pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
 pub fn fit_from(
     start: Option<Start<'_>>,
     settings: &Settings,
-    sets: &[Source<'_>],
+    sets: &[RowSource<'_>],
     resources: Resources<'_>,
     watch: Option<Watch<'_>>,
     monitor: &Monitor,
 ) -> Result<(Model, Progress)> {
     let losses = settings.losses()?;
     start.iter().try_for_each(|start| start.check(settings, &*losses[0]))?;
-    if let Source::Shards(shards) = sets[0] {
+    if let RowSource::Shards(shards) = sets[0] {
         settings.check_for_shards(shards)?;
     }
     monitor.expect_steps(settings.n_estimators as u64);
@@ -66,13 +66,13 @@ pub fn suggest_columns(
     screening: &Screening,
     monitor: &Monitor,
 ) -> Result<Vec<Recipe>> {
-    let (losses, sets) = (settings.losses()?, [Source::Memory(examples)]);
+    let (losses, sets) = (settings.losses()?, [RowSource::Memory(examples)]);
     let views = Views::new(settings, &sets, &*losses[0], monitor)?;
     let mut team = Team::new(settings, &views, &losses, no_resources(), monitor)?;
     let course = team.begin(None, examples.table.schema())?;
     let importances = team.run(course, None)?.finish()?.0.feature_importances();
-    let (material, gradients) = (Material::new(examples, losses[0].link()), team.gradients()?);
-    suggest(screening, &material, &gradients, &importances, Workers::Pool(monitor))
+    let (view, gradients) = (TrainingView::new(examples, losses[0].link()), team.gradients()?);
+    suggest(screening, &view, &gradients, &importances, Workers::Pool(monitor))
 }
 
 /// The last metric on some rows, for each of several sets of raw scores of shape (rows, outputs).
@@ -84,7 +84,7 @@ pub fn evaluate(
 ) -> Result<Vec<f64>> {
     let blank = Table::from_numbers(vec![vec![0.0; examples.table.n_rows()]]);
     let (loss, sets) =
-        (settings.loss()?, [Source::Memory(Examples { table: &blank, ..examples }); 2]);
+        (settings.loss()?, [RowSource::Memory(Examples { table: &blank, ..examples }); 2]);
     let mut store = Store::new(&sets, &*loss, settings.purpose(&*loss), no_resources(), monitor)?;
     let mut history = History::new(&store, settings);
     for raw in candidates {

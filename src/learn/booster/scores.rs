@@ -7,7 +7,7 @@ use crate::data::Binning;
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::runtime::{Monitor, Workers};
-use crate::store::{RoutedTree, Source, Store};
+use crate::store::{RoutedTree, RowSource, Store};
 use crate::tree::histogram::BinSplit;
 use crate::tree::{Split, Tree};
 
@@ -17,7 +17,7 @@ const TREES_IN_PASS: usize = 64;
 /// Gives every row the scores that `model` predicts for it, from its base scores.
 pub fn resume(
     store: &mut Store<'_>,
-    sets: &[Source<'_>],
+    sets: &[RowSource<'_>],
     model: &Model,
     monitor: &Monitor,
 ) -> Result<()> {
@@ -41,7 +41,7 @@ pub fn resume(
 /// Adds trees to the scores of one of the store's sets.
 pub fn add(
     store: &mut Store<'_>,
-    (set, source): (usize, Source<'_>),
+    (set, source): (usize, RowSource<'_>),
     trees: &[Tree],
 ) -> Result<()> {
     let catalog = Arc::clone(store.catalog());

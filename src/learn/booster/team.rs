@@ -17,7 +17,7 @@ use crate::kernels::cell::Pair;
 use crate::loss::Loss;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::{Catalog, Purpose, Resources, Source, Store};
+use crate::store::{Catalog, Purpose, Resources, RowSource, Store};
 use crate::tree::Tree;
 
 /// The rounds that each of several members grows before they wait for one another.
@@ -161,7 +161,7 @@ fn grow_apart(
 }
 
 /// The rows of each of the judge's sets. A holdout is the training rows again, and comes last.
-fn judged<'v>(settings: &Settings, views: &'v Views<'_>) -> Vec<Source<'v>> {
+fn judged<'v>(settings: &Settings, views: &'v Views<'_>) -> Vec<RowSource<'v>> {
     let mut sets = views.of_member(0);
     sets.extend(settings.holdout.as_ref().map(|_| sets[0]));
     sets

@@ -53,7 +53,7 @@ pub(in crate::learn) fn fit(
     evaluation: &[Examples<'_>],
 ) -> (Model, Progress) {
     let sets =
-        Vec::from_iter([&training].into_iter().chain(evaluation).copied().map(Source::Memory));
+        Vec::from_iter([&training].into_iter().chain(evaluation).copied().map(RowSource::Memory));
     fit_from(None, settings, &sets, no_resources(), None, &Monitor::default()).unwrap()
 }
 

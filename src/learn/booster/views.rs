@@ -3,15 +3,15 @@
 use super::settings::{FOLDS, Settings};
 use crate::data::{Derived, Table};
 use crate::error::Result;
-use crate::learn::derivation::{Derivation, Material};
+use crate::learn::derivation::{Derivation, TrainingView};
 use crate::loss::Loss;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
-use crate::store::{Examples, Source};
+use crate::store::{Examples, RowSource};
 
 pub struct Views<'a> {
     /// The training rows, then the evaluation sets, as they were given.
-    sets: &'a [Source<'a>],
+    sets: &'a [RowSource<'a>],
     derivation: Option<Derivation>,
     evaluation: Vec<Table>,
 }
@@ -19,17 +19,17 @@ pub struct Views<'a> {
 impl<'a> Views<'a> {
     pub fn new(
         settings: &Settings,
-        sets: &'a [Source<'a>],
+        sets: &'a [RowSource<'a>],
         loss: &dyn Loss,
         monitor: &Monitor,
     ) -> Result<Self> {
         let (recipes, workers) = (&settings.derived_columns, Workers::Pool(monitor));
-        let (Source::Memory(training), false) = (sets[0], recipes.is_empty()) else {
+        let (RowSource::Memory(training), false) = (sets[0], recipes.is_empty()) else {
             return Ok(Self { sets, derivation: None, evaluation: Vec::new() });
         };
-        let (material, key) = (Material::new(training, loss.link()), Key::new(settings.seed));
+        let (view, key) = (TrainingView::new(training, loss.link()), Key::new(settings.seed));
         let n_members = settings.each_member().len();
-        let derivation = Derivation::fit(recipes, &material, n_members, key.child(FOLDS), workers)?;
+        let derivation = Derivation::fit(recipes, &view, n_members, key.child(FOLDS), workers)?;
         let tables = sets[1..].iter().filter_map(|set| set.table());
         let evaluation = tables.map(|table| table.with_derived(&derivation.items, workers));
         Ok(Self {
@@ -54,12 +54,12 @@ impl<'a> Views<'a> {
     }
 
     /// A member's training rows, then the evaluation sets.
-    pub fn of_member(&self, member: usize) -> Vec<Source<'_>> {
+    pub fn of_member(&self, member: usize) -> Vec<RowSource<'_>> {
         let Some(derivation) = &self.derivation else { return self.sets.to_vec() };
         let tables = [&derivation.tables[member]].into_iter().chain(&self.evaluation);
         let extended = self.sets.iter().zip(tables).map(|(set, table)| match *set {
-            Source::Memory(examples) => Source::Memory(Examples { table, ..examples }),
-            Source::Shards(_) => unreachable!("a table in memory is evaluated on others"),
+            RowSource::Memory(examples) => RowSource::Memory(Examples { table, ..examples }),
+            RowSource::Shards(_) => unreachable!("a table in memory is evaluated on others"),
         });
         extended.collect()
     }

@@ -2,8 +2,8 @@
 
 use super::Recipe;
 use super::evidence::{Candidates, Division, pairs};
-use super::material::{Material, gather};
 use super::spread::Spread;
+use super::view::{TrainingView, gather};
 use crate::data::{Derived, Term};
 use crate::kernels::search::EdgeSearch;
 use crate::kernels::vectorised;
@@ -15,9 +15,9 @@ const SAMPLED: usize = 192;
 const FEWEST_VALUES: usize = 5;
 
 /// A missing value counts as its feature's median.
-pub fn sum(material: &Material<'_>, a: usize, b: usize, factor: f64) -> Derived {
+pub fn sum(view: &TrainingView<'_>, a: usize, b: usize, factor: f64) -> Derived {
     let term = |(feature, weight): (usize, f64)| {
-        let values = material.values(feature);
+        let values = view.values(feature);
         let finite = values.iter().copied().filter(|value| value.is_finite());
         let centre = Spread::of_sample(&values, SAMPLED).quantile(0.5);
         let (low, high) = (finite.clone().fold(centre, f64::min), finite.fold(centre, f64::max));
@@ -45,10 +45,10 @@ struct Number {
 pub struct Arithmetic(Vec<Number>);
 
 impl Arithmetic {
-    /// Among the first `most` of `features` that suit, on the material's rows at `places`.
-    pub fn new(material: &Material<'_>, features: &[usize], most: usize, places: &[u32]) -> Self {
+    /// Among the first `most` of `features` that suit, on the view's rows at `places`.
+    pub fn new(view: &TrainingView<'_>, features: &[usize], most: usize, places: &[u32]) -> Self {
         let number = |&feature: &usize| {
-            let values = gather(&material.values(feature), places);
+            let values = gather(&view.values(feature), places);
             let spread = Spread::of_sample(&values, 1 << 11);
             let [low, high] = spread.bounds(0.1);
             let is_positive = spread.range()[0] > 0.0;

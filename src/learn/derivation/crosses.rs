@@ -2,8 +2,8 @@
 
 use super::Recipe;
 use super::evidence::{Candidates, Division, pairs};
-use super::material::Material;
 use super::statistics::{Cells, key_part};
+use super::view::TrainingView;
 use crate::data::KeySpace;
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -21,10 +21,10 @@ struct Part {
 pub struct Crosses(Vec<Part>);
 
 impl Crosses {
-    pub fn new(material: &Material<'_>, features: &[usize], workers: Workers) -> Result<Self> {
+    pub fn new(view: &TrainingView<'_>, features: &[usize], workers: Workers) -> Result<Self> {
         let part = |&feature: &usize| {
-            let (part, is_discrete) = key_part(material, feature);
-            let cells = Cells::in_space(material, &KeySpace::new(vec![part])?);
+            let (part, is_discrete) = key_part(view, feature);
+            let cells = Cells::in_space(view, &KeySpace::new(vec![part])?);
             Ok(Part { feature, cells, is_discrete })
         };
         workers.map(features, part).map(Self)

@@ -1,8 +1,8 @@
 //! The ridge regression of each response on some features. It gives trees the direction along which
 //! the target changes most, which they could only approach by steps.
 
-use super::material::{Material, N_FOLDS};
 use super::spread::{Spread, places};
+use super::view::{N_FOLDS, TrainingView};
 use crate::data::{Derived, Term};
 use crate::error::Result;
 use crate::linear::{Cholesky, Line};
@@ -27,13 +27,13 @@ fn standardised(feature: usize, values: &[f64]) -> Option<Term> {
 
 /// For each response: the item for new rows, and each row's value when its fold is left out.
 pub fn fit(
-    material: &Material<'_>,
+    view: &TrainingView<'_>,
     features: &[usize],
     folds: &[u8],
     workers: Workers,
 ) -> Result<(Vec<Derived>, Vec<Vec<f32>>)> {
     let standardise = |&feature: &usize| {
-        let values = material.values(feature);
+        let values = view.values(feature);
         let with_values =
             |term: Term| (term, values.iter().map(|&x| term.value(x) as f32).collect());
         Ok(standardised(feature, &values).map(with_values))
@@ -42,7 +42,7 @@ pub fn fit(
         workers.map(features, standardise)?.into_iter().flatten().unzip();
     let products = workers.map(0..N_FOLDS as u8, |fold| {
         let rows = places(folds.len(), MOST_ROWS).filter(|&row| folds[row] == fold);
-        Products::new(material, &columns, &Vec::from_iter(rows), workers)
+        Products::new(view, &columns, &Vec::from_iter(rows), workers)
     })?;
     // The last leaves out no fold.
     let slopes = workers.map(0..=N_FOLDS, |left_out| {
@@ -54,7 +54,7 @@ pub fn fit(
         let weighted = terms.iter().zip(&slopes[N_FOLDS][at]);
         let weighted = weighted.map(|(&term, slope)| Term { weight: term.weight * slope, ..term });
         let item = Derived::Linear(weighted.collect());
-        item.check(material.table.schema()).ok()?;
+        item.check(view.table.schema()).ok()?;
         let mut values = vec![0.0; folds.len()];
         for (place, column) in columns.iter().enumerate() {
             let slopes: [f32; N_FOLDS] = std::array::from_fn(|fold| slopes[fold][at][place] as f32);
@@ -64,7 +64,7 @@ pub fn fit(
         }
         Some((item, values))
     };
-    let fitted = workers.map(0..material.responses.len(), |at| Ok(of_response(at)))?;
+    let fitted = workers.map(0..view.responses.len(), |at| Ok(of_response(at)))?;
     Ok(fitted.into_iter().flatten().unzip())
 }
 
@@ -78,12 +78,12 @@ struct Products {
 
 impl Products {
     fn new(
-        material: &Material<'_>,
+        view: &TrainingView<'_>,
         columns: &[Vec<f32>],
         rows: &[usize],
         workers: Workers,
     ) -> Result<Self> {
-        let size = |row: usize| material.sizes[row] / material.typical_size;
+        let size = |row: usize| view.sizes[row] / view.typical_size;
         let taken = |column: &Vec<f32>| rows.iter().map(|&row| f64::from(column[row])).collect();
         let columns: Vec<Vec<f64>> = columns.iter().map(taken).collect();
         let against = |weighted: Vec<f64>, count: usize| {
@@ -93,9 +93,9 @@ impl Products {
             workers.check()?;
             Ok(against(rows.iter().zip(column).map(|(&row, x)| size(row) * x).collect(), at + 1))
         };
-        let with_responses = material.responses.iter().map(|response| {
+        let with_responses = view.responses.iter().map(|response| {
             let excess = |&row: &usize| {
-                response.amounts[row] / material.typical_size - response.mean * size(row)
+                response.amounts[row] / view.typical_size - response.mean * size(row)
             };
             against(rows.iter().map(excess).collect(), columns.len())
         });

@@ -7,20 +7,20 @@ mod arithmetic;
 mod crosses;
 mod evidence;
 mod linear;
-mod material;
 mod slopes;
 mod spread;
 mod statistics;
 mod suggest;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-pub use material::Material;
 pub use suggest::{Screening, suggest};
+pub use view::TrainingView;
 
 use self::slopes::Slopes;
 use self::statistics::Keyed;
@@ -72,13 +72,13 @@ struct Fitted {
 impl Derivation {
     pub fn fit(
         recipes: &[Recipe],
-        material: &Material<'_>,
+        view: &TrainingView<'_>,
         n_tables: usize,
         key: Key,
         workers: Workers,
     ) -> Result<Self> {
-        let table = material.table;
-        let folds: Vec<_> = (0..n_tables).map(|at| material.folds(key.child(at as u64))).collect();
+        let table = view.table;
+        let folds: Vec<_> = (0..n_tables).map(|at| view.folds(key.child(at as u64))).collect();
         let fitted = workers.map(recipes, |recipe| {
             let shared = |items, columns| Fitted { items, columns: vec![columns; n_tables] };
             let computed = |item: Derived| {
@@ -89,18 +89,18 @@ impl Derivation {
             Ok(match *recipe {
                 Recipe::Ratio(a, b) => computed(Derived::Ratio(a, b)),
                 Recipe::Product(a, b) => computed(Derived::Product(a, b)),
-                Recipe::Sum(a, b, factor) => computed(arithmetic::sum(material, a, b, factor)),
+                Recipe::Sum(a, b, factor) => computed(arithmetic::sum(view, a, b, factor)),
                 Recipe::Linear(ref features) => {
-                    let (items, columns) = linear::fit(material, features, &folds[0], workers)?;
-                    shared(items, columns.iter().map(|own| material.column_of(own)).collect())
+                    let (items, columns) = linear::fit(view, features, &folds[0], workers)?;
+                    shared(items, columns.iter().map(|own| view.column_of(own)).collect())
                 }
                 Recipe::Statistics(ref features) => {
-                    let keyed = Keyed::new(material, features)?;
+                    let keyed = Keyed::new(view, features)?;
                     let columns = workers.map(&folds, |folds| Ok(keyed.out_of_fold(folds)))?;
                     Fitted { items: vec![keyed.lookup()?], columns }
                 }
                 Recipe::Slopes(category, number) => {
-                    let slopes = Slopes::new(material, category, number)?;
+                    let slopes = Slopes::new(view, category, number)?;
                     let columns = workers.map(&folds, |folds| Ok(slopes.out_of_fold(folds)))?;
                     Fitted { items: vec![slopes.lookup()?], columns }
                 }
@@ -113,11 +113,11 @@ impl Derivation {
         let hidden_by = |recipe: &Recipe, columns: Range<usize>| {
             let Recipe::Statistics(features) = recipe else { return Vec::new() };
             let &[feature] = &features[..] else { return Vec::new() };
-            if material.is_copied_id(feature) {
+            if view.is_copied_id(feature) {
                 return columns.chain([feature]).collect();
             }
             let has_many = table.schema().features[feature].n_levels() > Some(MOST_LEVELS_SPLIT);
-            Vec::from_iter((has_many && material.has_every_response).then_some(feature))
+            Vec::from_iter((has_many && view.has_every_response).then_some(feature))
         };
         let mut end = table.n_features();
         let place = |(recipe, fitted): (&Recipe, &Fitted)| {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Recipe;
 use super::evidence::Gradients;
-use super::material::{Material, Response, gather};
 use super::spread::Spread;
 use super::statistics::{Cells, key_part};
+use super::view::{Response, TrainingView, gather};
 use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup};
 use crate::error::Result;
 use crate::kernels::math::ln;
@@ -70,26 +70,26 @@ fn centred([size, scores, squares, amount, products]: Moments) -> [f64; 2] {
     [products - mean * amount, (squares - mean * scores).max(0.0)]
 }
 
-fn levels_of(material: &Material<'_>, category: usize) -> Result<(KeyPart, Cells)> {
-    let part = key_part(material, category).0;
-    Ok((part.clone(), Cells::in_space(material, &KeySpace::new(vec![part])?)))
+fn levels_of(view: &TrainingView<'_>, category: usize) -> Result<(KeyPart, Cells)> {
+    let part = key_part(view, category).0;
+    Ok((part.clone(), Cells::in_space(view, &KeySpace::new(vec![part])?)))
 }
 
 pub struct Slopes<'a> {
-    material: &'a Material<'a>,
+    view: &'a TrainingView<'a>,
     part: KeyPart,
     levels: Cells,
     scores: Scores,
 }
 
 impl<'a> Slopes<'a> {
-    pub fn new(material: &'a Material<'a>, category: usize, number: usize) -> Result<Self> {
-        let (part, levels) = levels_of(material, category)?;
-        Ok(Self { material, part, levels, scores: Scores::new(number, &material.values(number)) })
+    pub fn new(view: &'a TrainingView<'a>, category: usize, number: usize) -> Result<Self> {
+        let (part, levels) = levels_of(view, category)?;
+        Ok(Self { view, part, levels, scores: Scores::new(number, &view.values(number)) })
     }
 
     fn moments(&self, response: &Response, row: usize) -> Moments {
-        let (size, score) = (self.material.sizes[row], self.scores.of_rows[row]);
+        let (size, score) = (self.view.sizes[row], self.scores.of_rows[row]);
         let amount = response.amounts[row] - response.mean * size;
         [size, size * score, size * score * score, amount, amount * score]
     }
@@ -99,8 +99,7 @@ impl<'a> Slopes<'a> {
     fn estimator(&self, response: &Response) -> impl Fn(Moments, f64) -> f32 + use<> {
         let rows = 0..self.levels.of_rows.len();
         let all = rows.map(|row| self.moments(response, row)).fold(Moments::default(), add);
-        let (prior, [covariance, variance]) =
-            (PRIOR_ROWS * self.material.typical_size, centred(all));
+        let (prior, [covariance, variance]) = (PRIOR_ROWS * self.view.typical_size, centred(all));
         let (common, mean) = (covariance / (variance + prior), response.mean);
         move |moments, score| {
             let [covariance, variance] = centred(moments);
@@ -113,14 +112,14 @@ impl<'a> Slopes<'a> {
         let of_response = |response: &Response| {
             let (moments, estimate) = (|row| self.moments(response, row), self.estimator(response));
             let value = |row: usize, seen| estimate(seen, self.scores.of_rows[row]);
-            self.material.column_of(&self.material.unseen(&self.levels, folds, moments, value))
+            self.view.column_of(&self.view.unseen(&self.levels, folds, moments, value))
         };
-        self.material.responses.iter().map(of_response).collect()
+        self.view.responses.iter().map(of_response).collect()
     }
 
     /// The values for new rows, by level and bucket.
     pub fn lookup(self) -> Result<Derived> {
-        let (Cells { of_rows, keys }, responses) = (&self.levels, &self.material.responses);
+        let (Cells { of_rows, keys }, responses) = (&self.levels, &self.view.responses);
         let of_response = |response: &Response| {
             let mut sums = vec![Moments::default(); keys.len()];
             for (row, &level) in of_rows.iter().enumerate() {
@@ -148,20 +147,20 @@ impl<'a> Slopes<'a> {
 /// The pairs with most evidence, in standard errors, that the gradients have a slope for each level.
 /// `gradients` are those of the rows at `places`.
 pub fn suggest(
-    material: &Material<'_>,
+    view: &TrainingView<'_>,
     (categories, numbers): (&[usize], &[usize]),
     (gradients, places): (&Gradients, &[u32]),
     (most, least): (usize, f64),
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
     let division = |&category: &usize| {
-        let Cells { of_rows, keys } = levels_of(material, category)?.1;
+        let Cells { of_rows, keys } = levels_of(view, category)?.1;
         Ok((category, (gather(&of_rows, places), keys.len())))
     };
     let mut divisions = workers.map(categories, division)?;
     divisions.retain(|(_, (_, n_levels))| *n_levels >= FEWEST_LEVELS);
     let rate = |&number: &usize| {
-        let scores = Scores::new(number, &gather(&material.values(number), places));
+        let scores = Scores::new(number, &gather(&view.values(number), places));
         let tilted = gradients.of_slopes(&scores.of_rows);
         let rated = divisions.iter().map(|(at, levels)| (tilted.evidence(levels), *at, number));
         Ok(Vec::from_iter(rated.filter(|&(evidence, ..)| evidence > least)))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::material::{Material, N_FOLDS, Response, gather};
 use super::spread::Spread;
+use super::view::{N_FOLDS, Response, TrainingView, gather};
 use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup, Statistic};
 use crate::error::Result;
 
@@ -46,19 +46,19 @@ impl Cells {
         Self { of_rows, keys: distinct }
     }
 
-    pub fn in_space(material: &Material<'_>, space: &KeySpace) -> Self {
-        let mut keys = vec![0; material.table.n_rows()];
-        space.keys(material.table, 0, &mut keys);
-        Self::new(&gather(&keys, &material.rows), space.size())
+    pub fn in_space(view: &TrainingView<'_>, space: &KeySpace) -> Self {
+        let mut keys = vec![0; view.table.n_rows()];
+        space.keys(view.table, 0, &mut keys);
+        Self::new(&gather(&keys, &view.rows), space.size())
     }
 }
 
 /// A feature as part of a key, and whether that keeps its values apart.
-pub fn key_part(material: &Material<'_>, feature: usize) -> (KeyPart, bool) {
-    if let Some(n_levels) = material.table.schema().features[feature].n_levels() {
+pub fn key_part(view: &TrainingView<'_>, feature: usize) -> (KeyPart, bool) {
+    if let Some(n_levels) = view.table.schema().features[feature].n_levels() {
         return (KeyPart::Levels { feature, n_levels: n_levels as u32 }, true);
     }
-    let spread = Spread::of(&material.values(feature));
+    let spread = Spread::of(&view.values(feature));
     let distinct = spread.distinct();
     let is_discrete = distinct.len() <= FEW_VALUES.max(spread.len() / ROWS_OF_A_VALUE);
     let between = |pair: &[f64]| pair[0].midpoint(pair[1]).max(pair[0].next_up());
@@ -71,7 +71,7 @@ pub fn key_part(material: &Material<'_>, feature: usize) -> (KeyPart, bool) {
 }
 
 pub struct Keyed<'a> {
-    material: &'a Material<'a>,
+    view: &'a TrainingView<'a>,
     space: KeySpace,
     cells: Cells,
     /// The rows of each cell, if they are a column.
@@ -82,35 +82,34 @@ pub struct Keyed<'a> {
 type Sums = [f64; 2];
 
 impl<'a> Keyed<'a> {
-    pub fn new(material: &'a Material<'a>, features: &[usize]) -> Result<Self> {
-        let space = KeySpace::new(features.iter().map(|&at| key_part(material, at).0).collect())?;
-        let cells = Cells::in_space(material, &space);
+    pub fn new(view: &'a TrainingView<'a>, features: &[usize]) -> Result<Self> {
+        let space = KeySpace::new(features.iter().map(|&at| key_part(view, at).0).collect())?;
+        let cells = Cells::in_space(view, &space);
         // A row of a new cluster or a later time would not find the counts that training saw.
-        let is_counted = cells.keys.len() > MOST_UNCOUNTED
-            && !material.is_clustered()
-            && material.timeline.is_none();
+        let is_counted =
+            cells.keys.len() > MOST_UNCOUNTED && !view.is_clustered() && view.timeline.is_none();
         let counts = is_counted.then(|| {
             let mut counts = vec![0u32; cells.keys.len()];
             for (place, &cell) in cells.of_rows.iter().enumerate() {
-                counts[cell as usize] += u32::from(material.is_original(place));
+                counts[cell as usize] += u32::from(view.is_original(place));
             }
             counts.into_iter().map(|count| count as f32).collect()
         });
-        Ok(Self { material, space, cells, counts })
+        Ok(Self { view, space, cells, counts })
     }
 
     fn mean(&self, response: &Response, [amount, size]: Sums) -> f32 {
-        let prior = PRIOR_ROWS * self.material.typical_size;
+        let prior = PRIOR_ROWS * self.view.typical_size;
         ((amount + prior * response.mean) / (size + prior)) as f32
     }
 
     fn add(&self, sums: &mut Sums, response: &Response, row: usize) {
-        *sums = [sums[0] + response.amounts[row], sums[1] + self.material.sizes[row]];
+        *sums = [sums[0] + response.amounts[row], sums[1] + self.view.sizes[row]];
     }
 
     /// The statistics of all the rows, for new ones.
     pub fn lookup(self) -> Result<Derived> {
-        let (Cells { of_rows, keys }, responses) = (&self.cells, &self.material.responses);
+        let (Cells { of_rows, keys }, responses) = (&self.cells, &self.view.responses);
         let means = |response: &Response| {
             let mut sums = vec![Sums::default(); keys.len()];
             for (row, &cell) in of_rows.iter().enumerate() {
@@ -135,20 +134,20 @@ impl<'a> Keyed<'a> {
 
     /// The columns of the training rows, in which no row sees itself.
     pub fn out_of_fold(&self, folds: &[u8]) -> Vec<Chunk> {
-        let means = self.material.responses.iter().map(|response| self.means(response, folds));
+        let means = self.view.responses.iter().map(|response| self.means(response, folds));
         let others = self.counts.iter().map(|counts| {
             self.cells.of_rows.iter().map(|&cell| counts[cell as usize] - 1.0).collect()
         });
-        means.chain(others).map(|values| self.material.column_of(&values)).collect()
+        means.chain(others).map(|values| self.view.column_of(&values)).collect()
     }
 
     fn means(&self, response: &Response, folds: &[u8]) -> Vec<f32> {
-        let own = |row: usize| [response.amounts[row], self.material.sizes[row]];
-        self.material.unseen(&self.cells, folds, own, |_, sums| self.mean(response, sums))
+        let own = |row: usize| [response.amounts[row], self.view.sizes[row]];
+        self.view.unseen(&self.cells, folds, own, |_, sums| self.mean(response, sums))
     }
 }
 
-impl Material<'_> {
+impl TrainingView<'_> {
     /// A `value` for each row, from the sums of its cell's rows in the other folds. With times they
     /// are the earlier rows, and folds then serve only to leave out the row's cluster.
     pub(super) fn unseen<const N: usize>(

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::arithmetic::Arithmetic;
 use super::crosses::Crosses;
 use super::evidence::{Gradients, choose};
-use super::material::Material;
 use super::spread::places;
+use super::view::TrainingView;
 use super::{Recipe, slopes};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
@@ -34,37 +34,37 @@ pub struct Screening {
 /// The statistics of a single category are suggested only for an id, which they keep from the trees.
 pub fn suggest(
     screening: &Screening,
-    material: &Material<'_>,
+    view: &TrainingView<'_>,
     gradients: &[Vec<Pair>],
     importances: &[f64],
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
     // Copies agree with each other, which would pass for evidence of any cell that holds them.
-    let gradients = &Vec::from_iter(gradients.iter().map(|pairs| material.merge_copies(pairs)));
+    let gradients = &Vec::from_iter(gradients.iter().map(|pairs| view.merge_copies(pairs)));
     let (ids, mut sources): (Vec<usize>, Vec<usize>) =
-        screening.sources.iter().partition(|&&at| material.is_copied_id(at));
+        screening.sources.iter().partition(|&&at| view.is_copied_id(at));
     sources.sort_by(|&a, &b| importances[b].total_cmp(&importances[a]));
-    let features = &material.table.schema().features;
+    let features = &view.table.schema().features;
     let (mut numbers, mut categories): (Vec<_>, Vec<_>) =
         sources.iter().partition(|&&at| features[at].n_levels().is_none());
     categories.truncate(screening.n_paired);
     numbers.truncate(screening.n_linear.max(4 * screening.n_paired));
     sources.truncate(screening.n_paired);
 
-    let all = Vec::from_iter(0..material.rows.len() as u32);
+    let all = Vec::from_iter(0..view.rows.len() as u32);
     let mut originals = all.clone();
-    originals.retain(|&place| material.is_original(place as usize));
+    originals.retain(|&place| view.is_original(place as usize));
     let sample =
         Vec::from_iter(places(originals.len(), ROWS_FOR_ARITHMETIC).map(|at| originals[at]));
-    let arithmetic = Arithmetic::new(material, &numbers, screening.n_paired, &sample);
+    let arithmetic = Arithmetic::new(view, &numbers, screening.n_paired, &sample);
     let of_sample = Gradients::new(gradients, &sample);
     // A number that acts only through slopes has no importance, so more are tried than are paired.
     let sloped = (&categories[..], &numbers[..numbers.len().min(4 * screening.n_paired)]);
     let mut chosen =
-        slopes::suggest(material, sloped, (&of_sample, &sample), screening.slopes, workers)?;
+        slopes::suggest(view, sloped, (&of_sample, &sample), screening.slopes, workers)?;
     chosen.extend(choose(&arithmetic, of_sample, screening.arithmetic, workers)?);
 
-    let crosses = Crosses::new(material, &sources, workers)?;
+    let crosses = Crosses::new(view, &sources, workers)?;
     let of_all = Gradients::new(gradients, &all);
     chosen.extend(choose(&crosses, of_all, screening.crosses, workers)?);
 

@@ -1,6 +1,6 @@
 //! Derived columns, against sums worked by hand and naive twins.
 
-use super::material::N_FOLDS;
+use super::view::N_FOLDS;
 use super::*;
 use crate::kernels::cell::Pair;
 use crate::loss::{Link, Targets};
@@ -24,9 +24,9 @@ fn levels(n_rows: u64, n_levels: usize, seed: u64) -> Vec<f64> {
 
 /// A recipe's first column: as training sees it, and as it is for the same rows when they are new.
 fn both_forms(recipe: &Recipe, examples: Examples<'_>, link: Link) -> [Vec<f64>; 2] {
-    let (material, given) = (Material::new(examples, link), examples.table);
+    let (view, given) = (TrainingView::new(examples, link), examples.table);
     let recipes = std::slice::from_ref(recipe);
-    let derivation = Derivation::fit(recipes, &material, 1, Key::new(0), INLINE).unwrap();
+    let derivation = Derivation::fit(recipes, &view, 1, Key::new(0), INLINE).unwrap();
     [&derivation.tables[0], &given.with_derived(&derivation.items, INLINE).unwrap()]
         .map(|table| (0..table.n_rows()).map(|row| table.value(given.n_features(), row)).collect())
 }
@@ -105,7 +105,7 @@ fn a_few_clusters_never_share_a_fold() {
     let examples = Examples::new(&table, Targets::Values(&TARGETS), None);
     let examples = Examples { clusters: Some(&[4, 0, 9, 2, 5, 4]), ..examples };
     for seed in 0..20 {
-        let mut folds = Material::new(examples, Link::Identity).folds(Key::new(seed));
+        let mut folds = TrainingView::new(examples, Link::Identity).folds(Key::new(seed));
         assert_eq!(folds.pop(), Some(folds[0]));
         folds.sort_unstable();
         assert_eq!(folds, [0, 1, 2, 3, 4]);
@@ -118,9 +118,9 @@ fn no_training_row_sees_its_own_target() {
     let targets = levels(100, 3, 4);
     let recipes =
         [Recipe::Statistics(vec![0]), Recipe::Statistics(vec![0, 1]), Recipe::Linear(vec![1, 2])];
-    let material =
-        Material::new(Examples::new(&table, Targets::Values(&targets), None), Link::Identity);
-    let folds = material.folds(Key::new(0).child(0));
+    let view =
+        TrainingView::new(Examples::new(&table, Targets::Values(&targets), None), Link::Identity);
+    let folds = view.folds(Key::new(0).child(0));
     let column = |recipe, targets: &[f64]| {
         both_forms(recipe, Examples::new(&table, Targets::Values(targets), None), Link::Identity)
     };
@@ -163,8 +163,10 @@ fn the_linear_column_is_the_ridge_regression_on_the_other_folds() {
         let deviation = (values.iter().map(|value| value * value).sum::<f64>() / 200.0).sqrt();
         Vec::from_iter(values.iter().map(|value| value / deviation))
     });
-    let (y, folds) =
-        (centred(&targets), Material::new(examples, Link::Identity).folds(Key::new(0).child(0)));
+    let (y, folds) = (
+        centred(&targets),
+        TrainingView::new(examples, Link::Identity).folds(Key::new(0).child(0)),
+    );
     let predict = |row: usize, left_out: u8| {
         let dot = |u: &[f64], v: &[f64]| -> f64 {
             (0..200).filter(|&at| folds[at] != left_out).map(|at| u[at] * v[at]).sum()
@@ -182,14 +184,14 @@ fn suggested(table: &Table, residuals: &[f64]) -> Vec<Recipe> {
     let mean = residuals.iter().sum::<f64>() / residuals.len() as f64;
     let pair =
         |residual: &f64| Pair { gradient: ((mean - residual) * 1e6) as i64, hessian: 1 << 20 };
-    let material =
-        Material::new(Examples::new(table, Targets::Values(residuals), None), Link::Identity);
+    let view =
+        TrainingView::new(Examples::new(table, Targets::Values(residuals), None), Link::Identity);
     let sources = Vec::from_iter(0..table.n_features());
     let (importances, gradients) =
         (vec![1.0; sources.len()], [residuals.iter().map(pair).collect()]);
     let (arithmetic, crosses, slopes) = ((1, 5.0), (1, 5.0), (1, 5.0));
     let screening = Screening { sources, n_paired: 8, arithmetic, crosses, slopes, n_linear: 0 };
-    suggest(&screening, &material, &gradients, &importances, INLINE).unwrap()
+    suggest(&screening, &view, &gradients, &importances, INLINE).unwrap()
 }
 
 #[test]

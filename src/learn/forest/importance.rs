@@ -2,7 +2,7 @@
 //! once a feature's values are shuffled among them.
 
 use super::record::{Record, damaged, fingerprint};
-use super::rows::RowValues;
+use super::row_major::RowValues;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::learn::ensemble::Truth;

@@ -3,7 +3,7 @@
 mod importance;
 mod quantiles;
 mod record;
-mod rows;
+mod row_major;
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub use record::Record;
 
 use self::quantiles::LeafRows;
-use self::rows::RowValues;
+use self::row_major::RowValues;
 use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
 use crate::data::RankTable;
 use crate::error::Result;
@@ -86,7 +86,7 @@ pub fn fit(
     Ok(Forest { model, record, tree_weights, out_of_bag })
 }
 
-enum Columns {
+enum ForestColumns {
     Sorted(SortedColumns),
     Ranked(RankTable),
 }
@@ -100,8 +100,8 @@ fn grow_trees(
     // With nothing left to chance, each tree is the one exact tree.
     let columns =
         match bootstrap.takes_all() && settings.max_features >= training.table.n_features() {
-            true => Columns::Sorted(SortedColumns::new(training.table, monitor)?),
-            false => Columns::Ranked(RankTable::new(training.table, monitor)?),
+            true => ForestColumns::Sorted(SortedColumns::new(training.table, monitor)?),
+            false => ForestColumns::Ranked(RankTable::new(training.table, monitor)?),
         };
     let all_rows = Outcomes {
         impurity: settings.criterion,
@@ -111,7 +111,7 @@ fn grow_trees(
         exposure: training.exposure,
     };
     let mut guard = Guard::new(training.table, training.targets, training.weights);
-    if let Columns::Ranked(ranked) = &columns {
+    if let ForestColumns::Ranked(ranked) = &columns {
         guard.lift_where_levels_differ(ranked, all_rows)?;
     }
     let limits = Limits {
@@ -132,8 +132,8 @@ fn grow_trees(
         let outcomes = Outcomes { weights: Some(&weights), ..all_rows };
         let key = bootstrap.member_key(index);
         let Grown { mut tree, leaves } = match &columns {
-            Columns::Sorted(sorted) => sorted.grow(outcomes, limits, monitor),
-            Columns::Ranked(ranked) => {
+            ForestColumns::Sorted(sorted) => sorted.grow(outcomes, limits, monitor),
+            ForestColumns::Ranked(ranked) => {
                 grow_random(ranked, outcomes, limits, settings.max_features, key, monitor)
             }
         }?;

@@ -70,7 +70,7 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
     let Examples { table, weights, .. } = examples;
     let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
     let rows = Vec::from_iter((0..table.n_rows() as u32).filter(|&row| weight(row) > 0.0));
-    let answers = hash_answers(examples, &rows);
+    let answers = hash_outcomes(examples, &rows);
     let number = |features: &[usize]| -> Result<Cells> {
         let hashes = hash_rows(table, features, workers)?;
         // The same features at a later time are a new observation.
@@ -145,7 +145,7 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
 }
 
 /// A hash of each row's targets, exposure and offsets.
-fn hash_answers(examples: Examples<'_>, rows: &[u32]) -> Vec<u64> {
+fn hash_outcomes(examples: Examples<'_>, rows: &[u32]) -> Vec<u64> {
     let mut hashes = hash_targets(examples, rows);
     for column in [examples.exposure, examples.offsets].into_iter().flatten() {
         mix_in(&mut hashes, column, rows, examples.table.n_rows());

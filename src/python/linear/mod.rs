@@ -13,7 +13,7 @@ use super::model::{PyModel, run};
 use super::table::PySchema;
 use crate::error::Result;
 use crate::linear::{
-    self, ActiveSet, Columns, Coordinate, Gram, Limits, Pass, Quadratic, ScoreLoss,
+    self, ActiveSet, ColumnQuadratic, Coordinate, Gram, Limits, Pass, Quadratic, ScoreLoss,
 };
 use crate::loss::Link;
 use crate::model::Model;
@@ -24,7 +24,7 @@ const SHORT_DESCENT: usize = 1 << 29;
 const SHORT_PASS: usize = 1 << 24;
 
 /// The working set; its values, slopes, L1 and L2 penalties and tolerances, a column each; the most
-/// sweeps; and the Gram matrix alone, or the weights, shares and inverse of [`Columns::new`].
+/// sweeps; and the Gram matrix alone, or the weights, shares and inverse of [`ColumnQuadratic::new`].
 type Task<'py> =
     (Positions<'py>, Matrix<'py>, usize, Matrix<'py>, Option<Matrix<'py>>, Option<Matrix<'py>>);
 
@@ -102,7 +102,8 @@ fn descend<'py>(
         workers.map(borrowed, |(solver, matrix, shares, inverse)| {
             let working = solver.working;
             if let Some(((lines, count), inverse)) = columns.zip(inverse) {
-                let quadratic = Columns::new(lines, count, working, matrix, shares, inverse);
+                let quadratic =
+                    ColumnQuadratic::new(lines, count, working, matrix, shares, inverse);
                 solver.run(&quadratic, inverse.len().isqrt(), workers)
             } else {
                 solver.run(&Gram { matrix, size: matrix.len().isqrt(), working }, 0, workers)

@@ -1,7 +1,7 @@
 //! What the sorted finder asks of a criterion: an impurity, or the booster's similarity.
 
 use super::cut::{Cut, Scope};
-use super::rows::NodeRows;
+use super::node_rows::NodeRows;
 use crate::data::Entry;
 use crate::kernels::cell::Pair;
 use crate::tree::{Expansion, NodeId, Site};

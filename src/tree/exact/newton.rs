@@ -2,7 +2,7 @@
 
 use super::cut::{Cut, RankRule, Scope};
 use super::judge::{Judge, Scoring};
-use super::rows::NodeRows;
+use super::node_rows::NodeRows;
 use crate::data::{Binning, Entry, FeatureBins};
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;

@@ -4,7 +4,7 @@ use super::buckets::Buckets;
 use super::criterion::{Criterion, Impurity};
 use super::cut::{Cut, Scope};
 use super::judge::{Judge, Scoring};
-use super::rows::NodeRows;
+use super::node_rows::NodeRows;
 use super::sample::{Facts, Sample, Summary};
 use super::{Grown, Limits, NO_LEAF, subsets};
 use crate::data::{Entry, Ranking};

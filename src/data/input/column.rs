@@ -1,0 +1,87 @@
+//! One feature's values, ready to be read as `f64`.
+
+use crate::data::input::chunk::{Chunk, Whole};
+
+/// The code of a missing value, or of a level that the schema lacks.
+pub(in crate::data) const NO_LEVEL: u32 = u32::MAX;
+
+#[inline]
+pub(in crate::data) fn value_of_code(code: u32) -> f64 {
+    if code == NO_LEVEL { f64::NAN } else { code.into() }
+}
+
+/// The unit in which a column counts time.
+#[derive(Clone, Copy, Debug)]
+pub enum Tick {
+    Seconds(u32),
+    PerSecond(u32),
+}
+
+impl Tick {
+    /// NumPy's "not a time".
+    const MISSING: i64 = i64::MIN;
+
+    /// Whole seconds and their fraction are converted apart, so that every unit rounds alike.
+    pub(in crate::data) fn seconds(self, count: Whole) -> f64 {
+        match (count, self) {
+            (Whole::Integer(Self::MISSING) | Whole::Missing | Whole::Other, _) => f64::NAN,
+            (Whole::Integer(count), Self::Seconds(length)) => count as f64 * f64::from(length),
+            (Whole::Integer(count), Self::PerSecond(rate)) => {
+                let rate = i64::from(rate);
+                (count / rate) as f64 + (count % rate) as f64 / rate as f64
+            }
+        }
+    }
+}
+
+pub(in crate::data) enum Column {
+    /// Each chunk with the row that follows its last. A `tick` marks counts of time.
+    Borrowed {
+        chunks: Vec<(usize, Chunk)>,
+        tick: Option<Tick>,
+    },
+    Codes(Vec<u32>),
+    Missing,
+}
+
+impl Column {
+    pub fn borrowing(chunks: impl IntoIterator<Item = Chunk>, tick: Option<Tick>) -> Self {
+        let mut end = 0;
+        let with_end = |chunk: Chunk| {
+            end += chunk.n_rows;
+            (end, chunk)
+        };
+        Self::Borrowed { chunks: chunks.into_iter().map(with_end).collect(), tick }
+    }
+
+    pub fn read(&self, first_row: usize, mut out: &mut [f64]) {
+        match self {
+            Self::Borrowed { chunks, tick } => {
+                let mut row = first_row;
+                while !out.is_empty() {
+                    let (end, chunk) = &chunks[chunks.partition_point(|(end, _)| *end <= row)];
+                    let (part, rest) = out.split_at_mut(out.len().min(end - row));
+                    read_chunk(chunk, *tick, row + chunk.n_rows - end, part);
+                    row += part.len();
+                    out = rest;
+                }
+            }
+            Self::Codes(codes) => {
+                let codes = &codes[first_row..][..out.len()];
+                for (slot, &code) in out.iter_mut().zip(codes) {
+                    *slot = value_of_code(code);
+                }
+            }
+            Self::Missing => out.fill(f64::NAN),
+        }
+    }
+}
+
+fn read_chunk(chunk: &Chunk, tick: Option<Tick>, first_row: usize, out: &mut [f64]) {
+    let Some(tick) = tick else { return chunk.read(first_row, out) };
+    chunk.visit_whole(first_row..first_row + out.len(), |row, counts| {
+        for (slot, &count) in out[row - first_row..].iter_mut().zip(counts) {
+            *slot = tick.seconds(count);
+        }
+    });
+}

@@ -1,0 +1,86 @@
+//! How a model imported from another library reads its input, where that differs from our way.
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::Feature;
+use crate::data::input::column::{Column, NO_LEVEL};
+
+/// LightGBM takes anything this small for zero.
+pub const NEAR_ZERO: f64 = 1e-35_f32 as f64;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conventions {
+    pub zeros: Zeros,
+    /// One for each category of an imported model, in order of position.
+    pub codings: Vec<Coding>,
+    /// Whether an underscore in a feature's name may have been a space.
+    pub underscored: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Zeros {
+    /// Zero is a number, and an absent sparse entry is zero.
+    #[default]
+    Plain,
+    /// An absent sparse entry is missing, but a stored zero is a number.
+    AbsentAreMissing,
+    /// In a numeric feature, everything within [`NEAR_ZERO`] of zero is missing.
+    Missing,
+}
+
+/// The codes by which another library knows a category's levels. A matrix holds these.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Coding {
+    pub feature: usize,
+    /// Each code with its level, in order of code.
+    pub levels: Vec<(u32, u32)>,
+    /// The level of any other code, unless that counts as missing.
+    pub other: Option<u32>,
+    /// Whether the library kept labels. If not, a table's column holds codes too.
+    pub has_labels: bool,
+}
+
+impl Conventions {
+    pub fn coding(&self, feature: usize) -> Option<&Coding> {
+        let found = self.codings.binary_search_by_key(&feature, |coding| coding.feature);
+        found.ok().map(|at| &self.codings[at])
+    }
+
+    pub(in crate::data) fn fit(&self, features: &[Feature]) -> bool {
+        let fits = |coding: &Coding| {
+            let mut levels = coding.levels.iter().map(|&(_, level)| level).chain(coding.other);
+            let n_levels = features.get(coding.feature).and_then(Feature::n_levels);
+            coding.levels.is_sorted_by(|a, b| a.0 < b.0)
+                && n_levels.is_some_and(|n_levels| levels.all(|level| (level as usize) < n_levels))
+        };
+        self.codings.is_sorted_by(|a, b| a.feature < b.feature) && self.codings.iter().all(fits)
+    }
+}
+
+impl Zeros {
+    /// A numeric feature's value, as the trees see it.
+    #[inline]
+    pub fn read(self, value: f64) -> f64 {
+        if self == Self::Missing && value.abs() <= NEAR_ZERO { f64::NAN } else { value }
+    }
+}
+
+impl Coding {
+    /// The level of a code, whose fraction is dropped.
+    pub fn level(&self, code: f64) -> Option<u32> {
+        if code.is_nan() {
+            return None;
+        }
+        // XGBoost gives every negative number the level of other codes. To LightGBM, −0.5 is 0.
+        let whole = if self.other.is_some() { code.floor() } else { code } as i64;
+        let found = self.levels.binary_search_by_key(&whole, |pair| pair.0.into());
+        found.ok().map(|at| self.levels[at].1).or(self.other)
+    }
+
+    /// The column of the codes that `read` writes.
+    pub(in crate::data) fn decode(&self, n_rows: usize, read: impl FnOnce(&mut [f64])) -> Column {
+        let mut codes = vec![0.0; n_rows];
+        read(&mut codes);
+        Column::Codes(codes.iter().map(|&code| self.level(code).unwrap_or(NO_LEVEL)).collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! Changes to a feature that only all of its rows can justify.
+//!
+//! A table or a spool first reads each column as its type says, and gives a [`Profile`]. The caller
+//! decides from that alone, so the result does not depend on how the rows were divided.
+
+use std::sync::Arc;
+
+use crate::data::binning::tiles::{TILE_ROWS, spans};
+use crate::data::input::chunk::Chunk;
+use crate::data::input::origin::OTHER_LEVEL;
+use crate::data::{Feature, FeatureKind, Labels, Origin, Schema, Table};
+use crate::error::{Error, Result};
+use crate::runtime::Workers;
+
+/// What all the rows show of their columns.
+pub struct Profile {
+    pub schema: Arc<Schema>,
+    pub n_rows: usize,
+    /// The position of each category, with the rows of each of its levels.
+    pub counts: Vec<(usize, Vec<u64>)>,
+    /// The other features that have no value in any row.
+    pub empty: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub enum Revision {
+    /// Text becomes a number or a datetime, with this value for each level.
+    Parsed { kind: FeatureKind, values: Vec<f64> },
+    /// A category keeps these levels. The rest become missing or, in text, may share a level.
+    Ids { kept: Vec<usize>, has_other: bool },
+    /// A level becomes its position among these.
+    Ranked(Labels),
+    /// See [`Origin::Empty`].
+    Empty,
+}
+
+impl Revision {
+    /// The new feature, and its value for each level of the old one.
+    pub(in crate::data) fn apply(&self, old: &Feature) -> Result<(Feature, Vec<f64>)> {
+        let n_levels = old.n_levels();
+        let (kind, origin, values) = match (self, &old.kind) {
+            (Self::Parsed { kind, values }, _) if n_levels == Some(values.len()) => {
+                (kind.clone(), Origin::Text, values.clone())
+            }
+            (Self::Ids { kept, has_other }, FeatureKind::Category(labels))
+                if kept.iter().all(|&level| level < labels.len()) =>
+            {
+                let mut left = labels.pick(kept.iter().copied());
+                if let (Labels::Text(texts), true) = (&mut left, has_other) {
+                    texts.push(OTHER_LEVEL.into());
+                }
+                let left = left.sorted();
+                let origin = if left.is_empty() { Origin::Typed } else { Origin::Ids };
+                let other = left.other_level().filter(|_| *has_other);
+                let mut values = vec![as_value(other); labels.len()];
+                let codes = labels.pick(kept.iter().copied()).positions_in(&left);
+                kept.iter().zip(codes).for_each(|(&level, code)| values[level] = as_value(code));
+                (FeatureKind::Category(left), origin, values)
+            }
+            (Self::Ranked(order), FeatureKind::Category(labels)) => {
+                let ranks = labels.positions_in(order).into_iter().map(as_value).collect();
+                (FeatureKind::Number, Origin::Ranks(order.clone()), ranks)
+            }
+            (Self::Empty, kind) if n_levels.is_none() => (kind.clone(), Origin::Empty, Vec::new()),
+            _ => return Err(Error::Value(format!("'{}' cannot be revised so", old.name))),
+        };
+        Ok((Feature { name: old.name.clone(), kind, origin }, values))
+    }
+}
+
+fn as_value(code: Option<usize>) -> f64 {
+    code.map_or(f64::NAN, |code| code as f64)
+}
+
+/// Replaces each level's code by its value.
+pub(in crate::data) fn look_up(values_of_levels: &[f64], codes: &mut [f64]) {
+    for code in codes.iter_mut().filter(|code| !code.is_nan()) {
+        *code = values_of_levels[*code as u32 as usize];
+    }
+}
+
+impl Table {
+    pub fn profile(&self, workers: Workers) -> Result<Profile> {
+        let (categories, others): (Vec<_>, Vec<_>) =
+            (0..self.n_features()).partition(|&at| self.schema().features[at].n_levels().is_some());
+        Ok(Profile {
+            schema: Arc::clone(self.schema()),
+            n_rows: self.n_rows(),
+            counts: workers.map(categories, |at| Ok((at, self.count_levels(at))))?,
+            empty: others.into_iter().filter(|&at| !self.has_values(at)).collect(),
+        })
+    }
+
+    /// These rows, with some features revised. The others are not copied.
+    pub fn revised(&self, revisions: &[(usize, Revision)]) -> Result<Self> {
+        let (mut schema, mut columns) = (Schema::clone(self.schema()), Vec::new());
+        for (at, revision) in revisions {
+            let values_of_levels;
+            (schema.features[*at], values_of_levels) = revision.apply(&schema.features[*at])?;
+            if matches!(revision, Revision::Empty) {
+                continue;
+            }
+            if values_of_levels.iter().all(|value| value.is_nan()) {
+                columns.push((*at, self.constant(f64::NAN)));
+                continue;
+            }
+            let mut values = vec![0.0; self.n_rows()];
+            self.read(*at, 0, &mut values);
+            look_up(&values_of_levels, &mut values);
+            columns.push((*at, Chunk::owning(values)));
+        }
+        Ok(self.overlaid(Arc::new(schema), columns.into_iter()))
+    }
+
+    /// The rows of each level of a category.
+    pub(in crate::data) fn count_levels(&self, feature: usize) -> Vec<u64> {
+        let mut counts = vec![0; self.schema().features[feature].n_levels().unwrap_or(0)];
+        let mut codes = [0.0; TILE_ROWS];
+        for rows in spans(0..self.n_rows(), TILE_ROWS) {
+            let codes = &mut codes[..rows.len()];
+            self.read(feature, rows.start, codes);
+            for code in codes.iter().filter(|code| !code.is_nan()) {
+                counts[*code as u32 as usize] += 1;
+            }
+        }
+        counts
+    }
+
+    pub fn has_values(&self, feature: usize) -> bool {
+        self.n_rows() > 0 && !self.value(feature, 0).is_nan() || {
+            let mut values = [0.0; TILE_ROWS];
+            spans(0..self.n_rows(), TILE_ROWS).any(|rows| {
+                self.read(feature, rows.start, &mut values[..rows.len()]);
+                values[..rows.len()].iter().any(|value| !value.is_nan())
+            })
+        }
+    }
+}

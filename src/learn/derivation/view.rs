@@ -1,0 +1,231 @@
+//! The training rows that have weight, as derived columns are fitted to them.
+
+use std::ops::{Add, Range};
+use std::sync::Arc;
+
+use super::spread::Spread;
+use crate::data::{Chunk, Statistic, Table};
+use crate::kernels::math::exp;
+use crate::loss::{Link, Targets};
+use crate::runtime::random::Key;
+use crate::store::Examples;
+
+pub const N_FOLDS: usize = 5;
+/// With more classes or targets, only the commonest classes or the first targets get columns.
+const MOST_RESPONSES: usize = 10;
+/// The share of a numeric target at each end that is drawn in, so that an outlier swamps no mean.
+const TAIL: f64 = 0.001;
+/// Columns hold 32-bit floats, which keep means apart only if their spread is in this range, and
+/// is at least this share of their size.
+const SPREADS: Range<f64> = 1e-20..1e20;
+const FINEST_SHARE: f64 = 1e-4;
+/// An id may have one unit in so many whose level is another's too.
+const UNITS_FOR_A_SHARED: usize = 10;
+
+/// Something to take the mean of: a target, or whether a row is of a class.
+pub struct Response {
+    pub statistic: Statistic,
+    /// Each row's value times its weight. A mean is a sum of these over a sum of sizes.
+    pub amounts: Vec<f64>,
+    pub mean: f64,
+}
+
+impl Response {
+    /// As it is, unless 32 bits would blur it: then in its spreads from its mean.
+    fn kept_sharp(mut self, sizes: &[f64]) -> Self {
+        let mean = self.mean;
+        let distances = self.amounts.iter().zip(sizes).map(|(own, size)| (own / size - mean).abs());
+        let spread = distances.sum::<f64>() / sizes.len() as f64;
+        let is_sharp = SPREADS.contains(&spread) && spread >= FINEST_SHARE * mean.abs();
+        if spread.is_normal() && !is_sharp {
+            let pairs = self.amounts.iter_mut().zip(sizes);
+            pairs.for_each(|(amount, size)| *amount = (*amount - mean * size) / spread);
+            self.mean = 0.0;
+        }
+        self
+    }
+}
+
+/// Its lists have an entry for each of `rows`.
+pub struct TrainingView<'a> {
+    pub(super) table: &'a Table,
+    pub(super) rows: Vec<u32>,
+    /// The weights, times the exposures under a log link.
+    pub(super) sizes: Vec<f64>,
+    pub(super) typical_size: f64,
+    pub(super) responses: Vec<Response>,
+    pub(super) has_every_response: bool,
+    is_clustered: bool,
+    /// Each row's cluster or else its unit, whose rows never see each other's targets. Then all the
+    /// distinct ones, in order.
+    blocks: Option<(Vec<u32>, Vec<u32>)>,
+    /// Each row's unit, as the place of its first row, where some rows are copies.
+    units: Option<Vec<u32>>,
+    /// Each row's time and its place among `rows`, in order of time.
+    pub(super) timeline: Option<Vec<(u32, u32)>>,
+}
+
+impl<'a> TrainingView<'a> {
+    pub fn new(examples: Examples<'a>, link: Link) -> Self {
+        let Examples { table, weights, clusters, times, .. } = examples;
+        let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
+        let rows: Vec<u32> = (0..table.n_rows() as u32).filter(|&row| weight(row) > 0.0).collect();
+        let weights: Vec<f64> = rows.iter().map(|&row| weight(row)).collect();
+        let mut sizes = weights.clone();
+        if let (Some(offsets), Link::Log) = (examples.offsets, link) {
+            sizes
+                .iter_mut()
+                .zip(&rows)
+                .for_each(|(size, &row)| *size *= exp(offsets[row as usize]));
+        }
+        let (values, has_every_response) = match examples.targets {
+            Targets::Classes(classes) => indicators(&gather(classes, &rows)),
+            Targets::Values(_) => numbers(examples, &rows, link),
+        };
+        let total: f64 = sizes.iter().sum();
+        let response = |(statistic, mut amounts): (Statistic, Vec<f64>)| {
+            amounts.iter_mut().zip(&weights).for_each(|(amount, weight)| *amount *= weight);
+            let mean = amounts.iter().sum::<f64>() / total;
+            Response { statistic, amounts, mean }.kept_sharp(&sizes)
+        };
+        let timeline = times.map(|times| {
+            let mut timeline: Vec<_> = gather(times, &rows).into_iter().zip(0..).collect();
+            timeline.sort_unstable();
+            timeline
+        });
+        let units = examples.units.map(|units| {
+            let mut firsts = vec![u32::MAX; table.n_rows()];
+            let first_of = |(&row, place): (&u32, u32)| {
+                let first = &mut firsts[units[row as usize] as usize];
+                *first = place.min(*first);
+                *first
+            };
+            Vec::from_iter(rows.iter().zip(0..).map(first_of))
+        });
+        let blocks =
+            clusters.map(|all| gather(all, &rows)).or_else(|| units.clone()).map(|blocks| {
+                let mut distinct = blocks.clone();
+                distinct.sort_unstable();
+                distinct.dedup();
+                (blocks, distinct)
+            });
+        let mut of_units = by_unit(units.as_deref(), sizes.clone());
+        of_units.retain(|&size| size > 0.0);
+        Self {
+            typical_size: Spread::of(&of_units).quantile(0.5),
+            units,
+            responses: values.into_iter().map(response).collect(),
+            table,
+            rows,
+            sizes,
+            has_every_response,
+            is_clustered: clusters.is_some(),
+            blocks,
+            timeline,
+        }
+    }
+
+    pub(super) fn is_clustered(&self) -> bool {
+        self.is_clustered
+    }
+
+    /// Whether a row is the first of its copies.
+    pub(super) fn is_original(&self, place: usize) -> bool {
+        self.units.as_ref().is_none_or(|units| units[place] as usize == place)
+    }
+
+    /// Something for each row of the table, with that of copies added to their first row's.
+    pub(super) fn merge_copies<T: Copy + Default + Add<Output = T>>(&self, all: &[T]) -> Vec<T> {
+        by_unit(self.units.as_deref(), gather(all, &self.rows))
+    }
+
+    /// Whether a category is an id that was copied with its rows: nearly every level is one unit's.
+    pub(super) fn is_copied_id(&self, feature: usize) -> bool {
+        let n_levels = self.table.schema().features[feature].n_levels();
+        let Some(n_levels) = n_levels.filter(|_| self.units.is_some()) else { return false };
+        let (mut is_seen, mut n_units, mut n_shared) = (vec![false; n_levels], 0, 0);
+        for (place, level) in self.values(feature).into_iter().enumerate() {
+            if self.is_original(place) && !level.is_nan() {
+                n_units += 1;
+                n_shared += usize::from(std::mem::replace(&mut is_seen[level as usize], true));
+            }
+        }
+        n_units > 0 && n_shared <= n_units / UNITS_FOR_A_SHARED
+    }
+
+    pub(super) fn values(&self, feature: usize) -> Vec<f64> {
+        let mut all = vec![0.0; self.table.n_rows()];
+        self.table.read(feature, 0, &mut all);
+        gather(&all, &self.rows)
+    }
+
+    /// A random fold for each row, which is the same throughout a block.
+    pub(super) fn folds(&self, key: Key) -> Vec<u8> {
+        let Some((clusters, order)) = &self.blocks else {
+            return (0..self.rows.len() as u64).map(|at| key.below(at, N_FOLDS) as u8).collect();
+        };
+        // They are dealt out in turn. A few that drew one fold would have nothing to learn from.
+        let mut folds = vec![0; order.last().map_or(0, |&last| last as usize + 1)];
+        let mut draws = Vec::from_iter((0..).map(|at| key.bits(at)).zip(order));
+        draws.sort_unstable();
+        for (turn, (_, &cluster)) in draws.into_iter().enumerate() {
+            folds[cluster as usize] = (turn % N_FOLDS) as u8;
+        }
+        gather(&folds, clusters)
+    }
+
+    /// A column of the table. The rows without weight are never trained on, and get zero.
+    pub(super) fn column_of(&self, values: &[f32]) -> Chunk {
+        let mut all = vec![0.0; self.table.n_rows()];
+        self.rows.iter().zip(values).for_each(|(&row, &value)| all[row as usize] = value);
+        Chunk::of_f32(Arc::new(all))
+    }
+}
+
+/// Moves the amounts of copies to their first row.
+fn by_unit<T: Copy + Default + Add<Output = T>>(
+    units: Option<&[u32]>,
+    mut amounts: Vec<T>,
+) -> Vec<T> {
+    for (place, &first) in units.unwrap_or_default().iter().enumerate() {
+        let own = std::mem::take(&mut amounts[place]);
+        amounts[first as usize] = amounts[first as usize] + own;
+    }
+    amounts
+}
+
+pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| all[row as usize]).collect()
+}
+
+/// Each response's values, and whether they cover every class or target.
+type Values = (Vec<(Statistic, Vec<f64>)>, bool);
+
+fn indicators(classes: &[u16]) -> Values {
+    let mut counts = vec![0; 1 + usize::from(classes.iter().copied().fold(1, u16::max))];
+    classes.iter().for_each(|&class| counts[usize::from(class)] += 1);
+    let mut chosen: Vec<u16> = (u16::from(counts.len() == 2)..=(counts.len() - 1) as u16).collect();
+    chosen.sort_by_key(|&class| std::cmp::Reverse(counts[usize::from(class)]));
+    let of_class = |&own: &u16| {
+        let is_own = classes.iter().map(|&class| f64::from(class == own));
+        (Statistic::MeanOf(own.into()), is_own.collect())
+    };
+    (chosen.iter().take(MOST_RESPONSES).map(of_class).collect(), chosen.len() <= MOST_RESPONSES)
+}
+
+fn numbers(examples: Examples<'_>, rows: &[u32], link: Link) -> Values {
+    let n_rows = examples.table.n_rows();
+    let targets = examples.targets.values().chunks_exact(n_rows);
+    let n_targets = targets.len();
+    let of_target = |(at, targets): (usize, &[f64])| {
+        let mut values = gather(targets, rows);
+        if let Some(offsets) = examples.offsets.filter(|_| link != Link::Log) {
+            let own = &offsets[at * n_rows % offsets.len()..];
+            values.iter_mut().zip(rows).for_each(|(value, &row)| *value -= own[row as usize]);
+        }
+        let [low, high] = Spread::of(&values).bounds(TAIL);
+        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
+        (if n_targets == 1 { Statistic::Mean } else { Statistic::MeanOf(at as u32) }, values)
+    };
+    (targets.enumerate().take(MOST_RESPONSES).map(of_target).collect(), n_targets <= MOST_RESPONSES)
+}

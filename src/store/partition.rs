@@ -1,0 +1,199 @@
+//! Which rows are in which node.
+//!
+//! Rows are cut into blocks, and each block keeps its own rows grouped by node. A row is then named
+//! by 16 bits, the codes that a split reads stay in cache, and blocks need no merging.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use super::segment_rows::Rows;
+use crate::data::{Codes, SparseCodes, Table};
+use crate::kernels::partition::{SCRATCH_SLACK, partition};
+use crate::kernels::prefetch_all;
+use crate::tree::histogram::{Route, RouteTest};
+use crate::tree::{NodeId, ROOT, Split};
+
+const MIN_BLOCK_ROWS: usize = 1 << 12;
+pub const MAX_BLOCK_ROWS: usize = 1 << 14;
+
+/// Rows in a block: few enough to give every thread several blocks. No result depends on it.
+pub fn block_rows(n_rows: usize) -> usize {
+    let n_blocks = 4 * rayon::current_num_threads();
+    n_rows.div_ceil(n_blocks).next_multiple_of(64).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
+}
+
+struct Scratch {
+    right: Vec<u16>,
+    /// By offset: whether a row parts ways with its sparse column's default. False between uses.
+    differs: Vec<bool>,
+    /// By offset: one feature's raw values.
+    values: Vec<f64>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { right: vec![0; MAX_BLOCK_ROWS + SCRATCH_SLACK], differs: vec![false; MAX_BLOCK_ROWS], values: Vec::new() });
+}
+
+impl Scratch {
+    /// Moves the offsets of the rows that go left to the front, and returns how many they are.
+    fn divide(
+        &mut self,
+        offsets: &mut [u16],
+        first_row: usize,
+        codes: &Codes,
+        goes_left: &[bool],
+    ) -> usize {
+        match codes {
+            Codes::Byte(codes) => {
+                let (codes, goes_left) = (&codes[first_row..], &goes_left.as_chunks::<256>().0[0]);
+                partition(
+                    offsets,
+                    move |at| goes_left[usize::from(codes[usize::from(at)])],
+                    &mut self.right,
+                )
+            }
+            Codes::Wide(codes) => {
+                let codes = &codes[first_row..];
+                partition(
+                    offsets,
+                    move |at| goes_left[usize::from(codes[usize::from(at)])],
+                    &mut self.right,
+                )
+            }
+            Codes::Sparse(SparseCodes { default, rows, codes }) => {
+                let position = |offset: usize| {
+                    rows.partition_point(|&row| (row as usize) < first_row + offset)
+                };
+                let stored = position(offsets[0].into())
+                    ..position(usize::from(offsets[offsets.len() - 1]) + 1);
+                let by_default = goes_left[usize::from(*default)];
+                for (&row, &code) in rows[stored.clone()].iter().zip(&codes[stored.clone()]) {
+                    self.differs[row as usize - first_row] =
+                        goes_left[usize::from(code)] != by_default;
+                }
+                let differs = &self.differs[..];
+                let n_left = partition(
+                    offsets,
+                    move |at| differs[usize::from(at)] != by_default,
+                    &mut self.right,
+                );
+                rows[stored].iter().for_each(|&row| self.differs[row as usize - first_row] = false);
+                n_left
+            }
+        }
+    }
+
+    /// The same, by raw values.
+    fn divide_values(
+        &mut self,
+        offsets: &mut [u16],
+        first_row: usize,
+        table: &Table,
+        split: &Split,
+    ) -> usize {
+        /// Reading one value alone costs as much as reading this many in a run.
+        const RUN: usize = 8;
+        let (start, end) = (usize::from(offsets[0]), usize::from(offsets[offsets.len() - 1]) + 1);
+        self.values.resize(MAX_BLOCK_ROWS, 0.0);
+        let mut read = |run: Range<usize>| {
+            table.read(split.feature as usize, first_row + run.start, &mut self.values[run])
+        };
+        if end - start <= RUN * offsets.len() {
+            read(start..end);
+        } else {
+            offsets.iter().for_each(|&at| read(at.into()..usize::from(at) + 1));
+        }
+        let values = &self.values[..];
+        partition(offsets, move |at| split.goes_left(values[usize::from(at)]), &mut self.right)
+    }
+}
+
+/// Some of one block's rows, grouped by node.
+#[derive(Default)]
+pub struct RowPartition {
+    first_row: usize,
+    /// From `first_row`. They increase within a leaf.
+    offsets: Vec<u16>,
+    /// For each node, its part of `offsets`.
+    spans: Vec<[u16; 2]>,
+}
+
+impl RowPartition {
+    /// Puts the rows that `belongs` accepts, by offset, in the root.
+    #[inline(always)]
+    pub fn restart(&mut self, rows: Range<usize>, belongs: impl Fn(usize) -> bool) {
+        self.offsets.resize(rows.len(), 0);
+        let mut count = 0;
+        for offset in 0..rows.len() {
+            self.offsets[count] = offset as u16;
+            count += usize::from(belongs(offset));
+        }
+        self.place(rows.start, count);
+    }
+
+    pub fn restart_with_all(&mut self, rows: Range<usize>) {
+        self.offsets.clear();
+        self.offsets.extend(0..rows.len() as u16);
+        self.place(rows.start, rows.len());
+    }
+
+    fn place(&mut self, first_row: usize, count: usize) {
+        self.first_row = first_row;
+        self.spans.clear();
+        self.spans.insert(ROOT, [0, count as u16]);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.of(ROOT).is_empty()
+    }
+
+    #[inline]
+    pub fn first_row(&self) -> usize {
+        self.first_row
+    }
+
+    #[inline]
+    pub fn of(&self, node: NodeId) -> &[u16] {
+        let [start, end] = self.spans[node];
+        &self.offsets[start.into()..end.into()]
+    }
+
+    pub fn split(&mut self, routes: &[Route], set: &Rows<'_>) {
+        let n_nodes =
+            routes.iter().fold(self.spans.len(), |n_nodes, route| n_nodes.max(route.left + 2));
+        self.spans.resize(n_nodes, [0, 0]);
+        SCRATCH.with_borrow_mut(|scratch| {
+            for route in routes {
+                let [start, end] = self.spans[route.node];
+                if start == end {
+                    continue;
+                }
+                let rows = &mut self.offsets[start.into()..end.into()];
+                let n_left = match &route.test {
+                    RouteTest::Codes(goes_left) => {
+                        let codes = &set.columns[route.feature].codes;
+                        scratch.divide(rows, self.first_row, codes, goes_left)
+                    }
+                    RouteTest::Values(split) => {
+                        let table = set.table.expect("the exact search has a table");
+                        scratch.divide_values(rows, self.first_row, table, split)
+                    }
+                };
+                let middle = start + n_left as u16;
+                self.spans[route.left] = [start, middle];
+                self.spans[route.left + 1] = [middle, end];
+            }
+        });
+    }
+
+    /// Adds each leaf's value to its rows' scores. `scores` is this block's.
+    pub fn add_leaves(&self, leaves: &[(NodeId, f64)], scores: &mut [f64]) {
+        if self.is_empty() {
+            return;
+        }
+        prefetch_all(scores);
+        for &(leaf, value) in leaves {
+            self.of(leaf).iter().for_each(|&offset| scores[usize::from(offset)] += value);
+        }
+    }
+}
