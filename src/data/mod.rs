@@ -3,6 +3,7 @@
 mod binning;
 mod derived;
 mod disk;
+mod examples;
 mod input;
 
 pub use binning::binned::{BinnedColumn, Codes};
@@ -13,10 +14,10 @@ pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel,
 pub use binning::tiles::workers_for;
 pub use derived::{Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term};
 pub use disk::shards::{
-    BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Scan, Shards,
-    TargetColumns, Wanted,
+    BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Scan, Shards, Wanted,
 };
-pub use disk::spool::{Batch, BatchTargets, Finishing, Spool};
+pub use disk::spool::{Batch, Finishing, Spool};
+pub use examples::{Examples, FloatColumns, TargetTotals, Targets};
 pub use input::chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use input::column::Tick;
 pub use input::conventions::{Coding, Conventions, NEAR_ZERO, Zeros};

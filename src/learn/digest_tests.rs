@@ -4,12 +4,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, from_value, json};
 
 use super::{adaboost, booster, decision_tree, forest, gradient_boosting};
-use crate::data::Table;
-use crate::loss::Targets;
+use crate::data::{Examples, Table, Targets};
 use crate::model::{Model, file};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers, pool};
-use crate::store::Examples;
 use crate::testing::{schema, uniform};
 
 const N_ROWS: usize = 5000;
@@ -42,7 +40,7 @@ impl Problem {
 
     fn rows(&self, n_classes: usize) -> Examples<'_> {
         let targets = match n_classes {
-            0 => Targets::Values(&self.values),
+            0 => Targets::numbers(&self.values),
             2 => Targets::Classes(&self.two_classes),
             _ => Targets::Classes(&self.three_classes),
         };

@@ -3,14 +3,30 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Link, Loss, ScoredSet, TargetTotals};
-use crate::error::Result;
+use super::{
+    Loss, Properties, Registration, Scope, Scored, ScoredSet, SquaredError, Task, log_loss,
+};
+use crate::error::{Error, Result};
 use crate::kernels::math::power_of_two;
 use crate::runtime::Monitor;
 
-type Differentiate = dyn Fn(&[&[f64]], &mut [f64], &mut [f64]) -> Result<()> + Send + Sync;
+pub const CUSTOM: Registration = Registration {
+    names: &["custom"],
+    task: Task::Custom,
+    settings: &[],
+    build: |settings| {
+        let usual = match settings.n_classes {
+            0 => settings.for_each_target(SquaredError),
+            n_classes => log_loss(n_classes),
+        };
+        Ok(Box::new(Custom { function: settings.function.clone(), usual: usual.properties() }))
+    },
+};
 
-/// From the training rows' scores, writes finite gradients and Hessians. All are (outputs, rows).
+type Differentiate = dyn Fn(&[&[f64]], &mut [&mut [f64]]) -> Result<()> + Send + Sync;
+
+/// From each output's scores, writes each output's gradients and then each one's Hessians. All are
+/// finite.
 #[derive(Clone)]
 pub struct LossFunction(pub Arc<Differentiate>);
 
@@ -20,43 +36,34 @@ impl fmt::Debug for LossFunction {
     }
 }
 
-pub struct Custom {
-    pub function: LossFunction,
-    pub link: Link,
-    pub n_outputs: usize,
+struct Custom {
+    function: Option<LossFunction>,
+    /// Those of the default loss, which gives the link, the outputs and the metric.
+    usual: Properties,
 }
 
 impl Loss for Custom {
-    fn link(&self) -> Link {
-        self.link
+    fn properties(&self) -> Properties {
+        let Properties { link, n_outputs, metric, .. } = self.usual;
+        Properties {
+            n_outputs,
+            scope: Scope::WholeSet,
+            n_prepared: 2 * n_outputs,
+            has_closed_form: false,
+            ..Properties::new(link, metric)
+        }
     }
 
-    fn n_outputs(&self) -> usize {
-        self.n_outputs
-    }
-
-    fn best_constant(&self, _totals: &TargetTotals) -> Vec<f64> {
-        vec![0.0; self.n_outputs]
-    }
-
-    fn has_closed_form(&self) -> bool {
-        false
-    }
-
-    fn is_row_wise(&self) -> bool {
-        false
-    }
-
-    fn all_derivatives(
-        &self,
-        rows: ScoredSet<'_>,
-        gradients: &mut [f64],
-        hessians: &mut [f64],
-        _monitor: &Monitor,
-    ) -> Result<()> {
-        self.function.0(rows.scores, gradients, hessians)?;
-        hessians.chunks_mut(rows.scores[0].len()).for_each(make_positive);
+    fn prepare(&self, rows: ScoredSet<'_>, prepared: &mut [&mut [f64]], _: &Monitor) -> Result<()> {
+        let missing = || Error::Value("a custom objective needs its function".into());
+        self.function.as_ref().ok_or_else(missing)?.0(rows.scores, prepared)?;
+        prepared[self.usual.n_outputs..].iter_mut().for_each(|hessians| make_positive(hessians));
         Ok(())
+    }
+
+    fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        gradients.copy_from_slice(rows.prepared(rows.output));
+        hessians.copy_from_slice(rows.prepared(self.usual.n_outputs + rows.output));
     }
 }
 

@@ -1,9 +1,23 @@
 //! Log loss, for two classes and for many.
 
-use super::{Link, Loss, Scored, TargetTotals};
+use super::{Link, Loss, Properties, Registration, Scored, ScoredSet, Task};
+use crate::data::TargetTotals;
+use crate::error::Result;
 use crate::kernels::cell::Real;
 use crate::kernels::math::{exp_of_differences, ln, sigmoid};
 use crate::kernels::vectorised;
+use crate::runtime::Monitor;
+
+pub const LOG_LOSS: Registration = Registration {
+    names: &["log_loss", "binary:logistic", "multi:softprob", "multi:softmax"],
+    task: Task::Classification,
+    settings: &[],
+    build: |settings| Ok(log_loss(settings.n_classes)),
+};
+
+pub fn log_loss(n_classes: usize) -> Box<dyn Loss> {
+    if n_classes == 2 { Box::new(Logistic) } else { Box::new(Softmax { n_classes }) }
+}
 
 /// Rows taken through every step at once, in the first-level cache.
 const TILE: usize = 256;
@@ -27,15 +41,15 @@ impl Logistic {
 }
 
 impl Loss for Logistic {
-    fn link(&self) -> Link {
-        Link::Logistic
+    fn properties(&self) -> Properties {
+        Properties { negligible: FITTED, ..Properties::new(Link::Logistic, "logloss") }
     }
 
-    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+    fn initial_scores(&self, totals: &TargetTotals) -> Vec<f64> {
         vec![Self::log_odds(totals.mean(1))]
     }
 
-    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+    fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
         let inputs = rows.scores.iter().zip(rows.targets.classes());
         vectorised!(for ((gradient, hessian), (&score, &class)) in
             gradients.iter_mut().zip(hessians).zip(inputs)
@@ -49,15 +63,11 @@ impl Loss for Logistic {
     fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
         label_dispersion(gradient, hessian)
     }
-
-    fn negligible(&self) -> f64 {
-        FITTED
-    }
 }
 
 /// One raw score for each class.
-pub struct Softmax {
-    pub n_classes: usize,
+struct Softmax {
+    n_classes: usize,
 }
 
 /// Writes ln Σ exp(score) for each row. `scores` is (classes, rows).
@@ -88,35 +98,38 @@ pub(super) fn log_sum_exp(scores: &[&[f64]], out: &mut [f64]) {
 }
 
 impl Loss for Softmax {
-    fn link(&self) -> Link {
-        Link::Softmax
+    fn properties(&self) -> Properties {
+        let metric = if self.n_classes > 2 { "mlogloss" } else { "logloss" };
+        Properties {
+            n_outputs: self.n_classes,
+            n_prepared: 1,
+            negligible: FITTED,
+            ..Properties::new(Link::Softmax, metric)
+        }
     }
 
-    fn n_outputs(&self) -> usize {
-        self.n_classes
-    }
-
-    fn best_constant(&self, totals: &TargetTotals) -> Vec<f64> {
+    fn initial_scores(&self, totals: &TargetTotals) -> Vec<f64> {
         let logs: Vec<f64> =
             (0..self.n_classes).map(|class| ln(totals.mean(class).max(TINY))).collect();
         let centre = logs.iter().sum::<f64>() / self.n_classes as f64;
         logs.iter().map(|log| log - centre).collect()
     }
 
-    fn couple(&self, scores: &[&[f64]], coupling: &mut [f64]) {
-        log_sum_exp(scores, coupling);
+    fn prepare(&self, rows: ScoredSet<'_>, prepared: &mut [&mut [f64]], _: &Monitor) -> Result<()> {
+        log_sum_exp(rows.scores, prepared[0]);
+        Ok(())
     }
 
     /// The Hessian is XGBoost's, 2p(1 − p).
-    fn derivatives(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+    fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
         // A lone class has probability 1 whatever its score.
-        let coupling = if self.n_classes == 1 { rows.scores } else { rows.coupling };
+        let log_sums = if self.n_classes == 1 { rows.scores } else { rows.prepared(0) };
         let output = rows.output as u16;
         vectorised!(for (tile, (gradients, hessians)) in
             gradients.chunks_mut(TILE).zip(hessians.chunks_mut(TILE)).enumerate()
         {
             let first = tile * TILE;
-            exp_of_differences(&rows.scores[first..], &coupling[first..], gradients, hessians);
+            exp_of_differences(&rows.scores[first..], &log_sums[first..], gradients, hessians);
             for ((gradient, hessian), &class) in
                 gradients.iter_mut().zip(hessians).zip(&rows.targets.classes()[first..])
             {
@@ -130,16 +143,12 @@ impl Loss for Softmax {
     fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
         label_dispersion(gradient, hessian)
     }
-
-    fn negligible(&self) -> f64 {
-        FITTED
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::loss::Targets;
+    use crate::data::Targets;
     use crate::loss::testing::derivatives;
     use crate::testing::assert_close;
 
@@ -150,7 +159,7 @@ mod tests {
         let targets = Targets::Classes(&[0, 1, 1, 1]);
         let three = 3f64.ln();
         assert_close(
-            &Logistic.best_constant(&TargetTotals::of(targets, None)),
+            &Logistic.initial_scores(&TargetTotals::of(targets, None)),
             &[three],
             TOLERANCE,
         );
@@ -164,7 +173,7 @@ mod tests {
     #[test]
     fn three_classes_by_hand() {
         let (loss, targets) = (Softmax { n_classes: 3 }, Targets::Classes(&[0, 1, 2, 2]));
-        let start = loss.best_constant(&TargetTotals::of(targets, None));
+        let start = loss.initial_scores(&TargetTotals::of(targets, None));
         assert_close(&start, &[-1.0, -1.0, 2.0].map(|thirds| thirds / 3.0 * 2f64.ln()), TOLERANCE);
 
         let scores = [0, 1, 2].map(|class| [start[class]; 4]);

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use super::examples::optional;
 use super::job;
 use super::settings::parse;
+use crate::data::Targets;
 use crate::error::Result;
 use crate::learn::ensemble::{Ballot, Bootstrap, HeldOut, Scores, Truth};
-use crate::loss::Targets;
 use crate::runtime::Monitor;
 
 /// The predictions, flattened, and the curve.
@@ -80,7 +80,7 @@ impl PyHeldOut<'_> {
         let Self(ballots, targets, weights, n_classes) = self;
         let (targets, weights) = (targets.as_slice()?, optional(weights)?);
         let classes = (*n_classes > 0).then(|| Vec::from_iter(targets.iter().map(|&x| x as u16)));
-        let targets = classes.as_deref().map_or(Targets::Values(targets), Targets::Classes);
+        let targets = classes.as_deref().map_or(Targets::numbers(targets), Targets::Classes);
         let truth = Truth { targets, weights, width: (*n_classes).max(1) };
         let ballots =
             ballots.iter().map(|(rows, values)| Ok((rows.as_slice()?, values.as_slice()?)));

@@ -5,8 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::table::PyTable;
-use crate::loss::Targets;
-use crate::store::Examples;
+use crate::data::{Examples, FloatColumns, Targets};
 
 #[derive(FromPyObject)]
 pub enum PyTargets<'py> {
@@ -34,12 +33,12 @@ pub fn optional<'a, T: Element>(
     Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
 }
 
-/// An array of shape (rows,) or (rows, columns), one column after another.
-pub fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<&'a [f64]> {
+/// An array of shape (rows,) or (rows, columns).
+pub fn columns<'a>(array: &'a PyReadonlyArrayDyn<'_, f64>) -> PyResult<FloatColumns<'a>> {
     if !array.is_fortran_contiguous() {
         return Err(PyValueError::new_err("targets and offsets must be in Fortran order"));
     }
-    Ok(array.as_slice()?)
+    Ok(FloatColumns::new(array.as_slice()?, array.shape().get(1).map_or(1, |&n| n.max(1))))
 }
 
 impl PyTargets<'_> {

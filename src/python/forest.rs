@@ -10,8 +10,8 @@ use super::job;
 use super::model::PyModel;
 use super::settings::parse;
 use super::table::PyTable;
+use crate::data::Examples;
 use crate::learn::forest::{self, Forest, Record};
-use crate::store::Examples;
 
 #[pyclass(frozen, name = "ForestRecord", module = "hornbeam._core")]
 struct PyRecord(Record);

@@ -57,7 +57,7 @@ fn score_predictions(
 ) -> PyResult<f64> {
     let metric: Measure = parse(metric)?;
     let (targets, weights) = (targets.borrow()?, optional(&weights)?);
-    let predicted: Vec<_> = columns(&predicted)?.chunks_exact(targets.n_rows()).collect();
+    let predicted: Vec<_> = columns(&predicted)?.iter().collect();
     job::run(py, 1, None, |_| Ok(metric.of_predictions(&predicted, targets, weights)))?
         .ok_or_else(|| PyValueError::new_err("this metric needs more than predictions"))
 }

@@ -9,7 +9,7 @@ use super::job;
 use super::revision::{self, PyRevisions};
 use super::settings::parse;
 use super::table::PySchema;
-use crate::data::{BlockOutcomes, Destination, Shards, TargetColumns, Wanted};
+use crate::data::{BlockOutcomes, Destination, Shards, Wanted};
 use crate::error::Result;
 use crate::runtime::Monitor;
 
@@ -88,15 +88,13 @@ fn all_outcomes(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64
     let (mut targets, mut weights) = (vec![Vec::new(); shards.layout().n_targets], Vec::new());
     let wanted = |block| Wanted { block, features: [].into(), outcomes: true };
     let mut outcomes = BlockOutcomes::default();
-    for fetched in shards.scan((0..shards.spans().len()).map(wanted).collect()) {
+    let blocks = shards.scan((0..shards.spans().len()).map(wanted).collect());
+    for (fetched, span) in blocks.zip(shards.spans()) {
         monitor.check()?;
         fetched?.decode(&mut [], &mut outcomes)?;
-        match &outcomes.targets {
-            TargetColumns::Classes(codes) => targets[0].extend(codes.iter().map(|&c| f64::from(c))),
-            TargetColumns::Values(values) => {
-                let own = values.chunks(values.len() / targets.len());
-                targets.iter_mut().zip(own).for_each(|(column, own)| column.extend(own));
-            }
+        let own = outcomes.targets(span.n_rows);
+        for (at, column) in targets.iter_mut().enumerate() {
+            column.extend((0..span.n_rows).map(|row| own.get(at, row)));
         }
         weights.extend(outcomes.weights.iter().flatten());
     }

@@ -12,7 +12,7 @@ use super::peers::{PyPeers, run_among};
 use super::revision::{self, PyProfile, PyRevisions};
 use super::shards::PyShards;
 use super::table::PyTable;
-use crate::data::{Batch, BatchTargets, Destination, Finishing, Spool};
+use crate::data::{Batch, Destination, Finishing, Spool};
 use crate::error::Result;
 use crate::runtime::{Peers, Workers};
 
@@ -68,10 +68,7 @@ impl PySpool {
         threads: usize,
     ) -> PyResult<()> {
         let (py, table) = (table.py(), &table.get().0);
-        let targets = match &targets {
-            PyTargets::Values(values) => BatchTargets::Values(columns(values)?),
-            PyTargets::Classes(classes) => BatchTargets::Classes(classes.as_slice()?),
-        };
+        let targets = targets.borrow()?;
         let offsets = offsets.as_ref().map(columns).transpose()?;
         let batch = Batch { table, targets, weights: optional(&weights)?, offsets };
         let mut spool = self.0.take().ok_or_else(used_up)?;

@@ -10,7 +10,7 @@ use super::{RowSource, Store, TRAINING, add_each};
 use crate::data::BinnedColumn;
 use crate::error::Result;
 use crate::kernels::ExactSum;
-use crate::loss::{Gathered, Residuals};
+use crate::loss::{Gathered, LeafRule, Residuals};
 use crate::runtime::{Monitor, Peers};
 
 const MAX_STEPS: usize = 100;
@@ -46,9 +46,9 @@ fn residuals_of(rows: &Rows<'_>, output: usize) -> Vec<(f64, f64)> {
 /// Rows that are read once or twice, and so keep nothing. `columns` are a table's codes, if needed.
 pub(super) fn passing(source: RowSource<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
     let set = match source {
-        RowSource::Memory(examples) => Set::in_memory(examples, columns, 0),
+        RowSource::Memory(examples) => Set::in_memory(examples, columns, &[]),
         RowSource::Shards(shards) => {
-            Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], 0, None)
+            Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], &[], None)
         }
     };
     (set, Lanes::new(rayon::current_num_threads()))
@@ -61,8 +61,13 @@ pub fn typical_deviation(
     monitor: &Monitor,
 ) -> Result<f64> {
     let (set, lanes) = passing(source, Vec::new());
-    let n_targets =
-        set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.n_targets()), &usize::max)?;
+    let n_targets = set.reduce(
+        &lanes,
+        monitor,
+        peers,
+        &|visit| Ok(visit.rows.targets.n_columns()),
+        &usize::max,
+    )?;
     let medians_of = |n_groups: usize, groups_of: &GroupsOf<'_>| {
         set.with_residuals(&lanes, monitor, peers, n_groups, groups_of, |groups| {
             groups.quantiles_at(0.5)
@@ -109,26 +114,26 @@ impl Set<'_> {
 impl Store<'_> {
     /// Every row's scores must be set afterwards.
     pub fn best_constant(&mut self) -> Result<Vec<f64>> {
-        let (loss, totals) = (self.loss, &self.catalog.totals);
-        let start = loss.best_constant(totals);
-        if loss.needs_line_search() {
+        let (loss, totals) = (&self.loss, &self.catalog.totals);
+        let start = loss.initial_scores(totals);
+        if self.properties.leaf_rule != LeafRule::Newton {
             let of_output = |output| {
                 let pairs = |rows: &Rows<'_>| vec![residuals_of(rows, output)];
                 let best = |residuals: &mut dyn Residuals| loss.best_shifts(output, 0.0, residuals);
                 let set = self.training();
                 Ok(set.with_residuals(&self.lanes, self.monitor, self.peers, 1, &pairs, best)?[0])
             };
-            return (0..loss.n_outputs()).map(of_output).collect();
+            return (0..start.len()).map(of_output).collect();
         }
         let offset_sums = |Visit { rows, .. }: Visit<'_>| {
             let of_output = |output| {
-                let offsets = rows.offsets_of(output, 0..rows.n_rows)?.iter().enumerate();
+                let offsets = rows.offsets?.for_output(output).iter().enumerate();
                 Some(offsets.map(|(row, offset)| offset * rows.weight_of(row)).collect())
             };
             Ok((0..start.len()).filter_map(of_output).collect())
         };
         let sums: Vec<ExactSum> = self.reduce(TRAINING, &offset_sums, &add_each)?;
-        if loss.has_closed_form() && sums.is_empty() {
+        if self.properties.has_closed_form && sums.is_empty() {
             return Ok(start);
         }
         let less_offset = |(output, score): (usize, &f64)| {
@@ -147,7 +152,7 @@ impl Store<'_> {
             self.begin_round()?;
             for (output, score) in scores.iter_mut().enumerate() {
                 let [gradient, size, hessian] = self.derivative_sums(output)?;
-                let newton = -gradient / hessian * self.loss.damping();
+                let newton = -gradient / hessian * self.properties.damping;
                 has_settled[output] =
                     gradient.abs() <= TOLERANCE * size || *score + newton == *score;
                 if !has_settled[output] {

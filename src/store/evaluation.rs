@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::segment_rows::Rows;
 use super::set::Visit;
 use super::{RowSource, Store};
+use crate::data::{FloatColumns, Targets};
 use crate::error::Result;
 use crate::kernels::ExactSum;
-use crate::loss::{Metric, ScoredSet, Targets};
+use crate::loss::{Metric, Properties, ScoredSet};
 
 /// Copies of what a metric reads from some rows. Each list has a column for each output or target.
 #[derive(Default, Serialize, Deserialize)]
@@ -25,9 +26,7 @@ struct Copied {
 impl Copied {
     fn new(rows: &Rows<'_>, scores: &[&[f64]]) -> Self {
         let (values, classes) = match rows.targets {
-            Targets::Values(values) => {
-                (values.chunks(rows.n_rows).map(Vec::from).collect(), vec![])
-            }
+            Targets::Values(values) => (values.iter().map(Vec::from).collect(), vec![]),
             Targets::Classes(classes) => (vec![], classes.to_vec()),
         };
         let scores = scores.iter().map(|&scores| scores.into()).collect();
@@ -51,24 +50,20 @@ impl Store<'_> {
     }
 
     pub fn evaluate(&self, set: usize, metric: &Metric) -> Result<f64> {
-        let (link, summary) = (self.loss.link(), &self.summaries[set + 1]);
+        let (Properties { link, n_outputs, .. }, summary) =
+            (self.properties, &self.summaries[set + 1]);
         let of_segment = |Visit { segment, rows, .. }: Visit<'_>| {
-            segment.with_floats(0..self.loss.n_outputs(), |scores| {
+            segment.with_floats(0..n_outputs, |scores| {
                 let sums = rows.blocks().map(|block| {
-                    rows.with_shifted(scores, block.clone(), |scores| {
-                        let of_target = |(target, scores)| {
-                            let targets = rows.targets_of(target, block.clone());
-                            metric.sum(link, scores, targets, rows.weights_of(block.clone()))
-                        };
-                        let targets = scores.chunks(scores.len() / summary.n_targets).enumerate();
-                        targets.map(of_target).fold(ExactSum::default(), Add::add)
-                    })
+                    let targets = rows.targets.slice(block.clone());
+                    let weights = rows.weights_of(block.clone());
+                    rows.with_shifted(scores, block, |all| metric.sum(link, all, targets, weights))
                 });
                 sums.reduce(ExactSum::default, Add::add)
             })
         };
         let sum = self.reduce(set + 1, &of_segment, &Add::add)?;
-        Ok(metric.from_mean(sum.value() / (summary.totals.weight() * summary.n_targets as f64)))
+        Ok(metric.finish(&sum, summary.totals.weight(), summary.n_targets))
     }
 
     /// Shows `read` a whole evaluation set, for a metric that is no sum over rows. Its scores and
@@ -86,7 +81,7 @@ impl Store<'_> {
         set: usize,
         read: impl FnOnce(ScoredSet<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (link, outputs) = (self.loss.link(), 0..self.loss.n_outputs());
+        let (link, outputs) = (self.properties.link, 0..self.properties.n_outputs);
         if let RowSource::Memory(examples) = self.sets[set].source
             && let Some((segment, rows)) =
                 self.sets[set].at_hand().filter(|_| self.peers.is_alone())
@@ -116,7 +111,7 @@ impl Store<'_> {
             targets: if values.is_empty() {
                 Targets::Classes(&whole.classes)
             } else {
-                Targets::Values(&values)
+                Targets::Values(FloatColumns::new(&values, whole.values.len()))
             },
             scores: &whole.scores.iter().map(Vec::as_slice).collect::<Vec<_>>(),
             weights: Some(&whole.weights[..]).filter(|weights| !weights.is_empty()),

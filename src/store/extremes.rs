@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::constant::passing;
 use super::set::Visit;
 use super::{RowSource, merge_each};
+use crate::data::Targets;
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::{Monitor, Peers};
 
 /// The greatest distinct values, in falling order, each with its number of rows.
@@ -44,7 +44,7 @@ pub fn extremes(
         };
         let mut all = vec![greatest(&|row| rows.weight_of(row))];
         if let Targets::Values(values) = rows.targets {
-            for column in values.chunks(rows.n_rows) {
+            for column in values.iter() {
                 all.extend([greatest(&|row| column[row]), greatest(&|row| -column[row])]);
             }
         }

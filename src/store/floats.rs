@@ -71,13 +71,13 @@ impl Floats {
         Ok(Reading(contents, fetched))
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut [f64])) -> Result<()> {
+    pub fn change<T>(&self, change: impl FnOnce(&mut [f64]) -> T) -> Result<T> {
         let contents = &mut *self.contents.write().unwrap_or_else(PoisonError::into_inner);
         if contents.held.is_empty() {
             contents.held = self.fetch(contents.spilled)?;
         }
-        change(&mut contents.held);
-        let Some(spill) = &self.spill else { return Ok(()) };
+        let result = change(&mut contents.held);
+        let Some(spill) = &self.spill else { return Ok(result) };
         let values = std::mem::take(&mut contents.held);
         let bytes: &[u8] = bytemuck::cast_slice(&values);
         let place = spill.with_file(|file, len| {
@@ -87,7 +87,7 @@ impl Floats {
             file.write_all(bytes).map(|()| place)
         })?;
         contents.spilled = Some((place, crc32fast::hash(bytes)));
-        Ok(())
+        Ok(result)
     }
 
     fn fetch(&self, spilled: Option<(u64, u32)>) -> Result<Vec<f64>> {

@@ -6,9 +6,8 @@ use serde::Deserialize;
 
 use super::segment_rows::Rows;
 use super::set::{Lanes, Set, Visit};
-use crate::data::Codes;
+use crate::data::{Codes, Targets};
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 
@@ -90,7 +89,7 @@ impl Holdout {
             }
         }
         let target = |row: usize| match rows.targets {
-            Targets::Values(values) if self.by_target => values[row].to_bits(),
+            Targets::Values(values) if self.by_target => values.column(0)[row].to_bits(),
             _ => 0,
         };
         let finish =

@@ -42,10 +42,10 @@ use self::floats::Spill;
 use self::segment_rows::Summary;
 use self::set::{Features, Lanes, Set, Visit};
 use self::workspace::Workspace;
-use crate::data::{Binning, Panels, Schema, Table};
+use crate::data::{Binning, Panels, Schema, Table, TargetTotals};
 use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
-use crate::loss::{Link, Loss, TargetTotals, Targets};
+use crate::loss::{Loss, Properties, Scope};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
 
@@ -53,52 +53,6 @@ use crate::runtime::{Monitor, Peers};
 const TRAINING: usize = 0;
 /// The memory for the parents' histograms in one batch, where more would only leave the cache.
 const TABLE_BATCH_BYTES: usize = 16 << 20;
-
-/// Rows with their targets. A row of weight 0 counts for nothing.
-#[derive(Clone, Copy)]
-pub struct Examples<'a> {
-    pub table: &'a Table,
-    /// Several numeric targets follow one another.
-    pub targets: Targets<'a>,
-    pub weights: Option<&'a [f64]>,
-    /// Multiplies a Poisson tree's rate. The booster gets its logarithm among the offsets instead.
-    pub exposure: Option<&'a [f64]>,
-    /// Added to the raw scores: one for each row, or a column of them for each output.
-    pub offsets: Option<&'a [f64]>,
-    /// The number of each row's query.
-    pub groups: Option<&'a [u32]>,
-    /// The rows of a cluster never see each other's targets in a derived column.
-    pub clusters: Option<&'a [u32]>,
-    /// Nor do a row's target statistics see those of its own time or later.
-    pub times: Option<&'a [u32]>,
-    /// The first row of each row's unit, where some rows are copies of one observation.
-    pub units: Option<&'a [u32]>,
-    /// The weights before any was capped, which are the ones that shards were binned by.
-    pub uncapped_weights: Option<&'a [f64]>,
-}
-
-impl<'a> Examples<'a> {
-    pub fn new(table: &'a Table, targets: Targets<'a>, weights: Option<&'a [f64]>) -> Self {
-        let (exposure, offsets, groups, clusters, times) = (None, None, None, None, None);
-        let (units, uncapped_weights) = (None, None);
-        Self {
-            table,
-            targets,
-            weights,
-            exposure,
-            offsets,
-            groups,
-            clusters,
-            times,
-            units,
-            uncapped_weights,
-        }
-    }
-
-    fn weights_for_bins(&self) -> Option<&'a [f64]> {
-        self.uncapped_weights.or(self.weights)
-    }
-}
 
 impl<'a> RowSource<'a> {
     pub fn schema(self) -> &'a Arc<Schema> {
@@ -128,8 +82,7 @@ pub struct Purpose<'a> {
     pub max_bin: usize,
     /// The outputs that one tree adds to.
     pub tree_width: usize,
-    /// Whether trees draw their rows by gradient.
-    pub thins: bool,
+    pub samples_by_gradient: bool,
     /// For a table in memory: the bins to use, if they are chosen already.
     pub binning: Option<&'a Binning>,
     /// The features that get no histograms.
@@ -171,7 +124,7 @@ impl Add for NodeSums {
     }
 }
 
-/// What some rows come to. The default stands for no rows.
+/// A reduction over rows, which segments and peers merge. The default stands for no rows.
 trait Total: Default + Send + Serialize + DeserializeOwned {}
 
 impl<T: Default + Send + Serialize + DeserializeOwned> Total for T {}
@@ -194,7 +147,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub struct Store<'a> {
-    loss: &'a dyn Loss,
+    loss: Box<dyn Loss>,
+    properties: Properties,
+    tree_width: usize,
     monitor: &'a Monitor,
     peers: Peers<'a>,
     catalog: Arc<Catalog>,
@@ -205,10 +160,8 @@ pub struct Store<'a> {
     batch_bytes: usize,
     /// The loss's negligible size, for a row of typical weight.
     negligible: f64,
-    /// For each output at the start of the round, if the loss is smoothed.
+    /// For each output at the start of the round, under a smoothed line search.
     typical_residuals: Vec<f64>,
-    /// The round's gradients and Hessians as (outputs, rows), if the loss is not row-wise.
-    derivatives: [Vec<f64>; 2],
     /// Those of finished trees, for the next to reuse.
     workspaces: Mutex<Vec<Vec<Mutex<Workspace>>>>,
 }
@@ -218,12 +171,16 @@ impl<'a> Store<'a> {
     /// at the same time.
     pub fn new(
         sources: &[RowSource<'a>],
-        loss: &'a dyn Loss,
+        loss: Box<dyn Loss>,
         purpose: Purpose<'_>,
         resources: Resources<'a>,
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let peers = resources.peers;
+        let (peers, properties) = (resources.peers, loss.properties());
+        if properties.scope == Scope::WholeSet && sources[TRAINING].table().is_none() {
+            let fault = "this objective needs a table that fits in memory, on one machine.";
+            return Err(Error::Value(fault.into()));
+        }
         let skipping = |mut n_codes: Vec<usize>| {
             purpose.skipped.iter().for_each(|&feature| n_codes[feature] = 1);
             n_codes
@@ -248,11 +205,12 @@ impl<'a> Store<'a> {
             None => Panels::all_dense(&n_codes),
         };
 
-        let n_outputs = loss.n_outputs();
-        let n_floats = n_outputs + usize::from(is_coupled(loss)) + usize::from(purpose.thins);
+        let n_outputs = properties.n_outputs;
+        let mut widths = vec![1; n_outputs];
+        widths.extend([properties.n_prepared, usize::from(purpose.samples_by_gradient)]);
         let masks = usize::from(purpose.holdout.is_some());
         let demands = Demands {
-            n_floats: n_floats + masks,
+            n_floats: widths.iter().sum::<usize>() + masks,
             n_outputs: n_outputs + masks,
             tree_width: purpose.tree_width,
         };
@@ -261,14 +219,14 @@ impl<'a> Store<'a> {
         let spill = Arc::new(Spill::new(resources.spill_directory));
         let mut sets = Vec::new();
         for (&source, keeps) in sources.iter().zip(&budget.keeps) {
-            let n_floats = if sets.is_empty() { n_floats } else { n_outputs };
+            let widths = if sets.is_empty() { &widths } else { &widths[..n_outputs] };
             sets.push(match source {
                 RowSource::Memory(examples) => {
                     let encode = || binning.encode(examples.table, monitor);
-                    Set::in_memory(examples, own_columns.take().map_or_else(encode, Ok)?, n_floats)
+                    Set::in_memory(examples, own_columns.take().map_or_else(encode, Ok)?, widths)
                 }
                 RowSource::Shards(shards) if *shards.binning() == binning => {
-                    Set::in_shards(shards, keeps, n_floats, Some(&spill))
+                    Set::in_shards(shards, keeps, widths, Some(&spill))
                 }
                 RowSource::Shards(_) => {
                     let fault = "an evaluation Dataset must have the bins of the training rows.";
@@ -297,22 +255,27 @@ impl<'a> Store<'a> {
         };
         Ok(Self {
             loss,
+            properties,
+            tree_width: purpose.tree_width,
             monitor,
             peers,
             catalog: Arc::new(Catalog { binning, n_codes, panels, totals, observations }),
-            negligible: loss.negligible() * training.typical_weight(),
+            negligible: properties.negligible * training.typical_weight(),
             sets,
             summaries,
             lanes,
             batch_bytes,
             typical_residuals: Vec::new(),
-            derivatives: Default::default(),
             workspaces: Mutex::default(),
         })
     }
 
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
+    }
+
+    pub fn loss(&self) -> &dyn Loss {
+        &*self.loss
     }
 
     fn training(&self) -> &Set<'a> {
@@ -329,7 +292,7 @@ impl<'a> Store<'a> {
         self.sets[set].pass(&self.lanes, self.monitor, features, start, visit)
     }
 
-    /// Merges what each of a set's segments comes to, on every peer. No codes are read.
+    /// Merges a result from each of a set's segments, on every peer. No codes are read.
     fn reduce<T: Total>(
         &self,
         set: usize,
@@ -342,9 +305,4 @@ impl<'a> Store<'a> {
     fn merge_lanes<T: Total>(&self, lanes: Vec<T>, merge: &dyn Fn(T, T) -> T) -> Result<T> {
         self.peers.merge(lanes.into_iter().reduce(merge).unwrap_or_default(), merge)
     }
-}
-
-/// Whether an output's gradients need a number from the other outputs.
-fn is_coupled(loss: &dyn Loss) -> bool {
-    loss.is_row_wise() && loss.link() == Link::Softmax
 }

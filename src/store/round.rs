@@ -7,9 +7,10 @@ use rayon::prelude::*;
 use super::segment_rows::Rows;
 use super::set::{Segment, Visit};
 use super::workspace::{add_tree, scale_rows};
-use super::{Store, TRAINING, TreeRows, add_each, is_coupled, lock};
+use super::{RowSource, Store, TRAINING, TreeRows, add_each, lock};
+use crate::data::FloatColumns;
 use crate::error::Result;
-use crate::loss::{GeometricMean, Scored};
+use crate::loss::{GeometricMean, LeafRule, Properties, Scope, Scored, ScoredSet};
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, Tree};
 
@@ -34,7 +35,7 @@ impl Store<'_> {
     /// Gives the rows of a set in memory raw scores of their own, as a model predicts them:
     /// (rows, outputs), without offsets.
     pub fn set_scores(&mut self, set: usize, raw: &[f64]) -> Result<()> {
-        let n_outputs = self.loss.n_outputs();
+        let n_outputs = self.properties.n_outputs;
         let Some((segment, _)) = self.sets[set].at_hand() else { return Ok(()) };
         segment.floats[..n_outputs].par_iter().enumerate().try_for_each(|(output, floats)| {
             floats.change(|scores| {
@@ -49,7 +50,7 @@ impl Store<'_> {
     /// Adds finished trees to one set's scores, in one pass.
     pub fn replay(&mut self, set: usize, trees: &[RoutedTree<'_>]) -> Result<()> {
         let of_segment = |(): &mut (), Visit { segment, rows, .. }: Visit<'_>| {
-            (0..self.loss.n_outputs()).try_for_each(|output| {
+            (0..self.properties.n_outputs).try_for_each(|output| {
                 segment.floats[output].change(|scores| {
                     for RoutedTree { tree, routes } in trees {
                         let own = output.checked_sub(tree.first_output);
@@ -66,15 +67,14 @@ impl Store<'_> {
         self.pass(set, &|_| self.sets[set].all_features.clone(), &|| (), &of_segment).map(drop)
     }
 
-    /// Calls `grow` once for each run of `width` outputs, with the first of them, perhaps for
-    /// several runs at the same time.
-    pub fn boost<T: Send>(
+    /// Begins a round, and calls `grow` for each of its trees, perhaps for several at a time. It is
+    /// given the tree's first output, and the rows of each of its outputs.
+    pub fn for_each_tree<T: Send>(
         &mut self,
-        width: usize,
         grow: impl Fn(usize, &mut [TreeRows<'_>]) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         self.begin_round()?;
-        let store = &*self;
+        let (store, width) = (&*self, self.tree_width);
         let grow = |index: usize| {
             let rows = |output| {
                 TreeRows::new(store, output, lock(&store.workspaces).pop().unwrap_or_default())
@@ -84,7 +84,7 @@ impl Store<'_> {
             lock(&store.workspaces).extend(rows.into_iter().map(|rows| rows.kept));
             grown
         };
-        let trees = 0..self.loss.n_outputs() / width;
+        let trees = 0..self.properties.n_outputs / width;
         match self.training().at_hand() {
             Some((_, rows)) if rows.n_rows <= SIDE_BY_SIDE_ROWS => {
                 trees.into_par_iter().with_max_len(1).map(grow).collect()
@@ -93,14 +93,14 @@ impl Store<'_> {
         }
     }
 
-    /// Among a training segment's floats, where [`Loss::couple`](crate::loss::Loss::couple) writes.
-    fn coupling_slot(&self) -> usize {
-        self.loss.n_outputs()
+    /// Among a training segment's floats, the columns that the loss prepares.
+    fn prepared_slot(&self) -> usize {
+        self.properties.n_outputs
     }
 
-    /// Where a row's factor from sampling by gradient is.
+    /// Likewise each row's factor from sampling by gradient.
     pub(super) fn factor_slot(&self) -> usize {
-        self.coupling_slot() + usize::from(is_coupled(self.loss))
+        self.prepared_slot() + 1
     }
 
     /// The rows' weights, if they are counts of repeated rows.
@@ -110,42 +110,53 @@ impl Store<'_> {
 
     /// Computes what one output's gradients need from other outputs or other rows.
     pub(super) fn begin_round(&mut self) -> Result<()> {
-        let (loss, outputs) = (self.loss, 0..self.loss.n_outputs());
-        if is_coupled(loss) {
-            let couple = |(): &mut (), Visit { segment, rows, .. }: Visit<'_>| {
-                segment.with_floats(outputs.clone(), |scores| {
-                    segment.floats[self.coupling_slot()].change(|coupling| {
-                        let blocks = rows.blocks().zip(coupling.par_chunks_mut(rows.block_rows));
-                        blocks.for_each(|(block, coupling)| {
-                            rows.with_shifted(scores, block, |scores| {
-                                loss.couple(scores, coupling)
-                            });
-                        });
-                    })
-                })?
+        let Properties { n_outputs, n_prepared, leaf_rule, .. } = self.properties;
+        if n_prepared > 0 {
+            let prepare = |(): &mut (), Visit { segment, rows, .. }: Visit<'_>| {
+                let prepared = &segment.floats[self.prepared_slot()];
+                segment.with_floats(0..n_outputs, |scores| {
+                    prepared.change(|prepared| self.prepare(&rows, scores, prepared))
+                })??
             };
-            self.pass(TRAINING, &|_| self.training().no_features.clone(), &|| (), &couple)?;
+            self.pass(TRAINING, &|_| self.training().no_features.clone(), &|| (), &prepare)?;
         }
-        if loss.is_smoothed() {
+        if leaf_rule == LeafRule::SmoothedLineSearch {
             let of_segment = |Visit { segment, rows, .. }: Visit<'_>| {
                 let of_output =
                     |at: usize| Ok(rows.typical_residual(at, &segment.floats[at].read()?));
-                outputs.clone().map(of_output).collect()
+                (0..n_outputs).map(of_output).collect()
             };
             let means: Vec<GeometricMean> = self.reduce(TRAINING, &of_segment, &add_each)?;
             self.typical_residuals = means.iter().map(GeometricMean::value).collect();
         }
-        if !loss.is_row_wise() {
-            let [mut gradients, mut hessians] = std::mem::take(&mut self.derivatives);
-            self.read_set(TRAINING, |rows| {
-                let len = outputs.len() * rows.scores[0].len();
-                gradients.resize(len, 0.0);
-                hessians.resize(len, 0.0);
-                loss.all_derivatives(rows, &mut gradients, &mut hessians, self.monitor)
-            })?;
-            self.derivatives = [gradients, hessians];
-        }
         Ok(())
+    }
+
+    /// A row-wise loss prepares each block on a thread. Any other takes the segment, which is then
+    /// the whole set.
+    fn prepare(&self, rows: &Rows<'_>, scores: &[&[f64]], prepared: &mut [f64]) -> Result<()> {
+        let (run_rows, groups) = match (self.properties.scope, self.training().source) {
+            (Scope::WholeSet, RowSource::Memory(examples)) => (rows.n_rows, examples.groups),
+            _ => (rows.block_rows, None),
+        };
+        let mut runs = Vec::from_iter((0..rows.n_rows.div_ceil(run_rows)).map(|_| Vec::new()));
+        for column in prepared.chunks_mut(rows.n_rows) {
+            runs.iter_mut().zip(column.chunks_mut(run_rows)).for_each(|(run, part)| run.push(part));
+        }
+        runs.par_iter_mut().enumerate().try_for_each(|(index, columns)| {
+            let run = index * run_rows..index * run_rows + columns[0].len();
+            let (targets, weights) =
+                (rows.targets.slice(run.clone()), rows.weights_of(run.clone()));
+            rows.with_shifted(scores, run, |scores| {
+                let set =
+                    ScoredSet { link: self.properties.link, targets, scores, weights, groups };
+                self.loss.prepare(set, columns, self.monitor)
+            })
+        })
+    }
+
+    pub(super) fn typical_residual(&self, output: usize) -> f64 {
+        self.typical_residuals.get(output).copied().unwrap_or(0.0)
     }
 
     /// Gives `task` the function that writes the weighted gradients and Hessians of some of a
@@ -157,29 +168,20 @@ impl Store<'_> {
         rows: &Rows<'_>,
         task: impl FnOnce(&(dyn Fn(Range<usize>, &mut [f64], &mut [f64]) + Sync)) -> T,
     ) -> Result<T> {
-        let scores = segment.floats[output].read()?;
-        let coupling = is_coupled(self.loss).then(|| segment.floats[self.coupling_slot()].read());
-        let coupling = coupling.transpose()?;
-        let (scores, coupling) = (&*scores, coupling.as_deref());
+        let (scores, n_prepared) = (segment.floats[output].read()?, self.properties.n_prepared);
+        let prepared = (n_prepared > 0).then(|| segment.floats[self.prepared_slot()].read());
+        let prepared = prepared.transpose()?;
+        let prepared = prepared.as_deref().map(|values| FloatColumns::new(values, n_prepared));
+        let scores = &*scores;
         Ok(task(&|block, gradients, hessians| {
-            if self.loss.is_row_wise() {
-                let scored = Scored {
-                    output,
-                    targets: rows.targets_of(output, block.clone()),
-                    scores: &rows.shifted(output, scores, block.clone()),
-                    coupling: coupling.map_or(&[], |coupling| &coupling[block.clone()]),
-                };
-                if let Some(&typical) = self.typical_residuals.get(output) {
-                    self.loss.smoothed_gradients(scored, typical, gradients);
-                    hessians.fill(1.0);
-                } else {
-                    self.loss.derivatives(scored, gradients, hessians);
-                }
-            } else {
-                let at = rows.in_column(self.derivatives[0].len(), output, block.clone());
-                gradients.copy_from_slice(&self.derivatives[0][at.clone()]);
-                hessians.copy_from_slice(&self.derivatives[1][at]);
-            }
+            let scored = Scored {
+                output,
+                targets: rows.targets.slice(block.clone()),
+                scores: &rows.shifted(output, scores, block.clone()),
+                prepared: prepared.map(|columns| columns.slice(block.clone())),
+                typical_residual: self.typical_residual(output),
+            };
+            self.loss.differentiate(scored, gradients, hessians);
             if let Some(weights) = rows.weights_of(block) {
                 scale_rows(gradients, hessians, weights.iter().copied());
             }

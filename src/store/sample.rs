@@ -11,7 +11,6 @@ use super::segment_rows::Rows;
 use super::set::Visit;
 use crate::data::{Binning, Caps, Codes, FeatureBins, Schema, Table};
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
 
@@ -100,11 +99,8 @@ pub fn sample(
 impl Selection {
     fn take(&self, rows: &Rows<'_>, row: usize) -> Option<Row> {
         let (number, weight) = (rows.first_row + row as u64, rows.weight_of(row));
-        let across = |columns: &'_ [f64]| -> Vec<f64> {
-            columns.iter().skip(row).step_by(rows.n_rows).copied().collect()
-        };
         let is_beyond = |(at, &[low, high]): (usize, &[f64; 2])| {
-            !(low..=high).contains(&rows.targets.values()[at * rows.n_rows + row])
+            !(low..=high).contains(&rows.targets.get(at, row))
         };
         let is_capped = self.caps.weight.is_some_and(|most| weight > most)
             || self.caps.targets.iter().enumerate().any(is_beyond);
@@ -120,11 +116,8 @@ impl Selection {
         is_taken.then(|| Row {
             number,
             codes: (0..self.n_features).map(code).collect(),
-            targets: match rows.targets {
-                Targets::Values(values) => across(values),
-                Targets::Classes(classes) => vec![classes[row].into()],
-            },
-            offsets: across(rows.offsets.unwrap_or_default()),
+            targets: (0..rows.targets.n_columns()).map(|at| rows.targets.get(at, row)).collect(),
+            offsets: rows.offsets.iter().flat_map(|all| all.iter()).map(|own| own[row]).collect(),
             weight,
         })
     }

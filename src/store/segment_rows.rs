@@ -1,4 +1,4 @@
-//! A run of rows at hand, with what they are to predict.
+//! The rows of the segment that a pass is visiting, with their targets.
 
 use std::borrow::Cow;
 use std::ops::{Add, Range};
@@ -6,9 +6,9 @@ use std::ops::{Add, Range};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{BinnedColumn, Table};
+use crate::data::{BinnedColumn, FloatColumns, Table, TargetTotals, Targets};
 use crate::kernels::math::{exponent, power_of_two};
-use crate::loss::{GeometricMean, TargetTotals, Targets};
+use crate::loss::GeometricMean;
 
 /// Whole weights are rounded as repeated rows would be, up to this total.
 const MAX_REPEATS: f64 = (1 << 20) as f64;
@@ -26,28 +26,10 @@ pub struct Rows<'a> {
     pub columns: &'a [BinnedColumn],
     pub targets: Targets<'a>,
     pub weights: Option<&'a [f64]>,
-    pub offsets: Option<&'a [f64]>,
+    pub offsets: Option<FloatColumns<'a>>,
 }
 
 impl<'a> Rows<'a> {
-    pub fn n_targets(&self) -> usize {
-        self.targets.n_rows() / self.n_rows
-    }
-
-    /// Where an output's rows are among `len` values: one column for all outputs, or one for each.
-    pub fn in_column(&self, len: usize, output: usize, rows: Range<usize>) -> Range<usize> {
-        let first = if len == self.n_rows { 0 } else { output * self.n_rows };
-        first + rows.start..first + rows.end
-    }
-
-    pub fn targets_of(&self, output: usize, rows: Range<usize>) -> Targets<'a> {
-        self.targets.slice(self.in_column(self.targets.n_rows(), output, rows))
-    }
-
-    pub fn offsets_of(&self, output: usize, rows: Range<usize>) -> Option<&'a [f64]> {
-        self.offsets.map(|offsets| &offsets[self.in_column(offsets.len(), output, rows)])
-    }
-
     pub fn weights_of(&self, rows: Range<usize>) -> Option<&'a [f64]> {
         self.weights.map(|weights| &weights[rows])
     }
@@ -65,8 +47,12 @@ impl<'a> Rows<'a> {
         rows: Range<usize>,
     ) -> Cow<'s, [f64]> {
         let scores = &scores[rows.clone()];
-        self.offsets_of(output, rows).map_or(Cow::Borrowed(scores), |offsets| {
-            scores.iter().zip(offsets).map(|(score, offset)| score + offset).collect()
+        self.offsets.map_or(Cow::Borrowed(scores), |offsets| {
+            scores
+                .iter()
+                .zip(&offsets.for_output(output)[rows])
+                .map(|(score, offset)| score + offset)
+                .collect()
         })
     }
 
@@ -84,8 +70,8 @@ impl<'a> Rows<'a> {
 
     #[inline]
     pub fn residual(&self, output: usize, row: usize, score: f64) -> f64 {
-        let offset = self.offsets_of(output, row..row + 1).map_or(0.0, |offsets| offsets[0]);
-        self.targets_of(output, row..row + 1).values()[0] - (score + offset)
+        let offset = self.offsets.map_or(0.0, |offsets| offsets.for_output(output)[row]);
+        self.targets.columns().for_output(output)[row] - (score + offset)
     }
 
     /// The weighted geometric mean of the sizes of the residuals that are not zero.
@@ -113,14 +99,12 @@ impl<'a> Rows<'a> {
     }
 
     pub fn summary(&self) -> Summary {
-        let of_target = |target| {
-            let of_block = |rows: Range<usize>| {
-                TargetTotals::of(self.targets_of(target, rows.clone()), self.weights_of(rows))
-            };
-            self.blocks().map(of_block).reduce(TargetTotals::default, Add::add)
+        let of_block = |rows: Range<usize>| {
+            TargetTotals::of(self.targets.slice(rows.clone()), self.weights_of(rows))
         };
-        let totals = (1..self.n_targets()).map(of_target).fold(of_target(0), TargetTotals::beside);
-        let mut summary = Summary { totals, n_targets: self.n_targets(), ..Summary::default() };
+        let totals = self.blocks().map(of_block).reduce(TargetTotals::default, Add::add);
+        let n_targets = self.targets.n_columns();
+        let mut summary = Summary { totals, n_targets, ..Summary::default() };
         for &weight in self.weights.unwrap_or_default().iter().filter(|&&weight| weight > 0.0) {
             summary.n_weighted += 1;
             summary.exponent_sum += exponent(weight);

@@ -14,13 +14,12 @@ use super::holdout::Side;
 use super::partition::{MAX_BLOCK_ROWS, block_rows};
 use super::segment_rows::Rows;
 use super::workspace::Workspace;
-use super::{Examples, Total, lock};
+use super::{Total, lock};
 use crate::data::{
-    BinnedColumn, BlockOutcomes, BlockSpan, Codes, Fetched, PanelCodes, Panels, Shards,
-    TargetColumns, Wanted,
+    BinnedColumn, BlockOutcomes, BlockSpan, Codes, Examples, Fetched, PanelCodes, Panels, Shards,
+    Wanted,
 };
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::{Monitor, Peers};
 
 /// The features that a pass reads from a segment, in increasing order.
@@ -39,7 +38,8 @@ pub struct Segment {
     columns: OnceLock<Vec<BinnedColumn>>,
     outcomes: OnceLock<BlockOutcomes>,
     panel_codes: OnceLock<PanelCodes>,
-    /// Each output's scores, and then whatever else the store keeps for each row.
+    /// Each output's scores. Training rows then have the loss's prepared columns, and their
+    /// factors from sampling by gradient.
     pub floats: Vec<Floats>,
 }
 
@@ -48,10 +48,11 @@ impl Segment {
         span: BlockSpan,
         block_rows: usize,
         keeps: Keeps,
-        n_floats: usize,
+        widths: &[usize],
         spill: Option<&Arc<Spill>>,
     ) -> Self {
-        let floats = |_| Floats::new(span.n_rows, spill.filter(|_| !keeps.scores).cloned());
+        let spill = spill.filter(|_| !keeps.scores);
+        let floats = |width| Floats::new(span.n_rows * width, spill.cloned());
         Self {
             span,
             block_rows,
@@ -59,7 +60,7 @@ impl Segment {
             columns: OnceLock::new(),
             outcomes: OnceLock::new(),
             panel_codes: OnceLock::new(),
-            floats: (0..n_floats).map(floats).collect(),
+            floats: widths.iter().map(floats).collect(),
         }
     }
 
@@ -114,7 +115,7 @@ struct Lane {
     spare: Spare,
 }
 
-/// The lanes of all sets, which a pass borrows.
+/// A lane holds the buffers of one thread in a pass over shards. All sets share them.
 pub struct Lanes {
     most: usize,
     idle: Mutex<Vec<Lane>>,
@@ -137,7 +138,7 @@ pub struct Visit<'a> {
 pub struct Set<'a> {
     pub source: RowSource<'a>,
     side: Option<Side>,
-    /// The weights of a table in memory that is narrowed to a side.
+    /// The weights of a table in memory, with zeros on the other side of the holdout.
     narrowed: Option<Vec<f64>>,
     pub segments: Vec<Segment>,
     pub no_features: Features,
@@ -146,9 +147,9 @@ pub struct Set<'a> {
 }
 
 impl<'a> Set<'a> {
-    pub fn in_memory(examples: Examples<'a>, columns: Vec<BinnedColumn>, n_floats: usize) -> Self {
+    pub fn in_memory(examples: Examples<'a>, columns: Vec<BinnedColumn>, widths: &[usize]) -> Self {
         let span = BlockSpan { first_row: 0, n_rows: examples.table.n_rows() };
-        let segment = Segment::new(span, block_rows(span.n_rows), Keeps::ALL, n_floats, None);
+        let segment = Segment::new(span, block_rows(span.n_rows), Keeps::ALL, widths, None);
         let segment = Segment { columns: columns.into(), ..segment };
         Self {
             source: RowSource::Memory(examples),
@@ -164,10 +165,10 @@ impl<'a> Set<'a> {
     pub fn in_shards(
         shards: &'a Shards,
         keeps: &[Keeps],
-        n_floats: usize,
+        widths: &[usize],
         spill: Option<&Arc<Spill>>,
     ) -> Self {
-        let segment = |(&span, &keeps)| Segment::new(span, MAX_BLOCK_ROWS, keeps, n_floats, spill);
+        let segment = |(&span, &keeps)| Segment::new(span, MAX_BLOCK_ROWS, keeps, widths, spill);
         Self {
             source: RowSource::Shards(shards),
             side: None,
@@ -250,7 +251,7 @@ impl<'a> Set<'a> {
         (0..n_lanes).into_par_iter().with_max_len(1).map(run_lane).collect()
     }
 
-    /// Merges what each segment comes to, on every peer. No codes are read.
+    /// Merges a result from each segment, on every peer. No codes are read.
     pub(super) fn reduce<T: Total>(
         &self,
         lanes: &Lanes,
@@ -308,12 +309,9 @@ impl<'a> Set<'a> {
             block_rows: segment.block_rows,
             table: None,
             columns: segment.columns.get().unwrap_or(&lane.columns),
-            targets: match &outcomes.targets {
-                TargetColumns::Values(values) => Targets::Values(values),
-                TargetColumns::Classes(classes) => Targets::Classes(classes),
-            },
+            targets: outcomes.targets(segment.span.n_rows),
             weights: outcomes.weights.as_deref(),
-            offsets: outcomes.offsets.as_deref(),
+            offsets: outcomes.offsets(segment.span.n_rows),
         };
         Ok(Visit { index, segment, rows, spare: &mut lane.spare })
     }

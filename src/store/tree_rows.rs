@@ -17,7 +17,7 @@ use super::{Importances, NodeSums, RowSample, Store, TRAINING, add_each, lock};
 use crate::data::PanelCodes;
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Pair};
-use crate::loss::{Gathered, Residuals};
+use crate::loss::{Gathered, LeafRule, Residuals};
 use crate::runtime::random::Key;
 use crate::tree::NodeId;
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
@@ -77,6 +77,10 @@ impl<'a> TreeRows<'a> {
         kept.resize_with(store.training().segments.len(), Mutex::default);
         let sample = RowSample { share: 1.0, key: Key::new(0) };
         Self { store, output, kept, sample, is_thinned: false, scale: None, routes: Vec::new() }
+    }
+
+    pub fn store(&self) -> &'a Store<'a> {
+        self.store
     }
 
     /// Draws the sample and computes its weighted gradients and Hessians. Returns their peaks.
@@ -176,7 +180,7 @@ impl<'a> TreeRows<'a> {
     /// Each leaf's best output, for a loss that Newton's step does not suit.
     pub fn line_search(&self, leaves: &[NodeId]) -> Result<Option<Vec<f64>>> {
         let (store, output) = (self.store, self.output);
-        if !store.loss.needs_line_search() {
+        if store.properties.leaf_rule == LeafRule::Newton {
             return Ok(None);
         }
         let unit = self.scale.map_or(0.0, |scale| scale.units::<Pair>().hessian);
@@ -193,7 +197,7 @@ impl<'a> TreeRows<'a> {
             };
             Ok(leaves.par_iter().map(of_leaf).collect::<Vec<_>>())
         };
-        let typical = store.typical_residuals.get(output).copied().unwrap_or(0.0);
+        let typical = store.typical_residual(output);
         let best =
             |residuals: &mut dyn Residuals| store.loss.best_shifts(output, typical, residuals);
         if let Some(gathered) = self.at_hand(gather)? {

@@ -11,14 +11,12 @@ use serde::Deserialize;
 
 use self::regressor::RowLoss;
 use self::weights::RowWeights;
-use crate::data::workers_for;
+use crate::data::{Examples, Targets, workers_for};
 use crate::error::Result;
 use crate::kernels::math::ln;
-use crate::loss::Targets;
 use crate::model::{Model, find_leaves};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
-use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Guard, Impurity, Limits, Outcomes, SortedColumns};
 
@@ -55,7 +53,7 @@ pub fn fit(settings: &Settings, rows: Examples<'_>, monitor: &Monitor) -> Result
     let weights = RowWeights::new(rows.weights, rows.table.n_rows(), Workers::Pool(monitor));
     match rows.targets {
         Targets::Classes(classes) => classifier::boost(&grower, classes, weights),
-        Targets::Values(values) => regressor::boost(&grower, values, weights),
+        Targets::Values(columns) => regressor::boost(&grower, columns.column(0), weights),
     }
 }
 

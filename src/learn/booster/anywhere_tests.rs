@@ -1,10 +1,12 @@
 //! The same rows give the same trees in a table, in shards at any memory limit, and among peers.
 
+use serde_json::json;
+
 use super::settings::{GrowPolicy, MultiStrategy, SamplingMethod, TreeMethod};
-use super::tests::{fit, problem, settings};
+use super::tests::{fit, objective, problem, settings};
 use super::*;
-use crate::data::{Batch, BatchTargets, Finishing, Shards, Spool, Table};
-use crate::loss::{Curve, Measure, Metric, Targets};
+use crate::data::{Batch, Finishing, Shards, Spool, Table, Targets};
+use crate::loss::{Curve, Measure, Metric};
 use crate::runtime::random::Key;
 use crate::runtime::{Workers, among_peers, pool};
 use crate::tree::Tree;
@@ -32,11 +34,11 @@ impl Case {
     fn in_memory(&self) -> Outcome {
         let table = Table::from_numbers(self.columns.clone());
         let targets = match self.settings.n_classes {
-            0 => Targets::Values(&self.values),
+            0 => Targets::numbers(&self.values),
             _ => Targets::Classes(&self.classes),
         };
         let rows = Examples::new(&table, targets, self.weights.as_deref());
-        let rows = Examples { offsets: self.offsets.as_deref(), ..rows };
+        let rows = Examples { offsets: self.offsets.as_deref().map(Into::into), ..rows };
         outcome(pool(2).unwrap().install(|| fit(&self.settings, rows, &[rows])))
     }
 
@@ -48,11 +50,11 @@ impl Case {
             let batch = Batch {
                 table: &Table::from_numbers(columns.collect()),
                 targets: match self.settings.n_classes {
-                    0 => BatchTargets::Values(&self.values[rows.clone()]),
-                    _ => BatchTargets::Classes(&self.classes[rows.clone()]),
+                    0 => Targets::numbers(&self.values[rows.clone()]),
+                    _ => Targets::Classes(&self.classes[rows.clone()]),
                 },
                 weights: self.weights.as_ref().map(|weights| &weights[rows.clone()]),
-                offsets: self.offsets.as_ref().map(|offsets| &offsets[rows.clone()]),
+                offsets: self.offsets.as_ref().map(|offsets| offsets[rows.clone()].into()),
             };
             spool.start_run(run as u64).unwrap();
             spool.push(batch, Workers::Inline).unwrap();
@@ -94,7 +96,7 @@ fn cases() -> Vec<Case> {
     let plain =
         || Settings { n_estimators: 3, max_depth: 4, max_bin: 300, base_score: None, ..settings() };
     let classes = |n_classes| Settings {
-        objective: Objective::LogLoss,
+        objective: objective(json!("log_loss")),
         n_classes,
         metrics: vec![Measure::Mean(Metric::LogLoss), Measure::Curve(Curve::Auc)],
         ..plain()
@@ -114,17 +116,20 @@ fn cases() -> Vec<Case> {
         },
         Settings {
             grow_policy: GrowPolicy::Symmetric,
-            objective: Objective::Tweedie { tweedie_variance_power: 1.5 },
+            objective: objective(json!("tweedie")),
             ..plain()
         },
         Settings {
             grow_policy: GrowPolicy::Lossguide,
             max_leaves: 7,
-            objective: Objective::Huber { huber_slope: 1.0 },
+            objective: objective(json!("huber")),
             ..plain()
         },
-        Settings { objective: Objective::AbsoluteError, subsample: 0.7, ..plain() },
-        Settings { objective: Objective::Quantile { quantile_alpha: vec![0.3] }, ..plain() },
+        Settings { objective: objective(json!("absolute_error")), subsample: 0.7, ..plain() },
+        Settings {
+            objective: objective(json!({"quantile": {"quantile_alpha": [0.3]}})),
+            ..plain()
+        },
     ];
     let case = |(index, settings): (usize, Settings)| {
         let key = Key::new(index as u64);

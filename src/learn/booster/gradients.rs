@@ -1,10 +1,9 @@
-//! Readies one output's rows for a tree: draws the sample, differentiates the loss, and rounds.
+//! A tree's gradients: draws the sample, differentiates the loss, and rounds to fixed point.
 
 use super::Settings;
 use crate::error::{Error, Result};
-use crate::loss::Loss;
 use crate::runtime::random::Key;
-use crate::store::{Catalog, RowSample, TreeRows};
+use crate::store::{RowSample, TreeRows};
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
 use crate::tree::histogram::Noise;
 
@@ -15,49 +14,48 @@ pub struct Gradients {
 }
 
 /// `rows` holds each output of one tree. They all get the same sample.
-pub fn prepare(
+pub fn differentiate(
     rows: &mut [TreeRows<'_>],
     settings: &Settings,
-    loss: &dyn Loss,
-    catalog: &Catalog,
     key: Key,
 ) -> Result<Vec<Gradients>> {
+    let (loss, catalog) = (rows[0].store().loss(), rows[0].store().catalog());
     let by_gradient = settings.samples_by_gradient();
     let share = if by_gradient { 1.0 } else { settings.subsample };
-    let differentiate = |rows: &mut TreeRows<'_>| {
+    let measure = |rows: &mut TreeRows<'_>| {
         let peaks = rows.differentiate(RowSample { share, key })?;
-        Measures::of(rows, peaks)
+        Magnitudes::of(rows, peaks)
     };
-    let mut measures = rows.iter_mut().map(differentiate).collect::<Result<Vec<_>>>()?;
+    let mut magnitudes = rows.iter_mut().map(measure).collect::<Result<Vec<_>>>()?;
     if by_gradient {
-        let totals: Vec<_> = measures.iter().map(Measures::totals).collect();
+        let totals: Vec<_> = magnitudes.iter().map(Magnitudes::totals).collect();
         let threshold = TreeRows::importances(rows, &totals)?.threshold(settings.subsample);
         let peaks = TreeRows::thin(rows, &totals, threshold, key)?;
-        let again = rows.iter().zip(peaks).map(|(rows, peaks)| Measures::of(rows, peaks));
-        measures = again.collect::<Result<_>>()?;
+        let again = rows.iter().zip(peaks).map(|(rows, peaks)| Magnitudes::of(rows, peaks));
+        magnitudes = again.collect::<Result<_>>()?;
     }
     let weight = catalog.totals.weight() * share;
     // A row drawn by its gradient stands for those that were not.
     let row_weight = catalog.totals.weight() / catalog.observations * (share / settings.subsample);
-    let round = |(rows, measures): (&mut TreeRows<'_>, Measures)| {
-        let scale = Scale::choose(measures.peaks, measures.sizes);
-        let [gradient, hessian] = measures.totals().map(|total| total / weight);
+    let round = |(rows, magnitudes): (&mut TreeRows<'_>, Magnitudes)| {
+        let scale = Scale::choose(magnitudes.peaks, magnitudes.sizes);
+        let [gradient, hessian] = magnitudes.totals().map(|total| total / weight);
         let noise = Noise {
             row_hessian: row_weight * hessian,
             dispersion: row_weight * loss.dispersion(gradient, hessian),
         };
         Ok(Gradients { scale, totals: rows.round(scale)?, noise })
     };
-    rows.iter_mut().zip(measures).map(round).collect()
+    rows.iter_mut().zip(magnitudes).map(round).collect()
 }
 
-/// Of one output's gradients, then its Hessians.
-struct Measures {
+/// The largest and the summed sizes of one output's gradients, then of its Hessians.
+struct Magnitudes {
     peaks: [f64; 2],
     sizes: [Sizes; 2],
 }
 
-impl Measures {
+impl Magnitudes {
     fn of(rows: &TreeRows<'_>, peaks: [f64; 2]) -> Result<Self> {
         if !peaks.iter().all(|peak| peak.is_finite()) {
             return Err(overflow());

@@ -1,6 +1,6 @@
 //! Metrics on the evaluation sets after each round, and the early stopping that they drive.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use super::Settings;
 use crate::error::{Error, Result};
@@ -13,7 +13,7 @@ pub struct History {
     /// With early stopping, the first round at which the last set's last metric was at its best.
     pub best_round: Option<usize>,
     /// Each set's, gathered when a metric first needs them.
-    queries: Vec<OnceCell<Queries>>,
+    queries: Vec<OnceLock<Queries>>,
 }
 
 impl History {
@@ -22,7 +22,7 @@ impl History {
         Self {
             metrics: vec![vec![Vec::new(); settings.metrics.len()]; n_sets],
             best_round: None,
-            queries: (0..n_sets).map(|_| OnceCell::new()).collect(),
+            queries: (0..n_sets).map(|_| OnceLock::new()).collect(),
         }
     }
 

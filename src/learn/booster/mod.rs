@@ -2,40 +2,41 @@
 
 #[cfg(test)]
 mod anywhere_tests;
-mod course;
-mod found;
+mod boosting;
 mod gradients;
+mod grower;
 mod history;
-mod newton_tree;
-mod objective;
+mod leaf_values;
+mod members;
 mod scores;
 mod settings;
+mod splits;
 mod start;
-mod team;
+mod state;
 #[cfg(test)]
 pub(super) mod tests;
-mod valuation;
 mod views;
 
 use std::path::Path;
 
-pub use course::{Course, Progress};
-pub use objective::Objective;
 pub use settings::{Settings, fine_bins};
 pub use start::Start;
+pub use state::{Progress, TrainingState};
 
+use self::boosting::boost;
 use self::history::History;
-use self::team::Team;
+use self::members::Members;
 use self::views::Views;
 use super::derivation::{Recipe, Screening, TrainingView, suggest};
-use crate::data::Table;
+use crate::data::{Examples, Table};
 use crate::error::Result;
 use crate::model::Model;
+use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers, Workers};
-use crate::store::{Examples, Resources, RowSource, Store};
+use crate::store::{Resources, RowSource, Store, TreeRows};
 
 /// Looks at a fit after each round, and says whether to stop it.
-pub type Watch<'a> = &'a dyn Fn(&Course) -> Result<bool>;
+pub type Watch<'a> = &'a dyn Fn(&TrainingState) -> Result<bool>;
 
 /// Fits, perhaps after the rounds of another model and perhaps watched. `sets` holds the training
 /// rows, then the evaluation sets.
@@ -47,16 +48,16 @@ pub fn fit_from(
     watch: Option<Watch<'_>>,
     monitor: &Monitor,
 ) -> Result<(Model, Progress)> {
-    let losses = settings.losses()?;
-    start.iter().try_for_each(|start| start.check(settings, &*losses[0]))?;
+    let properties = settings.loss_of(settings)?.properties();
+    start.iter().try_for_each(|start| start.check(settings, &properties))?;
     if let RowSource::Shards(shards) = sets[0] {
         settings.check_for_shards(shards)?;
     }
     monitor.expect_steps(settings.n_estimators as u64);
-    let views = Views::new(settings, sets, &*losses[0], monitor)?;
-    let mut team = Team::new(settings, &views, &losses, resources, monitor)?;
-    let course = team.begin(start, sets[0].schema())?;
-    team.run(course, watch)?.finish()
+    let views = Views::new(settings, sets, properties.link, monitor)?;
+    let (mut members, mut state) = Members::new(settings, &views, start, resources, monitor)?;
+    boost(&mut members, &mut state, settings, watch)?;
+    state.finish()
 }
 
 /// The derived columns that promise most, beside those of the small model that `settings` describe.
@@ -66,12 +67,18 @@ pub fn suggest_columns(
     screening: &Screening,
     monitor: &Monitor,
 ) -> Result<Vec<Recipe>> {
-    let (losses, sets) = (settings.losses()?, [RowSource::Memory(examples)]);
-    let views = Views::new(settings, &sets, &*losses[0], monitor)?;
-    let mut team = Team::new(settings, &views, &losses, no_resources(), monitor)?;
-    let course = team.begin(None, examples.table.schema())?;
-    let importances = team.run(course, None)?.finish()?.0.feature_importances();
-    let (view, gradients) = (TrainingView::new(examples, losses[0].link()), team.gradients()?);
+    let (link, sets) =
+        (settings.loss_of(settings)?.properties().link, [RowSource::Memory(examples)]);
+    let views = Views::new(settings, &sets, link, monitor)?;
+    let (mut members, mut state) = Members::new(settings, &views, None, no_resources(), monitor)?;
+    boost(&mut members, &mut state, settings, None)?;
+    let importances = state.finish()?.0.feature_importances();
+    let of_trees = members.boosters[0].store.for_each_tree(|_, rows| {
+        gradients::differentiate(rows, settings, Key::new(settings.seed))?;
+        Ok(Vec::from_iter(rows.iter().map(TreeRows::cells)))
+    })?;
+    let (view, gradients) =
+        (TrainingView::new(examples, link), Vec::from_iter(of_trees.into_iter().flatten()));
     suggest(screening, &view, &gradients, &importances, Workers::Pool(monitor))
 }
 
@@ -83,9 +90,12 @@ pub fn evaluate(
     monitor: &Monitor,
 ) -> Result<Vec<f64>> {
     let blank = Table::from_numbers(vec![vec![0.0; examples.table.n_rows()]]);
-    let (loss, sets) =
-        (settings.loss()?, [RowSource::Memory(Examples { table: &blank, ..examples }); 2]);
-    let mut store = Store::new(&sets, &*loss, settings.purpose(&*loss), no_resources(), monitor)?;
+    let (loss, sets) = (
+        settings.loss_of(settings)?,
+        [RowSource::Memory(Examples { table: &blank, ..examples }); 2],
+    );
+    let purpose = settings.purpose(&loss.properties());
+    let mut store = Store::new(&sets, loss, purpose, no_resources(), monitor)?;
     let mut history = History::new(&store, settings);
     for raw in candidates {
         store.set_scores(1, raw)?;
@@ -94,7 +104,7 @@ pub fn evaluate(
     Ok(history.metrics.swap_remove(0).pop().unwrap_or_default())
 }
 
-/// A table in memory uses none.
+/// A fit on a table in memory needs no memory limit, spill directory or peers.
 fn no_resources() -> Resources<'static> {
     Resources { memory_limit: 0, spill_directory: Path::new(""), peers: Peers::NONE }
 }

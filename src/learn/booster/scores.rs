@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::found::Found;
+use super::splits::FoundSplit;
 use crate::data::Binning;
 use crate::error::{Error, Result};
 use crate::model::Model;

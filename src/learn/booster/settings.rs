@@ -2,13 +2,14 @@
 
 use serde::Deserialize;
 
-use super::Objective;
 use crate::data::{Derived, Shards};
 use crate::error::{Error, Result};
 use crate::learn::derivation::Recipe;
-use crate::loss::{Loss, LossFunction, Measure, MetricFunction};
+use crate::loss::{
+    Loss, LossFunction, LossSettings, Measure, MetricFunction, Objective, Properties,
+};
 use crate::runtime::random::Key;
-use crate::store::{Holdout, Purpose, Store};
+use crate::store::{Holdout, Purpose};
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -44,7 +45,7 @@ pub enum SamplingMethod {
 
 /// The approximate search stores this many fine bins for each that a tree may use.
 const FINE_BINS: usize = 7;
-/// Among the seed's families of draws, whose lowest numbers are the rounds.
+/// The keys of random draws under the seed. The rounds take the lowest numbers.
 const HOLDOUT: u64 = u64::MAX;
 pub(super) const FOLDS: u64 = u64::MAX - 1;
 
@@ -97,7 +98,7 @@ pub struct Settings {
     pub early_stopping_rounds: Option<usize>,
     /// The training rows to evaluate on instead.
     pub holdout: Option<Holdout>,
-    /// A member's are among those of the whole.
+    /// A member's are a subset of the whole fit's.
     pub derived_columns: Vec<Recipe>,
     /// The boosters to average, which take the rounds in turn. They differ from these settings
     /// only in how a tree grows, and on which columns. With none, there is one booster.
@@ -110,24 +111,30 @@ pub fn fine_bins(max_bin: usize) -> usize {
 }
 
 impl Settings {
-    /// Every row's first raw scores.
-    pub(super) fn base_scores(&self, loss: &dyn Loss, store: &mut Store<'_>) -> Result<Vec<f64>> {
-        match self.base_score {
-            Some(prediction) => Ok(vec![loss.link().score_of(prediction); loss.n_outputs()]),
-            None => store.best_constant(),
-        }
+    /// A member's loss, which may read its penalty. Each member has its own, because two that
+    /// shared one could deadlock while it gathers its queries.
+    pub(super) fn loss_of(&self, member: &Self) -> Result<Box<dyn Loss>> {
+        let settings = LossSettings {
+            objective: self.objective.clone(),
+            n_classes: self.n_classes,
+            n_targets: self.n_targets,
+            reg_lambda: member.reg_lambda,
+            max_delta_step: member.max_delta_step,
+            function: self.function.clone(),
+        };
+        settings.build()
     }
 
     pub(super) fn each_member(&self) -> &[Self] {
         if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
     }
 
-    pub(super) fn purpose(&self, loss: &dyn Loss) -> Purpose<'_> {
+    pub(super) fn purpose(&self, loss: &Properties) -> Purpose<'_> {
         let key = Key::new(self.seed).child(HOLDOUT);
         Purpose {
             max_bin: self.stored_bins(),
             tree_width: self.tree_width(loss),
-            thins: self.samples_by_gradient(),
+            samples_by_gradient: self.samples_by_gradient(),
             binning: None,
             skipped: &[],
             holdout: self.holdout.as_ref().map(|holdout| (holdout, key)),
@@ -140,10 +147,8 @@ impl Settings {
 
     /// Refuses what needs all the training rows in memory, or other bins than theirs.
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
-        let needs_memory = match (self.tree_method, &self.objective) {
-            (TreeMethod::Exact, _) => "tree_method='exact'",
-            (_, objective) if objective.ranks() => "ranking",
-            (_, Objective::Custom) => "an objective that is a function",
+        let needs_memory = match self.tree_method {
+            TreeMethod::Exact => "tree_method='exact'",
             _ if !self.derived_columns.is_empty() => "derived_columns",
             _ if !self.members.is_empty() => "members",
             _ if shards.max_bin() == self.stored_bins() => return Ok(()),
@@ -173,8 +178,8 @@ impl Settings {
     }
 
     /// The outputs that one tree adds to.
-    pub(super) fn tree_width(&self, loss: &dyn Loss) -> usize {
-        if self.multi_strategy == MultiStrategy::MultiOutputTree { loss.n_outputs() } else { 1 }
+    pub(super) fn tree_width(&self, loss: &Properties) -> usize {
+        if self.multi_strategy == MultiStrategy::MultiOutputTree { loss.n_outputs } else { 1 }
     }
 
     pub(super) fn stored_bins(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::{Progress, Settings};
 use crate::data::Derived;
 use crate::error::{Error, Result};
-use crate::loss::Loss;
+use crate::loss::Properties;
 use crate::model::{Combination, Model};
 use crate::tree::Tree;
 
@@ -16,21 +16,21 @@ pub struct Start<'a> {
 
 impl Start<'_> {
     /// Refuses a model that these settings cannot add rounds to.
-    pub(super) fn check(&self, settings: &Settings, loss: &dyn Loss) -> Result<()> {
+    pub(super) fn check(&self, settings: &Settings, loss: &Properties) -> Result<()> {
         let model = self.model;
         let refuse = |fault: &str| Err(Error::Value(format!("init_model {fault}")));
         if *model.combination() != Combination::Sum || model.costs().is_some() {
             return refuse("is not a plain sum of trees. Pass a boosted model.");
         }
-        if model.n_outputs() != loss.n_outputs() {
+        if model.n_outputs() != loss.n_outputs {
             return refuse(&format!(
                 "has {} raw scores for each row, but this fit has {}. Give it as many targets or \
                  quantiles.",
                 model.n_outputs(),
-                loss.n_outputs()
+                loss.n_outputs
             ));
         }
-        if model.link() != loss.link() {
+        if model.link() != loss.link {
             return refuse(
                 "has scores on another scale. Give the objective that it was fitted with.",
             );
@@ -38,7 +38,7 @@ impl Start<'_> {
         if model.trees().iter().any(|tree| tree.width() != settings.tree_width(loss)) {
             return refuse("has another multi_strategy. Give the one that it was fitted with.");
         }
-        let first_score = settings.base_score.map(|value| loss.link().score_of(value));
+        let first_score = settings.base_score.map(|value| loss.link.score_of(value));
         if first_score.is_some_and(|first| model.base_scores().iter().any(|&score| score != first))
         {
             return refuse("started from another base_score, and keeps it. Leave base_score out.");
@@ -46,7 +46,8 @@ impl Start<'_> {
         Ok(())
     }
 
-    /// The derived columns of a fit that has its `own` first, and the model's trees among those.
+    /// This fit's `own` derived columns followed by the model's, and the model's trees with their
+    /// splits renumbered to match.
     pub(super) fn beside(&self, own: &[Derived]) -> (Vec<Derived>, Vec<Tree>) {
         // A checkpoint has this fit's columns already.
         let (model, first) = (self.model, if self.progress.is_some() { &[] } else { own });
@@ -62,8 +63,8 @@ impl Start<'_> {
     }
 }
 
-/// Where each of the `earlier` columns is, among those of `own` and then its own. One that this fit
-/// has derived again gives way to its twin, in which no training row sees its own target.
+/// The new number of each `earlier` column, once `own` is put before them. If this fit derives the
+/// same column again, old trees read the new one, in which no training row sees its own target.
 fn places(own: &[Derived], earlier: &[Derived]) -> Vec<usize> {
     let are_twins = |(a, i): (&Derived, usize), (b, j): (&Derived, usize)| match (a, b) {
         (Derived::Lookup(a), Derived::Lookup(b)) => a.has_column_of(i, b, j),

@@ -1,16 +1,22 @@
 //! The booster against a naive twin that sums floats and tries every threshold.
 
+use serde_json::{Value, json};
+
 use super::settings::{GrowPolicy, MultiStrategy, SamplingMethod, TreeMethod};
 use super::*;
-use crate::loss::{Link, Measure, Metric, Targets};
-use crate::runtime::random::Key;
+use crate::data::Targets;
+use crate::loss::{Link, Measure, Metric, Objective};
 use crate::runtime::{Workers, pool};
 use crate::testing::schema;
 use crate::tree::Tree;
 
+pub(super) fn objective(json: Value) -> Objective {
+    json.try_into().unwrap()
+}
+
 pub(in crate::learn) fn settings() -> Settings {
     Settings {
-        objective: Objective::SquaredError,
+        objective: objective(json!("squared_error")),
         n_classes: 0,
         n_targets: 1,
         function: None,
@@ -148,7 +154,7 @@ fn each_split_is_the_best_there_is() {
             ..settings()
         };
         let table = Table::from_numbers(columns.clone());
-        let rows = Examples::new(&table, Targets::Values(&y), Some(&weights));
+        let rows = Examples::new(&table, Targets::numbers(&y), Some(&weights));
         for settings in [exact(settings.clone()), settings] {
             let (model, _) = fit(&settings, rows, &[]);
             check_tree(&model.trees()[0], &columns, &y, &weights, &settings);
@@ -178,11 +184,15 @@ fn sampled() -> Settings {
 fn threads_and_blocks_change_nothing() {
     let (table, y) = mixed_table();
     let classes: Vec<u16> = y.iter().map(|value| (value.abs() as u16) % 3).collect();
-    let three_classes =
-        Settings { objective: Objective::LogLoss, n_classes: 3, metrics: Vec::new(), ..sampled() };
+    let three_classes = Settings {
+        objective: objective(json!("log_loss")),
+        n_classes: 3,
+        metrics: Vec::new(),
+        ..sampled()
+    };
     for (settings, targets) in [
-        (sampled(), Targets::Values(&y)),
-        (exact(sampled()), Targets::Values(&y)),
+        (sampled(), Targets::numbers(&y)),
+        (exact(sampled()), Targets::numbers(&y)),
         (three_classes, Targets::Classes(&classes)),
     ] {
         let rows = Examples::new(&table, targets, None);
@@ -194,7 +204,7 @@ fn threads_and_blocks_change_nothing() {
 #[test]
 fn scores_kept_in_training_are_the_models_predictions() {
     let (table, y) = mixed_table();
-    let rows = Examples::new(&table, Targets::Values(&y), None);
+    let rows = Examples::new(&table, Targets::numbers(&y), None);
     for settings in [sampled(), exact(sampled())] {
         let (model, history) = fit(&settings, rows, &[rows]);
         let mut predicted = vec![0.0; y.len()];

@@ -1,13 +1,15 @@
 //! The rows of a fit with its derived columns, as each member and the evaluation see them.
 
+use std::sync::Arc;
+
 use super::settings::{FOLDS, Settings};
-use crate::data::{Derived, Table};
+use crate::data::{Derived, Examples, Schema, Table};
 use crate::error::Result;
 use crate::learn::derivation::{Derivation, TrainingView};
-use crate::loss::Loss;
+use crate::loss::Link;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
-use crate::store::{Examples, RowSource};
+use crate::store::RowSource;
 
 pub struct Views<'a> {
     /// The training rows, then the evaluation sets, as they were given.
@@ -20,14 +22,14 @@ impl<'a> Views<'a> {
     pub fn new(
         settings: &Settings,
         sets: &'a [RowSource<'a>],
-        loss: &dyn Loss,
+        link: Link,
         monitor: &Monitor,
     ) -> Result<Self> {
         let (recipes, workers) = (&settings.derived_columns, Workers::Pool(monitor));
         let (RowSource::Memory(training), false) = (sets[0], recipes.is_empty()) else {
             return Ok(Self { sets, derivation: None, evaluation: Vec::new() });
         };
-        let (view, key) = (TrainingView::new(training, loss.link()), Key::new(settings.seed));
+        let (view, key) = (TrainingView::new(training, link), Key::new(settings.seed));
         let n_members = settings.each_member().len();
         let derivation = Derivation::fit(recipes, &view, n_members, key.child(FOLDS), workers)?;
         let tables = sets[1..].iter().filter_map(|set| set.table());
@@ -39,8 +41,9 @@ impl<'a> Views<'a> {
         })
     }
 
-    pub fn n_features(&self) -> usize {
-        self.sets[0].schema().features.len()
+    /// That of the user's features alone.
+    pub fn schema(&self) -> &'a Arc<Schema> {
+        self.sets[0].schema()
     }
 
     pub fn derived(&self) -> &[Derived] {

@@ -16,12 +16,11 @@ use serde::Deserialize;
 pub use cp_table::CpTable;
 pub use validation::{Fold, Validation};
 
-use crate::data::{Schema, Table};
+use crate::data::{Examples, Schema, Table};
 use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::model::Model;
 use crate::runtime::Monitor;
-use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Facts, Guard, Impurity, IsSettled, Limits, Outcomes, SortedColumns};
 use priors::AlteredPriors;

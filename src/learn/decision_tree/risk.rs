@@ -1,7 +1,7 @@
 //! The training error that pruning counts, and the loss of a held-out row.
 
+use crate::data::Targets;
 use crate::kernels::math::ln;
-use crate::loss::Targets;
 use crate::tree::Tree;
 use crate::tree::exact::{Facts, Impurity, Outcomes};
 
@@ -69,10 +69,10 @@ impl<'a> Risk<'a> {
             }
             Targets::Values(counts) if outcomes.impurity == Impurity::Poisson => {
                 let exposure = outcomes.exposure.map_or(1.0, |exposure| exposure[row]);
-                deviance(counts[row], tree.values[node] * exposure)
+                deviance(counts.column(0)[row], tree.values[node] * exposure)
             }
             Targets::Values(values) => {
-                let residual = values[row] - tree.values[node];
+                let residual = values.column(0)[row] - tree.values[node];
                 residual * residual
             }
         }

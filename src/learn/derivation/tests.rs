@@ -2,9 +2,9 @@
 
 use super::view::N_FOLDS;
 use super::*;
+use crate::data::{Examples, FloatColumns, Targets};
 use crate::kernels::cell::Pair;
-use crate::loss::{Link, Targets};
-use crate::store::Examples;
+use crate::loss::Link;
 use crate::testing::{self, schema, uniform};
 
 const INLINE: Workers = Workers::Inline;
@@ -42,7 +42,7 @@ const LEVELS: [f64; 6] = [0.0, 0.0, 0.0, 1.0, 1.0, f64::NAN];
 
 fn by_hand(link: Link, change: impl Fn(Examples<'_>) -> Examples<'_>) -> [Vec<f64>; 2] {
     let table = table(&[LEVELS.to_vec()], 1);
-    let examples = change(Examples::new(&table, Targets::Values(&TARGETS), None));
+    let examples = change(Examples::new(&table, Targets::numbers(&TARGETS), None));
     both_forms(&Recipe::Statistics(vec![0]), examples, link)
 }
 
@@ -69,12 +69,12 @@ fn weights_and_exposures_are_sizes_and_other_offsets_are_taken_off() {
     let means = [(6.0, 3.0), (18.0, 3.0), (2.0, 1.0)].map(|(a, b)| pulled(a, b, 26.0 / 7.0));
     assert_close(&new, &of_each_level(means));
 
-    let offsets: Option<&[f64]> = Some(&[0.0, 0.0, 0.0, 0.0, std::f64::consts::LN_2, 0.0]);
+    let offsets = Some(FloatColumns::new(&[0.0, 0.0, 0.0, 0.0, std::f64::consts::LN_2, 0.0], 1));
     let [_, new] = by_hand(Link::Log, |examples| Examples { offsets, ..examples });
     let means = [(6.0, 3.0), (10.0, 3.0), (2.0, 1.0)].map(|(a, b)| pulled(a, b, 18.0 / 7.0));
     assert_close(&new, &of_each_level(means));
 
-    let offsets: Option<&[f64]> = Some(&[0.0, 0.0, 0.0, 0.0, 3.0, 0.0]);
+    let offsets = Some(FloatColumns::new(&[0.0, 0.0, 0.0, 0.0, 3.0, 0.0], 1));
     let [_, new] = by_hand(Link::Identity, |examples| Examples { offsets, ..examples });
     let means = [(6.0, 3.0), (7.0, 2.0), (2.0, 1.0)].map(|(a, b)| pulled(a, b, 2.5));
     assert_close(&new, &of_each_level(means));
@@ -102,7 +102,7 @@ fn a_row_sees_only_earlier_times_and_other_clusters() {
 #[test]
 fn a_few_clusters_never_share_a_fold() {
     let table = table(&[LEVELS.to_vec()], 1);
-    let examples = Examples::new(&table, Targets::Values(&TARGETS), None);
+    let examples = Examples::new(&table, Targets::numbers(&TARGETS), None);
     let examples = Examples { clusters: Some(&[4, 0, 9, 2, 5, 4]), ..examples };
     for seed in 0..20 {
         let mut folds = TrainingView::new(examples, Link::Identity).folds(Key::new(seed));
@@ -119,10 +119,10 @@ fn no_training_row_sees_its_own_target() {
     let recipes =
         [Recipe::Statistics(vec![0]), Recipe::Statistics(vec![0, 1]), Recipe::Linear(vec![1, 2])];
     let view =
-        TrainingView::new(Examples::new(&table, Targets::Values(&targets), None), Link::Identity);
+        TrainingView::new(Examples::new(&table, Targets::numbers(&targets), None), Link::Identity);
     let folds = view.folds(Key::new(0).child(0));
     let column = |recipe, targets: &[f64]| {
-        both_forms(recipe, Examples::new(&table, Targets::Values(targets), None), Link::Identity)
+        both_forms(recipe, Examples::new(&table, Targets::numbers(targets), None), Link::Identity)
     };
     for (recipe, row) in recipes.iter().flat_map(|recipe| (0..20).map(move |row| (recipe, row))) {
         // A swap within the row's fold leaves the overall mean as it was.
@@ -140,7 +140,7 @@ fn means_stay_apart_at_any_scale_and_distance_from_zero() {
     let table = table(&[LEVELS.to_vec()], 1);
     for (scale, shift) in [(1e-60, 0.0), (1e60, 0.0), (1.0, 1e12)] {
         let targets = TARGETS.map(|target| target * scale + shift);
-        let examples = Examples::new(&table, Targets::Values(&targets), None);
+        let examples = Examples::new(&table, Targets::numbers(&targets), None);
         let [_, new] = both_forms(&Recipe::Statistics(vec![0]), examples, Link::Identity);
         assert!(new[0] < new[5] && new[5] < new[3], "{new:?}");
     }
@@ -152,7 +152,7 @@ fn the_linear_column_is_the_ridge_regression_on_the_other_folds() {
     let b = Vec::from_iter(a.iter().zip(b).map(|(a, b)| 10.0 * (a + b)));
     let targets = Vec::from_iter((0..200).map(|row| a[row] - b[row] / 10.0 + noise[row]));
     let table = table(&[a.clone(), b.clone(), vec![7.0; 200]], 0);
-    let examples = Examples::new(&table, Targets::Values(&targets), None);
+    let examples = Examples::new(&table, Targets::numbers(&targets), None);
     let [training, new] = both_forms(&Recipe::Linear(vec![0, 1, 2]), examples, Link::Identity);
 
     let centred = |values: &[f64]| {
@@ -185,7 +185,7 @@ fn suggested(table: &Table, residuals: &[f64]) -> Vec<Recipe> {
     let pair =
         |residual: &f64| Pair { gradient: ((mean - residual) * 1e6) as i64, hessian: 1 << 20 };
     let view =
-        TrainingView::new(Examples::new(table, Targets::Values(residuals), None), Link::Identity);
+        TrainingView::new(Examples::new(table, Targets::numbers(residuals), None), Link::Identity);
     let sources = Vec::from_iter(0..table.n_features());
     let (importances, gradients) =
         (vec![1.0; sources.len()], [residuals.iter().map(pair).collect()]);

@@ -4,11 +4,10 @@ use std::ops::{Add, Range};
 use std::sync::Arc;
 
 use super::spread::Spread;
-use crate::data::{Chunk, Statistic, Table};
+use crate::data::{Chunk, Examples, Statistic, Table, Targets};
 use crate::kernels::math::exp;
-use crate::loss::{Link, Targets};
+use crate::loss::Link;
 use crate::runtime::random::Key;
-use crate::store::Examples;
 
 pub const N_FOLDS: usize = 5;
 /// With more classes or targets, only the commonest classes or the first targets get columns.
@@ -31,8 +30,8 @@ pub struct Response {
 }
 
 impl Response {
-    /// As it is, unless 32 bits would blur it: then in its spreads from its mean.
-    fn kept_sharp(mut self, sizes: &[f64]) -> Self {
+    /// Standardised first if float32 would merge its values.
+    fn standardised_if_needed(mut self, sizes: &[f64]) -> Self {
         let mean = self.mean;
         let distances = self.amounts.iter().zip(sizes).map(|(own, size)| (own / size - mean).abs());
         let spread = distances.sum::<f64>() / sizes.len() as f64;
@@ -76,7 +75,7 @@ impl<'a> TrainingView<'a> {
             sizes
                 .iter_mut()
                 .zip(&rows)
-                .for_each(|(size, &row)| *size *= exp(offsets[row as usize]));
+                .for_each(|(size, &row)| *size *= exp(offsets.column(0)[row as usize]));
         }
         let (values, has_every_response) = match examples.targets {
             Targets::Classes(classes) => indicators(&gather(classes, &rows)),
@@ -86,7 +85,7 @@ impl<'a> TrainingView<'a> {
         let response = |(statistic, mut amounts): (Statistic, Vec<f64>)| {
             amounts.iter_mut().zip(&weights).for_each(|(amount, weight)| *amount *= weight);
             let mean = amounts.iter().sum::<f64>() / total;
-            Response { statistic, amounts, mean }.kept_sharp(&sizes)
+            Response { statistic, amounts, mean }.standardised_if_needed(&sizes)
         };
         let timeline = times.map(|times| {
             let mut timeline: Vec<_> = gather(times, &rows).into_iter().zip(0..).collect();
@@ -214,13 +213,12 @@ fn indicators(classes: &[u16]) -> Values {
 }
 
 fn numbers(examples: Examples<'_>, rows: &[u32], link: Link) -> Values {
-    let n_rows = examples.table.n_rows();
-    let targets = examples.targets.values().chunks_exact(n_rows);
+    let targets = examples.targets.columns().iter();
     let n_targets = targets.len();
     let of_target = |(at, targets): (usize, &[f64])| {
         let mut values = gather(targets, rows);
         if let Some(offsets) = examples.offsets.filter(|_| link != Link::Log) {
-            let own = &offsets[at * n_rows % offsets.len()..];
+            let own = offsets.for_output(at);
             values.iter_mut().zip(rows).for_each(|(value, &row)| *value -= own[row as usize]);
         }
         let [low, high] = Spread::of(&values).bounds(TAIL);

@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
+use crate::data::Targets;
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::Monitor;
 
 const MEMBERS_PER_THREAD: usize = 4;
@@ -55,7 +55,7 @@ impl Truth<'_> {
     pub fn error(&self, row: usize, prediction: &[f64]) -> f64 {
         match self.targets {
             Targets::Values(values) => {
-                (prediction[0] - values[row]) * (prediction[0] - values[row])
+                (prediction[0] - values.column(0)[row]) * (prediction[0] - values.column(0)[row])
             }
             Targets::Classes(classes) => {
                 f64::from(likeliest(prediction) != usize::from(classes[row]))

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 
 use super::held_out::{Ballot, HeldOut, Tally, Truth};
+use crate::data::Targets;
 use crate::error::Result;
 use crate::kernels::math::exp;
-use crate::loss::Targets;
 use crate::runtime::{Monitor, Workers};
 
 const MAX_STEPS: usize = 200;
@@ -78,7 +78,7 @@ struct Trial {
 /// The target, or whether the row is of that class.
 fn wanted(truth: Truth<'_>, row: usize, output: usize) -> f64 {
     match truth.targets {
-        Targets::Values(values) => values[row],
+        Targets::Values(values) => values.column(0)[row],
         Targets::Classes(classes) => f64::from(usize::from(classes[row]) == output),
     }
 }

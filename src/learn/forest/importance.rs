@@ -3,10 +3,9 @@
 
 use super::record::{Record, damaged, fingerprint};
 use super::row_major::RowValues;
-use crate::data::Table;
+use crate::data::{Table, Targets};
 use crate::error::{Error, Result};
 use crate::learn::ensemble::Truth;
-use crate::loss::Targets;
 use crate::model::Model;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};

@@ -14,12 +14,11 @@ pub use record::Record;
 use self::quantiles::LeafRows;
 use self::row_major::RowValues;
 use super::ensemble::{Ballot, Bootstrap, HeldOut, Sampling, Scores, Truth, Weighting, harden};
-use crate::data::RankTable;
+use crate::data::{Examples, RankTable};
 use crate::error::Result;
 use crate::loss::Link;
 use crate::model::{Combination, Model};
 use crate::runtime::{Monitor, Workers};
-use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Guard, Impurity, Limits, Outcomes, SortedColumns, grow_random};
 

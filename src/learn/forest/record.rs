@@ -4,14 +4,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::quantiles::LeafRows;
-use crate::data::Table;
+use crate::data::{Examples, Table, Targets};
 use crate::error::{Error, Result};
 use crate::learn::ensemble::{Bootstrap, Sampling};
-use crate::loss::Targets;
 use crate::model::file;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
-use crate::store::Examples;
 
 const BLOCK_ROWS: usize = 1024;
 
@@ -96,10 +94,7 @@ pub(super) fn fingerprint(table: &Table, targets: Targets<'_>, monitor: &Monitor
     }
     let blocks = Workers::Pool(monitor).map((0..table.n_rows()).step_by(BLOCK_ROWS), |first| {
         let rows = first..table.n_rows().min(first + BLOCK_ROWS);
-        let mut values: Vec<f64> = match targets.slice(rows.clone()) {
-            Targets::Values(values) => values.to_vec(),
-            Targets::Classes(classes) => classes.iter().map(|&class| class.into()).collect(),
-        };
+        let mut values = Vec::from_iter(rows.clone().map(|row| targets.get(0, row)));
         let mut sum = 0;
         for &column in &dense {
             if let Some(feature) = column.checked_sub(1) {

@@ -1,8 +1,8 @@
 //! The loss after each round, and stopping when it stalls.
 
 use super::Settings;
-use super::objective::Objective;
 use super::scored_rows::ScoredRows;
+use super::step::Step;
 
 #[derive(Default)]
 pub struct Curves {
@@ -14,32 +14,30 @@ pub struct Curves {
 
 pub struct History {
     curves: Curves,
-    /// It keeps the first round's scale, as Huber's loss would otherwise fall with its threshold.
-    judge: Box<dyn Objective>,
+    /// It scores every round, as Huber's loss would otherwise fall with its threshold.
+    first_step: Step,
     stall: Option<Stall>,
 }
 
 impl History {
-    pub fn new(settings: &Settings, rows: &ScoredRows<'_>, n_sets: usize) -> Self {
-        let mut judge = settings.objective();
-        judge.begin_round(rows);
+    pub fn new(settings: &Settings, first_step: Step, n_sets: usize) -> Self {
         Self {
             curves: Curves { training: Vec::new(), evaluation: vec![Vec::new(); n_sets] },
-            judge,
+            first_step,
             stall: settings.n_iter_no_change.map(|patience| Stall::new(patience, settings.tol)),
         }
     }
 
     /// Returns whether the loss has stalled: on the last set or, with none, on the training rows.
     pub fn record(&mut self, loss: f64, rows: &ScoredRows<'_>, held: &[ScoredRows<'_>]) -> bool {
-        let judge = |rows: &ScoredRows<'_>| self.judge.mean_loss(rows, rows.examples.weights);
+        let score = |rows: &ScoredRows<'_>| self.first_step.mean_loss(rows, rows.examples.weights);
         self.curves.training.push(loss);
         let mut watched = None;
         for (curve, set) in self.curves.evaluation.iter_mut().zip(held) {
-            curve.push(*watched.insert(judge(set)));
+            curve.push(*watched.insert(score(set)));
         }
         let Some(stall) = &mut self.stall else { return false };
-        stall.observe(watched.unwrap_or_else(|| judge(rows)))
+        stall.observe(watched.unwrap_or_else(|| score(rows)))
     }
 
     /// The curves, with that of training cut to the rounds to keep.

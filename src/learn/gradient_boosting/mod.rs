@@ -2,9 +2,9 @@
 //! pseudo-residuals, one for each output, and sets its leaves by line search.
 
 mod history;
-mod objective;
 mod scored_rows;
 mod settings;
+mod step;
 
 use std::sync::Arc;
 
@@ -13,12 +13,12 @@ pub use settings::Settings;
 
 use self::history::History;
 use self::scored_rows::ScoredRows;
+use self::step::{Step, initial_scores};
+use crate::data::{Examples, Targets};
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::model::Model;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
-use crate::store::Examples;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Guard, Impurity, Outcomes, SortedColumns};
 
@@ -32,12 +32,13 @@ pub fn fit(
     let columns = SortedColumns::new(training.table, monitor)?;
     let guard = Guard::new(training.table, training.targets, training.weights);
     let limits = settings.limits(&guard);
-    let mut objective = settings.objective();
-    let base_scores = objective.best_constant(training);
+    let base_scores = initial_scores(settings, training);
     let mut rows = ScoredRows::new(training, &base_scores, monitor);
     let mut held: Vec<_> =
         evaluation.iter().map(|&set| ScoredRows::new(set, &base_scores, monitor)).collect();
-    let mut history = History::new(settings, &rows, held.len());
+    let first = Step::new(settings, &rows, monitor)?;
+    let (link, mut history) =
+        (first.loss.properties().link, History::new(settings, first, held.len()));
     let mut residuals = vec![0.0; training.table.n_rows()];
     let mut trees = Vec::new();
 
@@ -46,11 +47,11 @@ pub fn fit(
             draw(training, settings.subsample, Key::new(settings.seed).child(round as u64))
         });
         let weights = sample.as_deref().or(training.weights);
-        objective.begin_round(&rows);
+        let mut step = Step::new(settings, &rows, monitor)?;
         for output in 0..base_scores.len() {
-            objective.pseudo_residuals(&rows, output, &mut residuals);
+            step.pseudo_residuals(&rows, output, &mut residuals);
             let mut grown = columns.grow(least_squares(&residuals, weights), limits, monitor)?;
-            objective.line_search(&mut grown, &rows, &residuals, weights);
+            step.line_search(&mut grown, &rows, &residuals, weights)?;
             let Grown { mut tree, leaves } = grown;
             shrink(&mut tree, settings.learning_rate);
             tree.first_output = output;
@@ -62,28 +63,28 @@ pub fn fit(
             trees.push(tree);
         }
         monitor.finish_step()?;
-        if history.record(objective.mean_loss(&rows, weights), &rows, &held) {
+        if history.record(step.mean_loss(&rows, weights), &rows, &held) {
             break;
         }
     }
     let curves = history.finish();
     trees.truncate(curves.training.len() * base_scores.len());
     let schema = Arc::clone(training.table.schema());
-    Ok((Model::new(schema, objective.link(), base_scores, trees)?, curves))
+    Ok((Model::new(schema, link, base_scores, trees)?, curves))
 }
 
 fn least_squares<'a>(residuals: &'a [f64], weights: Option<&'a [f64]>) -> Outcomes<'a> {
-    let (impurity, targets) = (Impurity::SquaredError, Targets::Values(residuals));
+    let (impurity, targets) = (Impurity::SquaredError, Targets::numbers(residuals));
     Outcomes { impurity, targets, n_classes: 0, weights, exposure: None }
 }
 
 /// The weights of a sample that takes each row with chance `share`, and always at least one.
 fn draw(rows: Examples<'_>, share: f64, key: Key) -> Vec<f64> {
     let weight = |row: usize| rows.weights.map_or(1.0, |weights| weights[row]);
-    let (all, luck) = (0..rows.table.n_rows(), |row: usize| key.uniform(row as u64));
-    let luckiest = all.clone().filter(|&row| weight(row) > 0.0).map(luck).fold(1.0, f64::min);
-    let bar = share.max(luckiest);
-    all.map(|row| weight(row) * f64::from(luck(row) <= bar)).collect()
+    let (all, uniform) = (0..rows.table.n_rows(), |row: usize| key.uniform(row as u64));
+    let least = all.clone().filter(|&row| weight(row) > 0.0).map(uniform).fold(1.0, f64::min);
+    let cutoff = share.max(least);
+    all.map(|row| weight(row) * f64::from(uniform(row) <= cutoff)).collect()
 }
 
 /// Scales the leaves, and gives each inner node the weighted mean of the leaves below it.

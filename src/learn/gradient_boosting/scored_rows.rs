@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use crate::data::workers_for;
+use crate::data::{Examples, workers_for};
 use crate::error::Result;
 use crate::model::find_leaves;
 use crate::runtime::{Monitor, Workers};
-use crate::store::Examples;
 use crate::tree::Tree;
 
 pub struct ScoredRows<'a> {

@@ -2,8 +2,6 @@
 
 use serde::Deserialize;
 
-use super::objective::{ByNewtonStep, ByQuantile, Objective};
-use crate::loss::{AbsoluteError, Huber, Quantile};
 use crate::tree::exact::{Guard, Limits};
 
 #[derive(Clone, Copy, Deserialize)]
@@ -37,16 +35,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn objective(&self) -> Box<dyn Objective> {
-        match self.loss {
-            LossName::SquaredError => Box::new(ByNewtonStep::squared_error()),
-            LossName::LogLoss => Box::new(ByNewtonStep::log_loss(self.n_classes)),
-            LossName::AbsoluteError => Box::new(ByQuantile(AbsoluteError)),
-            LossName::Huber => Box::new(ByQuantile(Huber::new(self.alpha))),
-            LossName::Quantile => Box::new(ByQuantile(Quantile { level: self.alpha })),
-        }
-    }
-
     pub(super) fn limits<'a>(&self, guard: &'a Guard) -> Limits<'a> {
         Limits {
             max_depth: self.max_depth.unwrap_or(u32::MAX),

@@ -14,11 +14,10 @@ mod tests;
 pub use ids::numeric_ids;
 
 use self::numbering::{Numbering, bits_of, hash_rows};
+use crate::data::{Examples, FloatColumns, Targets};
 use crate::error::Result;
-use crate::loss::Targets;
 use crate::runtime::Workers;
 use crate::runtime::random::Key;
-use crate::store::Examples;
 
 /// In most tables so few features tell all rows apart, which spares reading the others.
 const FIRST_FEATURES: usize = 8;
@@ -147,8 +146,8 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
 /// A hash of each row's targets, exposure and offsets.
 fn hash_outcomes(examples: Examples<'_>, rows: &[u32]) -> Vec<u64> {
     let mut hashes = hash_targets(examples, rows);
-    for column in [examples.exposure, examples.offsets].into_iter().flatten() {
-        mix_in(&mut hashes, column, rows, examples.table.n_rows());
+    for columns in [examples.exposure.map(Into::into), examples.offsets].into_iter().flatten() {
+        mix_in(&mut hashes, columns, rows);
     }
     hashes
 }
@@ -158,14 +157,14 @@ fn hash_targets(examples: Examples<'_>, rows: &[u32]) -> Vec<u64> {
         Targets::Classes(classes) => rows.iter().map(|&row| classes[row as usize].into()).collect(),
         Targets::Values(values) => {
             let mut hashes = vec![0; rows.len()];
-            mix_in(&mut hashes, values, rows, examples.table.n_rows());
+            mix_in(&mut hashes, values, rows);
             hashes
         }
     }
 }
 
-fn mix_in(hashes: &mut [u64], columns: &[f64], rows: &[u32], n_rows: usize) {
-    for column in columns.chunks(n_rows) {
+fn mix_in(hashes: &mut [u64], columns: FloatColumns<'_>, rows: &[u32]) {
+    for column in columns.iter() {
         for (hash, &row) in hashes.iter_mut().zip(rows) {
             *hash = Key::new(*hash).bits(bits_of(column[row as usize]));
         }
@@ -207,6 +206,7 @@ fn targets_of(examples: Examples<'_>, records: &Numbering, rows: &[u32]) -> Numb
 /// Whether separate observations often share a target, as classes, counts and rounded values do.
 fn is_discrete(examples: Examples<'_>, Cells { cells, records }: &Cells, rows: &[u32]) -> bool {
     let Targets::Values(values) = examples.targets else { return true };
+    let values = values.column(0);
     let sizes = targets_of(examples, records, rows).totals(|_| 1.0);
     let pairs = |count: f64| count * (count - 1.0);
     if sizes.into_iter().map(pairs).sum::<f64>() >= DISCRETE_CHANCE * pairs(records.len() as f64) {

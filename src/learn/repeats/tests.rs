@@ -7,7 +7,7 @@ use crate::testing::{seeded, uniform};
 fn repeats_of(columns: Vec<Vec<f64>>, targets: &[f64], weights: Option<&[f64]>) -> Repeats {
     let table = Table::from_numbers(columns);
     let ids = numeric_ids(&table, Workers::Inline).unwrap();
-    find(Examples::new(&table, Targets::Values(targets), weights), &ids, Workers::Inline).unwrap()
+    find(Examples::new(&table, Targets::numbers(targets), weights), &ids, Workers::Inline).unwrap()
 }
 
 proptest! {

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;
+use std::ops::Add;
 
 use serde::Deserialize;
 
 use super::predictions;
+use crate::data::Targets;
 use crate::kernels::cell::Real;
 use crate::kernels::math::{exp, ln};
 use crate::kernels::{ExactSum, vectorised};
 use crate::loss::log_loss::log_sum_exp;
-use crate::loss::{Link, Logistic, Quantile, RobustLoss, Targets};
+use crate::loss::{Link, Logistic, quantile};
 
 /// Stands in for a mean that is not positive, which a model without a log link can predict.
 const LEAST_MEAN: f64 = 1e-16;
@@ -42,7 +44,7 @@ pub enum Metric {
 }
 
 impl Metric {
-    /// The weighted sum of the rows' terms. `scores` is (outputs, rows).
+    /// The weighted sum of the rows' terms, over all target columns. `scores` is (outputs, rows).
     pub fn sum(
         &self,
         link: Link,
@@ -50,6 +52,11 @@ impl Metric {
         targets: Targets<'_>,
         weights: Option<&[f64]>,
     ) -> ExactSum {
+        if targets.n_columns() > 1 {
+            let of_target = |(scores, y)| self.sum(link, scores, Targets::numbers(y), weights);
+            let targets = scores.chunks(1).zip(targets.columns().iter());
+            return targets.map(of_target).fold(ExactSum::default(), Add::add);
+        }
         let Some(weights) = weights else {
             return self.terms(link, scores, targets).into_iter().collect();
         };
@@ -64,7 +71,9 @@ impl Metric {
         let scores: Vec<_> = scores.iter().map(|scores| taken(scores)).collect();
         let scores: Vec<_> = scores.iter().map(Vec::as_slice).collect();
         let terms = match targets {
-            Targets::Values(values) => self.terms(link, &scores, Targets::Values(&taken(values))),
+            Targets::Values(_) => {
+                self.terms(link, &scores, Targets::numbers(&taken(targets.values())))
+            }
             Targets::Classes(classes) => {
                 let classes = Vec::from_iter(rows.iter().map(|&row| classes[row]));
                 self.terms(link, &scores, Targets::Classes(&classes))
@@ -73,8 +82,9 @@ impl Metric {
         terms.iter().zip(rows).map(|(term, &row)| term * weights[row]).collect()
     }
 
-    /// The metric, from the weighted mean of its terms.
-    pub fn from_mean(&self, mean: f64) -> f64 {
+    /// The metric, from [`Self::sum`] over rows of this total weight.
+    pub fn finish(&self, sum: &ExactSum, weight: f64, n_targets: usize) -> f64 {
+        let mean = sum.value() / (weight * n_targets as f64);
         if matches!(self, Self::Rmse | Self::Rmsle) { mean.sqrt() } else { mean }
     }
 
@@ -144,7 +154,7 @@ impl<'a> Cells<'a> {
     fn pinball(mut self, levels: &[f64]) -> Vec<f64> {
         let cells = self.predicted.iter_mut().zip(&*self.targets);
         for ((cell, target), &level) in cells.zip(levels.iter().cycle()) {
-            *cell = Quantile { level }.value(target - *cell);
+            *cell = (target - *cell) * quantile::slope(level, target - *cell);
         }
         self.row_means()
     }
@@ -251,12 +261,12 @@ mod tests {
     use super::*;
 
     fn score(metric: Metric, link: Link, scores: &[&[f64]], targets: Targets<'_>) -> f64 {
-        metric.from_mean(metric.sum(link, scores, targets, Some(&[1.0, 3.0])).value() / 4.0)
+        metric.finish(&metric.sum(link, scores, targets, Some(&[1.0, 3.0])), 4.0, 1)
     }
 
     #[test]
     fn each_metric_by_hand() {
-        let (values, classes) = (Targets::Values(&[1.0, 1.0]), Targets::Classes(&[0, 1]));
+        let (values, classes) = (Targets::numbers(&[1.0, 1.0]), Targets::Classes(&[0, 1]));
         assert_eq!(score(Metric::Rmse, Link::Identity, &[&[2.0, -4.0]], values), 19f64.sqrt());
         assert_eq!(score(Metric::Mae, Link::Identity, &[&[2.0, -4.0]], values), 4.0);
 

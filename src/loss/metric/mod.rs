@@ -18,7 +18,7 @@ pub use mean::Metric;
 use super::Link;
 use crate::error::Result;
 
-/// Anything that can judge an evaluation set.
+/// Anything that can score an evaluation set.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {

@@ -1,9 +1,10 @@
-//! Judges finished predictions, from a model whose raw scores are not to be had.
+//! Scores finished predictions, for models that give no raw scores.
 
 use super::{Measure, Metric};
+use crate::data::Targets;
 use crate::kernels::ExactSum;
 use crate::kernels::math::ln;
-use crate::loss::{Link, Logistic, Targets};
+use crate::loss::{Link, Logistic};
 
 /// Keeps the log loss finite where a model rules out the true class. scikit-learn's is the same.
 const LEAST_PROBABILITY: f64 = f64::EPSILON;
@@ -24,7 +25,8 @@ impl Measure {
                 let weight = weights.map_or(targets.n_rows() as f64, |weights| {
                     weights.iter().copied().collect::<ExactSum>().value()
                 });
-                Some(metric.from_mean(metric.sum(link, &scores, targets, weights).value() / weight))
+                let sum = metric.sum(link, &scores, targets, weights);
+                Some(metric.finish(&sum, weight, targets.n_columns()))
             }
             Self::Curve(curve) => {
                 let scores = if predicted.len() == 2 { &predicted[1..] } else { predicted };

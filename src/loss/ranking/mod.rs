@@ -8,10 +8,10 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-pub use lambda::Pairs;
+use lambda::Pairs;
 pub use queries::Queries;
 
-use super::{Link, Loss, ScoredSet, TargetTotals};
+use super::{Link, Loss, LossSettings, Properties, Registration, Scope, Scored, ScoredSet, Task};
 use crate::error::{Error, Result};
 use crate::kernels::math::{exp, power_of_two};
 use crate::runtime::Monitor;
@@ -37,54 +37,61 @@ impl Gain {
     }
 }
 
+pub const NDCG: Registration = Registration {
+    names: &["ndcg", "rank:ndcg"],
+    task: Task::Ranking,
+    settings: &["lambdarank_num_pair_per_sample", "ndcg_exp_gain"],
+    build: |settings| {
+        let is_exponential = settings.own("ndcg_exp_gain", true)?;
+        lambda_mart(settings, Some(if is_exponential { Gain::Exponential } else { Gain::Linear }))
+    },
+};
+
+pub const PAIRWISE: Registration = Registration {
+    names: &["pairwise", "rank:pairwise"],
+    task: Task::Ranking,
+    settings: &["lambdarank_num_pair_per_sample"],
+    build: |settings| lambda_mart(settings, None),
+};
+
+fn lambda_mart(settings: &LossSettings, ndcg: Option<Gain>) -> Result<Box<dyn Loss>> {
+    let truncation = settings.own("lambdarank_num_pair_per_sample", 32)?;
+    Ok(Box::new(LambdaMart { pairs: Pairs { ndcg, truncation }, queries: OnceLock::new() }))
+}
+
 /// The ranking loss of one fit.
-pub struct LambdaMart {
+struct LambdaMart {
     pairs: Pairs,
     /// Those of the training rows, gathered in the first round.
     queries: OnceLock<Queries>,
 }
 
-impl LambdaMart {
-    pub fn new(pairs: Pairs) -> Self {
-        Self { pairs, queries: OnceLock::new() }
-    }
-}
-
 impl Loss for LambdaMart {
-    fn link(&self) -> Link {
-        Link::Identity
+    fn properties(&self) -> Properties {
+        Properties {
+            scope: Scope::WholeSet,
+            n_prepared: 2,
+            // Many rows are in no pair, or only in pairs that are in order already.
+            negligible: 1.0 / 256.0,
+            ..Properties::new(Link::Identity, "ndcg")
+        }
     }
 
-    /// No constant changes an order.
-    fn best_constant(&self, _totals: &TargetTotals) -> Vec<f64> {
-        vec![0.0]
-    }
-
-    /// Many rows are in no pair, or only in settled ones.
-    fn negligible(&self) -> f64 {
-        1.0 / 256.0
-    }
-
-    fn is_row_wise(&self) -> bool {
-        false
-    }
-
-    fn all_derivatives(
+    fn prepare(
         &self,
         rows: ScoredSet<'_>,
-        gradients: &mut [f64],
-        hessians: &mut [f64],
+        prepared: &mut [&mut [f64]],
         monitor: &Monitor,
     ) -> Result<()> {
         let groups = rows.groups.ok_or_else(|| Error::Value("ranking needs groups.".into()))?;
         let queries = self.queries.get_or_init(|| Queries::new(groups, rows.weights));
-        self.pairs.derivatives(
-            queries,
-            rows.scores[0],
-            rows.targets.values(),
-            gradients,
-            hessians,
-            monitor,
-        )
+        let (scores, labels) = (rows.scores[0], rows.targets.values());
+        let (gradients, hessians) = prepared.split_at_mut(1);
+        self.pairs.derivatives(queries, scores, labels, gradients[0], hessians[0], monitor)
+    }
+
+    fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        gradients.copy_from_slice(rows.prepared(0));
+        hessians.copy_from_slice(rows.prepared(1));
     }
 }

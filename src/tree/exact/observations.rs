@@ -4,8 +4,7 @@
 //! nearly always share their target too, they are copies, and together are one observation. If they
 //! nearly never share their class, the table has a row for each class, weighted by its count.
 
-use crate::data::Table;
-use crate::loss::Targets;
+use crate::data::{Table, Targets};
 use crate::runtime::random::Key;
 
 const NEARLY_ALL: f64 = 0.9;
@@ -28,7 +27,7 @@ pub fn observations_by_row(
 ) -> Option<Vec<f64>> {
     let row = |(number, features)| {
         let target = match targets {
-            Targets::Values(values) => f64::to_bits(values[number]),
+            Targets::Values(values) => f64::to_bits(values.column(0)[number]),
             Targets::Classes(classes) => u16::into(classes[number]),
         };
         Row { features, target, number }

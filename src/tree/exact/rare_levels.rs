@@ -16,10 +16,9 @@ use super::judge::Scoring;
 use super::observations::observations_by_row;
 use super::sample::Sample;
 use super::{Outcomes, subsets};
-use crate::data::{Entry, RankTable, Table};
+use crate::data::{Entry, RankTable, Table, Targets};
 use crate::error::Result;
 use crate::kernels::cell::Pair;
-use crate::loss::Targets;
 use crate::runtime::Workers;
 
 /// A category of no more levels than this is divided as in CART.

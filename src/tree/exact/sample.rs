@@ -3,10 +3,10 @@
 use std::f64::consts::LOG2_E;
 
 use super::criterion::{Criterion, Impurity};
+use crate::data::Targets;
 use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
 use crate::kernels::math::{exponent, ln, power_of_two, round_to_int};
-use crate::loss::Targets;
 use crate::runtime::Workers;
 
 /// What a tree is fitted to.
@@ -89,7 +89,8 @@ impl<'a> Sample<'a> {
                 };
                 workers.collect(n_rows, cell)
             }
-            Targets::Values(values) => {
+            Targets::Values(columns) => {
+                let values = columns.column(0);
                 let weighted = |row: usize| outcomes.weight(row) * values[row];
                 mean = workers.sum_spans(n_rows, |rows| rows.map(weighted).sum()) / total_cover;
                 // Centring leaves the gains of squared error alone, and keeps their digits.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::data::{Feature, FeatureKind, Labels, RankTable, Schema, Table};
-use crate::loss::Targets;
+use crate::data::{Feature, FeatureKind, Labels, RankTable, Schema, Table, Targets};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, pool};
 
@@ -85,7 +84,7 @@ impl Case {
             targets: if self.n_classes > 0 {
                 Targets::Classes(&self.classes)
             } else {
-                Targets::Values(&self.values)
+                Targets::numbers(&self.values)
             },
             n_classes: self.n_classes,
             weights: Some(&self.weights),
@@ -348,7 +347,7 @@ fn a_step_in_a_large_node_is_found_exactly() {
     let ranked = RankTable::new(&Table::from_numbers(vec![x]), monitor).unwrap();
     let outcomes = Outcomes {
         impurity: Impurity::SquaredError,
-        targets: Targets::Values(&y),
+        targets: Targets::numbers(&y),
         n_classes: 0,
         weights: None,
         exposure: None,

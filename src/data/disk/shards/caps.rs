@@ -1,10 +1,10 @@
-//! Reads stored targets and weights with their outliers drawn in.
+//! Reads stored targets and weights with their outliers capped.
 
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{BlockOutcomes, Shards, TargetColumns};
+use super::{BlockOutcomes, Shards};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,10 +23,8 @@ impl Shards {
 
 impl Caps {
     pub(super) fn apply(&self, outcomes: &mut BlockOutcomes, n_rows: usize) {
-        if let TargetColumns::Values(values) = &mut outcomes.targets {
-            for (column, &[low, high]) in values.chunks_mut(n_rows).zip(&self.targets) {
-                column.iter_mut().for_each(|value| *value = value.max(low).min(high));
-            }
+        for (column, &[low, high]) in outcomes.values.chunks_mut(n_rows).zip(&self.targets) {
+            column.iter_mut().for_each(|value| *value = value.max(low).min(high));
         }
         if let (Some(weights), Some(most)) = (&mut outcomes.weights, self.weight) {
             weights.iter_mut().for_each(|weight| *weight = weight.min(most));

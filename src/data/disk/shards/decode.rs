@@ -1,36 +1,38 @@
 //! From a block's stored bytes to its codes and outcomes.
 
 use std::cell::RefCell;
+use std::mem::take;
 
 use super::file::damaged;
 use super::packing::Code;
 use super::part::{Fault, Part, PartDecoder};
 use super::{Fetched, Storage};
 use crate::data::binning::sketch::BYTE_CODES;
-use crate::data::{BinnedColumn, Codes};
+use crate::data::{BinnedColumn, Codes, FloatColumns, Targets};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum TargetColumns {
-    /// Several targets follow one another.
-    Values(Vec<f64>),
-    Classes(Vec<u16>),
-}
-
-impl Default for TargetColumns {
-    fn default() -> Self {
-        Self::Values(Vec::new())
-    }
-}
-
-/// All that a block's rows hold beside their features.
+/// The decoded targets, weights and offsets of a block. Columns follow one another.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct BlockOutcomes {
-    pub targets: TargetColumns,
+    /// Either these or the classes are empty.
+    pub values: Vec<f64>,
+    pub classes: Vec<u16>,
     pub weights: Option<Vec<f64>>,
-    /// Columns follow one another.
     pub offsets: Option<Vec<f64>>,
+}
+
+impl BlockOutcomes {
+    pub fn targets(&self, n_rows: usize) -> Targets<'_> {
+        match self.values.len() / n_rows {
+            0 => Targets::Classes(&self.classes),
+            n_columns => Targets::Values(FloatColumns::new(&self.values, n_columns)),
+        }
+    }
+
+    pub fn offsets(&self, n_rows: usize) -> Option<FloatColumns<'_>> {
+        self.offsets.as_ref().map(|offsets| FloatColumns::new(offsets, offsets.len() / n_rows))
+    }
 }
 
 thread_local! {
@@ -78,16 +80,13 @@ impl Fetched {
             return Ok(());
         }
         let layout = manifest.layout;
-        let (values, classes) = match std::mem::take(&mut outcomes.targets) {
-            TargetColumns::Values(values) => (values, Vec::new()),
-            TargetColumns::Classes(classes) => (Vec::new(), classes),
-        };
-        outcomes.targets = match layout.has_classes {
-            true => TargetColumns::Classes(parts.codes(manifest.n_classes, classes)?),
-            false => TargetColumns::Values(parts.floats(layout.n_targets, f64::MIN, values)?),
+        let BlockOutcomes { values, classes, .. } = outcomes;
+        (*values, *classes) = match layout.has_classes {
+            true => (Vec::new(), parts.codes(manifest.n_classes, take(classes))?),
+            false => (parts.floats(layout.n_targets, f64::MIN, take(values))?, Vec::new()),
         };
         if let Some(relabelling) = &self.shards.relabelling {
-            relabelling.apply(&mut outcomes.targets)?;
+            relabelling.apply(outcomes)?;
         }
         let mut optional = |n_columns, least, old: Option<Vec<f64>>| {
             (n_columns > 0).then(|| parts.floats(n_columns, least, old.unwrap_or_default()))

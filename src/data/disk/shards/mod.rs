@@ -22,7 +22,7 @@ pub(in crate::data) mod writer;
 use std::sync::Arc;
 
 pub use caps::Caps;
-pub use decode::{BlockOutcomes, TargetColumns};
+pub use decode::BlockOutcomes;
 pub use manifest::{BlockSpan, OutcomeLayout};
 pub use scan::{Fetched, Scan, Wanted};
 pub use writer::Destination;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::part::Fault;
-use super::{Shards, TargetColumns};
+use super::{BlockOutcomes, Shards};
 use crate::error::{Error, Result};
 
 /// Each stored value or class, in increasing order, with the class that it is read as.
@@ -26,17 +26,15 @@ impl Relabelling {
         self.0.iter().map(|&(_, class)| usize::from(class) + 1).max().unwrap_or(0)
     }
 
-    pub(super) fn apply(&self, targets: &mut TargetColumns) -> std::result::Result<(), Fault> {
+    pub(super) fn apply(&self, outcomes: &mut BlockOutcomes) -> std::result::Result<(), Fault> {
         let class_of = |value: f64| {
             let found = self.0.get(self.0.partition_point(|&(stored, _)| stored < value));
             let found = found.filter(|&&(stored, _)| stored == value);
             found.map(|&(_, class)| class).ok_or("holds a target that is not one of its classes")
         };
-        let classes: std::result::Result<_, Fault> = match targets {
-            TargetColumns::Values(values) => values.iter().map(|&value| class_of(value)).collect(),
-            TargetColumns::Classes(codes) => codes.iter().map(|&c| class_of(c.into())).collect(),
-        };
-        *targets = TargetColumns::Classes(classes?);
+        let codes = outcomes.classes.iter().map(|&code| f64::from(code));
+        let stored = outcomes.values.drain(..).chain(codes);
+        outcomes.classes = stored.map(class_of).collect::<std::result::Result<_, _>>()?;
         Ok(())
     }
 }

@@ -11,8 +11,8 @@ use super::part::{Encoded, Part, PartDecoder, PartEncoder};
 use super::writer::Writer;
 use super::*;
 use crate::data::{
-    Batch, BatchTargets, BinnedColumn, Codes, Feature, FeatureBins, FeatureKind, Finishing, Labels,
-    Spool, Table,
+    Batch, BinnedColumn, Codes, Feature, FeatureBins, FeatureKind, Finishing, Labels, Spool, Table,
+    Targets,
 };
 use crate::error::{Error, Result};
 use crate::runtime::{Monitor, Peers, Workers, pool};
@@ -132,7 +132,7 @@ fn spool(seed: u64) -> Spool {
         ];
         let table = &Table::from_values(Arc::clone(&schema), columns);
         let classes: Vec<_> = draws(2, 3.0).iter().map(|&class| class as u16).collect();
-        let (targets, weights) = (BatchTargets::Classes(&classes), Some(&[0.5; 90][..]));
+        let (targets, weights) = (Targets::Classes(&classes), Some(&[0.5; 90][..]));
         spool.start_run(run).unwrap();
         spool.push(Batch { table, targets, weights, offsets: None }, Workers::Inline).unwrap();
     }

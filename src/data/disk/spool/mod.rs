@@ -16,12 +16,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
-pub use batch::{Batch, BatchTargets};
+pub use batch::Batch;
 pub use finish::Finishing;
 
 use crate::data::binning::tiles::{TILE_FEATURES, TILE_ROWS, spans};
 use crate::data::disk::shards::narrow::Narrow;
-use crate::data::{OutcomeLayout, Table};
+use crate::data::{OutcomeLayout, Table, Targets};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 use agreement::Outline;
@@ -88,7 +88,7 @@ impl Spool {
         let layout = batch.layout()?;
         agreement::check_layouts(*self.layout.get_or_insert(layout), layout)?;
         self.pending.resize_with(self.features.len() + layout.n_columns(), Narrow::default);
-        if let BatchTargets::Classes(classes) = batch.targets {
+        if let Targets::Classes(classes) = batch.targets {
             let highest = classes.iter().copied().fold(0, u16::max);
             self.n_classes = self.n_classes.max(usize::from(highest) + 1);
         }

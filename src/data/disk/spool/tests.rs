@@ -8,7 +8,7 @@ use crate::data::binning::testing::widened;
 use crate::data::disk::shards::tests::{finish, read_all};
 use crate::data::{
     Binning, BlockOutcomes, Codes, Destination, Feature, FeatureKind, Labels, Schema, Shards,
-    TargetColumns,
+    Targets,
 };
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers, among_peers, pool};
@@ -110,9 +110,9 @@ impl Case {
     /// Before the classes are renumbered and weighed.
     fn given(&self, rows: Range<usize>) -> BlockOutcomes {
         let draws = |family: usize| self.draws(1000 + family, rows.clone());
-        let targets = match self.task {
-            0 => TargetColumns::Values(draws(0).chain(draws(1).map(f64::round)).collect()),
-            _ => TargetColumns::Classes(draws(0).map(|draw| (draw * 3.0) as u16).collect()),
+        let (values, classes) = match self.task {
+            0 => (draws(0).chain(draws(1).map(f64::round)).collect(), vec![]),
+            _ => (vec![], draws(0).map(|draw| (draw * 3.0) as u16).collect()),
         };
         let weights = match self.weighting {
             0 => None,
@@ -120,12 +120,13 @@ impl Case {
             _ => Some(draws(2).map(|draw| 1.0 / (draw + 1e-6).powi(2)).collect()),
         };
         let offsets = (self.task == 0).then(|| draws(3).chain(draws(4)).collect());
-        BlockOutcomes { targets, weights, offsets }
+        BlockOutcomes { values, classes, weights, offsets }
     }
 
     fn expected(&self, rows: Range<usize>) -> BlockOutcomes {
         let mut outcomes = self.given(rows);
-        if let TargetColumns::Classes(classes) = &mut outcomes.targets {
+        if self.task > 0 {
+            let classes = &mut outcomes.classes;
             classes.iter_mut().for_each(|class| *class = CLASS_CODES[usize::from(*class)]);
             if self.task == 2 {
                 let weights = outcomes.weights.get_or_insert(vec![1.0; classes.len()]);
@@ -150,11 +151,9 @@ impl Case {
             spool.start_run(run as u64).unwrap();
             for rows in spans(cuts[run]..cuts[run + 1], self.batch_rows) {
                 let (table, outcomes) = (&self.table(rows.clone()), self.given(rows));
-                let targets = match &outcomes.targets {
-                    TargetColumns::Values(values) => BatchTargets::Values(values),
-                    TargetColumns::Classes(classes) => BatchTargets::Classes(classes),
-                };
-                let (weights, offsets) = (outcomes.weights.as_deref(), outcomes.offsets.as_deref());
+                let (targets, weights) =
+                    (outcomes.targets(table.n_rows()), outcomes.weights.as_deref());
+                let offsets = outcomes.offsets(table.n_rows());
                 let batch = Batch { table, targets, weights, offsets };
                 spool.push(batch, Workers::Pool(&Monitor::default())).unwrap();
             }
@@ -264,7 +263,8 @@ fn a_wide_table_has_short_blocks() {
 fn spool_of(tables: &[Table]) -> Result<Spool> {
     let mut spool = Spool::new(Vec::new(), 0);
     for table in tables {
-        let targets = BatchTargets::Values(&vec![0.0; table.n_rows()]);
+        let zeros = vec![0.0; table.n_rows()];
+        let targets = Targets::numbers(&zeros);
         spool.push(Batch { table, targets, weights: None, offsets: None }, Workers::Inline)?;
     }
     Ok(spool)
@@ -332,8 +332,7 @@ fn batches_that_disagree_are_refused_by_every_peer() {
 #[test]
 fn answers_and_runs_are_checked() {
     let table = &column(FeatureKind::Number, &[1.0, 2.0]);
-    let plain =
-        Batch { table, targets: BatchTargets::Classes(&[0, 1]), weights: None, offsets: None };
+    let plain = Batch { table, targets: Targets::Classes(&[0, 1]), weights: None, offsets: None };
     let spool = |batches: &[Batch<'_>]| {
         let mut spool = Spool::new(Vec::new(), 1000);
         for (run, &batch) in (0..).zip(batches) {

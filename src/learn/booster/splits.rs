@@ -4,7 +4,7 @@ use crate::data::Binning;
 use crate::tree::histogram::{Proposal, Route, RouteTest};
 use crate::tree::{Constraints, NodeId, Rule, Shape, Split};
 
-pub trait Found {
+pub trait FoundSplit {
     /// How the split must order its children's outputs.
     fn direction(&self, constraints: &Constraints) -> i8;
 
@@ -16,7 +16,7 @@ pub trait Found {
     fn missing_side(&mut self) -> (usize, &mut bool);
 }
 
-impl Found for Proposal {
+impl FoundSplit for Proposal {
     fn direction(&self, constraints: &Constraints) -> i8 {
         self.split.direction(constraints)
     }
@@ -34,7 +34,7 @@ impl Found for Proposal {
     }
 }
 
-impl Found for Split {
+impl FoundSplit for Split {
     fn direction(&self, constraints: &Constraints) -> i8 {
         let sets_missing_apart = self.rule == Rule::Below(f64::NEG_INFINITY);
         if sets_missing_apart { 0 } else { constraints.direction(self.feature as usize) }
@@ -53,7 +53,7 @@ impl Found for Split {
     }
 }
 
-pub fn routes(shape: &Shape<impl Found>, binning: &Binning) -> Vec<Route> {
+pub fn routes(shape: &Shape<impl FoundSplit>, binning: &Binning) -> Vec<Route> {
     let route = |(node, left): (NodeId, NodeId)| {
         Some(shape.branches[node].as_ref()?.split.route(binning, node, left))
     };

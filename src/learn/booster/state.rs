@@ -1,11 +1,13 @@
-//! The rounds of one fit, after those of the model that it continues.
+//! The trees and metrics of a fit so far, after those of any model that it continues.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::views::Views;
 use super::{History, Settings, Start};
 use crate::data::{Derived, Schema};
 use crate::error::Result;
-use crate::loss::{Link, Loss};
+use crate::loss::Link;
 use crate::model::Model;
 use crate::store::Store;
 use crate::tree::Tree;
@@ -18,7 +20,7 @@ pub struct Progress {
     pub best_round: Option<usize>,
 }
 
-pub struct Course {
+pub struct TrainingState {
     schema: Arc<Schema>,
     /// This fit's own, then those of the model that it continues.
     derived: Vec<Derived>,
@@ -27,23 +29,28 @@ pub struct Course {
     base_scores: Vec<f64>,
     trees: Vec<Tree>,
     trees_in_round: usize,
-    /// This fit's own.
+    /// Without those of the model that is continued.
     rounds: usize,
     history: History,
     has_converged: bool,
 }
 
-impl Course {
-    /// `store` has the training rows and the evaluation sets, and `own` is what they derive.
+impl TrainingState {
+    /// `store` has the training rows and the evaluation sets.
     pub(super) fn new(
         store: &mut Store<'_>,
-        (schema, own): (&Arc<Schema>, &[Derived]),
+        views: &Views<'_>,
         start: Option<Start<'_>>,
         settings: &Settings,
-        loss: &dyn Loss,
     ) -> Result<Self> {
+        let (loss, own) = (store.loss().properties(), views.derived());
         let (base_scores, derived, trees, progress) = match start {
-            None => (settings.base_scores(loss, store)?, own.to_vec(), Vec::new(), None),
+            None => {
+                let given = |value| Ok(vec![loss.link.score_of(value); loss.n_outputs]);
+                let base_scores =
+                    settings.base_score.map_or_else(|| store.best_constant(), given)?;
+                (base_scores, own.to_vec(), Vec::new(), None)
+            }
             Some(start) => {
                 let (derived, trees) = start.beside(own);
                 (start.model.base_scores().to_vec(), derived, trees, start.progress)
@@ -55,13 +62,13 @@ impl Course {
                 (done.rounds, done.metrics, done.best_round);
         }
         Ok(Self {
-            schema: Arc::clone(schema),
+            schema: Arc::clone(views.schema()),
             derived,
             n_own_derived: own.len(),
-            link: loss.link(),
+            link: loss.link,
             base_scores,
             trees,
-            trees_in_round: loss.n_outputs() / settings.tree_width(loss),
+            trees_in_round: loss.n_outputs / settings.tree_width(&loss),
             rounds,
             history,
             has_converged: false,
@@ -82,7 +89,7 @@ impl Course {
     }
 
     /// The model so far, for tables that hold this fit's derived columns among their features.
-    /// Given a member and their number, it is that booster by itself.
+    /// Given `[member, n_members]`, it is that one booster, at full weight.
     pub(super) fn seen_from(
         &self,
         schema: &Arc<Schema>,
@@ -101,19 +108,18 @@ impl Course {
         Model::with_derived(Arc::clone(schema), derived, self.link, self.base_scores.clone(), trees)
     }
 
-    pub(super) fn rounds_left(&self, settings: &Settings) -> usize {
-        settings.n_estimators.saturating_sub(self.rounds)
+    pub(super) fn rounds_left(&self, settings: &Settings) -> Range<usize> {
+        self.n_rounds()..self.n_rounds() + settings.n_estimators.saturating_sub(self.rounds)
     }
 
-    /// Takes in a round's trees, which `store` has added to its scores, and evaluates them.
-    pub(super) fn record(
-        &mut self,
-        trees: Vec<Tree>,
-        store: &Store<'_>,
-        settings: &Settings,
-    ) -> Result<()> {
+    /// Appends a round's trees.
+    pub(super) fn push(&mut self, trees: Vec<Tree>) {
         self.trees.extend(trees);
         self.rounds += 1;
+    }
+
+    /// Records the metrics of the evaluation sets, whose scores in `store` are up to date.
+    pub(super) fn evaluate(&mut self, store: &Store<'_>, settings: &Settings) -> Result<()> {
         self.has_converged = self.history.record(store, settings)?;
         Ok(())
     }

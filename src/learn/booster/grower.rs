@@ -1,88 +1,96 @@
-//! Fits one tree to the gradients and Hessians of the current scores.
+//! Grows one tree on the gradients and Hessians of the current scores.
+
+use std::sync::Arc;
 
 use super::Settings;
-use super::found::{Found, routes};
-use super::gradients::{Gradients, overflow, prepare};
+use super::boosting::{COLUMNS, NODES};
+use super::gradients::{Gradients, overflow};
+use super::leaf_values::{LeafValues, Output};
 use super::settings::{GrowPolicy, TreeMethod};
-use super::valuation::{Output, Valuation};
+use super::splits::{FoundSplit, routes};
 use crate::data::{FeatureBins, Table};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Packed, Pair};
-use crate::loss::Loss;
+use crate::loss::Task;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 use crate::store::{Catalog, NodeSums, TreeRows};
 use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
-    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Search, Spares,
+    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, Search, Spares,
 };
 use crate::tree::similarity::Similarity;
 use crate::tree::{Branch, ColumnSample, Constraints, Node, NodeId, Shape, Split, Tree, grow};
 
-/// The purposes of a tree's random draws.
-const ROWS: u64 = 0;
-const COLUMNS: u64 = 1;
-const NODES: u64 = 2;
-
-pub struct TreeFitter<'a> {
+pub struct TreeGrower<'a> {
     settings: &'a Settings,
     constraints: Constraints,
-    /// The boosters that the model averages. A tree holds its share of this one's outputs.
-    n_members: f64,
-    loss: &'a dyn Loss,
-    catalog: &'a Catalog,
+    catalog: Arc<Catalog>,
     monitor: &'a Monitor,
     spares: Vec<Spares>,
     /// For the exact search, which grows neither symmetric trees nor vector leaves.
     sorted: Option<SortedColumns>,
 }
 
-impl<'a> TreeFitter<'a> {
+/// A tree that is not yet part of any scores.
+pub struct GrownTree {
+    tree: Tree,
+    /// Its splits and each output's leaves, under the node numbers that the store knows.
+    routes: Vec<Route>,
+    leaves: Vec<Vec<(NodeId, f64)>>,
+}
+
+impl GrownTree {
+    pub fn shrink(&mut self, rate: f64) -> Result<()> {
+        let leaves = self.leaves.iter_mut().flatten().map(|(_, value)| value);
+        leaves.chain(&mut self.tree.values).for_each(|value| *value *= rate);
+        let statistics = self.tree.nodes.iter().flat_map(|node| [node.cover, node.impurity]);
+        let is_finite = statistics.chain(self.tree.values.iter().copied()).all(f64::is_finite);
+        if is_finite { Ok(()) } else { Err(overflow()) }
+    }
+
+    /// Adds `factor` times the tree to the scores of all rows.
+    pub fn add_to_scores(self, rows: &mut [TreeRows<'_>], factor: f64) -> Result<Tree> {
+        for (rows, mut leaves) in rows.iter_mut().zip(self.leaves) {
+            leaves.iter_mut().for_each(|(_, value)| *value *= factor);
+            rows.add_tree(&self.routes, &leaves)?;
+        }
+        Ok(self.tree)
+    }
+}
+
+impl<'a> TreeGrower<'a> {
     pub fn new(
         settings: &'a Settings,
-        (constraints, n_members): (Constraints, usize),
-        loss: &'a dyn Loss,
-        catalog: &'a Catalog,
+        constraints: Constraints,
+        catalog: Arc<Catalog>,
         table: Option<&Table>,
         monitor: &'a Monitor,
     ) -> Result<Self> {
-        let is_exact = settings.tree_method == TreeMethod::Exact;
-        let sorted = table
-            .filter(|_| is_exact)
-            .map(|table| SortedColumns::new(table, monitor))
-            .transpose()?;
+        let table = table.filter(|_| settings.tree_method == TreeMethod::Exact);
+        let sorted = table.map(|table| SortedColumns::new(table, monitor)).transpose()?;
         let spares = (0..catalog.panels.count()).map(|_| Spares::default()).collect();
-        Ok(Self {
-            settings,
-            constraints,
-            n_members: n_members as f64,
-            loss,
-            catalog,
-            monitor,
-            spares,
-            sorted,
-        })
+        Ok(Self { settings, constraints, catalog, monitor, spares, sorted })
     }
 
-    /// Grows, prunes and values the tree, and adds it to the scores. `rows` holds each of its outputs.
-    pub fn fit(
+    /// Finds the splits, prunes them and sets the leaves. `rows` holds each of the tree's outputs.
+    pub fn grow(
         &self,
         rows: &mut [TreeRows<'_>],
-        round: usize,
+        gradients: &[Gradients],
         first_output: usize,
-    ) -> Result<Tree> {
-        let key = Key::new(self.settings.seed).child(round as u64).child(first_output as u64);
-        let gradients = prepare(rows, self.settings, self.loss, self.catalog, key.child(ROWS))?;
+        key: Key,
+    ) -> Result<GrownTree> {
         if let Some(sorted) = &self.sorted {
-            let shape = self.grow_exact(sorted, &mut rows[0], &gradients[0], key)?;
-            return self.finish(shape, rows, &gradients, first_output);
+            let shape = self.search_exactly(sorted, &mut rows[0], &gradients[0], key)?;
+            return self.finish(shape, rows, gradients, first_output);
         }
         let shape = match gradients.iter().all(|gradients| gradients.scale.packs) {
-            true => self.grow::<Packed>(rows, &gradients, |totals| totals.packed, key)?,
-            false => self.grow::<Pair>(rows, &gradients, |totals| totals.fine, key)?,
+            true => self.search::<Packed>(rows, gradients, |totals| totals.packed, key)?,
+            false => self.search::<Pair>(rows, gradients, |totals| totals.fine, key)?,
         };
-        self.finish(shape, rows, &gradients, first_output)
+        self.finish(shape, rows, gradients, first_output)
     }
 
     fn columns(&self, key: Key) -> ColumnSample {
@@ -93,7 +101,7 @@ impl<'a> TreeFitter<'a> {
         )
     }
 
-    fn grow_exact(
+    fn search_exactly(
         &self,
         sorted: &SortedColumns,
         rows: &mut TreeRows<'_>,
@@ -120,14 +128,14 @@ impl<'a> TreeFitter<'a> {
         Ok(shape)
     }
 
-    fn grow<C: Cell>(
+    fn search<C: Cell>(
         &self,
         rows: &mut [TreeRows<'_>],
         gradients: &[Gradients],
         total: fn(Totals) -> C,
         key: Key,
     ) -> Result<Shape<Proposal>> {
-        let (Catalog { binning, n_codes, panels, .. }, settings) = (self.catalog, self.settings);
+        let (Catalog { binning, n_codes, panels, .. }, settings) = (&*self.catalog, self.settings);
         let columns = &self.columns(key);
         let layout = &Layout::new(panels, &self.spares, n_codes, columns.of_tree());
         let recut =
@@ -161,9 +169,9 @@ impl<'a> TreeFitter<'a> {
 
     /// Where a number was never missing, sends it to the child of more rows. A pair of rows adds
     /// the same cover to both, so in ranking cover does not tell which child is the larger.
-    fn lead_missing_by_rows(&self, shape: &mut Shape<impl Found>, nodes: &[NodeSums]) {
+    fn lead_missing_by_rows(&self, shape: &mut Shape<impl FoundSplit>, nodes: &[NodeSums]) {
         let (Catalog { binning, n_codes, .. }, splits) =
-            (self.catalog, Vec::from_iter(shape.splits()));
+            (&*self.catalog, Vec::from_iter(shape.splits()));
         // The nodes that share a split choose together.
         let mut groups = Vec::from_iter(0..nodes.len());
         let mut leads = vec![0; nodes.len()];
@@ -184,13 +192,13 @@ impl<'a> TreeFitter<'a> {
         }
     }
 
-    fn finish<S: Found>(
+    fn finish<S: FoundSplit>(
         &self,
         mut shape: Shape<S>,
-        rows: &mut [TreeRows<'_>],
+        rows: &[TreeRows<'_>],
         gradients: &[Gradients],
         first_output: usize,
-    ) -> Result<Tree> {
+    ) -> Result<GrownTree> {
         let leaves = shape.leaves();
         let mut outputs = Vec::with_capacity(rows.len());
         for (rows, gradients) in rows.iter().zip(gradients) {
@@ -201,30 +209,26 @@ impl<'a> TreeFitter<'a> {
         let direction = |branch: &Option<Branch<S>>| {
             branch.as_ref().map_or(0, |branch| branch.split.direction(&self.constraints))
         };
-        let valuation = Valuation {
+        let leaf_values = LeafValues {
             outputs,
             constraints: &self.constraints,
             directions: shape.branches.iter().map(direction).collect(),
             is_symmetric: self.settings.grow_policy == GrowPolicy::Symmetric,
         };
-        let gains = valuation.prune(&mut shape, self.settings.gamma);
-        if self.settings.objective.ranks() {
-            self.lead_missing_by_rows(&mut shape, &valuation.outputs[0].nodes);
+        let gains = leaf_values.prune(&mut shape, self.settings.gamma);
+        if self.settings.objective.task() == Task::Ranking {
+            self.lead_missing_by_rows(&mut shape, &leaf_values.outputs[0].nodes);
         }
 
         let (binning, leaves) = (&self.catalog.binning, shape.leaves());
         let routes = routes(&shape, binning);
         let mut values = Vec::with_capacity(rows.len());
-        for (rows, output) in rows.iter_mut().zip(&valuation.outputs) {
+        for (rows, output) in rows.iter().zip(&leaf_values.outputs) {
             let mut of_nodes = match rows.line_search(&leaves)? {
                 Some(best) => output.averages(&shape, &leaves, best),
                 None => output.steps(),
             };
-            valuation.constrain(&shape, &mut of_nodes);
-            let rate = self.settings.learning_rate / self.n_members;
-            of_nodes.iter_mut().for_each(|value| *value *= rate);
-            let whole = |&leaf: &NodeId| (leaf, of_nodes[leaf] * self.n_members);
-            rows.add_tree(&routes, &Vec::from_iter(leaves.iter().map(whole)))?;
+            leaf_values.constrain(&shape, &mut of_nodes);
             values.push(of_nodes);
         }
 
@@ -233,14 +237,11 @@ impl<'a> TreeFitter<'a> {
             let split = shape.branches[id]
                 .as_ref()
                 .map(|branch| branch.split.on_values(binning, gains[id]));
-            let rows = valuation.outputs[0].nodes[id].rows;
-            Node { split, rows, cover: valuation.cover(id), impurity: valuation.similarity(id) }
+            let rows = leaf_values.outputs[0].nodes[id].rows;
+            Node { split, rows, cover: leaf_values.cover(id), impurity: leaf_values.similarity(id) }
         });
-        let statistics = tree.nodes.iter().flat_map(|node| [node.cover, node.impurity]);
-        if statistics.chain(tree.values.iter().copied()).all(f64::is_finite) {
-            Ok(tree)
-        } else {
-            Err(overflow())
-        }
+        let of_output =
+            |values: &Vec<f64>| leaves.iter().map(|&leaf| (leaf, values[leaf])).collect();
+        Ok(GrownTree { tree, routes, leaves: values.iter().map(of_output).collect() })
     }
 }

@@ -1,37 +1,64 @@
-//! What a learner is asked to predict.
+//! What each row must predict.
 
 use std::ops::{Add, Range};
 
 use serde::{Deserialize, Serialize};
 
+use super::FloatColumns;
 use crate::kernels::ExactSum;
 
+/// It is for the loss to say what the columns mean, and how many outputs they take.
 #[derive(Clone, Copy, Debug)]
 pub enum Targets<'a> {
-    Values(&'a [f64]),
+    Values(FloatColumns<'a>),
     /// Positions among the sorted class labels.
     Classes(&'a [u16]),
 }
 
 impl<'a> Targets<'a> {
+    /// One numeric target.
+    pub fn numbers(values: &'a [f64]) -> Self {
+        Self::Values(values.into())
+    }
+
     pub fn n_rows(self) -> usize {
         match self {
-            Self::Values(values) => values.len(),
+            Self::Values(columns) => columns.n_rows(),
             Self::Classes(classes) => classes.len(),
         }
     }
 
+    pub fn n_columns(self) -> usize {
+        if let Self::Values(columns) = self { columns.n_columns() } else { 1 }
+    }
+
     pub fn slice(self, rows: Range<usize>) -> Self {
         match self {
-            Self::Values(values) => Self::Values(&values[rows]),
+            Self::Values(columns) => Self::Values(columns.slice(rows)),
             Self::Classes(classes) => Self::Classes(&classes[rows]),
         }
     }
 
+    /// One cell as a float. A class is its position.
+    #[inline]
+    pub fn get(self, column: usize, row: usize) -> f64 {
+        match self {
+            Self::Values(columns) => columns.column(column)[row],
+            Self::Classes(classes) => classes[row].into(),
+        }
+    }
+
     /// Panics on classes: a learner checks the kind of its targets before it starts.
+    #[inline]
+    pub fn columns(self) -> FloatColumns<'a> {
+        let Self::Values(columns) = self else { panic!("expected numeric targets") };
+        columns
+    }
+
+    /// The first of [`Self::columns`].
+    #[inline]
     pub fn values(self) -> &'a [f64] {
-        let Self::Values(values) = self else { panic!("expected numeric targets") };
-        values
+        self.columns().column(0)
     }
 
     /// Panics on numbers, likewise.
@@ -53,8 +80,10 @@ impl TargetTotals {
     pub fn of(targets: Targets<'_>, weights: Option<&[f64]>) -> Self {
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
         let sums = match targets {
-            Targets::Values(values) => {
-                vec![values.iter().enumerate().map(|(row, value)| value * weight(row)).collect()]
+            Targets::Values(columns) => {
+                let sum =
+                    |values: &[f64]| (0..).zip(values).map(|(row, y)| y * weight(row)).collect();
+                columns.iter().map(sum).collect()
             }
             Targets::Classes(classes) => {
                 let n_classes = classes.iter().max().map_or(0, |&last| usize::from(last) + 1);
@@ -66,12 +95,6 @@ impl TargetTotals {
             }
         };
         Self { weight: (0..targets.n_rows()).map(weight).collect(), sums }
-    }
-
-    /// Adds the sums of another target of the same rows.
-    pub fn beside(mut self, other: Self) -> Self {
-        self.sums.extend(other.sums);
-        self
     }
 
     /// The totals of one of several targets.

@@ -1,4 +1,4 @@
-//! Gives a grown tree its outputs and gains, and prunes it. It works from the fine sums, so the
+//! Gives a grown tree its outputs and gains, and prunes it. It works from the 51-bit sums, so the
 //! rounding that histograms use never reaches a leaf.
 
 use crate::kernels::cell::Pair;
@@ -49,7 +49,7 @@ impl Output {
     }
 }
 
-pub struct Valuation<'a> {
+pub struct LeafValues<'a> {
     pub outputs: Vec<Output>,
     pub constraints: &'a Constraints,
     /// By node: how its split must order its children's outputs.
@@ -58,7 +58,7 @@ pub struct Valuation<'a> {
     pub is_symmetric: bool,
 }
 
-impl Valuation<'_> {
+impl LeafValues<'_> {
     pub fn cover(&self, node: NodeId) -> f64 {
         self.outputs.iter().map(|output| output.criterion.cover(output.nodes[node].sums)).sum()
     }
@@ -93,7 +93,7 @@ impl Valuation<'_> {
     /// Prunes by γ from the bottom up, a whole level at a time if the tree is symmetric. Returns
     /// each node's gain.
     pub fn prune<S>(&self, shape: &mut Shape<S>, gamma: f64) -> Vec<f64> {
-        // A real gain can underflow, so whether there is any is judged in cell units.
+        // A real gain can underflow, so whether there is any is decided in fixed point.
         let (mut gains, mut gains_any) =
             (vec![0.0; shape.branches.len()], vec![false; shape.branches.len()]);
         for output in &self.outputs {

@@ -1,0 +1,55 @@
+//! The boosting loop: differentiate, grow, shrink, add, evaluate.
+
+use super::gradients::differentiate;
+use super::grower::TreeGrower;
+use super::members::Members;
+use super::{Settings, TrainingState, Watch};
+use crate::error::Result;
+use crate::runtime::random::Key;
+use crate::store::Store;
+use crate::tree::Tree;
+
+/// Adds rounds until there are `n_estimators`, or early stopping or `watch` ends the fit.
+pub fn boost(
+    members: &mut Members<'_>,
+    state: &mut TrainingState,
+    settings: &Settings,
+    watch: Option<Watch<'_>>,
+) -> Result<()> {
+    for round in state.rounds_left(settings) {
+        state.push(members.trees_of(round)?);
+        state.evaluate(members.evaluation_store(), settings)?;
+        if watch.map_or(Ok(false), |watch| watch(state))? || state.has_converged() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// One sequence of trees, and the scores that they give its rows.
+pub struct Booster<'a> {
+    pub settings: &'a Settings,
+    pub store: Store<'a>,
+    pub grower: TreeGrower<'a>,
+    /// The model is the mean of this many boosters.
+    pub n_members: f64,
+}
+
+impl Booster<'_> {
+    /// Adds a tree for each output, or one for them all, and returns their share of the model.
+    pub fn round(&mut self, round: usize) -> Result<Vec<Tree>> {
+        let Self { settings, store, grower, n_members } = self;
+        store.for_each_tree(|first_output, rows| {
+            let key = Key::new(settings.seed).child(round as u64).child(first_output as u64);
+            let gradients = differentiate(rows, settings, key.child(ROWS))?;
+            let mut tree = grower.grow(rows, &gradients, first_output, key)?;
+            tree.shrink(settings.learning_rate / *n_members)?;
+            tree.add_to_scores(rows, *n_members)
+        })
+    }
+}
+
+/// A tree's random draws are keyed by what they choose.
+const ROWS: u64 = 0;
+pub const COLUMNS: u64 = 1;
+pub const NODES: u64 = 2;
