@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import sys
+from typing import get_args
 
 import lightgbm as lgb
 import numpy as np
@@ -25,6 +26,8 @@ from support_convert import (
 )
 
 import hornbeam as hb
+from hornbeam import _core
+from hornbeam._link import Link
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 3))
@@ -268,3 +271,7 @@ def test_real_tables_both_ways(name, target, real_data, tmp_path):
     model = hb.BoosterRegressor(n_estimators=15).fit(features, y)
     assert_close(run_xgboost(model, features, tmp_path / "model.ubj"), model.predict(features))
     assert_close(run_onnx(model, features, tmp_path)[0], model.predict(features), 1e-12)
+
+
+def test_the_type_that_exports_cover_lists_every_link():
+    assert list(get_args(Link)) == _core.link_names()

@@ -76,7 +76,6 @@ fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDi
     parts.set_item("divisor", divisor)?;
     parts.set_item("median_weights", median_weights)?;
     parts.set_item("base_scores", model.base_scores())?;
-    parts.set_item("link", format!("{:?}", model.link()))?;
     parts.set_item("costs", model.costs())?;
     parts.set_item("bare_codes", others.into_py_dict(py)?)?;
     parts.set_item("missing_within", (conventions.zeros == Zeros::Missing).then_some(NEAR_ZERO))?;

@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 use super::model::PyModel;
 use super::table::PySchema;
 use crate::data::{Derived, Feature, FeatureKind, Schema};
+use crate::loss::Link;
 
 /// The nodes of the trees from `start` to `stop`, as a NumPy array for each column.
 #[pyfunction]
@@ -59,6 +60,13 @@ fn link_name(model: &PyModel) -> String {
     format!("{:?}", model.0.link())
 }
 
+/// Every link's name, found by decoding each variant's number in turn.
+#[pyfunction]
+fn link_names() -> Vec<String> {
+    let links = (0..).map_while(|index| postcard::from_bytes::<Link>(&[index]).ok());
+    links.map(|link| format!("{link:?}")).collect()
+}
+
 #[pyfunction]
 fn trees_predict_alone(model: &PyModel) -> bool {
     model.0.trees_predict_alone()
@@ -68,6 +76,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(node_table, module)?)?;
     module.add_function(wrap_pyfunction!(split_schema, module)?)?;
     module.add_function(wrap_pyfunction!(derived_sources, module)?)?;
+    module.add_function(wrap_pyfunction!(link_names, module)?)?;
     module.add_function(wrap_pyfunction!(link_name, module)?)?;
     module.add_function(wrap_pyfunction!(trees_predict_alone, module)?)
 }

@@ -1,9 +1,10 @@
-"""The booster's objectives: the one place where each is declared and checked."""
+"""Checks a fit against its objective. The core says which exist, and what each one needs."""
 
 import itertools
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -11,60 +12,47 @@ from hornbeam import _core
 from hornbeam._adjustment import check_offset_columns
 from hornbeam._booster.custom_objective import Differentiate, differentiator
 from hornbeam._class_weight import weigh_classes
+from hornbeam._link import Link
 from hornbeam._rows import Examples, Posed, Problem, no_exposure
-from hornbeam._settings import Choice, Real, Setting
+from hornbeam._settings import Choice, Flag, Integer, Real, Setting
+
+_REGISTRY = {each["names"][0]: each for each in json.loads(_core.objectives())}
 
 
-@dataclass(frozen=True)
-class _Objective:
-    """`spellings` starts with the short name. Only a log link takes an exposure.
+class Properties(TypedDict):
+    """What a loss declares. See `src/loss/properties.rs`."""
 
-    A log link also needs a `max_delta_step`. Far from the target its Hessian can be tiny beside
-    its gradient, and a Newton step then overshoots by many orders of magnitude.
-    """
-
-    spellings: tuple[str, ...]
+    link: Link
+    n_outputs: int
+    scope: Literal["row_wise", "whole_set"]
+    leaf_rule: Literal["newton", "line_search", "smoothed_line_search"]
+    valid_targets: Literal["any", "non_negative", "positive"]
     metric: str
-    own_setting: str | None = None
-    has_log_link: bool = False
-    allows_zero: bool = True
-    max_delta_step: float = 0.0
+    max_delta_step: float
 
 
-_REGRESSION = (
-    _Objective(("squared_error", "reg:squarederror"), "rmse"),
-    _Objective(("absolute_error", "reg:absoluteerror"), "mae"),
-    _Objective(("huber", "reg:pseudohubererror"), "huber", "huber_slope"),
-    _Objective(("quantile", "reg:quantileerror"), "quantile", "quantile_alpha"),
-    _Objective(("poisson", "count:poisson"), "poisson", has_log_link=True, max_delta_step=0.7),
-    _Objective(
-        ("gamma", "reg:gamma"), "gamma", has_log_link=True, allows_zero=False, max_delta_step=1.5
-    ),
-    _Objective(
-        ("tweedie", "reg:tweedie"),
-        "tweedie",
-        "tweedie_variance_power",
-        has_log_link=True,
-        max_delta_step=1.0,
-    ),
-)
-_LOG_LOSS = _Objective(
-    ("log_loss", "binary:logistic", "multi:softprob", "multi:softmax"), "logloss"
-)
-_BY_NAME = {objective.spellings[0]: objective for objective in (*_REGRESSION, _LOG_LOSS)}
-_OWNERS = {each.own_setting: name for name, each in _BY_NAME.items() if each.own_setting}
+def properties_of(objective: object, n_classes: int = 0, n_targets: int = 1) -> Properties:
+    """`objective` is a function, a name, or a name with its own settings."""
+    objective = "custom" if callable(objective) else objective
+    settings = {"objective": objective, "n_classes": n_classes, "n_targets": n_targets}
+    properties: Properties = json.loads(_core.loss_properties(json.dumps(settings)))
+    return properties
+
+
+def _names(task: str) -> Choice:
+    own = [each["names"] for each in _REGISTRY.values() if each["task"] == task]
+    return Choice({name: names[0] for names in own for name in names})
 
 
 @dataclass(frozen=True)
 class _NameOrFunction:
-    objectives: tuple[_Objective, ...]
+    task: str
 
     def check(self, name: str, value: object) -> object:
         if callable(value):
             return value
-        meanings = {word: each.spellings[0] for each in self.objectives for word in each.spellings}
         try:
-            return Choice(meanings).check(name, value)
+            return _names(self.task).check(name, value)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{error} It may also be a function.") from None
 
@@ -96,13 +84,22 @@ class _Levels:
 
 
 REGRESSION_SETTINGS = {
-    "objective": Setting(_NameOrFunction(_REGRESSION), "squared_error"),
+    "objective": Setting(_NameOrFunction("regression"), "squared_error"),
     "quantile_alpha": Setting(_Levels()),
     "huber_slope": Setting(Real(above=0)),
     "tweedie_variance_power": Setting(_Between(1, 2)),
 }
 
-CLASSIFICATION_SETTINGS = {"objective": Setting(_NameOrFunction((_LOG_LOSS,)), "log_loss")}
+CLASSIFICATION_SETTINGS = {"objective": Setting(_NameOrFunction("classification"), "log_loss")}
+
+RANKING_SETTINGS = {
+    "objective": Setting(_names("ranking"), "ndcg"),
+    "lambdarank_num_pair_per_sample": Setting(Integer(1), 32),
+    "ndcg_exp_gain": Setting(Flag(), True),
+}
+
+# The defaults of the objectives' own settings. That of `huber_slope` depends on the targets.
+_DEFAULTS = {"quantile_alpha": [0.5], "tweedie_variance_power": 1.5}
 
 
 @dataclass(frozen=True)
@@ -117,8 +114,8 @@ class Loss:
         The objective's values for the settings that were not given.
     record : dict
         Its part of the trainer's JSON.
-    metric : str
-        The default `eval_metric`.
+    properties : Properties
+        Among them the default `eval_metric`.
     function : callable or None
         What the trainer calls for a custom objective.
     """
@@ -126,7 +123,7 @@ class Loss:
     problem: Posed
     defaults: dict[str, Any]
     record: dict[str, Any]
-    metric: str
+    properties: Properties
     function: Differentiate | None
 
 
@@ -144,39 +141,32 @@ def prepare_loss(
     usual = "log_loss" if problem.n_classes else "squared_error"
     chosen: str | Callable[..., object] = given.get("objective", usual)
     name = chosen if isinstance(chosen, str) else "custom"
-    objective = _BY_NAME.get(name, _BY_NAME[usual])
-    _check_settings(given, name, objective, problem)
-    n_outputs = _n_outputs(given, problem)
+    _check_owners(given, name)
+    defaults = {
+        setting: _default(setting, problem.training, threads, peers)
+        for setting in _REGISTRY[name]["settings"]
+        if setting not in given
+    }
+    own = {setting: (defaults | dict(given))[setting] for setting in _REGISTRY[name]["settings"]}
+    objective = {name: own} if own else name
+    properties = properties_of(objective, problem.n_classes, problem.n_targets)
+    _check_settings(given, name, properties, problem)
     for label, rows in _labelled_sets(problem):
         if rows.n_offsets:
-            check_offset_columns(rows.n_offsets, n_outputs, problem.n_classes, label)
-        if objective.has_log_link:
-            _check_amounts(label, rows, name, objective.allows_zero)
+            check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_classes, label)
+        if properties["valid_targets"] != "any":
+            _check_amounts(label, rows, name, properties["valid_targets"] == "non_negative")
 
-    defaults: dict[str, Any] = {"max_delta_step": objective.max_delta_step}
-    if (own := objective.own_setting) and own not in given:
-        defaults[own] = _default(own, problem.training, threads, peers)
-    described = {name: {own: given.get(own, defaults.get(own))}} if own else name
-    record = {"objective": described, "n_targets": problem.n_targets}
+    if "max_delta_step" not in given:
+        defaults["max_delta_step"] = properties["max_delta_step"]
     function = None
     if not isinstance(chosen, str):
-        function = differentiator(chosen, problem.training.outcomes()[0], n_outputs)
+        function = differentiator(chosen, problem.training.outcomes()[0], properties["n_outputs"])
     problem = _without_exposure(problem)
     if isinstance(problem, Problem):
         problem = weigh_classes(problem, class_weight, given.get("scale_pos_weight", 1))
-    return Loss(
-        problem,
-        {setting: value for setting, value in defaults.items() if setting not in given},
-        record,
-        "mlogloss" if problem.n_classes > 2 else objective.metric,
-        function,
-    )
-
-
-def _n_outputs(given: Mapping[str, Any], problem: Posed) -> int:
-    if problem.n_classes:
-        return 1 if problem.n_classes == 2 else problem.n_classes
-    return max(problem.n_targets, len(given.get("quantile_alpha", ())))
+    record = {"objective": objective, "n_targets": problem.n_targets}
+    return Loss(problem, defaults, record, properties, function)
 
 
 def _labelled_sets(problem: Posed) -> list[tuple[str, Examples]]:
@@ -184,23 +174,29 @@ def _labelled_sets(problem: Posed) -> list[tuple[str, Examples]]:
     return [("", problem.training), *held]
 
 
+def _check_owners(given: Mapping[str, Any], name: str) -> None:
+    for owner, objective in _REGISTRY.items():
+        # Metrics read the ranker's settings, whatever its objective.
+        if owner != name and objective["task"] != "ranking":
+            for setting in given.keys() & set(objective["settings"]):
+                raise ValueError(f"{setting} applies only to objective={owner!r}, not to {name!r}.")
+
+
 def _check_settings(
-    given: Mapping[str, Any], name: str, objective: _Objective, problem: Posed
+    given: Mapping[str, Any], name: str, properties: Properties, problem: Posed
 ) -> None:
-    for setting, owner in _OWNERS.items():
-        if setting in given and owner != name:
-            raise ValueError(f"{setting} applies only to objective={owner!r}, not to {name!r}.")
+    has_log_link = properties["link"] == "Log"
     if problem.n_targets > 1 and len(given.get("quantile_alpha", ())) > 1:
         raise ValueError(
             f"quantile_alpha has several levels, and y has {problem.n_targets} columns. "
             "Fit a model for each target, or for each level."
         )
-    if problem.training.has_exposure and not objective.has_log_link:
+    if problem.training.has_exposure and not has_log_link:
         raise ValueError(
             f"exposure applies to the objectives 'poisson', 'gamma' and 'tweedie', not to "
             f"{name!r}. Choose one of them, or use offset=."
         )
-    if objective.has_log_link and given.get("base_score", 1) <= 0:
+    if has_log_link and given.get("base_score", 1) <= 0:
         raise ValueError(
             f"base_score is a mean, and must be above 0 with objective={name!r}, "
             f"not {given['base_score']!r}."
@@ -231,5 +227,5 @@ def _without_exposure(problem: Posed) -> Posed:
 
 def _default(setting: str, rows: Examples, threads: int, peers: _core.Peers | None) -> object:
     if setting != "huber_slope":
-        return {"quantile_alpha": [0.5], "tweedie_variance_power": 1.5}[setting]
+        return _DEFAULTS[setting]
     return _core.typical_deviation(rows.native, threads, peers)

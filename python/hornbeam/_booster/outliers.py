@@ -51,7 +51,7 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     caps = {"targets": gathered, "weight": _weight_cap(weights, n_rows)}
     if caps["weight"] is not None or any(len(each) > 1 for each in options):
         sample = draw_sample(problem, stored_bins(job.given), job.threads, job.cluster.peers, caps)
-        check = _Check(sample, has_log_link=objective in ("poisson", "gamma", "tweedie"))
+        check = _Check(sample, has_log_link=loss.properties["link"] == "Log")
         caps["targets"] = [check.choose(at, each) for at, each in enumerate(options)]
         if _report(sample, caps):
             training = training.capped(caps)

@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.metrics import exponent_fault, metric_setting, ndcg_record
-from hornbeam._booster.objectives import Loss, prepare_loss
+from hornbeam._booster.objectives import RANKING_SETTINGS, Loss, prepare_loss
 from hornbeam._booster.queries import (
     held_still,
     may_be_by_query,
@@ -28,15 +28,8 @@ from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._rows import Labelled, Posed, Problem
-from hornbeam._settings import Choice, Flag, Integer, Setting, default_settings
+from hornbeam._settings import Integer, default_settings
 from hornbeam._threads import resolve_threads
-
-_OBJECTIVES = {prefix + name: name for name in ("ndcg", "pairwise") for prefix in ("", "rank:")}
-_PAIRS = {
-    "objective": Setting(Choice(_OBJECTIVES), "ndcg"),
-    "lambdarank_num_pair_per_sample": Setting(Integer(1), 32),
-    "ndcg_exp_gain": Setting(Flag(), True),
-}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,7 +61,7 @@ class BoosterRanker(_Booster):
     1.0
     """
 
-    _declared = SHARED | _PAIRS | {"eval_metric": metric_setting("ranking")}
+    _declared = SHARED | RANKING_SETTINGS | {"eval_metric": metric_setting("ranking")}
     __metadata_request__fit: ClassVar = {"groups": True}
     __metadata_request__score: ClassVar = {"groups": True}
 
@@ -239,15 +232,16 @@ class BoosterRanker(_Booster):
 
     def _loss(self, job: Job, problem: Posed) -> Loss:
         given = job.given
-        pairs = {name: given.get(name, usual) for name, usual in default_settings(_PAIRS).items()}
+        pairs = {
+            name: given.get(name, usual)
+            for name, usual in default_settings(RANKING_SETTINGS).items()
+        }
         if pairs["objective"] == "ndcg":
             _check_gains(problem.training.outcomes()[0], pairs)
-        # What does not depend on the objective, such as offsets, is as for squared error.
-        plain = prepare_loss({**given, "objective": "squared_error"}, problem)
+        loss = prepare_loss(pairs | given, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
-        defaults = plain.defaults | {"base_score": 0.0}
-        record = plain.record | {"objective": {pairs["objective"]: pairs}}
-        return replace(plain, defaults=defaults, record=record, metric=metric)
+        defaults = loss.defaults | {"base_score": 0.0}
+        return replace(loss, defaults=defaults, properties=loss.properties | {"metric": metric})
 
 
 def _require(groups: object, method: str) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._booster.lazy_sets import sets_too_large
 from hornbeam._booster.metrics import Task, needs_every_row
+from hornbeam._booster.objectives import properties_of
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
 from hornbeam._class_weight import class_factors
@@ -35,8 +36,10 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
     """Why these settings need their rows in memory, and the way out, if they do."""
     if given.get("tree_method") == "exact":
         return "tree_method='exact' needs every row in memory. Use 'hist' or 'approx'"
-    if callable(given.get("objective")):
-        return "an objective that is a function needs every row in memory. Use a built-in one"
+    if (objective := given.get("objective")) and properties_of(objective)["scope"] == "whole_set":
+        if callable(objective):
+            return "an objective that is a function needs every row in memory. Use a built-in one"
+        return f"objective={objective!r} needs every row in memory. Choose another"
     for name in ("derived_columns", "members"):
         if given.get(name):
             return f"{name} needs every row in memory. Leave it out"

@@ -144,7 +144,7 @@ class Trainer:
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """Every setting, the core's record of them, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
-        wanted = settings["eval_metric"] or [self.loss.metric]
+        wanted = settings["eval_metric"] or [self.loss.properties["metric"]]
         metrics = Metrics(wanted, settings, self.loss.problem, held)
         shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
         if unused := settings["unused_features"]:

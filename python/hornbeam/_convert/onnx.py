@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._link import Link
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -72,7 +73,7 @@ def to_bytes(core: _core.Model, classes: NDArray[Any] | None, needs: Collection[
     if "offset" in needs:
         offset = graph.input(graph.name("offset"), TensorProto.DOUBLE, core.n_outputs)
         raw = graph.add("Add", raw, offset)
-    responses = _respond(graph, raw, parts["link"], core.n_outputs)
+    responses = _respond(graph, raw, _core.link_name(core), core.n_outputs)
     if "exposure" in needs:
         exposure = graph.input(graph.name("exposure"), TensorProto.DOUBLE, 1)
         responses = graph.add("Mul", responses, exposure)
@@ -203,17 +204,23 @@ def _whole(weights: list[float]) -> NDArray[np.float64]:
     return np.asarray(np.rint(np.ldexp(weights, 50 - exponent)), dtype=np.float64)
 
 
-def _respond(graph: _Graph, raw: str, link: str, n_outputs: int) -> str:
-    if link == "Logistic":
-        return _sigmoid(graph, graph.add("Mul", raw, [-1.0, 1.0]))
-    if link == "Hinge":
-        return graph.add("Where", graph.add("Greater", raw, 0.0), [0.0, 1.0], [1.0, 0.0])
-    if link in ("Logit", "OneAgainstRest"):
-        return _sigmoid(graph, raw)
-    if link == "Sorted":
-        return graph.add_with(2, "TopK", raw, [n_outputs], largest=0)[0]
-    operators = {"Identity": "Identity", "Shares": "Identity", "Log": "Exp", "Softmax": "Softmax"}
-    return graph.add(operators[link], raw)
+def _respond(graph: _Graph, raw: str, link: Link, n_outputs: int) -> str:
+    match link:
+        case "Identity" | "Shares":
+            return graph.add("Identity", raw)
+        case "Log":
+            return graph.add("Exp", raw)
+        case "Softmax":
+            return graph.add("Softmax", raw)
+        case "Logistic":
+            return _sigmoid(graph, graph.add("Mul", raw, [-1.0, 1.0]))
+        case "Logit" | "OneAgainstRest":
+            return _sigmoid(graph, raw)
+        case "Hinge":
+            return graph.add("Where", graph.add("Greater", raw, 0.0), [0.0, 1.0], [1.0, 0.0])
+        case "Sorted":
+            return graph.add_with(2, "TopK", raw, [n_outputs], largest=0)[0]
+    assert_never(link)
 
 
 def _sigmoid(graph: _Graph, raw: str) -> str:

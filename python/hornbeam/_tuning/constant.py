@@ -23,7 +23,8 @@ _DISTANCE_TERMS = (0.1, 0.05, 0.0, 0.008)
 _LEAST_LEFT = 1e-6
 # Among counts or amounts that are mostly zero, each of the others is worth this many rows.
 _ROWS_FOR_AN_EVENT = {"poisson": 2.0, "tweedie": 1.0}
-_ROBUST, _TAIL = ("absolute_error", "huber", "quantile"), 0.05
+# The share of the targets at each end that a robust loss all but ignores.
+_TAIL = 0.05
 
 # One stump that moves no score, so that the round's metrics are the constant's.
 _STANDSTILL = {"n_estimators": 1, "learning_rate": 1e-30, "max_depth": 1, "min_child_weight": 0.0}
@@ -96,7 +97,7 @@ def evidence(
         n_events = held_share * effective_units(rows, is_event)
         n_held = min(n_held, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)
     scale = before
-    if given.get("objective") in _ROBUST:
+    if trainer.loss.properties["leaf_rule"] != "newton":
         # The tails add to these losses, but not to the difference between two models.
         counted = rows.counted_targets().reshape(-1, rows.n_targets)
         bounds = np.quantile(counted, [_TAIL, 1 - _TAIL], axis=0, method="nearest").T
