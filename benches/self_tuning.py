@@ -26,7 +26,8 @@ import polars as pl
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam._tuning import recipe, small
+from hornbeam._booster.tuning import search as recipe
+from hornbeam._booster.tuning import small
 
 TOO_SMALL = ("titanic", "penguins")  # reported, but their test folds hold too few rows to judge
 

@@ -86,7 +86,7 @@ def kill(client, rank):
 
 
 def leftovers(dask_worker):
-    from hornbeam.dask._member import _members
+    from hornbeam.dask._participant import _members
 
     names = [*dask_worker.handlers, *dask_worker.state.tasks, *_members]
     names += [op for op in dask_worker._comms.values() if op]

@@ -44,7 +44,7 @@ jobs:
         run: python -m pip install dist/*.whl pytest
       # The stored files come from Linux on x86-64, so every platform must predict the same bits.
       - name: Test the wheel
-        run: python -m pytest tests/test_format_1.py tests/test_platform.py
+        run: python -m pytest tests/model/test_format_1.py tests/base/test_platform.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.target }}

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from hornbeam._linear.regression import GLM, LinearRegression
     from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
     from hornbeam._load import load
-    from hornbeam._model import Model
+    from hornbeam._model.model import Model
     from hornbeam._shards.dataset import Dataset
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
@@ -79,7 +79,7 @@ else:
         "Ridge": "_linear.penalised",
         "SGDClassifier": "_linear.sgd",
         "SGDRegressor": "_linear.sgd",
-        "Model": "_model",
+        "Model": "_model.model",
         "compare": "_compare.comparison",
         "load": "_load",
     }

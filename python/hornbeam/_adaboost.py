@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._estimator import Columns, Seed, TreeRegressor
-from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._needs import guard_sorted
-from hornbeam._progress import progress_bar
-from hornbeam._settings import (
+from hornbeam._base.limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._base.memory_checks import guard_sorted
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.settings import (
     Flag,
     Integer,
     Real,
@@ -23,9 +22,10 @@ from hornbeam._settings import (
     one_of,
     resolve_seed,
 )
-from hornbeam._staged import Staged, StagedClassifier
-from hornbeam._threads import resolve_threads
-from hornbeam._unsplit import check_node_sizes
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.staged import Staged, StagedClassifier
+from hornbeam._estimator.trees import Columns, Seed, TreeRegressor
+from hornbeam._estimator.unsplit import check_node_sizes
 
 _SETTINGS = {
     "n_estimators": Setting(Integer(1, MOST_ESTIMATORS), 50),

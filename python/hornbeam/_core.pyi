@@ -4,7 +4,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._link import Link
+from hornbeam._base.link import Link
 
 __version__: str
 

@@ -9,12 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam import _core, _holdout
-from hornbeam._estimator import Columns, Seed, TreeRegressor
-from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._needs import guard_sorted
-from hornbeam._progress import progress_bar
-from hornbeam._settings import (
+from hornbeam import _core
+from hornbeam._base.limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._base.memory_checks import guard_sorted
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.settings import (
     Integer,
     Real,
     Setting,
@@ -23,9 +22,11 @@ from hornbeam._settings import (
     one_of,
     resolve_seed,
 )
-from hornbeam._staged import Staged, StagedClassifier
-from hornbeam._threads import resolve_threads
-from hornbeam._unsplit import check_node_sizes
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.staged import Staged, StagedClassifier
+from hornbeam._estimator.trees import Columns, Seed, TreeRegressor
+from hornbeam._estimator.unsplit import check_node_sizes
+from hornbeam._validation import holdout as _holdout
 
 _SETTINGS = {
     "alpha": Setting(Real(above=0, at_most=1), 0.9),

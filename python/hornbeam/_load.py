@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 
 from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from hornbeam._bagging.estimators import BaggingClassifier, BaggingRegressor
+from hornbeam._base.record import decode, setting_names
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
 from hornbeam._booster.ranker import BoosterRanker
 from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -16,8 +17,7 @@ from hornbeam._linear.logistic import LogisticRegression
 from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
 from hornbeam._linear.regression import GLM, LinearRegression
 from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
-from hornbeam._model import read_model
-from hornbeam._record import decode, setting_names
+from hornbeam._model.model import read_model
 
 # A file only picks from this table. No name in it is ever imported or called.
 FAMILIES: dict[str, Any] = {

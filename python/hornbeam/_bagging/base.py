@@ -28,17 +28,17 @@ from hornbeam._bagging.members import (
     require_weights,
     takes_weights,
 )
-from hornbeam._ensemble import Ensemble, Floats, out_of_bag_results
-from hornbeam._estimator import Columns, Seed, TreeEstimator
-from hornbeam._eval_sets import evaluation_arguments
-from hornbeam._expression.expressible import Expressible, Signature
+from hornbeam._base.progress import Leash, progress_bar
+from hornbeam._base.settings import resolve_seed
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.ensemble import Ensemble, Floats, out_of_bag_results
+from hornbeam._estimator.trees import Columns, Seed, TreeEstimator
+from hornbeam._input.eval_sets import evaluation_arguments
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._model import Model
-from hornbeam._progress import Leash, progress_bar
-from hornbeam._repeats import find_repeats
-from hornbeam._rows import Labelled
-from hornbeam._settings import resolve_seed
-from hornbeam._threads import resolve_threads
+from hornbeam._input.problem import Labelled
+from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.model import Model
+from hornbeam._validation.repeats import find_repeats
 
 # Fewer rows are predicted sooner than joblib can hand out the work, which takes 10 ms.
 _FEW_ROWS, _FEW_ROWS_FOR_TREES = 256, 16_384

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam._bagging.base import _Bagging
 from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
-from hornbeam._ensemble import Floats
+from hornbeam._estimator.ensemble import Floats
 
 _DOC = """{summary}
 

@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hornbeam import _core
+from hornbeam._base.record import describe, encode_fields, saved_settings
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
-from hornbeam._estimator import TreeEstimator
-from hornbeam._model import Model, write_model
-from hornbeam._record import describe, encode_fields, saved_settings
+from hornbeam._estimator.trees import TreeEstimator
+from hornbeam._model.model import Model, write_model
 
 
 def save(path: str | os.PathLike[str], bagging: Any, training_rows: bool) -> None:

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
 from hornbeam import _core, _input
-from hornbeam._errors import first_few
-from hornbeam._estimator import TreeEstimator
+from hornbeam._base.errors import first_few
+from hornbeam._base.limits import check_shape
+from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import PerRow
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.per_row import series_name
+from hornbeam._input.reading import named_columns, read_arguments
 from hornbeam._input.records import Record, wrap_mapping
-from hornbeam._input.rows import named_columns, read_arguments
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import is_instance
-from hornbeam._limits import check_shape
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam._bagging.input import Sample
-from hornbeam._ensemble import Floats
-from hornbeam._estimator import TreeEstimator
-from hornbeam._holdout import draws_for
+from hornbeam._estimator.ensemble import Floats
+from hornbeam._estimator.trees import TreeEstimator
+from hornbeam._validation.holdout import draws_for
 
 
 def check_template(template: Any, classifies: bool) -> Any:

@@ -9,6 +9,11 @@ from typing import Any, ClassVar, Self, cast
 from sklearn.base import is_classifier
 
 from hornbeam import _core
+from hornbeam._base.memory import resolve_memory_limit
+from hornbeam._base.memory_checks import check_start
+from hornbeam._base.progress import Report, progress_bar
+from hornbeam._base.settings import Setting, given_settings, resolve_seed
+from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import Features, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
@@ -27,28 +32,23 @@ from hornbeam._booster.stored_problem import (
     pose_stored,
 )
 from hornbeam._booster.trainer import Job, Run, Trainer
-from hornbeam._class_weight import check_class_weight
-from hornbeam._eval_sets import PerSet, evaluation_entries
-from hornbeam._holdout import with_related_rows
+from hornbeam._booster.tuning import tune
+from hornbeam._booster.tuning.large import is_large
+from hornbeam._estimator.staged import Staged
+from hornbeam._estimator.unsplit import check_child_weight
 from hornbeam._input import Rows
 from hornbeam._input.batches import is_stream
+from hornbeam._input.class_weight import check_class_weight
+from hornbeam._input.eval_sets import PerSet, evaluation_entries
 from hornbeam._input.frames import as_frame
-from hornbeam._memory import resolve_memory_limit
-from hornbeam._needs import check_start
-from hornbeam._progress import Report, progress_bar
-from hornbeam._rows import Labelled, Posed, Problem, read_problem
-from hornbeam._settings import Setting, given_settings, resolve_seed
+from hornbeam._input.problem import Labelled, Posed, Problem, read_problem
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.stored import Stored
 from hornbeam._shards.streaming import GATHERED_SHARE
-from hornbeam._staged import Staged
-from hornbeam._threads import resolve_threads
-from hornbeam._tuning import tune
-from hornbeam._tuning.large import is_large
-from hornbeam._unsplit import check_child_weight
+from hornbeam._validation.holdout import with_related_rows
 
 _OTHER_ROWS = (
     "init_model was fitted on other rows or bins, so it needs every row in memory. Fit afresh"

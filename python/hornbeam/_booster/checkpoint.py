@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hornbeam import _core
-from hornbeam._model import read_model, write_model
-from hornbeam._record import encode
-from hornbeam._rows import Examples, Posed
-from hornbeam._settings import Integer
+from hornbeam._base.record import encode
+from hornbeam._base.settings import Integer
+from hornbeam._input.problem import Examples, Posed
+from hornbeam._model.model import read_model, write_model
 
 # The rounds done, their metrics by set, metric and round, and the best of them.
 Progress = tuple[int, list[list[list[float]]], int | None]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._input.problem import Posed
 from hornbeam._input.selection import Index, positions
-from hornbeam._rows import Posed
 
 
 class Monotone:

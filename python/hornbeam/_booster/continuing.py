@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from hornbeam import _core
-from hornbeam._estimator import TreeEstimator
+from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import Rows, read_prediction_with, read_training
 from hornbeam._input.frames import Frame
 from hornbeam._input.zones import has_datetime_levels
-from hornbeam._model import NEEDED_AGAIN, Model
+from hornbeam._model.model import NEEDED_AGAIN, Model
 from hornbeam._shards.stored import Stored
 
 _CODED = "integer category"

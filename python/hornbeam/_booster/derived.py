@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hornbeam._base.settings import Real
 from hornbeam._booster.constraints import Features, column_of, is_collection
-from hornbeam._settings import Real
 
 # As the core takes it: the kind, with the features' positions and any factor.
 Recipe = dict[str, list[Any]]

@@ -10,9 +10,9 @@ from hornbeam._booster import settings
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.parameters import with_shared_doc
 from hornbeam._booster.trainer import Run
-from hornbeam._class_weight import ClassWeight
-from hornbeam._estimator import TreeRegressor
-from hornbeam._staged import StagedClassifier
+from hornbeam._estimator.staged import StagedClassifier
+from hornbeam._estimator.trees import TreeRegressor
+from hornbeam._input.class_weight import ClassWeight
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input import Rows
 from hornbeam._input.batches import batches_of_query
+from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import as_frame
-from hornbeam._input.rows import named_columns
+from hornbeam._input.reading import named_columns
+from hornbeam._input.several import sources_of, spread
 from hornbeam._input.vectors import is_instance
-from hornbeam._several import sources_of, spread
 from hornbeam._shards.size import Size
 from hornbeam._shards.streaming import footprint
 

@@ -9,12 +9,12 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._adjustment import check_offset_columns
+from hornbeam._base.link import Link
+from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting
 from hornbeam._booster.custom_objective import Differentiate, differentiator
-from hornbeam._class_weight import weigh_classes
-from hornbeam._link import Link
-from hornbeam._rows import Examples, Posed, Problem, no_exposure
-from hornbeam._settings import Choice, Flag, Integer, Real, Setting
+from hornbeam._input.class_weight import weigh_classes
+from hornbeam._input.offsets import check_offset_columns
+from hornbeam._input.problem import Examples, Posed, Problem, no_exposure
 
 _REGISTRY = {each["names"][0]: each for each in json.loads(_core.objectives())}
 

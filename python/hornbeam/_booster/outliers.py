@@ -15,7 +15,7 @@ from hornbeam._booster.objectives import Loss
 from hornbeam._booster.sample import NO_CAPS, Sample, draw_sample
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
-from hornbeam._rows import Examples
+from hornbeam._input.problem import Examples
 
 # Distinct values from one end inwards, each with its number of rows. The low end's are negated.
 _End = list[tuple[float, int]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam._booster.callbacks import Callback
-from hornbeam._estimator import Columns, Seed
+from hornbeam._estimator.trees import Columns, Seed
 
 Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from hornbeam import _core
+from hornbeam._base.settings import Integer, default_settings
+from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
-from hornbeam._booster.metrics import exponent_fault, metric_setting, ndcg_record
 from hornbeam._booster.objectives import RANKING_SETTINGS, Loss, prepare_loss
 from hornbeam._booster.queries import (
     held_still,
@@ -24,12 +25,11 @@ from hornbeam._booster.queries import (
 )
 from hornbeam._booster.settings import SHARED
 from hornbeam._booster.trainer import Job
-from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._rows import Labelled, Posed, Problem
-from hornbeam._settings import Integer, default_settings
-from hornbeam._threads import resolve_threads
+from hornbeam._input.problem import Labelled, Posed, Problem
+from hornbeam._metrics.builtin import exponent_fault, metric_setting, ndcg_record
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._rows import Labelled, Posed
+from hornbeam._input.problem import Labelled, Posed
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
 _MOST_FEATURES = 4000

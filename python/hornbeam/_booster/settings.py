@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from hornbeam import _core
+from hornbeam._base.limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
 from hornbeam._booster.callbacks import Callbacks
 from hornbeam._booster.constraints import Interactions, Monotone, Unused
 from hornbeam._booster.derived import DerivedColumns
-from hornbeam._booster.metrics import metric_setting
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
-from hornbeam._limits import MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
+from hornbeam._metrics.builtin import metric_setting
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)

@@ -7,20 +7,20 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.limits import check_are_classes
 from hornbeam._booster.lazy_sets import sets_too_large
-from hornbeam._booster.metrics import Task, needs_every_row
 from hornbeam._booster.objectives import properties_of
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
-from hornbeam._class_weight import class_factors
-from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
+from hornbeam._input.class_weight import class_factors
+from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
+from hornbeam._input.problem import UNKNOWN_TO_START, Examples, Posed, check_target_count, read_held
 from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
-from hornbeam._limits import check_are_classes
-from hornbeam._model import NEEDED_AGAIN
-from hornbeam._rows import UNKNOWN_TO_START, Examples, Posed, check_target_count, read_held
+from hornbeam._metrics.builtin import Task, needs_every_row
+from hornbeam._model.model import NEEDED_AGAIN
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe

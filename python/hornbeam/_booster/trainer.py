@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.memory_checks import Watch, booster_bytes, claim, screening_bytes
+from hornbeam._base.progress import Bar, Report
+from hornbeam._base.settings import Setting
 from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
 from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
 from hornbeam._booster.constraints import Features
 from hornbeam._booster.derived import Recipe, to_recipes
-from hornbeam._booster.metrics import Metrics, UndefinedMetric
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
-from hornbeam._model import Model
-from hornbeam._needs import Watch, booster_bytes, claim, screening_bytes
-from hornbeam._progress import Bar, Report
-from hornbeam._rows import Examples, Labelled
-from hornbeam._settings import Setting
+from hornbeam._input.problem import Examples, Labelled
+from hornbeam._metrics.builtin import Metrics, UndefinedMetric
+from hornbeam._model.model import Model
 from hornbeam._shards.streaming import Reader
 
 # As the core takes it: the share of the rows, and the features and target that copies share.

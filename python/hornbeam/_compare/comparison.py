@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier, is_regressor
 
-from hornbeam._booster.metrics import numbered
-from hornbeam._compare.entrant import Entrant
-from hornbeam._compare.judge import Judge
-from hornbeam._compare.rows import Positions, read_study
-from hornbeam._errors import naming
-from hornbeam._estimator import Seed
-from hornbeam._settings import resolve_seed
+from hornbeam._base.errors import naming
+from hornbeam._base.settings import resolve_seed
+from hornbeam._compare.candidate import Entrant
+from hornbeam._compare.scorer import Judge
+from hornbeam._compare.study import Positions, read_study
+from hornbeam._estimator.trees import Seed
+from hornbeam._metrics.builtin import numbered
 
 
 class _Trial(NamedTuple):

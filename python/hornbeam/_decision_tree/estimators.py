@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
-from hornbeam._class_weight import ClassWeight, weigh_classes
+from hornbeam._base.memory_checks import guard_sorted
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.settings import Setting, resolve_seed
+from hornbeam._base.threads import resolve_threads
 from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows, resolve
-from hornbeam._estimator import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
-from hornbeam._folds import make_folds
-from hornbeam._model import Model
-from hornbeam._needs import guard_sorted
-from hornbeam._progress import progress_bar
-from hornbeam._rules import rule_lines
-from hornbeam._settings import Setting, resolve_seed
-from hornbeam._threads import resolve_threads
-from hornbeam._unsplit import check_node_sizes
+from hornbeam._estimator.trees import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
+from hornbeam._estimator.unsplit import check_node_sizes
+from hornbeam._input.class_weight import ClassWeight, weigh_classes
+from hornbeam._model.model import Model
+from hornbeam._model.rules import rule_lines
+from hornbeam._validation.folds import make_folds
 
 if TYPE_CHECKING:
     import polars as pl

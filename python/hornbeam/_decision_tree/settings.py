@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._limits import MOST_DEPTH
-from hornbeam._settings import (
+from hornbeam._base.limits import MOST_DEPTH
+from hornbeam._base.settings import (
     Flag,
     Integer,
     Real,

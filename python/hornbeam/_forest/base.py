@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._class_weight import ClassWeight, weigh_classes
-from hornbeam._ensemble import Ensemble, out_of_bag_results, rows_not_saved
-from hornbeam._estimator import Columns, Seed, TreeEstimator
-from hornbeam._eval_sets import PerSet
+from hornbeam._base.limits import MOST_DEPTH
+from hornbeam._base.memory_checks import guard_forest
+from hornbeam._base.progress import progress_bar
+from hornbeam._base.settings import Choice, Integer, resolve_seed
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.ensemble import Ensemble, out_of_bag_results, rows_not_saved
+from hornbeam._estimator.trees import Columns, Seed, TreeEstimator
+from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._forest.features import Fit, resolve_max_features, search_max_features
 from hornbeam._input import read_evaluation, read_training
+from hornbeam._input.class_weight import ClassWeight, weigh_classes
+from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import as_frame
-from hornbeam._limits import MOST_DEPTH
-from hornbeam._model import Model
-from hornbeam._needs import guard_forest
-from hornbeam._progress import progress_bar
-from hornbeam._repeats import find_repeats
-from hornbeam._rows import Labelled
-from hornbeam._settings import Choice, Integer, resolve_seed
-from hornbeam._threads import resolve_threads
-from hornbeam._unsplit import check_node_sizes
+from hornbeam._input.problem import Labelled
+from hornbeam._model.model import Model
+from hornbeam._validation.repeats import find_repeats
 
 if TYPE_CHECKING:
     import polars as pl

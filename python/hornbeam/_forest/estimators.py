@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hornbeam._class_weight import ClassWeight
-from hornbeam._ensemble import Floats
-from hornbeam._estimator import TreeClassifier, TreeRegressor
+from hornbeam._base.settings import Choice, Real, words
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.ensemble import Floats
+from hornbeam._estimator.trees import TreeClassifier, TreeRegressor
 from hornbeam._forest.base import _Forest
 from hornbeam._input import read_prediction
-from hornbeam._settings import Choice, Real, words
-from hornbeam._threads import resolve_threads
+from hornbeam._input.class_weight import ClassWeight
 
 _DOC = """{summary}
 

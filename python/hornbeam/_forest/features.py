@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hornbeam import _core
-from hornbeam._ensemble import Floats, count_or_share
-from hornbeam._settings import words
+from hornbeam._base.settings import words
+from hornbeam._estimator.ensemble import Floats, count_or_share
 
 # The search leaves a direction after this many counts in a row that are no better.
 _PATIENCE = 2

@@ -4,7 +4,7 @@ Polars, pandas and scikit-learn are imported only when the input calls for them.
 """
 
 from hornbeam._input.per_row import PerRow
-from hornbeam._input.rows import (
+from hornbeam._input.reading import (
     Rows,
     read_evaluation,
     read_prediction,

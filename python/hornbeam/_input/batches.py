@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.queries import collected
-from hornbeam._input.rows import as_matrix
+from hornbeam._input.reading import as_matrix
 from hornbeam._input.vectors import is_instance
 
 _CELLS_IN_A_BATCH = 1 << 21

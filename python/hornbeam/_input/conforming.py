@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 from hornbeam import _core
-from hornbeam._errors import first_few
+from hornbeam._base.errors import first_few
 from hornbeam._input.frames import Frame
 from hornbeam._input.parsing import parse_as
 from hornbeam._input.records import Scalar

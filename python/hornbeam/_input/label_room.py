@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+from hornbeam._base.memory_checks import is_short, require_for
 from hornbeam._input.vectors import Vector, is_text, to_numpy
-from hornbeam._needs import is_short, require_for
 
 _CODE_BYTES, _LABEL_BYTES = 4, 130
 _ROWS_IN_A_GLANCE = 8192

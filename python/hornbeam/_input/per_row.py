@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.limits import check_are_classes, check_class_count
 from hornbeam._input.frames import as_frame, is_series
 from hornbeam._input.vectors import (
     Array,
@@ -25,7 +26,6 @@ from hornbeam._input.vectors import (
     to_numbers,
     to_numpy,
 )
-from hornbeam._limits import check_are_classes, check_class_count
 
 # Labels are coded a block at a time, so that no temporary array is as long as the data.
 _BLOCK = 1 << 16

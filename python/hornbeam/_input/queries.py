@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from hornbeam._base.memory import free_memory, megabytes
 from hornbeam._input.vectors import is_instance
-from hornbeam._memory import free_memory, megabytes
 
 # A smaller result is not worth asking the system about.
 _SURE_BYTES = 1 << 24

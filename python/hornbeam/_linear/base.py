@@ -11,14 +11,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from hornbeam import _core
-from hornbeam._estimator import Columns as Selection
+from hornbeam._base.record import describe, encode_fields
+from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.trees import Columns as Selection
 from hornbeam._input import Rows, read_evaluation
+from hornbeam._input.several import Source
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
-from hornbeam._model import Model, WholeModel, write_model
-from hornbeam._record import describe, encode_fields
-from hornbeam._several import Source
-from hornbeam._threads import resolve_threads
+from hornbeam._model.model import Model, WholeModel, write_model
 
 
 class LinearEstimator(BaseEstimator):  # type: ignore[misc]

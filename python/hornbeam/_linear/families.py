@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from hornbeam._base.settings import Real, words
 from hornbeam._linear.columns import Floats
-from hornbeam._settings import Real, words
 
 # Probabilities stay this far from 0 and 1, so that no variance is zero.
 _EDGE = float(np.finfo(np.float64).eps)

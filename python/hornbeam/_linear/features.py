@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.reading import as_matrix
 from hornbeam._input.records import wrap_mapping
-from hornbeam._input.rows import as_matrix
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number, to_numpy
 from hornbeam._linear.columns import Floats, Positions

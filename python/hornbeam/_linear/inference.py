@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from hornbeam._base.settings import Real
 from hornbeam._linear.basis import Basis
 from hornbeam._linear.columns import Columns, Floats, Positions
 from hornbeam._linear.likelihoods import Likelihood
 from hornbeam._linear.solver import Solution, Status, solve
 from hornbeam._linear.triangles import Triangle
-from hornbeam._settings import Real
 
 # Rows are made dense this many values at a time.
 _BLOCK = 1 << 20

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from hornbeam._estimator import Columns as Selection
+from hornbeam._base.settings import Flag, words
+from hornbeam._estimator.trees import Columns as Selection
 from hornbeam._linear.families import Family
 from hornbeam._linear.inference import with_nulls
 from hornbeam._linear.penalised_fit import fit_penalised, path_frame
@@ -18,7 +19,6 @@ from hornbeam._linear.unpenalised import (
     MaximumLikelihood,
     NotAvailableError,
 )
-from hornbeam._settings import Flag, words
 
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5}
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._folds import Fold
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.families import assess_log_odds
@@ -25,6 +24,7 @@ from hornbeam._linear.matrices import (
     spreads_of,
 )
 from hornbeam._linear.products import cross_products
+from hornbeam._validation.folds import Fold
 
 _LARGEST_FACTOR = 3000**2
 # A smaller product takes less time than picking out the columns that it needs.

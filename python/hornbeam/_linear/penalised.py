@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import polars as pl
 
-from hornbeam._estimator import Columns as Selection
+from hornbeam._estimator.trees import Columns as Selection
 from hornbeam._linear.penalised_fit import RESULTS, fit_penalised, path_frame
 from hornbeam._linear.predictors import LinearRegressor
 

@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 from sklearn.exceptions import ConvergenceWarning
 
-from hornbeam._folds import Fold, make_folds
+from hornbeam._base.settings import Flag, Integer, Real, resolve_seed
+from hornbeam._base.threads import resolve_threads
+from hornbeam._input.problem import Labelled, Problem
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.matrices import centres_of
@@ -17,9 +19,7 @@ from hornbeam._linear.paths import Descent, Path, Penalty, ridge_path
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, NarrowLogLoss, Sample
 from hornbeam._linear.products import has_cheap_products
 from hornbeam._linear.training import Training
-from hornbeam._rows import Labelled, Problem
-from hornbeam._settings import Flag, Integer, Real, resolve_seed
-from hornbeam._threads import resolve_threads
+from hornbeam._validation.folds import Fold, make_folds
 
 # The fitted attributes that `fit_penalised` gives.
 RESULTS = ("alpha_", "converged_", "n_iter_", "_path")

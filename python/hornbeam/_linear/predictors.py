@@ -12,14 +12,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from hornbeam import _core
-from hornbeam._adjustment import Adjustment, read_adjusted
-from hornbeam._expression.expressible import Expressible, Signature
 from hornbeam._input import read_prediction
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import Frame
+from hornbeam._input.offsets import Adjustment, read_adjusted
 from hornbeam._input.queries import collected
+from hornbeam._input.reading import as_matrix
 from hornbeam._input.records import wrap_mapping
-from hornbeam._input.rows import as_matrix
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance
 from hornbeam._linear.columns import Floats
@@ -27,6 +26,7 @@ from hornbeam._linear.families import LINKS, Link
 from hornbeam._linear.features import Features, is_surely_finite, named_in, one_source
 from hornbeam._linear.products import sparse_times
 from hornbeam._linear.training import Trainable
+from hornbeam._model.expression.expressible import Expressible, Signature
 
 _UNADJUSTED = Adjustment()
 

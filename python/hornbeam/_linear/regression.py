@@ -9,8 +9,9 @@ import polars as pl
 from scipy import special
 from sklearn.utils import Tags
 
-from hornbeam._estimator import Columns as Selection
-from hornbeam._input.rows import read_arguments
+from hornbeam._base.settings import words
+from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._input.reading import read_arguments
 from hornbeam._linear.families import LINKS, Family, Link
 from hornbeam._linear.inference import Statistics, with_nulls
 from hornbeam._linear.predictors import LinearRegressor
@@ -20,7 +21,6 @@ from hornbeam._linear.unpenalised import (
     MaximumLikelihood,
     NotAvailableError,
 )
-from hornbeam._settings import words
 
 # Least squares takes one step. Any more only refine its last digits.
 _MOST_REFINEMENTS = 30

@@ -4,12 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam._estimator import Columns as Selection
+from hornbeam._base.settings import Flag, Integer, Real, Setting, given_settings, resolve_seed
+from hornbeam._estimator.trees import Columns as Selection
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.predictors import LinearClassifier, LinearRegressor
 from hornbeam._linear.sgd_descent import Outcome, Scaling, Schedule, Slope
 from hornbeam._linear.training import Trainable, Training
-from hornbeam._settings import Flag, Integer, Real, Setting, given_settings, resolve_seed
 
 _OPTIONAL = {
     "learning_rate": Setting(Real(above=0)),

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from hornbeam._adjustment import check_offset_columns
 from hornbeam._input import PerRow, Rows, read_training
 from hornbeam._input.frames import Frame, refuse_dataset
+from hornbeam._input.offsets import check_offset_columns
+from hornbeam._input.problem import labelled, no_exposure
 from hornbeam._input.queries import collected
+from hornbeam._input.several import sources_of, spread
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number
 from hornbeam._linear.base import LinearEstimator
@@ -22,9 +24,7 @@ from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.features import Features, named_in, one_source
 from hornbeam._linear.rounding import without_rounding
-from hornbeam._model import NEEDED_AGAIN
-from hornbeam._rows import labelled, no_exposure
-from hornbeam._several import sources_of, spread
+from hornbeam._model.model import NEEDED_AGAIN
 
 # The categories of fewer values than this are read sooner than the cores are counted.
 _FEW_VALUES = 1 << 16

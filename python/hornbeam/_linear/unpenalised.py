@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from sklearn.exceptions import ConvergenceWarning
 
+from hornbeam._base.settings import Flag, Integer
 from hornbeam._input.frames import as_frame
 from hornbeam._input.selection import choose_features, positions, unknown_column
 from hornbeam._linear.basis import Basis
@@ -18,7 +19,6 @@ from hornbeam._linear.inference import Refit, Statistics, coefficients_of
 from hornbeam._linear.likelihoods import ClassLikelihood, FamilyLikelihood, Likelihood
 from hornbeam._linear.solver import Solution, solve
 from hornbeam._linear.training import Trainable, Training
-from hornbeam._settings import Flag, Integer
 
 # The covariance of this many takes half a gigabyte.
 _MOST_COEFFICIENTS = 8192

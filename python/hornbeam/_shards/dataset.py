@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from hornbeam import _core
+from hornbeam._base.memory import resolve_memory_limit
+from hornbeam._base.settings import Flag
+from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.settings import SHARED, stored_bins
-from hornbeam._class_weight import ClassWeight, check_class_weight
-from hornbeam._memory import resolve_memory_limit
-from hornbeam._settings import Flag
+from hornbeam._input.class_weight import ClassWeight, check_class_weight
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import Recipe, Writer
 from hornbeam._shards.stored import Stored
-from hornbeam._threads import resolve_threads
 
 _Path = str | os.PathLike[str]
 _Columns = Sequence[str | int] | str | None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam._input.frames import Frame
-from hornbeam._input.rows import named_columns
+from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
-from hornbeam._several import spread
+from hornbeam._input.several import spread
 from hornbeam._shards.spooling import Recipe
 
 

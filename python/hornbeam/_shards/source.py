@@ -10,12 +10,12 @@ from hornbeam._input import PerRow
 from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.per_row import read_per_row
-from hornbeam._input.rows import named_columns
+from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
+from hornbeam._input.several import spread
 from hornbeam._input.stacked import require_columns, stack, stack_values
 from hornbeam._input.vectors import is_instance
 from hornbeam._input.zones import FirstZones
-from hornbeam._several import spread
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._class_weight import class_factors, exact_totals
+from hornbeam._base.limits import check_class_count
+from hornbeam._base.progress import Report, progress_bar
+from hornbeam._base.record import encode
 from hornbeam._input import PerRow, Rows
 from hornbeam._input.batches import count_rows
+from hornbeam._input.class_weight import class_factors, exact_totals
 from hornbeam._input.frames import Frame
 from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, series_name
+from hornbeam._input.problem import Labelled, labelled, no_exposure
+from hornbeam._input.reading import is_loose_target, learn_rows, named_columns
 from hornbeam._input.revisions import (
     Declared,
     Revisions,
@@ -27,15 +32,10 @@ from hornbeam._input.revisions import (
     revise,
     revise_like,
 )
-from hornbeam._input.rows import is_loose_target, learn_rows, named_columns
 from hornbeam._input.selection import positions
+from hornbeam._input.several import gather, sources_of
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
-from hornbeam._limits import check_class_count
-from hornbeam._progress import Report, progress_bar
-from hornbeam._record import encode
-from hornbeam._rows import Labelled, labelled, no_exposure
-from hornbeam._several import gather, sources_of
 from hornbeam._shards.source import Selection, Source, no_rows
 from hornbeam._shards.stored import Stored
 from hornbeam._shards.summary import Classes, Numbers, Place, Summary, extremes_of

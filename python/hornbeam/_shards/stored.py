@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.record import decode
 from hornbeam._input.per_row import UNTRAINED, codes_among
-from hornbeam._record import decode
 from hornbeam._shards.source import Selection
 from hornbeam._shards.summary import Classes, Numbers, Summary
 

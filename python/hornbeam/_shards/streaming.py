@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from hornbeam._base.progress import progress_bar
 from hornbeam._input.batches import Batch, count_bytes, count_rows
 from hornbeam._input.frames import Frame, as_frame
-from hornbeam._input.rows import named_columns, read_arguments
+from hornbeam._input.reading import named_columns, read_arguments
+from hornbeam._input.several import spread
 from hornbeam._input.vectors import to_numpy
-from hornbeam._progress import progress_bar
-from hornbeam._several import spread
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Source
 from hornbeam._shards.spooling import Recipe, Writer

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._base.limits import check_class_count
+from hornbeam._base.record import decode, encode
+from hornbeam._input.several import Source
 from hornbeam._input.stacked import require_same_kind
-from hornbeam._limits import check_class_count
-from hornbeam._record import decode, encode
-from hornbeam._several import Source
 
 # The key of a run, and a row of that run.
 Place = list[int]

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from distributed import Client, get_client
 from sklearn.base import is_classifier
 
+from hornbeam._base.progress import progress_bar
 from hornbeam._booster.continuing import open_model
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
-from hornbeam._eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
-from hornbeam._progress import progress_bar
+from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam.dask._observer import Observer
 from hornbeam.dask._partitions import (
     Files,

@@ -7,10 +7,10 @@ import numpy as np
 
 from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
 from hornbeam._input.frames import as_frame
-from hornbeam._input.rows import named_columns
+from hornbeam._input.reading import named_columns
+from hornbeam._input.several import spread
 from hornbeam._input.stacked import stack
 from hornbeam._input.vectors import is_instance
-from hornbeam._several import spread
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import no_rows
 from hornbeam._shards.spooling import Recipe

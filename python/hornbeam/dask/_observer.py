@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hornbeam._base.progress import Bar, Report
 from hornbeam._booster.callbacks import Callback, ask_to_stop
 from hornbeam._booster.checkpoint import Progress
-from hornbeam._progress import Bar, Report
 
 
 class Snapshot(NamedTuple):

@@ -16,10 +16,10 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client, get_worker
 from numpy.typing import NDArray
 
-from hornbeam._expression.expressible import Expressible, Signature
-from hornbeam._expression.query import check_method
-from hornbeam._model import Model
-from hornbeam._threads import resolve_threads
+from hornbeam._base.threads import resolve_threads
+from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.query import check_method
+from hornbeam._model.model import Model
 from hornbeam.dask._partitions import (
     Files,
     align,

@@ -22,12 +22,13 @@ from dask.task_spec import Task
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
-from hornbeam._eval_sets import naming_set
+from hornbeam._booster.tuning.large import is_large
+from hornbeam._input.eval_sets import naming_set
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import Recipe
 from hornbeam._shards.streaming import Gathered
-from hornbeam._tuning.large import is_large
-from hornbeam.dask import _gather, _member
+from hornbeam.dask import _gather
+from hornbeam.dask import _participant as _member
 from hornbeam.dask._links import WorkerLost
 from hornbeam.dask._observer import Observer, Position
 from hornbeam.dask._partitions import Files, Partitions, count_rows, on_top_of

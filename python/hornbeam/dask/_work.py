@@ -9,19 +9,19 @@ from typing import Any
 from distributed import Worker
 
 from hornbeam import _core
+from hornbeam._base.errors import naming
+from hornbeam._base.memory import resolve_memory_limit
+from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.trainer import Cluster, Job
-from hornbeam._errors import naming
-from hornbeam._eval_sets import naming_set
-from hornbeam._memory import resolve_memory_limit
-from hornbeam._model import WholeModel
+from hornbeam._input.eval_sets import naming_set
+from hornbeam._model.model import WholeModel
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import Recipe, Writer
 from hornbeam._shards.stored import Stored
-from hornbeam._threads import resolve_threads
+from hornbeam.dask._checkpointer import Snapshots
 from hornbeam.dask._gather import measure
-from hornbeam.dask._keeper import Snapshots
 from hornbeam.dask._links import Links, WorkerLost
 from hornbeam.dask._observer import Position, Snapshot
 from hornbeam.dask._partitions import Piece

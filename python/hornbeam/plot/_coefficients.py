@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from sklearn.utils.validation import check_is_fitted
 
+from hornbeam._base.settings import Flag, Integer
 from hornbeam._linear.base import LinearEstimator
-from hornbeam._settings import Flag, Integer
 from hornbeam.plot._style import GREY, PALE, colour, dashes, legend, name_axis, new_axes
 from hornbeam.plot._text import number
 

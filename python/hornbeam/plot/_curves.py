@@ -10,13 +10,13 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam._adaboost import _AdaBoost
+from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
 from hornbeam._decision_tree.estimators import _DecisionTree
-from hornbeam._ensemble import Ensemble
+from hornbeam._estimator.ensemble import Ensemble
+from hornbeam._estimator.staged import Staged
 from hornbeam._gradient_boosting import _GradientBoosting
 from hornbeam._input import read_evaluation
-from hornbeam._staged import Staged
-from hornbeam._threads import resolve_threads
 from hornbeam.plot._features import collected
 from hornbeam.plot._style import BLUE, GREY, ORANGE, colour, legend, name_axis, new_axes
 from hornbeam.plot._text import number

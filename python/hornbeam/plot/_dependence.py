@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hornbeam import _core
 from hornbeam._input import read_prediction
-from hornbeam._model import Model
+from hornbeam._model.model import Model
 from hornbeam.plot._features import Feature, Floats, choose_features, collected, mark_levels
 from hornbeam.plot._style import (
     GREY,

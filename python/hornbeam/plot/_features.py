@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import is_instance
-from hornbeam._model import Model
-from hornbeam._rules import format_value
+from hornbeam._model.model import Model
+from hornbeam._model.rules import format_value
 from hornbeam.plot._style import name_axis
 from hornbeam.plot._text import literal, number, shorten
 

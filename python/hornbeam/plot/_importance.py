@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from hornbeam._settings import Integer
+from hornbeam._base.settings import Integer
 from hornbeam.plot._style import BLUE, INK, bar_axes
 from hornbeam.plot._subject import model_of
 

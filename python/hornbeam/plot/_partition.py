@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._explain_labels import decode
+from hornbeam._base.threads import resolve_threads
 from hornbeam._input import PerRow, read_evaluation
 from hornbeam._input.vectors import as_column, as_vector
-from hornbeam._model import Model
-from hornbeam._threads import resolve_threads
+from hornbeam._model.display import decode
+from hornbeam._model.model import Model
 from hornbeam.plot._features import (
     DAY,
     Feature,

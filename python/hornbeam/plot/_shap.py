@@ -12,10 +12,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from hornbeam import _core
+from hornbeam._base.settings import Integer
 from hornbeam._input import read_evaluation
 from hornbeam._input.vectors import is_instance
-from hornbeam._model import Model
-from hornbeam._settings import Integer
+from hornbeam._model.model import Model
 from hornbeam.plot._features import Floats, collected, feature_at, spread_rows
 from hornbeam.plot._style import BLUE, GREY, INK, PALE, RED, bar_axes, colour, legend, name_axis
 from hornbeam.plot._subject import choose_output, model_of, output_names, raw_scale

@@ -1,10 +1,10 @@
 """The model that a plot is of, and its outputs."""
 
 from hornbeam import _core
-from hornbeam._errors import first_few
-from hornbeam._estimator import TreeEstimator
-from hornbeam._model import Model
-from hornbeam._settings import Integer
+from hornbeam._base.errors import first_few
+from hornbeam._base.settings import Integer
+from hornbeam._estimator.trees import TreeEstimator
+from hornbeam._model.model import Model
 
 _RAW_SCALES = {"Logistic": "log odds", "Softmax": "raw score", "Log": "log of the prediction"}
 

@@ -11,8 +11,8 @@ from matplotlib.patches import FancyBboxPatch
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from hornbeam._nodes import Nodes
-from hornbeam._settings import Integer
+from hornbeam._base.settings import Integer
+from hornbeam._model.nodes import Nodes
 from hornbeam.plot._style import GREY, INK, new_axes
 from hornbeam.plot._subject import model_of
 from hornbeam.plot._text import Ruler, literal

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._model import Model
-from hornbeam._nodes import Nodes
+from hornbeam._model.model import Model
+from hornbeam._model.nodes import Nodes
 from hornbeam.plot._features import Feature, feature_at
 from hornbeam.plot._style import BLUE, RED, colour, tint
 from hornbeam.plot._subject import class_names, output_names, raw_scale

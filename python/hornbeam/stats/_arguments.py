@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam._base.settings import Real
 from hornbeam._input import PerRow
 from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import read_per_row
 from hornbeam._input.vectors import as_array
-from hornbeam._settings import Real
 
 Floats = NDArray[np.float64]
 

@@ -9,7 +9,7 @@ import scipy.special
 import scipy.stats
 from numpy.typing import NDArray
 
-from hornbeam._settings import words
+from hornbeam._base.settings import words
 from hornbeam.stats._arguments import Floats, read_column
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 import scipy.stats
 
-from hornbeam._settings import words
+from hornbeam._base.settings import words
 from hornbeam.stats._arguments import Floats, read_column, read_counts
 
 _IMPURITIES: dict[str, Callable[[Floats], Any]] = {

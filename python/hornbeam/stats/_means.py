@@ -9,7 +9,7 @@ import numpy as np
 import scipy.special
 import scipy.stats
 
-from hornbeam._settings import Flag, Real, words
+from hornbeam._base.settings import Flag, Real, words
 from hornbeam.stats._arguments import Floats, check_level, read_column
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.special
 import scipy.stats
 
+from hornbeam._base.settings import Flag
 from hornbeam._input.frames import is_series
 from hornbeam._input.vectors import as_array
-from hornbeam._settings import Flag
 from hornbeam.stats._arguments import Floats, check_level, read_column, read_counts
 
 

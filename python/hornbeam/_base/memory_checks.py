@@ -1,0 +1,208 @@
+"""Raises `MemoryError` before a fit runs out of memory, which in the core would abort the process.
+
+The buffers are estimated beforehand, from peaks that were measured. How large the trees grow
+depends on the data, so that is watched while they grow.
+"""
+
+import math
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._base.memory import (
+    free_address_space,
+    free_memory,
+    held_memory,
+    megabytes,
+    share_heaps,
+)
+from hornbeam._base.progress import Report
+
+# Asking the system how much is free would slow a smaller fit.
+_SURE_BYTES = 8_000_000
+# The address space that even the smallest fit takes, and what each thread of the core adds.
+_START_BYTES, _THREAD_BYTES = 20_000_000, 3_000_000
+# A Python thread has a larger stack, and runs a fit of its own.
+_WORKER_BYTES = 30_000_000
+# glibc reserves a heap of 64 MiB for each thread, and a search has up to three for each core.
+_HEAPS_BYTES = 3 * 2**26
+_SECONDS_BETWEEN_LOOKS = 0.04
+# What a fit may take between two looks.
+_RESERVE_BYTES = 32_000_000
+# Finishing a tree takes about this many times what growing it did, and at most so much a row.
+_FINISHING, _DEEPEST_ROW_BYTES = 3, 600
+_OUTPUT_BYTES, _DERIVED_BYTES = 9, 18
+# The sample of values from which the bins of a group of features are found.
+_SKETCH_ROWS, _SKETCH_FEATURES = 1 << 17, 16
+_ROWS_IN_A_GLANCE, _FEATURES_IN_A_GLANCE = 4096, 64
+# The exact finders keep only the other entries of a column that is mostly zero or missing.
+_SPARSE_SHARE = 1 / 8
+
+# The process of each running fit, its need, and what the process held when it began.
+_CLAIMS: dict[object, tuple[int, float, int]] = {}
+
+
+def check_start(threads: int) -> None:
+    """Under `ulimit -v` or `ulimit -d`, the stacks of threads count although they are not used."""
+    n_bytes = _START_BYTES + threads * _THREAD_BYTES
+    if (free := min(free_address_space(), default=math.inf)) < n_bytes:
+        raise MemoryError(
+            f"it takes about {megabytes(n_bytes)} to start training with n_jobs={threads}, and "
+            f"this process can get only {megabytes(max(free, 0))} more. Lower n_jobs, or raise "
+            "the limit that ulimit -v or ulimit -d has set."
+        )
+    if free < n_bytes + threads * (_WORKER_BYTES + _HEAPS_BYTES):
+        share_heaps()
+
+
+def has_room_for_workers(n_workers: int, threads: int) -> bool:
+    """Whether so many fits can run side by side, on `threads` in all."""
+    n_bytes = _START_BYTES + n_workers * _WORKER_BYTES + threads * _THREAD_BYTES
+    return all(n_bytes <= free for free in free_address_space())
+
+
+def check_repeats(table: _core.Table) -> None:
+    """For the search for repeated rows, which comes before several kinds of fit."""
+    _require(table, table.n_rows * 40)
+
+
+def booster_bytes(table: _core.Table, n_outputs: int, settings: Mapping[str, Any]) -> float:
+    n_rows, n_features = table.n_rows, len(table.schema)
+    for_derived = n_rows * len(settings["derived_columns"] or []) * _DERIVED_BYTES
+    if settings["tree_method"] == "exact":
+        return for_derived + _check_sorted(table, n_outputs, 1)
+    for_codes = table.n_values * (2 if (settings["max_bin"] or 0) <= 256 else 4)
+    for_rows = n_rows * max(len(settings["members"] or []), 1) * (26 + _OUTPUT_BYTES * n_outputs)
+    n_sketched = min(n_rows, _SKETCH_ROWS) * min(n_features, _SKETCH_FEATURES)
+    return for_derived + max(for_codes + for_rows, 8 * min(n_sketched, table.n_values))
+
+
+def screening_bytes(table: _core.Table, n_outputs: int) -> float:
+    """For the choice of derived columns."""
+    return table.n_rows * (70 + 2 * _OUTPUT_BYTES * n_outputs) + 4 * table.n_values
+
+
+@contextmanager
+def claim(table: _core.Table, n_bytes: float) -> Iterator[None]:
+    """Check a need, together with what fits on other threads have yet to take of theirs."""
+    key, process = object(), os.getpid()
+    try:
+        if n_bytes > _SURE_BYTES:
+            held = held_memory()
+            _CLAIMS[key] = process, n_bytes, held
+            # A forked child inherits the claims, but not the threads that made them.
+            claims = [each[1:] for each in _CLAIMS.copy().values() if each[0] == process]
+            needs, held_before = zip(*claims, strict=True)
+            _require(table, max(n_bytes, sum(needs) - (held - min(held_before))))
+        yield
+    finally:
+        _CLAIMS.pop(key, None)
+
+
+def guard_sorted(
+    report: Report | None, table: _core.Table, *, n_outputs: int = 1, n_trees: int = 1
+) -> Report:
+    """Check a fit by the sorted finder, and watch it. `n_trees` grow at the same time."""
+    return Watch(report, _check_sorted(table, n_outputs, n_trees), table.n_rows, n_trees)
+
+
+def guard_forest(report: Report | None, table: _core.Table, n_trees: int) -> Report:
+    """The same for a forest."""
+    return Watch(report, _check_ranked(table, 30 + 50 * n_trees, 8, 8), table.n_rows, n_trees)
+
+
+def _check_sorted(table: _core.Table, n_outputs: int, n_trees: int) -> float:
+    """Each tree divides a copy of the columns."""
+    row_bytes = 30 + 30 * n_trees + _OUTPUT_BYTES * n_outputs
+    return _check_ranked(table, row_bytes, 16 + 9 * n_trees, 0)
+
+
+def _check_ranked(
+    table: _core.Table, row_bytes: int, value_bytes: int, distinct_bytes: int
+) -> float:
+    """Returns the estimate."""
+    for_rows = table.n_rows * row_bytes
+    n_bytes: float = for_rows + table.n_values * (value_bytes + distinct_bytes)
+    if is_short(n_bytes):
+        # That was the worst case. The values may repeat, or be mostly zero.
+        n_cells = table.n_rows * len(table.schema)
+        kept, distinct = np.minimum(_glance(table) * n_cells, table.n_values)
+        n_bytes = for_rows + kept * value_bytes + distinct * distinct_bytes
+        _require(table, n_bytes)
+    return n_bytes
+
+
+def _glance(table: _core.Table) -> Any:
+    """The share of the values that get an entry, and the share that are distinct."""
+    n_features, shares = len(table.schema), []
+    for at in range(0, n_features, 1 + n_features // _FEATURES_IN_A_GLANCE):
+        start = at * max(table.n_rows - _ROWS_IN_A_GLANCE, 0) // n_features
+        values = table.values(at, start, start + _ROWS_IN_A_GLANCE)
+        share = min(np.mean(values != 0), np.mean(~np.isnan(values)))
+        shares.append(
+            (share if share <= _SPARSE_SHARE else 1, len(np.unique(values)) / len(values))
+        )
+    return np.array(shares).mean(axis=0)
+
+
+def is_short(n_bytes: float) -> bool:
+    return n_bytes > _SURE_BYTES and n_bytes > free_memory()
+
+
+def _require(table: _core.Table, n_bytes: float) -> None:
+    require_for(table.n_rows, len(table.schema), n_bytes)
+
+
+def require_for(n_rows: int, n_features: int, n_bytes: float) -> None:
+    if is_short(n_bytes):
+        free = free_memory()
+        raise MemoryError(
+            f"it takes about {megabytes(n_bytes)} to train on {n_rows:,} rows of "
+            f"{n_features:,} features, and this process can get only {megabytes(free)} "
+            "more. Pass fewer rows or columns, lower n_jobs, or give a booster a LazyFrame or "
+            "batches, which it trains on within memory_limit."
+        )
+
+
+class Watch:
+    """A `Report` that passes progress on, and stops a fit that is about to use up the memory.
+
+    What it takes beyond `buffer_bytes` is put down to its trees, of which `n_trees` grow at the
+    same time. They are of `n_rows` rows, if they may be deep.
+    """
+
+    def __init__(
+        self, report: Report | None, buffer_bytes: float = 0, n_rows: int = 0, n_trees: int = 1
+    ) -> None:
+        self._report, self._buffer_bytes, self._n_trees = report, buffer_bytes, n_trees
+        self._most_to_finish = n_rows * n_trees * _DEEPEST_ROW_BYTES
+        self._looked = time.monotonic()
+        # A small fit may be over before the first look.
+        self._first_held = held_memory() if buffer_bytes > _SURE_BYTES else 0
+
+    def __call__(self, done: int, total: int) -> None:
+        if self._report is not None:
+            self._report(done, total)
+        if time.monotonic() - self._looked > _SECONDS_BETWEEN_LOOKS and not 0 < total <= done:
+            self._looked = time.monotonic()
+            self._look(done, total)
+
+    def _look(self, done: int, total: int) -> None:
+        held = held_memory()
+        self._first_held = self._first_held or held
+        if (grown := held - self._first_held) < _SURE_BYTES:
+            return
+        in_progress = (grown - self._buffer_bytes) * self._n_trees / (done + self._n_trees)
+        reserve = max(_RESERVE_BYTES, min(_FINISHING * in_progress, self._most_to_finish))
+        if (free := free_memory()) < reserve:
+            progress = f" after {done:,} of {total:,} trees or rounds" if total > 1 else ""
+            raise MemoryError(
+                f"training has taken {megabytes(grown)}{progress}, and this process can get only "
+                f"{megabytes(free)} more. Pass fewer rows, or grow fewer or smaller trees: lower "
+                "n_estimators or max_depth."
+            )

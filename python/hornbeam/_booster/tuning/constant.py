@@ -1,0 +1,117 @@
+"""The constant as a candidate: what it scores, and what it says about the scale of the loss."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._booster.trainer import Cluster, Trainer
+from hornbeam._booster.tuning.shapes import Settings
+from hornbeam._booster.tuning.trials import Trial
+from hornbeam._input.problem import Labelled
+from hornbeam._validation.repeats import count_units, effective_units
+
+# On pure noise, the best of the trials often reaches an evidence of 2, and seldom one of 5.
+# The last fit may go as far as this polynomial of the evidence, whose least changes no loss.
+_DISTANCE_TERMS = (0.1, 0.05, 0.0, 0.008)
+# The share of the constant's loss that a perfect fit is taken to leave.
+_LEAST_LEFT = 1e-6
+# Among counts or amounts that are mostly zero, each of the others is worth this many rows.
+_ROWS_FOR_AN_EVENT = {"poisson": 2.0, "tweedie": 1.0}
+# The share of the targets at each end that a robust loss all but ignores.
+_TAIL = 0.05
+
+# One stump that moves no score, so that the round's metrics are the constant's.
+_STANDSTILL = {"n_estimators": 1, "learning_rate": 1e-30, "max_depth": 1, "min_child_weight": 0.0}
+_OF_THE_LOSS = (
+    *("objective", "quantile_alpha", "huber_slope", "tweedie_variance_power", "max_delta_step"),
+    *("base_score", "multi_strategy", "lambdarank_num_pair_per_sample", "ndcg_exp_gain"),
+)
+
+
+def standstill(given: Mapping[str, Any], *also: str) -> Settings:
+    """The settings of a fit that stays at the constant, or at the model that it continues."""
+    kept = {name: given[name] for name in (*_OF_THE_LOSS, *also) if name in given}
+    return kept | _STANDSTILL | {"max_bin": 2}
+
+
+def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Labelled) -> float:
+    """The Hessian of one observation, in which the search sets its penalties."""
+    problem = trainer.loss.problem
+    if problem.n_classes or rows.groups is not None:
+        # These losses have a scale of their own, so only the weights can change it.
+        total = float(rows.n_rows if rows.weights is None else np.cumsum(rows.weights)[-1])
+        return _rounded(total / count_units(rows))
+    model = _alone(trainer).train(standstill(given), rows, []).model
+    hessian = float(_core.node_table(model, 0, 1)["cover"][0])
+    return _rounded(hessian / max(count_units(rows, events(given, rows)), 1)) or 1.0
+
+
+def events(given: Mapping[str, Any], rows: Labelled) -> NDArray[np.bool_] | None:
+    """Where counts or amounts may be zero, the other rows. It is they that tell a rate."""
+    if given.get("objective") not in _ROWS_FOR_AN_EVENT:
+        return None
+    return np.asarray(rows.targets.reshape(rows.n_rows, -1).any(axis=1))
+
+
+def _alone(trainer: Trainer) -> Trainer:
+    """For a fit on this worker alone, from a constant, of rows that may lack some features."""
+    fixed = {**trainer.fixed, "monotone_constraints": [], "interaction_constraints": []}
+    return replace(
+        trainer, fixed=fixed, start=None, checkpoint=None, cluster=Cluster(), report=None
+    )
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def is_judged_by_loss(trainer: Trainer, given: Mapping[str, Any], trial: Trial) -> bool:
+    """An eval_set stops the last fit by itself, and evidence is known only for a built-in loss."""
+    is_custom = any(map(callable, given.get("eval_metric", [])[-1:]))
+    return not (trainer.loss.problem.evaluation or is_custom or trial.runs[0].is_greater_better)
+
+
+def evidence(
+    trainer: Trainer,
+    given: Mapping[str, Any],
+    rows: Labelled,
+    held_share: float,
+    losses: tuple[float, float],
+) -> float:
+    """About the log likelihood ratio of the second of two losses over the first, a constant's.
+
+    They were measured on a share of rows like these.
+    """
+    # Uneven weights blur a small table's gain by less than they blur its mean.
+    effective, (before, after) = effective_units(rows), losses
+    n_held = held_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
+    if trainer.loss.problem.n_classes:
+        return n_held * (before - after)
+    if (is_event := events(given, rows)) is not None:
+        n_events = held_share * effective_units(rows, is_event)
+        n_held = min(n_held, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)
+    scale = before
+    if trainer.loss.properties["leaf_rule"] != "newton":
+        # The tails add to these losses, but not to the difference between two models.
+        counted = rows.counted_targets().reshape(-1, rows.n_targets)
+        bounds = np.quantile(counted, [_TAIL, 1 - _TAIL], axis=0, method="nearest").T
+        core = rows.capped({"targets": bounds.tolist(), "weight": None})
+        scale = min(
+            scale, _alone(trainer).train(standstill(given), core, [core]).losses[0] or scale
+        )
+    if not before > after or scale <= 0:
+        return 0.0
+    left = max(1 - (before - after) / scale, _LEAST_LEFT)
+    return -n_held * float(_core.logarithms(np.array([left]))[0])
+
+
+def beside_constant(trials: list[Trial], evidence: float) -> list[Trial]:
+    """Hold the trials back unless the evidence against a constant is strong."""
+    most = reduce(lambda higher, term: higher * max(evidence, 0) + term, _DISTANCE_TERMS[::-1])
+    return [replace(trial, most_distance=most) for trial in trials]

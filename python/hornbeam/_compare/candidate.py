@@ -1,0 +1,223 @@
+"""One model of a comparison: what it is given to fit, and how its predictions are made alike."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from hornbeam._compare.study import (
+    Positions,
+    Study,
+    Swaps,
+    levels_of,
+    stand_ins,
+    take,
+    without_columns,
+)
+from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.selection import choose_features, positions
+from hornbeam._model.model import NEEDED_AGAIN
+
+_WAYS_OUT = {
+    "sample_weight": "Leave out the model or the weights.",
+    "offset": "Leave out the model or the offset.",
+    "exposure": (
+        "Leave out the model, or compare rates: divide the target by the exposure, and pass the "
+        "exposure as sample_weight."
+    ),
+}
+
+
+class Forecast(NamedTuple):
+    """`values` holds means, or a column of probabilities for each class of the whole target."""
+
+    values: NDArray[np.float64]
+    seconds: float
+    n_replaced: int
+
+
+class Entrant:
+    """A model, checked against the arguments that it must honour.
+
+    hornbeam's own models see the whole table, so that their settings may name or number its
+    columns as in `fit`. Any other sees the features alone.
+    """
+
+    def __init__(self, model: Any, study: Study, gives_probabilities: bool) -> None:
+        self.study, self.gives_probabilities = study, gives_probabilities
+        self._template, self.X = clone(model), study.X
+        self.is_own = any(kind.__module__.startswith("hornbeam.") for kind in type(model).__mro__)
+        per_row = study.problem.per_row
+        routes = {name: _route(model, name) for name in per_row if name != "y"}
+        self._keywords = {name: keyword for name, keyword in routes.items() if keyword}
+        for name, way_out in _WAYS_OUT.items():
+            if name in per_row and name not in self._keywords:
+                raise ValueError(f"{type(model).__name__} takes no {name}. {way_out}")
+        if gives_probabilities and not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"{type(model).__name__} has no predict_proba, which the metric needs. "
+                "Pass metric='error', or leave out the model."
+            )
+        if (frame := study.frame) is None:
+            return
+        chosen, ignored = None, []
+        if self.is_own:
+            chosen = model.features
+            ignored = [frame.names[at] for at in positions(model.ignore, frame.keys, "ignore")]
+            named = {per_row[name].column for name in ["y", *self._keywords]}
+            ignored += [name for name in study.reserved if name not in named]
+            self._template.set_params(ignore=list(dict.fromkeys(ignored)) or None)
+        else:
+            self.X = without_columns(frame, study.reserved)
+        if per_row["y"].column is None:
+            features = choose_features(frame, chosen, None, [*ignored, *study.reserved])
+            refuse_leak(frame, features, per_row["y"], None)
+
+    def fit(self, training: Positions) -> "Fitted":
+        problem, model = self.study.problem, clone(self._template)
+        y, present, labels = self._argument("y", training), None, None
+        if problem.classes is not None:
+            targets = problem.training.targets[training].astype(np.intp)
+            present, codes = np.unique(targets, return_inverse=True)
+            if len(present) == 1:
+                return Fitted(self, None, training, present, None, 0.0)
+            labels = problem.classes[present]
+            if len(present) < problem.n_classes:
+                _narrow_losses(model, present)
+                if not self.is_own and np.array_equal(problem.classes, range(problem.n_classes)):
+                    # XGBoost takes the classes 0, 1, 2 and so on only if there is no gap.
+                    _renumber_weights(model, labels)
+                    labels = np.arange(len(present))
+            y = y if isinstance(y, str) else labels[codes]
+        X = take(self.X, training)
+        _release_baselines(model, self.X, X)
+        arguments = {key: self._argument(name, training) for name, key in self._keywords.items()}
+        start = perf_counter()
+        model.fit(X, y, **arguments)
+        return Fitted(self, model, training, present, labels, perf_counter() - start)
+
+    def needed_again(self, rows: Positions) -> dict[str, object]:
+        return {name: self._argument(name, rows) for name in NEEDED_AGAIN if name in self._keywords}
+
+    def _argument(self, name: str, rows: Positions) -> Any:
+        given = self.study.problem.per_row[name]
+        return given.column if self.is_own and given.column is not None else given.values[rows]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """An entrant on one fold. `model` is None if the training rows are all of one class.
+
+    `present` holds the positions of the training rows' classes, and `labels` what the model calls
+    them. Both are None in regression.
+    """
+
+    entrant: Entrant
+    model: Any
+    training: Positions
+    present: NDArray[Any] | None
+    labels: NDArray[Any] | None
+    seconds: float
+
+    def forecast(self, held: Positions) -> Forecast:
+        """Predict every held row. Only a column whose new levels the model refuses is changed."""
+        try:
+            return self._forecast(held, {})
+        except ValueError:
+            offered = stand_ins(self.entrant.X, self.training, held)
+            swaps = {
+                at: rows for at, rows in offered.items() if self._refuses(at, held[rows != held])
+            }
+            if not swaps:
+                raise
+        return self._forecast(held, swaps)
+
+    def _refuses(self, column: int, new_rows: Positions) -> bool:
+        """Whether a training row can no longer be predicted with these rows' values in `column`."""
+        try:
+            self._forecast(np.full(len(new_rows), self.training[0]), {column: new_rows})
+        except ValueError:
+            return True
+        return False
+
+    def _forecast(self, rows: Positions, swaps: Swaps) -> Forecast:
+        entrant = self.entrant
+        X, arguments = take(entrant.X, rows, swaps), entrant.needed_again(rows)
+        method = "predict_proba" if entrant.gives_probabilities else "predict"
+        start = perf_counter()
+        own = None if self.model is None else getattr(self.model, method)(X, **arguments)
+        seconds = perf_counter() - start
+        values = (
+            self._means(own, len(rows)) if self.present is None else self._shares(own, len(rows))
+        )
+        if not np.isfinite(values).all():
+            raise ValueError("a prediction is NaN or infinite.")
+        n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
+        return Forecast(values, seconds, int(n_replaced))
+
+    @staticmethod
+    def _means(own: Any, n_rows: int) -> NDArray[np.float64]:
+        means = np.asarray(own, dtype=np.float64)
+        if means.size != n_rows:
+            raise TypeError(f"it must predict one number a row, but gives the shape {means.shape}.")
+        return means.ravel()
+
+    def _shares(self, own: Any, n_rows: int) -> NDArray[np.float64]:
+        shares = np.zeros((n_rows, self.entrant.study.problem.n_classes))
+        if self.present is None or self.labels is None:
+            shares[:, self.present] = 1
+        elif self.entrant.gives_probabilities:
+            order = np.searchsorted(self.labels, self.model.classes_)
+            shares[:, self.present[order]] = own
+        else:
+            chosen = np.searchsorted(self.labels, np.ravel(own))
+            shares[np.arange(n_rows), self.present[chosen]] = 1
+        return shares
+
+
+def _route(model: Any, argument: str) -> str | None:
+    """The keyword by which `fit` takes a per-row argument, if it does."""
+    if isinstance(model, Pipeline):
+        step, last = model.steps[-1]
+        keyword = _route(last, argument)
+        return keyword and f"{step}__{keyword}"
+    if isinstance(model, BaseSearchCV):
+        # A search passes on what its fits need, but nothing that its predictions would.
+        return _route(model.estimator, argument) if argument == "sample_weight" else None
+    return argument if has_fit_parameter(model, argument) else None
+
+
+def _settings_called(model: Any, name: str) -> dict[str, Any]:
+    """At any depth, where they are given."""
+    settings = model.get_params().items()
+    return {key: each for key, each in settings if key.split("__")[-1] == name and each is not None}
+
+
+def _narrow_losses(model: Any, present: NDArray[Any]) -> None:
+    for key, losses in _settings_called(model, "loss_matrix").items():
+        model.set_params(**{key: np.asarray(losses)[np.ix_(present, present)]})
+
+
+def _renumber_weights(model: Any, labels: NDArray[Any]) -> None:
+    for key, weights in _settings_called(model, "class_weight").items():
+        if isinstance(weights, Mapping):
+            model.set_params(**{key: {at: weights.get(each, 1) for at, each in enumerate(labels)}})
+
+
+def _release_baselines(model: Any, X: Any, training: Any) -> None:
+    """Let a linear model choose another baseline where the training rows lack the given one."""
+    for key, baseline in _settings_called(model, "baseline").items():
+        if isinstance(baseline, Mapping):
+            kept = {
+                column: level
+                for column, level in baseline.items()
+                if level not in levels_of(X, column) - levels_of(training, column)
+            }
+            model.set_params(**{key: kept})

@@ -1,0 +1,254 @@
+"""Turns the arguments of `fit` into the rows that a learner trains and evaluates on."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input.eval_sets import PerSet, evaluation_arguments, naming_set
+from hornbeam._input.several import Source, gather, sources_of, spread
+from hornbeam._model.model import NEEDED_AGAIN, Model
+
+UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
+
+
+class Examples(Protocol):
+    """What the booster asks of a set of rows, whether they are in memory or in shards."""
+
+    @property
+    def native(self) -> Any:
+        """What the core takes."""
+
+    @property
+    def schema(self) -> _core.Schema: ...
+    @property
+    def n_rows(self) -> int: ...
+    @property
+    def groups(self) -> NDArray[np.uint32] | None: ...
+    @property
+    def n_targets(self) -> int: ...
+    @property
+    def n_offsets(self) -> int: ...
+    @property
+    def has_exposure(self) -> bool: ...
+
+    def without_exposure(self) -> "Examples":
+        """With the exposure's logarithm added to the offsets."""
+
+    def first_below(self, allows_zero: bool) -> int | None:
+        """The first row with a negative target or, unless it is allowed, a zero."""
+
+    def counted_targets(self) -> NDArray[Any]:
+        """The targets that have weight, or their extremes."""
+
+    def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        """Every row's target and weight."""
+
+    def capped(self, caps: Mapping[str, Any]) -> "Examples":
+        """With each target within its pair of `caps["targets"]`, and no weight above "weight"."""
+
+    def digests(self, threads: int) -> list[str]:
+        """Enough to recognise the same rows."""
+
+
+class Labelled(NamedTuple):
+    """Rows in the form that the core's learners take. They ignore a row of weight zero.
+
+    Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
+    `groups` (query numbers), and takes targets or offsets of several columns, in Fortran order.
+    Its derived columns read `clusters` and `times`: the user's groups and time, as ranks.
+    `units` and `counts` describe repeated rows: see `_repeats`.
+    """
+
+    table: _core.Table
+    targets: NDArray[np.float64] | NDArray[np.uint16]
+    weights: NDArray[np.float64] | None
+    exposure: NDArray[np.float64] | None = None
+    offsets: NDArray[np.float64] | None = None
+    groups: NDArray[np.uint32] | None = None
+    clusters: NDArray[np.uint32] | None = None
+    times: NDArray[np.uint32] | None = None
+    # These follow from the fields above.
+    units: NDArray[np.uint32] | None = None
+    counts: NDArray[np.float64] | None = None
+    uncapped_weights: NDArray[np.float64] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def native(self) -> "Labelled":
+        return self
+
+    @property
+    def schema(self) -> _core.Schema:
+        return self.table.schema
+
+    @property
+    def n_targets(self) -> int:
+        return int(self.targets.size) // self.table.n_rows
+
+    @property
+    def n_offsets(self) -> int:
+        return 0 if self.offsets is None else int(self.offsets.size) // self.table.n_rows
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.exposure is not None
+
+    def without_exposure(self) -> "Labelled":
+        if self.exposure is None:
+            return self
+        is_exposed, weights = self.exposure > 0, self.weights
+        # With no exposure the target is zero whatever the rate, so the row says nothing.
+        if not is_exposed.all():
+            weights = np.where(is_exposed, 1.0 if weights is None else weights, 0.0)
+        logs = _core.logarithms(np.where(is_exposed, self.exposure, 1.0))
+        offsets = logs if self.offsets is None else np.asfortranarray((self.offsets.T + logs).T)
+        return self._replace(weights=weights, exposure=None, offsets=offsets)
+
+    def first_below(self, allows_zero: bool) -> int | None:
+        faults = np.nonzero(self.targets < 0 if allows_zero else self.targets <= 0)[0]
+        return int(faults[0]) if len(faults) else None
+
+    def counted_targets(self) -> NDArray[Any]:
+        return self.targets if self.weights is None else self.targets[self.weights > 0]
+
+    def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+        return self.targets, self.weights
+
+    def capped(self, caps: Mapping[str, Any]) -> "Labelled":
+        rows = self
+        if caps["targets"]:
+            low, high = np.transpose(caps["targets"])
+            rows = rows._replace(targets=np.asfortranarray(np.clip(self.targets, low, high)))
+        if caps["weight"] is not None and self.weights is not None:
+            weights = np.minimum(self.weights, caps["weight"])
+            rows = rows._replace(weights=weights, counts=None, uncapped_weights=self.weights)
+        return rows
+
+    def digests(self, threads: int) -> list[str]:
+        given: tuple[Any, ...] = self[1 : self._fields.index("units")]
+        arrays = [None if each is None else np.ravel(each, "F") for each in given]
+        hashes = ["" if each is None else hashlib.sha256(each.data).hexdigest() for each in arrays]
+        return [str(self.table.digest(threads)), *hashes]
+
+
+@dataclass(frozen=True)
+class Posed:
+    """Everything a fit was given to learn from. `classes` is None for regression."""
+
+    training: Examples
+    evaluation: Sequence[Examples]
+    classes: NDArray[Any] | None
+    sources: Mapping[str, Source]
+    label_types: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_targets(self) -> int:
+        return self.training.n_targets
+
+    @property
+    def n_outputs(self) -> int:
+        """The scores of a row. Two classes share one."""
+        return self.n_classes if self.n_classes > 2 else self.n_targets
+
+    def model(self, core: _core.Model) -> Model:
+        """A learner's trees, with these labels and the arguments that prediction needs again."""
+        needs = {name: self.sources[name] for name in NEEDED_AGAIN if name in self.sources}
+        return Model(core, self.classes, needs, self.label_types)
+
+
+@dataclass(frozen=True)
+class Problem(Posed):
+    """One whose rows are all in memory."""
+
+    training: Labelled
+    evaluation: list[Labelled]
+    per_row: Mapping[str, PerRow]
+    columns: list[str] | None = None
+
+    def check_counts(self, is_poisson: bool) -> None:
+        """Refuse a negative Poisson target, and an exposure with any other criterion."""
+        if is_poisson:
+            self.per_row["y"].amounts()
+        elif "exposure" in self.per_row:
+            raise ValueError(
+                "exposure applies only to counts. Set criterion='poisson', or leave it out."
+            )
+
+
+def read_problem(
+    rows: Rows,
+    eval_set: object,
+    per_set: PerSet,
+    *,
+    classify: bool,
+    threads: int,
+    known: NDArray[Any] | None = None,
+) -> Problem:
+    """`known` holds the classes of a model that is continued."""
+    target = rows.per_row["y"]
+    if known is None:
+        classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
+    else:
+        classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
+    training, evaluation = labelled(rows, targets), []
+    for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):
+        with naming_set(position):
+            evaluation.append(read_held(X, per_row, training, classes, threads))
+    sources, types = sources_of(rows.per_row), rows.label_types
+    return Problem(
+        training, evaluation, classes, sources, rows.per_row, rows.columns, label_types=types
+    )
+
+
+def read_held(
+    X: object,
+    per_row: Mapping[str, object],
+    training: Examples,
+    classes: NDArray[Any] | None,
+    threads: int,
+) -> Labelled:
+    """Read one evaluation set."""
+    per_row = spread(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
+    held = read_evaluation(X, per_row, training.schema, threads=threads)
+    truth = gather(held.per_row, "y") if classes is None else held.per_row["y"].codes_in(classes)
+    check_target_count(truth.shape, training.n_targets)
+    return labelled(held, truth)
+
+
+def check_target_count(shape: tuple[int, ...], n_targets: int) -> None:
+    if (shape[1:] or (1,)) != (n_targets,):
+        raise ValueError(
+            f"y has the shape {shape}, but the training rows have {n_targets} targets."
+        )
+
+
+def no_exposure(label: str = "") -> ValueError:
+    return ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
+
+
+def labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
+    given = rows.per_row
+    weights = given["sample_weight"].weights() if "sample_weight" in given else None
+    exposure = given["exposure"].amounts() if "exposure" in given else None
+    offsets = gather(given, "offset") if "offset" in given else None
+    if exposure is not None and len(
+        impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]
+    ):
+        raise ValueError(
+            f"{given['exposure'].label} is 0 in row {given['exposure'].row(impossible[0]):,}, "
+            "where the target is positive. Drop such rows, or give them an exposure."
+        )
+    return Labelled(rows.table, targets, weights, exposure, offsets)

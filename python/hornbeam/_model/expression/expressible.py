@@ -1,0 +1,79 @@
+"""Predictions as Polars expressions, for any model that can describe itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from hornbeam._input.several import Source
+
+
+class Signature(NamedTuple):
+    """What a fitted model reads and gives."""
+
+    # None if the model was fitted without names, or without columns.
+    names: Sequence[str] | None
+    n_features: int | None
+    classes: NDArray[Any] | None
+    # The number of raw scores for a row.
+    n_outputs: int
+    # The per-row arguments that it needs again, each with the columns that `fit` read it from.
+    needs: Mapping[str, Source]
+    # Each takes a Polars frame of the features. A later `fit` must not change them.
+    methods: Mapping[str, Callable[..., NDArray[Any]]]
+
+
+class Expressible:
+    """Gives `expr` to a class that has `_signature`."""
+
+    __slots__ = ()
+
+    def expr(
+        self,
+        method: str = "predict",
+        *,
+        label: object = None,
+        columns: Sequence[str | pl.Expr] | None = None,
+        exposure: str | float | pl.Expr | None = None,
+        offset: str | float | pl.Expr | Sequence[str | pl.Expr] | None = None,
+    ) -> pl.Expr:
+        """Make a Polars expression that predicts, in an eager, lazy or streaming query.
+
+        Parameters
+        ----------
+        method : {"predict", "predict_proba", "predict_raw", "decision_function", "shap_values"}
+            The result is named after it. Several values for a row make a struct, with a field
+            for each class, output or feature.
+        label : object, optional
+            A class, or the position of a regression's output: gives its field alone.
+        columns : list of str or polars.Expr, optional
+            One for each feature, in order. By default, the columns of the features' names. A
+            model fitted on an array needs them.
+        exposure, offset : str, number or polars.Expr, optional
+            As in `predict`. By default, the columns that were named in `fit`.
+
+        Returns
+        -------
+        polars.Expr
+
+        Examples
+        --------
+        >>> import hornbeam as hb, polars as pl
+        >>> days = pl.DataFrame({"sky": ["grey", "blue"] * 20, "rain": [True, False] * 20})
+        >>> model = hb.BoosterClassifier(n_estimators=5).fit(days, "rain")
+        >>> days.head(2).select(model.expr("predict_proba", label=True) > 0.5).rows()
+        [(True,), (False,)]
+        """
+        # Imported here, so that serving a model does not import Polars.
+        from hornbeam._model.expression.query import express
+
+        given = {"exposure": exposure, "offset": offset}
+        return express(self._signature(), method, label, columns, given)
+
+    def _signature(self) -> Signature:
+        raise NotImplementedError

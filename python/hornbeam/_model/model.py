@@ -1,0 +1,504 @@
+"""The fitted trees of any family, ready to serve. Importing this needs NumPy alone."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._base.labels import decode_labels, encode_labels
+from hornbeam._base.threads import resolve_threads
+from hornbeam._input import read_prediction
+from hornbeam._input.offsets import Adjustment, read_adjusted
+from hornbeam._input.several import Source
+from hornbeam._model.explain import Explainable
+from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.nodes import node_frame
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# The per-row arguments of `fit` without which a model cannot predict.
+NEEDED_AGAIN = ("exposure", "offset")
+
+_OWNER = "the model"
+_UNADJUSTED = Adjustment()
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+class Model(Explainable, Expressible):
+    """An immutable tree model: what an estimator's `model_` holds, and what `Model.load` opens.
+
+    Any number of threads may predict from one model at once.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The class labels. Only a classifier has them.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only a model fitted on a table has them.
+    feature_importances_ : ndarray
+    n_trees : int
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y = [[0], [1]] * 20, ["no", "yes"] * 20
+    >>> hb.BoosterClassifier(n_estimators=5).fit(X, y).save("model.hornbeam")
+    >>> hb.Model.load("model.hornbeam").predict([[1], [0]]).tolist()
+    ['yes', 'no']
+    """
+
+    __slots__ = ("__weakref__", "_classes", "_label_types", "_native", "_needs", "_schema")
+    _native: _core.Model
+    _schema: _core.Schema
+    _classes: NDArray[Any] | None
+    # Those of `NEEDED_AGAIN` that the fit had, each with its column's name if it had one.
+    _needs: dict[str, Source]
+    # NumPy's name for the type of each category of integers, unless int64. XGBoost insists on it.
+    _label_types: dict[str, str]
+
+    def __init__(
+        self,
+        core: _core.Model,
+        classes: NDArray[Any] | None = None,
+        needs: Mapping[str, Source] | None = None,
+        label_types: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(core, _core.Model):
+            raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
+        labels = None if classes is None else np.array(classes)
+        expected = None if core.n_classes is None else (core.n_classes,)
+        if (None if labels is None else labels.shape) != expected:
+            raise ValueError(f"the labels do not match the model's {core.n_classes or 0} classes.")
+        needs = dict(needs or {})
+        for name, column in needs.items():
+            columns = column if isinstance(column, list) else [column]
+            if name not in NEEDED_AGAIN or not all(isinstance(c, str | None) for c in columns):
+                raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
+        object.__setattr__(self, "_needs", needs)
+        types = {str(name): str(kind) for name, kind in dict(label_types or {}).items()}
+        object.__setattr__(self, "_label_types", types)
+        object.__setattr__(self, "_native", core)
+        object.__setattr__(self, "_schema", core.schema)
+        object.__setattr__(self, "_classes", labels)
+
+    def predict(
+        self,
+        X: object,
+        *,
+        exposure: object = None,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
+    ) -> NDArray[Any]:
+        """Predict a value, or the most probable class, for each row.
+
+        Parameters
+        ----------
+        X : array, table or dict
+            A table is matched to the features by column name. A dict is one row, in which None
+            is missing.
+        exposure : array, number or str, optional
+            For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
+            By default, the column of `X` that was named in `fit`.
+        offset : array, number or str, optional
+            For a model fitted with an offset: what is added to each row's raw score. By default,
+            the column of `X` that was named in `fit`.
+        n_jobs : int, optional
+            The number of threads; by default, all that the process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_outputs) in regression with several outputs
+        """
+        if self._needs or exposure is not None or offset is not None:
+            responses = self._predict_with(
+                X, {"exposure": exposure, "offset": offset}, n_jobs, _owner
+            )
+            return self._decide(responses)
+        table, threads = self._read(X, n_jobs, _owner)
+        if self._classes is None:
+            return _flat_if_single(self._native.predict(table, threads))
+        return self._classes.take(self._native.predict_class(table, threads).ravel())
+
+    def predict_proba(
+        self, X: object, *, offset: object = None, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.float64]:
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : array or table
+        offset : array, number or str, optional
+            As in `predict`.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes_`.
+        """
+        if self._classes is None:
+            raise TypeError("a regression model has no class probabilities. Use predict.")
+        if self._needs or offset is not None:
+            return self._predict_with(X, {"offset": offset}, n_jobs, _owner)
+        table, threads = self._read(X, n_jobs, _owner)
+        return self._native.predict(table, threads)
+
+    def predict_raw(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.float64]:
+        """Compute the scores before the link: the base score plus each tree's leaf.
+
+        An offset or exposure is no part of them.
+
+        Parameters
+        ----------
+        X : array or table
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_outputs)
+            With two classes, the log odds of `classes_[1]` alone.
+        """
+        return _flat_if_single(self._native.predict_raw(*self._read(X, n_jobs, _owner)))
+
+    def apply(
+        self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
+    ) -> NDArray[np.int64]:
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        X : array or table
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_trees)
+            Node numbers, as in `trees_to_frame`.
+        """
+        return self._native.apply(*self._read(X, n_jobs, _owner))
+
+    def trees_to_frame(self) -> "pl.DataFrame":
+        """Describe the trees, with a row for each node.
+
+        Returns
+        -------
+        polars.DataFrame
+            - `tree`, `node`, `depth`: where the node is. The root is node 0, at depth 0.
+            - `output`: the first raw score that the tree adds to.
+            - `left`, `right`: the children. These and the rest of a split are null at a leaf.
+            - `feature`, and either `threshold` (smaller values go left) or `categories` (the
+              labels, as text, that go left). A derived column has a name such as `a / b`.
+            - `missing_left`: the way of missing values and unseen levels.
+            - `rows`, `cover`, `impurity`: the training rows, their summed weight and their
+              impurity. In the booster, the last two are summed Hessians and similarity.
+            - `gain`: what the split gained.
+            - `value`: what the node adds as a leaf; a list if trees add to several outputs.
+        """
+        return node_frame(self._native, self._split_schema())
+
+    def _split_schema(self) -> _core.Schema:
+        """What the splits refer to: the features, and then the derived columns."""
+        labels = [] if self._classes is None else [str(label) for label in self._classes]
+        return _core.split_schema(self._native, labels)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+        """
+        write_model(path, self._trimmed(), None)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Model":
+        """Open a saved model or estimator, without scikit-learn, Polars or pickle.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is truncated, damaged, from a newer version, or not a model.
+        """
+        model, estimator = read_model(path)
+        for mark, kind in (("bagged", "a bagged ensemble"), ("linear", "a linear model")):
+            if estimator is not None and mark in estimator:
+                raise ValueError(f"{os.fsdecode(path)!r} holds {kind}. Open it with hornbeam.load.")
+        return model
+
+    def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
+        """Write the model to a file that XGBoost's `load_model` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file is JSON if this ends in `.json`, and otherwise UBJSON.
+        allow_rounding : bool, default False
+            Whether to round, and not refuse, thresholds that are too fine for XGBoost's 32 bits.
+
+        Raises
+        ------
+        ValueError
+            If XGBoost could not predict the same, as with derived columns. The message names the
+            column or the feature.
+        """
+        for name in self._needs:
+            raise ValueError(
+                f"cannot export to XGBoost: its files cannot ask for the {name} that the model "
+                "needs. Use to_onnx."
+            )
+        core = self._native.without_unused_categories() or self._native
+        _core.to_xgboost(core, self._label_types, os.fsdecode(path), bool(allow_rounding))
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
+
+        The graph takes one matrix `X` or, after a fit on a table, a column for each feature. It
+        gives `prediction`, or `label` and `probabilities`.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is already there is replaced only once the new one is whole.
+
+        Raises
+        ------
+        ValueError
+            If the model has derived columns.
+        """
+        from hornbeam._model.convert.onnx import to_bytes
+
+        core = self._trimmed()._native
+        _core.write_file(os.fsdecode(path), to_bytes(core, self._classes, self._needs))
+
+    @staticmethod
+    def from_xgboost(path: object, *, all_rounds: bool | None = None) -> "Model":
+        """Import a model that XGBoost trained.
+
+        Parameters
+        ----------
+        path : str, path, Booster or fitted estimator
+            A file is what `save_model` wrote, in JSON or UBJSON. XGBoost need not be installed.
+        all_rounds : bool, optional
+            After early stopping, whether to keep the rounds that follow the best one. By default
+            it does as the source's `predict` does: a Booster keeps them, and an estimator does not.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, or holds what a `Model` cannot, such as `gblinear`.
+        """
+        from hornbeam._model.convert.foreign import read_xgboost
+
+        core, classes, label_types = read_xgboost(path, all_rounds)
+        return Model(core, classes, label_types=label_types)
+
+    @staticmethod
+    def from_lightgbm(path: object, *, category_columns: list[str] | None = None) -> "Model":
+        """Import a model that LightGBM trained.
+
+        Parameters
+        ----------
+        path : str, path, Booster or fitted estimator
+            A file is what `save_model` wrote. LightGBM need not be installed.
+        category_columns : list of str, optional
+            The columns that were pandas categories. An error or a warning asks for them if the
+            file leaves doubt, as it can when some were ordered.
+
+        Returns
+        -------
+        Model
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, or holds what a `Model` cannot, such as linear trees.
+        """
+        from hornbeam._model.convert.foreign import read_lightgbm
+
+        return Model(*read_lightgbm(path, category_columns))
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The class labels."""
+        if self._classes is None:
+            raise AttributeError("a regression model has no classes_.")
+        return self._classes.copy()
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features."""
+        return len(self._schema)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the features."""
+        if not self._schema.named:
+            raise AttributeError("a model fitted without column names has no feature_names_in_.")
+        return np.array(self._schema.names, dtype=object)
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share of the total gain, or zeros if there is no split."""
+        return self._native.feature_importances()
+
+    @property
+    def n_trees(self) -> int:
+        """The number of trees. A round of boosting adds one for each output."""
+        return self._native.n_trees
+
+    def __repr__(self) -> str:
+        n_classes = self._native.n_classes
+        task = "regression" if n_classes is None else _count(n_classes, "class", "classes")
+        return (
+            f"<hornbeam.Model: {task}, {_count(self.n_features_in_, 'feature', 'features')}, "
+            f"{_count(self.n_trees, 'tree', 'trees')}, "
+            f"{_count(self._native.n_nodes, 'node', 'nodes')}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The labels go beside the bytes, so that those a file cannot hold can still be pickled.
+        return _unpickle, (self._trimmed()._native.to_bytes("{}"), *self._beside)
+
+    def __copy__(self) -> "Model":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"cannot set {name!r}: a Model is immutable.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"cannot delete {name!r}: a Model is immutable.")
+
+    def _trimmed(self) -> "Model":
+        """What is written out: the same predictions, without the labels that they do not need."""
+        core = self._native.trimmed()
+        return self if core is None else Model(core, *self._beside)
+
+    @property
+    def _beside(self) -> tuple[Any, ...]:
+        """The constructor's arguments after the core."""
+        return self._classes, self._needs, self._label_types
+
+    def _signature(self) -> Signature:
+        methods = ["predict", "predict_raw", "shap_values"]
+        if self._classes is not None:
+            methods.insert(1, "predict_proba")
+        return Signature(
+            names=self._schema.names if self._schema.named else None,
+            n_features=self.n_features_in_,
+            classes=self._classes,
+            n_outputs=self._native.n_outputs,
+            needs=self._needs,
+            methods={name: getattr(self, name) for name in methods},
+        )
+
+    def _explained(self, n_jobs: int | None) -> tuple["Model", int | None, str]:
+        return self, n_jobs, _OWNER
+
+    def _predict_with(
+        self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
+    ) -> NDArray[np.float64]:
+        table, threads, adjustment = self._read_with(X, given, n_jobs, owner)
+        if adjustment.offsets is None:
+            return adjustment.scale(self._native.predict(table, threads))
+        return self._respond(self._native.predict_raw(table, threads), adjustment)
+
+    def _respond(self, raw: NDArray[np.float64], adjustment: Adjustment) -> NDArray[np.float64]:
+        return adjustment.scale(self._native.respond(adjustment.shift(raw)))
+
+    def _decide(self, responses: NDArray[np.float64]) -> NDArray[Any]:
+        if self._classes is None:
+            return _flat_if_single(responses)
+        labels: NDArray[Any] = self._classes[responses.argmax(axis=1)]
+        return labels
+
+    def _read_with(
+        self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
+    ) -> tuple[_core.Table, int | None, Adjustment]:
+        if not self._needs and all(value is None for value in given.values()):
+            return *self._read(X, n_jobs, owner), _UNADJUSTED
+        threads = resolve_threads(n_jobs)
+        table, adjustment = read_adjusted(X, given, self._needs, self._native, threads, owner)
+        return table, threads, adjustment
+
+    def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
+        # Counting the cores takes longer than predicting a row, so it is left to the core.
+        threads = None if n_jobs is None else resolve_threads(n_jobs)
+        return read_prediction(X, self._schema, threads=threads, owner=owner), threads
+
+
+class WholeModel(Model):
+    """A model that keeps every label even in a pickle, because more than its trees need them."""
+
+    __slots__ = ()
+
+    def _trimmed(self) -> Model:
+        return self
+
+
+def write_model(
+    path: str | os.PathLike[str], model: Model, estimator: dict[str, Any] | None
+) -> None:
+    """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
+    classes = None if model._classes is None else encode_labels(model._classes)
+    record = {"classes": classes, "needs": model._needs, "estimator": estimator}
+    if model._label_types:
+        record["label_types"] = model._label_types
+    metadata = _ENCODER.encode(record)
+    model._native.save(os.fsdecode(path), metadata)
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any] | None]:
+    """Read what `write_model` saved."""
+    name = os.fsdecode(path)
+    try:
+        return _assemble(*_core.Model.load(name))
+    except ValueError as error:
+        raise ValueError(f"cannot load {name!r}: {error}") from error.__cause__
+
+
+def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] | None]:
+    try:
+        record = json.loads(metadata)
+        classes, estimator = record["classes"], record["estimator"]
+        labels = None if classes is None else decode_labels(classes)
+        model = Model(core, labels, record.get("needs"), record.get("label_types"))
+        return model, None if estimator is None else dict(estimator)
+    except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
+        raise ValueError(f"the model file's metadata is invalid: {e}") from e
+
+
+def _unpickle(data: bytes, *beside: Any) -> Model:
+    return Model(_core.Model.from_bytes(data)[0], *beside)
+
+
+def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    return columns.ravel() if columns.shape[1] == 1 else columns
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

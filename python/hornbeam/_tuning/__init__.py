@@ -1,5 +1,0 @@
-"""The booster that tunes itself: quick trials choose settings, and one plain fit uses them."""
-
-from hornbeam._tuning.recipe import tune
-
-__all__ = ["tune"]

@@ -1,0 +1,1 @@
+"""Folds and holdouts that keep groups, time order and copies of a row intact."""

@@ -1,0 +1,144 @@
+"""Finds the rows that are copies of one observation, which no split may divide."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import _core
+from hornbeam._base.memory_checks import check_repeats
+from hornbeam._input.problem import Labelled
+
+_Positions = NDArray[np.intp]
+_Floats = NDArray[np.float64]
+
+# Fewer observations than this are too few for chance to even out.
+FEW_UNITS = 16
+# The share of the units that have a level of their own in an id.
+_OWN_LEVELS = 0.9
+# Counts that add up to more are scaled down, which only makes the folds differ a little more.
+_MOST_COUNTED = 1 << 20
+
+
+class Repeats(NamedTuple):
+    """`grain` is what copies share, and `ids` are the features that only number the rows."""
+
+    grain: Literal["cell", "record", "row"]
+    ids: list[int]
+    rows: Labelled
+
+
+def find_repeats(rows: Labelled, threads: int | None, ids: list[int] | None = None) -> Repeats:
+    """The rows with their `units` and `counts`. Any `ids` are features that may number the rows."""
+    check_repeats(rows.table)
+    grain, ids, units, counts = _core.find_repeats(rows, ids, threads)
+    return Repeats(grain, ids, rows._replace(units=units, counts=counts))
+
+
+class Units(NamedTuple):
+    """What a split deals out. A unit may span several rows, and a counted row holds several units.
+
+    There is an entry for each part of a row that belongs to one unit.
+    """
+
+    places: _Positions
+    numbers: _Positions
+
+    @classmethod
+    def of(cls, rows: Labelled, live: _Positions) -> "Units":
+        """`places` will be positions in `live`."""
+        places = numbers = np.arange(len(live))
+        if rows.units is not None:
+            numbers = np.unique(rows.units[live], return_inverse=True)[1]
+        if rows.counts is None:
+            return cls(places, numbers)
+        counts = rows.counts[live]
+        parts = np.ceil(counts * min(_MOST_COUNTED / counts.sum(), 1)).astype(np.intp)
+        places = np.concatenate([places, np.repeat(places, parts - 1)])
+        further = numbers.max() + 1 + np.arange(len(places) - len(live))
+        return cls(places, np.concatenate([numbers, further]))
+
+    @property
+    def n_units(self) -> int:
+        return int(self.numbers.max()) + 1
+
+    def strata(self, classes: NDArray[Any]) -> _Positions:
+        """The rarest class in each unit, from that of each live row."""
+        sizes = np.bincount(classes[self.places])
+        rarest_last = np.argsort(-sizes, kind="stable")
+        ranks = np.zeros(self.n_units, np.intp)
+        np.maximum.at(ranks, self.numbers, np.argsort(rarest_last)[classes[self.places]])
+        return rarest_last[ranks]
+
+    def shares(self, is_held: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """The share of each live row that is in the held units."""
+        return np.bincount(self.places, is_held[self.numbers]) / np.bincount(self.places)
+
+
+def count_units(rows: Labelled, chosen: NDArray[np.bool_] | None = None) -> float:
+    """The separate observations among the rows that have weight, or among those chosen too."""
+    return _total(_by_unit(rows, chosen)[1])
+
+
+def effective_units(rows: Labelled, chosen: NDArray[np.bool_] | None = None) -> float:
+    """As many observations of equal weight would give as precise a mean (Kish, 1965)."""
+    weights, counts = _by_unit(rows, chosen)
+    weights = weights / weights.max(initial=0.0)
+    total = _total(weights)
+    return total and total * total / _total(weights * weights / counts)
+
+
+def _total(values: _Floats) -> float:
+    """In order, which unlike NumPy's `sum` is the same on every processor."""
+    return float(np.cumsum(values)[-1]) if len(values) else 0.0
+
+
+def _by_unit(rows: Labelled, chosen: NDArray[np.bool_] | None) -> tuple[_Floats, _Floats]:
+    """The weight of each unit or counted row, and its observations."""
+    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    weights = weights if chosen is None else weights * chosen
+    if rows.units is not None:
+        weights = np.bincount(rows.units, weights, rows.n_rows).astype(np.float64)
+    counts = np.ones(rows.n_rows) if rows.counts is None else rows.counts
+    return weights[weights > 0], counts[weights > 0]
+
+
+def weights_without_copies(rows: Labelled) -> _Floats:
+    """Each unit's rows of one target and exposure give all their weight to the first of them."""
+    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    if rows.units is None:
+        return weights
+    keys: list[NDArray[Any]] = [rows.targets, rows.units]
+    keys += [] if rows.exposure is None else [rows.exposure]
+    order = np.lexsort(keys)
+    is_first = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
+    firsts = order[is_first][np.cumsum(is_first) - 1]
+    return np.bincount(firsts, weights[order], rows.n_rows).astype(np.float64)
+
+
+def copied_ids(rows: Labelled) -> list[int]:
+    """Among binned rows, the categories that only name the units, and were copied with them."""
+    if rows.units is None:
+        return []
+    firsts = np.unique(rows.units, return_index=True)[1]
+
+    def names_units(feature: int) -> bool:
+        levels = rows.table.values(feature)[firsts]
+        # The largest bin may pool the levels of the rows that were not copied.
+        sizes = np.sort(np.unique(levels[~np.isnan(levels)], return_counts=True)[1])[:-1]
+        return len(sizes) >= max(FEW_UNITS, _OWN_LEVELS * int(sizes.sum()))
+
+    return [at for at, n in enumerate(rows.schema.n_levels) if n is not None and names_units(at)]
+
+
+def joined_by_copies(groups: _Positions, units: NDArray[np.uint32] | None) -> _Positions:
+    """Groups that hold copies of one row become one, unless that would join most of the rows."""
+    if units is None:
+        return groups
+    from scipy.sparse import coo_array, csgraph
+
+    _, firsts, numbers = np.unique(units, return_index=True, return_inverse=True)
+    links = (np.ones(len(groups), np.bool_), (groups, groups[firsts[numbers]]))
+    graph = coo_array(links, shape=(groups.max() + 1,) * 2)
+    joined: _Positions = csgraph.connected_components(graph, directed=False)[1][groups]
+    return groups if 2 * np.bincount(joined).max() > len(groups) else joined
