@@ -24,7 +24,7 @@ from hornbeam._base.settings import (
 )
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.staged import Staged, StagedClassifier
-from hornbeam._estimator.trees import Columns, Seed, TreeRegressor
+from hornbeam._estimator.trees import ColumnSelection, Seed, TreeRegressor
 from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._validation import holdout as _holdout
 
@@ -100,9 +100,9 @@ class _Parameters:
     subsample: float = 1.0
     n_iter_no_change: int | None = None
     tol: float | None = None
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
     n_jobs: int | None = None
     random_state: Seed = 0
     verbose: bool | None = None

@@ -175,7 +175,7 @@ LABELS = {
 }
 
 
-def labelled(name):
+def examples_of(name):
     rows = np.arange(N_LABELS)
     y = rows % 4 + rows / 10_000 + 5 * (rows >= 29_000)
     return pl.DataFrame({"x": rows % 3, "id": list(map(LABELS[name][0], range(N_LABELS))), "y": y})
@@ -183,7 +183,7 @@ def labelled(name):
 
 @pytest.mark.parametrize("name", LABELS)
 def test_labels_on_disk_give_the_model_of_memory(name, monkeypatch):
-    table, found = labelled(name), []
+    table, found = examples_of(name), []
 
     def spy(pages, may_parse):
         found.append(ids.common_in_pages(pages, may_parse=may_parse))
@@ -202,7 +202,7 @@ def test_labels_on_disk_give_the_model_of_memory(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["common and null", "each twice, far apart"])
 def test_workers_agree_on_labels_that_some_have_on_disk(name):
-    table = labelled(name)
+    table = examples_of(name)
     parts = [table[:29_000], table[29_000:], None]
     links = [[Queue() for _ in parts] for _ in parts]
 

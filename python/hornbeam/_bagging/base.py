@@ -32,10 +32,10 @@ from hornbeam._base.progress import Leash, progress_bar
 from hornbeam._base.settings import resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.ensemble import Ensemble, Floats, out_of_bag_results
-from hornbeam._estimator.trees import Columns, Seed, TreeEstimator
+from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._input.eval_sets import evaluation_arguments
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._model.expression.expressible import Expressible, Signature
 from hornbeam._model.model import Model
 from hornbeam._validation.repeats import find_repeats
@@ -53,9 +53,9 @@ class _Parameters:
     max_samples: int | float | None = None
     tree_weights: str = "equal"
     oob_score: bool = False
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
     n_jobs: int | None = None
     random_state: Seed = 0
     verbose: bool | None = None
@@ -130,7 +130,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         plan = self._plan(seed, rows.n_rows, weights, rows.per_row.get("groups"), len(sets))
         template = prepare(template, categorical)
         if (table := as_table(rows, template, threads)) is not None:
-            repeats = find_repeats(Labelled(table, targets, weights), threads)
+            repeats = find_repeats(Examples(table, targets, weights), threads)
             if not takes_weights(template):
                 # It would need a row for each counted observation.
                 repeats = repeats._replace(rows=repeats.rows._replace(counts=None))

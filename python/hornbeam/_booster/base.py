@@ -29,7 +29,7 @@ from hornbeam._booster.stored_problem import (
     constrained_orders,
     obstacle_in_arguments,
     obstacle_to_shards,
-    pose_stored,
+    read_stored_problem,
 )
 from hornbeam._booster.trainer import Job, Run, Trainer
 from hornbeam._booster.tuning import tune
@@ -41,11 +41,11 @@ from hornbeam._input.batches import is_stream
 from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
 from hornbeam._input.frames import as_frame
-from hornbeam._input.problem import Labelled, Posed, Problem, read_problem
+from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.stored import Stored
 from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._validation.holdout import with_related_rows
@@ -149,8 +149,11 @@ class _Booster(Parameters, Staged):
             return self._fit_stored(job, X._stored, eval_set, per_set)
         if is_stream(X):
             has_sets = bool(evaluation_entries(eval_set, per_set))
-            recipe, obstacle = self._recipe(job, has_sets), self._obstacles(job, per_row, has_sets)
-            read = job.reader.read(X, per_row, recipe, obstacle, _may_spill(job))
+            plan, obstacle = (
+                self._binning_plan(job, has_sets),
+                self._obstacles(job, per_row, has_sets),
+            )
+            read = job.reader.read(X, per_row, plan, obstacle, _may_spill(job))
             if isinstance(read, Stored):
                 return self._fit_stored(job, read, eval_set, per_set)
             X, per_row = read
@@ -169,16 +172,18 @@ class _Booster(Parameters, Staged):
                 start, rows = line_up(job.earlier, X, rows, threads)
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
-                problem = self._pose(rows, None, {}, job.known_classes, threads)
+                problem = self._read_problem(rows, None, {}, job.known_classes, threads)
                 # A set in shards takes its bins from a copy of the training rows in shards.
-                copy = job.reader.spill(X, per_row, self._recipe(job, True))
+                copy = job.reader.spill(X, per_row, self._binning_plan(job, True))
                 if start is not None and copy.schema != start.schema:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS)
                 classify = is_classifier(self)
-                posed = pose_stored(copy, eval_set, per_set, classify=classify, orders={}, job=job)
-                problem = replace(problem, evaluation=cast("list[Labelled]", posed.evaluation))
+                posed = read_stored_problem(
+                    copy, eval_set, per_set, classify=classify, orders={}, job=job
+                )
+                problem = replace(problem, evaluation=cast("list[Examples]", posed.evaluation))
             else:
-                problem = self._pose(rows, gathered, per_set, job.known_classes, threads)
+                problem = self._read_problem(rows, gathered, per_set, job.known_classes, threads)
             if job.is_self_tuning or job.given.get("derived_columns"):
                 problem = with_related_rows(problem, threads)
             try:
@@ -214,13 +219,13 @@ class _Booster(Parameters, Staged):
             self.verbose,
         )
 
-    def _recipe(self, job: Job, has_eval_set: bool) -> Recipe:
+    def _binning_plan(self, job: Job, has_eval_set: bool) -> BinningPlan:
         """How to bin a source. Settings that cannot apply are refused before it is read."""
         classify = is_classifier(self)
         check_all_apply(job.given, 2 if classify else 0, has_eval_set)
         check_class_weight(self._class_weight)
         bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
-        return Recipe(
+        return BinningPlan(
             self._selection,
             bins,
             classify,
@@ -246,7 +251,7 @@ class _Booster(Parameters, Staged):
         orders = constrained_orders(rows, job.given.get("monotone_constraints"))
         rows = rows.with_ranks(orders)
         start = None if job.earlier is None else line_up_stored(job.earlier, rows)
-        problem = pose_stored(
+        problem = read_stored_problem(
             rows, eval_set, per_set, classify=is_classifier(self), orders=orders, job=job
         )
         with progress_bar(job.verbose, type(self).__name__, "round") as report:
@@ -261,7 +266,7 @@ class _Booster(Parameters, Staged):
     def _train(
         self,
         job: Job,
-        problem: Posed,
+        problem: Problem,
         columns: Sequence[object] | None,
         start: _core.Model | None,
         report: Report | None,
@@ -298,7 +303,9 @@ class _Booster(Parameters, Staged):
         settings = self._replay(run, seed) | {"cap_outliers": caps}
         results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
         model = problem.model(run.model.with_levels_for_ranks() or run.model)
-        return self._keep(model, results, problem.columns if isinstance(problem, Problem) else None)
+        return self._keep(
+            model, results, problem.columns if isinstance(problem, TableProblem) else None
+        )
 
     @property
     def _selection(self) -> Selection:
@@ -312,15 +319,15 @@ class _Booster(Parameters, Staged):
     def _trees_in_round(self) -> int:
         return self._model._native.trees_in_round
 
-    def _pose(
+    def _read_problem(
         self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
-    ) -> Problem:
+    ) -> TableProblem:
         classify = is_classifier(self)
         return read_problem(
             rows, eval_set, per_set, classify=classify, threads=threads, known=classes
         )
 
-    def _loss(self, job: Job, problem: Posed) -> Loss:
+    def _loss(self, job: Job, problem: Problem) -> Loss:
         return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
 
     def _replay(self, run: Run, seed: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hornbeam import _core
 from hornbeam._base.record import encode
 from hornbeam._base.settings import Integer
-from hornbeam._input.problem import Examples, Posed
+from hornbeam._input.problem import Problem, RowSource
 from hornbeam._model.model import read_model, write_model
 
 # The rounds done, their metrics by set, metric and round, and the best of them.
@@ -57,7 +57,7 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], every: int | timedelta, problem: Posed, threads: int
+        self, path: str | os.PathLike[str], every: int | timedelta, problem: Problem, threads: int
     ) -> None:
         # A callback may change the working directory.
         self._path, self._every = Path(path).absolute(), every
@@ -69,7 +69,7 @@ class Checkpoint:
         self._written_at = time.monotonic()
 
     def enter(
-        self, settings: object, sets: Sequence[Examples], start: _core.Model | None
+        self, settings: object, sets: Sequence[RowSource], start: _core.Model | None
     ) -> Saved | None:
         """Begin the next call, and return what the file holds of it."""
         stage = _Stage(_digest(json.dumps(encode(settings)).encode()), self._data(sets, start))
@@ -120,7 +120,7 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(problem) from error
 
-    def _data(self, sets: Sequence[Examples], start: _core.Model | None) -> str:
+    def _data(self, sets: Sequence[RowSource], start: _core.Model | None) -> str:
         parts = [json.dumps(encode(self._problem.classes))]
         parts.append("" if start is None else _digest(start.to_bytes("{}")))
         parts += [digest for rows in sets for digest in rows.digests(self._threads)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._input.problem import Posed
+from hornbeam._input.problem import Problem
 from hornbeam._input.selection import Index, positions
 
 
@@ -75,7 +75,7 @@ def column_of(name: str, value: object) -> str | int:
 
 
 def resolve_constraints(
-    given: Mapping[str, Any], problem: Posed, features: "Features"
+    given: Mapping[str, Any], problem: Problem, features: "Features"
 ) -> dict[str, Any]:
     """Both constraints as the trainer takes them."""
     name = "interaction_constraints"
@@ -126,7 +126,7 @@ class Features:
         return [known[name] for name in names]
 
 
-def _directions(given: Any, features: Features, problem: Posed) -> list[int]:
+def _directions(given: Any, features: Features, problem: Problem) -> list[int]:
     if not given:
         return []
     name, schema, directions = "monotone_constraints", features.schema, given

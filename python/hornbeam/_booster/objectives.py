@@ -14,7 +14,7 @@ from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting
 from hornbeam._booster.custom_objective import Differentiate, differentiator
 from hornbeam._input.class_weight import weigh_classes
 from hornbeam._input.offsets import check_offset_columns
-from hornbeam._input.problem import Examples, Posed, Problem, no_exposure
+from hornbeam._input.problem import Problem, RowSource, TableProblem, no_exposure
 
 _REGISTRY = {each["names"][0]: each for each in json.loads(_core.objectives())}
 
@@ -108,7 +108,7 @@ class Loss:
 
     Attributes
     ----------
-    problem : Posed
+    problem : Problem
         With class weights in its weights, and exposures in its offsets.
     defaults : dict
         The objective's values for the settings that were not given.
@@ -120,7 +120,7 @@ class Loss:
         What the trainer calls for a custom objective.
     """
 
-    problem: Posed
+    problem: Problem
     defaults: dict[str, Any]
     record: dict[str, Any]
     properties: Properties
@@ -129,7 +129,7 @@ class Loss:
 
 def prepare_loss(
     given: Mapping[str, Any],
-    problem: Posed,
+    problem: Problem,
     class_weight: object = None,
     threads: int = 1,
     peers: _core.Peers | None = None,
@@ -151,7 +151,7 @@ def prepare_loss(
     objective = {name: own} if own else name
     properties = properties_of(objective, problem.n_classes, problem.n_targets)
     _check_settings(given, name, properties, problem)
-    for label, rows in _labelled_sets(problem):
+    for label, rows in _named_sets(problem):
         if rows.n_offsets:
             check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_classes, label)
         if properties["valid_targets"] != "any":
@@ -163,13 +163,13 @@ def prepare_loss(
     if not isinstance(chosen, str):
         function = differentiator(chosen, problem.training.outcomes()[0], properties["n_outputs"])
     problem = _without_exposure(problem)
-    if isinstance(problem, Problem):
+    if isinstance(problem, TableProblem):
         problem = weigh_classes(problem, class_weight, given.get("scale_pos_weight", 1))
     record = {"objective": objective, "n_targets": problem.n_targets}
     return Loss(problem, defaults, record, properties, function)
 
 
-def _labelled_sets(problem: Posed) -> list[tuple[str, Examples]]:
+def _named_sets(problem: Problem) -> list[tuple[str, RowSource]]:
     held = [(f"eval_set[{at}]: ", rows) for at, rows in enumerate(problem.evaluation)]
     return [("", problem.training), *held]
 
@@ -183,7 +183,7 @@ def _check_owners(given: Mapping[str, Any], name: str) -> None:
 
 
 def _check_settings(
-    given: Mapping[str, Any], name: str, properties: Properties, problem: Posed
+    given: Mapping[str, Any], name: str, properties: Properties, problem: Problem
 ) -> None:
     has_log_link = properties["link"] == "Log"
     if problem.n_targets > 1 and len(given.get("quantile_alpha", ())) > 1:
@@ -203,7 +203,7 @@ def _check_settings(
         )
 
 
-def _check_amounts(label: str, rows: Examples, name: str, allows_zero: bool) -> None:
+def _check_amounts(label: str, rows: RowSource, name: str, allows_zero: bool) -> None:
     if (row := rows.first_below(allows_zero)) is not None:
         fault, way_out = "negative", "Drop those rows"
         if not allows_zero:
@@ -214,18 +214,18 @@ def _check_amounts(label: str, rows: Examples, name: str, allows_zero: bool) -> 
         )
 
 
-def _without_exposure(problem: Posed) -> Posed:
-    def as_offsets(label: str, rows: Examples) -> Examples:
+def _without_exposure(problem: Problem) -> Problem:
+    def as_offsets(label: str, rows: RowSource) -> RowSource:
         plain = rows.without_exposure()
         if rows.has_exposure and len(plain.counted_targets()) == 0:
             raise no_exposure(label)
         return plain
 
-    training, *evaluation = itertools.starmap(as_offsets, _labelled_sets(problem))
+    training, *evaluation = itertools.starmap(as_offsets, _named_sets(problem))
     return replace(problem, training=training, evaluation=evaluation)
 
 
-def _default(setting: str, rows: Examples, threads: int, peers: _core.Peers | None) -> object:
+def _default(setting: str, rows: RowSource, threads: int, peers: _core.Peers | None) -> object:
     if setting != "huber_slope":
         return _DEFAULTS[setting]
     return _core.typical_deviation(rows.native, threads, peers)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam._booster.callbacks import Callback
-from hornbeam._estimator.trees import Columns, Seed
+from hornbeam._estimator.trees import ColumnSelection, Seed
 
 Function = Callable[..., Any]
 Directions = Mapping[str, int] | Mapping[int, int] | Sequence[int] | str
@@ -155,9 +155,9 @@ class Parameters:
     early_stopping_rounds: int | None = None
     eval_metric: str | Function | Sequence[str | Function] | None = None
     callbacks: Callback | Sequence[Callback] | None = None
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
     n_jobs: int | None = None
     memory_limit: int | str | None = None
     random_state: Seed = 0

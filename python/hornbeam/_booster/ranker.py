@@ -28,7 +28,7 @@ from hornbeam._booster.trainer import Job
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._input.problem import Labelled, Posed, Problem
+from hornbeam._input.problem import Examples, Problem, TableProblem
 from hornbeam._metrics.builtin import exponent_fault, metric_setting, ndcg_record
 
 
@@ -197,9 +197,9 @@ class BoosterRanker(_Booster):
         tags.target_tags.required = tags.target_tags.positive_only = True
         return tags
 
-    def _pose(
+    def _read_problem(
         self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
-    ) -> Problem:
+    ) -> TableProblem:
         named = rows.per_row["groups"].column
         sets: list[object] = []
         weights, queries = [], []
@@ -217,7 +217,9 @@ class BoosterRanker(_Booster):
                 weights.append(row_weights(own.get("sample_weight"), queries[-1]))
             sets.append((X, *given) if given else X)
 
-        problem = super()._pose(rows, sets, {**per_set, "sample_weight": weights}, classes, threads)
+        problem = super()._read_problem(
+            rows, sets, {**per_set, "sample_weight": weights}, classes, threads
+        )
         evaluation = []
         for position, (held, own_queries) in enumerate(
             zip(problem.evaluation, queries, strict=True)
@@ -230,7 +232,7 @@ class BoosterRanker(_Booster):
     def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
         return "ranking needs every row in memory. Train on fewer queries"
 
-    def _loss(self, job: Job, problem: Posed) -> Loss:
+    def _loss(self, job: Job, problem: Problem) -> Loss:
         given = job.given
         pairs = {
             name: given.get(name, usual)
@@ -251,7 +253,7 @@ def _require(groups: object, method: str) -> None:
         )
 
 
-def _in_queries(rows: Labelled, groups: PerRow) -> Labelled:
+def _in_queries(rows: Examples, groups: PerRow) -> Examples:
     if len(negative := np.flatnonzero(rows.targets < 0)):
         raise ValueError(
             f"the relevance is negative in row {negative[0]:,}. Shift it so that its least is 0."

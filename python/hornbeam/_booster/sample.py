@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input.problem import Labelled, Posed
+from hornbeam._input.problem import Examples, Problem
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
 _MOST_FEATURES = 4000
@@ -23,14 +23,14 @@ NO_CAPS: Mapping[str, Any] = {"targets": [], "weight": None}
 class Sample:
     """`numbers` are the rows' own, and `ids` are the features that may only number the rows."""
 
-    rows: Labelled
+    rows: Examples
     numbers: NDArray[np.uint64]
     ids: list[int]
     is_whole: bool
 
 
 def draw_sample(
-    problem: Posed,
+    problem: Problem,
     max_bin: int,
     threads: int,
     peers: _core.Peers | None,
@@ -48,7 +48,7 @@ def draw_sample(
     def shaped(values: NDArray[np.float64]) -> NDArray[np.float64]:
         return values if len(values) == len(numbers) else values.reshape(-1, len(numbers)).T
 
-    rows = Labelled(
+    rows = Examples(
         table,
         targets.astype(np.uint16) if problem.n_classes else shaped(targets),
         None if (weights == 1).all() else weights,

@@ -15,7 +15,13 @@ from hornbeam._booster.trainer import Job
 from hornbeam._input.class_weight import class_factors
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
-from hornbeam._input.problem import UNKNOWN_TO_START, Examples, Posed, check_target_count, read_held
+from hornbeam._input.problem import (
+    UNKNOWN_TO_START,
+    Problem,
+    RowSource,
+    check_target_count,
+    read_held,
+)
 from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
@@ -23,7 +29,7 @@ from hornbeam._metrics.builtin import Task, needs_every_row
 from hornbeam._model.model import NEEDED_AGAIN
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.stored import Stored
 
 # For a metric that takes every row: targets, weights and scores, with their copies and order.
@@ -81,7 +87,7 @@ def constrained_orders(rows: Stored, monotone: object) -> dict[int, list[Any]]:
     }
 
 
-def pose_stored(
+def read_stored_problem(
     rows: Stored,
     eval_set: object,
     per_set: PerSet,
@@ -89,14 +95,14 @@ def pose_stored(
     classify: bool,
     orders: Mapping[int, list[Any]],
     job: Job,
-) -> Posed:
+) -> Problem:
     """`rows` are under `orders` already."""
     known, reader = job.known_classes, job.reader
     if classify and known is None:
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
     classes = None if not classify else rows.classes.labels if known is None else known
     training = rows.as_numbers() if classes is None else rows.as_classes(classes, UNKNOWN_TO_START)
-    evaluation: list[Examples] = []
+    evaluation: list[RowSource] = []
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         if isinstance(entry, Dataset):
             with naming_set(position):
@@ -109,14 +115,14 @@ def pose_stored(
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):
             if is_instance(X, "polars", "LazyFrame"):
-                recipe = replace(Recipe.like(rows), by_position=not rows.schema.named)
-                held = reader.spill(X, per_row, recipe)
+                plan = replace(BinningPlan.like(rows), by_position=not rows.schema.named)
+                held = reader.spill(X, per_row, plan)
                 _check_room_for_metrics(held, classes, job)
                 evaluation.append(_checked_set(held, {}, rows, classes))
             else:
                 evaluation.append(read_held(X, per_row, training, classes, reader.threads))
     summary = rows.summary
-    return Posed(training, evaluation, classes, summary.sources, label_types=summary.label_types)
+    return Problem(training, evaluation, classes, summary.sources, label_types=summary.label_types)
 
 
 def _check_room_for_metrics(held: Stored, classes: NDArray[Any] | None, job: Job) -> None:

@@ -21,7 +21,7 @@ from hornbeam._booster.constraints import Features
 from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
-from hornbeam._input.problem import Examples, Labelled
+from hornbeam._input.problem import Examples, RowSource
 from hornbeam._metrics.builtin import Metrics, UndefinedMetric
 from hornbeam._model.model import Model
 from hornbeam._shards.streaming import Reader
@@ -49,11 +49,11 @@ class Run:
         return [-score for score in curve] if self.is_greater_better else curve
 
 
-class Keeper(Protocol):
+class Checkpointer(Protocol):
     """What keeps the progress of each call of the trainer, so that a fit can be resumed."""
 
     def enter(
-        self, settings: object, sets: Sequence[Examples], start: _core.Model | None
+        self, settings: object, sets: Sequence[RowSource], start: _core.Model | None
     ) -> Saved | None:
         """Begin the next call, and return what is kept of it."""
 
@@ -78,7 +78,7 @@ class Cluster:
     """One worker's place in a fit that several share."""
 
     peers: _core.Peers | None = None
-    keeper: Keeper | None = None
+    checkpointer: Checkpointer | None = None
     follower: Follower | None = None
     spill_directory: str | None = None
 
@@ -140,7 +140,7 @@ class Trainer:
             self.cluster.follower.begin(stage)
 
     def _prepare(
-        self, chosen: Mapping[str, Any], held: Sequence[Examples], holdout: Holdout | None = None
+        self, chosen: Mapping[str, Any], held: Sequence[RowSource], holdout: Holdout | None = None
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """Every setting, the core's record of them, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
@@ -159,13 +159,13 @@ class Trainer:
         record = record_of(settings, members)
         return settings, record, metrics
 
-    def _claim(self, rows: Examples, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
+    def _claim(self, rows: RowSource, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
         """Rows in shards keep to `memory_limit` instead."""
-        if not isinstance(rows, Labelled):
+        if not isinstance(rows, Examples):
             return nullcontext()
         return claim(rows.table, booster_bytes(rows.table, self.loss.problem.n_outputs, settings))
 
-    def can_score(self, chosen: Mapping[str, Any], held: Examples) -> bool:
+    def can_score(self, chosen: Mapping[str, Any], held: RowSource) -> bool:
         """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
         try:
             self._prepare(chosen, [held])
@@ -174,7 +174,7 @@ class Trainer:
         return True
 
     def suggest(
-        self, pilot: Mapping[str, Any], screening: Mapping[str, Any], rows: Labelled
+        self, pilot: Mapping[str, Any], screening: Mapping[str, Any], rows: Examples
     ) -> list[Recipe]:
         """The derived columns that promise to add most to a small model."""
         record, function = json.dumps(self._prepare(pilot, [])[1]), self.loss.function
@@ -185,7 +185,7 @@ class Trainer:
         return list(json.loads(found))
 
     def evaluate(
-        self, chosen: Mapping[str, Any], rows: Labelled, raws: Sequence[NDArray[np.float64]]
+        self, chosen: Mapping[str, Any], rows: Examples, raws: Sequence[NDArray[np.float64]]
     ) -> list[float]:
         """The last metric of each array of raw scores, negated if greater is better."""
         _, record, metrics = self._prepare(chosen, [rows])
@@ -197,16 +197,18 @@ class Trainer:
     def train(
         self,
         chosen: Mapping[str, Any],
-        rows: Examples,
-        held: Sequence[Examples],
+        rows: RowSource,
+        held: Sequence[RowSource],
         holdout: Holdout | None = None,
     ) -> Run:
         """`holdout` chooses some of `rows` to evaluate on, in place of `held`."""
         settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
         names = metrics.names
         cluster, saved = self.cluster, None
-        if (keeper := self.checkpoint or cluster.keeper) is not None:
-            saved = keeper.enter([record, names, settings["objective"]], [rows, *held], self.start)
+        if (checkpointer := self.checkpoint or cluster.checkpointer) is not None:
+            saved = checkpointer.enter(
+                [record, names, settings["objective"]], [rows, *held], self.start
+            )
         if saved is not None and saved.is_finished:
             model, progress = saved.model, saved.progress
         else:
@@ -214,7 +216,7 @@ class Trainer:
             if (follower := cluster.follower) is not None:
                 total, before = settings["n_estimators"], self.rounds_before
                 callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
-            watch = _Watch(callbacks, names, keeper)
+            watch = _Watch(callbacks, names, checkpointer)
             with self._claim(rows, settings):
                 model, progress = _core.fit_booster(
                     json.dumps(record),
@@ -231,9 +233,9 @@ class Trainer:
                     spill_directory=cluster.spill_directory,
                     peers=cluster.peers,
                 )
-            if keeper is not None:
+            if checkpointer is not None:
                 # A fit that a callback stops is not over: run again, it may be let go on.
-                keeper.finish(progress, None if watch.has_stopped else model)
+                checkpointer.finish(progress, None if watch.has_stopped else model)
 
         rounds, history, best = progress
         settings["n_estimators"] = rounds if best is None else best + 1
@@ -247,7 +249,7 @@ class _Watch:
 
     callbacks: list[Callback]
     metrics: list[str]
-    checkpoint: Keeper | None
+    checkpoint: Checkpointer | None
     has_stopped: bool = False
 
     def after_round(self, round_: int, latest: list[list[float]]) -> tuple[bool, bool]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._compare.study import Positions
-from hornbeam._input.problem import Labelled, Problem
+from hornbeam._input.problem import Examples, TableProblem
 from hornbeam._metrics.builtin import metric_names, metric_record
 from hornbeam._metrics.custom import scorer, wants_labels
 
@@ -19,7 +19,7 @@ from hornbeam._metrics.custom import scorer, wants_labels
 class Judge:
     """One metric, checked against all the rows before any model is fitted."""
 
-    def __init__(self, metric: Any, problem: Problem) -> None:
+    def __init__(self, metric: Any, problem: TableProblem) -> None:
         if metric is None:
             for_numbers = "poisson" if "exposure" in problem.per_row else "rmse"
             metric = "log_loss" if problem.n_classes else for_numbers
@@ -40,7 +40,7 @@ class Judge:
     def score(self, predicted: NDArray[np.float64], held: Positions) -> float:
         """NaN if the metric is undefined for want of a class among these rows."""
         table, targets, weights, *_ = self._problem.training
-        rows = Labelled(table, targets[held], None if weights is None else weights[held])
+        rows = Examples(table, targets[held], None if weights is None else weights[held])
         try:
             with _in_our_words():
                 if isinstance(self._metric, str):
@@ -52,7 +52,7 @@ class Judge:
                 return math.nan
             raise
 
-    def _record(self, rows: Labelled) -> object:
+    def _record(self, rows: Examples) -> object:
         classes = self._problem.classes
         task: Any = "regression" if classes is None else "classification"
         return metric_record(self._metric, task, {}, classes, {"X": rows})

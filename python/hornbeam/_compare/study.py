@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hornbeam._bagging.input import is_arrow, read_later, take_rows
 from hornbeam._input import Rows, read_training
 from hornbeam._input.frames import Frame, as_frame
-from hornbeam._input.problem import Problem, no_exposure, read_problem
+from hornbeam._input.problem import TableProblem, no_exposure, read_problem
 from hornbeam._input.queries import collected
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import positions
@@ -33,7 +33,7 @@ class Study:
     X: Any
     frame: Frame | None
     reserved: list[str]
-    problem: Problem
+    problem: TableProblem
 
     def folds(self, cv: object, seed: int) -> list[tuple[Positions, Positions]]:
         """The training rows and the held rows of each. A row that counts for nothing is in none."""

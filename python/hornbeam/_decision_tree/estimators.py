@@ -16,7 +16,13 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.settings import Setting, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows, resolve
-from hornbeam._estimator.trees import Columns, Seed, TreeClassifier, TreeEstimator, TreeRegressor
+from hornbeam._estimator.trees import (
+    ColumnSelection,
+    Seed,
+    TreeClassifier,
+    TreeEstimator,
+    TreeRegressor,
+)
 from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._input.class_weight import ClassWeight, weigh_classes
 from hornbeam._model.model import Model
@@ -90,9 +96,9 @@ class _Parameters:
     guard_levels: bool | None = None
     cv: object = None
     cv_rule: str = "min"
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
     n_jobs: int | None = None
     random_state: Seed = 0
     verbose: bool | None = None

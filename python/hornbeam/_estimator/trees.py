@@ -19,7 +19,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
-from hornbeam._input.problem import Problem, read_problem
+from hornbeam._input.problem import TableProblem, read_problem
 from hornbeam._input.queries import collected
 from hornbeam._input.several import columns_of, spread
 from hornbeam._model.explain import Explainable
@@ -29,7 +29,7 @@ from hornbeam._model.model import Model, _flat_if_single, write_model
 if TYPE_CHECKING:
     import polars as pl
 
-Columns = Sequence[str | int] | str | None
+ColumnSelection = Sequence[str | int] | str | None
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 
@@ -42,9 +42,9 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
     # The fitted attributes besides `model_`. They are saved by `_record.encode`.
     _results: ClassVar[tuple[str, ...]] = ()
 
-    features: Columns
-    ignore: Columns
-    categorical_features: Columns
+    features: ColumnSelection
+    ignore: ColumnSelection
+    categorical_features: ColumnSelection
     n_jobs: int | None
     model_: Model
     # `Rows.columns`. scikit-learn's selectors take importances to be those of X's columns in order.
@@ -165,7 +165,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         eval_set: object,
         per_set: PerSet,
         threads: int,
-    ) -> Problem:
+    ) -> TableProblem:
         rows, classify = self._read_training(X, per_row, threads), is_classifier(self)
         return read_problem(rows, eval_set, per_set, classify=classify, threads=threads)
 

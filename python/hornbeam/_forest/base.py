@@ -15,14 +15,14 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.settings import Choice, Integer, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.ensemble import Ensemble, out_of_bag_results, rows_not_saved
-from hornbeam._estimator.trees import Columns, Seed, TreeEstimator
+from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._forest.features import Fit, resolve_max_features, search_max_features
 from hornbeam._input import read_evaluation, read_training
 from hornbeam._input.class_weight import ClassWeight, weigh_classes
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import as_frame
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._model.model import Model
 from hornbeam._validation.repeats import find_repeats
 
@@ -43,9 +43,9 @@ class _Parameters:
     max_samples: int | float | None = None
     tree_weights: str = "equal"
     oob_score: bool = False
-    features: Columns = None
-    ignore: Columns = None
-    categorical_features: Columns = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
     n_jobs: int | None = None
     random_state: Seed = 0
     verbose: bool | None = None
@@ -92,7 +92,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         rises = record.permutation_rises(
             core,
             (self.tree_weights_ * model.n_trees).tolist(),
-            Labelled(rows.table, targets, None),
+            Examples(rows.table, targets, None),
             threads,
         )
         scored = ~np.isnan(rises[:, 0])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._base.settings import Real
-from hornbeam._input.problem import Problem
+from hornbeam._input.problem import TableProblem
 
 ClassWeight = Mapping[Any, float] | str | None
 
@@ -27,7 +27,9 @@ def check_class_weight(class_weight: object) -> None:
         )
 
 
-def weigh_classes(problem: Problem, class_weight: object, scale_pos_weight: float = 1) -> Problem:
+def weigh_classes(
+    problem: TableProblem, class_weight: object, scale_pos_weight: float = 1
+) -> TableProblem:
     """Multiply each training row's weight by its class's. Evaluation sets keep their own."""
     rows, classes = problem.training, problem.classes
     if classes is None:

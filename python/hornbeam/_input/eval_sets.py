@@ -7,7 +7,7 @@ from typing import Any
 from hornbeam._base.errors import naming
 from hornbeam._input import PerRow
 from hornbeam._input.frames import is_dataset, refuse_dataset
-from hornbeam._input.several import Source, sources_of
+from hornbeam._input.several import ColumnNames, sources_of
 from hornbeam._model.model import NEEDED_AGAIN
 
 # The `*_eval_set` arguments of `fit`, by the per-row argument that each stands for.
@@ -45,7 +45,7 @@ def evaluation_arguments(
 
 
 def set_arguments(
-    position: int, entry: Any, own: dict[str, object], named: Mapping[str, Source]
+    position: int, entry: Any, own: dict[str, object], named: Mapping[str, ColumnNames]
 ) -> tuple[object, dict[str, object]]:
     """Those of one set. `named` holds the columns of the training rows' arguments."""
     refuse_dataset(entry)

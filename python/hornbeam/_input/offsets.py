@@ -11,7 +11,7 @@ from hornbeam import _core
 from hornbeam._input import read_prediction_with
 from hornbeam._input.frames import as_frame
 from hornbeam._input.records import wrap_mapping
-from hornbeam._input.several import Source, gather, spread
+from hornbeam._input.several import ColumnNames, gather, spread
 
 _Floats = NDArray[np.float64]
 
@@ -53,7 +53,7 @@ def check_offset_columns(n_columns: int, n_outputs: int, n_classes: int, label: 
 def read_adjusted(
     X: object,
     given: Mapping[str, object],
-    needs: Mapping[str, Source],
+    needs: Mapping[str, ColumnNames],
     model: Predictor,
     threads: int,
     owner: str,
@@ -81,7 +81,7 @@ def read_adjusted(
     return rows.table, Adjustment(offsets, exposure)
 
 
-def _in_table(X: object, name: str, source: Source, owner: str) -> object:
+def _in_table(X: object, name: str, source: ColumnNames, owner: str) -> object:
     frame, columns = as_frame(X), [source] if isinstance(source, str) else source
     if frame is not None and columns and all(column in frame for column in columns):
         return source

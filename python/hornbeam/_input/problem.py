@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_arguments, naming_set
-from hornbeam._input.several import Source, gather, sources_of, spread
+from hornbeam._input.several import ColumnNames, gather, sources_of, spread
 from hornbeam._model.model import NEEDED_AGAIN, Model
 
 UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
 
 
-class Examples(Protocol):
+class RowSource(Protocol):
     """What the booster asks of a set of rows, whether they are in memory or in shards."""
 
     @property
@@ -37,7 +37,7 @@ class Examples(Protocol):
     @property
     def has_exposure(self) -> bool: ...
 
-    def without_exposure(self) -> "Examples":
+    def without_exposure(self) -> "RowSource":
         """With the exposure's logarithm added to the offsets."""
 
     def first_below(self, allows_zero: bool) -> int | None:
@@ -49,14 +49,14 @@ class Examples(Protocol):
     def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         """Every row's target and weight."""
 
-    def capped(self, caps: Mapping[str, Any]) -> "Examples":
+    def capped(self, caps: Mapping[str, Any]) -> "RowSource":
         """With each target within its pair of `caps["targets"]`, and no weight above "weight"."""
 
     def digests(self, threads: int) -> list[str]:
         """Enough to recognise the same rows."""
 
 
-class Labelled(NamedTuple):
+class Examples(NamedTuple):
     """Rows in the form that the core's learners take. They ignore a row of weight zero.
 
     Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
@@ -83,7 +83,7 @@ class Labelled(NamedTuple):
         return self.table.n_rows
 
     @property
-    def native(self) -> "Labelled":
+    def native(self) -> "Examples":
         return self
 
     @property
@@ -102,7 +102,7 @@ class Labelled(NamedTuple):
     def has_exposure(self) -> bool:
         return self.exposure is not None
 
-    def without_exposure(self) -> "Labelled":
+    def without_exposure(self) -> "Examples":
         if self.exposure is None:
             return self
         is_exposed, weights = self.exposure > 0, self.weights
@@ -123,7 +123,7 @@ class Labelled(NamedTuple):
     def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         return self.targets, self.weights
 
-    def capped(self, caps: Mapping[str, Any]) -> "Labelled":
+    def capped(self, caps: Mapping[str, Any]) -> "Examples":
         rows = self
         if caps["targets"]:
             low, high = np.transpose(caps["targets"])
@@ -141,13 +141,13 @@ class Labelled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Posed:
+class Problem:
     """Everything a fit was given to learn from. `classes` is None for regression."""
 
-    training: Examples
-    evaluation: Sequence[Examples]
+    training: RowSource
+    evaluation: Sequence[RowSource]
     classes: NDArray[Any] | None
-    sources: Mapping[str, Source]
+    sources: Mapping[str, ColumnNames]
     label_types: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @property
@@ -170,11 +170,11 @@ class Posed:
 
 
 @dataclass(frozen=True)
-class Problem(Posed):
+class TableProblem(Problem):
     """One whose rows are all in memory."""
 
-    training: Labelled
-    evaluation: list[Labelled]
+    training: Examples
+    evaluation: list[Examples]
     per_row: Mapping[str, PerRow]
     columns: list[str] | None = None
 
@@ -196,19 +196,19 @@ def read_problem(
     classify: bool,
     threads: int,
     known: NDArray[Any] | None = None,
-) -> Problem:
+) -> TableProblem:
     """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
     if known is None:
         classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
     else:
         classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
-    training, evaluation = labelled(rows, targets), []
+    training, evaluation = examples_of(rows, targets), []
     for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):
         with naming_set(position):
             evaluation.append(read_held(X, per_row, training, classes, threads))
     sources, types = sources_of(rows.per_row), rows.label_types
-    return Problem(
+    return TableProblem(
         training, evaluation, classes, sources, rows.per_row, rows.columns, label_types=types
     )
 
@@ -216,16 +216,16 @@ def read_problem(
 def read_held(
     X: object,
     per_row: Mapping[str, object],
-    training: Examples,
+    training: RowSource,
     classes: NDArray[Any] | None,
     threads: int,
-) -> Labelled:
+) -> Examples:
     """Read one evaluation set."""
     per_row = spread(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
     held = read_evaluation(X, per_row, training.schema, threads=threads)
     truth = gather(held.per_row, "y") if classes is None else held.per_row["y"].codes_in(classes)
     check_target_count(truth.shape, training.n_targets)
-    return labelled(held, truth)
+    return examples_of(held, truth)
 
 
 def check_target_count(shape: tuple[int, ...], n_targets: int) -> None:
@@ -239,7 +239,7 @@ def no_exposure(label: str = "") -> ValueError:
     return ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
 
 
-def labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Labelled:
+def examples_of(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Examples:
     given = rows.per_row
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None
@@ -251,4 +251,4 @@ def labelled(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> L
             f"{given['exposure'].label} is 0 in row {given['exposure'].row(impossible[0]):,}, "
             "where the target is positive. Drop such rows, or give them an exposure."
         )
-    return Labelled(rows.table, targets, weights, exposure, offsets)
+    return Examples(rows.table, targets, weights, exposure, offsets)

@@ -12,7 +12,7 @@ from hornbeam._input.frames import as_frame, is_series
 from hornbeam._input.vectors import as_array, is_instance, to_numpy
 
 # The column of X that an argument was read from, or several, or None if it was given by value.
-Source = str | list[str] | None
+ColumnNames = str | list[str] | None
 
 
 def spread(X: object, per_row: Mapping[str, object], wide: Collection[str]) -> dict[str, object]:
@@ -36,12 +36,12 @@ def gather(per_row: Mapping[str, PerRow], name: str) -> NDArray[np.float64]:
     return columns[0] if len(columns) == 1 else np.array(columns).T
 
 
-def source_of(per_row: Mapping[str, PerRow], name: str) -> Source:
+def source_of(per_row: Mapping[str, PerRow], name: str) -> ColumnNames:
     names = [each.column for each in columns_of(per_row, name) if each.column is not None]
     return names[0] if len(names) == 1 else names or None
 
 
-def sources_of(per_row: Mapping[str, PerRow]) -> dict[str, Source]:
+def sources_of(per_row: Mapping[str, PerRow]) -> dict[str, ColumnNames]:
     """The columns of each per-row argument that was given."""
     return {name: source_of(per_row, name) for name in per_row if "[" not in name}
 

@@ -13,9 +13,9 @@ from sklearn.utils import Tags
 from hornbeam import _core
 from hornbeam._base.record import describe, encode_fields
 from hornbeam._base.threads import resolve_threads
-from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._input import Rows, read_evaluation
-from hornbeam._input.several import Source
+from hornbeam._input.several import ColumnNames
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
 from hornbeam._model.model import Model, WholeModel, write_model
@@ -27,14 +27,14 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
     # A model's own fitted attributes. They are saved by `_record.encode`.
     _results: ClassVar[tuple[str, ...]] = ()
 
-    features: Selection
-    ignore: Selection
-    categorical_features: Selection
+    features: ColumnSelection
+    ignore: ColumnSelection
+    categorical_features: ColumnSelection
     coef_: Floats
     intercept_: Any
     _design: Design
     _classes: NDArray[Any] | None
-    _needs: dict[str, Source]
+    _needs: dict[str, ColumnNames]
 
     def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` reads.
@@ -125,7 +125,7 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         self,
         design: Design,
         classes: NDArray[Any] | None,
-        needs: Mapping[str, Source],
+        needs: Mapping[str, ColumnNames],
         coef: Floats,
         intercept: Any,
         results: Mapping[str, object],
@@ -144,6 +144,6 @@ class LinearEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
 
-def _carrier(schema: _core.Schema, classes: Any, needs: Mapping[str, Source]) -> Model:
+def _carrier(schema: _core.Schema, classes: Any, needs: Mapping[str, ColumnNames]) -> Model:
     core = _core.carrier(schema, None if classes is None else len(classes))
     return WholeModel(core, classes, needs)

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special
 
 from hornbeam._base.settings import Flag, words
-from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._linear.families import Family
 from hornbeam._linear.inference import with_nulls
 from hornbeam._linear.penalised_fit import fit_penalised, path_frame
@@ -77,9 +77,9 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         formula: str | None = None,
         baseline: Mapping[Any, object] | None = None,
         fit_intercept: bool = True,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
         random_state: object = 0,
         n_jobs: int | None = None,
     ) -> None:

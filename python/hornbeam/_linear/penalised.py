@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import polars as pl
 
-from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._linear.penalised_fit import RESULTS, fit_penalised, path_frame
 from hornbeam._linear.predictors import LinearRegressor
 
@@ -26,9 +26,9 @@ class _Penalised(LinearRegressor):
         standardize: bool = True,
         tol: float = 1e-7,
         max_iter: int = 10_000,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
         random_state: object = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -193,9 +193,9 @@ class ElasticNet(_Penalised):
         standardize: bool = True,
         tol: float = 1e-7,
         max_iter: int = 10_000,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
         random_state: object = 0,
         n_jobs: int | None = None,
     ) -> None:

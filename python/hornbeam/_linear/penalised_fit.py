@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam._base.settings import Flag, Integer, Real, resolve_seed
 from hornbeam._base.threads import resolve_threads
-from hornbeam._input.problem import Labelled, Problem
+from hornbeam._input.problem import Examples, TableProblem
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.matrices import centres_of
@@ -141,8 +141,8 @@ def _folds(training: Training, cv: object, seed: int, threads: int | None) -> li
         shares = None if fold.shares is None else fold.shares[is_seen]
         return Fold(fold.training, fold.held[is_seen], shares)
 
-    rows = Labelled(training.features.table, training.targets, training.weights)
-    problem = Problem(rows, [], training.classes, {}, training.per_row)
+    rows = Examples(training.features.table, training.targets, training.weights)
+    problem = TableProblem(rows, [], training.classes, {}, training.per_row)
     folds = [plainest(fold) for fold in make_folds(cv, problem, seed, threads)]
     if not training.n_classes:
         return folds

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.utils import Tags
 
 from hornbeam._base.settings import words
-from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._input.reading import read_arguments
 from hornbeam._linear.families import LINKS, Family, Link
 from hornbeam._linear.inference import Statistics, with_nulls
@@ -143,9 +143,9 @@ class LinearRegression(_Regression):
         *,
         baseline: Mapping[Any, object] | None = None,
         fit_intercept: bool = True,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
     ) -> None:
         self.formula = formula
         self.baseline = baseline
@@ -218,9 +218,9 @@ class GLM(_Regression):
         formula: str | None = None,
         baseline: Mapping[Any, object] | None = None,
         fit_intercept: bool = True,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
     ) -> None:
         self.family = family
         self.link = link

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam._base.settings import Flag, Integer, Real, Setting, given_settings, resolve_seed
-from hornbeam._estimator.trees import Columns as Selection
+from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.predictors import LinearClassifier, LinearRegressor
 from hornbeam._linear.sgd_descent import Outcome, Scaling, Schedule, Slope
@@ -38,9 +38,9 @@ class _SGD(Trainable):
         max_iter: int = 1000,
         max_steps: int | None = None,
         standardize: bool | None = None,
-        features: Selection = None,
-        ignore: Selection = None,
-        categorical_features: Selection = None,
+        features: ColumnSelection = None,
+        ignore: ColumnSelection = None,
+        categorical_features: ColumnSelection = None,
         random_state: object = 0,
     ) -> None:
         self.learning_rate = learning_rate

@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin
 from hornbeam._input import PerRow, Rows, read_training
 from hornbeam._input.frames import Frame, refuse_dataset
 from hornbeam._input.offsets import check_offset_columns
-from hornbeam._input.problem import labelled, no_exposure
+from hornbeam._input.problem import examples_of, no_exposure
 from hornbeam._input.queries import collected
 from hornbeam._input.several import sources_of, spread
 from hornbeam._input.sparse import is_sparse
@@ -48,7 +48,7 @@ class Training:
     def of(
         cls, design: Design, features: Features, rows: Rows, classes: Any, targets: NDArray[Any]
     ) -> "Training":
-        read = labelled(rows, targets).without_exposure()
+        read = examples_of(rows, targets).without_exposure()
         if read.weights is not None and not read.weights.any():
             raise no_exposure()
         if read.offsets is not None:
@@ -73,7 +73,7 @@ class Trainable(LinearEstimator):
     ) -> Training:
         """Read rows, with a column for every level. `classes` may hold more than the rows do."""
         rows, features = self._read_rows(X, per_row, self.features, self.categorical_features)
-        return self._pose(Design.learn(features, n_whole=None), features, rows, classes)
+        return self._read_problem(Design.learn(features, n_whole=None), features, rows, classes)
 
     def _read_more(self, X: object, per_row: Mapping[str, object]) -> Training:
         """Read further training rows, with the design and the classes of the fit so far."""
@@ -82,7 +82,7 @@ class Trainable(LinearEstimator):
         per_row = spread(source, per_row, ["offset"])
         rows = self._read_scored(source, per_row)
         features = Features(rows.table, source, named_in(per_row))
-        return self._pose(self._design, features, rows, self._classes)
+        return self._read_problem(self._design, features, rows, self._classes)
 
     def _read_rows(
         self, X: Any, per_row: Mapping[str, object], features: object, categorical: object
@@ -113,7 +113,7 @@ class Trainable(LinearEstimator):
                 "Give the target's values, or its column name."
             )
 
-    def _pose(
+    def _read_problem(
         self, design: Design, features: Features, rows: Rows, classes: NDArray[Any] | None
     ) -> Training:
         target = rows.per_row["y"]

@@ -166,7 +166,7 @@ class MaximumLikelihood(Trainable):
         if self.formula is None:
             rows, features = self._read_rows(X, per_row, self.features, self.categorical_features)
             design = Design.learn(features, baseline=self.baseline, n_whole=int(not has_intercept))
-            return self._pose(design, features, rows, None), has_intercept
+            return self._read_problem(design, features, rows, None), has_intercept
         frame = as_frame(X)
         named = {value: name for name, value in per_row.items() if isinstance(value, str)}
         if frame is None:
@@ -200,7 +200,7 @@ class MaximumLikelihood(Trainable):
         ]
         has_intercept &= formula.has_intercept
         design = formula.design(features, self.baseline, has_intercept, numeric)
-        return self._pose(design, features, rows, None), has_intercept
+        return self._read_problem(design, features, rows, None), has_intercept
 
     def _maximise(
         self,

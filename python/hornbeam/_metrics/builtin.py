@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.settings import Setting, Several
-from hornbeam._input.problem import Examples, Posed
+from hornbeam._input.problem import Problem, RowSource
 from hornbeam._metrics.custom import Scorer, greater_is_better, name_of, scorer
 
 Task = Literal["regression", "classification", "ranking"]
@@ -220,7 +220,11 @@ class Metrics:
     """
 
     def __init__(
-        self, metrics: Sequence[Any], settings: _Settings, problem: Posed, held: Sequence[Examples]
+        self,
+        metrics: Sequence[Any],
+        settings: _Settings,
+        problem: Problem,
+        held: Sequence[RowSource],
     ) -> None:
         classes = problem.classes
         task: Task = "regression" if classes is None else "classification"
@@ -264,7 +268,7 @@ def metric_record(
     task: Task,
     settings: _Settings,
     classes: _Values | None,
-    sets: Mapping[str, Examples],
+    sets: Mapping[str, RowSource],
 ) -> object:
     """The core's form of a named metric, which must be defined on each of `sets`."""
     metric, use = _parse(task, name, settings)

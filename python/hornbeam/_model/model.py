@@ -13,7 +13,7 @@ from hornbeam._base.labels import decode_labels, encode_labels
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input import read_prediction
 from hornbeam._input.offsets import Adjustment, read_adjusted
-from hornbeam._input.several import Source
+from hornbeam._input.several import ColumnNames
 from hornbeam._model.explain import Explainable
 from hornbeam._model.expression.expressible import Expressible, Signature
 from hornbeam._model.nodes import node_frame
@@ -58,7 +58,7 @@ class Model(Explainable, Expressible):
     _schema: _core.Schema
     _classes: NDArray[Any] | None
     # Those of `NEEDED_AGAIN` that the fit had, each with its column's name if it had one.
-    _needs: dict[str, Source]
+    _needs: dict[str, ColumnNames]
     # NumPy's name for the type of each category of integers, unless int64. XGBoost insists on it.
     _label_types: dict[str, str]
 
@@ -66,7 +66,7 @@ class Model(Explainable, Expressible):
         self,
         core: _core.Model,
         classes: NDArray[Any] | None = None,
-        needs: Mapping[str, Source] | None = None,
+        needs: Mapping[str, ColumnNames] | None = None,
         label_types: Mapping[str, str] | None = None,
     ) -> None:
         if not isinstance(core, _core.Model):

@@ -11,7 +11,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.settings import SHARED, stored_bins
 from hornbeam._input.class_weight import ClassWeight, check_class_weight
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import Recipe, Writer
+from hornbeam._shards.spooling import BinningPlan, Writer
 from hornbeam._shards.stored import Stored
 
 _Path = str | os.PathLike[str]
@@ -93,14 +93,14 @@ class Dataset:
         per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         selection = Selection(features, ignore, categorical_features)
         if reference is None:
-            recipe = _recipe(selection, max_bin, class_weight)
+            plan = _binning_plan(selection, max_bin, class_weight)
         else:
             shaping = {**vars(selection), "max_bin": max_bin, "class_weight": class_weight}
-            recipe = _recipe_like(reference, shaping)
+            plan = _plan_like(reference, shaping)
             named = reference._stored.summary.sources
             per_row = {k: named.get(k) if v is None else v for k, v in per_row.items()}
         writer = Writer(
-            recipe,
+            plan,
             resolve_memory_limit(memory_limit),
             resolve_threads(n_jobs),
             directories=None if directories is None else _paths(directories),
@@ -161,14 +161,14 @@ class Dataset:
         )
 
 
-def _recipe(selection: Selection, max_bin: object, class_weight: object) -> Recipe:
+def _binning_plan(selection: Selection, max_bin: object, class_weight: object) -> BinningPlan:
     check_class_weight(class_weight)
     given = {} if max_bin is None else {"max_bin": SHARED["max_bin"].kind.check("max_bin", max_bin)}
     classify = None if class_weight is None else True
-    return Recipe(selection, stored_bins(given), classify, class_weight, notes_orders=True)
+    return BinningPlan(selection, stored_bins(given), classify, class_weight, notes_orders=True)
 
 
-def _recipe_like(reference: object, shaping: Mapping[str, object]) -> Recipe:
+def _plan_like(reference: object, shaping: Mapping[str, object]) -> BinningPlan:
     if not isinstance(reference, Dataset):
         raise TypeError(f"reference must be a Dataset, not {type(reference).__name__}.")
     for name, value in shaping.items():
@@ -177,7 +177,7 @@ def _recipe_like(reference: object, shaping: Mapping[str, object]) -> Recipe:
                 f"{name} does not apply with reference=, which makes an evaluation set with the "
                 "reference's features and bins. Leave it out."
             )
-    return Recipe.like(reference._stored)
+    return BinningPlan.like(reference._stored)
 
 
 def _paths(directories: Any) -> list[str]:

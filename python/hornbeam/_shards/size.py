@@ -8,7 +8,7 @@ from hornbeam._input.frames import Frame
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
 from hornbeam._input.several import spread
-from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.spooling import BinningPlan
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,15 @@ class Size:
     features: list[str] | None = None
 
     @classmethod
-    def of(cls, X: Any, n_rows: int, per_row: Mapping[str, object], recipe: Recipe) -> "Size":
+    def of(cls, X: Any, n_rows: int, per_row: Mapping[str, object], plan: BinningPlan) -> "Size":
         """A frame's values are not looked at, so it may be a query that has not run."""
         if n_rows == 0:
             return cls()
         if not isinstance(X, Frame):
             # A sparse matrix's size is its number of stored values.
             return cls(n_rows, int(X.size))
-        taken = named_columns(spread(X, per_row, recipe.wide), X)
-        names = choose_features(X, recipe.selection.features, recipe.selection.ignore, taken)
+        taken = named_columns(spread(X, per_row, plan.wide), X)
+        names = choose_features(X, plan.selection.features, plan.selection.ignore, taken)
         return cls(n_rows, n_rows * len(names), names)
 
     def then(self, later: "Size") -> "Size":

@@ -21,7 +21,7 @@ from hornbeam._input.frames import Frame
 from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, series_name
-from hornbeam._input.problem import Labelled, labelled, no_exposure
+from hornbeam._input.problem import Examples, examples_of, no_exposure
 from hornbeam._input.reading import is_loose_target, learn_rows, named_columns
 from hornbeam._input.revisions import (
     Declared,
@@ -52,7 +52,7 @@ _SPOOL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BinningPlan:
     """How rows become shards. `classify` is None if either kind of estimator may use them."""
 
     selection: Selection
@@ -74,7 +74,7 @@ class Recipe:
         return ["offset"] if self.classify else ["offset", "y"]
 
     @classmethod
-    def like(cls, reference: Stored) -> "Recipe":
+    def like(cls, reference: Stored) -> "BinningPlan":
         """For an evaluation set."""
         selection, summary = _selection_like(reference.schema), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
@@ -90,7 +90,7 @@ class Writer:
 
     def __init__(
         self,
-        recipe: Recipe,
+        plan: BinningPlan,
         memory_limit: int,
         threads: int,
         *,
@@ -100,7 +100,7 @@ class Writer:
     ) -> None:
         if directories is not None and not temporary:
             _core.Shards.check_vacant(directories, overwrite)
-        self._recipe, self._threads = recipe, threads
+        self._binning_plan, self._threads = plan, threads
         self._place = directories, temporary, overwrite
         self._spool = _core.Spool(directories, int(memory_limit * _SPOOL_SHARE))
         self._runs: dict[int, int] = {}
@@ -109,10 +109,10 @@ class Writer:
         # By feature. Empty for one whose batches differ.
         self._orders: dict[str, list[Any]] = {}
         # What the first batch settles for the rest.
-        self._selection = recipe.selection
-        self._monotone = recipe.monotone
+        self._selection = plan.selection
+        self._monotone = plan.monotone
         self._width: int | None = None
-        self._stores_codes = bool(recipe.classify)
+        self._stores_codes = bool(plan.classify)
         # The labels in order of their provisional codes.
         self._seen: NDArray[Any] | None = None
 
@@ -123,7 +123,7 @@ class Writer:
             return self.finish()
 
     def open(self, X: object, per_row: Mapping[str, object]) -> Source:
-        return Source.open(X, per_row, self._recipe.wide, self._selection)
+        return Source.open(X, per_row, self._binning_plan.wide, self._selection)
 
     def take(self, source: Source, key: int = 0, report: Report | None = None) -> None:
         """Read a whole source as the run `key`. Runs follow one another in order of key."""
@@ -138,11 +138,11 @@ class Writer:
     def finish(self, peers: _core.Peers | None = None) -> Stored:
         """Bin the rows. All of `peers` call this, even those that read nothing."""
         summary, runs = self._gathered(peers)
-        _check_whole(summary, sum(runs.values()), self._recipe.classify)
-        recipe, factors, codes = self._recipe, None, None
+        _check_whole(summary, sum(runs.values()), self._binning_plan.classify)
+        plan, factors, codes = self._binning_plan, None, None
         if isinstance(classes := summary.classes, Classes):
             factors = class_factors(
-                classes.labels, lambda: classes.totals, recipe.class_weight, recipe.scale_pos_weight
+                classes.labels, lambda: classes.totals, plan.class_weight, plan.scale_pos_weight
             )
             if self._stores_codes:
                 seen = classes.labels[:0] if self._seen is None else self._seen
@@ -152,19 +152,19 @@ class Writer:
             "summary": _numbered(summary, first_rows).record(),
             "n_rows": sum(runs.values()),
             "stores_codes": self._stores_codes,
-            "class_weight": encode(recipe.class_weight),
+            "class_weight": encode(plan.class_weight),
             "class_factors": None if factors is None else factors.tolist(),
-            "selection": encode(vars(recipe.selection)),
+            "selection": encode(vars(plan.selection)),
         }
         if orders := {name: levels for name, levels in self._orders.items() if levels}:
             record["orders"] = orders
         directories, temporary, overwrite = self._place
         shards = self._spool.finish(
-            max_bin=recipe.max_bin,
+            max_bin=plan.max_bin,
             threads=self._threads,
             class_codes=codes,
             class_factors=None if factors is None else factors.tolist(),
-            reference=None if recipe.reference is None else recipe.reference.shards,
+            reference=None if plan.reference is None else plan.reference.shards,
             revisions=self._revisions(peers),
             directories=directories,
             temporary=temporary,
@@ -175,7 +175,7 @@ class Writer:
         return Stored.of(shards)
 
     def _revisions(self, peers: _core.Peers | None) -> Revisions:
-        spool, threads, reference = self._spool, self._threads, self._recipe.reference
+        spool, threads, reference = self._spool, self._threads, self._binning_plan.reference
         n_pages = spool.count_pages(threads, peers)
         if reference is not None:
             origins = reference.schema.origins
@@ -216,7 +216,7 @@ class Writer:
         return reduce(Summary.merged, summaries), dict(sorted(r for runs, _ in parts for r in runs))
 
     def _push(self, X: Any, per_row: dict[str, object], place: Place) -> None:
-        if self._recipe.by_position:
+        if self._binning_plan.by_position:
             X, per_row = _as_array(X, per_row)
         rows = self._learn(X, per_row, place[1])
         classes, numbers = self._targets(rows)
@@ -225,7 +225,7 @@ class Writer:
         targets = classes if self._stores_codes else numbers
         if isinstance(targets, str):
             raise ValueError(targets)
-        given = labelled(rows, self._coded(*targets) if isinstance(targets, tuple) else targets)
+        given = examples_of(rows, self._coded(*targets) if isinstance(targets, tuple) else targets)
         stored = given.without_exposure()
         summary = Summary(
             columns=[_plain(key) for key in X.keys] if isinstance(X, Frame) else None,
@@ -260,7 +260,7 @@ class Writer:
             require_form(X, self._width, start)
             if isinstance(X, Frame) and isinstance(selection.features, list):
                 require_columns(X, selection.features, start)
-        reference = self._recipe.reference
+        reference = self._binning_plan.reference
         if reference is not None and reference.schema.named != isinstance(X, Frame):
             form = "tables" if reference.schema.named else "arrays"
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
@@ -269,7 +269,7 @@ class Writer:
             X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads, like=like
         )
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
-        if self._recipe.notes_orders and isinstance(X, Frame):
+        if self._binning_plan.notes_orders and isinstance(X, Frame):
             self._note_orders(X, rows.table.schema)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
@@ -293,7 +293,7 @@ class Writer:
         self, rows: Rows
     ) -> tuple[tuple[NDArray[Any], NDArray[np.uint16]] | str, NDArray[np.float64] | str]:
         """The targets as labels with codes and as numbers, or why they are not."""
-        target, classify = rows.per_row["y"], self._recipe.classify
+        target, classify = rows.per_row["y"], self._binning_plan.classify
         target.refuse_missing()
         if classify:
             return target.classes(), "the Dataset was made for a classifier. Use one."
@@ -326,13 +326,13 @@ class Writer:
         self, labels: NDArray[Any], codes: NDArray[np.uint16], weights: NDArray[np.float64] | None
     ) -> Classes:
         counts = count_codes(codes, len(labels))
-        if weights is not None and self._recipe.class_weight is None:
+        if weights is not None and self._binning_plan.class_weight is None:
             # Only class weights need the sums themselves, and counting is much quicker.
             codes, weights = codes[weights > 0], None
         return Classes(labels, counts, exact_totals(codes, weights, len(labels)))
 
     def _copies(self, X: Any, rows: Rows, per_row: Mapping[str, object]) -> list[list[Any]]:
-        if not isinstance(X, Frame) or self._recipe.reference is not None:
+        if not isinstance(X, Frame) or self._binning_plan.reference is not None:
             return []
         earlier = None if self._summary is None else self._summary.copies
         suspects = rows.table.schema.names if earlier is None else [name for name, *_ in earlier]
@@ -376,7 +376,7 @@ def _attempt(target: PerRow, read: Callable[[PerRow], _T]) -> _T | str:
         return str(error)
 
 
-def _numbers(rows: Labelled, place: Place) -> Numbers:
+def _numbers(rows: Examples, place: Place) -> Numbers:
     key, start = place
     negative, not_positive = (
         None if row is None else [key, start + row] for row in map(rows.first_below, (True, False))

@@ -12,7 +12,7 @@ from hornbeam._input.several import spread
 from hornbeam._input.vectors import to_numpy
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Source
-from hornbeam._shards.spooling import Recipe, Writer
+from hornbeam._shards.spooling import BinningPlan, Writer
 from hornbeam._shards.stored import Stored
 
 # What a fit in memory holds for each row: its codes, its place in a node, scores and derivatives.
@@ -34,7 +34,7 @@ class Reader:
         self,
         X: object,
         per_row: Mapping[str, object],
-        recipe: Recipe,
+        plan: BinningPlan,
         obstacle: str | None,
         may_spill: Callable[[Size], bool] | None,
     ) -> Gathered | Stored:
@@ -43,7 +43,7 @@ class Reader:
         `obstacle` says why this fit could not use shards, if it could not. Until `may_spill` holds
         of the rows so far, they are gathered whatever the limit.
         """
-        writer = Writer(recipe, self.memory_limit, self.threads, temporary=True)
+        writer = Writer(plan, self.memory_limit, self.threads, temporary=True)
         source, held = writer.open(X, per_row), deque[Batch]()
         room = self.memory_limit * (1 if obstacle else GATHERED_SHARE)
         with progress_bar(self.verbose, "Reading", "row") as report:
@@ -52,7 +52,7 @@ class Reader:
                 held.append(batch)
                 later = Size(count_rows(batch.X))
                 if size.features is None:
-                    later = Size.of(batch.X, later.n_rows, per_row, recipe)
+                    later = Size.of(batch.X, later.n_rows, per_row, plan)
                 size = size.then(later)
                 must_gather = may_spill is not None and not may_spill(size)
                 room -= footprint(batch)
@@ -62,7 +62,7 @@ class Reader:
                 return replace(source, batches=iter(held)).joined()
             if room >= 0:
                 gathered, n_rows = replace(source, batches=iter(held)).joined(), size.n_rows
-                n_outputs = 1 if obstacle or not n_rows else _outputs(gathered, n_rows, recipe)
+                n_outputs = 1 if obstacle or not n_rows else _outputs(gathered, n_rows, plan)
                 if n_rows * (n_outputs - 1) * _BYTES_FOR_AN_OUTPUT <= room:
                     return gathered
                 del gathered
@@ -75,9 +75,9 @@ class Reader:
             writer.take(replace(source, batches=_resumed(held, source)), report=report)
             return writer.finish()
 
-    def spill(self, X: object, per_row: Mapping[str, object], recipe: Recipe) -> Stored:
+    def spill(self, X: object, per_row: Mapping[str, object], plan: BinningPlan) -> Stored:
         """The source as temporary shards, whatever its size."""
-        writer = Writer(recipe, self.memory_limit, self.threads, temporary=True)
+        writer = Writer(plan, self.memory_limit, self.threads, temporary=True)
         return writer.write(X, per_row, self.verbose)
 
 
@@ -96,11 +96,11 @@ def footprint(batch: Batch) -> int:
     return count_bytes(X) + n_cells * _BYTES_FOR_A_FEATURE + n_rows * row_bytes
 
 
-def _outputs(gathered: Gathered, n_rows: int, recipe: Recipe) -> int:
+def _outputs(gathered: Gathered, n_rows: int, plan: BinningPlan) -> int:
     """The number of targets, or about the number of classes."""
     X, per_row = gathered
     target, frame = {"y": per_row["y"]}, as_frame(X)
-    if not recipe.classify:
+    if not plan.classify:
         return len(spread(X, target, ["y"]))
     names = named_columns(target, frame)
     if frame is not None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam._base.limits import MOST_FOLDS
 from hornbeam._base.settings import Integer
-from hornbeam._input.problem import Problem
+from hornbeam._input.problem import TableProblem
 from hornbeam._validation.holdout import draws_for, groups_and_time, with_related_rows
 from hornbeam._validation.repeats import Units, joined_by_copies
 
@@ -40,7 +40,9 @@ class Fold(NamedTuple):
         return np.bincount(self.held, self.shares, n_rows).astype(np.float64)
 
 
-def make_folds(cv: object, problem: Problem, seed: int, threads: int | None = None) -> list[Fold]:
+def make_folds(
+    cv: object, problem: TableProblem, seed: int, threads: int | None = None
+) -> list[Fold]:
     """Every fold has rows of positive weight on both sides."""
     rows = problem.training
     is_live = np.ones(rows.table.n_rows, np.bool_) if rows.weights is None else rows.weights > 0
@@ -61,7 +63,7 @@ def _fold(kept: _Positions | None, held: _Positions) -> Fold:
     return Fold(None if kept is None else kept.astype(np.uint32), np.sort(held).astype(np.uint32))
 
 
-def _own_folds(count: int, problem: Problem, live: _Positions, seed: int) -> Iterator[Fold]:
+def _own_folds(count: int, problem: TableProblem, live: _Positions, seed: int) -> Iterator[Fold]:
     """There are fewer if rows, groups or times run short."""
     if len(live) < 2:
         raise ValueError("cv needs two rows of positive weight, but X has 1 sample. Leave cv out.")
@@ -119,7 +121,7 @@ def _forward(count: int, time: _Positions, groups: _Positions | None) -> Iterato
             yield np.flatnonzero(is_kept), held
 
 
-def _given_splits(cv: Any, problem: Problem, is_live: NDArray[np.bool_]) -> Iterator[_Split]:
+def _given_splits(cv: Any, problem: TableProblem, is_live: NDArray[np.bool_]) -> Iterator[_Split]:
     if isinstance(cv, str | bytes) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"{_KINDS}, not {cv!r}.")
     order = np.arange(len(is_live))

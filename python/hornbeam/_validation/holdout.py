@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
 from hornbeam._input.parsing import as_datetimes
-from hornbeam._input.problem import Labelled, Problem
+from hornbeam._input.problem import Examples, TableProblem
 from hornbeam._input.vectors import as_vector, is_text
 from hornbeam._validation.repeats import FEW_UNITS, Units, find_repeats, joined_by_copies
 
@@ -25,8 +25,8 @@ _WAY_OUT = "Pass eval_set=, or give n_estimators."
 
 
 def split(
-    problem: Problem, seed: int, threads: int | None = None
-) -> tuple[Labelled, Labelled] | None:
+    problem: TableProblem, seed: int, threads: int | None = None
+) -> tuple[Examples, Examples] | None:
     """The rows to train on and the rows to validate on, or None when too few can be spared."""
     if len(problem.training.counted_targets()) < _FEWEST_ROWS:
         return None
@@ -34,8 +34,8 @@ def split(
 
 
 def splits(
-    problem: Problem, seed: int, count: int, classes: _Classes | None = None
-) -> list[tuple[Labelled, Labelled]]:
+    problem: TableProblem, seed: int, count: int, classes: _Classes | None = None
+) -> list[tuple[Examples, Examples]]:
     """Up to `count` of those, each with another fifth. With `time` there is only the last fifth.
 
     The problem has been through `with_related_rows`. Random fifths each take a fifth of each of
@@ -55,7 +55,7 @@ def splits(
     else:
         pairs = _ordered_fifths(rows, live, groups, time, draws_for(len(live), seed), count)
 
-    def side(shares: _Shares) -> Labelled:
+    def side(shares: _Shares) -> Examples:
         masked = np.zeros_like(weights)
         masked[live] = weights[live] * shares
         return rows._replace(weights=masked, uncapped_weights=None)
@@ -64,7 +64,7 @@ def splits(
 
 
 def _random_fifths(
-    rows: Labelled, live: _Ranks, classes: _Classes | None, seed: int
+    rows: Examples, live: _Ranks, classes: _Classes | None, seed: int
 ) -> list[_Shares]:
     units = Units.of(rows, live)
     strata = np.zeros(units.n_units, np.intp)
@@ -82,7 +82,7 @@ def _random_fifths(
 
 
 def _ordered_fifths(
-    rows: Labelled,
+    rows: Examples,
     live: _Ranks,
     groups: _Ranks | None,
     time: _Ranks | None,
@@ -108,7 +108,7 @@ def _ordered_fifths(
     return [(kept, held) for kept, held in pairs if held.sum() <= 2 * kept.sum()] or pairs
 
 
-def with_related_rows(problem: Problem, threads: int | None) -> Problem:
+def with_related_rows(problem: TableProblem, threads: int | None) -> TableProblem:
     """With the groups, the time and the copies where splits and derived columns can read them."""
     rows = problem.training
     groups, time = groups_and_time(problem, np.arange(rows.n_rows), None)
@@ -126,7 +126,7 @@ def draws_for(n_rows: int, seed: int) -> NDArray[np.uint64]:
 
 
 def groups_and_time(
-    problem: Problem, live: _Ranks, way_out: str | None
+    problem: TableProblem, live: _Ranks, way_out: str | None
 ) -> tuple[_Ranks | None, _Ranks | None]:
     """The live rows' groups and times, where given, each numbered in sorted order.
 

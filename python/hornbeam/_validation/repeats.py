@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.memory_checks import check_repeats
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 
 _Positions = NDArray[np.intp]
 _Floats = NDArray[np.float64]
@@ -25,10 +25,10 @@ class Repeats(NamedTuple):
 
     grain: Literal["cell", "record", "row"]
     ids: list[int]
-    rows: Labelled
+    rows: Examples
 
 
-def find_repeats(rows: Labelled, threads: int | None, ids: list[int] | None = None) -> Repeats:
+def find_repeats(rows: Examples, threads: int | None, ids: list[int] | None = None) -> Repeats:
     """The rows with their `units` and `counts`. Any `ids` are features that may number the rows."""
     check_repeats(rows.table)
     grain, ids, units, counts = _core.find_repeats(rows, ids, threads)
@@ -45,7 +45,7 @@ class Units(NamedTuple):
     numbers: _Positions
 
     @classmethod
-    def of(cls, rows: Labelled, live: _Positions) -> "Units":
+    def of(cls, rows: Examples, live: _Positions) -> "Units":
         """`places` will be positions in `live`."""
         places = numbers = np.arange(len(live))
         if rows.units is not None:
@@ -75,12 +75,12 @@ class Units(NamedTuple):
         return np.bincount(self.places, is_held[self.numbers]) / np.bincount(self.places)
 
 
-def count_units(rows: Labelled, chosen: NDArray[np.bool_] | None = None) -> float:
+def count_units(rows: Examples, chosen: NDArray[np.bool_] | None = None) -> float:
     """The separate observations among the rows that have weight, or among those chosen too."""
     return _total(_by_unit(rows, chosen)[1])
 
 
-def effective_units(rows: Labelled, chosen: NDArray[np.bool_] | None = None) -> float:
+def effective_units(rows: Examples, chosen: NDArray[np.bool_] | None = None) -> float:
     """As many observations of equal weight would give as precise a mean (Kish, 1965)."""
     weights, counts = _by_unit(rows, chosen)
     weights = weights / weights.max(initial=0.0)
@@ -93,7 +93,7 @@ def _total(values: _Floats) -> float:
     return float(np.cumsum(values)[-1]) if len(values) else 0.0
 
 
-def _by_unit(rows: Labelled, chosen: NDArray[np.bool_] | None) -> tuple[_Floats, _Floats]:
+def _by_unit(rows: Examples, chosen: NDArray[np.bool_] | None) -> tuple[_Floats, _Floats]:
     """The weight of each unit or counted row, and its observations."""
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
     weights = weights if chosen is None else weights * chosen
@@ -103,7 +103,7 @@ def _by_unit(rows: Labelled, chosen: NDArray[np.bool_] | None) -> tuple[_Floats,
     return weights[weights > 0], counts[weights > 0]
 
 
-def weights_without_copies(rows: Labelled) -> _Floats:
+def weights_without_copies(rows: Examples) -> _Floats:
     """Each unit's rows of one target and exposure give all their weight to the first of them."""
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
     if rows.units is None:
@@ -116,7 +116,7 @@ def weights_without_copies(rows: Labelled) -> _Floats:
     return np.bincount(firsts, weights[order], rows.n_rows).astype(np.float64)
 
 
-def copied_ids(rows: Labelled) -> list[int]:
+def copied_ids(rows: Examples) -> list[int]:
     """Among binned rows, the categories that only name the units, and were copied with them."""
     if rows.units is None:
         return []

@@ -12,7 +12,7 @@ _SHARE_AT_RISK = 0.1
 
 
 class Snapshots:
-    """A `Keeper`. Every worker resumes from `saved`, and only one has `send`."""
+    """A `Checkpointer`. Every worker resumes from `saved`, and only one has `send`."""
 
     def __init__(
         self, saved: Snapshot | None, seconds: float, send: Callable[[Snapshot], object] | None

@@ -109,7 +109,7 @@ def fit(
     obstacle = estimator._obstacles(job, per_row, has_sets) or _obstacle_to_workers(job.given)
     if obstacle is not None and not job.is_self_tuning:
         raise refusal(obstacle)
-    recipe = estimator._recipe(job, has_sets)
+    recipe = estimator._binning_plan(job, has_sets)
     given = dict(job.given)
     callbacks = given.pop("callbacks", [])
     bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})

@@ -13,7 +13,7 @@ from hornbeam._input.stacked import stack
 from hornbeam._input.vectors import is_instance
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import no_rows
-from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.streaming import Gathered
 from hornbeam.dask._partitions import Piece
 
@@ -21,20 +21,20 @@ from hornbeam.dask._partitions import Piece
 Parcel = tuple[list[Batch], dict[str, Any]]
 
 
-def measure(recipe: Recipe, /, X: Any, **per_row: object) -> Size:
+def measure(plan: BinningPlan, /, X: Any, **per_row: object) -> Size:
     if isinstance(X, Piece):
-        return Size.of(as_frame(X.scan()), X.n_rows, per_row, recipe)
+        return Size.of(as_frame(X.scan()), X.n_rows, per_row, plan)
     (batch,) = batches_of(X)
-    return Size.of(batch.X, count_rows(batch.X), per_row, recipe)
+    return Size.of(batch.X, count_rows(batch.X), per_row, plan)
 
 
-def pack(recipe: Recipe, features: Sequence[str] | None, /, X: Any, **per_row: object) -> Parcel:
+def pack(plan: BinningPlan, features: Sequence[str] | None, /, X: Any, **per_row: object) -> Parcel:
     """A file is read here, because the client may be unable to open it."""
     if not isinstance(X, Piece):
         return list(batches_of(X)), per_row
     query = as_frame(X.scan())
     assert query is not None
-    taken = named_columns(spread(query, per_row, recipe.wide), query)
+    taken = named_columns(spread(query, per_row, plan.wide), query)
     names = [name for name in features or query.names if name in query]
     return list(batches_of_query(query, [*names, *taken])), per_row
 

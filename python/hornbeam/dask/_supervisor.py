@@ -25,7 +25,7 @@ from distributed import Client, Future, KilledWorker, secede
 from hornbeam._booster.tuning.large import is_large
 from hornbeam._input.eval_sets import naming_set
 from hornbeam._shards.size import Size
-from hornbeam._shards.spooling import Recipe
+from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.streaming import Gathered
 from hornbeam.dask import _gather
 from hornbeam.dask import _participant as _member
@@ -136,14 +136,12 @@ class _Attempt:
                 load = partial(_member.load, self._name, which)
                 loads = self._on_parts(load, which, replace(partitions, parts=numbered), homes)
             else:
-                measure = partial(_gather.measure, plan.recipe)
+                measure = partial(_gather.measure, plan.plan)
                 loads = self._on_parts(measure, which, partitions, homes)
             # Sizes come with the loading, so that a large source is computed only once.
             if which == 0 and plan.job.is_self_tuning:
                 if not is_large(size := self._measure(loads)):
-                    return [
-                        self._gather(at, each, plan.recipe, size) for at, each in enumerate(sets)
-                    ]
+                    return [self._gather(at, each, plan.plan, size) for at, each in enumerate(sets)]
                 if plan.obstacle is not None:
                     raise refusal(plan.obstacle)
             self._wait(loads)
@@ -183,12 +181,12 @@ class _Attempt:
         return total
 
     def _gather(
-        self, which: int, source: Partitions | Files, recipe: Recipe, size: Size
+        self, which: int, source: Partitions | Files, plan: BinningPlan, size: Size
     ) -> Gathered:
         if isinstance(source, Partitions) and source.is_local:
             per_row = dict(source.parts[0])
             return per_row.pop("X"), per_row
-        pack = partial(_gather.pack, recipe, size.features)
+        pack = partial(_gather.pack, plan, size.features)
         parcels = self._on_parts(pack, which, *self._divide(source))
         self._wait(parcels)
         with naming_set(which - 1) if which else nullcontext():

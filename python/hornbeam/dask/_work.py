@@ -18,7 +18,7 @@ from hornbeam._input.eval_sets import naming_set
 from hornbeam._model.model import WholeModel
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
-from hornbeam._shards.spooling import Recipe, Writer
+from hornbeam._shards.spooling import BinningPlan, Writer
 from hornbeam._shards.stored import Stored
 from hornbeam.dask._checkpointer import Snapshots
 from hornbeam.dask._gather import measure
@@ -41,7 +41,7 @@ class Plan:
 
     estimator: _Booster
     job: Job
-    recipe: Recipe
+    plan: BinningPlan
     has_callbacks: bool
     snapshot_seconds: float
     obstacle: str | None
@@ -61,7 +61,7 @@ class Work:
         if plan.estimator.memory_limit is None and worker.memory_manager.memory_limit:
             self._memory_limit = int(worker.memory_manager.memory_limit * _MEMORY_SHARE)
         self._sets: list[Stored] = []
-        self._writer = self._open(plan.recipe)
+        self._writer = self._open(plan.plan)
         self._loaded: set[int] = set()
         self.position = Position()
 
@@ -77,7 +77,7 @@ class Work:
         with naming(f"eval_set[{which - 1}], {label}" if which else label):
             source = self._writer.open(X, per_row)
             self._writer.take(source, position, lambda *_: self._links.check())
-            return None if which else measure(self._plan.recipe, **part)
+            return None if which else measure(self._plan.plan, **part)
 
     def bin(self, which: int, n_partitions: int) -> None:
         # A worker that came back at the same address has none of what it had loaded.
@@ -86,7 +86,7 @@ class Work:
             raise WorkerLost("a worker lost the partitions that it had loaded")
         with naming_set(which - 1) if which else nullcontext():
             self._sets.append(self._writer.finish(self._peers))
-        self._writer, self._loaded = self._open(Recipe.like(self._sets[0])), set()
+        self._writer, self._loaded = self._open(BinningPlan.like(self._sets[0])), set()
 
     def train(self, n_sets: int) -> _Booster | None:
         """The fitted estimator, from rank 0 alone."""
@@ -94,13 +94,13 @@ class Work:
             raise WorkerLost("a worker lost the rows that it had binned")
         plan, is_first = self._plan, self._links.rank == 0
         send = partial(self._ask, "save") if is_first else None
-        keeper = Snapshots(plan.saved, plan.snapshot_seconds, send)
+        checkpointer = Snapshots(plan.saved, plan.snapshot_seconds, send)
         job = replace(
             plan.job,
             given=plan.job.given | {"callbacks": [self._ask_to_stop] if plan.has_callbacks else []},
             threads=self._threads,
             memory_limit=self._memory_limit,
-            cluster=Cluster(self._peers, keeper, self, self._directory),
+            cluster=Cluster(self._peers, checkpointer, self, self._directory),
         )
         training, *held = self._sets
         fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, held)), {})
@@ -119,7 +119,7 @@ class Work:
         stops = self._links.rank == 0 and self._ask("after_round", round_, metrics)
         return self._links.broadcast(b"stop" if stops else b"go") == b"stop"
 
-    def _open(self, recipe: Recipe) -> Writer:
+    def _open(self, plan: BinningPlan) -> Writer:
         return Writer(
-            recipe, self._memory_limit, self._threads, directories=[self._directory], temporary=True
+            plan, self._memory_limit, self._threads, directories=[self._directory], temporary=True
         )

@@ -7,7 +7,7 @@ from typing import Any
 from hornbeam._booster.derived import Recipe, fault_of, from_recipes, sources_of
 from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.shapes import Reach
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._validation.repeats import FEW_UNITS, count_units
 
 _PILOT = {
@@ -38,7 +38,7 @@ Columns = list[list[list[Any]]]
 
 
 def choose_columns(
-    trainer: Trainer, given: Mapping[str, Any], weight: float, rows: Labelled
+    trainer: Trainer, given: Mapping[str, Any], weight: float, rows: Examples
 ) -> Columns:
     if "derived_columns" in given or given.get("unused_features"):
         return [given.get("derived_columns", [])] * len(Reach)

@@ -13,7 +13,7 @@ from hornbeam import _core
 from hornbeam._booster.trainer import Cluster, Trainer
 from hornbeam._booster.tuning.shapes import Settings
 from hornbeam._booster.tuning.trials import Trial
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._validation.repeats import count_units, effective_units
 
 # On pure noise, the best of the trials often reaches an evidence of 2, and seldom one of 5.
@@ -40,7 +40,7 @@ def standstill(given: Mapping[str, Any], *also: str) -> Settings:
     return kept | _STANDSTILL | {"max_bin": 2}
 
 
-def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Labelled) -> float:
+def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Examples) -> float:
     """The Hessian of one observation, in which the search sets its penalties."""
     problem = trainer.loss.problem
     if problem.n_classes or rows.groups is not None:
@@ -52,7 +52,7 @@ def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Labelled) -> 
     return _rounded(hessian / max(count_units(rows, events(given, rows)), 1)) or 1.0
 
 
-def events(given: Mapping[str, Any], rows: Labelled) -> NDArray[np.bool_] | None:
+def events(given: Mapping[str, Any], rows: Examples) -> NDArray[np.bool_] | None:
     """Where counts or amounts may be zero, the other rows. It is they that tell a rate."""
     if given.get("objective") not in _ROWS_FOR_AN_EVENT:
         return None
@@ -80,7 +80,7 @@ def is_judged_by_loss(trainer: Trainer, given: Mapping[str, Any], trial: Trial) 
 def evidence(
     trainer: Trainer,
     given: Mapping[str, Any],
-    rows: Labelled,
+    rows: Examples,
     held_share: float,
     losses: tuple[float, float],
 ) -> float:

@@ -17,7 +17,7 @@ from hornbeam._booster.tuning.constant import (
 from hornbeam._booster.tuning.plan import Plan
 from hornbeam._booster.tuning.shapes import Reach, Shape
 from hornbeam._booster.tuning.trials import Fold, Trial, trial_settings
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._shards.size import Size
 from hornbeam._validation.repeats import Repeats
 
@@ -47,7 +47,7 @@ def search(
     given: Mapping[str, Any],
     shapes: list[Shape],
     validation: tuple[Fold, Holdout | None],
-    sample: Labelled,
+    sample: Examples,
 ) -> Plan:
     """With a holdout, the fold holds no rows and the core sets some aside."""
     trials, (fold, holdout) = [], validation

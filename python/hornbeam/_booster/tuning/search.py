@@ -16,7 +16,7 @@ from hornbeam._booster.tuning.constant import events, penalty_unit
 from hornbeam._booster.tuning.plan import Plan
 from hornbeam._booster.tuning.shapes import shapes_for
 from hornbeam._booster.tuning.trials import Fold
-from hornbeam._input.problem import Examples, Labelled, Problem
+from hornbeam._input.problem import Examples, RowSource, TableProblem
 from hornbeam._shards.size import Size
 from hornbeam._validation import holdout as _holdout
 from hornbeam._validation.repeats import FEW_UNITS, copied_ids, count_units, find_repeats
@@ -51,12 +51,12 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     rows, n_features = problem.training, len(problem.training.schema)
     # Large evaluation sets may be in shards, and where they are must not change the search.
     is_small = not any(large.is_large(_size(sets)) for sets in ([rows], problem.evaluation))
-    if is_small and isinstance(rows, Labelled):
+    if is_small and isinstance(rows, Examples):
         return _search_table(trainer, given, seed)
 
     needs_memory = rows.groups is not None or obstacle_to_shards(given, bool(problem.evaluation))
     is_ordered = bool({"groups", "time"} & set(problem.sources)) and not problem.evaluation
-    if isinstance(problem, Problem) and (is_ordered or needs_memory):
+    if isinstance(problem, TableProblem) and (is_ordered or needs_memory):
         fold, holdout, described = _folds(trainer, given, seed, 1)[0], None, problem.training
     else:
         sample = draw_sample(problem, stored_bins(given), trainer.threads, trainer.cluster.peers)
@@ -71,9 +71,9 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     return large.search(trainer, given, shapes, (fold, holdout), described)
 
 
-def _size(sets: Sequence[Examples]) -> Size:
+def _size(sets: Sequence[RowSource]) -> Size:
     n_values = (
-        each.table.n_values if isinstance(each, Labelled) else each.n_rows * len(each.schema)
+        each.table.n_values if isinstance(each, Examples) else each.n_rows * len(each.schema)
         for each in sets
     )
     return Size(sum(each.n_rows for each in sets), sum(n_values))
@@ -82,7 +82,7 @@ def _size(sets: Sequence[Examples]) -> Size:
 def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     problem = trainer.loss.problem
     rows = problem.training
-    assert isinstance(rows, Labelled)
+    assert isinstance(rows, Examples)
     strata = rows.targets if problem.n_classes else events(given, rows)
     strata = None if strata is None else strata.astype(np.uint16)
     count = small.count_folds(rows, strata)
@@ -97,7 +97,7 @@ def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan
 def _search_bins(trainer: Trainer, given: Mapping[str, Any], seed: int, sample: Sample) -> Plan:
     """A small Dataset is cross-validated in memory, for one booster on the features as they are."""
     posed = trainer.loss.problem
-    problem = Problem(sample.rows, [], posed.classes, posed.sources, {})
+    problem = TableProblem(sample.rows, [], posed.classes, posed.sources, {})
     bins = {"max_bin": stored_bins(given)} if given.get("tree_method", "hist") == "hist" else {}
     ids = [trainer.features.labels[at] for at in copied_ids(sample.rows)]
     common = {"unused_features": ids} if ids else {}
@@ -114,7 +114,7 @@ def _folds(
     strata: NDArray[np.uint16] | None = None,
 ) -> list[Fold]:
     problem = trainer.loss.problem
-    assert isinstance(problem, Problem)
+    assert isinstance(problem, TableProblem)
     if problem.evaluation:
         return [Fold(problem.training, problem.evaluation)]
     folds = [Fold(kept, [held]) for kept, held in _holdout.splits(problem, seed, count, strata)]

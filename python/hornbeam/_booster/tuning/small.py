@@ -23,7 +23,7 @@ from hornbeam._booster.tuning.jobs import side_by_side
 from hornbeam._booster.tuning.plan import Plan, affordable_members
 from hornbeam._booster.tuning.shapes import Reach, Settings, Shape
 from hornbeam._booster.tuning.trials import Fold, Trial, trial_settings
-from hornbeam._input.problem import Labelled
+from hornbeam._input.problem import Examples
 from hornbeam._validation.repeats import count_units
 
 _T = TypeVar("_T")
@@ -42,7 +42,7 @@ _EVIDENCE_OF_DRIFT = 8
 _KEPT_GAIN = 0.5
 
 
-def count_folds(rows: Labelled, strata: NDArray[np.uint16] | None) -> int:
+def count_folds(rows: Examples, strata: NDArray[np.uint16] | None) -> int:
     """A small table or a rare class needs every row held out once."""
     size = count_units(rows)
     if strata is not None:
@@ -145,8 +145,8 @@ class _Runner:
 
     def evidence(self, folds: list[Fold], losses: tuple[float, float]) -> float:
         rows, held = self.trainer.loss.problem.training, [fold.held[-1] for fold in folds]
-        assert isinstance(rows, Labelled)
-        n_held = sum(count_units(each) for each in held if isinstance(each, Labelled))
+        assert isinstance(rows, Examples)
+        n_held = sum(count_units(each) for each in held if isinstance(each, Examples))
         share = min(n_held / count_units(rows), 1)
         return evidence(self.trainer, self.given, rows, share, losses)
 
@@ -160,7 +160,7 @@ class _Runner:
 
         def losses(trainer: Trainer, at: int) -> list[float]:
             held, runs = folds[at].held[-1], [trial.runs[at] for trial in trials]
-            assert isinstance(held, Labelled)
+            assert isinstance(held, Examples)
             raws = [run.model.predict_raw(held.table, trainer.threads) for run in runs]
             means = [sum((raws[k] for k in mix[1:]), raws[mix[0]]) / count for mix in mixes]
             return trainer.evaluate(runs[0].settings, held, means)

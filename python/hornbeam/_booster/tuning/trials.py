@@ -9,7 +9,7 @@ from typing import Any
 
 from hornbeam._booster.trainer import Run
 from hornbeam._booster.tuning.shapes import Settings, Shape
-from hornbeam._input.problem import Examples
+from hornbeam._input.problem import RowSource
 
 PATIENCE = 10
 _RATE = 0.25
@@ -20,8 +20,8 @@ _STRETCH, _UNSTOPPED_STRETCH = 1.4, 2.0
 
 @dataclass(frozen=True)
 class Fold:
-    training: Examples
-    held: Sequence[Examples]
+    training: RowSource
+    held: Sequence[RowSource]
 
 
 @dataclass(frozen=True)

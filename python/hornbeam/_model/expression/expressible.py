@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import polars as pl
 
-    from hornbeam._input.several import Source
+    from hornbeam._input.several import ColumnNames
 
 
 class Signature(NamedTuple):
@@ -23,7 +23,7 @@ class Signature(NamedTuple):
     # The number of raw scores for a row.
     n_outputs: int
     # The per-row arguments that it needs again, each with the columns that `fit` read it from.
-    needs: Mapping[str, Source]
+    needs: Mapping[str, ColumnNames]
     # Each takes a Polars frame of the features. A later `fit` must not change them.
     methods: Mapping[str, Callable[..., NDArray[Any]]]
 
