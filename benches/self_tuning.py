@@ -1,4 +1,4 @@
-"""Set the untuned booster beside CatBoost's defaults, or leave out parts of its recipe.
+"""Set the untuned booster beside CatBoost's defaults, or leave out parts of its search.
 
     python benches/self_tuning.py DATA_FOLDER [NAME ...] [--threads 2] [--fold 0] [--ablate]
 
@@ -26,8 +26,7 @@ import polars as pl
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam._booster.tuning import search as recipe
-from hornbeam._booster.tuning import small
+from hornbeam._booster.tuning import search, small
 
 TOO_SMALL = ("titanic", "penguins")  # reported, but their test folds hold too few rows to judge
 
@@ -129,7 +128,7 @@ def race(tasks: dict[str, Task], recorded: dict[str, float], threads: int) -> It
 
 
 def without(module: Any, function: str, keep: Callable[[Any], Any]) -> AbstractContextManager[Any]:
-    """Pass what one step of the recipe returns through `keep`."""
+    """Pass what one step of the search returns through `keep`."""
     step = getattr(module, function)
     return mock.patch.object(module, function, lambda *args, **named: keep(step(*args, **named)))
 
@@ -140,8 +139,8 @@ def without_columns(is_dropped: Callable[[list[Any]], bool]) -> AbstractContextM
     )
 
 
-def without_shape(name: str) -> AbstractContextManager[Any]:
-    return without(recipe, "shapes_for", lambda shapes: [x for x in shapes if x.name != name])
+def without_candidate(name: str) -> AbstractContextManager[Any]:
+    return without(search, "candidates_for", lambda all_: [x for x in all_ if x.name != name])
 
 
 def ablate(tasks: dict[str, Task], threads: int) -> None:
@@ -153,10 +152,10 @@ def ablate(tasks: dict[str, Task], threads: int) -> None:
         "Crosses": (without_columns(lambda c: c[0] == "statistics" and len(c) > 2), {}),
         "All target statistics": (without_columns(lambda c: c[0] == "statistics"), {}),
         "Slopes": (without_columns(lambda c: c[0] == "slopes"), {}),
-        "The plain shape": (without_shape("plain"), {}),
-        "The symmetric shape": (without_shape("symmetric"), {}),
-        "The deep shape": (without_shape("deep"), {}),
-        "The cautious shape": (without_shape("cautious"), {}),
+        "The plain shape": (without_candidate("plain"), {}),
+        "The symmetric shape": (without_candidate("symmetric"), {}),
+        "The deep shape": (without_candidate("deep"), {}),
+        "The cautious shape": (without_candidate("cautious"), {}),
         "The mean of members": (nullcontext(), {"members": []}),
         "`split_noise`": (nullcontext(), {"split_noise": 0}),
     }

@@ -476,7 +476,7 @@ def test_the_holdout_is_what_weights_of_zero_would_set_aside(is_stored, monkeypa
     trial = next(each for each in trials if each.best_score is not None)
     errors = hb.Model(trial.model, None, {}).predict(X) - y
     held = errors[np.abs(errors) > 1e-3]
-    assert len(held) == pytest.approx(large._HELD_SHARE * len(y), rel=0.5)
+    assert len(held) == pytest.approx(large._VALIDATION_SHARE * len(y), rel=0.5)
     assert trial.best_score == pytest.approx(np.sqrt(np.mean(held**2)), rel=1e-4)
 
 

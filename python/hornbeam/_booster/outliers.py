@@ -12,7 +12,7 @@ from scipy import special
 
 from hornbeam import _core
 from hornbeam._booster.objectives import Loss
-from hornbeam._booster.sample import NO_CAPS, Sample, draw_sample
+from hornbeam._booster.sample import NO_CAPS, RowSample, draw_sample
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
 from hornbeam._input.problem import RowSource
@@ -96,7 +96,7 @@ def _weight_cap(weights: _End, n_rows: int) -> float | None:
 class _Check:
     """Looks for what would make an isolated target an ordinary one."""
 
-    sample: Sample
+    sample: RowSample
     has_log_link: bool
 
     def choose(self, target: int, options: Sequence[tuple[_Bounds, int]]) -> _Bounds:
@@ -150,7 +150,7 @@ def _column(values: NDArray[Any], at: int) -> NDArray[Any]:
     return values if values.ndim == 1 else values[:, at]
 
 
-def _report(sample: Sample, caps: Mapping[str, Any]) -> bool:
+def _report(sample: RowSample, caps: Mapping[str, Any]) -> bool:
     """Warn of the rows that these caps change, and return whether there are any."""
     rows, changes = sample.rows, []
     for at, (low, high) in enumerate(caps["targets"]):

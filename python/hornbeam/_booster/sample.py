@@ -20,7 +20,7 @@ NO_CAPS: Mapping[str, Any] = {"targets": [], "weight": None}
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowSample:
     """`numbers` are the rows' own, and `ids` are the features that may only number the rows."""
 
     rows: Examples
@@ -35,7 +35,7 @@ def draw_sample(
     threads: int,
     peers: _core.Peers | None,
     caps: Mapping[str, Any] = NO_CAPS,
-) -> Sample:
+) -> RowSample:
     """It has all the rows if they are few, and always those that `caps` would change."""
     training = problem.training
     n_features = min(len(training.schema), _MOST_FEATURES)
@@ -55,4 +55,4 @@ def draw_sample(
         offsets=shaped(offsets) if len(offsets) else None,
     )
     ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * training.n_rows]
-    return Sample(rows, numbers, ids, share >= 1 and n_features == len(training.schema))
+    return RowSample(rows, numbers, ids, share >= 1 and n_features == len(training.schema))

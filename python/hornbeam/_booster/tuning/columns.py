@@ -6,7 +6,7 @@ from typing import Any
 
 from hornbeam._booster.derived import Recipe, fault_of, from_recipes, sources_of
 from hornbeam._booster.trainer import Trainer
-from hornbeam._booster.tuning.shapes import Reach
+from hornbeam._booster.tuning.candidates import DerivedTier
 from hornbeam._input.problem import Examples
 from hornbeam._validation.repeats import FEW_UNITS, count_units
 
@@ -33,18 +33,18 @@ _MOST_CROSSED = 9
 _ROWS_OF_A_LEVEL = 500
 
 
-# For each `Reach`, in the form of `derived_columns`.
-Columns = list[list[list[Any]]]
+# A value of `derived_columns` for each `DerivedTier`.
+ColumnsByTier = list[list[list[Any]]]
 
 
 def choose_columns(
-    trainer: Trainer, given: Mapping[str, Any], weight: float, rows: Examples
-) -> Columns:
+    trainer: Trainer, given: Mapping[str, Any], hessian: float, rows: Examples
+) -> ColumnsByTier:
     if "derived_columns" in given or given.get("unused_features"):
-        return [given.get("derived_columns", [])] * len(Reach)
+        return [given.get("derived_columns", [])] * len(DerivedTier)
     # The parts of a counted row cannot be kept from seeing each other's targets.
     if rows.counts is not None or count_units(rows) < FEW_UNITS:
-        return [[]] * len(Reach)
+        return [[]] * len(DerivedTier)
     features, directions = trainer.features, trainer.fixed["monotone_constraints"]
     levels = {at: count for at, count in enumerate(features.n_levels) if count is not None}
     categories = [at for at in levels if levels[at] > 2]
@@ -52,7 +52,7 @@ def choose_columns(
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
 
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
-    pilot = _PILOT | {name: weight * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
+    pilot = _PILOT | {name: hessian * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
     suggested = trainer.suggest(
         pilot | {"derived_columns": plain},
         _SCREENING | {"sources": list(free)},
@@ -61,10 +61,10 @@ def choose_columns(
     ids = [at for at in sorted(categories) if {"statistics": [at]} in suggested]
     suggested = [each for each in suggested if len(sources_of(each)) > 1]
     # Rows of a rare level pull each other's statistics, which hides a cross from the screening.
-    richest = [at for at in categories if levels[at] > _MANY_LEVELS and at not in ids]
-    richest = richest[:_MOST_CROSSED]
+    widest = [at for at in categories if levels[at] > _MANY_LEVELS and at not in ids]
+    widest = widest[:_MOST_CROSSED]
     crossed = [set(each["statistics"]) for each in suggested if "statistics" in each]
-    pairs = [pair for pair in itertools.combinations(richest, 2) if set(pair) not in crossed]
+    pairs = [pair for pair in itertools.combinations(widest, 2) if set(pair) not in crossed]
     suggested += [{"statistics": list(pair)} for pair in pairs]
 
     likely: list[Recipe] = []
@@ -76,6 +76,6 @@ def choose_columns(
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
-    reached: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
+    by_tier: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
     hidden = from_recipes([{"statistics": [at]} for at in ids], features)
-    return [hidden, *(plain + from_recipes(more, features) for more in reached)]
+    return [hidden, *(plain + from_recipes(more, features) for more in by_tier)]

@@ -1,4 +1,4 @@
-"""The constant as a candidate: what it scores, and what it says about the scale of the loss."""
+"""The constant model as a baseline: its loss, and the scale that it gives to the penalties."""
 
 import math
 from collections.abc import Mapping
@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._booster.trainer import Cluster, Trainer
-from hornbeam._booster.tuning.shapes import Settings
+from hornbeam._booster.tuning.candidates import Settings
 from hornbeam._booster.tuning.trials import Trial
 from hornbeam._input.problem import Examples
 from hornbeam._validation.repeats import count_units, effective_units
 
-# On pure noise, the best of the trials often reaches an evidence of 2, and seldom one of 5.
-# The last fit may go as far as this polynomial of the evidence, whose least changes no loss.
-_DISTANCE_TERMS = (0.1, 0.05, 0.0, 0.008)
+# The final fit's total rate (rounds times learning rate) is capped by this polynomial in the log
+# likelihood ratio over the constant. On pure noise the best trial often reaches a ratio of 2, and
+# seldom one of 5. The constant term is too small a total rate to change the loss.
+_TOTAL_RATE_TERMS = (0.1, 0.05, 0.0, 0.008)
 # The share of the constant's loss that a perfect fit is taken to leave.
 _LEAST_LEFT = 1e-6
 # Among counts or amounts that are mostly zero, each of the others is worth this many rows.
@@ -27,39 +28,39 @@ _ROWS_FOR_AN_EVENT = {"poisson": 2.0, "tweedie": 1.0}
 _TAIL = 0.05
 
 # One stump that moves no score, so that the round's metrics are the constant's.
-_STANDSTILL = {"n_estimators": 1, "learning_rate": 1e-30, "max_depth": 1, "min_child_weight": 0.0}
-_OF_THE_LOSS = (
+_NO_STEP = {"n_estimators": 1, "learning_rate": 1e-30, "max_depth": 1, "min_child_weight": 0.0}
+_LOSS_SETTINGS = (
     *("objective", "quantile_alpha", "huber_slope", "tweedie_variance_power", "max_delta_step"),
     *("base_score", "multi_strategy", "lambdarank_num_pair_per_sample", "ndcg_exp_gain"),
 )
 
 
-def standstill(given: Mapping[str, Any], *also: str) -> Settings:
+def constant_settings(given: Mapping[str, Any], *also: str) -> Settings:
     """The settings of a fit that stays at the constant, or at the model that it continues."""
-    kept = {name: given[name] for name in (*_OF_THE_LOSS, *also) if name in given}
-    return kept | _STANDSTILL | {"max_bin": 2}
+    kept = {name: given[name] for name in (*_LOSS_SETTINGS, *also) if name in given}
+    return kept | _NO_STEP | {"max_bin": 2}
 
 
-def penalty_unit(trainer: Trainer, given: Mapping[str, Any], rows: Examples) -> float:
+def observation_hessian(trainer: Trainer, given: Mapping[str, Any], rows: Examples) -> float:
     """The Hessian of one observation, in which the search sets its penalties."""
     problem = trainer.loss.problem
     if problem.n_classes or rows.groups is not None:
         # These losses have a scale of their own, so only the weights can change it.
         total = float(rows.n_rows if rows.weights is None else np.cumsum(rows.weights)[-1])
         return _rounded(total / count_units(rows))
-    model = _alone(trainer).train(standstill(given), rows, []).model
+    model = _local_trainer(trainer).train(constant_settings(given), rows, []).model
     hessian = float(_core.node_table(model, 0, 1)["cover"][0])
     return _rounded(hessian / max(count_units(rows, events(given, rows)), 1)) or 1.0
 
 
 def events(given: Mapping[str, Any], rows: Examples) -> NDArray[np.bool_] | None:
-    """Where counts or amounts may be zero, the other rows. It is they that tell a rate."""
+    """Where counts or amounts may be zero, the nonzero rows, which determine the rate."""
     if given.get("objective") not in _ROWS_FOR_AN_EVENT:
         return None
     return np.asarray(rows.targets.reshape(rows.n_rows, -1).any(axis=1))
 
 
-def _alone(trainer: Trainer) -> Trainer:
+def _local_trainer(trainer: Trainer) -> Trainer:
     """For a fit on this worker alone, from a constant, of rows that may lack some features."""
     fixed = {**trainer.fixed, "monotone_constraints": [], "interaction_constraints": []}
     return replace(
@@ -71,47 +72,51 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def is_judged_by_loss(trainer: Trainer, given: Mapping[str, Any], trial: Trial) -> bool:
-    """An eval_set stops the last fit by itself, and evidence is known only for a built-in loss."""
+def can_test_against_constant(trainer: Trainer, given: Mapping[str, Any], trial: Trial) -> bool:
+    """An eval_set stops the final fit by itself, and only a built-in loss has a likelihood."""
     is_custom = any(map(callable, given.get("eval_metric", [])[-1:]))
     return not (trainer.loss.problem.evaluation or is_custom or trial.runs[0].is_greater_better)
 
 
-def evidence(
+def log_likelihood_ratio(
     trainer: Trainer,
     given: Mapping[str, Any],
     rows: Examples,
-    held_share: float,
+    validation_share: float,
     losses: tuple[float, float],
 ) -> float:
-    """About the log likelihood ratio of the second of two losses over the first, a constant's.
+    """Roughly, from the losses of a constant and of a model, in that order.
 
-    They were measured on a share of rows like these.
+    Both were measured on `validation_share` of rows like `rows`.
     """
     # Uneven weights blur a small table's gain by less than they blur its mean.
     effective, (before, after) = effective_units(rows), losses
-    n_held = held_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
+    n_validation = (
+        validation_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
+    )
     if trainer.loss.problem.n_classes:
-        return n_held * (before - after)
+        return n_validation * (before - after)
     if (is_event := events(given, rows)) is not None:
-        n_events = held_share * effective_units(rows, is_event)
-        n_held = min(n_held, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)
+        n_events = validation_share * effective_units(rows, is_event)
+        n_validation = min(n_validation, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)
     scale = before
     if trainer.loss.properties["leaf_rule"] != "newton":
         # The tails add to these losses, but not to the difference between two models.
         counted = rows.counted_targets().reshape(-1, rows.n_targets)
         bounds = np.quantile(counted, [_TAIL, 1 - _TAIL], axis=0, method="nearest").T
-        core = rows.capped({"targets": bounds.tolist(), "weight": None})
+        trimmed = rows.capped({"targets": bounds.tolist(), "weight": None})
         scale = min(
-            scale, _alone(trainer).train(standstill(given), core, [core]).losses[0] or scale
+            scale,
+            _local_trainer(trainer).train(constant_settings(given), trimmed, [trimmed]).losses[0]
+            or scale,
         )
     if not before > after or scale <= 0:
         return 0.0
     left = max(1 - (before - after) / scale, _LEAST_LEFT)
-    return -n_held * float(_core.logarithms(np.array([left]))[0])
+    return -n_validation * float(_core.logarithms(np.array([left]))[0])
 
 
-def beside_constant(trials: list[Trial], evidence: float) -> list[Trial]:
-    """Hold the trials back unless the evidence against a constant is strong."""
-    most = reduce(lambda higher, term: higher * max(evidence, 0) + term, _DISTANCE_TERMS[::-1])
-    return [replace(trial, most_distance=most) for trial in trials]
+def limit_total_rate(trials: list[Trial], log_ratio: float) -> list[Trial]:
+    """Keep the final fit near the constant unless the trials beat it clearly."""
+    most = reduce(lambda higher, term: higher * max(log_ratio, 0) + term, _TOTAL_RATE_TERMS[::-1])
+    return [replace(trial, max_total_rate=most) for trial in trials]

@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 _POLL_SECONDS = 0.1
 
 
-def side_by_side(trainer: Trainer, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
+def run_in_parallel(trainer: Trainer, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
     """Give each job a trainer with its share of the threads. Ctrl-C or a fault stops them all."""
     n_workers = min(len(jobs), trainer.threads)
     if n_workers < 2 or not has_room_for_workers(n_workers, trainer.threads):

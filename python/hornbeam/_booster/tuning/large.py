@@ -8,22 +8,22 @@ from typing import Any
 
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Holdout, Trainer
+from hornbeam._booster.tuning.candidates import CandidateSettings, DerivedTier
 from hornbeam._booster.tuning.constant import (
-    beside_constant,
-    evidence,
-    is_judged_by_loss,
-    standstill,
+    can_test_against_constant,
+    constant_settings,
+    limit_total_rate,
+    log_likelihood_ratio,
 )
-from hornbeam._booster.tuning.plan import Plan
-from hornbeam._booster.tuning.shapes import Reach, Shape
-from hornbeam._booster.tuning.trials import Fold, Trial, trial_settings
+from hornbeam._booster.tuning.result import SearchResult
+from hornbeam._booster.tuning.trials import Trial, TrialFold, trial_settings
 from hornbeam._input.problem import Examples
 from hornbeam._shards.size import Size
 from hornbeam._validation.repeats import Repeats
 
 _MOST_ROWS = 500_000
 _MOST_VALUES = 50_000_000
-_HELD_SHARE = 0.1
+_VALIDATION_SHARE = 0.1
 _LOWEST_RATE = 0.08
 
 
@@ -32,11 +32,11 @@ def is_large(size: Size) -> bool:
 
 
 def holdout_for(repeats: Repeats, n_features: int) -> Holdout:
-    """One that keeps copies on one side, if a sample shows that equal rows are copies."""
+    """A holdout that keeps equal rows on one side, if a sample shows that they are copies."""
     features = sorted(set(range(n_features)) - set(repeats.ids))
     stand_alone = repeats.grain == "row" and len(repeats.rows.schema) == n_features
     return {
-        "share": _HELD_SHARE,
+        "share": _VALIDATION_SHARE,
         "features": None if stand_alone else features,
         "by_target": repeats.grain == "record",
     }
@@ -45,29 +45,31 @@ def holdout_for(repeats: Repeats, n_features: int) -> Holdout:
 def search(
     trainer: Trainer,
     given: Mapping[str, Any],
-    shapes: list[Shape],
-    validation: tuple[Fold, Holdout | None],
+    candidates: list[CandidateSettings],
+    split: tuple[TrialFold, Holdout | None],
     sample: Examples,
-) -> Plan:
-    """With a holdout, the fold holds no rows and the core sets some aside."""
-    trials, (fold, holdout) = [], validation
-    # No shape has derived columns here, so a plain one would add little.
-    for shape in (each for each in shapes if each.columns is not Reach.NONE):
-        trainer.announce(f"trying {shape.name} trees")
-        run = trainer.train(trial_settings(shape, given), fold.training, fold.held, holdout)
+) -> SearchResult:
+    """With a holdout, the fold has no validation rows: the core sets some aside."""
+    trials, (fold, holdout) = [], split
+    # No candidate has derived columns here, so a plain one would add little.
+    for candidate in (each for each in candidates if each.tier is not DerivedTier.NONE):
+        trainer.announce(f"trying {candidate.name} trees")
+        run = trainer.train(
+            trial_settings(candidate, given), fold.training, fold.validation, holdout
+        )
         if holdout and math.isnan(run.losses[0]):
             raise ValueError(
                 "the metric is undefined on the internal holdout, whose rows have no weight or are "
                 "of one class. Pass eval_set=, or give n_estimators."
             )
-        trials.append(Trial(shape, [run]))
+        trials.append(Trial(candidate, [run]))
     best = [min(trials, key=lambda trial: trial.loss)]
-    if is_judged_by_loss(trainer, given, best[0]):
-        # The holdout goes by the bins, so they must be the trials'.
-        still = standstill(given, "eval_metric") | {"max_bin": stored_bins(given)}
-        constant = trainer.train(still, fold.training, fold.held, holdout).losses[0]
-        share = _HELD_SHARE * fold.training.n_rows / sample.n_rows
-        best = beside_constant(
-            best, evidence(trainer, given, sample, share, (constant, best[0].loss))
+    if can_test_against_constant(trainer, given, best[0]):
+        # The holdout is chosen from the rows' bins, so the bins must be those of the trials.
+        unmoved = constant_settings(given, "eval_metric") | {"max_bin": stored_bins(given)}
+        constant = trainer.train(unmoved, fold.training, fold.validation, holdout).losses[0]
+        share = _VALIDATION_SHARE * fold.training.n_rows / sample.n_rows
+        best = limit_total_rate(
+            best, log_likelihood_ratio(trainer, given, sample, share, (constant, best[0].loss))
         )
-    return Plan(best, {}, lowest_rate=_LOWEST_RATE)
+    return SearchResult(best, {}, lowest_rate=_LOWEST_RATE)

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._booster.sample import Sample, draw_sample
+from hornbeam._booster.sample import RowSample, draw_sample
 from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._booster.tuning import large, small
-from hornbeam._booster.tuning.constant import events, penalty_unit
-from hornbeam._booster.tuning.plan import Plan
-from hornbeam._booster.tuning.shapes import shapes_for
-from hornbeam._booster.tuning.trials import Fold
+from hornbeam._booster.tuning.candidates import candidates_for
+from hornbeam._booster.tuning.constant import events, observation_hessian
+from hornbeam._booster.tuning.result import SearchResult
+from hornbeam._booster.tuning.trials import TrialFold
 from hornbeam._input.problem import Examples, RowSource, TableProblem
 from hornbeam._shards.size import Size
 from hornbeam._validation import holdout as _holdout
 from hornbeam._validation.repeats import FEW_UNITS, copied_ids, count_units, find_repeats
 
-# On fewer rows, much of a cross-validated loss is the luck of the deal, so they are dealt twice.
+# On fewer rows, much of a cross-validated loss is due to the split, so it is repeated.
 _UNITS_TO_REPEAT = 100
 
 
@@ -29,14 +29,14 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     """Choose what `given` leaves open, and fit that on every training row."""
     problem, given = trainer.loss.problem, with_implied(given)
     rows, evaluation = problem.training, problem.evaluation
-    plan = _search(trainer, given, seed)
-    settings = plan.settings(given, bool(evaluation))
+    result = _search(trainer, given, seed)
+    settings = result.settings(given, bool(evaluation))
     trainer.announce("fitting")
     if evaluation:
         return trainer.train(settings, rows, evaluation)
     run, trial = (
         trainer.train(settings | {"early_stopping_rounds": None}, rows, []),
-        plan.members[0],
+        result.members[0],
     )
     return replace(
         run,
@@ -46,7 +46,7 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     )
 
 
-def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
+def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResult:
     problem = trainer.loss.problem
     rows, n_features = problem.training, len(problem.training.schema)
     # Large evaluation sets may be in shards, and where they are must not change the search.
@@ -57,18 +57,18 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
     needs_memory = rows.groups is not None or obstacle_to_shards(given, bool(problem.evaluation))
     is_ordered = bool({"groups", "time"} & set(problem.sources)) and not problem.evaluation
     if isinstance(problem, TableProblem) and (is_ordered or needs_memory):
-        fold, holdout, described = _folds(trainer, given, seed, 1)[0], None, problem.training
+        fold, holdout, sample_rows = _folds(trainer, given, seed, 1)[0], None, problem.training
     else:
         sample = draw_sample(problem, stored_bins(given), trainer.threads, trainer.cluster.peers)
         repeats = find_repeats(sample.rows, trainer.threads, sample.ids)
         if is_small and sample.is_whole and not (problem.evaluation or trainer.cluster.peers):
             return _search_bins(trainer, given, seed, replace(sample, rows=repeats.rows))
-        fold = Fold(rows, problem.evaluation)
+        fold = TrialFold(rows, problem.evaluation)
         holdout = None if problem.evaluation else large.holdout_for(repeats, n_features)
-        described = repeats.rows
-    unit = penalty_unit(trainer, given, described)
-    shapes = shapes_for(given, (rows.n_rows, n_features), problem.n_classes, unit)
-    return large.search(trainer, given, shapes, (fold, holdout), described)
+        sample_rows = repeats.rows
+    hessian = observation_hessian(trainer, given, sample_rows)
+    candidates = candidates_for(given, (rows.n_rows, n_features), problem.n_classes, hessian)
+    return large.search(trainer, given, candidates, (fold, holdout), sample_rows)
 
 
 def _size(sets: Sequence[RowSource]) -> Size:
@@ -79,7 +79,7 @@ def _size(sets: Sequence[RowSource]) -> Size:
     return Size(sum(each.n_rows for each in sets), sum(n_values))
 
 
-def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan:
+def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResult:
     problem = trainer.loss.problem
     rows = problem.training
     assert isinstance(rows, Examples)
@@ -89,21 +89,25 @@ def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Plan
     folds = _folds(trainer, given, seed, count, strata)
     if FEW_UNITS <= count_units(rows) < _UNITS_TO_REPEAT and len(folds) == count:
         folds += _folds(trainer, given, seed + 1, count, strata)
-    unit = penalty_unit(trainer, given, rows)
-    shapes = shapes_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, unit)
-    return small.search(trainer, given, unit, shapes, folds)
+    hessian = observation_hessian(trainer, given, rows)
+    candidates = candidates_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, hessian)
+    return small.search(trainer, given, hessian, candidates, folds)
 
 
-def _search_bins(trainer: Trainer, given: Mapping[str, Any], seed: int, sample: Sample) -> Plan:
+def _search_bins(
+    trainer: Trainer, given: Mapping[str, Any], seed: int, sample: RowSample
+) -> SearchResult:
     """A small Dataset is cross-validated in memory, for one booster on the features as they are."""
-    posed = trainer.loss.problem
-    problem = TableProblem(sample.rows, [], posed.classes, posed.sources, {})
+    stored = trainer.loss.problem
+    problem = TableProblem(sample.rows, [], stored.classes, stored.sources, {})
     bins = {"max_bin": stored_bins(given)} if given.get("tree_method", "hist") == "hist" else {}
     ids = [trainer.features.labels[at] for at in copied_ids(sample.rows)]
     common = {"unused_features": ids} if ids else {}
     plain = {**bins, **common, **given, "derived_columns": [], "members": []}
-    plan = _search_table(replace(trainer, loss=replace(trainer.loss, problem=problem)), plain, seed)
-    return Plan(plan.members, common)
+    result = _search_table(
+        replace(trainer, loss=replace(trainer.loss, problem=problem)), plain, seed
+    )
+    return SearchResult(result.members, common)
 
 
 def _folds(
@@ -112,12 +116,15 @@ def _folds(
     seed: int,
     count: int,
     strata: NDArray[np.uint16] | None = None,
-) -> list[Fold]:
+) -> list[TrialFold]:
     problem = trainer.loss.problem
     assert isinstance(problem, TableProblem)
     if problem.evaluation:
-        return [Fold(problem.training, problem.evaluation)]
-    folds = [Fold(kept, [held]) for kept, held in _holdout.splits(problem, seed, count, strata)]
-    scorable = [fold for fold in folds if trainer.can_score(given, fold.held[0])]
+        return [TrialFold(problem.training, problem.evaluation)]
+    folds = [
+        TrialFold(kept, [validation])
+        for kept, validation in _holdout.splits(problem, seed, count, strata)
+    ]
+    scorable = [fold for fold in folds if trainer.can_score(given, fold.validation[0])]
     # One observation cannot be divided, and has nothing to teach beyond its constant.
-    return scorable or folds or [Fold(problem.training, [problem.training])]
+    return scorable or folds or [TrialFold(problem.training, [problem.training])]

@@ -1,4 +1,4 @@
-"""Quick fits that stop early, which tell how good a shape is and how far it should go."""
+"""Quick fits that stop early, which tell how good a candidate is and how long to train it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,30 +8,31 @@ from statistics import fmean
 from typing import Any
 
 from hornbeam._booster.trainer import Run
-from hornbeam._booster.tuning.shapes import Settings, Shape
+from hornbeam._booster.tuning.candidates import CandidateSettings, Settings
 from hornbeam._input.problem import RowSource
 
 PATIENCE = 10
 _RATE = 0.25
 _MOST_ROUNDS = 150
-# Smaller steps on more rows can go further than a trial did, and more so if it ran out of rounds.
+# The final fit takes smaller steps on more rows, so it can use a greater total rate than a trial
+# did, above all if the trial ran out of rounds.
 _STRETCH, _UNSTOPPED_STRETCH = 1.4, 2.0
 
 
 @dataclass(frozen=True)
-class Fold:
+class TrialFold:
     training: RowSource
-    held: Sequence[RowSource]
+    validation: Sequence[RowSource]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One shape, with a run for each fold."""
+    """One candidate, with a run for each fold."""
 
-    shape: Shape
+    candidate: CandidateSettings
     runs: list[Run]
-    most_distance: float = math.inf
-    least_distance: float = 0.0
+    max_total_rate: float = math.inf
+    min_total_rate: float = 0.0
 
     @cached_property
     def _best(self) -> tuple[float, int]:
@@ -57,12 +58,12 @@ class Trial:
         return self._best[1]
 
     @property
-    def distance(self) -> float:
-        """The rounds times the learning rate of a fit on all the rows."""
-        is_unstopped = self.rounds > _MOST_ROUNDS // self.shape.pace - PATIENCE
+    def total_rate(self) -> float:
+        """The rounds times the learning rate that the final fit, on all the rows, should have."""
+        is_unstopped = self.rounds > _MOST_ROUNDS // self.candidate.rate_multiplier - PATIENCE
         stretched = self.rounds * (_UNSTOPPED_STRETCH if is_unstopped else _STRETCH)
         rate: float = self.runs[0].settings["learning_rate"]
-        return max(min(stretched * rate, self.most_distance), self.least_distance)
+        return max(min(stretched * rate, self.max_total_rate), self.min_total_rate)
 
     @property
     def curves(self) -> dict[str, list[float]]:
@@ -83,8 +84,11 @@ def _loss_at(curve: list[float], at: int) -> float:
     return curve[-1] + rise * (at + 1 - len(curve))
 
 
-def trial_settings(shape: Shape, given: Mapping[str, Any]) -> Settings:
-    stopping = {"n_estimators": _MOST_ROUNDS // shape.pace, "early_stopping_rounds": PATIENCE}
-    rate = max(_RATE * shape.pace, given.get("learning_rate", 0))
+def trial_settings(candidate: CandidateSettings, given: Mapping[str, Any]) -> Settings:
+    stopping = {
+        "n_estimators": _MOST_ROUNDS // candidate.rate_multiplier,
+        "early_stopping_rounds": PATIENCE,
+    }
+    rate = max(_RATE * candidate.rate_multiplier, given.get("learning_rate", 0))
     alone = {"learning_rate": rate, "callbacks": None, "members": None}
-    return stopping | shape.settings | dict(given) | alone
+    return stopping | candidate.settings | dict(given) | alone

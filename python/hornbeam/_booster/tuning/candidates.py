@@ -1,4 +1,4 @@
-"""The kinds of booster that the search tries."""
+"""The candidate settings that the search tries."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,10 +14,10 @@ _CAUTIOUS_FEATURES = 10
 _WIDEST_SYMMETRIC = 1000
 
 
-class Reach(IntEnum):
-    """The derived columns that a booster gets. Each takes in those before it."""
+class DerivedTier(IntEnum):
+    """The derived columns that a booster gets. Each tier includes those before it."""
 
-    # Only what keeps the trees from an id.
+    # Only the target statistics that replace an id column, so that trees cannot split on it.
     NONE = 0
     # The statistics of single categories.
     SINGLE = 1
@@ -28,19 +28,19 @@ class Reach(IntEnum):
 
 
 @dataclass(frozen=True)
-class Shape:
-    """`pace` multiplies its learning rates, and divides its rounds."""
+class CandidateSettings:
+    """A kind of booster. `rate_multiplier` multiplies its learning rate and divides its rounds."""
 
     name: str
     settings: Settings
-    pace: int
-    columns: Reach = Reach.LIKELY
+    rate_multiplier: int
+    tier: DerivedTier = DerivedTier.LIKELY
 
 
-def shapes_for(
-    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, weight: float
-) -> list[Shape]:
-    """Each keeps the `given` settings. Penalties are set by `weight`, one observation's Hessian."""
+def candidates_for(
+    given: Mapping[str, Any], size: tuple[int, int], n_classes: int, hessian: float
+) -> list[CandidateSettings]:
+    """Each keeps the `given` settings. Penalties scale with `hessian`, that of one observation."""
     n_rows, n_features = size
     # Most rows are soon certain not to be of a class, and then have next to no Hessian.
     has_many_classes = n_classes > 2
@@ -48,7 +48,7 @@ def shapes_for(
     symmetric = {
         "grow_policy": "symmetric",
         "max_depth": _DEEPEST_SYMMETRIC if has_many_rows else 6,
-        "reg_lambda": weight * (0.5 if has_many_classes else 1),
+        "reg_lambda": hessian * (0.5 if has_many_classes else 1),
         "min_child_weight": 0.0,
         "colsample_bytree": 0.6,
         "colsample_bylevel": 0.6,
@@ -58,40 +58,49 @@ def shapes_for(
     deep = symmetric | {
         "grow_policy": "depthwise",
         "max_depth": 10,
-        "reg_lambda": weight * (0.5 if has_many_classes else 3),
-        "min_child_weight": weight * (0.05 if has_many_classes else 1),
+        "reg_lambda": hessian * (0.5 if has_many_classes else 3),
+        "min_child_weight": hessian * (0.05 if has_many_classes else 1),
         "colsample_bylevel": 1.0,
         "colsample_bynode": 0.35,
         "split_noise": 0.0,
     }
     cautious = symmetric | {
         "max_depth": 4,
-        "reg_lambda": weight * (0.5 if has_many_classes else 2),
+        "reg_lambda": hessian * (0.5 if has_many_classes else 2),
         "colsample_bytree": round(min(max(_CAUTIOUS_FEATURES / n_features, 0.2), 1.0), 2),
     }
     plain = deep | {"max_depth": 6, "colsample_bytree": 1.0, "colsample_bynode": 1.0}
     # The softmax's Hessian is doubled, which halves each step.
-    pace = 2 if has_many_classes else 1
-    shapes = [Shape("symmetric", symmetric, pace), Shape("deep", deep, pace)]
-    shapes += [] if has_many_rows else [Shape("cautious", cautious, pace, Reach.SINGLE)]
+    rate_multiplier = 2 if has_many_classes else 1
+    candidates = [
+        CandidateSettings("symmetric", symmetric, rate_multiplier),
+        CandidateSettings("deep", deep, rate_multiplier),
+    ]
+    candidates += (
+        []
+        if has_many_rows
+        else [CandidateSettings("cautious", cautious, rate_multiplier, DerivedTier.SINGLE)]
+    )
     # Derived columns can mislead, and statistics stand in for a category of many levels.
-    shapes += [Shape("plain", plain, pace, Reach.NONE)]
+    candidates += [CandidateSettings("plain", plain, rate_multiplier, DerivedTier.NONE)]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
         is_symmetric = policy == "symmetric"
-        shapes = [each for each in shapes if _is_uneven(each.settings) != is_symmetric]
+        candidates = [each for each in candidates if _is_asymmetric(each.settings) != is_symmetric]
     # A member that grows in another way would inherit the noise.
     kept = (
-        {"split_noise": 0.0, **given} if any(map(_is_uneven, given.get("members", []))) else given
+        {"split_noise": 0.0, **given}
+        if any(map(_is_asymmetric, given.get("members", [])))
+        else given
     )
     return [
         replace(each, settings={name: kept.get(name, own) for name, own in each.settings.items()})
-        for each in shapes
+        for each in candidates
     ]
 
 
-def _is_uneven(given: Mapping[str, Any]) -> bool:
+def _is_asymmetric(given: Mapping[str, Any]) -> bool:
     return bool(given.get("grow_policy", "symmetric") != "symmetric")
 
 
