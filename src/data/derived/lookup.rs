@@ -1,4 +1,4 @@
-//! A table of statistics by key.
+//! A table of target statistics or counts, keyed by a combination of features' values.
 
 use std::sync::OnceLock;
 

@@ -54,7 +54,7 @@ impl Term {
         if x.is_nan() { 0.0 } else { value }
     }
 
-    /// How far it can move the sum.
+    /// The width of the range of its values.
     pub fn reach(&self) -> f64 {
         self.weight.abs() * (self.high - self.low)
     }
@@ -91,7 +91,7 @@ impl Derived {
         sources
     }
 
-    /// Roughly the steps that a row takes, where one step goes down one split.
+    /// The rough cost for one row, in units of one split of a tree walk.
     pub fn cost(&self) -> usize {
         match self {
             Self::Ratio(..) | Self::Product(..) => 2,

@@ -1,8 +1,8 @@
 //! Ratios, products, sums and differences of two numeric features.
 
 use super::Recipe;
-use super::evidence::{Candidates, Division, pairs};
-use super::spread::Spread;
+use super::quantiles::Quantiles;
+use super::screening::{Candidates, Division, pairs};
 use super::view::{TrainingView, gather};
 use crate::data::{Derived, Term};
 use crate::kernels::search::EdgeSearch;
@@ -19,7 +19,7 @@ pub fn sum(view: &TrainingView<'_>, a: usize, b: usize, factor: f64) -> Derived 
     let term = |(feature, weight): (usize, f64)| {
         let values = view.values(feature);
         let finite = values.iter().copied().filter(|value| value.is_finite());
-        let centre = Spread::of_sample(&values, SAMPLED).quantile(0.5);
+        let centre = Quantiles::of_sample(&values, SAMPLED).quantile(0.5);
         let (low, high) = (finite.clone().fold(centre, f64::min), finite.fold(centre, f64::max));
         Term { feature, low: low + 0.0, high: high + 0.0, centre, weight }
     };
@@ -28,7 +28,7 @@ pub fn sum(view: &TrainingView<'_>, a: usize, b: usize, factor: f64) -> Derived 
 
 /// Divides rows by the quantiles of their values.
 fn into_buckets(values: &[f64]) -> Division {
-    let edges = Spread::of_sample(values, SAMPLED).edges(BUCKETS);
+    let edges = Quantiles::of_sample(values, SAMPLED).edges(BUCKETS);
     let mut buckets = vec![0; values.len()];
     EdgeSearch::new(&edges).find(values, &mut buckets);
     (buckets.into_iter().map(u32::from).collect(), edges.len() + 2)
@@ -49,11 +49,11 @@ impl Arithmetic {
     pub fn new(view: &TrainingView<'_>, features: &[usize], most: usize, places: &[u32]) -> Self {
         let number = |&feature: &usize| {
             let values = gather(&view.values(feature), places);
-            let spread = Spread::of_sample(&values, 1 << 11);
-            let [low, high] = spread.bounds(0.1);
-            let is_positive = spread.range()[0] > 0.0;
+            let quantiles = Quantiles::of_sample(&values, 1 << 11);
+            let [low, high] = quantiles.bounds(0.1);
+            let is_positive = quantiles.range()[0] > 0.0;
             let number = Number { feature, values, scale: high - low, is_positive };
-            (spread.distinct().len() >= FEWEST_VALUES).then_some(number)
+            (quantiles.distinct().len() >= FEWEST_VALUES).then_some(number)
         };
         Self(features.iter().filter_map(number).take(most).collect())
     }

@@ -1,7 +1,7 @@
 //! Combinations of features whose target statistics may say more than each feature does alone.
 
 use super::Recipe;
-use super::evidence::{Candidates, Division, pairs};
+use super::screening::{Candidates, Division, pairs};
 use super::statistics::{Cells, key_part};
 use super::view::TrainingView;
 use crate::data::KeySpace;
@@ -12,25 +12,25 @@ const MOST_PARTS: usize = 3;
 /// Trees cross so few cells well enough themselves.
 const FEWEST_CELLS: usize = 32;
 
-struct Part {
+struct CrossedFeature {
     feature: usize,
     cells: Cells,
     is_discrete: bool,
 }
 
-pub struct Crosses(Vec<Part>);
+pub struct Crosses(Vec<CrossedFeature>);
 
 impl Crosses {
     pub fn new(view: &TrainingView<'_>, features: &[usize], workers: Workers) -> Result<Self> {
         let part = |&feature: &usize| {
             let (part, is_discrete) = key_part(view, feature);
             let cells = Cells::in_space(view, &KeySpace::new(vec![part])?);
-            Ok(Part { feature, cells, is_discrete })
+            Ok(CrossedFeature { feature, cells, is_discrete })
         };
         workers.map(features, part).map(Self)
     }
 
-    fn parts<'a>(&'a self, features: &'a [usize]) -> impl Iterator<Item = &'a Part> {
+    fn parts<'a>(&'a self, features: &'a [usize]) -> impl Iterator<Item = &'a CrossedFeature> {
         self.0.iter().filter(|part| features.contains(&part.feature))
     }
 
@@ -63,7 +63,7 @@ impl Candidates for Crosses {
     fn divide(&self, recipe: &Recipe) -> Division {
         let Recipe::Statistics(features) = recipe else { unreachable!("a candidate is a cross") };
         let (mut keys, mut size) = (vec![0; self.0[0].cells.of_rows.len()], 1);
-        for Part { cells, .. } in self.parts(features) {
+        for CrossedFeature { cells, .. } in self.parts(features) {
             let radix = cells.keys.len() as u64;
             let digits = keys.iter_mut().zip(&cells.of_rows);
             digits.for_each(|(key, &digit)| *key = *key * radix + u64::from(digit));

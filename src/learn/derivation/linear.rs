@@ -1,7 +1,7 @@
 //! The ridge regression of each response on some features. It gives trees the direction along which
 //! the target changes most, which they could only approach by steps.
 
-use super::spread::{Spread, places};
+use super::quantiles::{Quantiles, sample_indices};
 use super::view::{N_FOLDS, TrainingView};
 use crate::data::{Derived, Term};
 use crate::error::Result;
@@ -10,12 +10,12 @@ use crate::runtime::Workers;
 
 /// More rows would hardly turn the direction.
 const MOST_ROWS: usize = 1 << 15;
-/// The share of each feature's values at each end that is drawn in.
+/// The share of each feature's values that is clipped at each end.
 const TAIL: f64 = 0.002;
 
 /// A term of variance 1, if the feature varies.
 fn standardised(feature: usize, values: &[f64]) -> Option<Term> {
-    let [low, high] = Spread::of(values).bounds(TAIL);
+    let [low, high] = Quantiles::of(values).bounds(TAIL);
     let unit = Term { feature, low, high, centre: low, weight: 1.0 / (high - low) };
     let present = values.iter().filter(|value| !value.is_nan()).map(|&value| unit.value(value));
     let count = present.clone().count() as f64;
@@ -41,7 +41,7 @@ pub fn fit(
     let (terms, columns): (Vec<Term>, Vec<Vec<f32>>) =
         workers.map(features, standardise)?.into_iter().flatten().unzip();
     let products = workers.map(0..N_FOLDS as u8, |fold| {
-        let rows = places(folds.len(), MOST_ROWS).filter(|&row| folds[row] == fold);
+        let rows = sample_indices(folds.len(), MOST_ROWS).filter(|&row| folds[row] == fold);
         Products::new(view, &columns, &Vec::from_iter(rows), workers)
     })?;
     // The last leaves out no fold.

@@ -5,10 +5,10 @@
 
 mod arithmetic;
 mod crosses;
-mod evidence;
 mod linear;
+mod quantiles;
+mod screening;
 mod slopes;
-mod spread;
 mod statistics;
 mod suggest;
 #[cfg(test)]
@@ -23,7 +23,7 @@ pub use suggest::{Screening, suggest};
 pub use view::TrainingView;
 
 use self::slopes::Slopes;
-use self::statistics::Keyed;
+use self::statistics::TargetStatistics;
 use crate::data::{Chunk, Derived, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -42,7 +42,8 @@ pub enum Recipe {
     Sum(usize, usize, f64),
     /// The ridge regression of each response on these features.
     Linear(Vec<usize>),
-    /// The mean of each response for each combination of values and, if those are many, its rows.
+    /// Target statistics: each response's mean for each combination of these features' values. With
+    /// many combinations, their row counts are a column too.
     Statistics(Vec<usize>),
     /// What each level of the first feature adds to each response's slope on the second.
     Slopes(usize, usize),
@@ -57,9 +58,10 @@ pub struct Derivation {
 
 struct Placed {
     recipe: Recipe,
-    /// In the tables.
+    /// Its column numbers in the training tables.
     columns: Range<usize>,
-    /// What trees that use it leave alone: a feature that it stands in for, or all of an id.
+    /// Hidden from trees that use the recipe: a category that it replaces, or an id together with
+    /// its statistics.
     hidden: Vec<usize>,
 }
 
@@ -95,9 +97,9 @@ impl Derivation {
                     shared(items, columns.iter().map(|own| view.column_of(own)).collect())
                 }
                 Recipe::Statistics(ref features) => {
-                    let keyed = Keyed::new(view, features)?;
-                    let columns = workers.map(&folds, |folds| Ok(keyed.out_of_fold(folds)))?;
-                    Fitted { items: vec![keyed.lookup()?], columns }
+                    let statistics = TargetStatistics::new(view, features)?;
+                    let columns = workers.map(&folds, |folds| Ok(statistics.out_of_fold(folds)))?;
+                    Fitted { items: vec![statistics.lookup()?], columns }
                 }
                 Recipe::Slopes(category, number) => {
                     let slopes = Slopes::new(view, category, number)?;
@@ -137,7 +139,7 @@ impl Derivation {
         })
     }
 
-    /// The columns that trees leave alone if they use only these of the recipes.
+    /// The columns that trees must not split on if they use only these recipes.
     pub fn skipped(&self, used: &[Recipe]) -> Vec<usize> {
         let of_recipe = |Placed { recipe, columns, hidden }: &Placed| {
             if used.contains(recipe) { hidden.clone() } else { columns.clone().collect() }

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use super::Recipe;
-use super::evidence::Gradients;
-use super::spread::Spread;
+use super::quantiles::Quantiles;
+use super::screening::GradientMoments;
 use super::statistics::{Cells, key_part};
 use super::view::{Response, TrainingView, gather};
 use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup};
@@ -15,7 +15,7 @@ use crate::runtime::Workers;
 
 const BUCKETS: usize = 24;
 const ROWS_FOR_EDGES: usize = 2048;
-/// The typical rows by which a level's slope is pulled to the common one.
+/// Shrinks a level's slope towards the common one, as this many typical rows would.
 const PRIOR_ROWS: f64 = 4.0;
 /// Trees cross fewer levels with a number well enough themselves.
 const FEWEST_LEVELS: usize = 8;
@@ -24,16 +24,16 @@ const LOGIT_SPREAD: f64 = 1.814;
 
 /// A number in buckets. Each has a score from its rank, about what a standard normal would have
 /// there, so that no outlier or sentinel can tilt a slope.
-struct Scores {
+struct RankScores {
     part: KeyPart,
     /// Zero for a missing value.
     of_buckets: Vec<f64>,
     of_rows: Vec<f64>,
 }
 
-impl Scores {
+impl RankScores {
     fn new(feature: usize, values: &[f64]) -> Self {
-        let mut edges = Spread::of_sample(values, ROWS_FOR_EDGES).edges(BUCKETS);
+        let mut edges = Quantiles::of_sample(values, ROWS_FOR_EDGES).edges(BUCKETS);
         edges.retain(|edge| values.iter().any(|value| value < edge));
         let bucket = |value: &f64| match value.is_nan() {
             true => edges.len() + 1,
@@ -79,13 +79,13 @@ pub struct Slopes<'a> {
     view: &'a TrainingView<'a>,
     part: KeyPart,
     levels: Cells,
-    scores: Scores,
+    scores: RankScores,
 }
 
 impl<'a> Slopes<'a> {
     pub fn new(view: &'a TrainingView<'a>, category: usize, number: usize) -> Result<Self> {
         let (part, levels) = levels_of(view, category)?;
-        Ok(Self { view, part, levels, scores: Scores::new(number, &view.values(number)) })
+        Ok(Self { view, part, levels, scores: RankScores::new(number, &view.values(number)) })
     }
 
     fn moments(&self, response: &Response, row: usize) -> Moments {
@@ -112,7 +112,7 @@ impl<'a> Slopes<'a> {
         let of_response = |response: &Response| {
             let (moments, estimate) = (|row| self.moments(response, row), self.estimator(response));
             let value = |row: usize, seen| estimate(seen, self.scores.of_rows[row]);
-            self.view.column_of(&self.view.unseen(&self.levels, folds, moments, value))
+            self.view.column_of(&self.view.out_of_fold(&self.levels, folds, moments, value))
         };
         self.view.responses.iter().map(of_response).collect()
     }
@@ -144,12 +144,12 @@ impl<'a> Slopes<'a> {
     }
 }
 
-/// The pairs with most evidence, in standard errors, that the gradients have a slope for each level.
+/// The (category, number) pairs with the best screening scores for a slope in each level.
 /// `gradients` are those of the rows at `places`.
 pub fn suggest(
     view: &TrainingView<'_>,
     (categories, numbers): (&[usize], &[usize]),
-    (gradients, places): (&Gradients, &[u32]),
+    (gradients, places): (&GradientMoments, &[u32]),
     (most, least): (usize, f64),
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
@@ -160,14 +160,14 @@ pub fn suggest(
     let mut divisions = workers.map(categories, division)?;
     divisions.retain(|(_, (_, n_levels))| *n_levels >= FEWEST_LEVELS);
     let rate = |&number: &usize| {
-        let scores = Scores::new(number, &gather(&view.values(number), places));
+        let scores = RankScores::new(number, &gather(&view.values(number), places));
         let tilted = gradients.of_slopes(&scores.of_rows);
-        let rated = divisions.iter().map(|(at, levels)| (tilted.evidence(levels), *at, number));
-        Ok(Vec::from_iter(rated.filter(|&(evidence, ..)| evidence > least)))
+        let scored = divisions.iter().map(|(at, levels)| (tilted.score(levels), *at, number));
+        Ok(Vec::from_iter(scored.filter(|&(score, ..)| score > least)))
     };
-    let mut rated = workers.map(numbers.iter().filter(|_| !divisions.is_empty()), rate)?.concat();
-    rated.sort_by(|a, b| b.0.total_cmp(&a.0));
-    Ok(rated
+    let mut scored = workers.map(numbers.iter().filter(|_| !divisions.is_empty()), rate)?.concat();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(scored
         .iter()
         .take(most)
         .map(|&(_, category, number)| Recipe::Slopes(category, number))

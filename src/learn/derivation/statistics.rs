@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::spread::Spread;
+use super::quantiles::Quantiles;
 use super::view::{N_FOLDS, Response, TrainingView, gather};
 use crate::data::{Chunk, Derived, KeyPart, KeySpace, Lookup, Statistic};
 use crate::error::Result;
@@ -53,24 +53,24 @@ impl Cells {
     }
 }
 
-/// A feature as part of a key, and whether that keeps its values apart.
+/// A feature as part of a key, and whether each of its values gets a code of its own.
 pub fn key_part(view: &TrainingView<'_>, feature: usize) -> (KeyPart, bool) {
     if let Some(n_levels) = view.table.schema().features[feature].n_levels() {
         return (KeyPart::Levels { feature, n_levels: n_levels as u32 }, true);
     }
-    let spread = Spread::of(&view.values(feature));
-    let distinct = spread.distinct();
-    let is_discrete = distinct.len() <= FEW_VALUES.max(spread.len() / ROWS_OF_A_VALUE);
+    let quantiles = Quantiles::of(&view.values(feature));
+    let distinct = quantiles.distinct();
+    let is_discrete = distinct.len() <= FEW_VALUES.max(quantiles.len() / ROWS_OF_A_VALUE);
     let between = |pair: &[f64]| pair[0].midpoint(pair[1]).max(pair[0].next_up());
     let edges = if is_discrete {
         distinct.windows(2).map(between).collect()
     } else {
-        spread.edges(BUCKETS)
+        quantiles.edges(BUCKETS)
     };
     (KeyPart::Buckets { feature, edges }, is_discrete)
 }
 
-pub struct Keyed<'a> {
+pub struct TargetStatistics<'a> {
     view: &'a TrainingView<'a>,
     space: KeySpace,
     cells: Cells,
@@ -78,10 +78,10 @@ pub struct Keyed<'a> {
     counts: Option<Vec<f32>>,
 }
 
-/// An amount and a size.
+/// The weighted sum of a response, and the sum of the rows' sizes.
 type Sums = [f64; 2];
 
-impl<'a> Keyed<'a> {
+impl<'a> TargetStatistics<'a> {
     pub fn new(view: &'a TrainingView<'a>, features: &[usize]) -> Result<Self> {
         let space = KeySpace::new(features.iter().map(|&at| key_part(view, at).0).collect())?;
         let cells = Cells::in_space(view, &space);
@@ -143,14 +143,14 @@ impl<'a> Keyed<'a> {
 
     fn means(&self, response: &Response, folds: &[u8]) -> Vec<f32> {
         let own = |row: usize| [response.amounts[row], self.view.sizes[row]];
-        self.view.unseen(&self.cells, folds, own, |_, sums| self.mean(response, sums))
+        self.view.out_of_fold(&self.cells, folds, own, |_, sums| self.mean(response, sums))
     }
 }
 
 impl TrainingView<'_> {
     /// A `value` for each row, from the sums of its cell's rows in the other folds. With times they
     /// are the earlier rows, and folds then serve only to leave out the row's cluster.
-    pub(super) fn unseen<const N: usize>(
+    pub(super) fn out_of_fold<const N: usize>(
         &self,
         cells: &Cells,
         folds: &[u8],

@@ -3,7 +3,7 @@
 use std::ops::{Add, Range};
 use std::sync::Arc;
 
-use super::spread::Spread;
+use super::quantiles::Quantiles;
 use crate::data::{Chunk, Examples, Statistic, Table, Targets};
 use crate::kernels::math::exp;
 use crate::loss::Link;
@@ -12,13 +12,13 @@ use crate::runtime::random::Key;
 pub const N_FOLDS: usize = 5;
 /// With more classes or targets, only the commonest classes or the first targets get columns.
 const MOST_RESPONSES: usize = 10;
-/// The share of a numeric target at each end that is drawn in, so that an outlier swamps no mean.
+/// The share of a numeric target that is clipped at each end, so that no outlier swamps a mean.
 const TAIL: f64 = 0.001;
 /// Columns hold 32-bit floats, which keep means apart only if their spread is in this range, and
 /// is at least this share of their size.
 const SPREADS: Range<f64> = 1e-20..1e20;
 const FINEST_SHARE: f64 = 1e-4;
-/// An id may have one unit in so many whose level is another's too.
+/// A category still counts as an id if one unit in this many repeats another's level.
 const UNITS_FOR_A_SHARED: usize = 10;
 
 /// Something to take the mean of: a target, or whether a row is of a class.
@@ -45,7 +45,8 @@ impl Response {
     }
 }
 
-/// Its lists have an entry for each of `rows`.
+/// Its lists have an entry for each of `rows`, and a row's place is its index there. A unit is a
+/// row together with its copies.
 pub struct TrainingView<'a> {
     pub(super) table: &'a Table,
     pub(super) rows: Vec<u32>,
@@ -55,8 +56,8 @@ pub struct TrainingView<'a> {
     pub(super) responses: Vec<Response>,
     pub(super) has_every_response: bool,
     is_clustered: bool,
-    /// Each row's cluster or else its unit, whose rows never see each other's targets. Then all the
-    /// distinct ones, in order.
+    /// Each row's block, then the distinct blocks in order. A block is a cluster or else a unit,
+    /// and stays in one fold.
     blocks: Option<(Vec<u32>, Vec<u32>)>,
     /// Each row's unit, as the place of its first row, where some rows are copies.
     units: Option<Vec<u32>>,
@@ -111,7 +112,7 @@ impl<'a> TrainingView<'a> {
         let mut of_units = by_unit(units.as_deref(), sizes.clone());
         of_units.retain(|&size| size > 0.0);
         Self {
-            typical_size: Spread::of(&of_units).quantile(0.5),
+            typical_size: Quantiles::of(&of_units).quantile(0.5),
             units,
             responses: values.into_iter().map(response).collect(),
             table,
@@ -133,7 +134,7 @@ impl<'a> TrainingView<'a> {
         self.units.as_ref().is_none_or(|units| units[place] as usize == place)
     }
 
-    /// Something for each row of the table, with that of copies added to their first row's.
+    /// Gathers a value for each row of the table, and moves those of copies onto their first row.
     pub(super) fn merge_copies<T: Copy + Default + Add<Output = T>>(&self, all: &[T]) -> Vec<T> {
         by_unit(self.units.as_deref(), gather(all, &self.rows))
     }
@@ -163,7 +164,7 @@ impl<'a> TrainingView<'a> {
         let Some((clusters, order)) = &self.blocks else {
             return (0..self.rows.len() as u64).map(|at| key.below(at, N_FOLDS) as u8).collect();
         };
-        // They are dealt out in turn. A few that drew one fold would have nothing to learn from.
+        // Blocks take the folds in turn, as a few independent draws might all land in one fold.
         let mut folds = vec![0; order.last().map_or(0, |&last| last as usize + 1)];
         let mut draws = Vec::from_iter((0..).map(|at| key.bits(at)).zip(order));
         draws.sort_unstable();
@@ -221,7 +222,7 @@ fn numbers(examples: Examples<'_>, rows: &[u32], link: Link) -> Values {
             let own = offsets.for_output(at);
             values.iter_mut().zip(rows).for_each(|(value, &row)| *value -= own[row as usize]);
         }
-        let [low, high] = Spread::of(&values).bounds(TAIL);
+        let [low, high] = Quantiles::of(&values).bounds(TAIL);
         values.iter_mut().for_each(|value| *value = value.max(low).min(high));
         (if n_targets == 1 { Statistic::Mean } else { Statistic::MeanOf(at as u32) }, values)
     };

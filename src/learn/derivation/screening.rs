@@ -1,14 +1,15 @@
-//! Judges a way of dividing rows into cells by what a small model has left unexplained.
+//! Screens candidate columns against the gradients that a small model leaves.
 //!
-//! If the cells matter, the gradients of two rows in the same cell agree. The evidence is the sum
-//! of those products over its standard error, which has mean zero for cells of any size.
+//! A candidate divides the rows into cells. If it matters, the gradients of two rows in one cell
+//! agree in sign. Its screening score is the sum of their products over its standard error, which
+//! on noise has mean zero for cells of any size.
 
 use super::Recipe;
 use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::runtime::Workers;
 
-/// The average rows by which a cell's mean is pulled to zero.
+/// Shrinks a cell's mean towards zero, as this many average rows would.
 const PRIOR_ROWS: f32 = 5.0;
 /// Of the candidates, this many for each one wanted stay in the running.
 const SHORTLIST: usize = 5;
@@ -16,10 +17,10 @@ const SHORTLIST: usize = 5;
 /// A row's or a cell's gradient, Hessian, squared gradient and fourth power of the gradient.
 type Moments = [f32; 4];
 
-/// Each row's cell, and a bound on those.
+/// Each row's cell, and the number of cells.
 pub type Division = (Vec<u32>, usize);
 
-pub struct Gradients {
+pub struct GradientMoments {
     /// Of shape (rows, outputs).
     moments: Vec<Moments>,
     width: usize,
@@ -30,8 +31,9 @@ fn moments(gradient: f32, hessian: f32) -> Moments {
     [gradient, hessian, square, square * square]
 }
 
-impl Gradients {
-    /// `outputs` holds each one's gradients and Hessians, in units of its own.
+impl GradientMoments {
+    /// `outputs` holds each output's gradients and Hessians. They are rescaled to a typical size of
+    /// 1.
     pub fn new(outputs: &[Vec<Pair>], rows: &[u32]) -> Self {
         let n_rows = rows.len() as f64;
         let mut all = vec![Moments::default(); rows.len() * outputs.len()];
@@ -65,7 +67,7 @@ impl Gradients {
         sums
     }
 
-    /// Those of a slope on some scores, less what one slope for all the rows explains.
+    /// The gradients with respect to a slope on `scores`, after fitting one slope to all the rows.
     pub fn of_slopes(&self, scores: &[f64]) -> Self {
         let scores = scores.iter().flat_map(|&score| std::iter::repeat_n(score as f32, self.width));
         let scale = |(own, score): (&Moments, f32)| moments(own[0] * score, own[1] * score * score);
@@ -75,7 +77,7 @@ impl Gradients {
         scaled
     }
 
-    pub fn evidence(&self, division: &Division) -> f64 {
+    pub fn score(&self, division: &Division) -> f64 {
         let (mut agreement, mut variance) = (0.0, f64::MIN_POSITIVE);
         for sums in self.sums(division) {
             let (gradient, hessian) = (f64::from(sums[0]), f64::from(sums[1]));
@@ -89,7 +91,8 @@ impl Gradients {
         agreement / variance.sqrt()
     }
 
-    /// Takes from each row a share of what the others in its cell say about it.
+    /// Updates each row's gradient by `share` of the Newton step that the rest of its cell would
+    /// take.
     fn explain(&mut self, division: &Division, share: f32) {
         let (sums, width) = (self.sums(division), self.width);
         for (&cell, row) in division.0.iter().zip(self.moments.chunks_exact_mut(width)) {
@@ -103,7 +106,7 @@ impl Gradients {
 
 /// A family of candidates to choose among.
 pub trait Candidates: Sync {
-    /// The share of a chosen candidate's fit that the later ones can no longer claim.
+    /// The share of a chosen candidate's fit that is taken out of the gradients before the next.
     const CLAIMED: f32;
 
     fn first(&self) -> Vec<Recipe>;
@@ -121,35 +124,35 @@ pub fn pairs<T>(items: &[T]) -> impl Iterator<Item = (&T, &T)> {
     items.iter().enumerate().flat_map(|(at, b)| items[..at].iter().map(move |a| (a, b)))
 }
 
-struct Rated {
+struct Scored {
     recipe: Recipe,
     /// In standard errors.
-    evidence: f64,
+    score: f64,
 }
 
-/// Takes the candidate of most evidence, up to `most` times and while that is above `least`.
+/// Greedily takes up to `most` candidates whose screening score is above `least`.
 pub fn choose<C: Candidates>(
     candidates: &C,
-    mut gradients: Gradients,
+    mut gradients: GradientMoments,
     (most, least): (usize, f64),
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
-    let (mut chosen, mut open, mut tried) = (Vec::new(), Vec::<Rated>::new(), Vec::new());
+    let (mut chosen, mut open, mut tried) = (Vec::new(), Vec::<Scored>::new(), Vec::new());
     let mut new = candidates.first();
     while chosen.len() < most {
         new.retain(|recipe| !tried.contains(recipe));
         tried.extend(new.iter().cloned());
         open.extend(workers.map(new.drain(..), |recipe| {
-            Ok(Rated { evidence: gradients.evidence(&candidates.divide(&recipe)), recipe })
+            Ok(Scored { score: gradients.score(&candidates.divide(&recipe)), recipe })
         })?);
-        open.retain(|each| each.evidence > least);
-        open.sort_by(|a, b| b.evidence.total_cmp(&a.evidence));
+        open.retain(|each| each.score > least);
+        open.sort_by(|a, b| b.score.total_cmp(&a.score));
         open.truncate(SHORTLIST * most);
         let Some((best, rest)) = open.split_first_mut() else { break };
-        // Evidence seldom rises as others are chosen, so only the best needs weighing again.
+        // RankScores seldom rise as others are chosen, so only the best needs scoring again.
         let division = candidates.divide(&best.recipe);
-        best.evidence = gradients.evidence(&division).min(best.evidence);
-        if best.evidence > least && rest.first().is_none_or(|next| best.evidence >= next.evidence) {
+        best.score = gradients.score(&division).min(best.score);
+        if best.score > least && rest.first().is_none_or(|next| best.score >= next.score) {
             gradients.explain(&division, C::CLAIMED);
             new = candidates.after(&best.recipe);
             chosen.push(open.remove(0).recipe);

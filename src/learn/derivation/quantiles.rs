@@ -1,21 +1,21 @@
-//! How a column's finite values are spread, judged from a sample of them.
+//! The quantiles of a column's finite values, estimated from a sample.
 
 use crate::runtime::random::Key;
 
 const MOST_VALUES: usize = 1 << 15;
 
-pub struct Spread {
+pub struct Quantiles {
     sorted: Vec<f64>,
 }
 
-impl Spread {
+impl Quantiles {
     pub fn of(values: &[f64]) -> Self {
         Self::of_sample(values, MOST_VALUES)
     }
 
     pub fn of_sample(values: &[f64], most: usize) -> Self {
         // Adding zero turns −0 into 0, as a sparse matrix does.
-        let sample = places(values.len(), most).map(|at| values[at] + 0.0);
+        let sample = sample_indices(values.len(), most).map(|at| values[at] + 0.0);
         let mut sorted: Vec<f64> = sample.filter(|value| value.is_finite()).collect();
         sorted.sort_unstable_by(f64::total_cmp);
         Self { sorted }
@@ -58,9 +58,9 @@ impl Spread {
     }
 }
 
-/// At most `most` increasing places below `len`: one from each equal stretch, at an offset that
-/// varies so as to follow no cycle in the rows.
-pub fn places(len: usize, most: usize) -> impl Iterator<Item = usize> {
+/// A systematic sample of at most `most` indices below `len`: one from each equal stretch, at a
+/// random offset so that it follows no cycle in the rows.
+pub fn sample_indices(len: usize, most: usize) -> impl Iterator<Item = usize> {
     let (count, key) = (len.min(most), Key::new(0));
     (0..count).map(move |at| {
         let [start, end] = [at, at + 1].map(|at| at * len / count);
