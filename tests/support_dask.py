@@ -86,9 +86,9 @@ def kill(client, rank):
 
 
 def leftovers(dask_worker):
-    from hornbeam.dask._participant import _members
+    from hornbeam.dask._participant import _participants
 
-    names = [*dask_worker.handlers, *dask_worker.state.tasks, *_members]
+    names = [*dask_worker.handlers, *dask_worker.state.tasks, *_participants]
     names += [op for op in dask_worker._comms.values() if op]
     files = [name for _, _, names in os.walk(dask_worker.local_directory) for name in names]
     return [name for name in map(str, names) if "hornbeam" in name] + files + held(dask_worker)

@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 import hornbeam as hb
 from hornbeam._linear.matrices import by_rows, full_columns
-from hornbeam._linear.paths_losses import ColumnLoss, Sample
+from hornbeam._linear.paths_losses import ColumnLoss, PathRows
 from hornbeam._linear.products import cross_products
 
 
@@ -130,5 +130,5 @@ def test_kept_and_sampled_hessians_reach_the_minimum(form, n_separated):
 
 def test_the_mean_loss_of_many_like_rows_keeps_the_digits_that_a_line_search_needs():
     ones = np.ones(300_000)
-    loss = ColumnLoss(Sample(ones[:, None], np.zeros(1), ones[None], ones), [], 1)
+    loss = ColumnLoss(PathRows(ones[:, None], np.zeros(1), ones[None], ones), [], 1)
     assert abs(loss.at(np.zeros((1, 1, 1)), np.zeros((1, 1))).value[0] - np.log(2)) < 2e-15

@@ -15,7 +15,7 @@ from hornbeam._base.progress import Report, progress_bar
 from hornbeam._base.settings import Setting, given_settings, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
-from hornbeam._booster.constraints import Features, resolve_constraints
+from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
@@ -178,10 +178,10 @@ class _Booster(Parameters, Staged):
                 if start is not None and copy.schema != start.schema:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS)
                 classify = is_classifier(self)
-                posed = read_stored_problem(
+                in_shards = read_stored_problem(
                     copy, eval_set, per_set, classify=classify, orders={}, job=job
                 )
-                problem = replace(problem, evaluation=cast("list[Examples]", posed.evaluation))
+                problem = replace(problem, evaluation=cast("list[Examples]", in_shards.evaluation))
             else:
                 problem = self._read_problem(rows, gathered, per_set, job.known_classes, threads)
             if job.is_self_tuning or job.given.get("derived_columns"):
@@ -198,7 +198,7 @@ class _Booster(Parameters, Staged):
         self, job: Job, rows: Rows, eval_set: object, per_set: PerSet
     ) -> list[object] | None:
         """The evaluation sets in memory, or None if the lazy ones are to go to shards."""
-        # These two need only the training rows in memory.
+        # A custom objective and members need only the training rows in memory, not these sets.
         given = {k: v for k, v in job.given.items() if k not in ("objective", "members")}
         obstacle = self._obstacle(given, True) or obstacle_in_arguments(job, {}, True)
         share = 1 if obstacle or job.earlier is not None else GATHERED_SHARE
@@ -275,7 +275,7 @@ class _Booster(Parameters, Staged):
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
         loss = cap_outliers(loss, job) if caps else loss
-        features = Features(problem.training.schema, columns)
+        features = FeatureLookup(problem.training.schema, columns)
         fixed = resolve_constraints(given, problem, features)
         fixed |= {"n_classes": problem.n_classes, "seed": seed}
         file = None
@@ -300,7 +300,7 @@ class _Booster(Parameters, Staged):
         is_searched = job.is_self_tuning and "min_child_weight" not in given
         if start is None and not is_searched:
             check_child_weight(run.model, loss.problem.training, run.settings)
-        settings = self._replay(run, seed) | {"cap_outliers": caps}
+        settings = self._refit_settings(run, seed) | {"cap_outliers": caps}
         results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
         model = problem.model(run.model.with_levels_for_ranks() or run.model)
         return self._keep(
@@ -330,7 +330,7 @@ class _Booster(Parameters, Staged):
     def _loss(self, job: Job, problem: Problem) -> Loss:
         return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
 
-    def _replay(self, run: Run, seed: int) -> dict[str, Any]:
+    def _refit_settings(self, run: Run, seed: int) -> dict[str, Any]:
         watching = (*EVALUATION_ONLY, "callbacks")
         return {
             **{name: value for name, value in run.settings.items() if name not in watching},
@@ -357,7 +357,7 @@ class _Booster(Parameters, Staged):
 
 
 def _may_spill(job: Job) -> Callable[[Size], bool] | None:
-    """The search on a small table needs memory, and spilling must not change its model."""
+    """Which sizes may go to disk: in a search only large ones, or spilling would change it."""
     return is_large if job.is_self_tuning else None
 
 

@@ -31,7 +31,7 @@ def _takes_two_arguments(function: Any) -> bool:
 
 
 def by_name(metrics: Sequence[str], sets: Sequence[Sequence[Any]]) -> dict[str, dict[str, Any]]:
-    """Something for each evaluation set and metric, under the keys of `evals_result_`."""
+    """Key values that are listed by evaluation set and metric as `evals_result_` does."""
     return {
         f"validation_{position}": dict(zip(metrics, values, strict=True))
         for position, values in enumerate(sets)

@@ -75,7 +75,7 @@ def column_of(name: str, value: object) -> str | int:
 
 
 def resolve_constraints(
-    given: Mapping[str, Any], problem: Problem, features: "Features"
+    given: Mapping[str, Any], problem: Problem, features: "FeatureLookup"
 ) -> dict[str, Any]:
     """Both constraints as the trainer takes them."""
     name = "interaction_constraints"
@@ -86,8 +86,8 @@ def resolve_constraints(
 
 
 @dataclass(frozen=True)
-class Features:
-    """`columns` labels those of X, if it is a table."""
+class FeatureLookup:
+    """Finds features by name or position. `columns` are the labels of X, if it is a table."""
 
     schema: _core.Schema
     columns: Sequence[object] | None
@@ -126,7 +126,7 @@ class Features:
         return [known[name] for name in names]
 
 
-def _directions(given: Any, features: Features, problem: Problem) -> list[int]:
+def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[int]:
     if not given:
         return []
     name, schema, directions = "monotone_constraints", features.schema, given

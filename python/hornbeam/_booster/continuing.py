@@ -1,4 +1,4 @@
-"""Lines new rows up with the model that a fit continues."""
+"""Gives new rows and the model that a fit continues one schema."""
 
 import os
 from collections.abc import Collection

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hornbeam._base.settings import Real
-from hornbeam._booster.constraints import Features, column_of, is_collection
+from hornbeam._booster.constraints import FeatureLookup, column_of, is_collection
 
 # As the core takes it: the kind, with the features' positions and any factor.
 Recipe = dict[str, list[Any]]
@@ -52,7 +52,10 @@ def sources_of(recipe: Recipe) -> list[int]:
 
 
 def to_recipes(
-    listed: Sequence[list[Any]], features: Features, constraints: Mapping[str, Any], is_timed: bool
+    listed: Sequence[list[Any]],
+    features: FeatureLookup,
+    constraints: Mapping[str, Any],
+    is_timed: bool,
 ) -> list[Recipe]:
     recipes = []
     for each in listed:
@@ -66,7 +69,7 @@ def to_recipes(
 
 
 def fault_of(
-    recipe: Recipe, features: Features, constraints: Mapping[str, Any], is_timed: bool
+    recipe: Recipe, features: FeatureLookup, constraints: Mapping[str, Any], is_timed: bool
 ) -> str | None:
     """Why a fit cannot have this column, if it cannot."""
     sources, directions = sources_of(recipe), constraints["monotone_constraints"]
@@ -85,7 +88,7 @@ def fault_of(
     return None
 
 
-def from_recipes(recipes: Sequence[Recipe], features: Features) -> list[list[Any]]:
+def from_recipes(recipes: Sequence[Recipe], features: FeatureLookup) -> list[list[Any]]:
     """With the features' names, if they have any."""
     labels = features.labels
     return [

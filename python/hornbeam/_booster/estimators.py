@@ -70,5 +70,5 @@ class BoosterClassifier(_Booster, StagedClassifier):
     class_weight: ClassWeight = None
     scale_pos_weight: float | None = None
 
-    def _replay(self, run: Run, seed: int) -> dict[str, Any]:
-        return super()._replay(run, seed) | {"class_weight": self.class_weight}
+    def _refit_settings(self, run: Run, seed: int) -> dict[str, Any]:
+        return super()._refit_settings(run, seed) | {"class_weight": self.class_weight}

@@ -21,24 +21,24 @@ from hornbeam._input.problem import RowSource
 _End = list[tuple[float, int]]
 _Bounds = tuple[float, float]
 
-# More distinct values than these are a population. One value in many rows is a sentinel.
+# More distinct values than this are a tail, not outliers. One value in many rows is a sentinel.
 _MOST_VALUES = 10
 _ROWS_FOR_A_SENTINEL, _VARIED_FOR_A_SENTINEL = 20, 3
 # A value counts as one outlier in so many rows, to allow for copies.
 _ROWS_OF_AN_OUTLIER = 3
 _ROWS_FOR_AN_OUTLIER, _ROWS_FOR_A_VAST_OUTLIER = 15, 3
-# In ranges of the other targets.
+# Gaps between outliers and the other targets, as multiples of the range of those others.
 _LEAST_GAP, _LEAST_GAP_OF_SENTINELS, _VAST_GAP = 3, 8, 100
 # An isolated weight is this many times the next, and outweighs all the others twice over.
 _LEAST_WEIGHT_RATIO = 10_000
-# Outliers are no mistakes if chance would so seldom gather them at one end or level of a feature.
+# Extreme targets are signal if they cluster in a feature with a p-value below this.
 _COINCIDENCE = 0.001
 # A sample has all of so many outliers, and otherwise its share of them.
 _MOST_GATHERED = 1000
 
 
 def cap_outliers(loss: Loss, job: Job) -> Loss:
-    """Draw each outlier in to the furthest ordinary value, and say which rows those are."""
+    """Clip each outlier to the most extreme ordinary value, and warn of its row."""
     problem = loss.problem
     objective = job.given.get("objective")
     weights, *ends = _extremes(problem.training, job)
@@ -64,7 +64,7 @@ def _extremes(rows: RowSource, job: Job) -> list[_End]:
 
 
 def _isolating(high: _End, low: _End, n_rows: int) -> Iterator[tuple[_Bounds, int]]:
-    """The bounds that set only isolated values apart, with their rows. The last set none apart."""
+    """Each bound with only isolated values beyond it, and their rows. The last clips nothing."""
     # Among rows that are nearly all zero, the few others are the whole signal.
     n_varied = n_rows - max(count for _, count in high + low)
     pairs = itertools.product(range(len(high)), range(len(low)))
@@ -132,7 +132,7 @@ class _Check:
 
 
 def _chance_of_gathering(values: NDArray[Any], own: NDArray[Any], is_ordered: bool) -> float:
-    """That random rows would gather as much as `own` do: on one value, or at either end."""
+    """The chance that random rows cluster as `own` do: on one value, or at either end."""
     ranks = [
         np.array([np.searchsorted(np.sort(each), own, side) for side in ("left", "right")])
         for each in (values, own)
@@ -141,7 +141,7 @@ def _chance_of_gathering(values: NDArray[Any], own: NDArray[Any], is_ordered: bo
         np.array([upto - below, upto, size - below][: 3 if is_ordered else 1])
         for (below, upto), size in zip(ranks, (len(values), len(own)), strict=True)
     ]
-    # One of the rows sets the place, so only the others are evidence.
+    # One of the rows defines the cluster, so only the others count.
     chances = special.bdtrc(counts[1] - 2, len(own) - 1, counts[0] / len(values))
     return float(chances.min() * chances.size)
 

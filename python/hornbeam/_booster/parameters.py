@@ -14,7 +14,7 @@ Groups = Sequence[Collection[str | int]] | str
 _SHARED_DOC = """
     Give `n_estimators` and you get exactly the model you describe, with XGBoost's defaults for
     the settings left at None. Leave it out and the booster tunes itself: it derives columns, tries
-    several shapes of tree, and averages the best. It keeps any setting that you give.
+    several kinds of tree, and averages the best. It keeps any setting that you give.
 
     Parameters
     ----------

@@ -14,14 +14,14 @@ from hornbeam._input.queries import collected
 from hornbeam._input.selection import no_table, unknown_column
 
 
-def held_still(X: Any) -> Any:
+def materialised(X: Any) -> Any:
     """`X` in a form that gives the same rows each time that it is read."""
     frame = as_frame(collected(X))
     return X if frame is None else frame
 
 
 def read_groups(X: Any, groups: object) -> PerRow:
-    """`X` is held still."""
+    """Each row's query. `X` must have been through `materialised`."""
     frame = as_frame(X)
     if not isinstance(groups, str):
         check_aligned(X, {"groups": groups})

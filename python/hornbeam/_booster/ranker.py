@@ -17,7 +17,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.objectives import RANKING_SETTINGS, Loss, prepare_loss
 from hornbeam._booster.queries import (
-    held_still,
+    materialised,
     may_be_by_query,
     query_numbers,
     read_groups,
@@ -110,7 +110,7 @@ class BoosterRanker(_Booster):
         refuse_dataset(X)
         _require(groups, "fit")
         if may_be_by_query(sample_weight):
-            X = held_still(X)
+            X = materialised(X)
             sample_weight = row_weights(sample_weight, read_groups(X, groups))
         is_lone = (
             isinstance(eval_set, tuple)
@@ -176,7 +176,7 @@ class BoosterRanker(_Booster):
         """
         _require(groups, "score")
         top = None if k is None else Integer(1).check("k", k)
-        X, threads = held_still(X), resolve_threads(self.n_jobs)
+        X, threads = materialised(X), resolve_threads(self.n_jobs)
         queries = read_groups(X, groups)
         scores = np.ascontiguousarray(self.predict(X, offset=offset))
         per_row = {"y": y, "sample_weight": row_weights(sample_weight, queries), "groups": groups}
@@ -212,7 +212,7 @@ class BoosterRanker(_Booster):
                         "it has no groups. Pass (X, y, groups), or give fit the name of the groups "
                         "column and pass tables that hold that column."
                     )
-                X = held_still(X)
+                X = materialised(X)
                 queries.append(read_groups(X, groups))
                 weights.append(row_weights(own.get("sample_weight"), queries[-1]))
             sets.append((X, *given) if given else X)
@@ -221,11 +221,11 @@ class BoosterRanker(_Booster):
             rows, sets, {**per_set, "sample_weight": weights}, classes, threads
         )
         evaluation = []
-        for position, (held, own_queries) in enumerate(
+        for position, (eval_rows, own_queries) in enumerate(
             zip(problem.evaluation, queries, strict=True)
         ):
             with naming_set(position):
-                evaluation.append(_in_queries(held, own_queries))
+                evaluation.append(_in_queries(eval_rows, own_queries))
         training = _in_queries(problem.training, rows.per_row["groups"])
         return replace(problem, training=training, evaluation=evaluation)
 

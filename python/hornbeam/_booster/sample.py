@@ -1,4 +1,4 @@
-"""Some of the training rows as their bins show them, which is alike in memory, shards and Dask."""
+"""A sample of the binned training rows, which is the same in memory, in shards and on Dask."""
 
 import json
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from hornbeam._input.problem import Examples, Problem
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
 _MOST_FEATURES = 4000
-# A column of whole numbers may number the rows if its bins span this share of them.
+# A column of whole numbers may be a row id if its range is this share of the row count.
 _ID_RANGE = 0.5
 
 NO_CAPS: Mapping[str, Any] = {"targets": [], "weight": None}
@@ -21,7 +21,7 @@ NO_CAPS: Mapping[str, Any] = {"targets": [], "weight": None}
 
 @dataclass(frozen=True)
 class RowSample:
-    """`numbers` are the rows' own, and `ids` are the features that may only number the rows."""
+    """`numbers` are the rows' positions in the whole set. `ids` are the likely id features."""
 
     rows: Examples
     numbers: NDArray[np.uint64]

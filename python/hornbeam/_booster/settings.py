@@ -54,7 +54,7 @@ _OF_A_MEMBER = {"derived_columns": _DERIVED} | {
 
 
 class _Members:
-    """For each booster of a mean, the settings in which it differs from the estimator."""
+    """For each averaged booster, the settings in which it differs from the estimator."""
 
     def check(self, name: str, value: object) -> list[dict[str, Any]]:
         if not isinstance(value, list | tuple) or not all(isinstance(x, Mapping) for x in value):
@@ -95,7 +95,7 @@ EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
 
 
 def with_implied(given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """With the only `grow_policy` that these settings leave a search, if there is one."""
+    """Add `grow_policy` where the other settings leave a search only one choice of it."""
     if "n_estimators" in given or not given.get("split_noise"):
         return given
     return {"grow_policy": "symmetric", **given}

@@ -1,4 +1,4 @@
-"""Sets an estimator against the shards that it is to train on, and reads its evaluation sets."""
+"""Checks an estimator against the shards that it is to train on, and reads its evaluation sets."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -34,7 +34,7 @@ from hornbeam._shards.stored import Stored
 
 # For a metric that takes every row: targets, weights and scores, with their copies and order.
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_SCORE = 32, 24
-# Less than this is no more than a block being worked on, which any limit allows.
+# Any memory limit allows this much, which is no more than one block of rows takes.
 _ALLOWED_BYTES = 8_000_000
 
 
@@ -58,7 +58,7 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
 def obstacle_in_arguments(
     job: Job, per_row: Mapping[str, object], has_eval_set: bool
 ) -> str | None:
-    """The same for the arguments of `fit`."""
+    """Why these arguments of `fit` need their rows in memory, if they do."""
     if job.earlier is not None and _core.derived_sources(job.earlier._native):
         return (
             "init_model has derived columns, which need every row in memory. Fit it with "
@@ -82,7 +82,7 @@ def constrained_orders(rows: Stored, monotone: object) -> dict[int, list[Any]]:
     return {
         at: rows.orders[names[at]]
         for at in constrained_features(Frame(None, rows.summary.columns or []), names, monotone)
-        # One that was taken for ids has lost its levels.
+        # A category that was taken for an id column has lost its levels.
         if names[at] in rows.orders and n_levels[at] and at not in schema.origins
     }
 
@@ -96,7 +96,7 @@ def read_stored_problem(
     orders: Mapping[int, list[Any]],
     job: Job,
 ) -> Problem:
-    """`rows` are under `orders` already."""
+    """The levels of `rows` are ranked by `orders` already. Those of the sets are ranked here."""
     known, reader = job.known_classes, job.reader
     if classify and known is None:
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
@@ -106,59 +106,59 @@ def read_stored_problem(
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         if isinstance(entry, Dataset):
             with naming_set(position):
-                held = entry._stored
-                # One with other features cannot be ranked, and is refused for its bins.
-                if held.schema.names == rows.schema.names:
-                    held = held.with_ranks(orders)
-                evaluation.append(_checked_set(held, own, rows, classes))
+                eval_rows = entry._stored
+                # A set with other features cannot be ranked. `_checked_set` refuses it.
+                if eval_rows.schema.names == rows.schema.names:
+                    eval_rows = eval_rows.with_ranks(orders)
+                evaluation.append(_checked_set(eval_rows, own, rows, classes))
             continue
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):
             if is_instance(X, "polars", "LazyFrame"):
                 plan = replace(BinningPlan.like(rows), by_position=not rows.schema.named)
-                held = reader.spill(X, per_row, plan)
-                _check_room_for_metrics(held, classes, job)
-                evaluation.append(_checked_set(held, {}, rows, classes))
+                eval_rows = reader.spill(X, per_row, plan)
+                _check_room_for_metrics(eval_rows, classes, job)
+                evaluation.append(_checked_set(eval_rows, {}, rows, classes))
             else:
                 evaluation.append(read_held(X, per_row, training, classes, reader.threads))
     summary = rows.summary
     return Problem(training, evaluation, classes, summary.sources, label_types=summary.label_types)
 
 
-def _check_room_for_metrics(held: Stored, classes: NDArray[Any] | None, job: Job) -> None:
+def _check_room_for_metrics(eval_rows: Stored, classes: NDArray[Any] | None, job: Job) -> None:
     task: Task = "regression" if classes is None else "classification"
-    n_scores = held.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
-    n_bytes = held.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
+    n_scores = eval_rows.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
+    n_bytes = eval_rows.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
     is_over = n_bytes > max(job.memory_limit, _ALLOWED_BYTES)
     for position, metric in enumerate(job.given.get("eval_metric", [])):
         if is_over and needs_every_row(metric, task, job.given):
             raise sets_too_large(
                 job.memory_limit,
-                f"eval_metric[{position}] needs its {held.n_rows:,} scores in memory at once, "
+                f"eval_metric[{position}] needs its {eval_rows.n_rows:,} scores in memory at once, "
                 f"which takes about {n_bytes:,} bytes. Use a built-in metric that is a mean",
             )
 
 
 def _checked_set(
-    held: Stored, own: Mapping[str, object], training: Stored, classes: NDArray[Any] | None
+    eval_rows: Stored, own: Mapping[str, object], training: Stored, classes: NDArray[Any] | None
 ) -> Stored:
     for name in own:
         raise ValueError(f"it is a Dataset, so pass {name}= to it, and None in {name}_eval_set.")
-    if not held.shards.has_bins_of(training.shards):
+    if not eval_rows.shards.has_bins_of(training.shards):
         raise ValueError(
             "its bins are not those of the training rows. Make it with reference=, the training "
             "Dataset."
         )
     for name in NEEDED_AGAIN:
-        if (name in held.summary.sources) != (name in training.summary.sources):
+        if (name in eval_rows.summary.sources) != (name in training.summary.sources):
             raise ValueError(f"only one of it and the training rows has an {name}. Give both one.")
-    if held.class_factors is not None:
+    if eval_rows.class_factors is not None:
         raise ValueError(
             "it has class weights, which apply only to training rows. Make another Dataset of "
             "these rows with reference=."
         )
-    check_target_count((held.n_rows, held.n_targets), training.n_targets)
-    return held.as_numbers() if classes is None else held.as_classes(classes)
+    check_target_count((eval_rows.n_rows, eval_rows.n_targets), training.n_targets)
+    return eval_rows.as_numbers() if classes is None else eval_rows.as_classes(classes)
 
 
 def check_bins(rows: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,7 +180,7 @@ def check_bins(rows: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_class_weights(rows: Stored, class_weight: object, scale_pos_weight: float) -> None:
-    """An estimator that gives none takes the Dataset's."""
+    """Refuse class weights that differ from the Dataset's. An estimator may give none."""
     if class_weight is None and scale_pos_weight == 1:
         return
     classes = rows.classes
@@ -197,7 +197,7 @@ def check_class_weights(rows: Stored, class_weight: object, scale_pos_weight: fl
 
 
 def check_selection(rows: Stored, own: Selection) -> None:
-    """An estimator that leaves a setting out takes the Dataset's."""
+    """Refuse a choice of columns that differs from the Dataset's. An estimator may give none."""
     for name, value in vars(own).items():
         if value is not None and not _agrees(rows, name, own):
             raise ValueError(

@@ -17,7 +17,7 @@ from hornbeam._base.progress import Bar, Report
 from hornbeam._base.settings import Setting
 from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
 from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
-from hornbeam._booster.constraints import Features
+from hornbeam._booster.constraints import FeatureLookup
 from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
@@ -26,7 +26,8 @@ from hornbeam._metrics.builtin import Metrics, UndefinedMetric
 from hornbeam._model.model import Model
 from hornbeam._shards.streaming import Reader
 
-# As the core takes it: the share of the rows, and the features and target that copies share.
+# Tells the core which training rows to validate on: their share, and the features and target by
+# which it keeps copies of a row on one side.
 Holdout = Mapping[str, Any]
 
 
@@ -50,7 +51,7 @@ class Run:
 
 
 class Checkpointer(Protocol):
-    """What keeps the progress of each call of the trainer, so that a fit can be resumed."""
+    """Keeps the progress of each call of the trainer, so that a fit can be resumed."""
 
     def enter(
         self, settings: object, sets: Sequence[RowSource], start: _core.Model | None
@@ -65,8 +66,8 @@ class Checkpointer(Protocol):
         """End a call that was run. There is no model if a callback stopped it."""
 
 
-class Follower(Protocol):
-    """What hears of every stage and round, where callbacks see only those of the last fit."""
+class ProgressListener(Protocol):
+    """Is told of every stage and round. Callbacks see only the rounds of the final fit."""
 
     def begin(self, stage: str) -> None: ...
 
@@ -79,7 +80,7 @@ class Cluster:
 
     peers: _core.Peers | None = None
     checkpointer: Checkpointer | None = None
-    follower: Follower | None = None
+    follower: ProgressListener | None = None
     spill_directory: str | None = None
 
 
@@ -116,7 +117,7 @@ class Trainer:
 
     declared: Mapping[str, Setting]
     loss: Loss
-    features: Features
+    features: FeatureLookup
     fixed: Mapping[str, Any]
     start: _core.Model | None
     checkpoint: Checkpoint | None
@@ -140,12 +141,15 @@ class Trainer:
             self.cluster.follower.begin(stage)
 
     def _prepare(
-        self, chosen: Mapping[str, Any], held: Sequence[RowSource], holdout: Holdout | None = None
+        self,
+        chosen: Mapping[str, Any],
+        eval_sets: Sequence[RowSource],
+        holdout: Holdout | None = None,
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
-        """Every setting, the core's record of them, and the metrics."""
+        """The settings with their defaults, their JSON form for the core, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
         wanted = settings["eval_metric"] or [self.loss.properties["metric"]]
-        metrics = Metrics(wanted, settings, self.loss.problem, held)
+        metrics = Metrics(wanted, settings, self.loss.problem, eval_sets)
         shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
         if unused := settings["unused_features"]:
             shared["unused_features"] = self.features.find(unused, "unused_features")
@@ -160,15 +164,15 @@ class Trainer:
         return settings, record, metrics
 
     def _claim(self, rows: RowSource, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
-        """Rows in shards keep to `memory_limit` instead."""
+        """Reserve the memory for a fit. Rows in shards keep to `memory_limit` instead."""
         if not isinstance(rows, Examples):
             return nullcontext()
         return claim(rows.table, booster_bytes(rows.table, self.loss.problem.n_outputs, settings))
 
-    def can_score(self, chosen: Mapping[str, Any], held: RowSource) -> bool:
+    def can_score(self, chosen: Mapping[str, Any], rows: RowSource) -> bool:
         """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
         try:
-            self._prepare(chosen, [held])
+            self._prepare(chosen, [rows])
         except UndefinedMetric:
             return False
         return True
@@ -198,16 +202,16 @@ class Trainer:
         self,
         chosen: Mapping[str, Any],
         rows: RowSource,
-        held: Sequence[RowSource],
+        eval_sets: Sequence[RowSource],
         holdout: Holdout | None = None,
     ) -> Run:
-        """`holdout` chooses some of `rows` to evaluate on, in place of `held`."""
-        settings, record, metrics = self._prepare(chosen, [rows] if holdout else held, holdout)
+        """`holdout` chooses some of `rows` to evaluate on, in place of `eval_sets`."""
+        settings, record, metrics = self._prepare(chosen, [rows] if holdout else eval_sets, holdout)
         names = metrics.names
         cluster, saved = self.cluster, None
         if (checkpointer := self.checkpoint or cluster.checkpointer) is not None:
             saved = checkpointer.enter(
-                [record, names, settings["objective"]], [rows, *held], self.start
+                [record, names, settings["objective"]], [rows, *eval_sets], self.start
             )
         if saved is not None and saved.is_finished:
             model, progress = saved.model, saved.progress
@@ -216,12 +220,12 @@ class Trainer:
             if (follower := cluster.follower) is not None:
                 total, before = settings["n_estimators"], self.rounds_before
                 callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
-            watch = _Watch(callbacks, names, checkpointer)
+            watch = _RoundWatcher(callbacks, names, checkpointer)
             with self._claim(rows, settings):
                 model, progress = _core.fit_booster(
                     json.dumps(record),
                     rows.native,
-                    [each.native for each in held],
+                    [each.native for each in eval_sets],
                     self.threads,
                     Watch(self.report),
                     objective=self.loss.function,
@@ -234,7 +238,7 @@ class Trainer:
                     peers=cluster.peers,
                 )
             if checkpointer is not None:
-                # A fit that a callback stops is not over: run again, it may be let go on.
+                # A fit that a callback stopped is unfinished, since a rerun may let it go on.
                 checkpointer.finish(progress, None if watch.has_stopped else model)
 
         rounds, history, best = progress
@@ -244,7 +248,7 @@ class Trainer:
 
 
 @dataclass
-class _Watch:
+class _RoundWatcher:
     """What the core calls between rounds."""
 
     callbacks: list[Callback]

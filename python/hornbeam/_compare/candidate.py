@@ -35,7 +35,7 @@ _WAYS_OUT = {
 }
 
 
-class Forecast(NamedTuple):
+class Prediction(NamedTuple):
     """`values` holds means, or a column of probabilities for each class of the whole target."""
 
     values: NDArray[np.float64]
@@ -43,7 +43,7 @@ class Forecast(NamedTuple):
     n_replaced: int
 
 
-class Entrant:
+class Candidate:
     """A model, checked against the arguments that it must honour.
 
     hornbeam's own models see the whole table, so that their settings may name or number its
@@ -80,14 +80,14 @@ class Entrant:
             features = choose_features(frame, chosen, None, [*ignored, *study.reserved])
             refuse_leak(frame, features, per_row["y"], None)
 
-    def fit(self, training: Positions) -> "Fitted":
+    def fit(self, training: Positions) -> "FittedCandidate":
         problem, model = self.study.problem, clone(self._template)
         y, present, labels = self._argument("y", training), None, None
         if problem.classes is not None:
             targets = problem.training.targets[training].astype(np.intp)
             present, codes = np.unique(targets, return_inverse=True)
             if len(present) == 1:
-                return Fitted(self, None, training, present, None, 0.0)
+                return FittedCandidate(self, None, training, present, None, 0.0)
             labels = problem.classes[present]
             if len(present) < problem.n_classes:
                 _narrow_losses(model, present)
@@ -101,7 +101,7 @@ class Entrant:
         arguments = {key: self._argument(name, training) for name, key in self._keywords.items()}
         start = perf_counter()
         model.fit(X, y, **arguments)
-        return Fitted(self, model, training, present, labels, perf_counter() - start)
+        return FittedCandidate(self, model, training, present, labels, perf_counter() - start)
 
     def needed_again(self, rows: Positions) -> dict[str, object]:
         return {name: self._argument(name, rows) for name in NEEDED_AGAIN if name in self._keywords}
@@ -112,45 +112,47 @@ class Entrant:
 
 
 @dataclass(frozen=True)
-class Fitted:
-    """An entrant on one fold. `model` is None if the training rows are all of one class.
+class FittedCandidate:
+    """A candidate on one fold. `model` is None if the training rows are all of one class.
 
     `present` holds the positions of the training rows' classes, and `labels` what the model calls
     them. Both are None in regression.
     """
 
-    entrant: Entrant
+    candidate: Candidate
     model: Any
     training: Positions
     present: NDArray[Any] | None
     labels: NDArray[Any] | None
     seconds: float
 
-    def forecast(self, held: Positions) -> Forecast:
-        """Predict every held row. Only a column whose new levels the model refuses is changed."""
+    def predict(self, validation: Positions) -> Prediction:
+        """Predict every row, with stand-ins only in columns whose new levels the model refuses."""
         try:
-            return self._forecast(held, {})
+            return self._predict(validation, {})
         except ValueError:
-            offered = stand_ins(self.entrant.X, self.training, held)
+            offered = stand_ins(self.candidate.X, self.training, validation)
             swaps = {
-                at: rows for at, rows in offered.items() if self._refuses(at, held[rows != held])
+                at: rows
+                for at, rows in offered.items()
+                if self._refuses(at, validation[rows != validation])
             }
             if not swaps:
                 raise
-        return self._forecast(held, swaps)
+        return self._predict(validation, swaps)
 
     def _refuses(self, column: int, new_rows: Positions) -> bool:
         """Whether a training row can no longer be predicted with these rows' values in `column`."""
         try:
-            self._forecast(np.full(len(new_rows), self.training[0]), {column: new_rows})
+            self._predict(np.full(len(new_rows), self.training[0]), {column: new_rows})
         except ValueError:
             return True
         return False
 
-    def _forecast(self, rows: Positions, swaps: Swaps) -> Forecast:
-        entrant = self.entrant
-        X, arguments = take(entrant.X, rows, swaps), entrant.needed_again(rows)
-        method = "predict_proba" if entrant.gives_probabilities else "predict"
+    def _predict(self, rows: Positions, swaps: Swaps) -> Prediction:
+        candidate = self.candidate
+        X, arguments = take(candidate.X, rows, swaps), candidate.needed_again(rows)
+        method = "predict_proba" if candidate.gives_probabilities else "predict"
         start = perf_counter()
         own = None if self.model is None else getattr(self.model, method)(X, **arguments)
         seconds = perf_counter() - start
@@ -160,7 +162,7 @@ class Fitted:
         if not np.isfinite(values).all():
             raise ValueError("a prediction is NaN or infinite.")
         n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
-        return Forecast(values, seconds, int(n_replaced))
+        return Prediction(values, seconds, int(n_replaced))
 
     @staticmethod
     def _means(own: Any, n_rows: int) -> NDArray[np.float64]:
@@ -170,10 +172,10 @@ class Fitted:
         return means.ravel()
 
     def _shares(self, own: Any, n_rows: int) -> NDArray[np.float64]:
-        shares = np.zeros((n_rows, self.entrant.study.problem.n_classes))
+        shares = np.zeros((n_rows, self.candidate.study.problem.n_classes))
         if self.present is None or self.labels is None:
             shares[:, self.present] = 1
-        elif self.entrant.gives_probabilities:
+        elif self.candidate.gives_probabilities:
             order = np.searchsorted(self.labels, self.model.classes_)
             shares[:, self.present[order]] = own
         else:
@@ -195,7 +197,7 @@ def _route(model: Any, argument: str) -> str | None:
 
 
 def _settings_called(model: Any, name: str) -> dict[str, Any]:
-    """At any depth, where they are given."""
+    """The settings of this name that are given, in the model or in any nested estimator."""
     settings = model.get_params().items()
     return {key: each for key, each in settings if key.split("__")[-1] == name and each is not None}
 

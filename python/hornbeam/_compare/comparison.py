@@ -9,14 +9,14 @@ from sklearn.base import is_classifier, is_regressor
 
 from hornbeam._base.errors import naming
 from hornbeam._base.settings import resolve_seed
-from hornbeam._compare.candidate import Entrant
-from hornbeam._compare.scorer import Judge
+from hornbeam._compare.candidate import Candidate
+from hornbeam._compare.scorer import MetricScorer
 from hornbeam._compare.study import Positions, read_study
 from hornbeam._estimator.trees import Seed
 from hornbeam._metrics.builtin import numbered
 
 
-class _Trial(NamedTuple):
+class _FoldResult(NamedTuple):
     """One model on one fold. `loss` is NaN where the fold's classes leave it undefined."""
 
     loss: float
@@ -104,20 +104,20 @@ def compare(
         "time": time,
     }
     study = read_study(X, per_row, ignore, classify=_are_classifiers(named))
-    judge = Judge(metric, study.problem)
+    scorer = MetricScorer(metric, study.problem)
     folds = study.folds(cv, resolve_seed(random_state))
 
-    entrants: dict[str, Entrant] = {}
+    candidates: dict[str, Candidate] = {}
     for name, model in named.items():
         with naming(f"model {name!r}"):
-            entrants[name] = Entrant(model, study, judge.needs_probabilities)
+            candidates[name] = Candidate(model, study, scorer.needs_probabilities)
     # Fold by fold, so that a model that cannot be fitted is found before the others have finished.
-    trials: dict[str, list[_Trial]] = {name: [] for name in named}
-    for position, (training, held) in enumerate(folds):
-        for name, entrant in entrants.items():
+    results: dict[str, list[_FoldResult]] = {name: [] for name in named}
+    for position, (training, validation) in enumerate(folds):
+        for name, candidate in candidates.items():
             with naming(f"model {name!r}, in fold {position}"):
-                trials[name].append(_try(entrant, judge, training, held))
-    return _report(trials, judge.name)
+                results[name].append(_fit_and_score(candidate, scorer, training, validation))
+    return _report(results, scorer.name)
 
 
 def _by_name(models: Any) -> dict[str, Any]:
@@ -151,15 +151,17 @@ def _are_classifiers(models: Mapping[str, Any]) -> bool:
     return True in kinds
 
 
-def _try(entrant: Entrant, judge: Judge, training: Positions, held: Positions) -> _Trial:
-    fitted = entrant.fit(training)
-    forecast = fitted.forecast(held)
-    loss = judge.score(forecast.values, held)
-    return _Trial(loss, fitted.seconds, forecast.seconds, forecast.n_replaced)
+def _fit_and_score(
+    candidate: Candidate, scorer: MetricScorer, training: Positions, validation: Positions
+) -> _FoldResult:
+    fitted = candidate.fit(training)
+    prediction = fitted.predict(validation)
+    loss = scorer.score(prediction.values, validation)
+    return _FoldResult(loss, fitted.seconds, prediction.seconds, prediction.n_replaced)
 
 
-def _report(trials: Mapping[str, list[_Trial]], metric: str) -> pl.DataFrame:
-    losses = np.array([[trial.loss for trial in own] for own in trials.values()])
+def _report(results: Mapping[str, list[_FoldResult]], metric: str) -> pl.DataFrame:
+    losses = np.array([[result.loss for result in own] for own in results.values()])
     is_scored = ~np.isnan(losses).any(axis=0)
     if not is_scored.any():
         raise ValueError(
@@ -168,9 +170,9 @@ def _report(trials: Mapping[str, list[_Trial]], metric: str) -> pl.DataFrame:
         )
     folds = pl.DataFrame(
         [
-            {"model": name, **trial._asdict(), "loss": trial.loss if counts else None}
-            for name, own in trials.items()
-            for trial, counts in zip(own, is_scored, strict=True)
+            {"model": name, **result._asdict(), "loss": result.loss if counts else None}
+            for name, own in results.items()
+            for result, counts in zip(own, is_scored, strict=True)
         ],
         infer_schema_length=None,
     )

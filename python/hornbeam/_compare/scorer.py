@@ -16,7 +16,7 @@ from hornbeam._metrics.builtin import metric_names, metric_record
 from hornbeam._metrics.custom import scorer, wants_labels
 
 
-class Judge:
+class MetricScorer:
     """One metric, checked against all the rows before any model is fitted."""
 
     def __init__(self, metric: Any, problem: TableProblem) -> None:
@@ -37,10 +37,12 @@ class Judge:
                 labels_do = wants_labels(metric)
         self.needs_probabilities = problem.classes is not None and not labels_do
 
-    def score(self, predicted: NDArray[np.float64], held: Positions) -> float:
+    def score(self, predicted: NDArray[np.float64], validation: Positions) -> float:
         """NaN if the metric is undefined for want of a class among these rows."""
         table, targets, weights, *_ = self._problem.training
-        rows = Examples(table, targets[held], None if weights is None else weights[held])
+        rows = Examples(
+            table, targets[validation], None if weights is None else weights[validation]
+        )
         try:
             with _in_our_words():
                 if isinstance(self._metric, str):
@@ -60,7 +62,7 @@ class Judge:
 
 @contextmanager
 def _in_our_words() -> Iterator[None]:
-    """The booster's messages name its own arguments."""
+    """Reword the booster's messages, which name its arguments and not those of `compare`."""
     try:
         yield
     except (TypeError, ValueError) as error:

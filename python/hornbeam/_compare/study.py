@@ -36,7 +36,7 @@ class Study:
     problem: TableProblem
 
     def folds(self, cv: object, seed: int) -> list[tuple[Positions, Positions]]:
-        """The training rows and the held rows of each. A row that counts for nothing is in none."""
+        """Each fold's training and validation rows. A row of weight 0 is in neither."""
         weights = self.problem.training.weights
         n_rows = self.problem.training.table.n_rows
         live = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
@@ -44,10 +44,10 @@ class Study:
         rows = self.problem.training._replace(weights=None if weights is None else np.sign(weights))
         return [
             (
-                np.setdiff1d(live, held, True) if kept is None else kept.astype(np.intp),
-                held.astype(np.intp),
+                np.setdiff1d(live, validation, True) if kept is None else kept.astype(np.intp),
+                validation.astype(np.intp),
             )
-            for kept, held, _ in make_folds(cv, replace(self.problem, training=rows), seed)
+            for kept, validation, _ in make_folds(cv, replace(self.problem, training=rows), seed)
         ]
 
 
@@ -94,8 +94,8 @@ def take(X: Any, rows: Positions, swaps: Swaps | None = None) -> Any:
     return taken
 
 
-def stand_ins(X: Any, training: Positions, held: Positions) -> dict[int, Positions]:
-    """Swaps that put a column's commonest training value wherever `held` has a new one."""
+def stand_ins(X: Any, training: Positions, validation: Positions) -> dict[int, Positions]:
+    """Swaps that put a column's commonest training value wherever `validation` has a new one."""
     if as_frame(X) is None and not (isinstance(X, np.ndarray) and X.ndim == 2):
         return {}
     swaps = {}
@@ -111,10 +111,10 @@ def stand_ins(X: Any, training: Positions, held: Positions) -> dict[int, Positio
         codes = np.full(len(values), -1)
         codes[is_present] = np.unique(values[is_present], return_inverse=True)[1]
         seen = training[is_present[training]]
-        is_new = is_present[held] & ~np.isin(codes[held], codes[seen])
+        is_new = is_present[validation] & ~np.isin(codes[validation], codes[seen])
         if is_new.any() and len(seen):
             commonest = seen[np.argmax(codes[seen] == np.bincount(codes[seen]).argmax())]
-            swaps[at] = np.where(is_new, commonest, held)
+            swaps[at] = np.where(is_new, commonest, validation)
     return swaps
 
 

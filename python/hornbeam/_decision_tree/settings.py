@@ -24,7 +24,7 @@ CP = Real(at_least=0)
 _USUAL_CP = 0.01
 _USUAL_SPLIT = 20
 _SPLIT_TO_LEAF = 3
-# Up to this many rows, a given cp asks for rpart's very tree.
+# Up to this many rows, a given cp is taken to ask for exactly rpart's tree.
 _MOST_ROWS_AS_RPART = 300
 
 _STANDARD_ERRORS = {"min": 0.0, "1se": 1.0}

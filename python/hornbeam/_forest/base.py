@@ -17,7 +17,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.ensemble import Ensemble, out_of_bag_results, rows_not_saved
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._estimator.unsplit import check_node_sizes
-from hornbeam._forest.features import Fit, resolve_max_features, search_max_features
+from hornbeam._forest.features import ForestFit, resolve_max_features, search_max_features
 from hornbeam._input import read_evaluation, read_training
 from hornbeam._input.class_weight import ClassWeight, weigh_classes
 from hornbeam._input.eval_sets import PerSet
@@ -126,7 +126,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         with progress_bar(self.verbose, type(self).__name__, "tree") as report:
             problem = self._read(X, per_row, eval_set, per_set, threads)
             problem.check_counts(growth["criterion"] == "poisson")
-            # Before the class weights, which count no observations.
+            # Before the class weights, which would be mistaken for counts of repeated rows.
             repeats = find_repeats(problem.training, threads)
             problem = weigh_classes(problem, class_weight)
             rows, groups = problem.training, problem.per_row.get("groups")
@@ -135,7 +135,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             ).for_repeats(repeats)
             rows, units = rows._replace(weights=plan.weights), (plan.groups, plan.observations)
             guard = guard_forest(report, rows.table, min(threads, plan.n_members))
-            held = problem.evaluation[-1] if problem.evaluation else None
+            validation = problem.evaluation[-1] if problem.evaluation else None
             searches = isinstance(self.max_features, str) and self.max_features == "oob"
             settings = growth | {
                 "min_samples_split": max(2, plan.rows_for(growth["min_samples_split"])),
@@ -148,10 +148,10 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
                 "oob_score": plan.oob_score or searches,
             }
 
-            def train(count: int) -> Fit:
+            def train(count: int) -> ForestFit:
                 encoded = json.dumps(settings | {"max_features": count})
-                parts = _core.fit_forest(encoded, rows, units, held, threads, guard)
-                return Fit(count, *parts)
+                parts = _core.fit_forest(encoded, rows, units, validation, threads, guard)
+                return ForestFit(count, *parts)
 
             n_features = len(rows.table.schema)
             if searches:

@@ -12,7 +12,7 @@ from hornbeam._estimator.ensemble import Floats, count_or_share
 _PATIENCE = 2
 
 
-class Fit(NamedTuple):
+class ForestFit(NamedTuple):
     """One call of the trainer. `scores` holds the out-of-bag predictions and curve."""
 
     max_features: int
@@ -36,7 +36,9 @@ def resolve_max_features(setting: object, n_features: int) -> int:
     return math.isqrt(n_features)
 
 
-def search_max_features(train: Callable[[int], Fit], usual: int, n_features: int) -> Fit:
+def search_max_features(
+    train: Callable[[int], ForestFit], usual: int, n_features: int
+) -> ForestFit:
     """Double the usual count, then halve it, and keep the forest of least out-of-bag error.
 
     Every forest draws the same rows, so most of the sampling noise cancels in the comparison.
@@ -48,6 +50,6 @@ def search_max_features(train: Callable[[int], Fit], usual: int, n_features: int
             count = min(int(count * factor), n_features)
             fit = train(count)
             best, failures = (fit, 0) if fit.error < best.error else (best, failures + 1)
-            # Or three forests would be in memory at once.
+            # Otherwise three forests would be in memory during the next fit.
             del fit
     return best

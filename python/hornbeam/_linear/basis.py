@@ -18,8 +18,8 @@ COLLINEAR = 1e-7
 # The share of a value that may be rounding error.
 _NOISE = 1e-14
 # Below this, a Gram matrix has fewer than eight digits left.
-DELICATE = 1e-4
-# Below this, one in 32 bits has none to spare.
+ILL_CONDITIONED = 1e-4
+# Below this, a float32 Gram matrix has no digits to spare.
 _ROUGH = 3e-3
 _SAMPLE = 1 << 14
 
@@ -48,7 +48,7 @@ class Basis:
     shifts: Floats
     scales: Floats
     # Whether the columns are so near to collinear that only QR can factor them.
-    is_delicate: bool = False
+    is_ill_conditioned: bool = False
 
     @classmethod
     def of(cls, columns: Columns, has_intercept: bool) -> "Basis":
@@ -85,7 +85,7 @@ class Basis:
 
     @property
     def stride(self) -> int:
-        """That of a sample of the rows. An odd one seldom keeps step with a pattern in them."""
+        """The step between sampled rows. An odd one seldom coincides with a period in them."""
         return max(self.n_rows // max(_SAMPLE, 16 * self.width) - 1, 0) | 1
 
     @property
@@ -128,8 +128,8 @@ class Basis:
 
     def factor(self, curvature: Curvature, tolerance: float = 3e-7) -> Triangle:
         """Factor the Hessian, whose coefficients go score by score."""
-        if self.is_delicate:
-            return self.factor_by_rows(curvature, tolerance * DELICATE)
+        if self.is_ill_conditioned:
+            return self.factor_by_rows(curvature, tolerance * ILL_CONDITIONED)
         return Triangle.of_gram(self._hessian(curvature, np.float64), tolerance)
 
     def factor_by_rows(self, curvature: Curvature, tolerance: float | Floats) -> Triangle:
@@ -138,7 +138,10 @@ class Basis:
 
     def factor_roughly(self, curvature: Curvature) -> Triangle | None:
         """From a sample of the rows in 32 bits, or None unless that is clearly of full rank."""
-        if self.is_delicate or self.n_rows * (self.width * curvature.n_scores) ** 2 < 1 << 22:
+        if (
+            self.is_ill_conditioned
+            or self.n_rows * (self.width * curvature.n_scores) ** 2 < 1 << 22
+        ):
             return None
         stride = self.stride
         rows = slice(None, None, stride)
@@ -159,16 +162,16 @@ class Basis:
         gram = self._gram(weights, np.float64)
         if not np.isfinite(gram).all():
             raise ValueError("X or the weights hold values too large to be squared. Rescale them.")
-        triangle = Triangle.of_gram(gram, DELICATE)
-        least, is_delicate = self._least_shares(triangle), False
+        triangle = Triangle.of_gram(gram, ILL_CONDITIONED)
+        least, is_ill_conditioned = self._least_shares(triangle), False
         if not (
-            triangle.is_conditioned(DELICATE)
+            triangle.is_conditioned(ILL_CONDITIONED)
             and (triangle.shares >= least[triangle.kept]).all()
             and (self._leftovers(gram, triangle, weights) < least[triangle.passed]).all()
         ):
             triangle = self.factor_by_rows(Curvature(weights), least)
-            is_delicate = not triangle.is_conditioned(DELICATE)
-        basis = replace(self.select(triangle.kept), is_delicate=is_delicate)
+            is_ill_conditioned = not triangle.is_conditioned(ILL_CONDITIONED)
+        basis = replace(self.select(triangle.kept), is_ill_conditioned=is_ill_conditioned)
         return basis, triangle.kept, triangle.without_passed()
 
     @cached_property
@@ -176,7 +179,7 @@ class Basis:
         return self.columns.sparse.T
 
     def _least_shares(self, triangle: Triangle) -> Floats:
-        """A shift does not make the rounding errors of a column into something to fit."""
+        """Each column's tolerance for collinearity, raised where a shift leaves only rounding."""
         if not self.shifts.any():
             return np.full(len(triangle.lengths), COLLINEAR)
         shifted = np.concatenate([np.zeros(int(self.has_intercept)), self.shifts / self.scales])
@@ -260,7 +263,7 @@ class Basis:
 
 
 def _with_full_columns_dense(columns: Columns) -> Columns:
-    """Those are quicker so, and can be shifted."""
+    """Store nearly full sparse columns as dense ones, which are quicker and can be shifted."""
     if columns.sparse is None:
         return columns
     is_full = full_columns(columns.sparse, 1 / 4)
@@ -285,5 +288,5 @@ def _is_extreme(values: Floats) -> bool:
 
 
 def _power_of_two(sizes: Floats) -> Floats:
-    """Dividing by one is exact."""
+    """A power of two near each size, since dividing by it is exact."""
     return np.ldexp(0.5, np.frexp(sizes)[1])

@@ -71,7 +71,7 @@ class Design:
 
     @classmethod
     def from_record(cls, schema: _core.Schema, record: list[Any] | None) -> "Design":
-        """From its `record`, after a passage through JSON."""
+        """Rebuild a design from its `record`, as JSON gives it back."""
         if record is None:
             return cls(schema, list(range(len(schema))))
         return cls(schema, [t if isinstance(t, int) else [Factor(*f) for f in t] for t in record])

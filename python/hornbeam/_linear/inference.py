@@ -195,7 +195,7 @@ class Refit:
     max_steps: int
 
     def deviances(self, counts: list[int], whole: Statistics) -> list[float]:
-        """Of the models of so many of the first columns. The last count is of them all."""
+        """The deviance of a model of the first n columns, for each n. The last n is all."""
         found = {n: _deviance_of_first(n, *vars(self).values()) for n in dict.fromkeys(counts)}
         if not abs(found[counts[-1]] - whole.deviance) <= 1e-9 * whole.null_deviance:
             raise ValueError("the training rows have been changed since fit. Fit again.")
@@ -203,7 +203,7 @@ class Refit:
 
 
 def coefficients_of(solution: Solution, width: int) -> Floats:
-    """In the columns' own units, of shape (scores, width). A collinear column's are zero."""
+    """Coefficients in the columns' units, of shape (scores, width). Collinear columns get zero."""
     shifts, scales = _units(solution.basis)
     own = np.atleast_2d(solution.coefficients.T) / scales
     if solution.basis.has_intercept:

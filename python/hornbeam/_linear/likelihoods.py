@@ -19,12 +19,12 @@ _CERTAIN = 1e-7
 _BLOCK = 1 << 13
 
 
-class Fit(NamedTuple):
+class Evaluation(NamedTuple):
     """How some scores fit the rows. The deviance is not finite where no such means can be."""
 
     scores: Floats
     deviance: float
-    # Of the log-likelihood, in each score.
+    # The log-likelihood's derivative in each score.
     slopes: Floats
     curvature: Curvature
 
@@ -77,7 +77,7 @@ class FamilyLikelihood(_Rows):
             return bool(np.isnan(self.family.means(np.array([-2.0, 2.0]))).any())
 
     def first_score(self) -> Floats:
-        """One for all the rows, before their offsets, that gives about the right mean."""
+        """A constant starting score, before offsets, that gives about the right mean."""
         family, mean = self.family, self._mean(self.y)
         if family.power is None:
             mean = min(max(mean, 1e-6), 1 - 1e-6)
@@ -94,13 +94,13 @@ class FamilyLikelihood(_Rows):
         edge = self.offsets.max() if family.link.name == "log" else self.offsets.min()
         return np.asarray(score - edge)
 
-    def at(self, scores: Floats) -> Fit:
+    def at(self, scores: Floats) -> Evaluation:
         """`scores` include the offsets."""
         weights = self.weights
         if self.is_quadratic:
             residuals = self.y - scores
             slopes = residuals if weights is None else residuals * weights
-            return Fit(scores, float(slopes @ residuals), slopes, Curvature(weights))
+            return Evaluation(scores, float(slopes @ residuals), slopes, Curvature(weights))
         deviance, slopes, working = 0.0, np.empty_like(scores), np.empty_like(scores)
         with np.errstate(all="ignore"):
             for start in range(0, len(scores), _BLOCK):
@@ -113,9 +113,9 @@ class FamilyLikelihood(_Rows):
                 slopes *= weights
                 working *= weights
             is_sound = np.isfinite(working.sum())
-        return Fit(scores, deviance if is_sound else math.nan, slopes, Curvature(working))
+        return Evaluation(scores, deviance if is_sound else math.nan, slopes, Curvature(working))
 
-    def undecided(self, fit: Fit) -> Curvature | None:
+    def undecided(self, fit: Evaluation) -> Curvature | None:
         """The rows whose outcome the fit leaves in doubt, or None if those are all the rows."""
         family = self.family
         if family.link.name in ("identity", "sqrt") or family.power == 0:
@@ -129,7 +129,7 @@ class FamilyLikelihood(_Rows):
         is_decided &= (self.y == 0) | ((self.y == 1) & (family.power is None))
         return Curvature(1.0 - is_decided) if is_decided.any() else None
 
-    def dispersion(self, fit: Fit, residual_df: int) -> float:
+    def dispersion(self, fit: Evaluation, residual_df: int) -> float:
         """Pearson's estimate."""
         if not self.has_dispersion:
             return 1.0
@@ -140,7 +140,7 @@ class FamilyLikelihood(_Rows):
             total = self._sum((self.y - means) ** 2 / self.family.variance(means))
         return total / residual_df if residual_df > 0 else math.nan
 
-    def log_likelihood(self, fit: Fit, dispersion: float) -> float:
+    def log_likelihood(self, fit: Evaluation, dispersion: float) -> float:
         """NaN for a Tweedie power above 2. Least squares takes its own best dispersion."""
         y, power, n_rows = self.y, self.family.power, len(self.y)
         weights = np.ones(1) if self.weights is None else self.weights
@@ -208,7 +208,7 @@ class ClassLikelihood(_Rows):
             logs[1:] - logs[0] - (0 if self.offsets is None else self.offsets.mean(0))
         )
 
-    def at(self, scores: Floats) -> Fit:
+    def at(self, scores: Floats) -> Evaluation:
         rows = np.arange(len(scores))
         # Column by column in memory, because there are few classes and many rows.
         logs = np.zeros((len(scores), self.n_classes), order="F")
@@ -223,18 +223,20 @@ class ClassLikelihood(_Rows):
         slopes[rows, self.y] = -slopes.sum(axis=1)
         if self.weights is not None:
             losses, slopes = losses * self.weights, slopes * self.weights[:, None]
-        return Fit(scores, 2 * float(losses.sum()), slopes[:, 1:], Curvature(self.weights, shares))
+        return Evaluation(
+            scores, 2 * float(losses.sum()), slopes[:, 1:], Curvature(self.weights, shares)
+        )
 
-    def undecided(self, fit: Fit) -> Curvature | None:
+    def undecided(self, fit: Evaluation) -> Curvature | None:
         """Equal shares for the classes that each row may yet have, or None if those are all."""
         is_open = np.asarray(fit.curvature.probabilities) >= _CERTAIN
         is_open[np.arange(len(is_open)), self.y] = True
         return None if is_open.all() else Curvature(None, is_open / is_open.sum(1, keepdims=True))
 
-    def dispersion(self, fit: Fit, residual_df: int) -> float:
+    def dispersion(self, fit: Evaluation, residual_df: int) -> float:
         return 1.0
 
-    def log_likelihood(self, fit: Fit, dispersion: float) -> float:
+    def log_likelihood(self, fit: Evaluation, dispersion: float) -> float:
         return -fit.deviance / 2
 
 

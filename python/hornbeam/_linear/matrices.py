@@ -77,7 +77,7 @@ def by_rows(matrix: Any) -> Any:
 
 
 def shifted(matrix: Any, centres: Floats, order: Any = "K") -> Any:
-    """Less `centres` in each row, in 64 bits. An array is always new, and has this order."""
+    """Subtract `centres` from each row, in float64. A dense result is a copy, in `order`."""
     if not is_sparse(matrix):
         if matrix.dtype == np.float64:
             return np.subtract(matrix, centres, order=order)
@@ -128,14 +128,14 @@ def column_spreads(matrix: Any, shares: Floats, centres: Floats | None = None) -
 
 
 def squared_lengths(matrix: Any) -> Floats:
-    """Those of the rows."""
+    """The squared Euclidean norm of each row."""
     if is_sparse(matrix):
         return np.asarray(_squares(matrix) @ np.ones(matrix.shape[1]))
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
 
 def reciprocal(values: Floats) -> Floats:
-    """Zero where the value is."""
+    """1 / value, or zero where the value is zero."""
     return np.asarray(np.divide(1, values, out=np.zeros(values.shape), where=values > 0))
 
 
@@ -153,7 +153,7 @@ def lines_of(matrix: Any) -> Any:
 
 
 def blocks(matrix: Any, n_rows: int) -> Iterator[slice]:
-    """Of so many of its rows as stay in the cache. SciPy is quickest on them all at once."""
+    """Slices of rows that fit in the cache. A sparse matrix is quickest in one slice."""
     size = max(n_rows if is_sparse(matrix) else _BLOCK // (matrix.shape[1] + 2), 1024)
     return (slice(start, start + size) for start in range(0, n_rows, size))
 

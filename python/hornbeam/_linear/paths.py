@@ -11,7 +11,7 @@ from hornbeam import _core
 from hornbeam._linear.basis import COLLINEAR
 from hornbeam._linear.columns import Floats, Positions
 from hornbeam._linear.matrices import dense, reciprocal
-from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, Point
+from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, PathLoss, Point
 from hornbeam._linear.triangles import Triangle
 
 # The folds only rank the penalties, which takes fewer digits than the model that is kept.
@@ -36,11 +36,11 @@ class Penalty:
     # Whether it is added to the summed loss instead.
     on_sum: bool = False
 
-    def scales(self, loss: Loss) -> Floats:
+    def scales(self, loss: PathLoss) -> Floats:
         """What each fit's coefficients are multiplied by to give b. Zero for a constant column."""
         return loss.spreads if self.standardize else np.sign(loss.spreads)
 
-    def factors(self, loss: Loss) -> Floats:
+    def factors(self, loss: PathLoss) -> Floats:
         """What alpha is multiplied by in each fit's mean loss."""
         return 1 / loss.totals if self.on_sum else np.ones(len(loss.totals))
 
@@ -64,7 +64,7 @@ class Descent:
     fit ends when every coefficient meets the optimality (KKT) conditions.
     """
 
-    def __init__(self, loss: Loss, penalty: Penalty) -> None:
+    def __init__(self, loss: PathLoss, penalty: Penalty) -> None:
         self.loss, self.penalty = loss, penalty
         n_fits, n_columns = loss.spreads.shape
         self.coef = np.zeros((n_fits, loss.n_scores, n_columns))
@@ -76,7 +76,7 @@ class Descent:
         self._l2 = (1 - penalty.l1_ratio) * factors * scales**2 * ones
         self._is_varied = spreads > 0
         self._tol = np.array([penalty.tol] + [max(penalty.tol, _FOLD_TOLERANCE)] * (n_fits - 1))
-        # Tolerances are shares of the penalty's gradient, or if less of the most that one can be.
+        # Tolerances are relative to the penalty's gradient, or to the loss's largest if less.
         self._pull = self._l1 + self._l2 * loss.unit * reciprocal(spreads)
         self._most = (loss.unit or 1) * spreads * ones
         is_lasso = loss.is_quadratic and penalty.l1_ratio == 1
@@ -98,12 +98,12 @@ class Descent:
             sweeps, is_done = self._solve(alpha, alphas[at - 1] if at else np.inf)
             coef[at], most = self.coef[0], max(most, sweeps)
             intercept.append(self.intercept[0] + self.point.intercept_step[0])
-            errors.append(self.point.held_error[1:])
+            errors.append(self.point.cv_error[1:])
             converged.append(is_done)
         return Path(coef, np.array(intercept), np.array(errors), np.array(converged), most)
 
     def _solve(self, alpha: float, before: float) -> tuple[int, NDArray[np.bool_]]:
-        # Among few coefficients, a wrong guess costs more than a right one saves.
+        # With few coefficients, screening costs more when it is wrong than it saves when right.
         is_few = isinstance(self.loss, GramLoss) and self.coef.size <= _FEW_COEFFICIENTS
         bar = 0.0 if is_few else max(2 * alpha - before, 0.8 * alpha) * self._l1
         sweeps, size = np.zeros(len(self.coef), dtype=int), self.coef[0].size
@@ -111,17 +111,21 @@ class Descent:
         for step in range(_MOST_STEPS + 1):
             is_strong = (np.abs(self.point.gradient) > bar) & self._is_varied
             working = (is_strong | (self.coef != 0)).ravel().nonzero()[0]
-            fields, breach = self._examine(working, alpha)
-            fits = ((breach > 1) & (sweeps < self.penalty.max_iter)).nonzero()[0].tolist()
+            fields, violation = self._examine(working, alpha)
+            fits = ((violation > 1) & (sweeps < self.penalty.max_iter)).nonzero()[0].tolist()
             if not len(fits) or step == _MOST_STEPS:
                 break
             starts = working.searchsorted(size * np.arange(len(self.coef) + 1)).tolist()
             spans = [slice(starts[fit], starts[fit + 1]) for fit in fits]
-            hessians = [self.loss.hessian(self.point, fit, last[fit] / breach[fit]) for fit in fits]
-            tasks, last = [], breach
+            hessians = [
+                self.loss.hessian(self.point, fit, last[fit] / violation[fit]) for fit in fits
+            ]
+            tasks, last = [], violation
             for fit, span, hessian in zip(fits, spans, hessians, strict=True):
-                # Far from the minimum, a quadratic that only approximates is solved roughly.
-                fields[span, -1] *= 0.5 if self.loss.is_quadratic else max(0.5, 0.003 * breach[fit])
+                # Far from the minimum, the quadratic approximation need only be solved roughly.
+                fields[span, -1] *= (
+                    0.5 if self.loss.is_quadratic else max(0.5, 0.003 * violation[fit])
+                )
                 numbers = (working[span] - size * fit).astype(np.uintp)
                 left = int(self.penalty.max_iter - sweeps[fit])
                 tasks.append((numbers, fields[span], left, *hessian[:3]))
@@ -137,20 +141,22 @@ class Descent:
                 elif hessian.means is not None:
                     shift[fit] -= (coef[fit] - self.coef[fit]) @ hessian.means
             self._move(coef, shift, alpha)
-        return int(sweeps[0]), breach <= 1
+        return int(sweeps[0]), violation <= 1
 
     def _examine(self, working: Positions, alpha: float) -> tuple[Floats, Floats]:
-        """The working set as the core takes it, and each fit's worst breach, in tolerances."""
+        """The working set as the core takes it, and each fit's worst violation over `tol`."""
         parts = self.coef, self.point.gradient, self._l1, self._l2, self._pull, self._most
         coef, gradient, l1, l2, pull, most = (part.take(working) for part in parts)
         fits, l1, l2 = working // max(self.coef[0].size, 1), alpha * l1, alpha * l2
         tolerance = self._tol[fits] * np.minimum(alpha * pull, most) + _ROUNDING * most
         gaps = np.abs(gradient + l2 * coef + l1 * np.sign(coef)) - l1 * (coef == 0)
-        breach = np.zeros(len(self.coef))
+        violation = np.zeros(len(self.coef))
         if not self.loss.is_quadratic:
-            breach += np.abs(self.point.intercept_gradient).max(1) / (1e-3 * self._tol + _ROUNDING)
-        np.maximum.at(breach, fits, gaps / tolerance)
-        return np.array([coef, gradient, l1, l2, tolerance]).T.copy(), breach
+            violation += np.abs(self.point.intercept_gradient).max(1) / (
+                1e-3 * self._tol + _ROUNDING
+            )
+        np.maximum.at(violation, fits, gaps / tolerance)
+        return np.array([coef, gradient, l1, l2, tolerance]).T.copy(), violation
 
     def _move(self, coef: Floats, shift: Floats, alpha: float) -> None:
         """Go to `coef`, or part of the way if that would raise the objective."""
@@ -171,7 +177,7 @@ class Descent:
         self.coef, self.intercept, self.point = coef, self.intercept + shift, point
 
 
-def ridge_path(loss: Loss, penalty: Penalty, alphas: Floats) -> Path:
+def ridge_path(loss: PathLoss, penalty: Penalty, alphas: Floats) -> Path:
     """Every alpha from one decomposition for each fit."""
     per_scale, factors = reciprocal(penalty.scales(loss)), penalty.factors(loss)
     solved = (
@@ -191,7 +197,7 @@ def _primal(
 ) -> tuple[Floats, Floats, Floats]:
     gram = loss.grams[fit] * per_scale * per_scale[:, None]
     coef = _shrunk_solutions(gram, loss.covariances[fit] * per_scale, alphas) * per_scale
-    return coef, loss.intercepts(fit, coef), loss.held_errors(fit, coef) if fit else np.empty(0)
+    return coef, loss.intercepts(fit, coef), loss.cv_errors(fit, coef) if fit else np.empty(0)
 
 
 def _dual(

@@ -31,14 +31,17 @@ _LARGEST_FACTOR = 3000**2
 _WORTH_SELECTING = 1 << 16
 # A class that a fold lacks has an intercept with no minimum, and a vanishing curvature.
 _LEAST_CURVATURE = 1e-15
-# A Hessian is kept for as long as each step cuts the worst breach by this factor.
+# A Hessian is kept for as long as each step cuts the worst KKT violation by this factor.
 _GOOD_PROGRESS = 30
 # The first steps go far, so a sample of the rows serves them if it has enough of every column.
 _ROUGH_HESSIANS, _STRIDE, _ENOUGH_ENTRIES = 4, 7, 200
 
 
 class Hessian(NamedTuple):
-    """A square matrix, or the rows' weights with any softmax and the intercepts' inverse."""
+    """Explicit as a square `matrix`, or else implicit, with the rows' weights in `matrix`.
+
+    An implicit one has any softmax in `shares`, and the inverse of the intercepts' block.
+    """
 
     matrix: Floats
     shares: Floats | None = None
@@ -48,7 +51,7 @@ class Hessian(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class PathRows:
     """The training rows. Intercepts are those of `matrix` less `centres`, and of these targets."""
 
     matrix: Any
@@ -66,7 +69,7 @@ class Sample:
     def products(
         self, threads: int | None, rows: NDArray[Any] | None = None, shares: Floats | None = None
     ) -> Floats:
-        """Those of a one, the target and the centred columns, over all rows or shares of some."""
+        """The weighted cross-products of [1, target, centred columns], over all or some rows."""
         matrix = self.matrix
         if rows is None:
             return cross_products(matrix, self.weights, self.centres, self.targets, threads=threads)
@@ -83,12 +86,12 @@ class Point(NamedTuple):
     """What the loss is at some coefficients, for each fit."""
 
     value: Floats
-    # By the coefficients, once the intercepts have taken `intercept_step`.
+    # With respect to the coefficients, once the intercepts have taken `intercept_step`.
     gradient: Floats
     intercept_gradient: Floats
     intercept_step: Floats
     # The mean squared error or log loss of the held-out rows. The first fit has none.
-    held_error: Floats
+    cv_error: Floats
     hessians: Sequence[Hessian]
 
 
@@ -97,7 +100,7 @@ class GramLoss:
 
     is_quadratic, suits_factor, n_scores, lines = True, True, 1, None
 
-    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
+    def __init__(self, sample: PathRows, folds: Sequence[Fold], threads: int | None) -> None:
         over = partial(replace(sample, matrix=by_rows(sample.matrix)).products, threads)
         held, n_rows = [over(fold.held, fold.shares) for fold in folds], len(sample.weights)
         counts = np.asarray(sum(np.bincount(fold.held, minlength=n_rows) for fold in folds))
@@ -122,7 +125,7 @@ class GramLoss:
         """The best intercept for each row of `coef`."""
         return np.asarray(self.target_means[fit] - coef @ self.means[fit])
 
-    def held_errors(self, fit: int, coef: Floats) -> Floats:
+    def cv_errors(self, fit: int, coef: Floats) -> Floats:
         """The held-out error of each row of `coef`, in a fit that is a fold's."""
         residual = np.column_stack([self.intercepts(fit, coef), -np.ones(len(coef)), coef])
         squares = np.einsum("aj,aj->a", residual @ self._held[fit - 1], residual)
@@ -144,12 +147,12 @@ class GramLoss:
 class ColumnLoss:
     """Squared error or log loss from the columns. A fold is a set of weights, not a copy."""
 
-    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
+    def __init__(self, sample: PathRows, folds: Sequence[Fold], threads: int | None) -> None:
         self.sample, self.is_quadratic = sample, not sample.classifies
         self.n_scores = len(sample.targets) if sample.classifies else 1
         self.across, self.lines = self._arrange(shifted(sample.matrix, sample.centres, "F"))
         self._matrix, self._threads, across = self.across.T, threads, self.across
-        # A factor's side can reach the lesser of the rows and columns. It should not dwarf them.
+        # A Cholesky factor may have min(rows, columns)² entries, which must not dwarf the data.
         self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
         kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
         for fit, fold in enumerate(folds, 1):
@@ -199,7 +202,7 @@ class ColumnLoss:
         )
 
     def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
-        """`progress` is the factor by which the fit's last step cut its worst breach."""
+        """`progress` is the factor by which the fit's last step cut its worst violation."""
         return point.hessians[fit]
 
     def _arrange(self, matrix: Any) -> tuple[Any, Any]:
@@ -230,10 +233,10 @@ class ColumnLoss:
 class NarrowLogLoss(ColumnLoss):
     """Two classes and few columns, whose products cost less than the sweeps of one Newton step."""
 
-    def __init__(self, sample: Sample, folds: Sequence[Fold], threads: int | None) -> None:
+    def __init__(self, sample: PathRows, folds: Sequence[Fold], threads: int | None) -> None:
         super().__init__(sample, folds, threads)
         self._hessians: dict[int, Hessian] = {}
-        self._few_rows = _telling_sample(self._matrix, sample.weights)
+        self._few_rows = _representative_rows(self._matrix, sample.weights)
         self._n_rough = [0 if self._few_rows is None else _ROUGH_HESSIANS] * len(self.totals)
 
     def hessian(self, point: Point, fit: int, progress: float) -> Hessian:
@@ -252,11 +255,11 @@ class NarrowLogLoss(ColumnLoss):
         return by_rows(matrix).T, None
 
 
-Loss = GramLoss | ColumnLoss
+PathLoss = GramLoss | ColumnLoss
 
 
-def _telling_sample(matrix: Any, weights: Floats) -> Any:
-    """Uneven weights could leave a sample with little to tell."""
+def _representative_rows(matrix: Any, weights: Floats) -> Any:
+    """A sample for rough Hessians, or None if weights are uneven or a column is too rare."""
     if not is_sparse(matrix) or weights.max() > 4 * weights.min():
         return None
     sample = matrix[::_STRIDE]

@@ -16,7 +16,7 @@ from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.matrices import centres_of
 from hornbeam._linear.paths import Descent, Path, Penalty, ridge_path
-from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, Loss, NarrowLogLoss, Sample
+from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, NarrowLogLoss, PathLoss, PathRows
 from hornbeam._linear.products import has_cheap_products
 from hornbeam._linear.training import Training
 from hornbeam._validation.folds import Fold, make_folds
@@ -27,7 +27,7 @@ RESULTS = ("alpha_", "converged_", "n_iter_", "_path")
 _N_ALPHAS = 100
 _N_ALPHAS_FOR_CLASSES = 40
 _N_APPROACH = 12
-# The cross-products of a sparse matrix with a side above this take about as long as so many sweeps.
+# Beyond this many sparse columns, cross-products take about as long as this many sweeps.
 _SMALL_SQUARE, _QUICK_SWEEPS = 100, 100
 # Folds are solved this many at a time, so that leaving one out takes no more memory than ten.
 _FOLDS_AT_ONCE = 15
@@ -36,7 +36,7 @@ _LARGEST_SQUARE = 2000
 _WIDEST_SCALES = 1e4
 
 
-class Fit(NamedTuple):
+class PenalisedFit(NamedTuple):
     coef: Floats
     intercept: Floats
     results: dict[str, Any]
@@ -54,7 +54,7 @@ def fit_penalised(
     random_state: object,
     n_jobs: object,
     on_sum: bool = False,
-) -> Fit:
+) -> PenalisedFit:
     """Minimise half the mean squared error, or the summed log loss, plus the penalty.
 
     The settings are as the user gave them. `on_sum` sums the squared error too, as ridge does.
@@ -88,7 +88,7 @@ def fit_penalised(
     record["converged"] = np.asarray(path.converged.all(axis=1))
     _report(alphas, path, best, penalty)
     results = (float(alphas[best]), bool(path.converged[best, 0]), max(path.sweeps, 1), record)
-    return Fit(path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True)))
+    return PenalisedFit(path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True)))
 
 
 def path_frame(record: Mapping[str, Any], shape: tuple[int, ...]) -> pl.DataFrame:
@@ -149,7 +149,7 @@ def _folds(training: Training, cv: object, seed: int, threads: int | None) -> li
     return [fold for fold in map(learnable, folds) if len(fold.held)] or folds
 
 
-def _sample(training: Training) -> tuple[Sample, float]:
+def _sample(training: Training) -> tuple[PathRows, float]:
     """The rows, and what was taken from a numeric target to centre it."""
     matrix, targets = training.columns(as_given=True).matrix(), training.targets
     weights = np.ones(len(targets)) if training.weights is None else training.weights
@@ -159,14 +159,14 @@ def _sample(training: Training) -> tuple[Sample, float]:
     if training.n_classes:
         scored = np.arange(training.n_classes == 2, training.n_classes)
         indicators = (targets == scored[:, None]).astype(np.float64)
-        return Sample(matrix, centres, indicators, weights, offsets), 0.0
+        return PathRows(matrix, centres, indicators, weights, offsets), 0.0
     targets = targets - offsets
     mean = float(shares @ targets)
-    return Sample(matrix, centres, targets - mean, weights), mean
+    return PathRows(matrix, centres, targets - mean, weights), mean
 
 
 def _follow(
-    sample: Sample, folds: Sequence[Fold], penalty: Penalty, given: Floats | float | None
+    sample: PathRows, folds: Sequence[Fold], penalty: Penalty, given: Floats | float | None
 ) -> tuple[Floats, Floats, Path]:
     """The alphas, the columns' standard deviations, and the path."""
     n_rows, n_columns = sample.matrix.shape
@@ -196,8 +196,10 @@ def _follow(
     return np.asarray(given), loss.spreads[0], paths[0]
 
 
-def _sweep_briefly(sample: Sample, penalty: Penalty, alphas: Floats) -> tuple[Floats, Path] | None:
-    """The spreads and the path, if descent on sparse columns ends before their products would."""
+def _sweep_briefly(
+    sample: PathRows, penalty: Penalty, alphas: Floats
+) -> tuple[Floats, Path] | None:
+    """The spreads and the path, if a few sweeps converge, which spares the cross-products."""
     is_apt = is_sparse(sample.matrix) and min(sample.matrix.shape) > _SMALL_SQUARE
     if not is_apt or sample.classifies or not alphas[0] or has_cheap_products(sample.matrix):
         return None
@@ -212,7 +214,7 @@ def _is_even(sizes: Floats) -> bool:
     return bool(sizes.max() <= _WIDEST_SCALES * sizes.min())
 
 
-def _sizes(loss: Loss, penalty: Penalty) -> Floats:
+def _sizes(loss: PathLoss, penalty: Penalty) -> Floats:
     """The spreads of the varying columns, on the scale on which they are penalised."""
     is_varied = loss.spreads[0] > 0
     sizes = loss.spreads[0, is_varied] / penalty.scales(loss)[0, is_varied]
@@ -220,7 +222,7 @@ def _sizes(loss: Loss, penalty: Penalty) -> Floats:
 
 
 def _grid(
-    sample: Sample, loss: Loss, penalty: Penalty, descent: Descent | None, last: float | None
+    sample: PathRows, loss: PathLoss, penalty: Penalty, descent: Descent | None, last: float | None
 ) -> Floats:
     """From an alpha that leaves nearly nothing, down to `last` or to one that hardly shrinks."""
     sizes, factor = _sizes(loss, penalty), penalty.factors(loss)[0]
@@ -228,7 +230,7 @@ def _grid(
     n_rows = max(np.count_nonzero(sample.weights), sample.weights.sum())
     ratio = 1e-4 if len(sizes) < n_rows and not sample.classifies else 1e-3
     if descent and penalty.l1_ratio:
-        # A shade higher, so that rounding lets no coefficient in.
+        # Slightly higher, so that rounding leaves every coefficient at zero.
         high = descent.first_alpha() * (1 + 1e-9) or 1.0
         low = high * ratio * sizes.min() / sizes.max()
         if penalty.l1_ratio < 1:

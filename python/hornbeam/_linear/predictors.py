@@ -67,7 +67,7 @@ class _Predictor(Expressible, Trainable):
         return Features(table, source, named_in(self._needs) + named_in(given)), adjustment
 
     def _scores(self, features: Features, adjustment: Adjustment) -> Floats:
-        """Of shape (rows, scores), with the offset."""
+        """The linear scores with the offset added, of shape (rows, scores)."""
         coef = np.asarray(self.coef_, dtype=np.float64)
         scores = self._design.times(
             features, coef.T if coef.ndim == 2 else coef[:, None], self._given_threads

@@ -21,7 +21,7 @@ _ROWS_IN_A_GLANCE = 32
 
 
 def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
-    """Only rows of positive weight count. A part is copied only if it has such a column."""
+    """Make such columns constant, going by the rows of positive weight. Copies only if so."""
     dense, scattered, n_rows = columns.dense, columns.sparse, len(columns.dense)
     live: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     n_live = n_rows if isinstance(live, slice) else len(live)
@@ -45,7 +45,7 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
 
 
 def _is_narrow(values: Floats, share: float) -> Any:
-    """By column. Never true of zeros."""
+    """Whether each column's range is within rounding of its size. Never true of zeros."""
     low, high = values.min(axis=0), values.max(axis=0)
     return high / 2 - low / 2 < share / 2 * np.abs(high)
 

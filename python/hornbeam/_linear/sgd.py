@@ -8,7 +8,7 @@ from hornbeam._base.settings import Flag, Integer, Real, Setting, given_settings
 from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.predictors import LinearClassifier, LinearRegressor
-from hornbeam._linear.sgd_descent import Outcome, Scaling, Schedule, Slope
+from hornbeam._linear.sgd_descent import DescentResult, GradientDescent, Scaling, Schedule
 from hornbeam._linear.training import Trainable, Training
 
 _OPTIONAL = {
@@ -87,8 +87,8 @@ class _SGD(Trainable):
         training = self._read_training(X, {"y": y, "sample_weight": sample_weight})
         matrix = training.columns().matrix()
         scaling, start = self._begin(training, matrix, coef_init, intercept_init)
-        slope = Slope(training, matrix, scaling, schedule, seed)
-        return self._finish(training, scaling, slope.descend(start))
+        descent = GradientDescent(training, matrix, scaling, schedule, seed)
+        return self._finish(training, scaling, descent.descend(start))
 
     @property
     def n_iter_(self) -> int:
@@ -102,20 +102,22 @@ class _SGD(Trainable):
             training = self._read_more(X, per_row)
             matrix, scaling = training.columns().matrix(), Scaling(*self._scaling)
             start = scaling.parameters(np.atleast_2d(self.coef_), self.intercept_)
-            losses, benchmark = list(self.loss_curve_), self._benchmark
+            losses, baseline_loss = list(self.loss_curve_), self._benchmark
         else:
             training = self._read_training(X, per_row, classes=classes)
-            matrix, losses, benchmark = training.columns().matrix(), [], 0.0
+            matrix, losses, baseline_loss = training.columns().matrix(), [], 0.0
             scaling, start = self._begin(training, matrix, None, None)
         seed = [resolve_seed(self.random_state), len(losses)]
-        slope = Slope(training, matrix, scaling, schedule, seed)
-        benchmark = max(benchmark, slope.loss(0 * start))
+        descent = GradientDescent(training, matrix, scaling, schedule, seed)
+        baseline_loss = max(baseline_loss, descent.loss(0 * start))
         rate = schedule.learning_rate
         # A safe rate cannot diverge, however badly the model so far suits these rows.
-        ceiling = benchmark if rate else np.inf
-        rate = rate or slope.safe_rate() / np.sqrt(1 + len(losses) / _SETTLING_CALLS)
-        moved, loss = slope.one_pass(start, rate, ceiling)
-        return self._finish(training, scaling, Outcome(moved, [*losses, loss], False, benchmark))
+        ceiling = baseline_loss if rate else np.inf
+        rate = rate or descent.safe_rate() / np.sqrt(1 + len(losses) / _SETTLING_CALLS)
+        moved, loss = descent.one_pass(start, rate, ceiling)
+        return self._finish(
+            training, scaling, DescentResult(moved, [*losses, loss], False, baseline_loss)
+        )
 
     def _schedule(self) -> Schedule:
         optional: dict[str, Any] = dict.fromkeys(_OPTIONAL) | given_settings(self, _OPTIONAL)
@@ -132,8 +134,8 @@ class _SGD(Trainable):
             _start("intercept_init", intercept, (n_scores,)),
         )
 
-    def _finish(self, training: Training, scaling: Scaling, outcome: Outcome) -> Self:
-        values = np.array(outcome.losses), outcome.converged, list(scaling), outcome.benchmark
+    def _finish(self, training: Training, scaling: Scaling, outcome: DescentResult) -> Self:
+        values = np.array(outcome.losses), outcome.converged, list(scaling), outcome.baseline_loss
         results = dict(zip(self._results, values, strict=True))
         return self._keep_fit(training, *scaling.original(outcome.parameters), results)
 

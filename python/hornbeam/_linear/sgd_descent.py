@@ -27,10 +27,10 @@ from hornbeam._linear.training import Training
 
 # A loss this many times that of the start will not come back.
 _DIVERGED = 1e4
-# In standard units, where it is about a column's correlation with the residuals.
+# A gradient above this is not converged. Standardised, it is about a correlation with residuals.
 _STEEP = 0.1
 _POWER_STEPS = 20
-# They end early once a step turns the direction by less than this, in its cosine.
+# Power iteration ends early once the cosine of successive directions is this close to 1.
 _ALIGNED = 1e-9
 # The products of so many columns take less time than the steps would on the rows.
 _FEW_COLUMNS = 200
@@ -73,16 +73,16 @@ class Schedule:
     max_steps: int | None
 
 
-class Outcome(NamedTuple):
+class DescentResult(NamedTuple):
     parameters: Floats
     losses: list[float]
     converged: bool
     # The loss that a sound descent stays under: the start's, or that of predicting zero.
-    benchmark: float
+    baseline_loss: float
 
 
-class Slope:
-    """The mean loss of some scaled rows, and the way down it."""
+class GradientDescent:
+    """Minimises the mean loss of some scaled rows."""
 
     def __init__(
         self, training: Training, matrix: Any, scaling: Scaling, schedule: Schedule, seed: Any
@@ -95,26 +95,26 @@ class Slope:
         self._examples = lines_of(self.matrix), np.asarray(self.targets, np.float64), self.weights
         self._random = np.random.default_rng(seed)
 
-    def descend(self, parameters: Floats) -> Outcome:
+    def descend(self, parameters: Floats) -> DescentResult:
         """Make passes until one hardly moves, or a limit is reached."""
         rate, tol = self.schedule.learning_rate or self.safe_rate(), self.schedule.tol
         n_steps = -(-self.n_rows // self.batch_size)
         steps = min(self.schedule.max_steps or np.inf, self.schedule.max_iter * n_steps)
-        loss, losses, is_still = self.loss(parameters), [], False
+        loss, losses, has_stopped = self.loss(parameters), [], False
         start = max(loss, self.loss(0 * parameters)) if parameters.any() else loss
-        while steps > 0 and not is_still:
+        while steps > 0 and not has_stopped:
             moved, after = self.one_pass(parameters, rate, start, int(min(steps, n_steps)))
-            is_still = tol is not None and np.abs(moved - parameters).max() < tol * self.unit
+            has_stopped = tol is not None and np.abs(moved - parameters).max() < tol * self.unit
             if after >= loss and self.schedule.learning_rate is None:
-                # What is left is the batches' noise, which only a smaller step can get beneath.
+                # The batches' noise now dominates, and only a smaller step reduces it.
                 rate /= 2
             parameters, loss, steps = moved, after, steps - n_steps
             losses.append(loss)
-        failure = self._failure(parameters, is_still, loss > start)
+        failure = self._failure(parameters, has_stopped, loss > start)
         if failure:
             message = f"gradient descent did not converge in {len(losses):,} passes: {failure}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return Outcome(parameters, losses, bool(is_still and not failure), start)
+        return DescentResult(parameters, losses, bool(has_stopped and not failure), start)
 
     def one_pass(
         self, parameters: Floats, rate: float, start: float, n_steps: int | None = None
@@ -188,15 +188,15 @@ class Slope:
         scores += parameters[:, -1]
         return scores
 
-    def _failure(self, parameters: Floats, is_still: bool, has_risen: bool) -> str:
+    def _failure(self, parameters: Floats, has_stopped: bool, has_risen: bool) -> str:
         if has_risen and self.schedule.learning_rate is not None:
             return "the loss ended above where it began. Lower learning_rate, or leave it out."
-        if is_still and self._steepness(parameters) > _STEEP:
+        if has_stopped and self._steepness(parameters) > _STEEP:
             return (
                 "the steps became tiny while the loss was still steep. Lower tol, raise "
                 "learning_rate, or set standardize=True."
             )
-        if is_still or self.schedule.tol is None:
+        if has_stopped or self.schedule.tol is None:
             return ""
         cause = " If the classes can be separated, there is no best fit." * self.classifies
         return f"the steps are still above tol. Raise the limit or tol, or see loss_curve_.{cause}"
@@ -218,7 +218,7 @@ class Slope:
 
 
 def _weights(training: Training) -> Floats:
-    """With a mean of one."""
+    """The rows' weights, scaled to a mean of one."""
     weights = training.weights
     return np.ones(len(training.targets)) if weights is None else weights / weights.mean()
 

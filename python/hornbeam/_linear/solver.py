@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from hornbeam._linear.basis import COLLINEAR, DELICATE, Basis, Curvature
+from hornbeam._linear.basis import COLLINEAR, ILL_CONDITIONED, Basis, Curvature
 from hornbeam._linear.columns import Floats, Positions
-from hornbeam._linear.likelihoods import Fit, Likelihood
+from hornbeam._linear.likelihoods import Evaluation, Likelihood
 from hornbeam._linear.triangles import Triangle
 
 Status = Literal["converged", "separated", "diverged", "not converged"]
@@ -19,13 +19,13 @@ Status = Literal["converged", "separated", "diverged", "not converged"]
 _Pair = tuple[Floats, Floats, float]
 
 # The square of a step's length in standard errors, below which the maximum is reached.
-_SETTLED = 1e-17
-# The same, below which slow progress needs an explanation.
+_CONVERGED = 1e-17
+# Below this squared length, a step that does no better than the last ends the search.
 _SMALL = 1e-7
-# Steps that must be cut to this share are running into something.
+# A line search that cuts a step to this share is blocked, as by the edge of the valid means.
 _CUT = 1e-3
 # No working weight changes by a larger share than its score does.
-_STILL = 4e-7
+_NEGLIGIBLE_MOVE = 4e-7
 # A change of this share of the scores is their own rounding.
 _ROUNDING = 1e-15
 _MOST_ROUGH_STEPS = 40
@@ -42,7 +42,7 @@ class Solution:
     kept: Positions
     # Of shape (columns,), or (columns, scores).
     coefficients: Floats
-    fit: Fit
+    fit: Evaluation
     # The factor of the Hessian.
     triangle: Triangle
     status: Status
@@ -63,15 +63,15 @@ def solve(basis: Basis, likelihood: Likelihood, max_steps: int) -> Solution:
         if not likelihood.is_quadratic:
             triangle = search.renewed()
     if not likelihood.is_quadratic and len(kept):
-        search.approach(triangle, _SETTLED)
+        search.approach(triangle, _CONVERGED)
     return replace(search.finish(triangle), kept=kept)
 
 
 class _Search:
-    """Vectors of coefficients go score by score."""
+    """The state of one maximisation. Flat vectors hold each score's coefficients in turn."""
 
     coefficients: Floats
-    fit: Fit
+    fit: Evaluation
     gradient: Floats
 
     def __init__(self, basis: Basis, likelihood: Likelihood, max_steps: int) -> None:
@@ -132,7 +132,7 @@ class _Search:
             before = self.gradient
             step = _quasi_newton(triangle, pairs, before)
             gain = float(step @ before)
-            if 4 * gain <= enough * self._unit() or self._is_still(2 * reach * np.sqrt(gain)):
+            if 4 * gain <= enough * self._unit() or self._is_last_step(2 * reach * np.sqrt(gain)):
                 return
             if len(pairs) == _STEPS_BEFORE_EXACT and is_exact_due:
                 triangle, is_exact_due = self.basis.factor(self.fit.curvature), False
@@ -161,13 +161,13 @@ class _Search:
                 triangle = basis.factor(self.fit.curvature)
             step = triangle.solve(self.gradient)
             gain = float(step @ self.gradient)
-            is_exact = likelihood.is_quadratic and gain <= _SETTLED * self._unit()
+            is_exact = likelihood.is_quadratic and gain <= _CONVERGED * self._unit()
             change = np.zeros(1) if is_exact else self._change(step)
             is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
             is_small |= self._is_within(change, 1e-9)
             # Where a small step does no better than the last, only rounding is left.
-            is_settled = gain <= _SETTLED * self._unit() or (is_small and gain >= last)
-            is_settled |= self._is_still(_largest(change)) or self._is_within(change, _ROUNDING)
+            is_settled = gain <= _CONVERGED * self._unit() or (is_small and gain >= last)
+            is_settled |= self._is_last_step(_largest(change)) or self._is_within(change, _ROUNDING)
             is_last = is_settled or self.n_steps >= self.max_steps
             length = length if is_last else self._advance(step, change, gain)
             is_stuck = not length
@@ -185,9 +185,11 @@ class _Search:
             if is_last or is_stuck:
                 break
             last = gain
-        is_precise = likelihood.is_quadratic or basis.is_delicate or status != "converged"
-        if not is_precise and (len(triangle.passed) or not triangle.is_conditioned(DELICATE)):
-            triangle = basis.factor_by_rows(self.fit.curvature, COLLINEAR * DELICATE)
+        is_precise = likelihood.is_quadratic or basis.is_ill_conditioned or status != "converged"
+        if not is_precise and (
+            len(triangle.passed) or not triangle.is_conditioned(ILL_CONDITIONED)
+        ):
+            triangle = basis.factor_by_rows(self.fit.curvature, COLLINEAR * ILL_CONDITIONED)
         if status == "converged" and len(triangle.passed):
             status = "diverged"
         kept, coefficients = np.arange(basis.width), self._shaped(self.coefficients)
@@ -200,16 +202,18 @@ class _Search:
         undecided: Curvature | None = self.likelihood.undecided(self.fit)
         if undecided is None or not self.basis.width or self.basis.factor_roughly(undecided):
             return np.arange(0)
-        return np.unique(self.basis.factor(undecided, DELICATE / 10).passed % self.basis.width)
+        return np.unique(
+            self.basis.factor(undecided, ILL_CONDITIONED / 10).passed % self.basis.width
+        )
 
-    def _is_still(self, change: float) -> bool:
+    def _is_last_step(self, change: float) -> bool:
         """Whether one more Newton step, which moves no score by more than this, ends the search."""
-        return self.likelihood.is_canonical and change <= _STILL
+        return self.likelihood.is_canonical and change <= _NEGLIGIBLE_MOVE
 
     def _is_within(self, change: Floats, share: float) -> bool:
         """Whether a change is at most this share of the scores.
 
-        An exact fit can be judged only so, for it has no dispersion and so no standard errors.
+        An exact fit has no other test of convergence, since it has no standard errors.
         """
         if not self.likelihood.has_dispersion:
             return False
@@ -236,13 +240,13 @@ class _Search:
     def _change(self, step: Floats) -> Floats:
         return self.basis.times(self._shaped(step))
 
-    def _move(self, coefficients: Floats, fit: Fit) -> None:
+    def _move(self, coefficients: Floats, fit: Evaluation) -> None:
         self.coefficients, self.fit = coefficients, fit
         with np.errstate(over="ignore", invalid="ignore"):
             self.gradient = self.basis.transposed_times(fit.slopes).ravel("F")
 
     def _advance(self, step: Floats, change: Floats, gain: float) -> float:
-        """Take as much of a step as keeps its promise, and return that share, which may be 0."""
+        """A backtracking line search. Returns the share of the step taken, which may be 0."""
         deviance, length = self.fit.deviance, 1.0
         # Rounding hides so small a fall in the deviance, but not the slope.
         is_hidden = gain < 1e-6 * (deviance + self._unit())

@@ -26,7 +26,7 @@ from hornbeam._linear.features import Features, named_in, one_source
 from hornbeam._linear.rounding import without_rounding
 from hornbeam._model.model import NEEDED_AGAIN
 
-# The categories of fewer values than this are read sooner than the cores are counted.
+# With fewer values than this, reading on one thread takes less time than counting the cores.
 _FEW_VALUES = 1 << 16
 
 
@@ -66,7 +66,7 @@ class Training:
 
 
 class Trainable(LinearEstimator):
-    """The two ends of every `fit`."""
+    """The first and last steps of every `fit`: reading the rows, and keeping the result."""
 
     def _read_training(
         self, X: object, per_row: Mapping[str, object], *, classes: NDArray[Any] | None = None

@@ -20,9 +20,9 @@ from hornbeam._linear.likelihoods import ClassLikelihood, FamilyLikelihood, Like
 from hornbeam._linear.solver import Solution, solve
 from hornbeam._linear.training import Trainable, Training
 
-# The covariance of this many takes half a gigabyte.
+# The covariance of this many coefficients takes half a gigabyte.
 _MOST_COEFFICIENTS = 8192
-# With fewer rows, a level for each may be a saturated model that was meant.
+# With fewer rows, a category with a level for each row may be a deliberate saturated model.
 _FEW_ROWS = 50
 
 PARAMETERS = """formula : str, optional

@@ -180,7 +180,7 @@ def _parse(task: Task, name: str, settings: _Settings) -> tuple[_Metric, _Use]:
 
 
 @dataclass(frozen=True)
-class _NameOrFunction:
+class _MetricKind:
     task: Task
 
     def check(self, name: str, value: object) -> object:
@@ -195,7 +195,7 @@ class _NameOrFunction:
 
 def metric_setting(task: Task) -> Setting:
     """The declaration of `eval_metric`."""
-    return Setting(Several(_NameOrFunction(task)))
+    return Setting(Several(_MetricKind(task)))
 
 
 def metric_names(metrics: Sequence[Any]) -> list[str]:
@@ -213,10 +213,10 @@ class UndefinedMetric(ValueError):
 
 
 class Metrics:
-    """The metrics of one call of the trainer, checked against the sets that they will judge.
+    """The metrics of one call of the trainer, checked against the sets that they will score.
 
-    `held` is the problem's evaluation sets or, if it has none, the internal holdout. `records` is
-    the trainer's "metrics", and `custom` is the function that it calls.
+    `eval_sets` are the problem's or, if it has none, the internal holdout. `records` is the
+    trainer's "metrics", and `custom` is the function that it calls.
     """
 
     def __init__(
@@ -224,14 +224,14 @@ class Metrics:
         metrics: Sequence[Any],
         settings: _Settings,
         problem: Problem,
-        held: Sequence[RowSource],
+        eval_sets: Sequence[RowSource],
     ) -> None:
         classes = problem.classes
         task: Task = "regression" if classes is None else "classification"
         task = task if problem.training.groups is None else "ranking"
         sets = {
             f"eval_set[{position}]" if problem.evaluation else "the internal holdout": rows
-            for position, rows in enumerate(held)
+            for position, rows in enumerate(eval_sets)
         }
         self.names = metric_names(metrics)
         self.records: list[Any] = []
@@ -247,7 +247,7 @@ class Metrics:
 
     @property
     def is_greater_better(self) -> bool:
-        """Of the last metric, which stops training."""
+        """The direction of the last metric, which is the one that stops training."""
         return _core.greater_is_better(json.dumps(self.records[-1]))
 
     def custom(self, metric: int, of_set: int, predictions: NDArray[np.float64]) -> float:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _Floats = NDArray[np.float64]
 
-# By the number of features.
+# Grid points along each axis, by the number of features.
 _DEFAULT_POINTS = {1: 100, 2: 20}
 _ENDS = (0.05, 0.95)
 
@@ -41,7 +41,7 @@ def partial_dependence(
     if table.n_rows == 0:
         raise ValueError("X has no rows, and partial dependence is a mean over its rows.")
 
-    wishes = _wish_for_each(grid, chosen, names)
+    wishes = _grid_requests(grid, chosen, names)
     axes = [_axis(schema, table, at, wishes[at]) for at in chosen]
     points = np.indices([len(values) for _, values in axes]).reshape(len(axes), -1)
     held, columns = [], {}
@@ -64,7 +64,7 @@ def _flat(values: _Floats | None, shape: tuple[int, int]) -> _Floats | None:
     return None if values is None else np.broadcast_to(values, shape).astype(np.float64).ravel()
 
 
-def _wish_for_each(grid: Any, chosen: list[int], names: list[str]) -> dict[int, object]:
+def _grid_requests(grid: Any, chosen: list[int], names: list[str]) -> dict[int, object]:
     """For each feature, a number of points or the values."""
     given: dict[int, object]
     if isinstance(grid, Mapping):

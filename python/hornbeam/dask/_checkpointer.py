@@ -7,7 +7,7 @@ from hornbeam import _core
 from hornbeam._booster.checkpoint import Progress, Saved
 from hornbeam.dask._observer import Snapshot
 
-# Snapshots grow with the model. So spaced, they add up to about ten times its final size.
+# Snapshots grow with the model. At this spacing they total about ten times its final size.
 _SHARE_AT_RISK = 0.1
 
 

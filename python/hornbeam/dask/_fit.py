@@ -21,7 +21,7 @@ from hornbeam.dask._partitions import (
     partition,
 )
 from hornbeam.dask._supervisor import refusal, supervise
-from hornbeam.dask._work import Plan
+from hornbeam.dask._work import Instructions
 
 _Estimator = TypeVar("_Estimator", BoosterClassifier, BoosterRegressor)
 
@@ -109,12 +109,12 @@ def fit(
     obstacle = estimator._obstacles(job, per_row, has_sets) or _obstacle_to_workers(job.given)
     if obstacle is not None and not job.is_self_tuning:
         raise refusal(obstacle)
-    recipe = estimator._binning_plan(job, has_sets)
+    binning = estimator._binning_plan(job, has_sets)
     given = dict(job.given)
     callbacks = given.pop("callbacks", [])
     bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})
     remote = replace(job, given=given, verbose=False)
-    plan = Plan(bare, remote, recipe, bool(callbacks), SNAPSHOT_SECONDS, obstacle)
+    plan = Instructions(bare, remote, binning, bool(callbacks), SNAPSHOT_SECONDS, obstacle)
 
     client = _checked_client(client)
     with progress_bar(estimator.verbose, type(estimator).__name__, "round") as bar:

@@ -1,7 +1,7 @@
 """A worker's part in one attempt at a fit, and the tasks that drive it.
 
-A member lives for as long as its worker holds the result of `join`. So the client ends an attempt
-by releasing its futures, and the scheduler does the same for a client that has gone.
+A participant lives for as long as its worker holds the result of `join`. So the client ends an
+attempt by releasing its futures, and the scheduler does the same for a client that has gone.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from tblib import Traceback
 from hornbeam._shards.size import Size
 from hornbeam.dask._links import Links, WorkerLost
 from hornbeam.dask._observer import Position
-from hornbeam.dask._work import Plan, Work
+from hornbeam.dask._work import Instructions, Work
 
 _T = TypeVar("_T")
 
@@ -31,7 +31,7 @@ Question = tuple[str, tuple[Any, ...]]
 END: Question = ("", ())
 
 # By attempt and address, because the workers of a cluster may share a process.
-_members: dict[tuple[str, str], "_Member"] = {}
+_participants: dict[tuple[str, str], "_Participant"] = {}
 
 
 class News(NamedTuple):
@@ -58,34 +58,34 @@ def join(attempt: str, key: str, rank: int, addresses: Sequence[str], pickled_pl
 
     async def start() -> None:
         links = Links(worker, attempt, rank, addresses)
-        _members[attempt, worker.address] = _Member(worker, attempt, key, links, plan)
+        _participants[attempt, worker.address] = _Participant(worker, attempt, key, links, plan)
 
     asyncio.run_coroutine_threadsafe(start(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
 
 
 def load(attempt: str, which: int, /, position: int, **part: object) -> Size | None:
     """Spool a partition of the training rows (set 0) or of an evaluation set."""
-    return _member(attempt).run(Work.load, which, position, part)
+    return _participant(attempt).run(Work.load, which, position, part)
 
 
 def bin_rows(attempt: str, which: int, n_partitions: int) -> None:
     # A task that waits for other workers must not hold a thread, or two fits could lock each other.
     secede()
-    _member(attempt).run(Work.bin, which, n_partitions)
+    _participant(attempt).run(Work.bin, which, n_partitions)
 
 
 def train(attempt: str, n_sets: int) -> object:
     secede()
-    member = _member(attempt)
-    fitted = member.run(Work.train, n_sets)
-    member.post(END)
+    participant = _participant(attempt)
+    fitted = participant.run(Work.train, n_sets)
+    participant.post(END)
     return fitted
 
 
-def _member(attempt: str) -> "_Member":
+def _participant(attempt: str) -> "_Participant":
     address = get_worker().address
     try:
-        return _members[attempt, address]
+        return _participants[attempt, address]
     except KeyError:
         raise WorkerLost(f"{address} has lost its part of the fit") from None
 
@@ -107,8 +107,10 @@ def _forget_frames(error: BaseException | None) -> None:
         error = error.__context__
 
 
-class _Member:
-    def __init__(self, worker: Worker, attempt: str, key: str, links: Links, plan: Plan) -> None:
+class _Participant:
+    def __init__(
+        self, worker: Worker, attempt: str, key: str, links: Links, plan: Instructions
+    ) -> None:
         self._worker, self._attempt, self._links = worker, attempt, links
         self._work: Work | None = Work(plan, worker, self._links, self._ask)
         self._lock = threading.Lock()
@@ -163,4 +165,4 @@ class _Member:
             # nameless, and go with them.
             self._work = None
             del worker.handlers[self._attempt], worker.handlers[news_handler(self._attempt)]
-            del _members[self._attempt, worker.address]
+            del _participants[self._attempt, worker.address]

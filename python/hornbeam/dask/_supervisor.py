@@ -27,12 +27,11 @@ from hornbeam._input.eval_sets import naming_set
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.streaming import Gathered
-from hornbeam.dask import _gather
-from hornbeam.dask import _participant as _member
+from hornbeam.dask import _gather, _participant
 from hornbeam.dask._links import WorkerLost
 from hornbeam.dask._observer import Observer, Position
 from hornbeam.dask._partitions import Files, Partitions, count_rows, on_top_of
-from hornbeam.dask._work import Plan
+from hornbeam.dask._work import Instructions
 
 _TICK_SECONDS = 0.01
 _ROLL_CALL_SECONDS = 0.2
@@ -42,11 +41,11 @@ _PRIORITY = 1_000
 
 
 def supervise(
-    client: Client, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer
+    client: Client, plan: Instructions, sets: Sequence[Partitions | Files], observer: Observer
 ) -> Any:
     """Rank 0's fitted estimator, or a list of each set's rows if they are to be fitted here.
 
-    Losses count against the fit only while it makes no headway.
+    A lost worker counts toward the limit of retries only if the fit has made no progress since.
     """
     # In a task, this thread may be the only one that its worker has. Elsewhere, or in a task that
     # has seceded, there is no place in a pool to give up.
@@ -123,17 +122,19 @@ class _Attempt:
         self._is_training = False
         self._paused: set[str] = set()
 
-    def run(self, plan: Plan, sets: Sequence[Partitions | Files], observer: Observer) -> Any:
+    def run(
+        self, plan: Instructions, sets: Sequence[Partitions | Files], observer: Observer
+    ) -> Any:
         for rank, address in enumerate(self._addresses):
             key = self._key("occupy", rank)
-            self._submit(_member.occupy, key, key=key, workers=[address])
+            self._submit(_participant.occupy, key, key=key, workers=[address])
         if plan.obstacle is None:
             self._join(plan)
         for which, source in enumerate(sets):
             partitions, homes = self._divide(source)
             if plan.obstacle is None:
                 numbered = [part | {"position": at} for at, part in enumerate(partitions.parts)]
-                load = partial(_member.load, self._name, which)
+                load = partial(_participant.load, self._name, which)
                 loads = self._on_parts(load, which, replace(partitions, parts=numbered), homes)
             else:
                 measure = partial(_gather.measure, plan.plan)
@@ -145,8 +146,8 @@ class _Attempt:
                 if plan.obstacle is not None:
                     raise refusal(plan.obstacle)
             self._wait(loads)
-            self._wait(self._on_each(_member.bin_rows, which, len(partitions.parts)))
-        trains = self._on_each(_member.train, len(sets))
+            self._wait(self._on_each(_participant.bin_rows, which, len(partitions.parts)))
+        trains = self._on_each(_participant.train, len(sets))
         self._ask_for_news([])
         self._wait(trains, lambda: self._hear(observer))
         while self._news is not None:
@@ -160,13 +161,15 @@ class _Attempt:
         for future in self._futures:
             future.release()
 
-    def _join(self, plan: Plan) -> None:
+    def _join(self, plan: Instructions) -> None:
         name, everyone = self._name, self._addresses
         # As tasks of their own, these travel to the cluster once.
         pickled = self._submit(bytes, cloudpickle.dumps(plan), key=self._key("plan"))
         addresses = self._submit(tuple, tuple(everyone), key=self._key("workers"))
         joins = [
-            self._submit(_member.join, name, key, rank, addresses, pickled, key=key, workers=[at])
+            self._submit(
+                _participant.join, name, key, rank, addresses, pickled, key=key, workers=[at]
+            )
             for rank, at in enumerate(everyone)
             for key in [self._key("join", rank)]
         ]
@@ -317,7 +320,7 @@ class _Attempt:
         return asyncio.run_coroutine_threadsafe(outcome(), self._client.loop.asyncio_loop)
 
     def _ask_for_news(self, answers: list[object]) -> None:
-        message = {"op": _member.news_handler(self._name), "answers": answers}
+        message = {"op": _participant.news_handler(self._name), "answers": answers}
         # Through the scheduler, because a client often has no route to the workers.
         call = self._client.scheduler.proxy(msg=message, worker=self._addresses[0])
         self._news = self._in_background(call)
@@ -332,7 +335,7 @@ class _Attempt:
         position, question = pickle.loads(reply)
         self._is_training = position > Position()
         observer.report(position)
-        if question == _member.END:
+        if question == _participant.END:
             self._news = None
         else:
             self._ask_for_news([getattr(observer, question[0])(*question[1])] if question else [])

@@ -33,7 +33,7 @@ Ask = Callable[..., object]
 
 
 @dataclass(frozen=True)
-class Plan:
+class Instructions:
     """What the client tells every worker. The callbacks stay behind.
 
     With an `obstacle` no worker trains: the source is gathered if it is small, or else refused.
@@ -51,7 +51,7 @@ class Plan:
 class Work:
     """The training rows are set 0. Each set is loaded and then binned, before the next."""
 
-    def __init__(self, plan: Plan, worker: Worker, links: Links, ask: Ask) -> None:
+    def __init__(self, plan: Instructions, worker: Worker, links: Links, ask: Ask) -> None:
         self._plan, self._links, self._ask = plan, links, ask
         self._peers = _core.Peers(links.rank, links.size, links.send, links.receive)
         self._directory = worker.local_directory

@@ -1,4 +1,4 @@
-"""A model's features as the core holds them (numbers, level codes, seconds), and as they read."""
+"""A model's features as the core holds them (numbers, level codes, seconds), and as text."""
 
 import math
 from collections.abc import Sequence

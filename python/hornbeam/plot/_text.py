@@ -1,4 +1,4 @@
-"""Users' names and numbers as text that is drawn as it reads."""
+"""Users' names and numbers as text that is drawn literally, never as markup."""
 
 import math
 import textwrap

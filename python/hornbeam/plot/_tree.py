@@ -72,7 +72,7 @@ def tree(
     weight = weights[index] * n_trees if np.ptp(weights) > 0 else 1.0
     predictions = Predictions(fitted, nodes, shown, weight)
 
-    sketch = _Sketch()
+    sketch = _Drawing()
     boxes = {node: sketch.label("node", *predictions.box(node), node=node) for node in shown}
     below = {
         node: sketch.label("question", text, node=node)
@@ -135,7 +135,7 @@ class _Label:
         )
 
 
-class _Sketch:
+class _Drawing:
     """The picture at its natural size."""
 
     def __init__(self) -> None:
@@ -159,7 +159,7 @@ class _Sketch:
 
 
 def _arrange(
-    sketch: _Sketch,
+    sketch: _Drawing,
     nodes: Nodes,
     splits: list[int],
     boxes: dict[int, _Label],
@@ -190,7 +190,7 @@ def _arrange(
                     answer.x, answer.top = x + side * answer.width / 2, top + answer.height
 
 
-def _add_key_and_notes(sketch: _Sketch, key: list[tuple[str, Colour]], notes: list[str]) -> None:
+def _add_key_and_notes(sketch: _Drawing, key: list[tuple[str, Colour]], notes: list[str]) -> None:
     bounds = sketch.bounds
     chips = [sketch.label("key", name, fill) for name, fill in key]
     x = -sum(chip.width + _PADDING for chip in chips) / 2
@@ -202,7 +202,7 @@ def _add_key_and_notes(sketch: _Sketch, key: list[tuple[str, Colour]], notes: li
         note.x, note.top = (bounds.x0 + bounds.x1) / 2, bounds.y0 - _GAP
 
 
-def _draw(sketch: _Sketch, ax: Axes | None) -> Axes:
+def _draw(sketch: _Drawing, ax: Axes | None) -> Axes:
     bounds = sketch.bounds.padded(_MARGIN)
     if ax is None:
         inches = np.divide(bounds.size, 72)

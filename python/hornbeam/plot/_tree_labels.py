@@ -112,7 +112,7 @@ def questions(model: Model, nodes: Nodes, splits: Sequence[int]) -> dict[int, st
 
 
 def notes_missing(nodes: Nodes, node: int) -> bool:
-    """Whether a split must say where missing values go: not with most of its rows."""
+    """Whether to say where missing values go, as is needed if most rows go the other way."""
     left, right = _sizes(nodes)[nodes.left[node] :][:2]
     with_most = left > right if nodes.missing_left[node] else right > left
     return not with_most and not _asks_if_missing(nodes, node)

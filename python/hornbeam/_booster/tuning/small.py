@@ -142,7 +142,7 @@ class _Runner:
             chosen = self.common | trial_settings(candidate, self.given)
             chosen["derived_columns"] = columns[at][candidate.tier]
             rows, validation = folds[at].training, folds[at].validation
-            jobs.append(partial(Trainer.train, chosen=chosen, rows=rows, held=validation))
+            jobs.append(partial(Trainer.train, chosen=chosen, rows=rows, eval_sets=validation))
         runs = iter(self.run(jobs))
         return [Trial(candidate, [next(runs) for _ in folds]) for candidate in candidates]
 
