@@ -78,7 +78,7 @@ def search(
     if final[DerivedTier.DOUBTFUL] != final[DerivedTier.LIKELY]:
         for at, trial in enumerate(trials):
             if trial.candidate.tier is DerivedTier.LIKELY:
-                (richer,) = run_trials([replace(trial.candidate, columns=DerivedTier.DOUBTFUL)])
+                (richer,) = run_trials([replace(trial.candidate, tier=DerivedTier.DOUBTFUL)])
                 if richer.loss >= trial.loss:
                     break
                 trials[at] = richer
