@@ -18,9 +18,9 @@ pub mod store;
 
 pub mod model;
 
-pub mod learn;
-
 pub mod linear;
+
+pub mod learn;
 
 #[cfg(feature = "python")]
 mod python;

@@ -9,7 +9,7 @@ use hornbeam::runtime::Workers::Inline;
 use hornbeam::runtime::random::Key;
 use libfuzzer_sys::Corpus;
 
-/// The first two take the walk's two forms. The others take the sieve and the dive, where chosen.
+/// The first two take the walker's two forms. The others may take the other two engines.
 const ROW_COUNTS: [usize; 4] = [3, 17, 200, 1024];
 const NUMBERS: [f64; 9] =
     [f64::NEG_INFINITY, -1.0, -0.3, 0.0, 0.4, 1.0, 30.0, f64::INFINITY, f64::NAN];

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use hornbeam::data::{
-    OutcomeLayout, BlockOutcomes, BinnedColumn, Binning, BlockSpan, Codes, Schema, Shards, Wanted,
+    BinnedColumn, Binning, BlockOutcomes, BlockSpan, Codes, OutcomeLayout, Schema, Shards, Wanted,
 };
 use hornbeam::error::Result;
 use hornbeam::learn::booster::fit_from;

@@ -1,8 +1,8 @@
 //! Vector code and its run-time dispatch. Every kernel gives the same bits at every level.
 
+pub mod bitvector;
 pub mod cell;
 mod dispatch;
-pub mod dive;
 mod exact_sum;
 pub mod grid;
 pub mod histogram;
@@ -11,8 +11,8 @@ pub mod math;
 mod memory;
 pub mod partition;
 pub mod search;
-pub mod sieve;
 pub mod sparse_histogram;
+pub mod traversal;
 pub mod walk;
 
 pub(crate) use dispatch::vectorised;

@@ -38,7 +38,7 @@ impl fmt::Debug for LossFunction {
 
 struct Custom {
     function: Option<LossFunction>,
-    /// Those of the default loss, which gives the link, the outputs and the metric.
+    /// The properties of the default loss, which give the link, the outputs and the metric.
     usual: Properties,
 }
 

@@ -54,7 +54,7 @@ pub struct ScoredSet<'a> {
     pub groups: Option<&'a [u32]>,
 }
 
-/// A run of rows, as [`Loss::differentiate`] sees them for one output.
+/// Consecutive rows, as [`Loss::differentiate`] sees them for one output.
 #[derive(Clone, Copy)]
 pub struct Scored<'a> {
     pub output: usize,

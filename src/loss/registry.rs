@@ -31,7 +31,7 @@ pub enum Task {
     Regression,
     Classification,
     Ranking,
-    /// None does: the user passes a function.
+    /// No estimator names it: the user passes a function.
     Custom,
 }
 
@@ -91,7 +91,7 @@ pub struct LossSettings {
     pub reg_lambda: f64,
     #[serde(default)]
     pub max_delta_step: f64,
-    /// That of a custom objective.
+    /// The user's function, for a custom objective.
     #[serde(skip)]
     pub function: Option<LossFunction>,
 }

@@ -1,4 +1,4 @@
-//! What a model says about itself.
+//! A model's importances, depth and other summaries.
 
 use super::{Combination, Model};
 use crate::data::Derived;
@@ -44,7 +44,7 @@ impl Model {
     }
 }
 
-/// Equal shares, except that the terms of a linear column share by their reach.
+/// Equal shares, except that the terms of a linear column share by the width of their ranges.
 fn fixed_shares(item: &Derived) -> Vec<(usize, f64)> {
     if let Derived::Linear(terms) = item {
         let total: f64 = terms.iter().map(|term| term.reach()).sum();

@@ -72,28 +72,28 @@ fn reshaped(model: &Model, is_symmetric: bool) -> Model {
 }
 
 #[test]
-fn many_rows_are_sifted_and_one_is_walked() {
+fn many_rows_take_the_bitvector_scorer_and_one_is_walked() {
     let model = Random::new(0).model(&schema(&[None, Some(9)]), 1, 50, 8);
-    for (rows, is_sifted) in [(1, false), (1000, true)] {
+    for (rows, uses_bitvectors) in [(1, false), (1000, true)] {
         let table = Table::from_values(model.schema.clone(), vec![vec![0.0; rows]; 2]);
         let engine = model.compiled.engine(model.trees_in(0..50), &table);
-        assert_eq!(matches!(engine, Engine::Sift(_)), is_sifted);
+        assert_eq!(matches!(engine, Engine::Bitvector(_)), uses_bitvectors);
     }
 }
 
 #[test]
-fn large_trees_on_many_rows_are_dived_as_the_plain_walk_goes() {
+fn the_binned_traversal_matches_the_plain_walk() {
     let mut random = Random::new(0);
     let model = reshaped(&random.model(&schema(&[None; 4]), 2, 3, 22), false);
     let columns = random.columns(&model.schema, 9_001);
     let table = Table::from_values(model.schema.clone(), columns.clone());
     let engine = model.compiled.engine(model.trees_in(0..3), &table);
-    assert!(matches!(engine, Engine::Dive(_)) && engine.tile_rows() < table.n_rows());
+    assert!(matches!(engine, Engine::Binned(_)) && engine.tile_rows() < table.n_rows());
     assert_matches_plain(&model, &columns, Workers::Inline);
 }
 
 #[test]
-fn a_tile_with_no_missing_value_is_sifted_alike() {
+fn bitvectors_score_a_tile_with_no_missing_value_alike() {
     let mut random = Random::new(1);
     let model = random.model(&schema(&[None, None, Some(9)]), 1, 20, 7);
     let mut columns = random.columns(&model.schema, 600);

@@ -10,7 +10,7 @@ use crate::tree::{Rule, Tree};
 /// A category this small stays whole if it is split on. Plots list its levels, and they are how a
 /// batch that is spelt another way is noticed.
 const FEW_LEVELS: usize = 50;
-/// Integer labels from 0 to this are codes, which say nothing of anyone.
+/// Integer labels from 0 to this are taken for codes, which reveal nothing private.
 const MAX_PLAIN_CODE: i64 = 1023;
 
 impl Model {

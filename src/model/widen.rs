@@ -1,4 +1,4 @@
-//! Teaches a model the category levels of new rows, and changes none of its predictions.
+//! Adds the category levels of new rows to a model, and changes none of its predictions.
 
 use std::sync::Arc;
 

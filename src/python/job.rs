@@ -21,7 +21,7 @@ enum Message {
     Ended,
 }
 
-/// The way from a job back to the thread that started it.
+/// A channel from a job back to the thread that started it.
 #[derive(Clone)]
 pub struct Caller(Sender<Message>);
 

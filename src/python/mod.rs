@@ -26,8 +26,8 @@ mod shap;
 mod shards;
 mod spool;
 mod stages;
-mod surveys;
 mod table;
+mod training_rows;
 mod watcher;
 
 use pyo3::prelude::*;
@@ -69,7 +69,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     shards::register(module)?;
     spool::register(module)?;
     stages::register(module)?;
-    surveys::register(module)?;
+    training_rows::register(module)?;
     adaboost::register(module)?;
     gradient_boosting::register(module)?;
     booster::register(module)

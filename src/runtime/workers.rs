@@ -62,7 +62,7 @@ impl Workers<'_> {
         }
     }
 
-    /// What each span of `n_rows` rows comes to, in order.
+    /// Maps each span of `n_rows` rows, in order.
     pub fn map_spans<T: Send>(
         self,
         n_rows: usize,

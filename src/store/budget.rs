@@ -13,8 +13,7 @@ const PARTITION_BYTES: usize = 3;
 /// The parents, children and open nodes of one batch, in batches' worth of histograms.
 const BATCHES_HELD: usize = 3;
 
-/// What a segment keeps between passes. They are granted in this order, which is that of the time
-/// saved for each byte.
+/// What a segment caches between passes, in order of the time saved for each byte.
 #[derive(Clone, Copy, Default)]
 pub struct Keeps {
     pub partition: bool,

@@ -17,14 +17,14 @@ const MAX_STEPS: usize = 100;
 /// The search ends once the gradients cancel to this share of their sizes.
 const TOLERANCE: f64 = 1e-12;
 
-/// Newton's method for one output, held to a radius that doubles until it passes the minimum.
-struct Descent {
+/// Newton's method for one output, in a trust region that doubles until it spans the minimum.
+struct NewtonDescent {
     radius: f64,
     last_step: f64,
     has_turned: bool,
 }
 
-impl Descent {
+impl NewtonDescent {
     fn step(&mut self, newton: f64) -> f64 {
         if newton * self.last_step < 0.0 {
             (self.radius, self.has_turned) = (self.last_step.abs() / 2.0, true);
@@ -43,7 +43,7 @@ fn residuals_of(rows: &Rows<'_>, output: usize) -> Vec<(f64, f64)> {
     counted.map(|(row, weight)| (rows.residual(output, row, 0.0), weight)).collect()
 }
 
-/// Rows that are read once or twice, and so keep nothing. `columns` are a table's codes, if needed.
+/// A set that caches nothing, for one or two passes. `columns` are a table's codes, if needed.
 pub(super) fn passing(source: RowSource<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
     let set = match source {
         RowSource::Memory(examples) => Set::in_memory(examples, columns, &[]),
@@ -87,7 +87,7 @@ pub fn typical_deviation(
 type GroupsOf<'a> = dyn Fn(&Rows<'_>) -> Vec<Vec<(f64, f64)>> + Sync + 'a;
 
 impl Set<'_> {
-    /// Shows `read` the groups of pairs that all the segments of all peers give.
+    /// Calls `read` with the groups of (residual, weight) pairs, over all segments and peers.
     fn with_residuals<T>(
         &self,
         lanes: &Lanes,
@@ -97,7 +97,7 @@ impl Set<'_> {
         groups_of: &GroupsOf<'_>,
         read: impl FnOnce(&mut dyn Residuals) -> T,
     ) -> T {
-        if let Some((_, rows)) = self.at_hand() {
+        if let Some((_, rows)) = self.whole_table() {
             return read(&mut Gathered(&mut groups_of(&rows)));
         }
         let each_segment = |visitor: &Visitor<'_>| {
@@ -112,7 +112,7 @@ impl Set<'_> {
 }
 
 impl Store<'_> {
-    /// Every row's scores must be set afterwards.
+    /// Overwrites the rows' scores, so the caller must set them afterwards.
     pub fn best_constant(&mut self) -> Result<Vec<f64>> {
         let (loss, totals) = (&self.loss, &self.catalog.totals);
         let start = loss.initial_scores(totals);
@@ -143,7 +143,7 @@ impl Store<'_> {
     }
 
     fn descend(&mut self, start: Vec<f64>) -> Result<Vec<f64>> {
-        let descent = |_| Descent { radius: 1.0, last_step: 0.0, has_turned: false };
+        let descent = |_| NewtonDescent { radius: 1.0, last_step: 0.0, has_turned: false };
         let (mut scores, mut descents): (_, Vec<_>) =
             (start.clone(), start.iter().map(descent).collect());
         let mut has_settled = vec![false; start.len()];

@@ -66,8 +66,8 @@ impl Store<'_> {
         Ok(metric.finish(&sum, summary.totals.weight(), summary.n_targets))
     }
 
-    /// Shows `read` a whole evaluation set, for a metric that is no sum over rows. Its scores and
-    /// targets are gathered into memory, on every peer.
+    /// Calls `read` with a whole evaluation set, for a metric that is not a sum over rows. Its
+    /// scores and targets are gathered into memory, on every peer.
     pub fn read_scores<T>(
         &self,
         set: usize,
@@ -84,7 +84,7 @@ impl Store<'_> {
         let (link, outputs) = (self.properties.link, 0..self.properties.n_outputs);
         if let RowSource::Memory(examples) = self.sets[set].source
             && let Some((segment, rows)) =
-                self.sets[set].at_hand().filter(|_| self.peers.is_alone())
+                self.sets[set].whole_table().filter(|_| self.peers.is_alone())
         {
             let (targets, weights, groups) = (rows.targets, rows.weights, examples.groups);
             return segment.with_floats(outputs, |scores| {

@@ -1,4 +1,4 @@
-//! Sets some training rows aside for validation, by a hash of what their copies would share.
+//! Draws the validation rows by a hash of their contents, so that copies of a row stay together.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct Holdout {
     pub by_target: bool,
 }
 
-/// The held rows, or the others.
+/// The validation rows, or the rows to train on.
 #[derive(Clone)]
 pub struct Side {
     /// For each segment, a bit for each row.
@@ -40,7 +40,7 @@ impl Side {
 }
 
 impl Holdout {
-    /// The rows to train on, and then the held ones.
+    /// The rows to train on, then the validation rows.
     pub(super) fn sides(
         &self,
         key: Key,

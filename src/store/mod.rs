@@ -2,7 +2,7 @@
 //!
 //! The booster never sees a row. It tells the store which splits it chose, and asks only for
 //! reductions that do not depend on the order or the grouping of rows. The same rows therefore give
-//! the same model wherever they are.
+//! the same model wherever they are. A peer is one of the workers of a distributed fit.
 
 mod budget;
 mod constant;
@@ -39,7 +39,7 @@ pub use variance_sampling::Importances;
 
 use self::budget::{Budget, Demands};
 use self::floats::Spill;
-use self::segment_rows::Summary;
+use self::segment_rows::RowTotals;
 use self::set::{Features, Lanes, Set, Visit};
 use self::workspace::Workspace;
 use crate::data::{Binning, Panels, Schema, Table, TargetTotals};
@@ -75,7 +75,7 @@ pub struct Resources<'a> {
     pub peers: Peers<'a>,
 }
 
-/// What the store must know of a fit.
+/// The settings of a fit that the store depends on.
 #[derive(Clone, Copy)]
 pub struct Purpose<'a> {
     /// For a table in memory. Shards are binned already.
@@ -155,14 +155,14 @@ pub struct Store<'a> {
     catalog: Arc<Catalog>,
     /// The training rows, then the evaluation sets.
     sets: Vec<Set<'a>>,
-    summaries: Vec<Summary>,
+    summaries: Vec<RowTotals>,
     lanes: Lanes,
     batch_bytes: usize,
-    /// The loss's negligible size, for a row of typical weight.
+    /// [`Properties::negligible`], times a typical row's weight.
     negligible: f64,
     /// For each output at the start of the round, under a smoothed line search.
     typical_residuals: Vec<f64>,
-    /// Those of finished trees, for the next to reuse.
+    /// The buffers of finished trees, for the next to reuse.
     workspaces: Mutex<Vec<Vec<Mutex<Workspace>>>>,
 }
 
@@ -245,7 +245,7 @@ impl<'a> Store<'a> {
         let summarise = |set: &Set<'_>| {
             set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.summary()), &Add::add)
         };
-        let summaries: Vec<Summary> = sets.iter().map(summarise).collect::<Result<_>>()?;
+        let summaries: Vec<RowTotals> = sets.iter().map(summarise).collect::<Result<_>>()?;
         let training = &summaries[TRAINING];
         let (totals, observations) = (training.totals.clone(), training.observations());
         let batch_bytes = match sources[TRAINING] {

@@ -24,7 +24,7 @@ pub fn block_rows(n_rows: usize) -> usize {
 
 struct Scratch {
     right: Vec<u16>,
-    /// By offset: whether a row parts ways with its sparse column's default. False between uses.
+    /// By offset: whether a row goes the other way from a sparse column's default. False when idle.
     differs: Vec<bool>,
     /// By offset: one feature's raw values.
     values: Vec<f64>,

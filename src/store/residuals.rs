@@ -30,7 +30,7 @@ pub struct StreamedResiduals<'a> {
     extents: Option<Vec<Extent>>,
 }
 
-/// Some residuals: their least and greatest, and what they amount to.
+/// The range of some residuals, with their weight or count as `amount`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Span {
     ends: [f64; 2],

@@ -36,7 +36,7 @@ impl Store<'_> {
     /// (rows, outputs), without offsets.
     pub fn set_scores(&mut self, set: usize, raw: &[f64]) -> Result<()> {
         let n_outputs = self.properties.n_outputs;
-        let Some((segment, _)) = self.sets[set].at_hand() else { return Ok(()) };
+        let Some((segment, _)) = self.sets[set].whole_table() else { return Ok(()) };
         segment.floats[..n_outputs].par_iter().enumerate().try_for_each(|(output, floats)| {
             floats.change(|scores| {
                 scores
@@ -85,7 +85,7 @@ impl Store<'_> {
             grown
         };
         let trees = 0..self.properties.n_outputs / width;
-        match self.training().at_hand() {
+        match self.training().whole_table() {
             Some((_, rows)) if rows.n_rows <= SIDE_BY_SIDE_ROWS => {
                 trees.into_par_iter().with_max_len(1).map(grow).collect()
             }
@@ -93,12 +93,12 @@ impl Store<'_> {
         }
     }
 
-    /// Among a training segment's floats, the columns that the loss prepares.
+    /// The position of the loss's prepared columns among a training segment's floats.
     fn prepared_slot(&self) -> usize {
         self.properties.n_outputs
     }
 
-    /// Likewise each row's factor from sampling by gradient.
+    /// The position of each row's factor from gradient-based sampling, after the prepared columns.
     pub(super) fn factor_slot(&self) -> usize {
         self.prepared_slot() + 1
     }

@@ -1,5 +1,5 @@
-//! Gathers some rows into a table, as their bins show them. It is the same table whether they come
-//! from memory, from shards or from many workers.
+//! Gathers a sample of rows into a table, with one value standing for each bin. It is the same
+//! table whether they come from memory, from shards or from many workers.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::runtime::{Monitor, Peers};
 pub struct Selection {
     /// Each row is drawn with this chance, by its number.
     pub share: f64,
-    /// The rows that these would change are gathered too.
+    /// Rows beyond these caps are always gathered.
     pub caps: Caps,
     /// Only so many of the features are gathered.
     pub n_features: usize,

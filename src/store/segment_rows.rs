@@ -56,7 +56,7 @@ impl<'a> Rows<'a> {
         })
     }
 
-    /// Shows `read` every output's scores for some rows, with their offsets.
+    /// Calls `read` with every output's scores for some rows, offsets included.
     pub fn with_shifted<T>(
         &self,
         scores: &[&[f64]],
@@ -98,13 +98,13 @@ impl<'a> Rows<'a> {
         (0..self.n_blocks()).into_par_iter().map(|index| self.block(index))
     }
 
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self) -> RowTotals {
         let of_block = |rows: Range<usize>| {
             TargetTotals::of(self.targets.slice(rows.clone()), self.weights_of(rows))
         };
         let totals = self.blocks().map(of_block).reduce(TargetTotals::default, Add::add);
         let n_targets = self.targets.n_columns();
-        let mut summary = Summary { totals, n_targets, ..Summary::default() };
+        let mut summary = RowTotals { totals, n_targets, ..RowTotals::default() };
         for &weight in self.weights.unwrap_or_default().iter().filter(|&&weight| weight > 0.0) {
             summary.n_weighted += 1;
             summary.exponent_sum += exponent(weight);
@@ -114,9 +114,9 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// What the targets and weights of some rows add up to.
+/// The sums of some rows' targets and weights.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Summary {
+pub struct RowTotals {
     pub totals: TargetTotals,
     pub n_targets: usize,
     /// Of the positive weights, where weights are given.
@@ -125,7 +125,7 @@ pub struct Summary {
     has_fraction: bool,
 }
 
-impl Summary {
+impl RowTotals {
     /// Whether the rows have weights, and those are counts of repeated rows.
     pub fn are_repeats(&self) -> bool {
         self.n_weighted > 0 && !self.has_fraction && self.totals.weight() <= MAX_REPEATS
@@ -145,7 +145,7 @@ impl Summary {
     }
 }
 
-impl Add for Summary {
+impl Add for RowTotals {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {

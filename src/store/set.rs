@@ -64,7 +64,7 @@ impl Segment {
         }
     }
 
-    /// Shows `read` some of the floats.
+    /// Calls `read` with some of the floats.
     pub fn with_floats<T>(
         &self,
         which: Range<usize>,
@@ -100,7 +100,7 @@ impl Segment {
     }
 }
 
-/// Room for whatever the segment at hand does not keep.
+/// Buffers for whatever the current segment does not cache.
 #[derive(Default)]
 pub struct Spare {
     pub panel_codes: Option<PanelCodes>,
@@ -127,7 +127,7 @@ impl Lanes {
     }
 }
 
-/// One segment, as a pass meets it.
+/// What a pass is given for one segment.
 pub struct Visit<'a> {
     pub index: usize,
     pub segment: &'a Segment,
@@ -181,13 +181,14 @@ impl<'a> Set<'a> {
 
     /// Gives no weight to the rows of the other side.
     pub fn narrow(&mut self, side: Side) {
-        self.narrowed = self.at_hand().map(|(_, rows)| side.weights(0, rows.n_rows, rows.weights));
+        self.narrowed =
+            self.whole_table().map(|(_, rows)| side.weights(0, rows.n_rows, rows.weights));
         self.segments.iter_mut().for_each(|segment| drop(segment.outcomes.take()));
         self.side = Some(side);
     }
 
     /// The segment and the rows of a table in memory.
-    pub fn at_hand(&self) -> Option<(&Segment, Rows<'_>)> {
+    pub fn whole_table(&self) -> Option<(&Segment, Rows<'_>)> {
         let (RowSource::Memory(examples), [segment]) = (self.source, &self.segments[..]) else {
             return None;
         };
@@ -217,7 +218,7 @@ impl<'a> Set<'a> {
     ) -> Result<Vec<T>> {
         let RowSource::Shards(shards) = self.source else {
             let mut result = start();
-            if let Some((segment, rows)) = self.at_hand() {
+            if let Some((segment, rows)) = self.whole_table() {
                 visit(
                     &mut result,
                     Visit { index: 0, segment, rows, spare: &mut Spare::default() },

@@ -1,7 +1,7 @@
-//! The rows as one output of one tree sees them.
+//! The gradients and node membership of the training rows, for one output of one tree.
 //!
-//! The steps taken so far are recorded here. A pass repeats them on any segment that has not kept
-//! their results, so what is kept changes only the time.
+//! The steps so far (sampling, rounding and splits) are recorded here. A pass repeats them on any
+//! segment that has not cached their results, so caching changes only the time.
 
 use std::ops::{Add, Range};
 use std::sync::Mutex;
@@ -35,7 +35,7 @@ pub struct TreeRows<'a> {
     routes: Vec<Route>,
 }
 
-/// One segment, with the tree's steps taken.
+/// A segment on which the tree's recorded steps have been replayed.
 struct Ready<'a> {
     segment: &'a Segment,
     rows: Rows<'a>,
@@ -162,7 +162,7 @@ impl<'a> TreeRows<'a> {
         Ok(totals)
     }
 
-    /// Every row's fine sums, for the exact search, which alone needs a table in memory.
+    /// Every row's 51-bit gradient and Hessian. The table must be in memory.
     pub fn cells(&self) -> Vec<Pair> {
         let kept = lock(&self.kept[0]);
         let cells = kept.derivatives.cells();
@@ -170,7 +170,7 @@ impl<'a> TreeRows<'a> {
         rows.map(|(&gradient, &hessian)| Pair { gradient, hessian }).collect()
     }
 
-    /// The fine sums of each leaf.
+    /// Each leaf's 51-bit sums of gradients and Hessians.
     pub fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>> {
         let of_segment =
             |ready: Ready<'_>| Ok(ready.derivatives.leaf_sums(&ready.rows, ready.groups, leaves));
@@ -200,7 +200,7 @@ impl<'a> TreeRows<'a> {
         let typical = store.typical_residual(output);
         let best =
             |residuals: &mut dyn Residuals| store.loss.best_shifts(output, typical, residuals);
-        if let Some(gathered) = self.at_hand(gather)? {
+        if let Some(gathered) = self.with_whole_table(gather)? {
             return best(&mut Gathered(&mut gathered?[..])).map(Some);
         }
         let each_segment = |visit: &super::residuals::Visitor<'_>| {
@@ -283,8 +283,8 @@ impl<'a> TreeRows<'a> {
         Ok(())
     }
 
-    /// The length of each row's gradients and Hessians, each as a share of its total. Each
-    /// output's derivatives are left in the workspace at its position.
+    /// Each row's importance: the norm of its gradients and Hessians, each as a share of its total.
+    /// Each output's derivatives are left in the workspace at its position.
     fn importance_of_each<'v>(
         outputs: &[Self],
         totals: &[[f64; 2]],
@@ -324,11 +324,11 @@ impl<'a> TreeRows<'a> {
     }
 
     /// Runs `task` on all the training rows, if they are one table in memory.
-    fn at_hand<T>(&self, task: impl FnOnce(Ready<'_>) -> T) -> Result<Option<T>> {
+    fn with_whole_table<T>(&self, task: impl FnOnce(Ready<'_>) -> T) -> Result<Option<T>> {
         let visit = |(segment, rows)| {
             self.visit(Visit { index: 0, segment, rows, spare: &mut Default::default() }, task)
         };
-        self.store.training().at_hand().map(visit).transpose()
+        self.store.training().whole_table().map(visit).transpose()
     }
 
     fn pass<T: Send>(
@@ -380,11 +380,11 @@ impl BinnedRows for TreeRows<'_> {
     /// The rows move in the next pass, so a level of the tree takes only one.
     fn split(&mut self, routes: Vec<Route>) -> Result<()> {
         self.routes.extend(routes);
-        self.at_hand(|_| ()).map(drop)
+        self.with_whole_table(|_| ()).map(drop)
     }
 
-    fn is_at_hand(&self) -> bool {
-        self.store.training().at_hand().is_some()
+    fn is_in_memory(&self) -> bool {
+        self.store.training().whole_table().is_some()
     }
 
     fn n_rows(&self, node: NodeId) -> usize {
@@ -404,9 +404,9 @@ impl BinnedRows for TreeRows<'_> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        if self.is_at_hand() {
+        if self.is_in_memory() {
             let build = |ready: Ready<'_>| self.source(ready)?.build_all(layout, requests, finish);
-            return self.at_hand(build)?.expect("the rows are at hand");
+            return self.with_whole_table(build)?.expect("the rows are in memory");
         }
         let wanted: Vec<_> = requests.iter().map(|r| (r.node, &layout.parts[r.part])).collect();
         let start = || wanted.iter().map(|(_, part)| part.zeroed::<C>()).collect::<Vec<_>>();

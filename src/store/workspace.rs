@@ -19,8 +19,8 @@ pub struct Workspace {
     pub groups: Groups,
 }
 
-/// The bits of weighted floats until they are rounded, and fine integers after. Zero for a row
-/// outside the sample.
+/// Weighted gradients and Hessians: the bits of floats until they are rounded, and 51-bit integers
+/// after. Zero for a row outside the sample.
 #[derive(Default)]
 pub struct Derivatives {
     n_rows: usize,
@@ -34,7 +34,7 @@ pub struct Groups {
     pub sample: Vec<RowPartition>,
     /// The rows outside the sample, which stay in the root until the tree is added.
     rest: Vec<RowPartition>,
-    /// How many of the tree's routes the sample has taken.
+    /// How many of the tree's splits have been applied to the sample.
     n_routed: usize,
     /// By node: its rows in all blocks.
     pub sizes: Vec<usize>,
@@ -175,7 +175,7 @@ impl Derivatives {
 }
 
 impl Groups {
-    /// Those of the tree's routes that the sample has yet to take.
+    /// The tree's splits that have yet to be applied to the sample.
     pub fn pending<'r>(&self, routes: &'r [Route]) -> &'r [Route] {
         &routes[self.n_routed..]
     }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::binning::sketch::{BYTE_CODES, Sampling, StoredSketcher};
-use crate::data::binning::survey::{Survey, WeightedTable};
+use crate::data::binning::sketch::{BYTE_CODES, SketchSampling, StoredSketcher};
+use crate::data::binning::sketch_pass::{SketchPass, WeightedTable};
 use crate::data::binning::tiles::{BATCH_FEATURES, spans, workers_for};
 use crate::data::{Feature, Schema, Table};
 use crate::error::{Error, Result};
@@ -95,24 +95,24 @@ impl Binning {
     ) -> Result<Self> {
         check_max_bin(max_bin)?;
         let (n_rows, workers) = (table.n_rows(), workers_for(table, monitor));
-        let survey = Survey {
+        let sketch_pass = SketchPass {
             rows: &WeightedTable { table, weights },
             total_rows: n_rows,
-            sampling: Sampling::new(n_rows, weights),
+            sampling: SketchSampling::new(n_rows, weights),
             max_bin,
             peers: Peers::NONE,
             workers,
             monitor,
         };
         if !table.is_sparse() {
-            return survey.binning();
+            return sketch_pass.binning();
         }
-        let sketcher = StoredSketcher::new(&survey.sampling, n_rows, weights, max_bin);
+        let sketcher = StoredSketcher::new(&sketch_pass.sampling, n_rows, weights, max_bin);
         let mut features = Vec::with_capacity(table.n_features());
         for batch in spans(0..table.n_features(), BATCH_FEATURES) {
             features.extend(workers.map(batch, |feature| match table.stored(feature) {
                 Some(stored) => Ok(FeatureBins::Number { edges: sketcher.edges(stored) }),
-                None => Ok(survey.bins(&[feature], 1)?.remove(0)),
+                None => Ok(sketch_pass.bins(&[feature], 1)?.remove(0)),
             })?);
         }
         Ok(Self { features })
@@ -168,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn fractional_weights_are_judged_by_their_mean_without_outliers() {
+    fn fractional_weights_count_by_their_mean_without_outliers() {
         let mut weights = vec![0.001; 300];
         (weights[3], weights[4], weights[5]) = (0.004, 0.006, 1e6);
         assert_eq!(kept_levels(&weights), (vec![4, 5], true));

@@ -5,8 +5,8 @@ pub(super) mod bins;
 pub(super) mod panels;
 pub(super) mod ranked;
 pub(super) mod sketch;
+pub(super) mod sketch_pass;
 pub(super) mod sparse;
-pub(super) mod survey;
 #[cfg(test)]
 pub(super) mod testing;
 pub(super) mod tiles;

@@ -134,7 +134,8 @@ pub struct RankTable {
 impl RankTable {
     pub fn new(table: &Table, monitor: &Monitor) -> Result<Self> {
         const TILE_ROWS: usize = 256;
-        // A node may read its rows' entries in all sparse columns, to search only a few.
+        // Stricter than the sorted finder's limit, as a node may read all sparse columns to search
+        // a few.
         const SPARSITY: usize = 16;
         let by_column = Ranked::build(table, SPARSITY, monitor, |entries| {
             let mut ranks = vec![0; entries.len()];

@@ -24,7 +24,7 @@ pub struct Examples<'a> {
     pub clusters: Option<&'a [u32]>,
     /// The rank of each row's time. Its target statistics come from earlier rows alone.
     pub times: Option<&'a [u32]>,
-    /// Where some rows are copies of one observation, the first of each row's copies.
+    /// If some rows are copies of one observation, each row's unit: the first row among its copies.
     pub units: Option<&'a [u32]>,
     /// The weights before outliers were capped. Bins follow these, as they do in shards.
     pub uncapped_weights: Option<&'a [f64]>,

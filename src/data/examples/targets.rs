@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::FloatColumns;
 use crate::kernels::ExactSum;
 
-/// It is for the loss to say what the columns mean, and how many outputs they take.
+/// The loss decides what the columns mean, and how many outputs they need.
 #[derive(Clone, Copy, Debug)]
 pub enum Targets<'a> {
     Values(FloatColumns<'a>),

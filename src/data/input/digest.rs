@@ -1,4 +1,4 @@
-//! A hash of a table's values, which tells one table from another by accident, not by attack.
+//! A hash of a table's values, to notice a different table. It is not cryptographic.
 
 use crate::data::Table;
 use crate::error::Result;

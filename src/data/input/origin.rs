@@ -21,7 +21,7 @@ pub enum Origin {
     Ids,
     /// An ordered category with these levels, lowest first. The feature is a level's position.
     Ranks(Labels),
-    /// A category of more levels than it still has. The others went the way of missing values.
+    /// A category whose unused levels were dropped from the model. They now read as missing.
     Trimmed,
 }
 

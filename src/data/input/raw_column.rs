@@ -91,7 +91,7 @@ impl RawColumn {
         }
     }
 
-    /// Readers guess the type of a column with no values, so that type is never held against it.
+    /// Accepts a column of the wrong type if it has no values, as its type was then a guess.
     fn excuse_other_type(self, fitted: &Feature, workers: Workers) -> Result<Column> {
         if fitted.takes_any_type() {
             return Ok(Column::Missing);

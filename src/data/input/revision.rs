@@ -1,4 +1,4 @@
-//! Changes to a feature that only all of its rows can justify.
+//! Changes to a feature's type or levels that depend on all of its rows, such as parsing text.
 //!
 //! A table or a spool first reads each column as its type says, and gives a [`Profile`]. The caller
 //! decides from that alone, so the result does not depend on how the rows were divided.
@@ -12,7 +12,7 @@ use crate::data::{Feature, FeatureKind, Labels, Origin, Schema, Table};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
-/// What all the rows show of their columns.
+/// Each column's level counts, or that it is empty, over all the rows.
 pub struct Profile {
     pub schema: Arc<Schema>,
     pub n_rows: usize,

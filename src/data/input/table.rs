@@ -248,8 +248,8 @@ impl Table {
         }
     }
 
-    /// The sparse matrix, if going through its rows is quicker than reading `n_wanted` features.
-    /// It speaks only for the features of kind [`FeatureKind::Number`] that it is wide enough for.
+    /// The sparse matrix, if going through its rows is quicker than reading `n_wanted` features. It
+    /// holds only the features of kind [`FeatureKind::Number`] that are within its width.
     pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
         let TableColumns::Sparse { matrix, .. } = &*self.columns else { return None };
         let is_replaced = self.overlay.first().is_some_and(|&(at, _)| at < matrix.n_columns());

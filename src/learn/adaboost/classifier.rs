@@ -12,7 +12,7 @@ use crate::runtime::Workers;
 use crate::tree::Tree;
 use crate::tree::exact::{Grown, Impurity};
 
-/// A say this small is a guess's, but for rounding.
+/// An amount of say below this is zero but for rounding: the tree is no better than a guess.
 const NO_SAY: f64 = 1e-12;
 
 pub fn boost(

@@ -113,7 +113,7 @@ impl<'a> TreeGrower<'a> {
             binning: &self.catalog.binning,
             columns: &self.columns(key),
             constraints: &self.constraints,
-            criterion: Similarity::new(settings.penalties(), units),
+            scoring: Similarity::new(settings.penalties(), units),
             noise: gradients.noise.in_units(units),
             max_depth: settings.depth_limit(),
         };

@@ -54,7 +54,7 @@ pub struct LeafValues<'a> {
     pub constraints: &'a Constraints,
     /// By node: how its split must order its children's outputs.
     pub directions: Vec<i8>,
-    /// Only a symmetric tree has splits that it did not choose for the node itself.
+    /// In a symmetric tree a split is chosen for a whole level, and may not suit each node.
     pub is_symmetric: bool,
 }
 

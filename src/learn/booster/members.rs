@@ -1,5 +1,5 @@
-//! The boosters that a model averages, of which there is most often one. Each follows its own
-//! scores, and they take the rounds in turn.
+//! The ensemble members: the boosters that a model averages, most often only one. Each keeps its
+//! own scores, and they take the rounds in turn.
 
 use std::collections::VecDeque;
 use std::ops::Range;

@@ -60,7 +60,7 @@ pub fn fit_from(
     state.finish()
 }
 
-/// The derived columns that promise most, beside those of the small model that `settings` describe.
+/// Fits the small model that `settings` describe, and screens derived columns on its gradients.
 pub fn suggest_columns(
     settings: &Settings,
     examples: Examples<'_>,

@@ -56,7 +56,7 @@ pub struct Settings {
     /// Zero for regression.
     pub n_classes: usize,
     pub n_targets: usize,
-    /// That of a custom objective.
+    /// The user's function, for a custom objective.
     #[serde(skip)]
     pub function: Option<LossFunction>,
     pub n_estimators: usize,
@@ -96,7 +96,7 @@ pub struct Settings {
     #[serde(skip)]
     pub metric_function: Option<MetricFunction>,
     pub early_stopping_rounds: Option<usize>,
-    /// The training rows to evaluate on instead.
+    /// Sets some training rows aside as the last evaluation set.
     pub holdout: Option<Holdout>,
     /// A member's are a subset of the whole fit's.
     pub derived_columns: Vec<Recipe>,
@@ -111,8 +111,8 @@ pub fn fine_bins(max_bin: usize) -> usize {
 }
 
 impl Settings {
-    /// A member's loss, which may read its penalty. Each member has its own, because two that
-    /// shared one could deadlock while it gathers its queries.
+    /// The loss under a member's penalty and step limit. Each member builds its own, because two
+    /// that shared a ranking loss could deadlock while it gathers its queries.
     pub(super) fn loss_of(&self, member: &Self) -> Result<Box<dyn Loss>> {
         let settings = LossSettings {
             objective: self.objective.clone(),

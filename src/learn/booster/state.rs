@@ -29,7 +29,7 @@ pub struct TrainingState {
     base_scores: Vec<f64>,
     trees: Vec<Tree>,
     trees_in_round: usize,
-    /// Without those of the model that is continued.
+    /// The rounds of this fit, without the continued model's.
     rounds: usize,
     history: History,
     has_converged: bool,
@@ -75,7 +75,7 @@ impl TrainingState {
         })
     }
 
-    /// Those of the model that is continued included, so that no round repeats another's draws.
+    /// Counts the continued model's rounds too, so that no round repeats another's random draws.
     pub fn n_rounds(&self) -> usize {
         self.trees.len() / self.trees_in_round
     }

@@ -50,7 +50,7 @@ impl<'a> Views<'a> {
         self.derivation.as_ref().map_or(&[], |derivation| &derivation.items)
     }
 
-    /// The columns that a member's trees leave alone.
+    /// The columns that a member's trees must not split on.
     pub fn skipped(&self, member: &Settings) -> Vec<usize> {
         let derived = self.derivation.iter().flat_map(|all| all.skipped(&member.derived_columns));
         derived.chain(member.unused_features.iter().copied()).collect()

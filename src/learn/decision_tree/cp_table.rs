@@ -3,7 +3,7 @@
 use super::subtrees::{Subtrees, TIE};
 use super::validation::Validation;
 
-/// How far down a table goes that may go as far as it needs, if the best cp is well above this.
+/// Without a given cp, the table ends at this one, unless the best cp is near or below it.
 const USUAL_FLOOR: f64 = 0.01;
 
 pub struct CpTable {

@@ -147,7 +147,7 @@ impl Grower<'_> {
         Ok(Subtrees::new(tree, self.risk))
     }
 
-    /// The risk of a node whose facts are still those of the altered priors.
+    /// A node's risk during growth, when its class shares still reflect the altered priors.
     fn growing_risk(&self, facts: Facts<'_>) -> f64 {
         let Some(priors) = &self.priors else { return self.risk.of(facts) };
         let (mut shares, mut cover) = (facts.values.to_vec(), facts.cover);

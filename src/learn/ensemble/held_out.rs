@@ -25,7 +25,7 @@ impl Ballot {
     }
 }
 
-/// What ballots are compared with.
+/// The targets and weights that predictions are scored against.
 #[derive(Clone, Copy)]
 pub struct Truth<'a> {
     pub targets: Targets<'a>,

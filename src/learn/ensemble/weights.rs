@@ -51,7 +51,7 @@ impl HeldOut<'_> {
             Targets::Values(_) if error == least => 1.0,
             Targets::Values(_) => least / error,
         };
-        // A member that saw every row cannot be judged, and counts as average.
+        // A member that saw every row has no out-of-bag error, and counts as average.
         let known: Vec<f64> = errors.iter().map(accuracy).filter(|x| !x.is_nan()).collect();
         let average = known.iter().sum::<f64>() / known.len() as f64;
         let or_average = |x: f64| if x.is_nan() { average } else { x };
@@ -126,7 +126,7 @@ fn optimise(ballots: &[Ballot], truth: Truth<'_>, monitor: &Monitor) -> Result<V
     let mut stride = MAX_STRIDE / 4.0;
     for _ in 0..MAX_STEPS {
         let slopes = Workers::Pool(monitor).map(ballots, |ballot| Ok(best.slope(ballot, truth)))?;
-        // Members that have already faded must not set the pace of the rest.
+        // Members whose weight is near zero must not limit the step size of the rest.
         let pairs = || best.weights.iter().zip(&slopes);
         let typical = pairs().map(|(weight, slope)| weight * slope * slope).sum::<f64>().sqrt();
         if !(typical > 0.0 && typical.is_finite()) {

@@ -69,8 +69,8 @@ struct Shuffler<'a> {
 }
 
 impl Shuffler<'_> {
-    /// One shuffle serves every feature. A row is walked again only from a split at which its
-    /// donor's value would first turn it the other way.
+    /// One shuffle serves every feature. A row is walked again only from the first split at which
+    /// the shuffled value sends it the other way.
     fn rises(&self, tree: &Tree, scale: f64, rows: &[usize], key: Key) -> Result<Vec<f64>> {
         let mut donors = rows.to_vec();
         key.shuffle(&mut donors);

@@ -62,10 +62,10 @@ pub fn fit(
     let (mut trees, leaf_rows) = grow_trees(settings, training, &bootstrap, monitor)?;
     record.leaf_rows = leaf_rows;
 
-    let in_training = Jury::new(&trees, training, Some(&bootstrap));
+    let in_training = Voters::new(&trees, training, Some(&bootstrap));
     let tree_weights = match evaluation {
         Some(evaluation) => {
-            Jury::new(&trees, evaluation, None).weigh(settings.tree_weights, monitor)
+            Voters::new(&trees, evaluation, None).weigh(settings.tree_weights, monitor)
         }
         None => in_training.weigh(settings.tree_weights, monitor),
     }?;
@@ -96,7 +96,7 @@ fn grow_trees(
     bootstrap: &Bootstrap,
     monitor: &Monitor,
 ) -> Result<(Vec<Tree>, Option<LeafRows>)> {
-    // With nothing left to chance, each tree is the one exact tree.
+    // With no sampling of rows or features, each tree is the one exact tree.
     let columns =
         match bootstrap.takes_all() && settings.max_features >= training.table.n_features() {
             true => ForestColumns::Sorted(SortedColumns::new(training.table, monitor)?),
@@ -160,7 +160,7 @@ fn shorten_statistics(tree: &mut Tree) {
 }
 
 /// The trees, as members of an ensemble that vote on some rows.
-struct Jury<'a> {
+struct Voters<'a> {
     trees: &'a [Tree],
     examples: Examples<'a>,
     /// With it, a tree votes only on the rows that it did not draw.
@@ -169,7 +169,7 @@ struct Jury<'a> {
     rows: OnceLock<RowValues<'a>>,
 }
 
-impl<'a> Jury<'a> {
+impl<'a> Voters<'a> {
     fn new(trees: &'a [Tree], examples: Examples<'a>, bootstrap: Option<&'a Bootstrap>) -> Self {
         Self { trees, examples, bootstrap, rows: OnceLock::new() }
     }

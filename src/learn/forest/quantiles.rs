@@ -35,11 +35,11 @@ pub struct LeafRows {
 struct Index {
     /// In increasing order.
     targets: Vec<f64>,
-    trees: Vec<Members>,
+    trees: Vec<TreeLeaves>,
 }
 
 /// One tree's rows, leaf by leaf.
-struct Members {
+struct TreeLeaves {
     starts: Vec<usize>,
     /// Each row's place among the sorted targets, and its share of its leaf.
     entries: Vec<(u32, f64)>,
@@ -85,7 +85,7 @@ impl LeafRows {
     }
 }
 
-impl Members {
+impl TreeLeaves {
     /// `drawn` has the place and the weight of each drawn row, in order of target.
     fn new(tree: &Tree, gaps: &[u32], drawn: &[(u32, f64)]) -> Option<Self> {
         let starts = starts(tree);
@@ -183,7 +183,9 @@ impl Record {
                 let weight = |&row: &u32| weights[row as usize];
                 let drawn: Vec<_> =
                     (0..).zip(order.iter().map(weight)).filter(|x| x.1 > 0.0).collect();
-                gaps.get(at).and_then(|gaps| Members::new(tree, gaps, &drawn)).ok_or_else(damaged)
+                gaps.get(at)
+                    .and_then(|gaps| TreeLeaves::new(tree, gaps, &drawn))
+                    .ok_or_else(damaged)
             })?;
         let targets = order.iter().map(|&row| targets[row as usize]).collect();
         Ok(index.get_or_init(|| Index { targets, trees }))

@@ -14,7 +14,7 @@ pub struct Curves {
 
 pub struct History {
     curves: Curves,
-    /// It scores every round, as Huber's loss would otherwise fall with its threshold.
+    /// The first round's loss scores every round, or Huber's would fall with its threshold alone.
     first_step: Step,
     stall: Option<Stall>,
 }

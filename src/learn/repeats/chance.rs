@@ -1,4 +1,5 @@
-//! Decides which cells will recur, by how many equal rows chance would give.
+//! Decides which cells (sets of rows with equal features) will recur in new data, by how many equal
+//! rows chance would give.
 //!
 //! Columns that go together, such as the indicators of one category or a store's attributes, are
 //! joined into a factor. Chance then draws each factor's value by itself. Copies add rows but no
@@ -15,10 +16,10 @@ use crate::runtime::random::Key;
 
 /// A cell recurs if chance gives it this many observations.
 const RECURRING_SIZE: f64 = 2.0;
-/// A table with no more cells than this, most of them this large, is of few cells in any case.
+/// With no more cells than this, most of them this large, every cell recurs.
 const FEW_CELLS: usize = 64;
 const LARGE_CELL: f64 = 20.0;
-/// So is one with half the cells that it could have, and this many rows for each.
+/// So it does if half the possible cells occur, with this many rows for each.
 const FULL_CELL: f64 = 10.0;
 /// Two columns go together if they show at most this share of their combinations. That is evidence
 /// only while the combinations number at most the same share of the cells.
@@ -28,7 +29,7 @@ const MOST_FACTORS: usize = 24;
 const MOST_COLUMNS: usize = 512;
 const MOST_DRAWS_FOR_A_CELL: usize = 10;
 
-pub struct Evidence<'a> {
+pub struct CellCounts<'a> {
     /// A row of each cell.
     pub firsts: &'a [u32],
     /// The observations in each cell, if none is a copy.
@@ -44,7 +45,7 @@ struct Factor {
     shares: Vec<f64>,
 }
 
-impl Evidence<'_> {
+impl CellCounts<'_> {
     /// Whether each cell will recur. `is_listed` says that each observation has a row of its own.
     pub fn recurring(
         &self,
@@ -63,7 +64,7 @@ impl Evidence<'_> {
             return all(true);
         }
         let Some(factors) = self.factors(table, features, workers)? else { return all(false) };
-        // Columns that lean on each other fill their grid more slowly than chance would.
+        // Correlated columns fill their grid more slowly than independent ones would.
         let n_possible: f64 = factors.iter().map(|factor| factor.values.len() as f64).product();
         let is_full = 2.0 * n_cells as f64 >= n_possible && total >= FULL_CELL * n_cells as f64;
         if is_full && is_listed {
@@ -130,7 +131,7 @@ impl Evidence<'_> {
         Ok(Some(factors))
     }
 
-    /// It is all the observations if even many draws give fewer cells.
+    /// The draws that would give as many cells as the table has, or else all the observations.
     fn draws_for_as_many_cells(&self, factors: &[Factor]) -> f64 {
         let (n_cells, total) = (self.sizes.len(), self.total());
         let running_sum = |sum: &mut f64, share: &f64| {
@@ -152,7 +153,7 @@ impl Evidence<'_> {
     }
 }
 
-/// That one draw gives this cell.
+/// The probability that one draw gives this cell.
 fn chance(factors: &[Factor], cell: usize) -> f64 {
     factors.iter().map(|factor| factor.shares[factor.values.numbers[cell] as usize]).product()
 }

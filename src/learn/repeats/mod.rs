@@ -1,9 +1,10 @@
 //! Tells the copies of one observation from separate observations that look alike.
 //!
-//! Rows with equal features form a cell. Where cells are few, new rows will fall in the same ones,
-//! so their rows are separate observations, and a split may divide them. Elsewhere equal rows come
-//! from a join, a resampling or a count of events, and a split that divided them would reward a
-//! model for remembering. The rows that must stay together form a unit.
+//! Rows with equal features form a cell, and those with equal targets too form a record. Where
+//! cells are few, new rows will fall in the same ones, so their rows are separate observations, and
+//! folds may divide them. Elsewhere equal rows come from a join, a resampling or a count of events,
+//! and dividing them would reward a model for memorising. The rows that must stay together form a
+//! unit.
 
 mod chance;
 mod ids;
@@ -31,7 +32,7 @@ const ACCIDENTS: f64 = 0.1;
 const LEAST_COUNT_OF_A_MEAN: f64 = 10.0;
 /// Shares of a larger total than this cannot be told from any other fractions.
 const MOST_COUNT: f64 = 1e7;
-/// The largest count that is tried for the least of the shares.
+/// The largest count that the smallest weight is tried as, when weights may be normalised counts.
 const MOST_OF_THE_LEAST: u32 = 10_000;
 /// Counts with a larger common divisor are more likely round numbers than copies.
 const MOST_EVEN_COPIES: u32 = 10;
@@ -48,7 +49,7 @@ pub enum Grain {
 }
 
 pub struct Repeats {
-    /// That of most of the repeated rows.
+    /// The grain of most of the repeated rows.
     pub grain: Grain,
     /// The features that were ignored, because they only number the rows.
     pub ids: Vec<usize>,
@@ -116,8 +117,8 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
         sizes[cell as usize] += counted.as_ref().map_or(1.0, |counts| counts[at]);
     }
     let firsts = Vec::from_iter(cells.firsts.iter().map(|&first| rows[first as usize]));
-    let evidence = chance::Evidence { firsts: &firsts, sizes: &sizes, is_mixed };
-    let recurs = evidence.recurring(table, &features, counted.is_none(), workers)?;
+    let cell_counts = chance::CellCounts { firsts: &firsts, sizes: &sizes, is_mixed };
+    let recurs = cell_counts.recurring(table, &features, counted.is_none(), workers)?;
 
     let recurs_at = |at: usize| recurs[cells.numbers[at] as usize];
     let mut originals = Vec::from_iter(0..rows.len() as u32);
@@ -173,7 +174,7 @@ fn mix_in(hashes: &mut [u64], columns: FloatColumns<'_>, rows: &[u32]) {
 
 /// For each row, the first of its copies among the separate observations of a cell.
 ///
-/// Chance does not make every record of a target a multiple of the same few rows. Copying does.
+/// Only copying makes every record's row count a multiple of the same small number.
 fn even_copies(examples: Examples<'_>, records: &Numbering, rows: &[u32]) -> Vec<u32> {
     let (targets, sizes) = (targets_of(examples, records, rows), records.totals(|_| 1.0));
     let mut divisors = vec![0; targets.len()];
@@ -240,7 +241,8 @@ fn counts_in(mut weights: Vec<f64>, records: &Numbering, is_mixed: bool) -> Opti
     weights.iter().any(|&count| count > 1.0).then_some(weights)
 }
 
-/// Of counts that were turned into shares: their greatest common divisor, or else the least.
+/// The weight of one observation, if the weights are normalised counts: their greatest common
+/// divisor, or else the least.
 fn weight_of_one(weights: &[f64]) -> f64 {
     let least = weights.iter().copied().fold(f64::INFINITY, f64::min);
     let divides = |unit: &f64| {

@@ -16,7 +16,7 @@ use crate::loss::{Link, Logistic, quantile};
 
 /// Stands in for a mean that is not positive, which a model without a log link can predict.
 const LEAST_MEAN: f64 = 1e-16;
-/// Likewise for one more than a prediction.
+/// The same floor for 1 + prediction, under a logarithm.
 const LEAST_SUCCESSOR: f64 = 1e-6;
 
 /// With several outputs, a row's term is the mean over them.
@@ -89,7 +89,7 @@ impl Metric {
     }
 
     fn terms(&self, link: Link, scores: &[&[f64]], targets: Targets<'_>) -> Vec<f64> {
-        let cells = || Cells::new(link, scores, targets);
+        let cells = || Compared::new(link, scores, targets);
         match *self {
             Self::Rmse => cells().by_row(|y, mean| (y - mean) * (y - mean)),
             Self::Mae => cells().by_row(|y, mean| (y - mean).abs()),
@@ -126,13 +126,13 @@ impl Metric {
 }
 
 /// Predictions and their targets, both of shape (rows, outputs).
-struct Cells<'a> {
+struct Compared<'a> {
     predicted: Vec<f64>,
     targets: Cow<'a, [f64]>,
     n_outputs: usize,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> Compared<'a> {
     fn new(link: Link, scores: &[&[f64]], targets: Targets<'a>) -> Self {
         let n_outputs = scores.len();
         let targets = if n_outputs == 1 {

@@ -148,7 +148,8 @@ impl List {
         let mut pulls = [0.0; LANES];
         for upper in 0..top {
             monitor.check()?;
-            // On a wide list, odds are taken against the row in hand, and so stay in range.
+            // Where scores are far apart, odds are taken against the upper row, so they stay in
+            // range.
             if WIDE || upper == 0 {
                 for (odds, score) in self.odds.iter_mut().zip(&self.scores) {
                     *odds = exp((score - self.scores[upper]).clamp(-WIDEST_SPREAD, 0.0));

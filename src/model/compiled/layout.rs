@@ -1,8 +1,8 @@
-//! Lays a tree out as a sieve: the order of its forks, and the codes of its leaves.
+//! Lays a tree out for the bitvector scorer: the order of its splits, and the codes of its leaves.
 
 use std::sync::LazyLock;
 
-use crate::kernels::sieve::MAX_PLANES;
+use crate::kernels::bitvector::MAX_PLANES;
 use crate::tree::{Rule, Split, Tree};
 
 /// Bits beyond the fewest that could number the leaves, so that most forks change only one.
@@ -17,7 +17,7 @@ static CHANGES: LazyLock<Vec<u16>> = LazyLock::new(|| {
 
 pub struct Placed<'a> {
     pub split: &'a Split,
-    /// As in [`crate::kernels::sieve::Fork`].
+    /// As in [`crate::kernels::bitvector::Fork`].
     pub source: u16,
     pub plane: u8,
 }
@@ -38,7 +38,7 @@ fn child(split: &Split, has_passed: bool) -> usize {
 }
 
 impl<'a> Layout<'a> {
-    /// Nodes at `depth` count as leaves. `None` if the tree is too large for a sieve.
+    /// Nodes at `depth` count as leaves. `None` if the tree is too large for bitvectors.
     pub fn new(tree: &'a Tree, depth: usize) -> Option<Self> {
         let needed = tree.nodes.len().div_ceil(2).next_power_of_two().ilog2();
         let n_planes = depth.min((needed + SPARE_PLANES).min(MAX_PLANES) as usize);

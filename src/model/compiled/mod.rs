@@ -1,25 +1,25 @@
-//! The trees in the forms that predict. A walk suits few rows, a sieve suits many, and a dive takes
-//! many rows down trees too large for a sieve. All reach the leaves of the plain walk and add them
-//! in its order, so the choice between them affects only the time.
+//! The three prediction engines. The walker suits few rows, the bitvector scorer suits many, and
+//! the binned traversal takes many rows down trees too large for bitvectors. All reach the leaves
+//! of the plain walk and add them in its order, so the choice affects only the time.
 
-mod diver;
+mod binned;
 mod layout;
-mod sifter;
+mod scorer;
 mod walker;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use crate::data::{Derived, Deriver, Schema, Table};
-use crate::kernels::sieve;
+use crate::kernels::bitvector;
 use crate::tree::Tree;
-use diver::{DiveTile, Diver};
-use sifter::{Masks, Sifter};
+use binned::{BinnedTile, BinnedTraversal};
+use scorer::{BitvectorScorer, Masks};
 use walker::{KeyTile, Walker};
 
-/// With fewer rows than this a sieve never wins, so it is not built.
-const FEWEST_SIFTED_ROWS: usize = 24;
-const FEWEST_DIVING_ROWS: usize = 2 * sieve::ROWS;
+/// With fewer rows than this the bitvector scorer never wins, so it is not built.
+const FEWEST_BITVECTOR_ROWS: usize = 24;
+const FEWEST_BINNED_ROWS: usize = 2 * bitvector::ROWS;
 
 /// Checked trees, with each one's longest path.
 #[derive(Clone, Copy)]
@@ -78,9 +78,9 @@ impl Trees<'_> {
 pub struct Compiled {
     walker: OnceLock<Walker>,
     /// With the fewest rows for which it beats the walk.
-    sifter: OnceLock<Option<(Sifter, usize)>>,
+    scorer: OnceLock<Option<(BitvectorScorer, usize)>>,
     /// Only if it beats both of those on many rows.
-    diver: OnceLock<Option<Diver>>,
+    binned: OnceLock<Option<BinnedTraversal>>,
 }
 
 impl Compiled {
@@ -88,25 +88,25 @@ impl Compiled {
     pub fn engine(&self, trees: Trees<'_>, table: &Table) -> Engine<'_> {
         let n_rows = table.n_rows();
         let build = || {
-            let sifter = Sifter::new(trees)?;
-            let saved = trees.walking_cost().checked_sub(sifter.row_cost())?;
-            let break_even = sifter.tile_cost().checked_div(saved)?;
-            (break_even < sieve::ROWS).then_some((sifter, break_even))
+            let scorer = BitvectorScorer::new(trees)?;
+            let saved = trees.walking_cost().checked_sub(scorer.row_cost())?;
+            let break_even = scorer.tile_cost().checked_div(saved)?;
+            (break_even < bitvector::ROWS).then_some((scorer, break_even))
         };
-        let sifter = (n_rows >= FEWEST_SIFTED_ROWS).then(|| self.sifter.get_or_init(build));
-        let sifter = sifter.and_then(Option::as_ref);
-        let to_beat = || sifter.map_or_else(|| trees.walking_cost(), |(it, _)| it.mean_cost());
-        if n_rows >= FEWEST_DIVING_ROWS
-            && let Some(diver) = self.diver.get_or_init(|| Diver::new(trees, to_beat()))
-            && table.sparse_rows(diver.n_features()).is_none()
+        let scorer = (n_rows >= FEWEST_BITVECTOR_ROWS).then(|| self.scorer.get_or_init(build));
+        let scorer = scorer.and_then(Option::as_ref);
+        let to_beat = || scorer.map_or_else(|| trees.walking_cost(), |(it, _)| it.mean_cost());
+        if n_rows >= FEWEST_BINNED_ROWS
+            && let Some(binned) = self.binned.get_or_init(|| BinnedTraversal::new(trees, to_beat()))
+            && table.sparse_rows(binned.n_features()).is_none()
         {
-            return Engine::Dive(diver);
+            return Engine::Binned(binned);
         }
-        if let Some((sifter, break_even)) = sifter
+        if let Some((scorer, break_even)) = scorer
             && n_rows > *break_even
-            && table.sparse_rows(sifter.n_features()).is_none()
+            && table.sparse_rows(scorer.n_features()).is_none()
         {
-            return Engine::Sift(sifter);
+            return Engine::Bitvector(scorer);
         }
         Engine::Walk(self.walker.get_or_init(|| Walker::new(trees)))
     }
@@ -115,16 +115,16 @@ impl Compiled {
     #[cfg(test)]
     pub fn each_engine(trees: Trees<'_>, mut visit: impl FnMut(Engine<'_>)) {
         visit(Engine::Walk(&Walker::new(trees)));
-        Sifter::new(trees).inspect(|sifter| visit(Engine::Sift(sifter)));
-        Diver::new(trees, usize::MAX).inspect(|diver| visit(Engine::Dive(diver)));
+        BitvectorScorer::new(trees).inspect(|scorer| visit(Engine::Bitvector(scorer)));
+        BinnedTraversal::new(trees, usize::MAX).inspect(|binned| visit(Engine::Binned(binned)));
     }
 }
 
 #[derive(Clone, Copy)]
 pub enum Engine<'a> {
     Walk(&'a Walker),
-    Sift(&'a Sifter),
-    Dive(&'a Diver),
+    Bitvector(&'a BitvectorScorer),
+    Binned(&'a BinnedTraversal),
 }
 
 /// Space for the tiles of one table, in one engine.
@@ -132,7 +132,7 @@ pub enum Engine<'a> {
 pub struct Tile {
     pub keys: KeyTile,
     masks: Masks,
-    dive: DiveTile,
+    binned: BinnedTile,
 }
 
 impl Engine<'_> {
@@ -140,8 +140,8 @@ impl Engine<'_> {
     pub fn tile_rows(self) -> usize {
         match self {
             Self::Walk(walker) => walker.tile_rows(),
-            Self::Sift(_) => sieve::ROWS,
-            Self::Dive(diver) => diver.tile_rows(),
+            Self::Bitvector(_) => bitvector::ROWS,
+            Self::Binned(binned) => binned.tile_rows(),
         }
     }
 
@@ -155,8 +155,8 @@ impl Engine<'_> {
     ) {
         match self {
             Self::Walk(walker) => walker.for_each_tree(table, rows, &mut tile.keys, visit),
-            Self::Sift(sifter) => sifter.for_each_tree(table, rows, &mut tile.masks, visit),
-            Self::Dive(diver) => diver.for_each_tree(table, rows, &mut tile.dive, visit),
+            Self::Bitvector(scorer) => scorer.for_each_tree(table, rows, &mut tile.masks, visit),
+            Self::Binned(binned) => binned.for_each_tree(table, rows, &mut tile.binned, visit),
         }
     }
 
@@ -170,8 +170,8 @@ impl Engine<'_> {
     ) {
         match self {
             Self::Walk(walker) => walker.add_scalars(table, rows, &mut tile.keys, totals),
-            Self::Sift(sifter) => sifter.add_scalars(table, rows, &mut tile.masks, totals),
-            Self::Dive(diver) => diver.add_scalars(table, rows, &mut tile.dive, totals),
+            Self::Bitvector(scorer) => scorer.add_scalars(table, rows, &mut tile.masks, totals),
+            Self::Binned(binned) => binned.add_scalars(table, rows, &mut tile.binned, totals),
         }
     }
 }

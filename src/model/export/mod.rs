@@ -13,16 +13,16 @@ use crate::data::Derived;
 use crate::error::{Error, Result};
 use crate::tree::Tree;
 
-/// One of the values in a tree's nodes. Neither format has trees with several.
+/// One output of a tree. Neither format has vector leaves.
 #[derive(Clone, Copy)]
-struct Strand<'a> {
+struct TreeOutput<'a> {
     tree: &'a Tree,
     place: usize,
     /// The output that it adds to or, in a median, the tree's position.
     total: usize,
 }
 
-impl Strand<'_> {
+impl TreeOutput<'_> {
     fn value(&self, node: usize) -> f64 {
         self.tree.value(node)[self.place]
     }
@@ -39,11 +39,11 @@ impl Model {
         )))
     }
 
-    fn strands(&self) -> impl Iterator<Item = Strand<'_>> {
+    fn output_trees(&self) -> impl Iterator<Item = TreeOutput<'_>> {
         let is_median = matches!(self.combination(), Combination::WeightedMedian(_));
         self.trees().iter().enumerate().flat_map(move |(index, tree)| {
             let first = if is_median { index } else { tree.first_output };
-            (0..tree.width()).map(move |place| Strand { tree, place, total: first + place })
+            (0..tree.width()).map(move |place| TreeOutput { tree, place, total: first + place })
         })
     }
 }

@@ -3,7 +3,7 @@
 //! onnxruntime joins successive set tests whose subtrees look equal, and overlooks their flags for
 //! missing values. So an ensemble with sets raises none of those flags.
 
-use super::Strand;
+use super::TreeOutput;
 use crate::error::Result;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
@@ -36,17 +36,17 @@ impl Ensemble {
         let mut splits = model.trees().iter().flat_map(Tree::splits);
         let has_sets = splits.any(|split| matches!(split.rule, Rule::OneOf(_)));
         let mut ensemble = Self { has_sets, ..Self::default() };
-        model.strands().for_each(|strand| ensemble.push(strand));
+        model.output_trees().for_each(|output_tree| ensemble.push(output_tree));
         Ok(ensemble)
     }
 
-    fn push(&mut self, strand: Strand) {
-        let (nodes, constants) = (&strand.tree.nodes, constants(strand));
+    fn push(&mut self, output_tree: TreeOutput) {
+        let (nodes, constants) = (&output_tree.tree.nodes, constants(output_tree));
         let root = self.nodes_modes.len();
         self.tree_roots.push(root as i64);
         if let Some(value) = constants[0] {
             // A root must be a split.
-            let leaves = [(); 2].map(|()| self.leaf(strand, value));
+            let leaves = [(); 2].map(|()| self.leaf(output_tree, value));
             return self.split(0, &Rule::Below(0.0), false, leaves);
         }
         let (mut order, mut next) = (vec![0], 0);
@@ -56,21 +56,21 @@ impl Ensemble {
                     order.push(child);
                     return ((root + order.len() - 1) as i64, false);
                 };
-                self.leaf(strand, value)
+                self.leaf(output_tree, value)
             });
             // onnxruntime 1.23 takes a root for a leaf if its children have the same number, though
             // one counts splits and the other leaves.
             if next == 0 && children[0].0 == children[1].0 {
                 let leaf = &mut children[usize::from(children[1].1)];
-                *leaf = self.leaf(strand, self.leaf_weights[leaf.0 as usize]);
+                *leaf = self.leaf(output_tree, self.leaf_weights[leaf.0 as usize]);
             }
             self.split(split.feature, &split.rule, split.missing_left, children);
             next += 1;
         }
     }
 
-    fn leaf(&mut self, strand: Strand, value: f64) -> (i64, bool) {
-        self.leaf_targetids.push(strand.total as i64);
+    fn leaf(&mut self, output_tree: TreeOutput, value: f64) -> (i64, bool) {
+        self.leaf_targetids.push(output_tree.total as i64);
         self.leaf_weights.push(value);
         (self.leaf_weights.len() as i64 - 1, true)
     }
@@ -106,11 +106,11 @@ impl Ensemble {
 }
 
 /// The value of each node whose leaves all agree. Most of a forest's copy for one class does.
-fn constants(strand: Strand) -> Vec<Option<f64>> {
-    let mut constants = vec![None; strand.tree.nodes.len()];
-    for (index, node) in strand.tree.nodes.iter().enumerate().rev() {
+fn constants(output_tree: TreeOutput) -> Vec<Option<f64>> {
+    let mut constants = vec![None; output_tree.tree.nodes.len()];
+    for (index, node) in output_tree.tree.nodes.iter().enumerate().rev() {
         constants[index] = match node.split.as_ref().map(|split| split.left as usize) {
-            None => Some(strand.value(index)),
+            None => Some(output_tree.value(index)),
             Some(left) => constants[left].filter(|_| constants[left] == constants[left + 1]),
         };
     }

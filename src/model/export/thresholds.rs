@@ -1,8 +1,8 @@
 //! A feature's thresholds in 32 bits, for a library that rounds its input to 32 bits too.
 //!
-//! All that rounds to the same number as a threshold must go one way, so the choice is which of
-//! those values the data can hold. A model does not keep its data. It keeps midpoints, whose digits
-//! tell how fine the data was.
+//! Every value that rounds to the same float32 as a threshold must go one way, and the right way
+//! depends on which of those values the data holds. A model does not keep its data, but its
+//! thresholds are midpoints, whose digits tell how fine the data was.
 
 use crate::data::FeatureKind;
 use crate::model::import::boundary;

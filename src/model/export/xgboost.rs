@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use serde_json::{Value, json};
 
 use super::thresholds::Narrowed;
-use super::{Strand, ubjson};
+use super::{TreeOutput, ubjson};
 use crate::data::{Feature, FeatureKind, Labels, Schema, Zeros};
 use crate::error::{Error, Result};
 use crate::loss::Link;
@@ -28,7 +28,7 @@ pub enum Encoding {
 }
 
 /// How XGBoost will know a category's levels.
-struct Codes {
+struct LevelCodes {
     /// For each level. The level that stands for all other codes has none.
     of_level: Vec<Option<u32>>,
     /// In order of code, where they are stored.
@@ -40,7 +40,7 @@ struct Codes {
 struct Writer<'a> {
     model: &'a Model,
     thresholds: HashMap<u32, Narrowed>,
-    codes: Vec<Option<Codes>>,
+    codes: Vec<Option<LevelCodes>>,
 }
 
 /// With `allow_rounding`, thresholds that need more than 32 bits are rounded and not refused.
@@ -159,7 +159,7 @@ fn thresholds(model: &Model, allow_rounding: bool) -> Result<HashMap<u32, Narrow
     by_feature.into_iter().map(narrow).collect()
 }
 
-fn codes(schema: &Schema) -> Result<Vec<Option<Codes>>> {
+fn codes(schema: &Schema) -> Result<Vec<Option<LevelCodes>>> {
     let is_text = |kind: &FeatureKind| matches!(kind, FeatureKind::Category(Labels::Text(_)));
     let is_table = schema.named || schema.features.iter().any(|feature| is_text(&feature.kind));
     let codes = |(position, feature): (usize, &Feature)| {
@@ -169,14 +169,14 @@ fn codes(schema: &Schema) -> Result<Vec<Option<Codes>>> {
         };
         // XGBoost would refuse every label of a stored list that is empty, and pandas' empty list too.
         if n_levels == 0 {
-            return Ok(Some(Codes { of_level: Vec::new(), labels: None, is_open: true }));
+            return Ok(Some(LevelCodes { of_level: Vec::new(), labels: None, is_open: true }));
         }
         if let Some(coding) = schema.conventions.coding(position) {
             let mut of_level = vec![None; n_levels];
             coding.levels.iter().for_each(|&(code, level)| of_level[level as usize] = Some(code));
             let order = coding.levels.iter().map(|&(_, level)| level as usize);
             let labels = coding.has_labels.then(|| labels.pick(order));
-            return Ok(Some(Codes { of_level, labels, is_open: !coding.has_labels }));
+            return Ok(Some(LevelCodes { of_level, labels, is_open: !coding.has_labels }));
         }
         let most = if is_table { MAX_SMALL_LABEL } else { MAX_CODE };
         match labels {
@@ -184,11 +184,11 @@ fn codes(schema: &Schema) -> Result<Vec<Option<Codes>>> {
                 let of_level = all.iter().map(|&label| Some(label as u32)).collect();
                 let stored = (0..=all.last().copied().unwrap_or(0)).take_while(|_| is_table);
                 let labels = is_table.then(|| Labels::Integers(stored.collect()));
-                Ok(Some(Codes { of_level, labels, is_open: true }))
+                Ok(Some(LevelCodes { of_level, labels, is_open: true }))
             }
             _ if is_table => {
                 let of_level = (0..n_levels as u32).map(Some).collect();
-                Ok(Some(Codes { of_level, labels: Some(labels.clone()), is_open: false }))
+                Ok(Some(LevelCodes { of_level, labels: Some(labels.clone()), is_open: false }))
             }
             _ => Err(refusal(format!(
                 "column '{}' has levels outside 0 to {MAX_CODE}, its range for a matrix",
@@ -210,22 +210,23 @@ impl Writer<'_> {
     fn trees(&self) -> Result<Vec<Value>> {
         let model = self.model;
         let mut by_output = vec![Vec::new(); model.n_outputs()];
-        model.strands().for_each(|strand| by_output[strand.total].push(strand));
+        model.output_trees().for_each(|output_tree| by_output[output_tree.total].push(output_tree));
         let n_rounds = by_output.iter().map(Vec::len).max().unwrap_or(0).max(1);
         let leaf = Node { split: None, rows: 1, cover: 1.0, impurity: 0.0 };
         let empty = Tree { nodes: vec![leaf], values: vec![0.0], first_output: 0 };
         let divisor = if *model.combination() == Combination::Mean { n_rounds } else { 1 };
         let tree = |id: usize| {
             let (round, total) = (id / by_output.len(), id % by_output.len());
-            let strand = by_output[total].get(round).copied();
-            let strand = strand.unwrap_or(Strand { tree: &empty, place: 0, total });
+            let output_tree = by_output[total].get(round).copied();
+            let output_tree = output_tree.unwrap_or(TreeOutput { tree: &empty, place: 0, total });
             let base = if round == 0 { model.base_scores()[total] } else { 0.0 };
-            let values = (0..strand.tree.nodes.len()).map(|at| strand.value(at) / divisor as f64);
+            let values =
+                (0..output_tree.tree.nodes.len()).map(|at| output_tree.value(at) / divisor as f64);
             let values: Vec<_> = values.map(|value| (base + value) as f32).collect();
             if !values.iter().all(|value| value.is_finite()) {
                 return Err(refusal("a leaf's value is too large for 32 bits"));
             }
-            Ok(self.tree(id, &strand.tree.nodes, &values))
+            Ok(self.tree(id, &output_tree.tree.nodes, &values))
         };
         (0..n_rounds * by_output.len()).map(tree).collect()
     }

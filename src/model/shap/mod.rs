@@ -48,13 +48,13 @@ pub enum Order {
 
 /// Where a row's sums are: by slot or by a triangle of pairs of slots, and then by output.
 #[derive(Clone, Copy)]
-struct Cells {
+struct SumLayout {
     order: Order,
     n_slots: usize,
     n_outputs: usize,
 }
 
-impl Cells {
+impl SumLayout {
     fn len(self) -> usize {
         match self.order {
             Order::Single => self.single(self.n_slots),
@@ -112,7 +112,7 @@ impl Model {
         if Some(out.len()) != table.n_rows().checked_mul(width) {
             return Err(Error::Value("the array for SHAP values has the wrong size".into()));
         }
-        let cells = Cells { order, n_slots: explainer.used.features.len(), n_outputs };
+        let cells = SumLayout { order, n_slots: explainer.used.features.len(), n_outputs };
         let (groups, tile_rows) = (explainer.groups(cells), explainer.tile_rows(cells));
         workers.map(out.chunks_mut(tile_rows * width).enumerate(), |(index, out)| {
             let rows = index * tile_rows..index * tile_rows + out.len() / width;
@@ -165,7 +165,7 @@ struct Sums {
 
 impl Explainer {
     /// There is at least one group.
-    fn groups(&self, cells: Cells) -> Vec<&[TreePlan]> {
+    fn groups(&self, cells: SumLayout) -> Vec<&[TreePlan]> {
         let least = GROUP_SPLITS.max(GROUP_SPLITS_PER_CELL * cells.len());
         let (mut groups, mut start, mut n_splits) = (Vec::new(), 0, 0);
         for (index, tree) in self.trees.iter().enumerate() {
@@ -179,7 +179,7 @@ impl Explainer {
         groups
     }
 
-    fn tile_rows(&self, cells: Cells) -> usize {
+    fn tile_rows(&self, cells: SumLayout) -> usize {
         let stacks = |tree: &TreePlan| tree.depth * tree.points.len() * (tree.width() + 2);
         let floats = cells.len() + self.trees.iter().map(stacks).max().unwrap_or(0);
         let [narrowest, .., widest] = TILE_LANES;
@@ -192,7 +192,7 @@ impl Explainer {
         rows: Range<usize>,
         tile: &mut DerivedTile,
         groups: &[&[TreePlan]],
-        cells: Cells,
+        cells: SumLayout,
         workers: Workers,
     ) -> Result<Sums> {
         let size = TILE_LANES.partition_point(|&lanes| lanes < rows.len());
@@ -221,7 +221,7 @@ impl Explainer {
     }
 }
 
-impl Cells {
+impl SumLayout {
     /// Writes one row's values, where `features` gives each slot's place among `n_features`.
     ///
     /// Each side of the diagonal gets half of a pair, and the diagonal the rest of a SHAP value.

@@ -23,7 +23,7 @@
 use fearless_simd::{Select, Simd, SimdFloat};
 
 use super::plan::{Step, Test, TreePlan};
-use super::{Cells, Order};
+use super::{Order, SumLayout};
 use crate::error::{Error, Result};
 
 /// What a split's formulas need at one point.
@@ -52,7 +52,7 @@ struct Level<T> {
 /// Working space for tiles of `N` vectors of rows.
 pub struct Pass<'a, S, V, const N: usize> {
     simd: S,
-    cells: Cells,
+    cells: SumLayout,
     /// Of shape (slots, lanes).
     values: &'a [f64],
     /// Of shape (cells, lanes).
@@ -75,7 +75,7 @@ impl<'a, S: Simd, V: SimdFloat<S, Element = f64>, const N: usize> Pass<'a, S, V,
     const LANES: usize = N * V::LEN;
 
     #[inline(always)]
-    pub fn new(simd: S, cells: Cells, values: &'a [f64], sums: &'a mut [f64]) -> Self {
+    pub fn new(simd: S, cells: SumLayout, values: &'a [f64], sums: &'a mut [f64]) -> Self {
         let (levels, factors) = (Vec::new(), Vec::new());
         let [reaches, log_slopes, terms, means] = [const { Vec::new() }; 4];
         Self {

@@ -88,7 +88,7 @@ fn a_row_has_the_same_bits_in_every_size_of_tile() {
     let (schema, mut random) = (schema(&LEVELS), Random::new(1));
     let (model, columns) = (random.model(&schema, 2, 300, 8), random.columns(&schema, 50));
     for order in [Order::Single, Order::Pairs] {
-        let cells = Cells { order, n_slots: LEVELS.len(), n_outputs: 2 };
+        let cells = SumLayout { order, n_slots: LEVELS.len(), n_outputs: 2 };
         assert!(model.explainer(Workers::Inline).unwrap().groups(cells).len() > 2);
         let of = |rows: Range<usize>| {
             let columns = columns.iter().map(|column| column[rows.clone()].to_vec()).collect();

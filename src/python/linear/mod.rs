@@ -19,7 +19,7 @@ use crate::loss::Link;
 use crate::model::Model;
 use crate::runtime::Workers;
 
-/// Sweeps over so many values end before Ctrl-C is missed, and most end far sooner.
+/// A descent over this many values is short enough to skip watching for Ctrl-C.
 const SHORT_DESCENT: usize = 1 << 29;
 const SHORT_PASS: usize = 1 << 24;
 

@@ -1,8 +1,8 @@
 //! A node's rows summed into buckets: a category's levels, or ranges of a number's ranks.
 
-use super::criterion::Criterion;
-use super::cut::{NO_GAIN, Scope};
-use super::judge::Scoring;
+use super::criterion::Scoring;
+use super::cut::{NO_GAIN, NodeSearch};
+use super::impurity::ImpurityScoring;
 use crate::data::{Entry, MISSING};
 use crate::kernels::cell::Pair;
 
@@ -10,7 +10,7 @@ use crate::kernels::cell::Pair;
 pub const POOLED: u32 = MISSING - 1;
 
 pub struct Buckets {
-    criterion: Criterion,
+    scoring: ImpurityScoring,
     /// Each bucket's lowest possible rank, in increasing order. No bucket is empty.
     pub ranks: Vec<u32>,
     pub rows: Vec<u32>,
@@ -23,9 +23,9 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    pub fn new(criterion: Criterion) -> Self {
+    pub fn new(scoring: ImpurityScoring) -> Self {
         Self {
-            criterion,
+            scoring,
             ranks: Vec::new(),
             rows: Vec::new(),
             sums: Vec::new(),
@@ -41,7 +41,7 @@ impl Buckets {
 
     #[inline]
     pub fn sums(&self, bucket: usize) -> &[i64] {
-        &self.sums[bucket * self.criterion.width..][..self.criterion.width]
+        &self.sums[bucket * self.scoring.width..][..self.scoring.width]
     }
 
     fn clear(&mut self) {
@@ -57,8 +57,8 @@ impl Buckets {
             self.ranks.push(run[0].rank());
             self.rows.push(run.len() as u32);
             let first = self.sums.len();
-            self.sums.resize(first + self.criterion.width, 0);
-            self.criterion.add(run.iter().map(|entry| cells[entry.row()]), &mut self.sums[first..]);
+            self.sums.resize(first + self.scoring.width, 0);
+            self.scoring.add(run.iter().map(|entry| cells[entry.row()]), &mut self.sums[first..]);
         }
     }
 
@@ -72,7 +72,7 @@ impl Buckets {
         bucket_of: impl Fn(u32) -> usize,
         lowest_rank: impl Fn(usize) -> u32,
     ) {
-        let width = self.criterion.width;
+        let width = self.scoring.width;
         self.clear();
         self.rows.resize(n_buckets, 0);
         self.sums.resize(n_buckets * width, 0);
@@ -82,13 +82,13 @@ impl Buckets {
             counts[bucket] += 1;
             (bucket, cell)
         });
-        self.criterion.scatter(counted, &mut self.sums);
+        self.scoring.scatter(counted, &mut self.sums);
 
         self.ranks.resize(n_buckets, 0);
         let mut kept = 0;
         for bucket in 0..n_buckets {
             (self.ranks[kept], self.rows[kept]) = (lowest_rank(bucket), self.rows[bucket]);
-            if self.criterion.sums_pairs() {
+            if self.scoring.sums_pairs() {
                 let sums = self.sums.as_chunks_mut::<2>().0;
                 sums[kept] = sums[bucket];
             } else if kept < bucket {
@@ -102,7 +102,7 @@ impl Buckets {
 
     /// Merges the rare buckets into one of rank [`POOLED`], which comes last.
     pub fn pool(&mut self, is_rare: impl Fn(usize) -> bool) {
-        let width = self.criterion.width;
+        let width = self.scoring.width;
         let (mut kept, mut rows, mut sums) = (0, 0, vec![0; width]);
         for bucket in 0..self.len() {
             if is_rare(bucket) {
@@ -129,11 +129,11 @@ impl Buckets {
     #[inline(always)]
     pub fn best_step(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         steps: impl ExactSizeIterator<Item = (usize, i64)>,
         earlier: f64,
     ) -> Option<(usize, f64)> {
-        let (width, n_steps) = (self.criterion.width, steps.len());
+        let (width, n_steps) = (self.scoring.width, steps.len());
         self.lefts.resize((n_steps + 1) * width, 0);
         self.left_rows.resize(n_steps, 0);
         self.gains.resize(n_steps, 0.0);
@@ -141,7 +141,7 @@ impl Buckets {
         for (step, (bucket, sign)) in steps.enumerate() {
             rows += sign * i64::from(self.rows[bucket]);
             self.left_rows[step] = rows as usize;
-            if self.criterion.sums_pairs() {
+            if self.scoring.sums_pairs() {
                 let [weight, amount] = self.sums.as_chunks().0[bucket];
                 pair = [pair[0] + sign * weight, pair[1] + sign * amount];
                 self.lefts.as_chunks_mut().0[step + 1] = pair;
@@ -154,7 +154,7 @@ impl Buckets {
                 }
             }
         }
-        self.criterion.gains(&self.lefts[width..], scope.total, &mut self.gains);
+        self.scoring.gains(&self.lefts[width..], scope.total, &mut self.gains);
         for (gain, &rows) in self.gains.iter_mut().zip(&self.left_rows) {
             if !scope.allows(rows) {
                 *gain = NO_GAIN;
@@ -166,6 +166,6 @@ impl Buckets {
     /// The sums and rows on the left after `n_steps` of the last `best_step`.
     pub fn left_after(&self, n_steps: usize) -> (&[i64], usize) {
         let rows = n_steps.checked_sub(1).map_or(0, |last| self.left_rows[last]);
-        (&self.lefts[n_steps * self.criterion.width..][..self.criterion.width], rows)
+        (&self.lefts[n_steps * self.scoring.width..][..self.scoring.width], rows)
     }
 }

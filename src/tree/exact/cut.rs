@@ -1,7 +1,7 @@
 //! A split in terms of ranks, and the rule for choosing between two.
 
-use super::criterion::Criterion;
-use super::judge::Scoring;
+use super::criterion::Scoring;
+use super::impurity::ImpurityScoring;
 use crate::data::{MISSING, Ranking};
 use crate::tree::{Rule, Split};
 
@@ -64,8 +64,8 @@ impl Cut {
 
 /// The node being searched.
 #[derive(Clone, Copy)]
-pub struct Scope<'a, S = Criterion> {
-    pub criterion: S,
+pub struct NodeSearch<'a, S = ImpurityScoring> {
+    pub scoring: S,
     pub total: &'a [i64],
     pub n_rows: usize,
     pub min_leaf_rows: usize,
@@ -74,10 +74,10 @@ pub struct Scope<'a, S = Criterion> {
 /// The gain of a split that is not allowed, and of no split.
 pub const NO_GAIN: f64 = f64::NEG_INFINITY;
 
-impl<S: Scoring> Scope<'_, S> {
+impl<S: Scoring> NodeSearch<'_, S> {
     /// Whether `gain` replaces an `earlier` one.
     pub fn beats(&self, gain: f64, earlier: f64) -> bool {
-        gain - self.criterion.rounding(gain, self.total) > earlier
+        gain - self.scoring.rounding(gain, self.total) > earlier
     }
 
     pub fn keep_better(&self, best: &mut Option<Cut>, later: Option<Cut>) {
@@ -111,7 +111,7 @@ impl<S: Scoring> Scope<'_, S> {
         if !self.beats(top, earlier) {
             return None;
         }
-        let tied = top - self.criterion.rounding(top, self.total);
+        let tied = top - self.scoring.rounding(top, self.total);
         Some((gains.iter().position(|&gain| gain >= tied)?, top))
     }
 }

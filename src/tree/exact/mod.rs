@@ -8,8 +8,8 @@
 mod buckets;
 mod criterion;
 mod cut;
-mod deck;
-mod judge;
+mod feature_sampler;
+mod impurity;
 mod newton;
 mod node_rows;
 mod nodes;
@@ -23,7 +23,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use criterion::Impurity;
+pub use impurity::Impurity;
 pub use newton::NewtonSearch;
 pub use random::grow_random;
 pub use rare_levels::Guard;

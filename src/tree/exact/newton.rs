@@ -1,7 +1,7 @@
-//! The booster's side of the exact search: XGBoost's criterion and constraints, on fine sums.
+//! The booster's criterion for the exact search: XGBoost's gain and constraints, on 51-bit sums.
 
-use super::cut::{Cut, RankRule, Scope};
-use super::judge::{Judge, Scoring};
+use super::criterion::{Criterion, Scoring};
+use super::cut::{Cut, NodeSearch, RankRule};
 use super::node_rows::NodeRows;
 use crate::data::{Binning, Entry, FeatureBins};
 use crate::kernels::cell::Pair;
@@ -20,7 +20,7 @@ pub struct NewtonSearch<'a> {
     pub binning: &'a Binning,
     pub columns: &'a ColumnSample,
     pub constraints: &'a Constraints,
-    pub criterion: Similarity,
+    pub scoring: Similarity,
     pub noise: Noise,
     pub max_depth: u32,
 }
@@ -80,10 +80,10 @@ impl<'a> NewtonNodes<'a> {
     }
 
     fn push(&mut self, site: Site, total: Pair, bounds: Bounds, path: Vec<usize>) {
-        let NewtonSearch { binning, columns, constraints, criterion, max_depth, .. } = self.search;
+        let NewtonSearch { binning, columns, constraints, scoring, max_depth, .. } = self.search;
         self.covers.push(total.hessian);
-        self.open.push((site.depth < max_depth && criterion.can_split(total)).then(|| Open {
-            scorer: criterion.scorer(total, bounds),
+        self.open.push((site.depth < max_depth && scoring.can_split(total)).then(|| Open {
+            scorer: scoring.scorer(total, bounds),
             bounds,
             features: constraints.allowed(&path, columns.of_node(site), binning.features.len()),
             path,
@@ -96,7 +96,7 @@ impl<'a> NewtonNodes<'a> {
     }
 }
 
-impl Judge for NewtonNodes<'_> {
+impl Criterion for NewtonNodes<'_> {
     type Scoring<'a>
         = Newton<'a>
     where
@@ -124,10 +124,10 @@ impl Judge for NewtonNodes<'_> {
         self.search.columns.of_tree().contains(feature)
     }
 
-    fn scope(&self, site: Site) -> Option<Scope<'_, Newton<'_>>> {
+    fn scope(&self, site: Site) -> Option<NodeSearch<'_, Newton<'_>>> {
         let node = self.open[site.id].as_ref()?;
-        Some(Scope {
-            criterion: Newton { node, direction: 0 },
+        Some(NodeSearch {
+            scoring: Newton { node, direction: 0 },
             total: bytemuck::cast_slice(std::slice::from_ref(&node.scorer.total)),
             n_rows: self.rows.of(site.id).len(),
             min_leaf_rows: 1,
@@ -137,19 +137,19 @@ impl Judge for NewtonNodes<'_> {
     #[inline(always)]
     fn along<'a>(
         &'a self,
-        scope: Scope<'a, Newton<'a>>,
+        scope: NodeSearch<'a, Newton<'a>>,
         feature: usize,
-    ) -> Option<Scope<'a, Newton<'a>>> {
-        let (node, direction) = (scope.criterion.node, self.search.constraints.direction(feature));
+    ) -> Option<NodeSearch<'a, Newton<'a>>> {
+        let (node, direction) = (scope.scoring.node, self.search.constraints.direction(feature));
         let features = node.features.as_ref().unwrap_or(self.search.columns.of_tree());
         features
             .contains(feature)
-            .then_some(Scope { criterion: Newton { node, direction }, ..scope })
+            .then_some(NodeSearch { scoring: Newton { node, direction }, ..scope })
     }
 
     fn best_subset<'a>(
         &'a self,
-        scope: Scope<'a, Newton<'a>>,
+        scope: NodeSearch<'a, Newton<'a>>,
         feature: usize,
         entries: &[Entry],
         bins: &mut Vec<Pair>,
@@ -166,7 +166,7 @@ impl Judge for NewtonNodes<'_> {
             bins[bin.map_or(levels.missing, |&bin| bin.into())] +=
                 run.iter().map(|entry| self.cells[entry.row()]).sum();
         }
-        let best = best_subset(levels, bins, &scope.criterion.node.scorer, noise, 0.0)?;
+        let best = best_subset(levels, bins, &scope.scoring.node.scorer, noise, 0.0)?;
         let Split { rule: Rule::OneOf(listed), missing_left, .. } =
             best.split.on_values(binning, 0.0)
         else {
@@ -178,12 +178,12 @@ impl Judge for NewtonNodes<'_> {
 
     fn accept(&self, node: NodeId, cut: Cut, side: impl FnOnce(&Cut) -> Pair) -> Option<Cut> {
         let (node, side) = (self.open[node].as_ref()?, side(&cut));
-        let gain = self.search.criterion.unit_gain([side, node.scorer.total - side], node.bounds);
+        let gain = self.search.scoring.unit_gain([side, node.scorer.total - side], node.bounds);
         (gain > 0.0).then_some(Cut { gain, ..cut })
     }
 
     fn split(&mut self, expansion: &Expansion<Cut>, goes_left: impl Fn(u32) -> bool) {
-        let NewtonSearch { constraints, criterion, .. } = self.search;
+        let NewtonSearch { constraints, scoring, .. } = self.search;
         let Expansion { parent, split, children } = expansion;
         let Open { scorer, bounds, path, .. } =
             self.open[*parent].take().expect("only an open node is searched");
@@ -192,7 +192,7 @@ impl Judge for NewtonNodes<'_> {
         let totals = [left, scorer.total - left];
         let direction =
             if split.rule == RankRule::Nothing { 0 } else { constraints.direction(split.feature) };
-        let bounds = bounds.of_children(direction, totals.map(|total| criterion.output(total)));
+        let bounds = bounds.of_children(direction, totals.map(|total| scoring.output(total)));
         for side in 0..2 {
             let path = constraints.extend_path(&path, split.feature);
             self.push(children[side], totals[side], bounds[side], path);

@@ -1,11 +1,11 @@
 //! The nodes of a growing tree, as both finders keep them: their rows, sums and facts.
 
 use super::buckets::Buckets;
-use super::criterion::{Criterion, Impurity};
-use super::cut::{Cut, Scope};
-use super::judge::{Judge, Scoring};
+use super::criterion::{Criterion, Scoring};
+use super::cut::{Cut, NodeSearch};
+use super::impurity::{Impurity, ImpurityScoring};
 use super::node_rows::NodeRows;
-use super::sample::{Facts, Sample, Summary};
+use super::sample::{Facts, NodeSummary, Sample};
 use super::{Grown, Limits, NO_LEAF, subsets};
 use crate::data::{Entry, Ranking};
 use crate::kernels::cell::Pair;
@@ -16,7 +16,7 @@ pub struct Nodes<'a> {
     limits: Limits<'a>,
     rows: NodeRows,
     /// The rest are by node.
-    summaries: Vec<Summary>,
+    summaries: Vec<NodeSummary>,
     sums: Vec<i64>,
     values: Vec<f64>,
 }
@@ -37,42 +37,42 @@ impl<'a> Nodes<'a> {
 
     /// Sums up the next node. Its sums are its parent's less its sibling's, if `from` names those.
     fn push(&mut self, from: Option<[NodeId; 2]>) {
-        let (criterion, first) = (self.sample.criterion, self.sums.len());
+        let (scoring, first) = (self.sample.scoring, self.sums.len());
         let rows = self.rows.of(self.summaries.len());
-        self.sums.resize(first + criterion.width, 0);
+        self.sums.resize(first + scoring.width, 0);
         let (earlier, sums) = self.sums.split_at_mut(first);
-        match from.map(|nodes| nodes.map(|node| &earlier[node * criterion.width..])) {
+        match from.map(|nodes| nodes.map(|node| &earlier[node * scoring.width..])) {
             Some([parent, sibling]) => sums
                 .iter_mut()
                 .zip(parent.iter().zip(sibling))
                 .for_each(|(sum, (all, other))| *sum = all - other),
-            None => criterion.add(rows.iter().map(|&row| self.sample.cells[row as usize]), sums),
+            None => scoring.add(rows.iter().map(|&row| self.sample.cells[row as usize]), sums),
         }
         self.summaries.push(self.sample.summarise(rows, sums, &mut self.values));
     }
 
     fn facts(&self, node: NodeId) -> Facts<'_> {
-        let (Summary { cover, impurity, .. }, n_values) =
+        let (NodeSummary { cover, impurity, .. }, n_values) =
             (self.summaries[node], self.sample.n_values());
         Facts { cover, impurity, values: &self.values[node * n_values..][..n_values] }
     }
 
     fn total(&self, node: NodeId) -> &[i64] {
-        let width = self.sample.criterion.width;
+        let width = self.sample.scoring.width;
         &self.sums[node * width..][..width]
     }
 
     /// A split that gains nothing can open the way to one that does, as in exclusive or. The error
     /// is flat almost everywhere, so there it would only peel rows off.
     pub fn is_worth_making(&self, node: NodeId, cut: &Cut) -> bool {
-        let criterion = self.sample.criterion;
+        let scoring = self.sample.scoring;
         self.sample.real_gain(cut.gain) >= self.limits.min_decrease * self.summaries[ROOT].cover
-            && (criterion.impurity != Impurity::Error
-                || cut.gain > criterion.rounding(cut.gain, self.total(node)))
+            && (scoring.impurity != Impurity::Error
+                || cut.gain > scoring.rounding(cut.gain, self.total(node)))
     }
 
     pub fn finish(&self, shape: &Shape<Cut>, rankings: &[Ranking]) -> Grown {
-        let weight = |node: NodeId| self.sample.criterion.weight(self.total(node));
+        let weight = |node: NodeId| self.sample.scoring.weight(self.total(node));
         let mut leaves = vec![NO_LEAF; self.sample.cells.len()];
         let mut place = 0;
         let tree = shape.to_tree(0, |id, values| {
@@ -83,7 +83,7 @@ impl<'a> Nodes<'a> {
                 let mut gain = [cut.gain];
                 if self.limits.guard_of(cut.feature).is_some() {
                     // The cut holds the discounted gain with which it competed.
-                    self.sample.criterion.gains(self.total(left), self.total(id), &mut gain);
+                    self.sample.scoring.gains(self.total(left), self.total(id), &mut gain);
                 }
                 cut.on_values(
                     &rankings[cut.feature],
@@ -106,9 +106,9 @@ impl<'a> Nodes<'a> {
     }
 }
 
-impl Judge for Nodes<'_> {
+impl Criterion for Nodes<'_> {
     type Scoring<'a>
-        = Criterion
+        = ImpurityScoring
     where
         Self: 'a;
     type Levels = Buckets;
@@ -122,14 +122,14 @@ impl Judge for Nodes<'_> {
     }
 
     fn width(&self) -> usize {
-        self.sample.criterion.width
+        self.sample.scoring.width
     }
 
     fn levels(&self) -> Buckets {
-        Buckets::new(self.sample.criterion)
+        Buckets::new(self.sample.scoring)
     }
 
-    fn scope(&self, site: Site) -> Option<Scope<'_>> {
+    fn scope(&self, site: Site) -> Option<NodeSearch<'_>> {
         let (limits, n_rows) = (&self.limits, self.rows.of(site.id).len());
         let is_leaf = site.depth >= limits.max_depth
             || n_rows < limits.min_split_rows.max(2 * limits.min_leaf_rows)
@@ -137,13 +137,18 @@ impl Judge for Nodes<'_> {
             || limits
                 .is_settled
                 .is_some_and(|is_settled| is_settled(self.facts(site.id), self.facts(ROOT)));
-        let (criterion, min_leaf_rows) = (self.sample.criterion, limits.min_leaf_rows.max(1));
-        (!is_leaf).then(|| Scope { criterion, total: self.total(site.id), n_rows, min_leaf_rows })
+        let (scoring, min_leaf_rows) = (self.sample.scoring, limits.min_leaf_rows.max(1));
+        (!is_leaf).then(|| NodeSearch {
+            scoring,
+            total: self.total(site.id),
+            n_rows,
+            min_leaf_rows,
+        })
     }
 
     fn best_subset<'a>(
         &'a self,
-        scope: Scope<'a>,
+        scope: NodeSearch<'a>,
         feature: usize,
         entries: &[Entry],
         buckets: &mut Buckets,

@@ -5,9 +5,9 @@
 //! boundary are then sorted, so the threshold falls between the very rows where it should.
 
 use super::buckets::Buckets;
-use super::cut::{Cut, NO_GAIN, RankRule, Scope};
-use super::deck::Deck;
-use super::judge::Judge;
+use super::criterion::Criterion;
+use super::cut::{Cut, NO_GAIN, NodeSearch, RankRule};
+use super::feature_sampler::FeatureSampler;
 use super::nodes::Nodes;
 use super::sample::Sample;
 use super::sweep::Sweeper;
@@ -31,8 +31,8 @@ const MAX_ORDERED_LEVELS: usize = 64;
 const DECISIVE_SHARE: f64 = 0.5;
 
 /// A bucket has a sum for each class, and so with many it takes more rows to repay it.
-fn rows_per_bucket(scope: Scope<'_>) -> usize {
-    3 + scope.criterion.width / 12
+fn rows_per_bucket(scope: NodeSearch<'_>) -> usize {
+    3 + scope.scoring.width / 12
 }
 
 /// Grows one tree on the calling thread. Each split is the best among `max_features` features,
@@ -50,12 +50,12 @@ pub fn grow_random(
         ranked,
         limits,
         max_features,
-        deck: Deck::new(ranked, sample.cells.len()),
+        sampler: FeatureSampler::new(ranked, sample.cells.len()),
         cells: Vec::new(),
         ranks: Vec::new(),
         entries: Vec::new(),
-        sweeper: Sweeper::new(sample.criterion.width),
-        buckets: Buckets::new(sample.criterion),
+        sweeper: Sweeper::new(sample.scoring.width),
+        buckets: Buckets::new(sample.scoring),
         window: Window::default(),
     };
     let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search, monitor };
@@ -73,7 +73,7 @@ struct Search<'a> {
     ranked: &'a RankTable,
     limits: Limits<'a>,
     max_features: usize,
-    deck: Deck<'a>,
+    sampler: FeatureSampler<'a>,
     /// The node's cells, and its ranks in the feature being tried.
     cells: Vec<Pair>,
     ranks: Vec<u32>,
@@ -100,7 +100,7 @@ struct Window {
 impl Search<'_> {
     fn best(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         rows: &[u32],
         cells: &[Pair],
         key: Key,
@@ -109,8 +109,8 @@ impl Search<'_> {
         self.cells.clear();
         self.cells.extend(rows.iter().map(|&row| cells[row as usize]));
         let (mut best, mut tried) = (None::<Cut>, 0);
-        self.deck.start(rows.len());
-        while let Some(feature) = self.deck.draw(key) {
+        self.sampler.start(rows.len());
+        while let Some(feature) = self.sampler.draw(key) {
             monitor.check()?;
             let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
             let found = match self.ranked.by_column.homes[feature] {
@@ -138,7 +138,7 @@ impl Search<'_> {
     #[inline(always)]
     fn try_dense(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         index: usize,
         rows: &[u32],
         cells: &[Pair],
@@ -171,13 +171,13 @@ impl Search<'_> {
     /// The same for a sparse column.
     fn try_sparse(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         index: usize,
         rows: &[u32],
         cells: &[Pair],
     ) -> Option<(Option<Cut>, bool)> {
         let (column, entries) = (&self.ranked.by_column.sparse.columns[index], &mut self.entries);
-        self.deck.gather(column, rows, entries);
+        self.sampler.gather(column, rows, entries);
         let varies =
             entries.first()?.rank() != entries.last()?.rank() || entries.len() < rows.len();
         varies.then(|| (self.sweeper.best_sparse(scope, column, entries, cells), false))
@@ -210,7 +210,12 @@ impl Search<'_> {
         self.entries.sort_unstable();
     }
 
-    fn divide_levels(&mut self, scope: Scope<'_>, feature: usize, n_levels: usize) -> Option<Cut> {
+    fn divide_levels(
+        &mut self,
+        scope: NodeSearch<'_>,
+        feature: usize,
+        n_levels: usize,
+    ) -> Option<Cut> {
         if n_levels <= 2 * self.ranks.len() {
             let rank_of = |bucket: usize| if bucket == n_levels { MISSING } else { bucket as u32 };
             self.buckets.fill(
@@ -229,7 +234,7 @@ impl Search<'_> {
 
     fn divide_many_levels(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         feature: usize,
         rows: &[u32],
         cells: &[Pair],
@@ -251,7 +256,7 @@ impl Search<'_> {
     /// The best boundary between buckets, if it beats `earlier`. It then also places the window.
     fn cut_buckets(
         &mut self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         feature: usize,
         [lowest, highest]: [u32; 2],
         earlier: f64,
@@ -297,7 +302,7 @@ impl Search<'_> {
         best
     }
 
-    fn refine(&mut self, scope: Scope<'_>, coarse: Cut) -> Option<Cut> {
+    fn refine(&mut self, scope: NodeSearch<'_>, coarse: Cut) -> Option<Cut> {
         if coarse.rule == RankRule::Nothing {
             return Some(coarse);
         }
@@ -353,7 +358,7 @@ impl SplitFinder for RandomFinder<'_> {
                     let (ranks, step) = ranked.dense(index, self.nodes.rows().of(*parent).len());
                     self.nodes.split(expansion, |row| split.goes_left(ranks[row as usize * step]));
                 }
-                Home::Sparse(index) => self.search.deck.split(&mut self.nodes, expansion, index),
+                Home::Sparse(index) => self.search.sampler.split(&mut self.nodes, expansion, index),
             }
             for &child in children {
                 found.push(self.search(child)?);

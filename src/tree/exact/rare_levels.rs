@@ -10,9 +10,9 @@
 //! adds nothing to it.
 
 use super::buckets::Buckets;
-use super::criterion::Criterion;
-use super::cut::{Cut, Scope};
-use super::judge::Scoring;
+use super::criterion::Scoring;
+use super::cut::{Cut, NodeSearch};
+use super::impurity::ImpurityScoring;
 use super::observations::observations_by_row;
 use super::sample::Sample;
 use super::{Outcomes, subsets};
@@ -59,10 +59,10 @@ impl Guard {
         if !self.is_guarded.contains(&true) {
             return Ok(());
         }
-        let Sample { criterion, cells, .. } = Sample::new(outcomes, Workers::Inline)?;
-        let (mut total, mut buckets) = (vec![0; criterion.width], Buckets::new(criterion));
-        criterion.add(cells.iter().copied(), &mut total);
-        let residuals = Residuals::about(criterion, &total);
+        let Sample { scoring, cells, .. } = Sample::new(outcomes, Workers::Inline)?;
+        let (mut total, mut buckets) = (vec![0; scoring.width], Buckets::new(scoring));
+        scoring.add(cells.iter().copied(), &mut total);
+        let residuals = Residuals::about(scoring, &total);
         for column in &ranked.by_column.dense {
             if self.covers(column.feature) {
                 let rows =
@@ -81,10 +81,11 @@ impl Guard {
         self.is_guarded[feature]
     }
 
-    /// The best division that a node's sorted entries bear out, with its gain discounted.
+    /// The best division of a node's levels, if they differ beyond chance, with its gain
+    /// discounted.
     pub(super) fn best(
         &self,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         feature: usize,
         entries: &[Entry],
         cells: &[Pair],
@@ -97,13 +98,13 @@ impl Guard {
     pub(super) fn best_if_explaining(
         &self,
         share: f64,
-        scope: Scope<'_>,
+        scope: NodeSearch<'_>,
         feature: usize,
         entries: &[Entry],
         cells: &[Pair],
         buckets: &mut Buckets,
     ) -> Option<Cut> {
-        let residuals = Residuals::about(scope.criterion, scope.total);
+        let residuals = Residuals::about(scope.scoring, scope.total);
         let levels = self.measure(&residuals, entries, cells, buckets);
         if !residuals.agree(&levels, NEEDED_IN_A_NODE) {
             return None;
@@ -177,7 +178,7 @@ fn variances(levels: &[Level]) -> (f64, f64) {
         sums[0] / sums[1]
     };
     let paired_share = |level: &Level| 1.0 - 1.0 / level.effective_rows();
-    // Counted by rows, one huge level would hide all the others. Counted alike, many tiny ones
+    // Weighted by rows, one huge level would hide the others. Weighted equally, many tiny ones
     // would hide the large.
     let by_rows = ratio(&|level| [level.agreement(), paired_share(level) * level.weight]);
     let alike = ratio(&|level| [level.agreement() / level.weight, paired_share(level)]);
@@ -187,23 +188,23 @@ fn variances(levels: &[Level]) -> (f64, f64) {
 
 /// How rows differ from their node's mean. With many classes a residual has a part for each.
 struct Residuals {
-    criterion: Criterion,
+    scoring: ImpurityScoring,
     /// The node's sums, over its weight.
     means: Vec<f64>,
     squared_means: f64,
 }
 
 impl Residuals {
-    fn about(criterion: Criterion, total: &[i64]) -> Self {
-        let weight = criterion.weight(total) as f64;
+    fn about(scoring: ImpurityScoring, total: &[i64]) -> Self {
+        let weight = scoring.weight(total) as f64;
         let means = Vec::from_iter(total.iter().map(|&sum| sum as f64 / weight));
-        Self { criterion, squared_means: means.iter().map(|mean| mean * mean).sum(), means }
+        Self { scoring, squared_means: means.iter().map(|mean| mean * mean).sum(), means }
     }
 
     #[inline(always)]
     fn square(&self, cell: Pair) -> f64 {
         let weight = cell.hessian as f64;
-        if self.criterion.sums_pairs() {
+        if self.scoring.sums_pairs() {
             let residual = cell.gradient as f64 - self.means[1] * weight;
             residual * residual
         } else {
@@ -214,7 +215,7 @@ impl Residuals {
     /// A level with its weight and spread.
     #[inline(always)]
     fn level(&self, sums: &[i64]) -> Level {
-        let weight = self.criterion.weight(sums) as f64;
+        let weight = self.scoring.weight(sums) as f64;
         let parts = sums.iter().zip(&self.means).map(|(&sum, mean)| sum as f64 - mean * weight);
         let spread = parts.map(|part| part * part).sum::<f64>() / weight;
         Level { weight, spread, ..Level::default() }
@@ -222,7 +223,7 @@ impl Residuals {
 
     /// The mean squared cosine between two rows' residuals.
     fn alignment(&self) -> f64 {
-        if self.criterion.sums_pairs() {
+        if self.scoring.sums_pairs() {
             return 1.0;
         }
         let (squares, gini) = (self.squared_means, 1.0 - self.squared_means);

@@ -1,8 +1,8 @@
-//! The rows that one tree is grown on: their fixed-point cells, and the facts of any set of them.
+//! The rows that one tree is grown on, in fixed point, and the statistics of any set of them.
 
 use std::f64::consts::LOG2_E;
 
-use super::criterion::{Criterion, Impurity};
+use super::impurity::{Impurity, ImpurityScoring};
 use crate::data::Targets;
 use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
@@ -35,7 +35,7 @@ pub struct Facts<'a> {
 
 /// [`Facts`] without their values.
 #[derive(Clone, Copy)]
-pub struct Summary {
+pub struct NodeSummary {
     pub cover: f64,
     pub impurity: f64,
     pub is_pure: bool,
@@ -43,7 +43,7 @@ pub struct Summary {
 
 pub struct Sample<'a> {
     outcomes: Outcomes<'a>,
-    pub criterion: Criterion,
+    pub scoring: ImpurityScoring,
     /// For every row. Only a row that is left out has no weight.
     pub cells: Vec<Pair>,
     weight_unit: f64,
@@ -78,13 +78,13 @@ impl<'a> Sample<'a> {
         let weight = |row: usize| {
             round_to_int(cover(row) * weight_scale).max(i64::from(outcomes.weight(row) > 0.0))
         };
-        let criterion = Criterion::new(outcomes.impurity, outcomes.n_classes);
+        let scoring = ImpurityScoring::new(outcomes.impurity, outcomes.n_classes);
 
         let (mut mean, mut total_amount, mut amount_scale) = (0.0, 0.0, weight_scale);
         let cells = match outcomes.targets {
             Targets::Classes(classes) => {
                 let cell = |row: usize| {
-                    let factor = if criterion.sums_pairs() { weight(row) } else { 1 };
+                    let factor = if scoring.sums_pairs() { weight(row) } else { 1 };
                     Pair { hessian: weight(row), gradient: i64::from(classes[row]) * factor }
                 };
                 workers.collect(n_rows, cell)
@@ -113,7 +113,7 @@ impl<'a> Sample<'a> {
         }
         Ok(Self {
             outcomes,
-            criterion,
+            scoring,
             cells,
             weight_unit: 1.0 / weight_scale,
             amount_unit: 1.0 / amount_scale,
@@ -129,7 +129,7 @@ impl<'a> Sample<'a> {
     /// A gain of the criterion, as a fall in cover times impurity.
     pub fn real_gain(&self, gain: f64) -> f64 {
         let gain = gain.max(0.0);
-        match self.criterion.impurity {
+        match self.scoring.impurity {
             Impurity::Gini | Impurity::Error => gain * self.weight_unit,
             Impurity::Entropy => gain * self.weight_unit * LOG2_E,
             Impurity::SquaredError => {
@@ -140,12 +140,12 @@ impl<'a> Sample<'a> {
     }
 
     /// Sums up some rows, whose fixed-point sums are `sums`, and pushes their values.
-    pub fn summarise(&self, rows: &[u32], sums: &[i64], values: &mut Vec<f64>) -> Summary {
+    pub fn summarise(&self, rows: &[u32], sums: &[i64], values: &mut Vec<f64>) -> NodeSummary {
         let rows = rows.iter().map(|&row| row as usize);
-        let (value, summary) = match self.criterion.impurity {
+        let (value, summary) = match self.scoring.impurity {
             Impurity::SquaredError => self.mean_of(rows),
             Impurity::Poisson => self.rate_of(rows),
-            _ if self.criterion.sums_pairs() => {
+            _ if self.scoring.sums_pairs() => {
                 return self.shares(&[sums[0] - sums[1], sums[1]][..self.n_values()], values);
             }
             _ => return self.shares(sums, values),
@@ -154,12 +154,12 @@ impl<'a> Sample<'a> {
         summary
     }
 
-    fn shares(&self, counts: &[i64], values: &mut Vec<f64>) -> Summary {
+    fn shares(&self, counts: &[i64], values: &mut Vec<f64>) -> NodeSummary {
         let weight: i64 = counts.iter().sum();
         let first = values.len();
         values.extend(counts.iter().map(|&count| count as f64 / weight as f64));
         let shares = values[first..].iter().copied();
-        let impurity = match self.criterion.impurity {
+        let impurity = match self.scoring.impurity {
             Impurity::Gini => shares.map(|share| share * (1.0 - share)).sum(),
             Impurity::Entropy => {
                 0.0 - shares
@@ -170,7 +170,7 @@ impl<'a> Sample<'a> {
             }
             _ => 1.0 - shares.fold(0.0, f64::max),
         };
-        Summary {
+        NodeSummary {
             cover: weight as f64 * self.weight_unit,
             impurity,
             is_pure: counts.contains(&weight),
@@ -178,7 +178,7 @@ impl<'a> Sample<'a> {
     }
 
     /// Works from the floats, about the first of them, so that equal targets give that very value.
-    fn mean_of(&self, rows: impl Iterator<Item = usize> + Clone) -> (f64, Summary) {
+    fn mean_of(&self, rows: impl Iterator<Item = usize> + Clone) -> (f64, NodeSummary) {
         let targets = self.outcomes.targets.values();
         let first = rows.clone().next().map_or(0.0, |row| targets[row]);
         let (mut cover, mut sum, mut squares, mut is_pure) = (0.0, 0.0, 0.0, true);
@@ -192,11 +192,11 @@ impl<'a> Sample<'a> {
         let shift = sum / cover;
         (
             first + shift,
-            Summary { cover, impurity: (squares / cover - shift * shift).max(0.0), is_pure },
+            NodeSummary { cover, impurity: (squares / cover - shift * shift).max(0.0), is_pure },
         )
     }
 
-    fn rate_of(&self, rows: impl Iterator<Item = usize> + Clone) -> (f64, Summary) {
+    fn rate_of(&self, rows: impl Iterator<Item = usize> + Clone) -> (f64, NodeSummary) {
         let targets = self.outcomes.targets.values();
         let (mut cover, mut events, mut saturated) = (0.0, 0.0, 0.0);
         let (mut lowest, mut highest) = (f64::INFINITY, 0f64);
@@ -214,6 +214,6 @@ impl<'a> Sample<'a> {
         let fitted = if events > 0.0 { events * ln(rate) } else { 0.0 };
         let deviance = 2.0 * (saturated - fitted - events + rate * cover);
         let impurity = if cover > 0.0 { deviance.max(0.0) / cover } else { 0.0 };
-        (rate, Summary { cover, impurity, is_pure: lowest >= highest })
+        (rate, NodeSummary { cover, impurity, is_pure: lowest >= highest })
     }
 }

@@ -9,8 +9,8 @@ use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
-use super::cut::{Cut, Scope};
-use super::judge::Judge;
+use super::criterion::Criterion;
+use super::cut::{Cut, NodeSearch};
 use super::newton::{NewtonNodes, NewtonSearch};
 use super::nodes::Nodes;
 use super::sample::Sample;
@@ -24,7 +24,7 @@ use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
 use crate::tree::{Branch, Expansion, NodeId, Order, ROOT, Shape, Site, Split, SplitFinder, grow};
 
-/// Entries that are searched sooner than a thread wakes.
+/// Fewer entries than this are searched sooner than a thread wakes.
 const MIN_TASK_ENTRIES: usize = 1 << 13;
 /// A column is sparse if at most one row in this many needs an entry.
 const SPARSITY: usize = 8;
@@ -101,7 +101,7 @@ impl SortedColumns {
 
     fn grow_by(
         &self,
-        judge: &mut impl Judge,
+        criterion: &mut impl Criterion,
         order: Order,
         key: Key,
         monitor: &Monitor,
@@ -113,8 +113,8 @@ impl SortedColumns {
             list.entries.clear();
             list.spans.clear();
         }
-        let goes_left = vec![false; judge.cells().len()];
-        let mut finder = SortedFinder { columns: self, lists, goes_left, judge, monitor };
+        let goes_left = vec![false; criterion.cells().len()];
+        let mut finder = SortedFinder { columns: self, lists, goes_left, criterion, monitor };
         let shape = grow(&mut finder, order, key, monitor)?;
         spares().push(finder.lists);
         Ok(shape)
@@ -171,12 +171,12 @@ struct SortedFinder<'a, J> {
     lists: Vec<List>,
     /// By row, for the nodes being split.
     goes_left: Vec<bool>,
-    judge: &'a mut J,
+    criterion: &'a mut J,
     monitor: &'a Monitor,
 }
 
 /// One thread's working space.
-struct Scratch<J: Judge> {
+struct Scratch<J: Criterion> {
     sweeper: Sweeper,
     levels: J::Levels,
     right: Vec<u64>,
@@ -189,20 +189,20 @@ struct Job<'a, S> {
     parent: Option<NodeId>,
     /// The root, or the left child.
     first: NodeId,
-    scopes: [Option<(NodeId, Scope<'a, S>)>; 2],
+    scopes: [Option<(NodeId, NodeSearch<'a, S>)>; 2],
 }
 
-impl<J: Judge> SortedFinder<'_, J> {
+impl<J: Criterion> SortedFinder<'_, J> {
     /// Pushes the best split of each site. `sites` gives each group's parent, if it has one.
     fn search(
         &mut self,
         sites: &[(Option<NodeId>, &[Site])],
         found: &mut Vec<Option<Cut>>,
     ) -> Result<()> {
-        let Self { columns, lists, goes_left, judge, monitor } = self;
-        let (judge, ranked) = (&**judge, &columns.ranked);
-        let (cells, rows) = (judge.cells(), judge.rows());
-        let scope = |site: &Site| Some((site.id, judge.scope(*site)?));
+        let Self { columns, lists, goes_left, criterion, monitor } = self;
+        let (criterion, ranked) = (&**criterion, &columns.ranked);
+        let (cells, rows) = (criterion.cells(), criterion.rows());
+        let scope = |site: &Site| Some((site.id, criterion.scope(*site)?));
         let jobs = sites.iter().map(|&(parent, sites)| Job {
             parent,
             first: sites[0].id,
@@ -216,7 +216,7 @@ impl<J: Judge> SortedFinder<'_, J> {
         let search_list = |scratch: &mut Scratch<J>, (index, list): (usize, &mut List)| {
             let (sorted, dense) = (columns.sorted(index), ranked.dense.get(index));
             let mut cuts = Vec::with_capacity(2 * jobs.len());
-            if dense.is_some_and(|column| !judge.uses(column.feature)) {
+            if dense.is_some_and(|column| !criterion.uses(column.feature)) {
                 return Ok(cuts);
             }
             for job in &jobs {
@@ -248,16 +248,18 @@ impl<J: Judge> SortedFinder<'_, J> {
                 for &(node, scope) in job.scopes.iter().flatten() {
                     let entries = &list.or(sorted)[span(list, node)];
                     cuts.push(match dense {
-                        Some(column) => scratch.best(judge, scope, ranked, column.feature, entries),
-                        None => scratch.best_sparse(judge, scope, ranked, entries),
+                        Some(column) => {
+                            scratch.best(criterion, scope, ranked, column.feature, entries)
+                        }
+                        None => scratch.best_sparse(criterion, scope, ranked, entries),
                     });
                 }
             }
             Ok(cuts)
         };
         let new_scratch = || Scratch {
-            sweeper: Sweeper::new(judge.width()),
-            levels: judge.levels(),
+            sweeper: Sweeper::new(criterion.width()),
+            levels: criterion.levels(),
             right: Vec::new(),
             stored: Vec::new(),
         };
@@ -290,13 +292,13 @@ impl<J: Judge> SortedFinder<'_, J> {
                 sums
             };
             found[first_found + node - first_site] =
-                best.and_then(|cut| judge.accept(node, cut, side));
+                best.and_then(|cut| criterion.accept(node, cut, side));
         }
         Ok(())
     }
 }
 
-impl<J: Judge> Scratch<J> {
+impl<J: Criterion> Scratch<J> {
     #[inline(always)]
     fn divide(&mut self, entries: &mut [Entry], goes_left: impl Fn(usize) -> bool) -> usize {
         if self.right.len() < entries.len() + SCRATCH_SLACK {
@@ -313,24 +315,24 @@ impl<J: Judge> Scratch<J> {
     #[inline(always)]
     fn best<'a>(
         &mut self,
-        judge: &'a J,
-        scope: Scope<'a, J::Scoring<'a>>,
+        criterion: &'a J,
+        scope: NodeSearch<'a, J::Scoring<'a>>,
         ranked: &Ranked<Entry>,
         feature: usize,
         entries: &[Entry],
     ) -> Option<Cut> {
-        let scope = judge.along(scope, feature)?;
+        let scope = criterion.along(scope, feature)?;
         match ranked.rankings[feature] {
-            Ranking::Values(_) => self.sweeper.best(scope, feature, entries, judge.cells()),
-            Ranking::Levels(_) => judge.best_subset(scope, feature, entries, &mut self.levels),
+            Ranking::Values(_) => self.sweeper.best(scope, feature, entries, criterion.cells()),
+            Ranking::Levels(_) => criterion.best_subset(scope, feature, entries, &mut self.levels),
         }
     }
 
     /// The best cut of any of the sparse columns in a list.
     fn best_sparse<'a>(
         &mut self,
-        judge: &'a J,
-        scope: Scope<'a, J::Scoring<'a>>,
+        criterion: &'a J,
+        scope: NodeSearch<'a, J::Scoring<'a>>,
         ranked: &Ranked<Entry>,
         mut entries: &[Entry],
     ) -> Option<Cut> {
@@ -341,8 +343,8 @@ impl<J: Judge> Scratch<J> {
             self.stored.clear();
             self.stored.extend(own.map(|entry| Entry::new(column.rank(entry.rank()), entry.row())));
             entries = &entries[self.stored.len()..];
-            if let Some(scope) = judge.along(scope, column.feature) {
-                let cut = self.sweeper.best_sparse(scope, column, &self.stored, judge.cells());
+            if let Some(scope) = criterion.along(scope, column.feature) {
+                let cut = self.sweeper.best_sparse(scope, column, &self.stored, criterion.cells());
                 scope.keep_better(&mut best, cut);
             }
         }
@@ -350,7 +352,7 @@ impl<J: Judge> Scratch<J> {
     }
 }
 
-impl<J: Judge> SplitFinder for SortedFinder<'_, J> {
+impl<J: Criterion> SplitFinder for SortedFinder<'_, J> {
     type Split = Cut;
 
     fn gain(cut: &Cut) -> f64 {
@@ -368,17 +370,17 @@ impl<J: Judge> SplitFinder for SortedFinder<'_, J> {
     }
 
     fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
-        let Self { columns, lists, goes_left, judge, .. } = self;
+        let Self { columns, lists, goes_left, criterion, .. } = self;
         let goes_left = &mut goes_left[..];
         for expansion @ Expansion { parent, split, .. } in batch {
             if let Some(side) = columns.default_side(split) {
-                judge.rows().of(*parent).iter().for_each(|&row| goes_left[row as usize] = side);
+                criterion.rows().of(*parent).iter().for_each(|&row| goes_left[row as usize] = side);
             }
-            let node = (*parent, judge.rows().span(*parent));
+            let node = (*parent, criterion.rows().span(*parent));
             columns.visit(lists, node, split.feature, |row, rank| {
                 goes_left[row] = split.goes_left(rank)
             });
-            judge.split(expansion, |row| goes_left[row as usize]);
+            criterion.split(expansion, |row| goes_left[row as usize]);
         }
         let sites: Vec<_> =
             batch.iter().map(|node| (Some(node.parent), &node.children[..])).collect();

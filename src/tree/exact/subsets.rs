@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 
 use super::buckets::{Buckets, POOLED};
-use super::cut::{Cut, NO_GAIN, RankRule, Scope};
+use super::cut::{Cut, NO_GAIN, NodeSearch, RankRule};
 use crate::data::MISSING;
 use crate::runtime::random::Key;
 
@@ -16,16 +16,16 @@ const MAX_ORDERING_CLASSES: usize = 8;
 /// The pivot that sends unseen levels to the heavier side.
 const HEAVIER: f64 = 0.5;
 
-pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<Cut> {
-    let criterion = scope.criterion;
+pub fn best(scope: NodeSearch<'_>, feature: usize, buckets: &mut Buckets) -> Option<Cut> {
+    let scoring = scope.scoring;
     let by_share = |buckets: &Buckets, place: usize| {
         order_by(buckets, |bucket| {
-            buckets.sums(bucket)[place] as f64 / criterion.weight(buckets.sums(bucket)) as f64
+            buckets.sums(bucket)[place] as f64 / scoring.weight(buckets.sums(bucket)) as f64
         })
     };
     if buckets.len() < 2 {
         None
-    } else if criterion.sums_pairs() {
+    } else if scoring.sums_pairs() {
         best_in_order(scope, feature, &by_share(buckets, 1), buckets, HEAVIER)
     } else if buckets.len() <= MAX_EXHAUSTIVE_LEVELS {
         // In a Gray code each subset differs from the last by one level. The last level stays right.
@@ -40,7 +40,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
         Some(division(scope, feature, gain, buckets, step, [&chosen, &others], HEAVIER))
     } else {
         let mut classes: Vec<usize> =
-            (0..criterion.width).filter(|&class| scope.total[class] > 0).collect();
+            (0..scoring.width).filter(|&class| scope.total[class] > 0).collect();
         classes.sort_by_key(|&class| Reverse(scope.total[class]));
         classes.truncate(if classes.len() == 2 { 1 } else { MAX_ORDERING_CLASSES });
         let mut best = None;
@@ -57,7 +57,7 @@ pub fn best(scope: Scope<'_>, feature: usize, buckets: &mut Buckets) -> Option<C
 /// The best cut of the levels in a random order, which cannot fit noise as the best order does.
 /// Unseen levels take a side at random too, by weight, so that a forest is unsure of them.
 pub fn best_shuffled(
-    scope: Scope<'_>,
+    scope: NodeSearch<'_>,
     feature: usize,
     buckets: &mut Buckets,
     key: Key,
@@ -74,7 +74,7 @@ fn order_by(buckets: &Buckets, key: impl Fn(usize) -> f64) -> Vec<usize> {
 }
 
 fn best_in_order(
-    scope: Scope<'_>,
+    scope: NodeSearch<'_>,
     feature: usize,
     order: &[usize],
     buckets: &mut Buckets,
@@ -89,7 +89,7 @@ fn best_in_order(
 /// of `sides` if it has more than the share `pivot` of the weight, but always that of the rare
 /// levels if some are pooled.
 fn division(
-    scope: Scope<'_>,
+    scope: NodeSearch<'_>,
     feature: usize,
     gain: f64,
     buckets: &Buckets,
@@ -97,7 +97,7 @@ fn division(
     sides: [&[usize]; 2],
     pivot: f64,
 ) -> Cut {
-    let weight = |sums: &[i64]| scope.criterion.weight(sums) as f64;
+    let weight = |sums: &[i64]| scope.scoring.weight(sums) as f64;
     let has_pool = buckets.ranks.last() == Some(&POOLED);
     let takes_unseen = match has_pool {
         true => sides[0].contains(&(buckets.len() - 1)),

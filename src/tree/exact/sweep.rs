@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::cut::{Cut, NO_GAIN, Scope};
-use super::judge::{Scoring, complement};
+use super::criterion::{Scoring, complement};
+use super::cut::{Cut, NO_GAIN, NodeSearch};
 use crate::data::{Entry, MISSING, SparseColumn};
 use crate::kernels::cell::Pair;
 use crate::kernels::vectorised;
@@ -36,7 +36,7 @@ impl Sweeper {
     /// on the left. An entry's row is its place in `cells`.
     pub fn best<S: Scoring>(
         &mut self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         feature: usize,
         entries: &[Entry],
         cells: &[Pair],
@@ -53,26 +53,26 @@ impl Sweeper {
     /// The same, from the entries of present values alone. Some of the node's are missing.
     fn best_with_missing<S: Scoring>(
         &mut self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         feature: usize,
         present: &[Entry],
         cells: &[Pair],
     ) -> Option<Cut> {
         let highest = present.last()?.rank();
-        let mut contest = Contest { scope, feature, missing_left: Some(false), best: None };
+        let mut best_cut = BestCut { scope, feature, missing_left: Some(false), best: None };
         self.left.fill(0);
-        contest.enter(self.best_through(scope, 0, present, cells));
-        contest.enter(self.here(scope, present.len(), [highest, MISSING]));
+        best_cut.enter(self.best_through(scope, 0, present, cells));
+        best_cut.enter(self.here(scope, present.len(), [highest, MISSING]));
         complement(&mut self.left, scope.total);
-        contest.missing_left = Some(true);
-        contest.enter(self.best_after(scope, scope.n_rows - present.len(), present, cells));
-        contest.best
+        best_cut.missing_left = Some(true);
+        best_cut.enter(self.best_after(scope, scope.n_rows - present.len(), present, cells));
+        best_cut.best
     }
 
     /// As [`Self::best`], when the rows that have no entry are one run of the column's default.
     pub fn best_sparse<S: Scoring>(
         &mut self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         column: &SparseColumn,
         entries: &[Entry],
         cells: &[Pair],
@@ -93,15 +93,15 @@ impl Sweeper {
         let (present, missing) = entries.split_at(position(MISSING));
         let (below, above) = present.split_at(position(zero));
         self.missing.fill(0);
-        scope.criterion.add(missing.iter().map(|entry| cells[entry.row()]), &mut self.missing);
+        scope.scoring.add(missing.iter().map(|entry| cells[entry.row()]), &mut self.missing);
         self.absent.copy_from_slice(&self.missing);
-        scope.criterion.add(present.iter().map(|entry| cells[entry.row()]), &mut self.absent);
+        scope.scoring.add(present.iter().map(|entry| cells[entry.row()]), &mut self.absent);
         complement(&mut self.absent, scope.total);
 
-        let mut contest = Contest { scope, feature, missing_left: None, best: None };
+        let mut best_cut = BestCut { scope, feature, missing_left: None, best: None };
         let sides: &[_] = if missing.is_empty() { &[None] } else { &[Some(false), Some(true)] };
         for &missing_left in sides {
-            contest.missing_left = missing_left;
+            best_cut.missing_left = missing_left;
             let mut rows = 0;
             self.left.fill(0);
             if missing_left == Some(true) {
@@ -109,31 +109,31 @@ impl Sweeper {
                 self.left.copy_from_slice(&self.missing);
             }
             if let Some(last) = below.last() {
-                contest.enter(self.best_through(scope, rows, below, cells));
+                best_cut.enter(self.best_through(scope, rows, below, cells));
                 rows += below.len();
-                contest.enter(self.here(scope, rows, [last.rank(), zero]));
+                best_cut.enter(self.here(scope, rows, [last.rank(), zero]));
             }
             self.left.iter_mut().zip(&self.absent).for_each(|(left, absent)| *left += absent);
             rows += n_absent;
             let next = above.first().map_or(MISSING, |entry| entry.rank());
-            contest.enter(self.here(scope, rows, [zero, next]));
+            best_cut.enter(self.here(scope, rows, [zero, next]));
             // The first missing entry, if on the right, gives the cut that sets them all apart.
             let n_more = above.len() + usize::from(missing_left == Some(false));
-            contest.enter(self.best_after(scope, rows, &entries[below.len()..][..n_more], cells));
+            best_cut.enter(self.best_after(scope, rows, &entries[below.len()..][..n_more], cells));
         }
-        contest.best
+        best_cut.best
     }
 
     /// The cut between two ranks that leaves `rows` rows, whose sums are `self.left`, on the left.
     fn here<S: Scoring>(
         &self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         rows: usize,
         ranks: [u32; 2],
     ) -> Option<(f64, [u32; 2])> {
         scope.allows(rows).then(|| {
             let mut gain = [0.0];
-            scope.criterion.gains(&self.left, scope.total, &mut gain);
+            scope.scoring.gains(&self.left, scope.total, &mut gain);
             (gain[0], ranks)
         })
     }
@@ -141,7 +141,7 @@ impl Sweeper {
     /// As [`Self::best_after`], but it leaves all of `entries` on the left.
     fn best_through<S: Scoring>(
         &mut self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         rows_before: usize,
         entries: &[Entry],
         cells: &[Pair],
@@ -149,7 +149,7 @@ impl Sweeper {
         let found = self.best_after(scope, rows_before, entries, cells);
         let n_moved = places(scope, rows_before, entries).map_or(0, |places| places.end);
         let rest = entries[n_moved..].iter().map(|entry| cells[entry.row()]);
-        scope.criterion.add(rest, &mut self.left);
+        scope.scoring.add(rest, &mut self.left);
         found
     }
 
@@ -157,28 +157,26 @@ impl Sweeper {
     /// are `self.left` are on the left already.
     pub fn best_after<S: Scoring>(
         &mut self,
-        scope: Scope<'_, S>,
+        scope: NodeSearch<'_, S>,
         rows_before: usize,
         entries: &[Entry],
         cells: &[Pair],
     ) -> Option<(f64, [u32; 2])> {
         let Range { start, end } = places(scope, rows_before, entries)?;
-        scope
-            .criterion
-            .add(entries[..start].iter().map(|entry| cells[entry.row()]), &mut self.left);
+        scope.scoring.add(entries[..start].iter().map(|entry| cells[entry.row()]), &mut self.left);
         let (mut top, mut found) = (NO_GAIN, None);
         for first in (start..end).step_by(CHUNK_ROWS) {
             let len = CHUNK_ROWS.min(end - first);
             let (these, next) = (&entries[first..][..len], &entries[first + 1..][..len]);
             if these[0].rank() == next[len - 1].rank() {
-                scope.criterion.add(these.iter().map(|entry| cells[entry.row()]), &mut self.left);
+                scope.scoring.add(these.iter().map(|entry| cells[entry.row()]), &mut self.left);
                 continue;
             }
             let (gathered, gains) = (&mut self.cells[..len], &mut self.gains[..len]);
             for (cell, entry) in gathered.iter_mut().zip(these) {
                 *cell = cells[entry.row()];
             }
-            scope.criterion.sweep(gathered, &mut self.left, scope.total, gains);
+            scope.scoring.sweep(gathered, &mut self.left, scope.total, gains);
             let better = vectorised!({
                 for ((gain, this), next) in gains.iter_mut().zip(these).zip(next) {
                     *gain += if this.rank() == next.rank() { NO_GAIN } else { 0.0 };
@@ -195,7 +193,11 @@ impl Sweeper {
 
 /// The entries after which a cut leaves enough rows on both sides, if any is between two ranks.
 #[inline(always)]
-fn places<S>(scope: Scope<'_, S>, rows_before: usize, entries: &[Entry]) -> Option<Range<usize>> {
+fn places<S>(
+    scope: NodeSearch<'_, S>,
+    rows_before: usize,
+    entries: &[Entry],
+) -> Option<Range<usize>> {
     // Cutting after entry i leaves rows_before + i + 1 rows on the left.
     let start = scope.min_leaf_rows.saturating_sub(rows_before + 1);
     let end = scope
@@ -206,15 +208,15 @@ fn places<S>(scope: Scope<'_, S>, rows_before: usize, entries: &[Entry]) -> Opti
 }
 
 /// The best of one feature's cuts so far.
-struct Contest<'a, S> {
-    scope: Scope<'a, S>,
+struct BestCut<'a, S> {
+    scope: NodeSearch<'a, S>,
     feature: usize,
     /// For the cuts being entered.
     missing_left: Option<bool>,
     best: Option<Cut>,
 }
 
-impl<S: Scoring> Contest<'_, S> {
+impl<S: Scoring> BestCut<'_, S> {
     #[inline(always)]
     fn enter(&mut self, found: Option<(f64, [u32; 2])>) {
         let cut =

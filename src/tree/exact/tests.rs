@@ -277,15 +277,15 @@ fn every_live_feature_is_drawn_once_and_as_early_as_any_other() {
     let entries = |feature| (0..400).map(|row| f64::from(row % 40 == feature)).collect();
     let columns = (0..40).map(entries).chain([(0..400).map(f64::from).collect()]).collect();
     let ranked = RankTable::new(&Table::from_numbers(columns), &Monitor::default()).unwrap();
-    let (mut deck, mut out) = (deck::Deck::new(&ranked, 400), Vec::new());
+    let (mut sampler, mut out) = (feature_sampler::FeatureSampler::new(&ranked, 400), Vec::new());
     let rows: Vec<u32> = (0..400).filter(|row| row % 40 < 4).collect();
     let mut firsts = [0; 41];
     for seed in 0..5000 {
-        deck.start(rows.len());
+        sampler.start(rows.len());
         let mut live = Vec::new();
-        while let Some(feature) = deck.draw(Key::new(seed)) {
+        while let Some(feature) = sampler.draw(Key::new(seed)) {
             if let Some(column) = ranked.by_column.sparse.columns.get(feature) {
-                deck.gather(column, &rows, &mut out);
+                sampler.gather(column, &rows, &mut out);
                 assert_eq!(out.len(), if feature < 4 { 10 } else { 0 });
             }
             live.extend((feature < 4 || feature == 40).then_some(feature));

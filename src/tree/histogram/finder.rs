@@ -179,7 +179,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
             let [mut built, mut sibling] = children.map(|child| self.target(child));
             if built.is_some() || sibling.is_some() {
                 let [left, right] = children.map(|child| child.id);
-                let size = |node: NodeId| match self.rows.is_at_hand() {
+                let size = |node: NodeId| match self.rows.is_in_memory() {
                     true => self.rows.n_rows(node) as i64,
                     false => self.nodes[node].total.unpack().hessian,
                 };

@@ -62,7 +62,11 @@ impl<C: Cell> Listed<C> {
 
     /// The next feature with any cell from position `*next` on, which then moves past it.
     #[inline(always)]
-    pub fn next_feature(&self, panel: &SparsePanel, next: &mut usize) -> Option<Stored<'_, C>> {
+    pub fn next_feature(
+        &self,
+        panel: &SparsePanel,
+        next: &mut usize,
+    ) -> Option<ListedFeature<'_, C>> {
         let owner = panel.owners[*self.ids.get(*next)? as usize] as usize;
         let (start, end) =
             (*next, panel.features.get(owner + 1).map_or(u32::MAX, |later| later.first_cell));
@@ -73,7 +77,7 @@ impl<C: Cell> Listed<C> {
     }
 
     /// The cells of the feature at `position` in its panel.
-    pub fn feature(&self, panel: &SparsePanel, position: usize) -> Stored<'_, C> {
+    pub fn feature(&self, panel: &SparsePanel, position: usize) -> ListedFeature<'_, C> {
         let start = |position: usize| match panel.features.get(position) {
             Some(member) => self.ids.partition_point(|&id| id < member.first_cell),
             None => self.ids.len(),
@@ -82,19 +86,19 @@ impl<C: Cell> Listed<C> {
     }
 
     #[inline(always)]
-    fn stored(&self, member: SparseFeature, span: Range<usize>) -> Stored<'_, C> {
-        Stored { member, ids: &self.ids[span.clone()], cells: &self.cells[span] }
+    fn stored(&self, member: SparseFeature, span: Range<usize>) -> ListedFeature<'_, C> {
+        ListedFeature { member, ids: &self.ids[span.clone()], cells: &self.cells[span] }
     }
 }
 
 /// One feature's cells in a [`Listed`] histogram.
-pub struct Stored<'a, C> {
+pub struct ListedFeature<'a, C> {
     pub member: SparseFeature,
     ids: &'a [u32],
     cells: &'a [C],
 }
 
-impl<C: Cell> Stored<'_, C> {
+impl<C: Cell> ListedFeature<'_, C> {
     #[inline(always)]
     pub fn sum(&self) -> C {
         let mut sum = C::default();

@@ -38,9 +38,9 @@ pub trait BinnedRows {
 
     /// Whether the rows are one table in memory. If not, each request is a pass over shards that
     /// peers may have to join, and so requests must come one at a time.
-    fn is_at_hand(&self) -> bool;
+    fn is_in_memory(&self) -> bool;
 
-    /// How many rows a node has, if they are at hand.
+    /// How many rows a node has, if they are in memory.
     fn n_rows(&self, node: NodeId) -> usize;
 
     /// The memory for the parents' histograms in one batch.

@@ -12,7 +12,7 @@ use super::ranks::{Ranks, Run};
 /// light. Were every heavy value so strict, slivers between them could use up all the bins.
 const ISOLATING_SHARES: f64 = 4.0;
 
-/// The weight and the bins that heavy values leave. A light value weighs less than their ratio.
+/// The weight and bins left after heavy values take theirs. A light value is below their ratio.
 #[derive(Clone, Copy)]
 struct Light {
     weight: u64,

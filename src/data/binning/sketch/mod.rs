@@ -15,11 +15,11 @@
 //! that do not depend on the hash, it is within **0.015 W at every value at once**, except with
 //! probability below 10⁻⁶. The usual error is a fifth of that.
 //!
-//! W includes the rows where the value is zero or missing, so a sample may hold too few of the other
-//! values to fill the bins. Up to S of them are then gathered exactly, by a [`Census`].
+//! W includes the rows where the value is zero or missing, so a sample may hold too few of the
+//! other values to fill the bins. Up to S of them are then gathered by an [`ExactPass`].
 
-mod census;
 mod cuts;
+mod exact_pass;
 mod ranks;
 mod sampling;
 mod stored;
@@ -27,13 +27,13 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use census::Census;
-pub use sampling::{RowWeights, Sampling};
+pub use exact_pass::ExactPass;
+pub use sampling::{SketchSampling, TileWeights};
 pub use stored::StoredSketcher;
 
 use serde::{Deserialize, Serialize};
 
-use ranks::{Ranks, Sample};
+use ranks::{Ranks, WeightedValues};
 use tally::Tally;
 
 /// The number of codes in a byte.
@@ -45,7 +45,7 @@ pub struct Sketch {
     /// Every value seen, with its weight in the sample, until there are more than `max_bin`.
     distinct: Option<Tally>,
     /// The sample from then on.
-    sample: Sample,
+    sample: WeightedValues,
     /// Kept up only once `distinct` is gone, which records NaN itself.
     has_missing: bool,
 }
@@ -55,13 +55,13 @@ impl Sketch {
         Self {
             max_bin,
             distinct: Some(Tally::new()),
-            sample: Sample::default(),
+            sample: WeightedValues::default(),
             has_missing: false,
         }
     }
 
     /// Adds the values of the rows that `rows` describes. At most `room` are expected in the sample.
-    pub fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
+    pub fn add(&mut self, values: &[f64], rows: &TileWeights, room: usize) {
         let mut tallied = 0;
         if let Some(distinct) = &mut self.distinct {
             tallied = distinct
@@ -124,10 +124,10 @@ impl Sketch {
         }
     }
 
-    /// An empty census, if this sketch's `edges` leave bins unused though there are values for more.
-    pub fn census_if_short(&self, edges: &[f64]) -> Option<Census> {
+    /// An exact pass to run, if `edges` leave bins unused though there are values for more.
+    pub fn exact_pass_if_short(&self, edges: &[f64]) -> Option<ExactPass> {
         let is_short = self.distinct.is_none() && edges.len() + 1 < self.n_bins();
-        is_short.then(|| Census::new(self.n_bins()))
+        is_short.then(|| ExactPass::new(self.n_bins()))
     }
 
     /// The bins of a sampled column, which leave a missing value's code within a byte.
@@ -151,7 +151,7 @@ fn between_all(mut values: Vec<f64>) -> Vec<f64> {
     values.windows(2).map(|pair| edge_between(pair[0], pair[1])).collect()
 }
 
-fn cut(sample: &Sample, n_bins: usize) -> Vec<f64> {
+fn cut(sample: &WeightedValues, n_bins: usize) -> Vec<f64> {
     let gaps = cuts::choose(&mut Ranks::new(sample), n_bins as u64);
     gaps.into_iter().map(|[low, high]| edge_between(low, high)).collect()
 }

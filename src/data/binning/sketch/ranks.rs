@@ -18,13 +18,13 @@ const END: u32 = u32::MAX;
 
 /// A multiset of values with positive weights. NaN is ignored, and -0.0 is 0.0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sample {
+pub struct WeightedValues {
     /// Values of weight 1.
     pub unit: Vec<f64>,
     pub weighted: Vec<(f64, u64)>,
 }
 
-impl Sample {
+impl WeightedValues {
     pub fn reserve(&mut self, room: usize, unit: bool) {
         if unit { self.unit.reserve_exact(room) } else { self.weighted.reserve_exact(room) }
     }
@@ -56,7 +56,7 @@ impl Run {
 }
 
 pub struct Ranks<'a> {
-    sample: &'a Sample,
+    sample: &'a WeightedValues,
     /// The weight below each cell, and then the total.
     starts: Vec<u64>,
     /// Each cell's values form a list: `heads` gives the first index, and `links` each next one.
@@ -71,7 +71,7 @@ pub struct Ranks<'a> {
 }
 
 impl<'a> Ranks<'a> {
-    pub fn new(sample: &'a Sample) -> Self {
+    pub fn new(sample: &'a WeightedValues) -> Self {
         let n_cells = (sample.len() / VALUES_PER_CELL).clamp(4, MAX_CELLS);
         let probes = (0..sample.len()).step_by(VALUES_PER_PROBE.min(sample.len() / MIN_PROBES + 1));
         let mut probes: Vec<f64> =

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::binning::survey::each;
+use crate::data::binning::sketch_pass::each;
 use crate::error::Result;
 use crate::kernels::vectorised;
 use crate::runtime::Peers;
@@ -18,13 +18,13 @@ const TOTAL_BITS: u32 = 60;
 /// Weights over about 2¹⁰ times the median are left out of the mean weight of a row.
 const OUTLIER_OCTAVES: usize = 10;
 
-/// Shows every weight of this process's rows, a few at a time.
+/// Calls its argument on all of this process's weights, a few at a time.
 pub type WeightPass<'a> = &'a dyn Fn(&mut dyn FnMut(&[f64])) -> Result<()>;
 
 /// What all parts of a table must agree on before they are sketched. It comes from a maximum and
 /// from integer sums, so not from the order of the rows.
 #[derive(Clone, Debug)]
-pub struct Sampling {
+pub struct SketchSampling {
     /// `None` when rows have no weights.
     scale: Option<Scale>,
     /// The total units of the rows that are left to chance, and how many of them to expect.
@@ -33,7 +33,7 @@ pub struct Sampling {
     row_worth: u64,
 }
 
-impl Sampling {
+impl SketchSampling {
     /// `weights` must be finite and not negative.
     pub fn new(n_rows: usize, weights: Option<&[f64]>) -> Self {
         let Some(weights) = weights else { return Self::unweighted(n_rows) };
@@ -71,7 +71,7 @@ impl Sampling {
         self.scale.is_some()
     }
 
-    /// The units of one ordinary row.
+    /// The integer weight of one ordinary row.
     pub fn row_worth(&self) -> u64 {
         self.row_worth
     }
@@ -87,7 +87,7 @@ impl Sampling {
         first_row: u64,
         n_rows: usize,
         weights: Option<&[f64]>,
-        rows: &mut RowWeights,
+        rows: &mut TileWeights,
     ) {
         rows.uniform = self.scale.is_none();
         rows.units.clear();
@@ -123,7 +123,7 @@ impl Sampling {
 
 /// The weights of a few consecutive rows, shared by all columns.
 #[derive(Debug, Default)]
-pub struct RowWeights {
+pub struct TileWeights {
     /// Each row's weight.
     pub units: Vec<u64>,
     /// Each row's weight in the sample, or 0.
@@ -134,7 +134,7 @@ pub struct RowWeights {
     pub(super) uniform: bool,
 }
 
-impl RowWeights {
+impl TileWeights {
     pub(super) fn any_missing(&self, values: &[f64]) -> bool {
         // Most tiles have no NaN, which a loop without an early exit shows soonest.
         vectorised!(values.iter().fold(0, |count, value| count + u64::from(value.is_nan()))) > 0

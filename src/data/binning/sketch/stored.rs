@@ -1,7 +1,7 @@
 //! The edges of a sparse column, from its stored values and the weight that they leave to zero.
 //! They are those of its dense copy, because the sketch comes to hold the same multiset.
 
-use super::{RowWeights, Sampling, Sketch, between_all};
+use super::{Sketch, SketchSampling, TileWeights, between_all};
 use crate::data::Stored;
 use crate::data::binning::tiles::{TILE_ROWS, spans};
 
@@ -20,12 +20,12 @@ pub struct StoredSketcher {
 
 impl StoredSketcher {
     pub fn new(
-        sampling: &Sampling,
+        sampling: &SketchSampling,
         n_rows: usize,
         weights: Option<&[f64]>,
         max_bin: usize,
     ) -> Self {
-        let (mut rows, mut part) = (Vec::with_capacity(n_rows), RowWeights::default());
+        let (mut rows, mut part) = (Vec::with_capacity(n_rows), TileWeights::default());
         for tile in spans(0..n_rows, TILE_ROWS) {
             let weights = weights.map(|weights| &weights[tile.clone()]);
             sampling.weigh(tile.start as u64, tile.len(), weights, &mut part);
@@ -49,9 +49,9 @@ impl StoredSketcher {
         let mut sketch = Sketch::new(self.max_bin);
         self.for_each(stored, |value, weight| sketch.add_one(value, weight.in_sample));
         let edges = sketch.edges();
-        let Some(mut census) = sketch.census_if_short(&edges) else { return edges };
-        self.for_each(stored, |value, weight| census.add(value, weight.units));
-        census.edges().unwrap_or(edges)
+        let Some(mut exact_pass) = sketch.exact_pass_if_short(&edges) else { return edges };
+        self.for_each(stored, |value, weight| exact_pass.add(value, weight.units));
+        exact_pass.edges().unwrap_or(edges)
     }
 
     /// Visits the stored values that have any weight, and then all the zeros as one.

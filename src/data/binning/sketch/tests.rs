@@ -16,12 +16,12 @@ fn sketch_in_parts(
     breaks: &[f64],
     seed: u64,
 ) -> Sketch {
-    let sampling = Sampling::new(values.len(), weights);
+    let sampling = SketchSampling::new(values.len(), weights);
     let mut bounds = vec![0, values.len()];
     bounds.extend(breaks.iter().map(|share| (share * values.len() as f64) as usize));
     bounds.sort_unstable();
     let sketch_part = |part: &[usize]| {
-        let (mut sketch, mut rows) = (Sketch::new(max_bin), RowWeights::default());
+        let (mut sketch, mut rows) = (Sketch::new(max_bin), TileWeights::default());
         for tile in spans(part[0]..part[1], 100) {
             let weights = weights.map(|weights| &weights[tile.clone()]);
             sampling.weigh(tile.start as u64, tile.len(), weights, &mut rows);
@@ -78,7 +78,7 @@ proptest! {
         let repeated = weighted.iter().flat_map(|&(value, weight)| vec![value; weight as usize]);
         let mut sorted: Vec<f64> = repeated.chain(unit.clone()).filter(|v| !v.is_nan()).collect();
         sorted.sort_by(f64::total_cmp);
-        let sample = Sample { unit, weighted };
+        let sample = WeightedValues { unit, weighted };
         let mut ranks = Ranks::new(&sample);
         prop_assert_eq!(ranks.total(), sorted.len() as u64);
         for (rank, &value) in sorted.iter().enumerate() {
@@ -141,7 +141,7 @@ proptest! {
         let merged = sketch_in_parts(&values, weights.as_deref(), 256, &breaks, seed);
         prop_assert_eq!(bits(merged.edges()), bits(edges(&values, weights.as_deref(), 256)));
         let size = merged.sample.unit.len() + merged.sample.weighted.len();
-        prop_assert!(size <= Sampling::sample_rows(n_rows));
+        prop_assert!(size <= SketchSampling::sample_rows(n_rows));
 
         let mut exact = [0.0; 2001];
         for (row, value) in values.iter().enumerate() {
@@ -230,7 +230,7 @@ fn weights_of_any_scale_and_number_give_the_same_bins() {
     for weight in [5e-324, 1e-300, 0.1, f64::MAX] {
         assert_eq!(edges(&values, Some(&[weight; 1000]), 16), edges(&values, None, 16));
     }
-    let (many, mut rows) = (vec![1.9; 1 << 21], RowWeights::default());
-    Sampling::new(many.len(), Some(&many)).weigh(0, 1, Some(&many[..1]), &mut rows);
+    let (many, mut rows) = (vec![1.9; 1 << 21], TileWeights::default());
+    SketchSampling::new(many.len(), Some(&many)).weigh(0, 1, Some(&many[..1]), &mut rows);
     assert!(rows.units[0] << 21 < 1 << 60);
 }

@@ -51,8 +51,8 @@ pub fn from_stored(bins: &FeatureBins, stored: Stored<'_>, n_rows: usize) -> Opt
     })
 }
 
-/// Makes sparse the dense columns that are mostly zero or mostly missing, if there is a sparse
-/// panel already or they would repay one.
+/// Converts dense columns that are mostly zero or mostly missing to sparse ones, if there is a
+/// sparse panel already or they would save more than one costs.
 pub fn thin_out(
     columns: &mut [BinnedColumn],
     features: &[FeatureBins],

@@ -1,4 +1,4 @@
-//! From a block's stored bytes to its codes and outcomes.
+//! Decodes a block's bytes into bin codes and outcomes: its targets, weights and offsets.
 
 use std::cell::RefCell;
 use std::mem::take;

@@ -9,7 +9,7 @@ use super::header::{Header, is_ours};
 use super::{BLOCKS_FILE, MANIFEST_FILE};
 use crate::error::{Error, Result};
 
-/// Where a dataset's blocks wait while another's have their name.
+/// The temporary name of a dataset's blocks, while the dataset that it replaces still exists.
 pub fn staged_name(id: u64) -> String {
     format!("{BLOCKS_FILE}.{id:016x}")
 }

@@ -49,7 +49,7 @@ impl Stored {
         self.checksum == self.expected_checksum()
     }
 
-    /// One flipped bit leaves either the magic or the rest to vouch for the file.
+    /// The magic or the checksum matches. One flipped bit cannot spoil both.
     fn is_ours(&self) -> bool {
         self.magic == MAGIC || self.is_intact()
     }

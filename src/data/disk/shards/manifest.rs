@@ -96,7 +96,7 @@ impl Manifest {
             parts.len() == n_codes.len() + layout.n_columns()
                 && columns.all(|(at, part)| part.is_sound(span.n_rows, self.n_codes_of(at)))
         };
-        // Only a block's parts vouch for the number of columns, and no saved dataset is empty.
+        // Only a block's parts bound the number of columns, so there must be a block.
         require(!spans.is_empty() && parts.len() == spans.len(), "blocks")?;
         require(spans.iter().zip(parts).all(is_sound), "blocks")
     }

@@ -32,7 +32,7 @@ use crate::runtime::random::Key;
 use file::DataFile;
 use header::HEADER_LEN;
 use manifest::Manifest;
-use ranking::Ranking;
+use ranking::RankedView;
 use relabel::Relabelling;
 use scan::Buffers;
 
@@ -44,7 +44,7 @@ const MANIFEST_FILE: &str = "hornbeam.manifest";
 pub struct Shards {
     contents: Arc<Contents>,
     relabelling: Option<Arc<Relabelling>>,
-    ranking: Option<Arc<Ranking>>,
+    ranking: Option<Arc<RankedView>>,
     caps: Arc<Caps>,
 }
 

@@ -1,4 +1,4 @@
-//! Floats in as few bytes as lose nothing. Only the difference between one NaN and another goes.
+//! Stores floats in 1, 4 or 8 bytes, the fewest that lose nothing but a NaN's payload.
 
 use crate::kernels::vectorised;
 

@@ -7,8 +7,8 @@ use crate::data::binning::sketch::BYTE_CODES;
 use crate::data::{Binning, Codes, FeatureBins, Revision, Schema};
 use crate::error::{Error, Result};
 
-/// What takes the place of the manifest's schema and bins.
-pub(super) struct Ranking {
+/// Replaces the manifest's schema and bins.
+pub(super) struct RankedView {
     pub schema: Arc<Schema>,
     pub binning: Binning,
     /// For each ranked feature, the new code of each stored one.
@@ -46,12 +46,12 @@ impl Shards {
             binning.features[*at] = FeatureBins::Number { edges };
             schema.features[*at] = feature;
         }
-        let ranking = Ranking { schema: Arc::new(schema), binning, codes };
+        let ranking = RankedView { schema: Arc::new(schema), binning, codes };
         Ok(Self { ranking: Some(Arc::new(ranking)), ..self.clone() })
     }
 }
 
-impl Ranking {
+impl RankedView {
     pub(super) fn apply(&self, feature: usize, codes: &mut Codes) {
         let found = self.codes.iter().find(|(at, _)| *at == feature);
         if let (Some((_, new)), Codes::Byte(codes)) = (found, codes) {

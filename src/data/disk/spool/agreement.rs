@@ -11,7 +11,7 @@ use crate::data::{OutcomeLayout, Schema};
 use crate::error::{Error, Result};
 use crate::runtime::Peers;
 
-/// Of the rows of one or more workers.
+/// The columns and row counts of one worker, or of several once merged.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outline {
     /// Empty if there was no batch.
@@ -23,7 +23,7 @@ pub struct Outline {
     pub runs: Vec<(u64, usize)>,
 }
 
-/// An error on its way to every worker, so that none is left waiting.
+/// An error that is sent to every worker, so that none is left waiting.
 #[derive(Serialize, Deserialize)]
 struct Refusal {
     is_of_type: bool,

@@ -80,7 +80,7 @@ impl Spool {
         })
     }
 
-    /// Of the labels on disk, keeps `kept` and one other, which takes the rows of all the rest.
+    /// Of the labels on disk, keeps `kept`, and merges the rest into one.
     pub fn keep_labels(&mut self, at: usize, kept: &Labels, workers: Workers) -> Result<()> {
         let kept: HashSet<_> = Label::all_of(kept).into_iter().collect();
         self.recall(at, &|label| kept.contains(label), workers)

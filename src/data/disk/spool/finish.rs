@@ -11,8 +11,8 @@ use super::kinds::{Recoding, check_conforms};
 use super::pieces::Piece;
 use super::table::{SpooledRows, SpooledTable};
 use crate::data::binning::bins::check_max_bin;
-use crate::data::binning::sketch::Sampling;
-use crate::data::binning::survey::{Rows, Survey, each};
+use crate::data::binning::sketch::SketchSampling;
+use crate::data::binning::sketch_pass::{SketchPass, TileSource, each};
 use crate::data::disk::shards::manifest::Manifest;
 use crate::data::disk::shards::writer::Writer;
 use crate::data::input::revision::look_up;
@@ -82,7 +82,8 @@ impl Spool {
             None => {
                 let rows = &SpooledRows { columns: &columns, blocks: &blocks };
                 let sampling = sampling(rows, total_rows, peers, monitor)?;
-                Survey { rows, total_rows, sampling, max_bin, peers, workers, monitor }.binning()?
+                SketchPass { rows, total_rows, sampling, max_bin, peers, workers, monitor }
+                    .binning()?
             }
         };
         let mut manifest = Manifest {
@@ -189,9 +190,9 @@ fn sampling(
     total_rows: usize,
     peers: Peers<'_>,
     monitor: &Monitor,
-) -> Result<Sampling> {
+) -> Result<SketchSampling> {
     if !rows.columns.is_weighted() {
-        return Ok(Sampling::unweighted(total_rows));
+        return Ok(SketchSampling::unweighted(total_rows));
     }
     let pass = |visit: &mut dyn FnMut(&[f64])| {
         rows.walk(&[], 0..rows.n_rows(), &mut |tile| {
@@ -199,5 +200,5 @@ fn sampling(
             monitor.check().map(ControlFlow::Continue)
         })
     };
-    Sampling::weighted(&pass, peers)
+    SketchSampling::weighted(&pass, peers)
 }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::numbering::{Label, Numbering};
+use super::numbering::{Label, LabelNumbering};
 use crate::data::input::levels::code_of_number;
 use crate::data::input::raw_column::wrong_type;
 use crate::data::input::revision::look_up;
 use crate::data::{Feature, FeatureKind, Labels, Reader, Schema, Table};
 use crate::error::{Error, Result};
 
-/// What some rows show of a feature.
+/// A feature's type and level counts, over some rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Seen {
     pub feature: Feature,
@@ -103,7 +103,7 @@ pub fn check_names<'a>(
 pub struct SpooledFeature {
     /// Without labels.
     seen: Seen,
-    pub labels: Numbering,
+    pub labels: LabelNumbering,
 }
 
 impl SpooledFeature {
@@ -113,7 +113,7 @@ impl SpooledFeature {
             has_values: false,
             counts: Vec::new(),
         };
-        Self { seen, labels: Numbering::default() }
+        Self { seen, labels: LabelNumbering::default() }
     }
 
     pub fn feature(&self) -> &Feature {

@@ -1,7 +1,7 @@
 //! Numbers a feature's labels as they are met, and keeps them on disk when they are too many.
 //!
 //! A label that is met again after it went to disk gets a second number. Before the rows are
-//! binned, [`Numbering::recall`] gives each label one number again.
+//! binned, [`LabelNumbering::recall`] gives each label one number again.
 
 use std::ops::Range;
 
@@ -57,7 +57,7 @@ impl Label {
 type Entry = (Label, usize, u64);
 
 /// The labels that went to disk at one time.
-struct Spill {
+struct SpilledLabels {
     numbers: Range<usize>,
     /// The serial numbers of the pieces that may hold those numbers.
     pieces: Range<usize>,
@@ -65,7 +65,7 @@ struct Spill {
     bounds: Vec<u64>,
 }
 
-impl Spill {
+impl SpilledLabels {
     fn read(&self, buckets: Range<usize>, column: usize, shelves: &Shelves) -> Result<Vec<Entry>> {
         let (start, end) = (self.bounds[buckets.start], self.bounds[buckets.end]);
         let mut bytes = vec![0; (end - start) as usize];
@@ -85,17 +85,17 @@ fn unreadable(cause: postcard::Error) -> Error {
 }
 
 #[derive(Default)]
-pub struct Numbering {
+pub struct LabelNumbering {
     /// The position of each label in memory. Their numbers follow those on disk.
     positions: HashMap<Label, usize>,
     /// The rows of each, by position.
     counts: Vec<u64>,
     bytes_held: usize,
     bytes_spilled: usize,
-    spills: Vec<Spill>,
+    spills: Vec<SpilledLabels>,
 }
 
-impl Numbering {
+impl LabelNumbering {
     /// The label's number. `count` is added to its rows.
     pub fn number(&mut self, label: Label, count: u64) -> usize {
         let position = *self.positions.entry(label).or_insert_with_key(|label| {
@@ -148,7 +148,7 @@ impl Numbering {
         let first_piece = self.spills.last().map_or(0, |spill| spill.pieces.end - 1);
         let pieces = first_piece..shelves.n_pieces() + 1;
         let numbers = self.n_spilled()..self.n_spilled() + counts.len();
-        self.spills.push(Spill { numbers, pieces, bounds });
+        self.spills.push(SpilledLabels { numbers, pieces, bounds });
         self.bytes_spilled += std::mem::take(&mut self.bytes_held);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::kinds::Recoding;
 use super::pieces::{Piece, Raw, Shelves};
-use crate::data::binning::survey::{Rows, Tile, Visit};
+use crate::data::binning::sketch_pass::{Tile, TileSource, Visit};
 use crate::data::binning::tiles::{TILE_ROWS, spans};
 use crate::data::{BlockSpan, OutcomeLayout, Schema};
 use crate::error::{Error, Result};
@@ -67,7 +67,7 @@ pub struct SpooledRows<'a> {
     pub blocks: &'a [(BlockSpan, Piece)],
 }
 
-impl Rows for SpooledRows<'_> {
+impl TileSource for SpooledRows<'_> {
     fn schema(&self) -> &Schema {
         &self.columns.schema
     }

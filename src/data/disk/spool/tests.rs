@@ -29,7 +29,7 @@ fn value(shape: usize, row: usize, n_rows: usize, draw: f64) -> f64 {
         // Exactly 256 values, so that a missing one takes the codes beyond a byte.
         4 if row == n_rows / 3 => f64::NAN,
         4 => (draw * 256.0).floor(),
-        // So thin that a large table needs a census.
+        // So thin that a large table needs an exact pass.
         5 if draw > 0.0018 => 0.0,
         6 if row + 5 < n_rows => (draw * 100.0).floor(),
         7 => f64::NAN,
@@ -247,7 +247,7 @@ const LARGE: Case = Case {
 };
 
 #[test]
-fn sampling_and_the_census_agree_with_the_whole_table() {
+fn sampling_and_the_exact_pass_agree_with_the_whole_table() {
     LARGE.check();
     Case { n_peers: 3, n_runs: 7, batch_rows: 50_001, ..LARGE }.check();
     Case { seed: 1, n_peers: 2, n_runs: 4, weighting: 2, task: 2, ..LARGE }.check();

@@ -16,7 +16,7 @@ use crate::tree::similarity::{Scorer, for_each_form};
 /// Features searched in one task.
 const TASK_FEATURES: usize = 8;
 
-/// One output of one node.
+/// The histogram of one output in one node.
 #[derive(Clone, Copy)]
 pub struct Member<'a, C: Cell> {
     pub parts: &'a [Histogram<'a, C>],

@@ -35,7 +35,7 @@ impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
         &mut self,
         task: impl Fn(&mut HistogramFinder<'a, C, R>) -> Result<()> + Send + Sync,
     ) -> Result<()> {
-        match self.finders[0].rows.is_at_hand() {
+        match self.finders[0].rows.is_in_memory() {
             true => self.finders.par_iter_mut().try_for_each(task),
             false => self.finders.iter_mut().try_for_each(task),
         }

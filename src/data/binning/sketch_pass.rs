@@ -1,11 +1,11 @@
-//! The pass over rows that finds their bins, whether they are a table or a spool, and however they
-//! are divided among threads and peers.
+//! The sketch pass, which finds the same bins for a table or a spool, however its rows are divided
+//! among threads and peers (the other processes of a fit).
 
 use std::ops::{ControlFlow, Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::binning::sketch::{Census, RowWeights, Sampling, Sketch};
+use crate::data::binning::sketch::{ExactPass, Sketch, SketchSampling, TileWeights};
 use crate::data::binning::tiles::{TILE_FEATURES, TILE_ROWS, spans};
 use crate::data::{Binning, Feature, FeatureBins, Schema, Table};
 use crate::error::Result;
@@ -29,7 +29,7 @@ pub struct Tile<'a> {
 pub type Visit<'a> = &'a mut dyn FnMut(Tile<'_>) -> Result<ControlFlow<()>>;
 
 /// This process's rows.
-pub trait Rows: Sync {
+pub trait TileSource: Sync {
     fn schema(&self) -> &Schema;
 
     fn n_rows(&self) -> usize;
@@ -43,7 +43,7 @@ pub struct WeightedTable<'a> {
     pub weights: Option<&'a [f64]>,
 }
 
-impl Rows for WeightedTable<'_> {
+impl TileSource for WeightedTable<'_> {
     fn schema(&self) -> &Schema {
         self.table.schema()
     }
@@ -68,15 +68,15 @@ impl Rows for WeightedTable<'_> {
     }
 }
 
-/// What some rows say about one feature.
+/// One feature's quantile sketch or level weights, over some rows.
 #[derive(Serialize, Deserialize)]
-enum Summary {
+enum FeatureSummary {
     Number(Sketch),
     /// The weight of each level.
     Category(Vec<u64>),
 }
 
-impl Summary {
+impl FeatureSummary {
     fn new(feature: &Feature, max_bin: usize) -> Self {
         match feature.n_levels() {
             Some(n_levels) => Self::Category(vec![0; n_levels]),
@@ -84,7 +84,7 @@ impl Summary {
         }
     }
 
-    fn add(&mut self, values: &[f64], rows: &RowWeights, room: usize) {
+    fn add(&mut self, values: &[f64], rows: &TileWeights, room: usize) {
         match self {
             Self::Number(sketch) => sketch.add(values, rows, room),
             Self::Category(weights) => {
@@ -108,13 +108,13 @@ impl Summary {
         self
     }
 
-    /// The bins, and a census if one may find more.
-    fn bins(&self, sampling: &Sampling) -> (FeatureBins, Option<Census>) {
+    /// The bins, and an exact pass if that may find more.
+    fn bins(&self, sampling: &SketchSampling) -> (FeatureBins, Option<ExactPass>) {
         match self {
             Self::Number(sketch) => {
                 let edges = sketch.edges();
-                let census = sketch.census_if_short(&edges);
-                (FeatureBins::Number { edges }, census)
+                let exact_pass = sketch.exact_pass_if_short(&edges);
+                (FeatureBins::Number { edges }, exact_pass)
             }
             Self::Category(weights) => {
                 (FeatureBins::from_level_weights(weights, sampling.row_worth()), None)
@@ -123,23 +123,23 @@ impl Summary {
     }
 }
 
-pub struct Survey<'a> {
-    pub rows: &'a dyn Rows,
+pub struct SketchPass<'a> {
+    pub rows: &'a dyn TileSource,
     /// Of all peers.
     pub total_rows: usize,
-    pub sampling: Sampling,
+    pub sampling: SketchSampling,
     pub max_bin: usize,
     pub peers: Peers<'a>,
     pub workers: Workers<'a>,
     pub monitor: &'a Monitor,
 }
 
-impl Survey<'_> {
+impl SketchPass<'_> {
     pub fn binning(&self) -> Result<Binning> {
         let value_bytes = if self.sampling.is_weighted() { 16 } else { 8 };
         let group_bytes =
-            TILE_FEATURES * value_bytes * Sampling::sample_rows(self.total_rows).max(1);
-        // Peers must meet over the groups in one order.
+            TILE_FEATURES * value_bytes * SketchSampling::sample_rows(self.total_rows).max(1);
+        // Peers merge group by group, so all must take the groups in the same order.
         let most_groups = if self.peers.is_alone() { self.workers.count() } else { 1 };
         let groups_at_once = (SAMPLE_BYTES / group_bytes).clamp(1, most_groups);
         let all: Vec<usize> = (0..self.rows.schema().features.len()).collect();
@@ -167,21 +167,27 @@ impl Survey<'_> {
             (feature, parts.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
         });
         let own = self.workers.map(by_feature, |(feature, parts)| {
-            let whole = parts.into_iter().reduce(Summary::merged);
-            Ok(whole.unwrap_or_else(|| Summary::new(feature, self.max_bin)))
+            let whole = parts.into_iter().reduce(FeatureSummary::merged);
+            Ok(whole.unwrap_or_else(|| FeatureSummary::new(feature, self.max_bin)))
         })?;
-        let found = self.workers.map(self.peers.merge(own, each(Summary::merged))?, |summary| {
-            self.monitor.check()?;
-            Ok(summary.bins(&self.sampling))
-        });
-        let (mut bins, censuses): (Vec<_>, Vec<_>) = found?.into_iter().unzip();
+        let found =
+            self.workers.map(self.peers.merge(own, each(FeatureSummary::merged))?, |summary| {
+                self.monitor.check()?;
+                Ok(summary.bins(&self.sampling))
+            });
+        let (mut bins, exact_passes): (Vec<_>, Vec<_>) = found?.into_iter().unzip();
 
-        let (short, censuses): (Vec<_>, Vec<_>) =
-            censuses.into_iter().enumerate().filter_map(|(at, census)| Some((at, census?))).unzip();
+        let (short, exact_passes): (Vec<_>, Vec<_>) = exact_passes
+            .into_iter()
+            .enumerate()
+            .filter_map(|(at, exact_pass)| Some((at, exact_pass?)))
+            .unzip();
         if !short.is_empty() {
             let features: Vec<_> = short.iter().map(|&at| group[at]).collect();
-            for (at, census) in short.into_iter().zip(self.take_censuses(&features, censuses)?) {
-                if let Some(edges) = census.edges() {
+            for (at, exact_pass) in
+                short.into_iter().zip(self.run_exact_passes(&features, exact_passes)?)
+            {
+                if let Some(edges) = exact_pass.edges() {
                     bins[at] = FeatureBins::Number { edges };
                 }
             }
@@ -193,32 +199,40 @@ impl Survey<'_> {
         group.iter().map(|&feature| &self.rows.schema().features[feature])
     }
 
-    fn take_censuses(&self, features: &[usize], mut censuses: Vec<Census>) -> Result<Vec<Census>> {
-        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
+    fn run_exact_passes(
+        &self,
+        features: &[usize],
+        mut exact_passes: Vec<ExactPass>,
+    ) -> Result<Vec<ExactPass>> {
+        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], TileWeights::default());
         self.rows.walk(features, 0..self.rows.n_rows(), &mut |tile| {
             self.weigh(&tile, &mut row_weights)?;
             let (values, mut flow) = (&mut values[..tile.n_rows], ControlFlow::Break(()));
-            for (at, census) in censuses.iter_mut().enumerate().filter(|(_, c)| !c.has_failed()) {
+            for (at, exact_pass) in
+                exact_passes.iter_mut().enumerate().filter(|(_, c)| !c.has_failed())
+            {
                 (tile.read)(at, values);
                 let rows = values.iter().zip(&row_weights.units);
-                rows.for_each(|(&value, &units)| census.add(value, units));
+                rows.for_each(|(&value, &units)| exact_pass.add(value, units));
                 flow = ControlFlow::Continue(());
             }
             Ok(flow)
         })?;
-        self.peers.merge(censuses, each(Census::merged))
+        self.peers.merge(exact_passes, each(ExactPass::merged))
     }
 
-    fn weigh(&self, tile: &Tile<'_>, row_weights: &mut RowWeights) -> Result<()> {
+    fn weigh(&self, tile: &Tile<'_>, row_weights: &mut TileWeights) -> Result<()> {
         self.sampling.weigh(tile.first_row, tile.n_rows, tile.weights, row_weights);
         self.monitor.check()
     }
 
-    fn summarise(&self, group: &[usize], rows: Range<usize>) -> Result<Vec<Summary>> {
-        let mut summaries: Vec<_> =
-            self.features(group).map(|feature| Summary::new(feature, self.max_bin)).collect();
-        let room = rows.len() * Sampling::sample_rows(self.total_rows) / self.total_rows;
-        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], RowWeights::default());
+    fn summarise(&self, group: &[usize], rows: Range<usize>) -> Result<Vec<FeatureSummary>> {
+        let mut summaries: Vec<_> = self
+            .features(group)
+            .map(|feature| FeatureSummary::new(feature, self.max_bin))
+            .collect();
+        let room = rows.len() * SketchSampling::sample_rows(self.total_rows) / self.total_rows;
+        let (mut values, mut row_weights) = ([0.0; TILE_ROWS], TileWeights::default());
         self.rows.walk(group, rows, &mut |tile| {
             self.weigh(&tile, &mut row_weights)?;
             let values = &mut values[..tile.n_rows];

@@ -1,4 +1,4 @@
-//! The trees as sieves, and a tile of rows as the masks that they read.
+//! The bitvector scorer: compiles the trees, and turns a tile of rows into the masks they read.
 //!
 //! A feature's rows are sorted into slots: a number's between the thresholds that splits use, and a
 //! category's by the levels that splits name. Its last slot holds the missing values.
@@ -11,8 +11,8 @@ use hashbrown::HashMap;
 use super::Trees;
 use super::layout::{Layout, passes_left};
 use crate::data::{DerivedTile, Deriver, Table};
+use crate::kernels::bitvector::{self, BitvectorTree, Fork, LeafCodes, Mask, ROWS, Tests};
 use crate::kernels::search::EdgeSearch;
-use crate::kernels::sieve::{self, Codes, Fork, Mask, ROWS, Sieve, Tests};
 use crate::tree::{Rule, Split, Tree};
 
 /// Trees whose leaves are added in one pass over the totals.
@@ -48,18 +48,18 @@ fn place_of(split: &Split, features: &[Feature]) -> usize {
     features.partition_point(|feature| feature.position < split.feature as usize)
 }
 
-struct Sifted {
-    sieve: Sieve,
+struct CompiledTree {
+    bitvector: BitvectorTree,
     /// By code: the leaf, and its first value.
     leaves: Vec<u32>,
     values: Vec<f64>,
 }
 
-pub struct Sifter {
+pub struct BitvectorScorer {
     features: Vec<Feature>,
     deriver: Deriver,
     n_tests: usize,
-    trees: Vec<Sifted>,
+    trees: Vec<CompiledTree>,
     by_output: Vec<Vec<u32>>,
 }
 
@@ -71,13 +71,13 @@ pub struct Masks {
     derived: DerivedTile,
 }
 
-impl Sifter {
-    /// `None` if the trees are too large for sieves.
+impl BitvectorScorer {
+    /// `None` if the trees are too large for bitvectors.
     pub fn new(source: Trees<'_>) -> Option<Self> {
         Self::also_binning(source, &[])
     }
 
-    /// As [`Sifter::new`], with slots that also decide the `other` splits.
+    /// As [`BitvectorScorer::new`], with slots that also decide the `other` splits.
     pub fn also_binning(source: Trees<'_>, other: &[&Split]) -> Option<Self> {
         let layouts = source.trees.iter().zip(source.depths);
         let mut allowance = MOST_FORKS * source.trees.len();
@@ -110,7 +110,7 @@ impl Sifter {
 
     /// Roughly the cycles that a tile takes, however few its rows.
     pub fn tile_cost(&self) -> usize {
-        2 * self.n_tests + self.trees.iter().map(|tree| tree.sieve.cost()).sum::<usize>()
+        2 * self.n_tests + self.trees.iter().map(|tree| tree.bitvector.cost()).sum::<usize>()
     }
 
     /// Roughly the cycles that each row adds, beyond reading it.
@@ -131,20 +131,20 @@ impl Sifter {
         visit: impl FnMut(usize, &[u32]),
     ) {
         self.test(table, rows.clone(), masks, |_, _, _| ());
-        self.sift_each(rows.len(), masks, visit);
+        self.score_tested(rows.len(), masks, visit);
     }
 
-    /// As [`Sifter::for_each_tree`], for rows that have been tested.
-    pub fn sift_each(
+    /// As [`BitvectorScorer::for_each_tree`], for rows that have been tested.
+    pub fn score_tested(
         &self,
         n_rows: usize,
         masks: &mut Masks,
         mut visit: impl FnMut(usize, &[u32]),
     ) {
-        let (mut codes, mut leaves) = (Codes::default(), [0; ROWS]);
+        let (mut codes, mut leaves) = (LeafCodes::default(), [0; ROWS]);
         let leaves = &mut leaves[..n_rows];
         for (index, tree) in self.trees.iter().enumerate() {
-            tree.sieve.sift(&mut masks.tests, &mut masks.children, &mut codes);
+            tree.bitvector.find_codes(&mut masks.tests, &mut masks.children, &mut codes);
             for (leaf, &code) in leaves.iter_mut().zip(codes.as_slice()) {
                 *leaf = tree.leaves[usize::from(code)];
             }
@@ -160,7 +160,7 @@ impl Sifter {
         totals: &mut [f64],
     ) {
         self.test(table, rows.clone(), masks, |_, _, _| ());
-        let mut codes: [Codes; TREES_IN_PASS] = Default::default();
+        let mut codes: [LeafCodes; TREES_IN_PASS] = Default::default();
         for (trees, totals) in self.by_output.iter().zip(totals.chunks_exact_mut(rows.len())) {
             let (passes, rest) = trees.as_chunks();
             for trees in passes {
@@ -176,15 +176,15 @@ impl Sifter {
         &self,
         trees: &[u32; N],
         masks: &mut Masks,
-        codes: &mut [Codes; N],
+        codes: &mut [LeafCodes; N],
         totals: &mut [f64],
     ) {
         let trees = trees.map(|index| &self.trees[index as usize]);
         for (tree, codes) in trees.iter().zip(codes.iter_mut()) {
-            sieve::expect_values(&tree.values);
-            tree.sieve.sift(&mut masks.tests, &mut masks.children, codes);
+            bitvector::expect_values(&tree.values);
+            tree.bitvector.find_codes(&mut masks.tests, &mut masks.children, codes);
         }
-        sieve::add_values(trees.map(|tree| tree.values.as_slice()), codes, totals);
+        bitvector::add_values(trees.map(|tree| tree.values.as_slice()), codes, totals);
     }
 
     /// Makes the masks, and calls `keep(place, slots, missing slot)` for each numeric feature.
@@ -214,8 +214,8 @@ impl Sifter {
                 Slots::Number { search, .. } => {
                     search.find(values, slots);
                     keep(at, slots, feature.missing_slot as u16);
-                    sieve::sort_rows(slots, masks);
-                    sieve::accumulate_backward(&mut masks[..feature.missing_slot]);
+                    bitvector::sort_rows(slots, masks);
+                    bitvector::accumulate_backward(&mut masks[..feature.missing_slot]);
                     *missing = masks[feature.missing_slot];
                     tests.any_missing |= *missing != Mask::NONE;
                 }
@@ -224,7 +224,7 @@ impl Sifter {
                         let named = of_level.get(value as usize).copied().unwrap_or(0);
                         *slot = if value.is_nan() { feature.missing_slot as u16 } else { named };
                     }
-                    sieve::sort_rows(slots, masks);
+                    bitvector::sort_rows(slots, masks);
                 }
             }
         }
@@ -267,7 +267,12 @@ fn plan_features<'a>(splits: impl Iterator<Item = &'a Split>) -> Option<Vec<Feat
     uses.into_iter().map(plan).collect()
 }
 
-fn compile_tree(tree: &Tree, layout: Layout, features: &[Feature], first_union: usize) -> Sifted {
+fn compile_tree(
+    tree: &Tree,
+    layout: Layout,
+    features: &[Feature],
+    first_union: usize,
+) -> CompiledTree {
     let (mut steps, mut unions) = (Vec::new(), Vec::<(usize, Box<[u32]>)>::new());
     for placed in &layout.forks {
         let split = placed.split;
@@ -298,8 +303,8 @@ fn compile_tree(tree: &Tree, layout: Layout, features: &[Feature], first_union: 
         steps[step].0.test = test;
     }
     let unions = unions.into_iter().map(|(_, members)| members).collect();
-    let (sieve, mut leaves) = (Sieve::new(&steps, unions, first_union), layout.leaves);
-    leaves.truncate(sieve.n_codes());
+    let (bitvector, mut leaves) = (BitvectorTree::new(&steps, unions, first_union), layout.leaves);
+    leaves.truncate(bitvector.n_codes());
     let values = leaves.iter().map(|&leaf| tree.value(leaf as usize)[0]).collect();
-    Sifted { sieve, leaves, values }
+    CompiledTree { bitvector, leaves, values }
 }

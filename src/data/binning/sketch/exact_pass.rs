@@ -1,19 +1,19 @@
-//! A second look at a column whose sample was too thin to fill its bins, as when nearly every value
-//! is zero or missing. The other values are then few enough to keep them all.
+//! The exact pass, for a column whose sample was too thin to fill its bins, as when nearly every
+//! value is zero or missing. The other values are then few enough to keep them all.
 
 use serde::{Deserialize, Serialize};
 
-use super::ranks::Sample;
+use super::ranks::WeightedValues;
 use super::sampling::SAMPLE_ROWS;
 
 #[derive(Serialize, Deserialize)]
-pub struct Census {
+pub struct ExactPass {
     n_bins: usize,
     zeros: u64,
     others: Vec<(f64, u64)>,
 }
 
-impl Census {
+impl ExactPass {
     pub(super) fn new(n_bins: usize) -> Self {
         Self { n_bins, zeros: 0, others: Vec::new() }
     }
@@ -44,6 +44,6 @@ impl Census {
             return None;
         }
         self.others.extend((self.zeros > 0).then_some((0.0, self.zeros)));
-        Some(super::cut(&Sample { unit: Vec::new(), weighted: self.others }, self.n_bins))
+        Some(super::cut(&WeightedValues { unit: Vec::new(), weighted: self.others }, self.n_bins))
     }
 }

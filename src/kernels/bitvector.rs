@@ -97,8 +97,8 @@ struct Run {
     is_divided: bool,
 }
 
-/// A tree, checked once so that sifting needs no bounds checks.
-pub struct Sieve {
+/// A tree, checked once so that scoring needs no bounds checks.
+pub struct BitvectorTree {
     /// Tests to make first. Each is the union of some others, and they go from `first_union` on.
     unions: Vec<Box<[u32]>>,
     first_union: usize,
@@ -111,24 +111,24 @@ pub struct Sieve {
 
 /// Each row's code, which is below 2 to the power `n_planes`.
 #[derive(Clone)]
-pub struct Codes {
+pub struct LeafCodes {
     codes: [[u16; BYTES]; 8],
     n_planes: u32,
 }
 
-impl Default for Codes {
+impl Default for LeafCodes {
     fn default() -> Self {
         Self { codes: [[0; BYTES]; 8], n_planes: 0 }
     }
 }
 
-impl Codes {
+impl LeafCodes {
     pub fn as_slice(&self) -> &[u16] {
         self.codes.as_flattened()
     }
 }
 
-impl Sieve {
+impl BitvectorTree {
     /// Each fork comes with the bit of the code that it changes.
     pub fn new(steps: &[(Fork, u8)], unions: Vec<Box<[u32]>>, first_union: usize) -> Self {
         let forks: Vec<Fork> = steps.iter().map(|&(fork, _)| fork).collect();
@@ -155,14 +155,14 @@ impl Sieve {
         1 << self.n_planes
     }
 
-    /// Roughly the cycles that sifting a tile takes.
+    /// Roughly the cycles that scoring a tile takes.
     pub fn cost(&self) -> usize {
         let unions: usize = self.unions.iter().map(|members| 10 + 2 * members.len()).sum();
         100 + 5 * self.forks.len() + 12 * self.runs.len() + unions
     }
 
     /// Finds each row's code. `children` is working space.
-    pub fn sift(&self, tests: &mut Tests, children: &mut Vec<Mask>, out: &mut Codes) {
+    pub fn find_codes(&self, tests: &mut Tests, children: &mut Vec<Mask>, out: &mut LeafCodes) {
         children.resize(children.len().max(2 * self.forks.len() + 1), Mask::ALL);
         children[0] = Mask::ALL;
         assert!(tests.passed.len() >= self.n_tests && tests.missing.len() >= self.n_missing);
@@ -187,8 +187,9 @@ impl Sieve {
     #[inline(always)]
     fn divide<const MISSING: bool>(&self, tests: &Tests, children: &mut [Mask], out: &mut [Mask]) {
         let (passed, missing) = (tests.passed.as_slice(), tests.missing.as_slice());
-        // SAFETY: `sift` checked the tests against the furthest that any fork names. `new` checked
-        // that each source is an earlier fork's child, and there is room for every fork's children.
+        // SAFETY: `find_codes` checked the tests against the furthest that any fork names. `new`
+        // checked that each source is an earlier fork's child, and there is room for every fork's
+        // children.
         let pass = |fork: Fork, children: &[Mask]| unsafe {
             let mut test = *passed.get_unchecked(fork.test as usize);
             if MISSING {
@@ -205,7 +206,7 @@ impl Sieve {
                 for (index, &fork) in (first..).zip(forks) {
                     let (rows, passing) = pass(fork, children);
                     changed = changed ^ passing;
-                    // SAFETY: `sift` made room for every fork's two children.
+                    // SAFETY: `find_codes` made room for every fork's two children.
                     unsafe {
                         *children.get_unchecked_mut(2 * index + 1) = rows ^ passing;
                         *children.get_unchecked_mut(2 * index + 2) = passing;
@@ -223,7 +224,7 @@ impl Sieve {
 }
 
 #[inline(always)]
-fn write_codes<S: Simd>(simd: S, planes: &[[Mask; 8]; 2], n_planes: u32, out: &mut Codes) {
+fn write_codes<S: Simd>(simd: S, planes: &[[Mask; 8]; 2], n_planes: u32, out: &mut LeafCodes) {
     out.n_planes = n_planes;
     let codes = out.codes.as_flattened_mut();
     for (code, &low) in codes.iter_mut().zip(&transposed(simd, &planes[0])) {
@@ -264,10 +265,10 @@ fn transposed<S: Simd>(simd: S, masks: &[Mask; 8]) -> [u8; ROWS] {
 
 /// Adds each row's value in each of `N` tables, in order, to its total.
 #[inline]
-pub fn add_values<const N: usize>(tables: [&[f64]; N], codes: &[Codes; N], totals: &mut [f64]) {
+pub fn add_values<const N: usize>(tables: [&[f64]; N], codes: &[LeafCodes; N], totals: &mut [f64]) {
     assert!(totals.len() <= ROWS && (0..N).all(|at| tables[at].len() >> codes[at].n_planes > 0));
     let codes: [&[u16]; N] = array::from_fn(|at| codes[at].as_slice());
-    // SAFETY: only `sift` writes codes, and it sets no bit from `n_planes` up.
+    // SAFETY: only `find_codes` writes codes, and it sets no bit from `n_planes` up.
     let value = |at: usize, code: u16| unsafe { *tables[at].get_unchecked(usize::from(code)) };
     let (groups, rest) = totals.as_chunks_mut::<4>();
     for (index, group) in groups.iter_mut().enumerate().take(ROWS / 4) {

@@ -1,5 +1,5 @@
-//! Large trees on many rows. Sieves take the rows through the top levels, where a split has many of
-//! them, and then each row goes on by the bins that the sieves have already found.
+//! The binned traversal, for large trees on many rows. The bitvector scorer takes the top levels,
+//! where a split has many rows, and each row then goes on by the bins that it found.
 //!
 //! A feature has two columns of bins: missing values are last in one, and first in the other.
 
@@ -8,31 +8,31 @@ use std::ops::Range;
 use hashbrown::HashSet;
 
 use super::Trees;
-use super::sifter::{Masks, Sifter};
+use super::scorer::{BitvectorScorer, Masks};
 use crate::data::Table;
-use crate::kernels::dive::{Bins, Dive, LANES, MAX_COLUMNS, Rung};
-use crate::kernels::sieve;
+use crate::kernels::bitvector;
+use crate::kernels::traversal::{BinnedTree, Bins, LANES, MAX_COLUMNS, PackedNode};
 use crate::tree::{Rule, Split, Tree};
 
-/// One more level would cost a sieve about as much as a step costs.
-const SIFTED_LEVELS: usize = 8;
+/// One more level would cost the bitvector scorer about as much as a traversal step.
+const BITVECTOR_LEVELS: usize = 8;
 /// Enough rows to repay fetching a tree.
-const TILE_ROWS: usize = 16 * sieve::ROWS;
+const TILE_ROWS: usize = 16 * bitvector::ROWS;
 /// A model of very many trees or features takes fewer rows at a time, to stay within this.
 const TILE_BYTES: usize = 8 << 20;
 /// The masks of more thresholds than this would not stay in cache.
 const MOST_THRESHOLDS: usize = 1 << 16;
 
-pub struct Diver {
-    sifter: Sifter,
-    dives: Vec<Dive>,
+pub struct BinnedTraversal {
+    scorer: BitvectorScorer,
+    trees: Vec<BinnedTree>,
     /// For each tree, its first output and each node's first value.
     scalars: Vec<(usize, Vec<f64>)>,
 }
 
 /// Space for one tile of rows.
 #[derive(Default)]
-pub struct DiveTile {
+pub struct BinnedTile {
     masks: Masks,
     /// Of shape (groups of rows, columns).
     keys: Vec<Bins>,
@@ -40,52 +40,54 @@ pub struct DiveTile {
     nodes: Vec<[u32; LANES]>,
 }
 
-impl Diver {
+impl BinnedTraversal {
     /// `None` unless the trees suit it, and a row would take fewer cycles than `to_beat`.
     pub fn new(source: Trees<'_>, to_beat: usize) -> Option<Self> {
-        let n_steps = |depth: usize| depth.saturating_sub(SIFTED_LEVELS);
+        let n_steps = |depth: usize| depth.saturating_sub(BITVECTOR_LEVELS);
         let cost: usize = source.depths.iter().map(|&depth| 3 + 3 * n_steps(depth) / 2).sum();
         if cost >= to_beat || source.depths.iter().all(|&depth| n_steps(depth) == 0) {
             return None;
         }
-        let depths = Vec::from_iter(source.depths.iter().map(|&depth| depth.min(SIFTED_LEVELS)));
+        let depths = Vec::from_iter(source.depths.iter().map(|&depth| depth.min(BITVECTOR_LEVELS)));
         let tops = Trees { depths: &depths, ..source };
-        let sifter = Sifter::also_binning(tops, &distinct_splits(source.trees)?)?;
-        let n_columns = 2 * sifter.n_features();
-        if cost + sifter.mean_cost() >= to_beat || n_columns > MAX_COLUMNS {
+        let scorer = BitvectorScorer::also_binning(tops, &distinct_splits(source.trees)?)?;
+        let n_columns = 2 * scorer.n_features();
+        if cost + scorer.mean_cost() >= to_beat || n_columns > MAX_COLUMNS {
             return None;
         }
-        let dive = |(tree, &depth)| Dive::new(rungs(tree, &sifter), n_columns, n_steps(depth));
-        let dives = source.trees.iter().zip(source.depths).map(dive).collect();
+        let binned = |(tree, &depth)| {
+            BinnedTree::new(packed_nodes(tree, &scorer), n_columns, n_steps(depth))
+        };
+        let trees = source.trees.iter().zip(source.depths).map(binned).collect();
         let scalars = |tree: &Tree| {
             (tree.first_output, tree.values.iter().step_by(tree.width()).copied().collect())
         };
-        Some(Self { sifter, dives, scalars: source.trees.iter().map(scalars).collect() })
+        Some(Self { scorer, trees, scalars: source.trees.iter().map(scalars).collect() })
     }
 
     pub fn n_features(&self) -> usize {
-        self.sifter.n_features()
+        self.scorer.n_features()
     }
 
     pub fn tile_rows(&self) -> usize {
-        let row_bytes = size_of::<u32>() * (self.dives.len() + self.n_features());
-        (TILE_BYTES / row_bytes).clamp(1, TILE_ROWS).next_multiple_of(sieve::ROWS)
+        let row_bytes = size_of::<u32>() * (self.trees.len() + self.n_features());
+        (TILE_BYTES / row_bytes).clamp(1, TILE_ROWS).next_multiple_of(bitvector::ROWS)
     }
 
     pub fn for_each_tree(
         &self,
         table: &Table,
         rows: Range<usize>,
-        DiveTile { masks, keys, nodes }: &mut DiveTile,
+        BinnedTile { masks, keys, nodes }: &mut BinnedTile,
         mut visit: impl FnMut(usize, &[u32]),
     ) {
         let (n_groups, n_columns) = (rows.len().div_ceil(LANES), 2 * self.n_features());
         keys.resize(n_groups * n_columns, [0; LANES]);
-        nodes.resize(n_groups * self.dives.len(), [0; LANES]);
-        for first in (0..rows.len()).step_by(sieve::ROWS) {
-            let part = rows.start + first..rows.end.min(rows.start + first + sieve::ROWS);
+        nodes.resize(n_groups * self.trees.len(), [0; LANES]);
+        for first in (0..rows.len()).step_by(bitvector::ROWS) {
+            let part = rows.start + first..rows.end.min(rows.start + first + bitvector::ROWS);
             let keys = &mut keys[first / LANES * n_columns..];
-            self.sifter.test(table, part.clone(), masks, |feature, slots, missing| {
+            self.scorer.test(table, part.clone(), masks, |feature, slots, missing| {
                 let (whole, rest) = slots.as_chunks();
                 let last = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0));
                 let groups = whole.iter().chain((!rest.is_empty()).then_some(&last));
@@ -94,14 +96,14 @@ impl Diver {
                     keys[2 * feature + 1] = bins.map(|bin| if bin == missing { 0 } else { bin });
                 }
             });
-            self.sifter.sift_each(part.len(), masks, |tree, reached| {
+            self.scorer.score_tested(part.len(), masks, |tree, reached| {
                 let nodes = nodes[tree * n_groups..].as_flattened_mut();
                 nodes[first..][..reached.len()].copy_from_slice(reached);
             });
         }
-        for (tree, (dive, nodes)) in self.dives.iter().zip(nodes.chunks_mut(n_groups)).enumerate() {
-            dive.finish(keys, nodes);
-            visit(tree, &nodes.as_flattened()[..rows.len()]);
+        for (at, (tree, nodes)) in self.trees.iter().zip(nodes.chunks_mut(n_groups)).enumerate() {
+            tree.finish(keys, nodes);
+            visit(at, &nodes.as_flattened()[..rows.len()]);
         }
     }
 
@@ -109,7 +111,7 @@ impl Diver {
         &self,
         table: &Table,
         rows: Range<usize>,
-        tile: &mut DiveTile,
+        tile: &mut BinnedTile,
         totals: &mut [f64],
     ) {
         self.for_each_tree(table, rows, tile, |tree, leaves| {
@@ -136,13 +138,13 @@ fn distinct_splits(trees: &[Tree]) -> Option<Vec<&Split>> {
     Some(distinct)
 }
 
-fn rungs(tree: &Tree, sifter: &Sifter) -> Vec<Rung> {
-    let rung = |(index, split): (u32, Option<&Split>)| match split {
+fn packed_nodes(tree: &Tree, scorer: &BitvectorScorer) -> Vec<PackedNode> {
+    let packed = |(index, split): (u32, Option<&Split>)| match split {
         Some(split @ &Split { rule: Rule::Below(threshold), missing_left, left, .. }) => {
-            let (feature, bin) = sifter.locate(split, threshold);
-            Rung::below(2 * feature + usize::from(missing_left), bin, left)
+            let (feature, bin) = scorer.locate(split, threshold);
+            PackedNode::below(2 * feature + usize::from(missing_left), bin, left)
         }
-        _ => Rung::leaf(index),
+        _ => PackedNode::leaf(index),
     };
-    (0..).zip(tree.nodes.iter().map(|node| node.split.as_ref())).map(rung).collect()
+    (0..).zip(tree.nodes.iter().map(|node| node.split.as_ref())).map(packed).collect()
 }

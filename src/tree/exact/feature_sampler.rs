@@ -1,23 +1,23 @@
 //! Draws a node's features for the forest's finder, and finds its entries in the sparse ones.
 //!
-//! A large node sifts each drawn column for its own rows. A small one has no entry in most columns,
-//! and does better to read its rows and draw only among the columns that it finds there. So a node
-//! sifts until that has cost as much as reading would, and then reads. A feature that is constant in
-//! the node does not count as drawn, so the others' chances are the same either way.
+//! A large node filters each drawn column for its own rows. A small one has no entry in most
+//! columns, and does better to read its rows and draw only among the columns found there. So a node
+//! filters until that has cost as much as reading would, and then reads. A feature that is constant
+//! in the node does not count as drawn, so the others' chances are the same either way.
 
+use super::criterion::Criterion;
 use super::cut::Cut;
-use super::judge::Judge;
 use super::nodes::Nodes;
 use crate::data::{Entry, RankTable, SparseColumn};
 use crate::runtime::random::Key;
 use crate::tree::Expansion;
 
-/// What reading a row's entry costs, and what a look into a column or a row costs, in entries sifted.
+/// The costs of reading a row's entry and of opening a column or a row, in entries filtered.
 const READ_COST: usize = 3;
 const LOOK_COST: usize = 16;
 const NO_LINK: usize = usize::MAX;
 
-pub struct Deck<'a> {
+pub struct FeatureSampler<'a> {
     ranked: &'a RankTable,
     /// Shuffled further at each node. One thread takes the nodes in one order, so this is repeatable.
     features: Vec<usize>,
@@ -26,19 +26,19 @@ pub struct Deck<'a> {
     stamp: u32,
     /// By feature: the last node that drew or read it, and its last link there.
     heads: Vec<(u32, usize)>,
-    /// By row: the last node that sifted for it.
+    /// By row: the last node that filtered for it.
     holder: Vec<u32>,
-    /// What is left to spend on sifting. `None` once the rows are read.
+    /// What is left to spend on filtering. `None` once the rows are read.
     budget: Option<usize>,
     /// The entries that were read, each with its column's link before it.
     links: Vec<(Entry, usize)>,
     /// What is left to draw, once the rows are read.
     live: Vec<usize>,
-    /// By row: whether it parts ways with a split column's default. False between uses.
+    /// By row: whether it goes the other way from the split column's default. False when idle.
     differs: Vec<bool>,
 }
 
-impl<'a> Deck<'a> {
+impl<'a> FeatureSampler<'a> {
     pub fn new(ranked: &'a RankTable, n_rows: usize) -> Self {
         let n_features = ranked.by_column.homes.len();
         let n_rows = if ranked.by_column.sparse.columns.is_empty() { 0 } else { n_rows };
@@ -89,7 +89,7 @@ impl<'a> Deck<'a> {
         }
         out.clear();
         if self.budget.is_some() {
-            self.sift(column, rows, out);
+            self.filter_column(column, rows, out);
         } else {
             let mut link = self.heads[column.feature].1;
             while let Some(&(entry, before)) = self.links.get(link) {
@@ -102,7 +102,7 @@ impl<'a> Deck<'a> {
             .for_each(|entry| *entry = Entry::new(column.rank(entry.rank()), entry.row()));
     }
 
-    fn sift(&mut self, column: &SparseColumn, rows: &[u32], out: &mut Vec<Entry>) {
+    fn filter_column(&mut self, column: &SparseColumn, rows: &[u32], out: &mut Vec<Entry>) {
         if self.holder[rows[0] as usize] != self.stamp {
             rows.iter().for_each(|&row| self.holder[row as usize] = self.stamp);
         }

@@ -14,9 +14,9 @@ pub type Bins = [u16; LANES];
 
 /// A node, in one word so that it takes one load.
 #[derive(Clone, Copy)]
-pub struct Rung(u64);
+pub struct PackedNode(u64);
 
-impl Rung {
+impl PackedNode {
     fn new(test: u16, offset: u16, left: u32) -> Self {
         Self(u64::from(test) | u64::from(offset) << 16 | u64::from(left) << 32)
     }
@@ -47,42 +47,43 @@ impl Rung {
 }
 
 /// A tree, checked once so that its steps need no bounds checks.
-pub struct Dive {
-    rungs: Vec<Rung>,
+pub struct BinnedTree {
+    packed_nodes: Vec<PackedNode>,
     n_columns: usize,
     n_steps: usize,
 }
 
-impl Dive {
+impl BinnedTree {
     /// No row needs more than `n_steps` from where it starts.
-    pub fn new(rungs: Vec<Rung>, n_columns: usize, n_steps: usize) -> Self {
-        let is_valid =
-            |rung: &Rung| rung.next(u16::MAX) < rungs.len() && rung.offset() / LANES < n_columns;
-        assert!(!rungs.is_empty() && rungs.iter().all(is_valid));
-        Self { rungs, n_columns, n_steps }
+    pub fn new(packed_nodes: Vec<PackedNode>, n_columns: usize, n_steps: usize) -> Self {
+        let is_valid = |packed: &PackedNode| {
+            packed.next(u16::MAX) < packed_nodes.len() && packed.offset() / LANES < n_columns
+        };
+        assert!(!packed_nodes.is_empty() && packed_nodes.iter().all(is_valid));
+        Self { packed_nodes, n_columns, n_steps }
     }
 
     /// Moves each row from its node to its leaf. `keys` has shape (groups of rows, columns).
     pub fn finish(&self, keys: &[Bins], nodes: &mut [[u32; LANES]]) {
-        let rungs = self.rungs.as_slice();
+        let packed_nodes = self.packed_nodes.as_slice();
         for (group, out) in keys.chunks_exact(self.n_columns).zip(nodes) {
             let keys = group.as_flattened();
-            let mut nodes = out.map(|node| usize::min(node as usize, rungs.len() - 1));
+            let mut nodes = out.map(|node| usize::min(node as usize, packed_nodes.len() - 1));
             let mut remaining = self.n_steps;
             loop {
                 let stride = remaining.min(STEPS_PER_CHECK);
                 for _ in 0..stride {
                     for (lane, node) in nodes.iter_mut().enumerate() {
-                        // SAFETY: the first node is clamped, and `new` checked each rung's children
+                        // SAFETY: the first node is clamped, and `new` checked each node's children
                         // and column.
                         *node = unsafe {
-                            let rung = *rungs.get_unchecked(*node);
-                            rung.next(*keys.get_unchecked(rung.offset() + lane))
+                            let packed = *packed_nodes.get_unchecked(*node);
+                            packed.next(*keys.get_unchecked(packed.offset() + lane))
                         };
                     }
                 }
                 remaining -= stride;
-                if remaining == 0 || nodes.iter().all(|&node| rungs[node].is_leaf()) {
+                if remaining == 0 || nodes.iter().all(|&node| packed_nodes[node].is_leaf()) {
                     break;
                 }
             }
