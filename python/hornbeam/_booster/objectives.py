@@ -175,10 +175,11 @@ def _named_sets(problem: Problem) -> list[tuple[str, RowSource]]:
 
 
 def _check_owners(given: Mapping[str, Any], name: str) -> None:
+    foreign = given.keys() - _REGISTRY[name]["settings"]
     for owner, objective in _REGISTRY.items():
         # Metrics read the ranker's settings, whatever its objective.
-        if owner != name and objective["task"] != "ranking":
-            for setting in given.keys() & set(objective["settings"]):
+        if objective["task"] != "ranking":
+            for setting in foreign & set(objective["settings"]):
                 raise ValueError(f"{setting} applies only to objective={owner!r}, not to {name!r}.")
 
 
