@@ -155,7 +155,6 @@ impl Model {
         &self.derived
     }
 
-    /// The number of features and derived columns.
     fn n_columns(&self) -> usize {
         self.schema.features.len() + Derived::total_width(&self.derived)
     }

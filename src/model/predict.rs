@@ -13,7 +13,6 @@ use crate::loss::Link;
 use crate::runtime::Workers;
 use crate::tree::Tree;
 
-/// One thread's working space.
 pub(super) struct Scratch<'a> {
     engine: Engine<'a>,
     tile: Tile,

@@ -57,17 +57,14 @@ impl Stages {
         Ok(())
     }
 
-    /// As [`Model::predict_raw`].
     pub fn predict_raw(&self, out: &mut [f64]) {
         out.copy_from_slice(&self.raw);
     }
 
-    /// As [`Model::predict`].
     pub fn predict(&self, model: &Model, out: &mut [f64]) {
         model.link.respond(&self.raw, model.n_outputs(), out);
     }
 
-    /// As [`Model::predict_class`].
     pub fn predict_class(&self, model: &Model, out: &mut [u32]) {
         model.decide(&self.raw, &mut Vec::new(), out);
     }

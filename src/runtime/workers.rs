@@ -95,7 +95,6 @@ impl Workers<'_> {
         }
     }
 
-    /// A value for each row.
     pub fn collect<T: Send>(
         self,
         n_rows: usize,

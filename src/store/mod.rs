@@ -49,7 +49,6 @@ use crate::loss::{Loss, Properties, Scope};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
 
-/// The position of the training rows among the sets.
 const TRAINING: usize = 0;
 /// The memory for the parents' histograms in one batch, where more would only leave the cache.
 const TABLE_BATCH_BYTES: usize = 16 << 20;

@@ -21,7 +21,6 @@ pub struct Site {
     pub key: Key,
 }
 
-/// A node to split now.
 pub struct Expansion<S> {
     pub parent: NodeId,
     pub split: S,

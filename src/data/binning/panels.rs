@@ -21,7 +21,6 @@ const WIDE_PANEL_CELLS: usize = 1 << 14;
 const TILE_ROWS: usize = 2048;
 const TASK_ROWS: usize = 8 * TILE_ROWS;
 
-/// Features that are stored together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Panel {
     pub features: Vec<usize>,

@@ -39,7 +39,6 @@ impl Entry {
     }
 }
 
-/// What a column's ranks stand for.
 pub enum Ranking {
     /// The distinct values, in increasing order.
     Values(Vec<f64>),

@@ -246,7 +246,6 @@ impl SketchPass<'_> {
     }
 }
 
-/// Merges two lists item by item.
 pub fn each<T>(merge: impl Fn(T, T) -> T) -> impl Fn(Vec<T>, Vec<T>) -> Vec<T> {
     move |ours, theirs| ours.into_iter().zip(theirs).map(|(a, b)| merge(a, b)).collect()
 }

@@ -16,7 +16,6 @@ pub enum Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    /// One numeric target.
     pub fn numbers(values: &'a [f64]) -> Self {
         Self::Values(values.into())
     }

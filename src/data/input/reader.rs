@@ -116,7 +116,6 @@ impl Reader {
         }
     }
 
-    /// See [`LevelIndex::by_number`].
     fn by_number(&self, position: usize) -> Option<impl Fn(f64) -> u32> {
         let Some(Labels::Text(levels)) = self.schema.features[position].labels() else {
             return None;

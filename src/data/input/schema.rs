@@ -49,7 +49,6 @@ impl Schema {
         Self { features, named, conventions: Conventions::default() }
     }
 
-    /// The positions of the features that are not plain numbers.
     pub fn non_numeric(&self) -> Vec<usize> {
         let is_other = |&at: &usize| !self.features[at].is_plain_number();
         (0..self.features.len()).filter(is_other).collect()

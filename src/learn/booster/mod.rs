@@ -104,7 +104,7 @@ pub fn evaluate(
     Ok(history.metrics.swap_remove(0).pop().unwrap_or_default())
 }
 
-/// A fit on a table in memory needs no memory limit, spill directory or peers.
+/// A fit in memory needs no memory limit, spill directory or peers.
 fn no_resources() -> Resources<'static> {
     Resources { memory_limit: 0, spill_directory: Path::new(""), peers: Peers::NONE }
 }

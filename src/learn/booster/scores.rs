@@ -38,7 +38,6 @@ pub fn resume(
     Ok(())
 }
 
-/// Adds trees to the scores of one of the store's sets.
 pub fn add(
     store: &mut Store<'_>,
     (set, source): (usize, RowSource<'_>),

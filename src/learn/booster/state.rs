@@ -12,7 +12,6 @@ use crate::model::Model;
 use crate::store::Store;
 use crate::tree::Tree;
 
-/// How far a fit has come.
 pub struct Progress {
     pub rounds: usize,
     /// Shape (sets, metrics, rounds).
@@ -112,7 +111,6 @@ impl TrainingState {
         self.n_rounds()..self.n_rounds() + settings.n_estimators.saturating_sub(self.rounds)
     }
 
-    /// Appends a round's trees.
     pub(super) fn push(&mut self, trees: Vec<Tree>) {
         self.trees.extend(trees);
         self.rounds += 1;

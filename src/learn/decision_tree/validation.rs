@@ -140,7 +140,6 @@ impl<'a> Block<'a> {
         Self { table, tree, columns, copied }
     }
 
-    /// Reads the block that holds `row`.
     fn read(&mut self, row: usize) {
         let first = row - row % BLOCK_ROWS;
         let n_rows = BLOCK_ROWS.min(self.table.n_rows() - first);

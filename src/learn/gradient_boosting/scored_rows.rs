@@ -21,7 +21,6 @@ impl<'a> ScoredRows<'a> {
         Self { examples, workers: workers_for(examples.table, monitor), scores: scores.collect() }
     }
 
-    /// Every output's scores for some rows.
     pub fn scores(&self, rows: Range<usize>) -> Vec<&[f64]> {
         self.scores.iter().map(|scores| &scores[rows.clone()]).collect()
     }

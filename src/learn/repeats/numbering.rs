@@ -34,7 +34,6 @@ impl Numbering {
         Self::of(self.numbers.iter().zip(keys).map(both))
     }
 
-    /// How many numbers there are.
     pub fn len(&self) -> usize {
         self.firsts.len()
     }

@@ -59,7 +59,6 @@ fn lambda_mart(settings: &LossSettings, ndcg: Option<Gain>) -> Result<Box<dyn Lo
     Ok(Box::new(LambdaMart { pairs: Pairs { ndcg, truncation }, queries: OnceLock::new() }))
 }
 
-/// The ranking loss of one fit.
 struct LambdaMart {
     pairs: Pairs,
     /// Those of the training rows, gathered in the first round.

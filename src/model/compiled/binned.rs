@@ -30,7 +30,6 @@ pub struct BinnedTraversal {
     scalars: Vec<(usize, Vec<f64>)>,
 }
 
-/// Space for one tile of rows.
 #[derive(Default)]
 pub struct BinnedTile {
     masks: Masks,

@@ -63,7 +63,6 @@ pub struct BitvectorScorer {
     by_output: Vec<Vec<u32>>,
 }
 
-/// Space for one tile of rows.
 #[derive(Default)]
 pub struct Masks {
     tests: Tests,

@@ -46,7 +46,6 @@ struct Levels {
     n_codes: usize,
 }
 
-/// The features in use.
 struct Encodings {
     /// In order of column: the numbers, then the categories.
     used: Vec<Encoding>,
@@ -79,7 +78,6 @@ pub struct Walker {
     vectors: Vec<f64>,
 }
 
-/// Space for one tile of rows.
 #[derive(Default)]
 pub struct KeyTile {
     values: Vec<f64>,
@@ -244,7 +242,6 @@ impl Walker {
         (0..roots.len()).zip(leaves).for_each(|(lane, leaf)| visit(lane, leaf));
     }
 
-    /// Writes the keys of some rows.
     fn read(&self, table: &Table, rows: Range<usize>, tile: &mut KeyTile) {
         let (n_columns, used) = (self.walk.n_columns(), &self.encodings.used);
         let n_groups = rows.len().div_ceil(LANES);

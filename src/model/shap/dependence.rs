@@ -31,7 +31,6 @@ pub struct Adjustments<'a> {
     pub exposure: Option<&'a [f64]>,
 }
 
-/// Some points of the grid.
 struct Block {
     n_points: usize,
     /// For each tree and each split on a held feature, the points that go left.

@@ -62,7 +62,6 @@ impl Cut {
     }
 }
 
-/// The node being searched.
 #[derive(Clone, Copy)]
 pub struct NodeSearch<'a, S = ImpurityScoring> {
     pub scoring: S,

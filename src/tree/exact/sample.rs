@@ -121,7 +121,6 @@ impl<'a> Sample<'a> {
         })
     }
 
-    /// The number of values in a node.
     pub fn n_values(&self) -> usize {
         self.outcomes.n_classes.max(1)
     }

@@ -175,7 +175,6 @@ struct SortedFinder<'a, J> {
     monitor: &'a Monitor,
 }
 
-/// One thread's working space.
 struct Scratch<J: Criterion> {
     sweeper: Sweeper,
     levels: J::Levels,

@@ -132,7 +132,6 @@ impl Part<'_> {
         }
     }
 
-    /// The cells in use.
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {
         self.features
             .iter()

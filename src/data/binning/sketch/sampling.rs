@@ -124,11 +124,9 @@ impl SketchSampling {
 /// The weights of a few consecutive rows, shared by all columns.
 #[derive(Debug, Default)]
 pub struct TileWeights {
-    /// Each row's weight.
     pub units: Vec<u64>,
     /// Each row's weight in the sample, or 0.
     pub(super) in_sample: Vec<u64>,
-    /// The rows in the sample.
     pub(super) sampled: Vec<u16>,
     /// Whether every row weighs 1, and so does every row in the sample.
     pub(super) uniform: bool,

@@ -151,7 +151,6 @@ impl Shards {
         &self.contents.manifest.metadata
     }
 
-    /// This worker's rows.
     pub fn n_rows(&self) -> usize {
         self.spans().iter().map(|span| span.n_rows).sum()
     }

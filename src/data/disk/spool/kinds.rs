@@ -99,7 +99,6 @@ pub fn check_names<'a>(
     Err(Error::Value(format!("{here} has {difference}. Give them the same columns.")))
 }
 
-/// A feature of a spool.
 pub struct SpooledFeature {
     /// Without labels.
     seen: Seen,

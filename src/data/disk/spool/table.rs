@@ -13,7 +13,6 @@ use crate::error::{Error, Result};
 /// The rows that are loaded at one time: enough to outweigh a system call, and they stay in cache.
 pub const STRETCH_ROWS: usize = 16 * TILE_ROWS;
 
-/// How to read any piece.
 pub struct SpooledTable<'a> {
     pub schema: Arc<Schema>,
     /// As spooled, so without the weights that only `class_factors` bring.
