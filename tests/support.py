@@ -257,7 +257,8 @@ def model_bytes(model):
 
 
 def start_python(code, *arguments, wrapper=(), **environment):
-    paths = [str(Path(__file__).parent), str(Path(hb.__file__).resolve().parent.parent)]
+    folders = {path.parent for path in (ROOT / "tests").rglob("test_*.py")}
+    paths = [*map(str, sorted(folders)), str(Path(hb.__file__).resolve().parent.parent)]
     return subprocess.Popen(
         [*wrapper, sys.executable, "-c", dedent(code), *map(str, arguments)],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment,

@@ -126,7 +126,7 @@ def test_a_query_that_does_not_fit_is_not_collected(monkeypatch):
 def test_the_default_limit_sees_the_address_space():
     code = f"""{LEAVE}
         leave(200_000_000)
-        print(hb._memory.resolve_memory_limit(None))
+        print(hb._base.memory.resolve_memory_limit(None))
     """
     assert 90e6 < int(Forked(code).last_line()) <= 101e6
 
@@ -207,7 +207,7 @@ def test_workers_agree_on_labels_that_some_have_on_disk(name):
     links = [[Queue() for _ in parts] for _ in parts]
 
     def schema_of(rank):
-        writer = spooling.Writer(spooling.Recipe(Selection(), 255, False), 1, 1, temporary=True)
+        writer = spooling.Writer(spooling.BinningPlan(Selection(), 255, False), 1, 1, temporary=True)
         if parts[rank] is not None:
             writer.take(writer.open(parts[rank].iter_slices(4000), {"y": "y"}), rank)
         peers = _core.Peers(
