@@ -26,6 +26,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.staged import Staged, StagedClassifier
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeRegressor
 from hornbeam._estimator.unsplit import check_node_sizes
+from hornbeam._model.model import model_of
 
 _SETTINGS = {
     "n_estimators": Setting(Integer(1, MOST_ESTIMATORS), 50),
@@ -128,7 +129,7 @@ class _AdaBoost(_Parameters, Staged):
             model, says, errors = _core.fit_adaboost(encoded, problem.training, threads, guard)
         check_node_sizes(model, problem.training, settings)
         results = {"estimator_weights_": np.array(says), "estimator_errors_": np.array(errors)}
-        return self._keep(problem.model(model), results, problem.columns)
+        return self._keep(model_of(problem, model), results, problem.columns)
 
     @property
     def _trees_in_round(self) -> int:

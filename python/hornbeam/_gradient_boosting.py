@@ -26,6 +26,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.staged import Staged, StagedClassifier
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeRegressor
 from hornbeam._estimator.unsplit import check_node_sizes
+from hornbeam._model.model import model_of
 from hornbeam._validation import holdout as _holdout
 
 _SETTINGS = {
@@ -179,7 +180,7 @@ class _GradientBoosting(_Parameters, Staged):
                 for position, curve in enumerate(curves)
             },
         }
-        return self._keep(problem.model(model), results, problem.columns)
+        return self._keep(model_of(problem, model), results, problem.columns)
 
     def _checked_settings(self) -> dict[str, Any]:
         own = {name: setting for name, setting in self._declared.items() if hasattr(self, name)}

@@ -36,7 +36,8 @@ from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._input.eval_sets import evaluation_arguments
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.problem import Examples
-from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.expressible import Expressible
+from hornbeam._model.expression.signature import Signature
 from hornbeam._model.model import Model
 from hornbeam._validation.repeats import find_repeats
 

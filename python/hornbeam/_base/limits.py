@@ -10,6 +10,8 @@ from hornbeam._base.memory import available_memory
 # The core numbers rows in 32 bits, and classes in 16.
 MOST_ROWS = 2**32 - 1
 MOST_CLASSES = 2**16 - 1
+# Bins are numbered in 16 bits too.
+DEFAULT_BINS, MOST_BINS = 256, 2**16 - 1
 # The rest are far above real use, so a larger value is a slip.
 MOST_FEATURES = 100_000_000
 MOST_ESTIMATORS = 1_000_000

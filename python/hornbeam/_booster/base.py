@@ -42,6 +42,7 @@ from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
 from hornbeam._input.frames import as_frame
 from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
+from hornbeam._model.model import model_of
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
@@ -302,7 +303,7 @@ class _Booster(Parameters, Staged):
             check_child_weight(run.model, loss.problem.training, run.settings)
         settings = self._refit_settings(run, seed) | {"cap_outliers": caps}
         results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
-        model = problem.model(run.model.with_levels_for_ranks() or run.model)
+        model = model_of(problem, run.model.with_levels_for_ranks() or run.model)
         return self._keep(
             model, results, problem.columns if isinstance(problem, TableProblem) else None
         )

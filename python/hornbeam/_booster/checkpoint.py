@@ -14,7 +14,7 @@ from hornbeam import _core
 from hornbeam._base.record import encode
 from hornbeam._base.settings import Integer
 from hornbeam._input.problem import Problem, RowSource
-from hornbeam._model.model import read_model, write_model
+from hornbeam._model.model import model_of, read_model, write_model
 
 # The rounds done, their metrics by set, metric and round, and the best of them.
 Progress = tuple[int, list[list[list[float]]], int | None]
@@ -96,7 +96,7 @@ class Checkpoint:
         self._stages[-1] = replace(self._stages[-1], progress=progress)
         self._read()  # Something else may have been saved there since.
         record = {"checkpoint": [vars(stage) for stage in self._stages]}
-        write_model(self._path, self._problem.model(model), record)
+        write_model(self._path, model_of(self._problem, model), record)
         self._written_at = time.monotonic()
 
     def finish(self, progress: Progress, model: _core.Model | None) -> None:

@@ -8,8 +8,10 @@ from hornbeam import _core
 from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import Rows, read_prediction_with, read_training
 from hornbeam._input.frames import Frame
+from hornbeam._input.offsets import NEEDED_AGAIN
+from hornbeam._input.per_row import sources_of, split_columns
 from hornbeam._input.zones import has_datetime_levels
-from hornbeam._model.model import NEEDED_AGAIN, Model
+from hornbeam._model.model import Model
 from hornbeam._shards.stored import Stored
 
 _CODED = "integer category"
@@ -71,7 +73,7 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
     core = model._native.widened(rows.table.schema)
     if core.schema == rows.table.schema:
         return core, rows
-    named = {name: argument.column for name, argument in rows.per_row.items()}
+    named = split_columns(X, sources_of(rows.per_row), ["offset", "y"])
     read = read_prediction_with(X, named, core.schema, threads=threads, owner="init_model")
     return core, replace(rows, table=read.table)
 

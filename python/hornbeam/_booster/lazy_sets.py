@@ -6,8 +6,8 @@ from hornbeam._input import Rows
 from hornbeam._input.batches import batches_of_query
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import as_frame
+from hornbeam._input.per_row import sources_of, split_columns
 from hornbeam._input.reading import named_columns
-from hornbeam._input.several import sources_of, spread
 from hornbeam._input.vectors import is_instance
 from hornbeam._shards.size import Size
 from hornbeam._shards.streaming import footprint
@@ -42,7 +42,7 @@ def gather_sets(
             per_row["groups"] = groups
         tables = []
         with naming_set(position):
-            taken = named_columns(spread(query, per_row, ["offset", "y"]), query)
+            taken = named_columns(split_columns(query, per_row, ["offset", "y"]), query)
             names = [*schema.names, *taken] if schema.named else query.names
             for batch in batches_of_query(query, names):
                 tables.append(batch.X.table)

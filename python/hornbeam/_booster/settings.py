@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hornbeam import _core
-from hornbeam._base.limits import MOST_DEPTH, MOST_ESTIMATORS
+from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS, MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
 from hornbeam._booster.callbacks import Callbacks
 from hornbeam._booster.constraints import Interactions, Monotone, Unused
@@ -14,7 +14,7 @@ from hornbeam._metrics.builtin import metric_setting
 
 _SHARE = Real(above=0, at_most=1)
 _PENALTY = Real(at_least=0)
-_BINS = {"hist": 256, "approx": 33, "exact": None}
+_BINS = {"hist": DEFAULT_BINS, "approx": 33, "exact": None}
 _DEEPEST_SYMMETRIC = 16
 
 # These reach the trainer as they are. The defaults are XGBoost's.
@@ -37,7 +37,7 @@ _TRAINER = {
     "colsample_bylevel": Setting(_SHARE, 1.0),
     "colsample_bynode": Setting(_SHARE, 1.0),
     "split_noise": Setting(Real(at_least=0, at_most=1), 0.0),
-    "max_bin": Setting(Integer(2, 65_535)),
+    "max_bin": Setting(Integer(2, MOST_BINS)),
     "base_score": Setting(Real()),
     "early_stopping_rounds": Setting(Integer(1)),
 }

@@ -15,6 +15,7 @@ from hornbeam._booster.trainer import Job
 from hornbeam._input.class_weight import class_factors
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
+from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.problem import (
     UNKNOWN_TO_START,
     Problem,
@@ -26,7 +27,6 @@ from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
 from hornbeam._metrics.builtin import Task, needs_every_row
-from hornbeam._model.model import NEEDED_AGAIN
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan

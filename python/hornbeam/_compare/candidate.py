@@ -22,8 +22,8 @@ from hornbeam._compare.study import (
     without_columns,
 )
 from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.selection import choose_features, positions
-from hornbeam._model.model import NEEDED_AGAIN
 
 _WAYS_OUT = {
     "sample_weight": "Leave out the model or the weights.",

@@ -25,7 +25,7 @@ from hornbeam._estimator.trees import (
 )
 from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._input.class_weight import ClassWeight, weigh_classes
-from hornbeam._model.model import Model
+from hornbeam._model.model import Model, model_of
 from hornbeam._model.rules import rule_lines
 from hornbeam._validation.folds import make_folds
 
@@ -203,7 +203,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
         if settings["max_depth"] != 0 and (settings["cp"] or 0) < 1:
             check_node_sizes(core, problem.training, settings)
         results = {"cp_": cp, "_cp_columns": columns, "_grown": grown and _packed(grown)}
-        return self._keep(problem.model(core), results, problem.columns)
+        return self._keep(model_of(problem, core), results, problem.columns)
 
 
 def _packed(tree: _core.Model) -> bytes:

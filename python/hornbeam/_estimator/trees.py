@@ -19,11 +19,12 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
+from hornbeam._input.per_row import each_column, split_columns
 from hornbeam._input.problem import TableProblem, read_problem
 from hornbeam._input.queries import collected
-from hornbeam._input.several import columns_of, spread
 from hornbeam._model.explain import Explainable
-from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.expressible import Expressible
+from hornbeam._model.expression.signature import Signature
 from hornbeam._model.model import Model, _flat_if_single, write_model
 
 if TYPE_CHECKING:
@@ -191,19 +192,17 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
 
     def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:
         takes_several = self.__sklearn_tags__().target_tags.multi_output
-        return spread(X, per_row, ["offset", "y"] if takes_several else ["offset"])
+        return split_columns(X, per_row, ["offset", "y"] if takes_several else ["offset"])
 
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         per_row = {"y": y, "sample_weight": sample_weight}
         columns = self._spread(X, per_row)
-        if named := {name: value for name, value in columns.items() if isinstance(value, str)}:
+        if named := {k: columns[k] for k, value in each_column(columns) if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = collected(X)
             threads = resolve_threads(self.n_jobs)
             rows = read_evaluation(X, named, self._model._schema, threads=threads)
-            for name in per_row.keys() & named.keys():
-                values = [column.values for column in columns_of(rows.per_row, name)]
-                per_row[name] = values[0] if len(values) == 1 else np.column_stack(values)
+            per_row |= {name: each.values for name, each in rows.per_row.items()}
         metric = accuracy_score if is_classifier(self) else r2_score
         predicted = self.predict(X, **needed)
         return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))

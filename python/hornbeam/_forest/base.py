@@ -23,7 +23,7 @@ from hornbeam._input.class_weight import ClassWeight, weigh_classes
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import as_frame
 from hornbeam._input.problem import Examples
-from hornbeam._model.model import Model
+from hornbeam._model.model import Model, model_of
 from hornbeam._validation.repeats import find_repeats
 
 if TYPE_CHECKING:
@@ -168,7 +168,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             "_out_of_bag": out_of_bag_results(fit.scores, rows.targets, rows.weights),
             "_training": fit.record,
         }
-        return self._keep(problem.model(fit.model), results, problem.columns)
+        return self._keep(model_of(problem, fit.model), results, problem.columns)
 
     def _keep(
         self, model: Model, results: Mapping[str, object], columns: list[str] | None = None

@@ -7,8 +7,8 @@ from typing import Any
 from hornbeam._base.errors import naming
 from hornbeam._input import PerRow
 from hornbeam._input.frames import is_dataset, refuse_dataset
-from hornbeam._input.several import ColumnNames, sources_of
-from hornbeam._model.model import NEEDED_AGAIN
+from hornbeam._input.offsets import NEEDED_AGAIN
+from hornbeam._input.per_row import ColumnNames, sources_of
 
 # The `*_eval_set` arguments of `fit`, by the per-row argument that each stands for.
 PerSet = Mapping[str, object]

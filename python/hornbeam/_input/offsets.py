@@ -10,10 +10,13 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import read_prediction_with
 from hornbeam._input.frames import as_frame
+from hornbeam._input.per_row import ColumnNames, split_columns
 from hornbeam._input.records import wrap_mapping
-from hornbeam._input.several import ColumnNames, gather, spread
 
 _Floats = NDArray[np.float64]
+
+# The per-row arguments of `fit` without which a model cannot predict.
+NEEDED_AGAIN = ("exposure", "offset")
 
 
 class Predictor(Protocol):
@@ -68,11 +71,11 @@ def read_adjusted(
         name: _in_table(X, name, source, owner) if given.get(name) is None else given[name]
         for name, source in needs.items()
     }
-    per_row = spread(X, per_row, ["offset"])
+    per_row = split_columns(X, per_row, ["offset"])
     rows = read_prediction_with(X, per_row, model.schema, threads=threads, owner=owner, warn=warn)
     offsets = exposure = None
     if "offset" in needs:
-        offsets = np.atleast_2d(gather(rows.per_row, "offset").T).T
+        offsets = np.atleast_2d(rows.per_row["offset"].numbers().T).T
         # A number, such as 0, serves for every output.
         if not np.isscalar(per_row["offset"]) or rows.per_row["offset"].column is not None:
             check_offset_columns(offsets.shape[1], model.n_outputs, model.n_classes or 0)

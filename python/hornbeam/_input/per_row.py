@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, SupportsInt
 
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.limits import check_are_classes, check_class_count
-from hornbeam._input.frames import as_frame, is_series
+from hornbeam._input.alignment import check_aligned
+from hornbeam._input.frames import Frame, as_frame, is_series
 from hornbeam._input.vectors import (
     Array,
     Vector,
@@ -31,10 +32,17 @@ from hornbeam._input.vectors import (
 _BLOCK = 1 << 16
 UNTRAINED = "no training row has. Drop those rows, or train on some of them"
 
+# The column of X that an argument was read from, or several, or None if it was given by value.
+ColumnNames = str | list[str] | None
+
+
+class Columns(tuple[Any, ...]):
+    """An unread argument of several columns, each a name or values. See `split_columns`."""
+
 
 @dataclass(frozen=True, eq=False)
 class PerRow:
-    """One value for each row.
+    """An argument that has been read: one column, or several for targets and offsets.
 
     Attributes
     ----------
@@ -42,6 +50,8 @@ class PerRow:
         What to call it in a message, such as ``target 'price'``.
     column : str or None
         The column of X that it was read from.
+    others : tuple of PerRow
+        The columns after the first, which the other attributes describe.
     """
 
     vector: Vector
@@ -51,17 +61,36 @@ class PerRow:
     class_dtype: np.dtype[Any] | None = None
     # Where these rows start, if they are one batch of many.
     first_row: int | None = None
+    others: tuple[PerRow, ...] = ()
 
     def __len__(self) -> int:
         return len(self.vector)
 
+    @property
+    def columns(self) -> list[PerRow]:
+        return [replace(self, others=()), *self.others] if self.others else [self]
+
+    @property
+    def names(self) -> ColumnNames:
+        if self.column is None or not self.others:
+            return self.column
+        return [str(each.column) for each in self.columns]
+
+    def starting_at(self, first_row: int) -> PerRow:
+        others = tuple(each.starting_at(first_row) for each in self.others)
+        return replace(self, first_row=first_row, others=others)
+
     @cached_property
     def values(self) -> Array:
         """The values as an array. Text becomes Python strings, so this is made on demand."""
+        if self.others:
+            return np.column_stack([each.values for each in self.columns])
         return to_numpy(self.vector)
 
     def numbers(self) -> NDArray[np.float64]:
-        """The values as contiguous, finite floats."""
+        """The values as finite floats, of shape (rows,), or (rows, columns) in Fortran order."""
+        if self.others:
+            return np.array([each.numbers() for each in self.columns]).T
         self.refuse_missing()
         if is_text(self.vector) or self.values.dtype.kind not in "fiub":
             other = ", or use a classifier" if self.label.startswith("target") else ""
@@ -81,6 +110,8 @@ class PerRow:
 
     def amounts(self) -> NDArray[np.float64]:
         """The values as finite floats, none negative."""
+        if self.others:
+            return np.array([each.amounts() for each in self.columns]).T
         amounts = self.numbers()
         self._refuse(np.flatnonzero(amounts < 0), "negative")
         return amounts
@@ -191,8 +222,58 @@ def series_name(values: Any) -> str | None:
     return str(columns[0]) if len(columns) == 1 else None
 
 
-def read_per_row(argument: str, values: object, n_rows: int) -> PerRow:
-    """Read an argument that was given by value, rather than as a column's name."""
+def sources_of(per_row: Mapping[str, PerRow]) -> dict[str, ColumnNames]:
+    """The columns of X that each argument was read from."""
+    return {name: argument.names for name, argument in per_row.items()}
+
+
+def split_columns(
+    X: object, per_row: Mapping[str, object], wide: Collection[str]
+) -> dict[str, object]:
+    """Turn each argument in `wide` into `Columns`, if it has several.
+
+    Only the caller knows which may: to a classifier, `y=["a", "b"]` is two labels, not two names.
+    """
+    check_aligned(X, per_row)
+    return {name: _split(X, name, v) if name in wide else v for name, v in per_row.items()}
+
+
+def _split(X: object, name: str, value: Any) -> object:
+    is_lazy = is_instance(value, "polars", "LazyFrame", "Expr")
+    if value is None or isinstance(value, Columns) or is_series(value) or is_lazy:
+        return value
+    if (frame := as_frame(value)) is not None:
+        if len(frame.names) < 2:
+            return value
+        frame.load(frame.names)
+        return Columns(to_numpy(frame.vector(column)) for column in frame.names)
+    is_listed = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
+    if is_listed and (table := as_frame(X)) is not None and any(each in table for each in value):
+        return Columns(value) if len(value) > 1 else value[0]
+    array = as_array(value, name)
+    return Columns(array.T) if array.ndim == 2 and array.shape[1] > 1 else value
+
+
+def each_column(per_row: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
+    """Every column of these unread arguments, with its argument's name."""
+    for name, value in per_row.items():
+        yield from ((name, each) for each in (value if isinstance(value, Columns) else [value]))
+
+
+def map_columns(change: Callable[[Any], object], value: object) -> object:
+    return Columns(map(change, value)) if isinstance(value, Columns) else change(value)
+
+
+def read_per_row(argument: str, values: object, n_rows: int, X: Frame | None = None) -> PerRow:
+    """Read an argument, which may name columns of `X`."""
+    if isinstance(values, Columns):
+        first, *others = (
+            read_per_row(f"{argument}[{at}]" if at else argument, each, n_rows, X)
+            for at, each in enumerate(values)
+        )
+        return replace(first, others=tuple(others))
+    if isinstance(values, str) and X is not None:
+        return PerRow(X.vector(values), label_of(argument, values), values)
     if is_instance(values, "polars", "LazyFrame", "Expr"):
         raise TypeError(
             f"{argument} is a lazy query, whose rows need not line up with those of X. Make it a "

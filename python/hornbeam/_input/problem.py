@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import PerRow, Rows, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_arguments, naming_set
-from hornbeam._input.several import ColumnNames, gather, sources_of, spread
-from hornbeam._model.model import NEEDED_AGAIN, Model
+from hornbeam._input.per_row import ColumnNames, sources_of, split_columns
 
 UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
 
@@ -163,11 +162,6 @@ class Problem:
         """The scores of a row. Two classes share one."""
         return self.n_classes if self.n_classes > 2 else self.n_targets
 
-    def model(self, core: _core.Model) -> Model:
-        """A learner's trees, with these labels and the arguments that prediction needs again."""
-        needs = {name: self.sources[name] for name in NEEDED_AGAIN if name in self.sources}
-        return Model(core, self.classes, needs, self.label_types)
-
 
 @dataclass(frozen=True)
 class TableProblem(Problem):
@@ -200,7 +194,7 @@ def read_problem(
     """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
     if known is None:
-        classes, targets = target.classes() if classify else (None, gather(rows.per_row, "y"))
+        classes, targets = target.classes() if classify else (None, rows.per_row["y"].numbers())
     else:
         classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
     training, evaluation = examples_of(rows, targets), []
@@ -221,9 +215,9 @@ def read_held(
     threads: int,
 ) -> Examples:
     """Read one evaluation set."""
-    per_row = spread(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
+    per_row = split_columns(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
     held = read_evaluation(X, per_row, training.schema, threads=threads)
-    truth = gather(held.per_row, "y") if classes is None else held.per_row["y"].codes_in(classes)
+    truth = held.per_row["y"].numbers() if classes is None else held.per_row["y"].codes_in(classes)
     check_target_count(truth.shape, training.n_targets)
     return examples_of(held, truth)
 
@@ -243,7 +237,7 @@ def examples_of(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -
     given = rows.per_row
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None
-    offsets = gather(given, "offset") if "offset" in given else None
+    offsets = given["offset"].numbers() if "offset" in given else None
     if exposure is not None and len(
         impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]
     ):

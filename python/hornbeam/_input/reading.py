@@ -23,7 +23,7 @@ from hornbeam._input.conforming import (
 from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
 from hornbeam._input.label_room import check_labels
 from hornbeam._input.leaks import refuse_leak, suspects
-from hornbeam._input.per_row import PerRow, label_of, read_per_row, series_name
+from hornbeam._input.per_row import PerRow, each_column, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.revisions import Declared, revise
 from hornbeam._input.selection import choose_features, no_table, positions, unknown_column
@@ -81,15 +81,16 @@ def read_training(
         revisions := revise(table.profile(threads), rows.declared, for_trees=for_trees)
     ):
         rows = replace(rows, table=table.revised(revisions))
-    for key, argument in rows.per_row.items():
-        if frame is not None and is_loose_target(key, argument):
-            refuse_leak(frame, suspects(rows.table, argument), argument, series_name(per_row[key]))
+    if frame is not None:
+        for target in targets_by_value(rows):
+            refuse_leak(frame, suspects(rows.table, target), target, series_name(per_row["y"]))
     return rows
 
 
-def is_loose_target(key: str, argument: PerRow) -> bool:
-    """Whether this is a target that was given by value, and so may also be among the features."""
-    return key.partition("[")[0] == "y" and argument.column is None
+def targets_by_value(rows: Rows) -> list[PerRow]:
+    """The target columns that were not given by name, and so may also be among the features."""
+    target = rows.per_row.get("y")
+    return [] if target is None or target.column is not None else target.columns
 
 
 def learn_rows(
@@ -266,7 +267,7 @@ def _small_block(frame: Frame, names: Sequence[str], schema: _core.Schema) -> Ar
 
 def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:
     names = []
-    for argument, value in per_row.items():
+    for argument, value in each_column(per_row):
         if not isinstance(value, str):
             continue
         if frame is None:
@@ -281,13 +282,8 @@ def read_arguments(
     per_row: Mapping[str, object], frame: Frame | None, n_rows: int
 ) -> dict[str, PerRow]:
     check_aligned(frame, per_row)
-    arguments = {}
-    for argument, value in per_row.items():
-        if isinstance(value, str) and frame is not None:
-            arguments[argument] = PerRow(frame.vector(value), label_of(argument, value), value)
-        elif value is not None:
-            arguments[argument] = read_per_row(argument, value, n_rows)
-    return arguments
+    given = {name: value for name, value in per_row.items() if value is not None}
+    return {name: read_per_row(name, value, n_rows, frame) for name, value in given.items()}
 
 
 def as_matrix(X: Any) -> Any:

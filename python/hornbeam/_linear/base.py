@@ -15,7 +15,7 @@ from hornbeam._base.record import describe, encode_fields
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.trees import ColumnSelection
 from hornbeam._input import Rows, read_evaluation
-from hornbeam._input.several import ColumnNames
+from hornbeam._input.per_row import ColumnNames
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
 from hornbeam._model.model import Model, WholeModel, write_model

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.per_row import each_column
 from hornbeam._input.reading import as_matrix
 from hornbeam._input.records import wrap_mapping
 from hornbeam._input.sparse import is_sparse
@@ -185,7 +186,7 @@ def one_source(X: object) -> Any:
 
 
 def named_in(per_row: Mapping[str, object]) -> list[str]:
-    return [value for value in per_row.values() if isinstance(value, str)]
+    return [value for _, value in each_column(per_row) if isinstance(value, str)]
 
 
 def is_surely_finite(values: NDArray[Any]) -> bool:

@@ -26,7 +26,8 @@ from hornbeam._linear.families import LINKS, Link
 from hornbeam._linear.features import Features, is_surely_finite, named_in, one_source
 from hornbeam._linear.products import sparse_times
 from hornbeam._linear.training import Trainable
-from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.expressible import Expressible
+from hornbeam._model.expression.signature import Signature
 
 _UNADJUSTED = Adjustment()
 

@@ -13,10 +13,10 @@ from sklearn.base import ClassifierMixin
 
 from hornbeam._input import PerRow, Rows, read_training
 from hornbeam._input.frames import Frame, refuse_dataset
-from hornbeam._input.offsets import check_offset_columns
+from hornbeam._input.offsets import NEEDED_AGAIN, check_offset_columns
+from hornbeam._input.per_row import sources_of, split_columns
 from hornbeam._input.problem import examples_of, no_exposure
 from hornbeam._input.queries import collected
-from hornbeam._input.several import sources_of, spread
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance, is_plain_number
 from hornbeam._linear.base import LinearEstimator
@@ -24,7 +24,6 @@ from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.features import Features, named_in, one_source
 from hornbeam._linear.rounding import without_rounding
-from hornbeam._model.model import NEEDED_AGAIN
 
 # With fewer values than this, reading on one thread takes less time than counting the cores.
 _FEW_VALUES = 1 << 16
@@ -79,7 +78,7 @@ class Trainable(LinearEstimator):
         """Read further training rows, with the design and the classes of the fit so far."""
         source = one_source(X)
         self._require_target(per_row)
-        per_row = spread(source, per_row, ["offset"])
+        per_row = split_columns(source, per_row, ["offset"])
         rows = self._read_scored(source, per_row)
         features = Features(rows.table, source, named_in(per_row))
         return self._read_problem(self._design, features, rows, self._classes)
@@ -94,7 +93,7 @@ class Trainable(LinearEstimator):
             features is None and self.ignore is None and is_instance(X, "polars", "LazyFrame")
         )
         source = one_source(collected(X) if is_whole else X)
-        per_row = spread(source, per_row, ["offset"])
+        per_row = split_columns(source, per_row, ["offset"])
         rows = read_training(
             source,
             per_row,

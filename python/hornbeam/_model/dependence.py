@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,6 @@ from hornbeam._input.offsets import Adjustment
 from hornbeam._input.selection import positions
 from hornbeam._model.display import decode, output_names
 
-if TYPE_CHECKING:
-    from hornbeam._model.model import Model
-
 _Floats = NDArray[np.float64]
 
 # Grid points along each axis, by the number of features.
@@ -27,14 +24,15 @@ _ENDS = (0.05, 0.95)
 
 
 def partial_dependence(
-    model: Model,
+    model: _core.Model,
+    classes: NDArray[Any] | None,
     table: _core.Table,
     threads: int | None,
     adjustment: Adjustment,
     features: object,
     grid: object,
 ) -> pl.DataFrame:
-    schema, names = model._schema, model._schema.names
+    schema, names = model.schema, model.schema.names
     chosen = positions(features, names, "features")
     if len(chosen) not in _DEFAULT_POINTS:
         raise ValueError(f"features must be one feature or two, not {features!r}.")
@@ -49,11 +47,11 @@ def partial_dependence(
         held.append((at, values[indices].tolist()))
         columns[names[at]] = shown.gather(indices)
 
-    offsets = _flat(adjustment.offsets, (table.n_rows, model._native.n_outputs))
+    offsets = _flat(adjustment.offsets, (table.n_rows, model.n_outputs))
     exposure = _flat(adjustment.exposure, (table.n_rows, 1))
-    means = _core.partial_dependence(model._native, table, held, offsets, exposure, threads)
+    means = _core.partial_dependence(model, table, held, offsets, exposure, threads)
     outputs = means.reshape(points.shape[1], -1).T
-    for name, output in zip(output_names(model, len(outputs)), outputs, strict=True):
+    for name, output in zip(output_names(classes, len(outputs)), outputs, strict=True):
         while name in columns:
             name += "_"
         columns[name] = pl.Series(output)

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam import _core
-
-if TYPE_CHECKING:
-    from hornbeam._model.model import Model
 
 
 def decode(schema: _core.Schema, feature: int, kind: str, values: NDArray[np.float64]) -> pl.Series:
@@ -40,7 +37,7 @@ def display_data(schema: _core.Schema, data: NDArray[np.float64]) -> NDArray[Any
     return shown
 
 
-def output_names(model: Model, n_outputs: int) -> list[str]:
-    if model._classes is not None:
-        return [str(label) for label in model._classes]
+def output_names(classes: NDArray[Any] | None, n_outputs: int) -> list[str]:
+    if classes is not None:
+        return [str(label) for label in classes]
     return ["value"] if n_outputs == 1 else [f"value_{at}" for at in range(n_outputs)]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,24 @@ from hornbeam._base.threads import resolve_threads
 if TYPE_CHECKING:
     import polars as pl
 
-    from hornbeam._model.model import Model
+    from hornbeam._input.offsets import Adjustment
 
 _Floats = NDArray[np.float64]
+
+
+class _Trees(Protocol):
+    """What explaining needs of a `Model`, which itself inherits from `Explainable`."""
+
+    _native: _core.Model
+    _schema: _core.Schema
+    _classes: NDArray[Any] | None
+
+    def _read(
+        self, X: object, n_jobs: int | None, owner: str
+    ) -> tuple[_core.Table, int | None]: ...
+    def _read_with(
+        self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str
+    ) -> tuple[_core.Table, int | None, Adjustment]: ...
 
 
 class Explainable:
@@ -100,14 +115,16 @@ class Explainable:
         model, n_jobs, owner = self._explained(n_jobs)
         table, threads = model._read(X, n_jobs, owner)
         values, expected = _explain(model, table, threads, pairs=False), self.expected_value_
-        data = np.column_stack([table.values(at) for at in range(model.n_features_in_)])
+        data = np.column_stack([table.values(at) for at in range(len(model._schema))])
         return shap.Explanation(
             values,
             base_values=np.full((len(values), *np.shape(expected)), expected),
             data=data,
             display_data=display_data(model._schema, data),
             feature_names=model._schema.names,
-            output_names=output_names(model, values.shape[2]) if values.ndim == 3 else None,
+            output_names=output_names(model._classes, values.shape[2])
+            if values.ndim == 3
+            else None,
         )
 
     def partial_dependence(
@@ -154,7 +171,7 @@ class Explainable:
 
         model, n_jobs, owner = self._explained(n_jobs)
         rows = model._read_with(X, {"exposure": exposure, "offset": offset}, n_jobs, owner)
-        return partial_dependence(model, *rows, features, grid)
+        return partial_dependence(model._native, model._classes, *rows, features, grid)
 
     @property
     def expected_value_(self) -> float | _Floats:
@@ -167,13 +184,13 @@ class Explainable:
             raise AttributeError(f"there is no expected_value_: {error}") from None
         return values[0] if len(values) == 1 else np.array(values)
 
-    def _explained(self, n_jobs: int | None) -> tuple[Model, int | None, str]:
+    def _explained(self, n_jobs: int | None) -> tuple[_Trees, int | None, str]:
         """The model, the threads to use, and the name for it in messages."""
         raise NotImplementedError
 
 
-def _explain(model: Model, table: _core.Table, threads: int | None, *, pairs: bool) -> _Floats:
-    shape = [table.n_rows, *[model.n_features_in_] * (2 if pairs else 1)]
+def _explain(model: _Trees, table: _core.Table, threads: int | None, *, pairs: bool) -> _Floats:
+    shape = [table.n_rows, *[len(model._schema)] * (2 if pairs else 1)]
     if model._native.n_outputs > 1:
         shape.append(model._native.n_outputs)
     # NumPy raises ValueError for a size beyond the address space.

@@ -12,17 +12,17 @@ from hornbeam import _core
 from hornbeam._base.labels import decode_labels, encode_labels
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input import read_prediction
-from hornbeam._input.offsets import Adjustment, read_adjusted
-from hornbeam._input.several import ColumnNames
+from hornbeam._input.offsets import NEEDED_AGAIN, Adjustment, read_adjusted
+from hornbeam._input.per_row import ColumnNames
+from hornbeam._input.problem import Problem
 from hornbeam._model.explain import Explainable
-from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.expressible import Expressible
+from hornbeam._model.expression.signature import Signature
 from hornbeam._model.nodes import node_frame
 
 if TYPE_CHECKING:
     import polars as pl
 
-# The per-row arguments of `fit` without which a model cannot predict.
-NEEDED_AGAIN = ("exposure", "offset")
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
@@ -502,3 +502,9 @@ def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _count(number: int, one: str, many: str) -> str:
     return f"{number:,} {one if number == 1 else many}"
+
+
+def model_of(problem: Problem, core: _core.Model) -> Model:
+    """A learner's trees, with the problem's labels and the arguments that prediction needs."""
+    needs = {name: problem.sources[name] for name in NEEDED_AGAIN if name in problem.sources}
+    return Model(core, problem.classes, needs, problem.label_types)

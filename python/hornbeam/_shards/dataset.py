@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from hornbeam import _core
+from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS
 from hornbeam._base.memory import resolve_memory_limit
-from hornbeam._base.settings import Flag
+from hornbeam._base.settings import Flag, Integer
 from hornbeam._base.threads import resolve_threads
-from hornbeam._booster.settings import SHARED, stored_bins
 from hornbeam._input.class_weight import ClassWeight, check_class_weight
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan, Writer
@@ -163,9 +163,9 @@ class Dataset:
 
 def _binning_plan(selection: Selection, max_bin: object, class_weight: object) -> BinningPlan:
     check_class_weight(class_weight)
-    given = {} if max_bin is None else {"max_bin": SHARED["max_bin"].kind.check("max_bin", max_bin)}
+    bins = DEFAULT_BINS if max_bin is None else Integer(2, MOST_BINS).check("max_bin", max_bin)
     classify = None if class_weight is None else True
-    return BinningPlan(selection, stored_bins(given), classify, class_weight, notes_orders=True)
+    return BinningPlan(selection, bins, classify, class_weight, notes_orders=True)
 
 
 def _plan_like(reference: object, shaping: Mapping[str, object]) -> BinningPlan:

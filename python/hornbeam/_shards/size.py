@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam._input.frames import Frame
+from hornbeam._input.per_row import split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
-from hornbeam._input.several import spread
 from hornbeam._shards.spooling import BinningPlan
 
 
@@ -27,7 +27,7 @@ class Size:
         if not isinstance(X, Frame):
             # A sparse matrix's size is its number of stored values.
             return cls(n_rows, int(X.size))
-        taken = named_columns(spread(X, per_row, plan.wide), X)
+        taken = named_columns(split_columns(X, per_row, plan.wide), X)
         names = choose_features(X, plan.selection.features, plan.selection.ignore, taken)
         return cls(n_rows, n_rows * len(names), names)
 

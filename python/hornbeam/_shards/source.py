@@ -1,18 +1,17 @@
 """A source of rows in batches, with the per-row arguments that go with each."""
 
 from collections.abc import Collection, Iterator, Mapping, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from hornbeam._input import PerRow
 from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
 from hornbeam._input.frames import Frame, as_frame
-from hornbeam._input.per_row import read_per_row
+from hornbeam._input.per_row import each_column, map_columns, read_per_row, split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
-from hornbeam._input.several import spread
 from hornbeam._input.stacked import require_columns, stack, stack_values
 from hornbeam._input.vectors import is_instance
 from hornbeam._input.zones import FirstZones
@@ -44,7 +43,7 @@ class Source:
         """Nothing is read yet. A lazy query will run once, for the columns that are used."""
         batches = batches_of(X)
         if is_instance(X, "polars", "LazyFrame") and (query := as_frame(X)) is not None:
-            taken = named_columns(spread(query, per_row, wide), query)
+            taken = named_columns(split_columns(query, per_row, wide), query)
             names = choose_features(query, selection.features, selection.ignore, taken)
             batches = batches_of_query(query, [*names, *taken])
         zones = FirstZones()
@@ -57,13 +56,16 @@ class Source:
         for X, y in self.batches:
             if (n_rows := count_rows(X)) == 0:
                 continue
-            whole = whole or spread(X, self.per_row, self.wide)
-            own = {name: _cut(name, value, start, start + n_rows) for name, value in whole.items()}
-            if isinstance(X, Frame):
-                require_columns(X, [v for v in own.values() if isinstance(v, str) and start], start)
+            whole = whole or split_columns(X, self.per_row, self.wide)
+            own = {
+                name: map_columns(partial(_cut, name, start, start + n_rows), value)
+                for name, value in whole.items()
+            }
+            if isinstance(X, Frame) and start:
+                require_columns(X, [v for _, v in each_column(own) if isinstance(v, str)], start)
             yield X, own | self._paired(X, y), start
             start += n_rows
-        for name, value in (whole or {}).items():
+        for name, value in each_column(whole or {}):
             if _is_by_row(value) and len(value) != start:
                 raise _unequal(name, value, f"{start:,}")
 
@@ -79,22 +81,20 @@ class Source:
         return X, {**self.per_row, "y": self._joined_targets(batches)}
 
     def _joined_targets(self, batches: list[Batch]) -> object:
-        columns: dict[str, list[PerRow]] = {}
-        start = 0
+        parts, start = [], 0
         for X, y in batches:
-            for name, value in self._paired(X, y).items():
-                column = read_per_row(name, value, count_rows(X))
-                columns.setdefault(name, []).append(replace(column, first_row=start))
+            target = read_per_row("y", self._paired(X, y)["y"], count_rows(X))
+            parts.append(target.starting_at(start).columns)
             start += count_rows(X)
-        targets = [stack_values(pieces) for pieces in columns.values()]
-        if any(len(column) != start for column in targets):
+        if len(set(map(len, parts))) > 1:
             raise ValueError(
                 "y has more columns in some batches than in others. Give it one shape."
             )
+        targets = [stack_values(column) for column in zip(*parts, strict=True)]
         return targets[0] if len(targets) == 1 else np.column_stack(targets)
 
     def _paired(self, X: object, y: object) -> dict[str, object]:
-        return {} if y is None else spread(X, {"y": y}, self.wide)
+        return {} if y is None else split_columns(X, {"y": y}, self.wide)
 
 
 def _with_one_target(batches: Iterator[Batch], y: object) -> Iterator[Batch]:
@@ -118,7 +118,7 @@ def _is_by_row(value: object) -> TypeGuard[Any]:
     return has_length and not isinstance(value, str)
 
 
-def _cut(name: str, value: Any, start: int, stop: int) -> object:
+def _cut(name: str, start: int, stop: int, value: Any) -> object:
     if not _is_by_row(value):
         return value
     if len(value) < stop:

@@ -20,9 +20,9 @@ from hornbeam._input.class_weight import class_factors, exact_totals
 from hornbeam._input.frames import Frame
 from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
-from hornbeam._input.per_row import count_codes, series_name
+from hornbeam._input.per_row import count_codes, map_columns, series_name, sources_of
 from hornbeam._input.problem import Examples, examples_of, no_exposure
-from hornbeam._input.reading import is_loose_target, learn_rows, named_columns
+from hornbeam._input.reading import learn_rows, named_columns, targets_by_value
 from hornbeam._input.revisions import (
     Declared,
     Revisions,
@@ -33,7 +33,6 @@ from hornbeam._input.revisions import (
     revise_like,
 )
 from hornbeam._input.selection import positions
-from hornbeam._input.several import gather, sources_of
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
 from hornbeam._shards.source import Selection, Source, no_rows
@@ -280,7 +279,7 @@ class Writer:
             )
             constrained = set(constrained_features(X, names, self._monotone))
             self._monotone = [at in constrained for at in range(len(names))]
-        placed = {name: replace(each, first_row=start) for name, each in rows.per_row.items()}
+        placed = {name: each.starting_at(start) for name, each in rows.per_row.items()}
         return replace(rows, per_row=placed)
 
     def _note_orders(self, frame: Frame, schema: _core.Schema) -> None:
@@ -298,10 +297,10 @@ class Writer:
         if classify:
             return target.classes(), "the Dataset was made for a classifier. Use one."
         if classify is not None:
-            return "the Dataset was made for a regressor. Use one.", gather(rows.per_row, "y")
-        if "y[1]" in rows.per_row or "exposure" in rows.per_row:
+            return "the Dataset was made for a regressor. Use one.", rows.per_row["y"].numbers()
+        if target.others or "exposure" in rows.per_row:
             why = "an exposure" if "exposure" in rows.per_row else "several targets"
-            return f"the Dataset has {why}. Use a regressor.", gather(rows.per_row, "y")
+            return f"the Dataset has {why}. Use a regressor.", rows.per_row["y"].numbers()
         # Text and times can only be classes. A fault in numbers is one for both kinds.
         if _is_numeric(target):
             known = None if self._summary is None else self._summary.classes
@@ -337,9 +336,8 @@ class Writer:
         earlier = None if self._summary is None else self._summary.copies
         suspects = rows.table.schema.names if earlier is None else [name for name, *_ in earlier]
         return [
-            [feature, series_name(per_row[key]), sole_value(target)]
-            for key, target in rows.per_row.items()
-            if is_loose_target(key, target)
+            [feature, series_name(per_row["y"]), sole_value(target)]
+            for target in targets_by_value(rows)
             for feature in copies_of_target(X, suspects, target)
         ]
 
@@ -347,8 +345,12 @@ class Writer:
 def _as_array(batch: Frame, per_row: Mapping[str, object]) -> tuple[Any, dict[str, object]]:
     """A Polars batch's features, and its per-row arguments as values."""
     table = batch.table
-    named = {name: table[column] for name, column in per_row.items() if isinstance(column, str)}
-    return table.drop(named_columns(per_row, batch)).to_numpy(), {**per_row, **named}
+
+    def by_value(column: object) -> object:
+        return table[column] if isinstance(column, str) else column
+
+    values = {name: map_columns(by_value, value) for name, value in per_row.items()}
+    return table.drop(named_columns(per_row, batch)).to_numpy(), values
 
 
 def _selection_like(schema: _core.Schema) -> Selection:

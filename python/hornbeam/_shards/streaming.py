@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from hornbeam._base.progress import progress_bar
 from hornbeam._input.batches import Batch, count_bytes, count_rows
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.per_row import each_column, split_columns
 from hornbeam._input.reading import named_columns, read_arguments
-from hornbeam._input.several import spread
 from hornbeam._input.vectors import to_numpy
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Source
@@ -101,7 +101,7 @@ def _outputs(gathered: Gathered, n_rows: int, plan: BinningPlan) -> int:
     X, per_row = gathered
     target, frame = {"y": per_row["y"]}, as_frame(X)
     if not plan.classify:
-        return len(spread(X, target, ["y"]))
+        return len(list(each_column(split_columns(X, target, ["y"]))))
     names = named_columns(target, frame)
     if frame is not None:
         frame.load(names)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam._base.limits import check_class_count
 from hornbeam._base.record import decode, encode
-from hornbeam._input.several import ColumnNames
+from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.stacked import require_same_kind
 
 # The key of a run, and a row of that run.

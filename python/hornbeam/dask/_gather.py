@@ -7,8 +7,8 @@ import numpy as np
 
 from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
 from hornbeam._input.frames import as_frame
+from hornbeam._input.per_row import split_columns
 from hornbeam._input.reading import named_columns
-from hornbeam._input.several import spread
 from hornbeam._input.stacked import stack
 from hornbeam._input.vectors import is_instance
 from hornbeam._shards.size import Size
@@ -34,7 +34,7 @@ def pack(plan: BinningPlan, features: Sequence[str] | None, /, X: Any, **per_row
         return list(batches_of(X)), per_row
     query = as_frame(X.scan())
     assert query is not None
-    taken = named_columns(spread(query, per_row, plan.wide), query)
+    taken = named_columns(split_columns(query, per_row, plan.wide), query)
     names = [name for name in features or query.names if name in query]
     return list(batches_of_query(query, [*names, *taken])), per_row
 

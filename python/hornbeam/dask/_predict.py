@@ -17,8 +17,9 @@ from distributed import Client, get_worker
 from numpy.typing import NDArray
 
 from hornbeam._base.threads import resolve_threads
-from hornbeam._model.expression.expressible import Expressible, Signature
+from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.query import check_method
+from hornbeam._model.expression.signature import Signature
 from hornbeam._model.model import Model
 from hornbeam.dask._partitions import (
     Files,

@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from numpy.typing import NDArray
+from hornbeam._model.expression.signature import Signature
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from hornbeam._input.several import ColumnNames
-
-
-class Signature(NamedTuple):
-    """What a fitted model reads and gives."""
-
-    # None if the model was fitted without names, or without columns.
-    names: Sequence[str] | None
-    n_features: int | None
-    classes: NDArray[Any] | None
-    # The number of raw scores for a row.
-    n_outputs: int
-    # The per-row arguments that it needs again, each with the columns that `fit` read it from.
-    needs: Mapping[str, ColumnNames]
-    # Each takes a Polars frame of the features. A later `fit` must not change them.
-    methods: Mapping[str, Callable[..., NDArray[Any]]]
 
 
 class Expressible:

@@ -12,7 +12,7 @@ import polars.selectors as cs
 from numpy.typing import NDArray
 
 from hornbeam._base.errors import first_few
-from hornbeam._model.expression.expressible import Signature
+from hornbeam._model.expression.signature import Signature
 
 # The methods that an offset or exposure is no part of.
 _UNADJUSTED = ("predict_raw", "shap_values")
