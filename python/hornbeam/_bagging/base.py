@@ -19,14 +19,15 @@ from sklearn.utils import Tags, get_tags
 
 from hornbeam import _core
 from hornbeam._bagging import file
-from hornbeam._bagging.input import Sample, as_table, read_later, read_training, with_plain_numbers
 from hornbeam._bagging.members import (
-    Recipe,
+    MemberFitter,
     Voter,
+    as_table,
     check_template,
     prepare,
     require_weights,
     takes_weights,
+    with_normalised_numbers,
 )
 from hornbeam._base.progress import Leash, progress_bar
 from hornbeam._base.settings import resolve_seed
@@ -34,8 +35,13 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.ensemble import Ensemble, Floats, out_of_bag_results
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._input.eval_sets import evaluation_arguments
-from hornbeam._input.frames import refuse_dataset
+from hornbeam._input.frames import as_frame, refuse_dataset
+from hornbeam._input.leaks import refuse_leak
+from hornbeam._input.per_row import series_name
 from hornbeam._input.problem import Examples
+from hornbeam._input.raw import RawInput, read_raw
+from hornbeam._input.reading import named_columns
+from hornbeam._input.selection import choose_features, positions, refuse_selection
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
 from hornbeam._model.model import Model
@@ -116,9 +122,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         template = check_template(self._template, is_classifier(self))
         seed, threads = resolve_seed(self.random_state), resolve_threads(self.n_jobs)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        rows, categorical = read_training(
-            X, per_row, self.features, self.ignore, self.categorical_features
-        )
+        rows, categorical = self._read_training(X, per_row)
         if rows.n_rows == 0:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         target, weights = rows.per_row["y"], rows.weights
@@ -126,7 +130,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         sets = evaluation_arguments(
             rows.per_row, eval_set, {"sample_weight": sample_weight_eval_set}
         )
-        held = read_later(*sets[-1], rows.names, owner) if sets else rows
+        held = read_raw(*sets[-1], rows.names, owner) if sets else rows
         truth = held.targets(classes) if sets else targets.astype(np.float64)
         plan = self._plan(seed, rows.n_rows, weights, rows.per_row.get("groups"), len(sets))
         template = prepare(template, categorical)
@@ -144,29 +148,29 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
             require_weights(template)
         # The default tree ignores the scale of its weights, and scaling them would break ties.
         draw_weight = 1.0 if self.estimator is None else bootstrap.draw_weight
-        recipe = Recipe(template, rows, labels, draw_weight)
+        fitter = MemberFitter(template, rows, labels, draw_weight)
         if table is not None and isinstance(template, TreeEstimator):
-            recipe = replace(recipe, rows=with_plain_numbers(rows, table))
+            fitter = replace(fitter, rows=with_normalised_numbers(rows, table))
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
         with progress_bar(self.verbose, owner, "member") as report, Leash() as leash:
             draws = ((bootstrap.weights(at), bootstrap.seed(at)) for at in numbers)
-            for member in self._map(partial(leash.run, recipe.fit), draws):
+            for member in self._map(partial(leash.run, fitter.fit), draws):
                 members.append(member)
                 if report is not None:
                     report(len(members), plan.n_members)
 
-        def ballots(sample: Sample, chosen: Iterable[NDArray[Any]]) -> list[Any]:
+        def votes_on(sample: RawInput, chosen: Iterable[NDArray[Any]]) -> list[Any]:
             tasks = ((member, sample, own) for member, own in zip(members, chosen, strict=True))
-            return list(self._map(voter.ballot, tasks))
+            return list(self._map(voter.votes_on_rows, tasks))
 
         out_of_bag = weighed = []
         if plan.oob_score or (plan.weighting != "equal" and not sets):
             left_out = (bootstrap.out_of_bag(at).astype(np.intp) for at in numbers)
-            out_of_bag = weighed = ballots(rows, left_out)
+            out_of_bag = weighed = votes_on(rows, left_out)
         if sets:
-            weighed = ballots(held, (np.arange(held.n_rows) for _ in numbers))
+            weighed = votes_on(held, (np.arange(held.n_rows) for _ in numbers))
         shares, scores = np.full(plan.n_members, 1 / plan.n_members), None
         if plan.weighting != "equal":
             held_out = (weighed, truth, held.weights, voter.n_classes)
@@ -287,9 +291,27 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _read(self, X: object, per_row: Mapping[str, object]) -> Sample:
+    def _read_training(
+        self, X: object, per_row: Mapping[str, object]
+    ) -> tuple[RawInput, Sequence[str | int]]:
+        """The rows, and the categorical features by name, or for an array by position."""
+        frame, owner = as_frame(X), type(self).__name__
+        taken = named_columns(per_row, frame)
+        marked = partial(positions, self.categorical_features, setting="categorical_features")
+        if frame is None:
+            refuse_selection(self.features, self.ignore)
+            rows = read_raw(X, per_row, None, owner)
+            return rows, marked(range(rows.n_features or 0))
+        if not (names := choose_features(frame, self.features, self.ignore, taken)):
+            raise ValueError("X has 0 feature(s) while a minimum of 1 is required.")
+        rows = read_raw(frame, per_row, names, owner)
+        if rows.per_row["y"].column is None:
+            refuse_leak(frame, names, rows.per_row["y"], series_name(per_row["y"]))
+        return rows, [frame.names[at] for at in marked(frame.keys) if frame.names[at] in names]
+
+    def _read(self, X: object, per_row: Mapping[str, object]) -> RawInput:
         self._check_fitted()
-        rows = read_later(X, per_row, self._names, type(self).__name__)
+        rows = read_raw(X, per_row, self._names, type(self).__name__)
         if None not in (rows.n_features, self._n_features) and rows.n_features != self._n_features:
             raise ValueError(
                 f"X has {rows.n_features} features, but {type(self).__name__} is expecting "

@@ -1,19 +1,23 @@
 """One member of a bagged ensemble: how it is fitted, and how it votes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.utils.validation import has_fit_parameter
 
-from hornbeam._bagging.input import Sample
+from hornbeam import _core
 from hornbeam._estimator.ensemble import Floats
 from hornbeam._estimator.trees import TreeEstimator
-from hornbeam._validation.holdout import draws_for
+from hornbeam._input import read_training
+from hornbeam._input.frames import as_frame
+from hornbeam._input.raw import RawInput, is_arrow, take_rows
+from hornbeam._validation.splitter import draws_for
 
 
 def check_template(template: Any, classifies: bool) -> Any:
@@ -40,7 +44,7 @@ def prepare(template: Any, categorical: Sequence[str | int]) -> Any:
             )
         template.set_params(categorical_features=categorical)
     if isinstance(template, TreeEstimator):
-        # The ensemble has the threads and the progress bar.
+        # The ensemble runs members in parallel, and draws the one progress bar.
         template.set_params(n_jobs=1, verbose=False)
     return template
 
@@ -59,17 +63,21 @@ def require_weights(template: Any) -> None:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All that fitting a member takes, but for its draw of the rows and its seed."""
+class MemberFitter:
+    """Fits a copy of `template` to a bootstrap sample of `rows`."""
 
     template: Any
-    rows: Sample
+    rows: RawInput
     labels: NDArray[Any]
     # The sample weight that one draw stands for.
     draw_weight: float
 
     def fit(self, counts: Floats, seed: int) -> Any:
-        """Counts become weights where they can, so that no internal holdout sees a row twice."""
+        """`counts` says how often each row was drawn.
+
+        Counts become weights if the member takes them, because a repeated row could fall on both
+        sides of the member's own holdout.
+        """
         drawn = np.flatnonzero(counts)
         member = clone(self.template)
         seeded = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
@@ -82,7 +90,9 @@ class Recipe:
             return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
         if takes_weights(member):
             member.fit(
-                self.rows.take(drawn), labels, sample_weight=counts[drawn] * self.draw_weight
+                take_rows(self.rows.X, drawn),
+                labels,
+                sample_weight=counts[drawn] * self.draw_weight,
             )
         else:
             own = counts[drawn]
@@ -91,7 +101,7 @@ class Recipe:
             # The limit keeps one huge weight from filling the memory.
             repeats = np.rint(own + nudges).clip(max=len(counts)).astype(np.intp)
             repeated = np.repeat(drawn, repeats)
-            member.fit(self.rows.take(repeated), self.labels[repeated])
+            member.fit(take_rows(self.rows.X, repeated), self.labels[repeated])
         return member
 
 
@@ -124,9 +134,56 @@ class Voter:
         shares[:, np.searchsorted(self.classes, member.classes_)] = own
         return shares
 
-    def ballot(
-        self, member: Any, sample: Sample, rows: NDArray[Any]
+    def votes_on_rows(
+        self, member: Any, sample: RawInput, rows: NDArray[Any]
     ) -> tuple[NDArray[np.uint32], Floats]:
-        """Some rows and their flattened votes, as the core takes them."""
-        votes = self.vote(member, sample.take(rows)) if len(rows) else np.zeros(0)
+        """A member's votes on some rows, flattened and with the row numbers, for the core."""
+        votes = self.vote(member, take_rows(sample.X, rows)) if len(rows) else np.zeros(0)
         return rows.astype(np.uint32), votes.ravel()
+
+
+def as_table(rows: RawInput, template: Any, threads: int) -> _core.Table | None:
+    """The features as a member reads them, or None if they are of a kind that only it can read."""
+    is_tree = isinstance(template, TreeEstimator)
+    X = rows.X
+    settings = ("features", "ignore", "categorical_features") if is_tree else ()
+    selection = {name: getattr(template, name) for name in settings}
+    try:
+        if rows.n_features is None and not is_tree:
+            # Documents are numbered, because a lone category's levels are expected to recur.
+            X = np.unique(X, return_inverse=True)[1][:, None]
+        return read_training(X, {}, **selection, for_trees=is_tree, threads=threads).table
+    except (TypeError, ValueError):
+        if is_tree:
+            raise
+        return None
+
+
+def with_normalised_numbers(rows: RawInput, table: _core.Table) -> RawInput:
+    """Write out afresh the numbers that are held as text, so that all members read them alike.
+
+    A member that drew none of a column's stray words would take its digits for codes.
+    """
+    frame, X = as_frame(rows.X), rows.X
+    if frame is None and not (X.ndim == 2 and X.dtype.kind in "OUST"):
+        return rows
+    names, kinds = table.schema.names, table.schema.kinds
+    for at, origin in table.schema.origins.items():
+        if origin == "text" and kinds[at] == "numeric":
+            texts = pl.Series(names[at], table.values(at)).fill_nan(None).cast(pl.String)
+            X = _with_column(X, at if frame is None else frame.names.index(names[at]), texts)
+    return replace(rows, X=X)
+
+
+def _with_column(X: Any, at: int, texts: pl.Series) -> Any:
+    if isinstance(X, pl.DataFrame):
+        return X.with_columns(texts)
+    if is_arrow(X):
+        return X.set_column(at, texts.name, texts.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    if isinstance(X, np.ndarray):
+        X = X.astype(object)
+        X[:, at] = texts.to_numpy()
+    else:
+        X = X.copy(deep=False)
+        X.isetitem(at, texts.to_numpy())
+    return X

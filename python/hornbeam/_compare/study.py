@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam._bagging.input import is_arrow, read_later, take_rows
 from hornbeam._input import Rows, read_training
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.problem import TableProblem, no_exposure, read_problem
 from hornbeam._input.queries import collected
+from hornbeam._input.raw import is_arrow, read_raw, select_columns, take_rows
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import as_vector, is_instance, missing_rows, to_numpy
@@ -58,7 +58,7 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
         reserved += [frame.names[at] for at in positions(ignore, frame.keys, "ignore")]
     elif ignore is not None:
         raise ValueError("ignore= chooses among the columns of a table, but X is an array.")
-    sample = read_later(
+    sample = read_raw(
         X if frame is None else frame, per_row, None if frame is None else frame.names, "compare"
     )
     try:
@@ -74,8 +74,7 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
 
 
 def without_columns(frame: Frame, dropped: Sequence[str]) -> Any:
-    kept = [key for key, name in zip(frame.keys, frame.names, strict=True) if name not in dropped]
-    return frame.table.select(kept) if is_arrow(frame.table) else frame.table[kept]
+    return select_columns(frame, [name for name in frame.names if name not in dropped])
 
 
 def take(X: Any, rows: Positions, swaps: Swaps | None = None) -> Any:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
-from hornbeam._base.errors import first_few
 from hornbeam._base.limits import check_shape
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.conforming import (
@@ -26,7 +25,14 @@ from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, each_column, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.revisions import Declared, revise
-from hornbeam._input.selection import choose_features, no_table, positions, unknown_column
+from hornbeam._input.selection import (
+    choose_features,
+    no_table,
+    positions,
+    refuse_selection,
+    require_features,
+    unknown_column,
+)
 from hornbeam._input.sparse import as_sparse, is_sparse
 from hornbeam._input.vectors import (
     Array,
@@ -108,11 +114,7 @@ def learn_rows(
     taken = named_columns(per_row, frame)
     if frame is None:
         matrix = as_matrix(X)
-        if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
-            raise ValueError(
-                "features= and ignore= choose among the columns of a table, but X is an array. "
-                "Slice it, or pass a DataFrame."
-            )
+        refuse_selection(features, ignore)
         _refuse_empty(*matrix.shape)
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
         arguments = read_arguments(per_row, None, matrix.shape[0])
@@ -235,9 +237,7 @@ def _conform(
         if schema.underscored:
             spaced = {name.replace(" ", "_"): name for name in frame.names}
             names = [name if name in frame else spaced.get(name, name) for name in names]
-        if absent := [name for name in names if name not in frame]:
-            listed = first_few(absent)
-            raise ValueError(f"X is missing columns that {owner} was fitted on: {listed}.")
+        require_features(frame, names, owner)
     else:
         names = choose_features(frame, None, None, taken)
         _check_width(len(names), schema, owner)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam._base.errors import first_few
 from hornbeam._input.frames import Frame
 
 
@@ -30,6 +31,20 @@ def choose_features(
         names = [frame.names[i] for i in positions(features, frame.keys, "features")]
     ignored = {frame.names[i] for i in positions(ignore, frame.keys, "ignore")}
     return [name for name in names if name not in ignored and name not in taken]
+
+
+def refuse_selection(features: object, ignore: object) -> None:
+    """For an array, whose columns are all features."""
+    if features is not None or (ignore is not None and np.size(np.array(ignore, dtype=object))):
+        raise ValueError(
+            "features= and ignore= choose among the columns of a table, but X is an array. "
+            "Slice it, or pass a DataFrame."
+        )
+
+
+def require_features(frame: Frame, names: Sequence[str], owner: str) -> None:
+    if absent := [name for name in names if name not in frame]:
+        raise ValueError(f"X is missing columns that {owner} was fitted on: {first_few(absent)}.")
 
 
 def positions(chosen: Any, columns: Sequence[object] | Index, setting: str) -> list[int]:

@@ -24,7 +24,7 @@ from hornbeam._linear.matrices import (
     spreads_of,
 )
 from hornbeam._linear.products import cross_products
-from hornbeam._validation.folds import Fold
+from hornbeam._validation.splitter import Fold
 
 _LARGEST_FACTOR = 3000**2
 # A smaller product takes less time than picking out the columns that it needs.

@@ -19,7 +19,8 @@ from hornbeam._linear.paths import Descent, Path, Penalty, ridge_path
 from hornbeam._linear.paths_losses import ColumnLoss, GramLoss, NarrowLogLoss, PathLoss, PathRows
 from hornbeam._linear.products import has_cheap_products
 from hornbeam._linear.training import Training
-from hornbeam._validation.folds import Fold, make_folds
+from hornbeam._validation.folds import make_folds
+from hornbeam._validation.splitter import Fold
 
 # The fitted attributes that `fit_penalised` gives.
 RESULTS = ("alpha_", "converged_", "n_iter_", "_path")

@@ -1,5 +1,6 @@
 """Finds the rows that are copies of one observation, which no split may divide."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -7,14 +8,14 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.memory_checks import check_repeats
-from hornbeam._input.problem import Examples
+from hornbeam._input.problem import Examples, TableProblem
 
 _Positions = NDArray[np.intp]
 _Floats = NDArray[np.float64]
 
 # Fewer observations than this are too few for chance to even out.
 FEW_UNITS = 16
-# The share of the units that have a level of their own in an id.
+# A category is an id if at least this share of the units have a level to themselves.
 _OWN_LEVELS = 0.9
 # Counts that add up to more are scaled down, which only makes the folds differ a little more.
 _MOST_COUNTED = 1 << 20
@@ -35,44 +36,47 @@ def find_repeats(rows: Examples, threads: int | None, ids: list[int] | None = No
     return Repeats(grain, ids, rows._replace(units=units, counts=counts))
 
 
-class Units(NamedTuple):
-    """What a split deals out. A unit may span several rows, and a counted row holds several units.
+def with_repeats(problem: TableProblem, threads: int | None) -> TableProblem:
+    # A ranker's rows count only within their query, which is never divided.
+    if problem.training.groups is not None:
+        return problem
+    return replace(problem, training=find_repeats(problem.training, threads).rows)
 
-    There is an entry for each part of a row that belongs to one unit.
+
+class Units(NamedTuple):
+    """The independent observations, which a split deals out whole.
+
+    Copies of a row are one unit, and a row whose weight counts observations holds several. Entry
+    `i` says that the live row `rows[i]` belongs, wholly or in part, to the unit `numbers[i]`.
     """
 
-    places: _Positions
+    rows: _Positions
     numbers: _Positions
 
     @classmethod
-    def of(cls, rows: Examples, live: _Positions) -> "Units":
-        """`places` will be positions in `live`."""
-        places = numbers = np.arange(len(live))
-        if rows.units is not None:
-            numbers = np.unique(rows.units[live], return_inverse=True)[1]
-        if rows.counts is None:
-            return cls(places, numbers)
-        counts = rows.counts[live]
+    def of(cls, examples: Examples, live: _Positions) -> "Units":
+        rows = numbers = np.arange(len(live))
+        if examples.units is not None:
+            numbers = np.unique(examples.units[live], return_inverse=True)[1]
+        if examples.counts is None:
+            return cls(rows, numbers)
+        counts = examples.counts[live]
         parts = np.ceil(counts * min(_MOST_COUNTED / counts.sum(), 1)).astype(np.intp)
-        places = np.concatenate([places, np.repeat(places, parts - 1)])
-        further = numbers.max() + 1 + np.arange(len(places) - len(live))
-        return cls(places, np.concatenate([numbers, further]))
+        rows = np.concatenate([rows, np.repeat(rows, parts - 1)])
+        further = numbers.max() + 1 + np.arange(len(rows) - len(live))
+        return cls(rows, np.concatenate([numbers, further]))
 
     @property
     def n_units(self) -> int:
         return int(self.numbers.max()) + 1
 
     def strata(self, classes: NDArray[Any]) -> _Positions:
-        """The rarest class in each unit, from that of each live row."""
-        sizes = np.bincount(classes[self.places])
+        """Each unit's rarest class, given the class of each live row."""
+        sizes = np.bincount(classes[self.rows])
         rarest_last = np.argsort(-sizes, kind="stable")
         ranks = np.zeros(self.n_units, np.intp)
-        np.maximum.at(ranks, self.numbers, np.argsort(rarest_last)[classes[self.places]])
+        np.maximum.at(ranks, self.numbers, np.argsort(rarest_last)[classes[self.rows]])
         return rarest_last[ranks]
-
-    def shares(self, is_held: NDArray[np.bool_]) -> NDArray[np.float64]:
-        """The share of each live row that is in the held units."""
-        return np.bincount(self.places, is_held[self.numbers]) / np.bincount(self.places)
 
 
 def count_units(rows: Examples, chosen: NDArray[np.bool_] | None = None) -> float:
@@ -94,7 +98,7 @@ def _total(values: _Floats) -> float:
 
 
 def _by_unit(rows: Examples, chosen: NDArray[np.bool_] | None) -> tuple[_Floats, _Floats]:
-    """The weight of each unit or counted row, and its observations."""
+    """The total weight of each unit or counted row, and how many observations it stands for."""
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
     weights = weights if chosen is None else weights * chosen
     if rows.units is not None:
@@ -117,7 +121,7 @@ def weights_without_copies(rows: Examples) -> _Floats:
 
 
 def copied_ids(rows: Examples) -> list[int]:
-    """Among binned rows, the categories that only name the units, and were copied with them."""
+    """Among binned rows, the id features: categories with a level for nearly every unit."""
     if rows.units is None:
         return []
     firsts = np.unique(rows.units, return_index=True)[1]
