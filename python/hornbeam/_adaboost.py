@@ -23,6 +23,7 @@ from hornbeam._base.settings import (
     resolve_seed,
 )
 from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.docs import common_parameters
 from hornbeam._estimator.staged import Staged, StagedClassifier
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeRegressor
 from hornbeam._estimator.unsplit import check_node_sizes
@@ -50,17 +51,7 @@ _DOC = """{summary}
         The fewest rows in a leaf.
     resample : bool, default=False
         Grow each tree on rows drawn by weight, rather than on the weighted rows.{own}
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Columns to treat as categories, though they hold integers or text that reads as numbers.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=0
-        Seeds the draws of `resample`.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
+    {common}
 
     Attributes
     ----------
@@ -75,7 +66,7 @@ _DOC = """{summary}
 
     Examples
     --------{example}
-    """
+    """.replace("{common}", common_parameters("Seeds the draws of `resample`."))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -23,6 +23,7 @@ from hornbeam._base.settings import (
     resolve_seed,
 )
 from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.docs import common_parameters
 from hornbeam._estimator.staged import Staged, StagedClassifier
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeRegressor
 from hornbeam._estimator.unsplit import check_node_sizes
@@ -62,17 +63,7 @@ _DOC = """{summary}
         on a holdout, and keep the rounds up to the best.
     tol : float, optional
         The share by which that loss must fall, 0.0001 by default.
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Columns to treat as categories, though they hold integers or text that reads as numbers.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=0
-        Seeds the sampling and the holdout.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
+    {common}
 
     Attributes
     ----------
@@ -88,7 +79,7 @@ _DOC = """{summary}
 
     Examples
     --------{example}
-    """
+    """.replace("{common}", common_parameters("Seeds the sampling and the holdout."))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -163,13 +154,15 @@ class _GradientBoosting(_Parameters, Staged):
 
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             problem = self._read(X, per_row, eval_set, per_set, threads)
-            rows, held = problem.training, problem.evaluation
+            rows, eval_sets = problem.training, problem.evaluation
             guard = guard_sorted(report, rows.table, n_outputs=problem.n_outputs)
-            needs_holdout = settings["n_iter_no_change"] is not None and not held
+            needs_holdout = settings["n_iter_no_change"] is not None and not eval_sets
             if needs_holdout and (sides := _holdout.split(problem, seed, threads)):
-                rows, held = sides[0], [sides[1]]
+                rows, eval_sets = sides[0], [sides[1]]
             encoded = json.dumps(settings | {"n_classes": problem.n_classes, "seed": seed})
-            model, scores, curves = _core.fit_gradient_boosting(encoded, rows, held, threads, guard)
+            model, scores, curves = _core.fit_gradient_boosting(
+                encoded, rows, eval_sets, threads, guard
+            )
 
         check_node_sizes(model, rows, settings)
         results = {

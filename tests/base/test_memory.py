@@ -207,7 +207,9 @@ def test_workers_agree_on_labels_that_some_have_on_disk(name):
     links = [[Queue() for _ in parts] for _ in parts]
 
     def schema_of(rank):
-        writer = spooling.Writer(spooling.BinningPlan(Selection(), 255, False), 1, 1, temporary=True)
+        writer = spooling.Writer(
+            spooling.BinningPlan(Selection(), 255, False), 1, 1, temporary=True
+        )
         if parts[rank] is not None:
             writer.take(writer.open(parts[rank].iter_slices(4000), {"y": "y"}), rank)
         peers = _core.Peers(

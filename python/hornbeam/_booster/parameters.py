@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam._booster.callbacks import Callback
+from hornbeam._estimator.docs import common_parameters
 from hornbeam._estimator.trees import ColumnSelection, Seed
 
 Function = Callable[..., Any]
@@ -83,21 +84,11 @@ _SHARED_DOC = """
         Names, or functions ``f(y, prediction)``. By default, the loss.
     callbacks : callable or a list of them, optional
         Called as ``f(round, metrics)`` after each round. Returning True stops training.
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Columns to treat as categories, though they hold integers or text that reads as numbers.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
+    {common}
     memory_limit : int or str, optional
         The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
         What does not fit goes to temporary files, which never changes the model. By default, half
         of what the process may use. A booster that tunes itself gathers a small source regardless.
-    random_state : int, RandomState or None, default=0
-        Seeds the sampling and the internal splits.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
 
     Attributes
     ----------
@@ -120,7 +111,9 @@ _SHARED_DOC = """
 
 def with_shared_doc(own: str, parameters: str = "") -> str:
     summary, _, examples = own.partition("\n")
-    return f"{summary}\n{_SHARED_DOC.replace('{own}', parameters)}{examples}"
+    common = common_parameters("Seeds the sampling and the internal splits.")
+    shared = _SHARED_DOC.replace("{own}", parameters).replace("{common}", common)
+    return f"{summary}\n{shared}{examples}"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -16,6 +16,7 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.settings import Setting, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows, resolve
+from hornbeam._estimator.docs import common_parameters
 from hornbeam._estimator.trees import (
     ColumnSelection,
     Seed,
@@ -59,17 +60,7 @@ _DOC = """{summary}
         Choose cp by cross-validation on these folds.
     cv_rule : {{"min", "1se"}}, default="min"
         Take the least held-out error, or the simplest tree within one standard error of it.
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Columns to treat as categories, though they hold integers or text that reads as numbers.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=0
-        Seeds the folds. Growth draws nothing.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
+    {common}
 
     Attributes
     ----------
@@ -83,7 +74,7 @@ _DOC = """{summary}
     Examples
     --------
     {example}
-    """
+    """.replace("{common}", common_parameters("Seeds the folds. Growth draws nothing."))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

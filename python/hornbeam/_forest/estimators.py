@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from hornbeam._base.settings import Choice, Real, words
 from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.docs import common_parameters
 from hornbeam._estimator.ensemble import Floats
 from hornbeam._estimator.trees import TreeClassifier, TreeRegressor
 from hornbeam._forest.base import _Forest
@@ -39,17 +40,7 @@ _DOC = """{summary}
         Held out means the last `eval_set`, or else out of bag.
     oob_score : bool, default=False
         Whether to compute the out-of-bag results.
-    features, ignore : list of str or int, optional
-        The columns to use, or to leave out.
-    categorical_features : list of str or int, optional
-        Columns to treat as categories, though they hold integers or text that reads as numbers.
-    n_jobs : int, optional
-        The number of threads; by default, all that the process may use. It never changes the model.
-    random_state : int, RandomState or None, default=0
-        Seeds the draws of rows and features.
-    verbose : bool, optional
-        Whether to draw a progress bar. By default one appears after two seconds, on a terminal
-        or in a notebook.
+    {common}
 
     Attributes
     ----------
@@ -66,7 +57,7 @@ _DOC = """{summary}
     Examples
     --------
     {example}
-    """
+    """.replace("{common}", common_parameters("Seeds the draws of rows and features."))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from scipy import special
 
 from hornbeam._base.settings import Real, words
 from hornbeam._linear.columns import Floats
+from hornbeam._linear.probabilities import logistic_terms
 
 # Probabilities stay this far from 0 and 1, so that no variance is zero.
 _EDGE = float(np.finfo(np.float64).eps)
@@ -152,7 +153,7 @@ class Family:
     def assess(self, y: Floats, scores: Floats, fixed: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's deviance, followed by what `working` gives. `fixed` is `fixed_part(y)`."""
         if self.link.name == "logit":
-            return assess_log_odds(y, scores, fixed)
+            return logistic_terms(y, scores, fixed)
         if self.is_canonical:
             means = np.exp(scores)
             misses = y - means
@@ -165,17 +166,6 @@ class Family:
         slopes = self.link.slope(scores, means)
         ratios = slopes / self.variance(means)
         return (y - means) * ratios, slopes * ratios
-
-
-def assess_log_odds(
-    y: Floats, scores: Floats, fixed: Floats | float
-) -> tuple[Floats, Floats, Floats]:
-    """From the odds of the rarer outcome, which keep their digits however large the score is."""
-    odds = np.exp(-np.abs(scores))
-    common = 1 / (1 + odds)
-    rare, misses = odds * common, y - ~np.signbit(scores)
-    losses = fixed - np.log(common) - misses * scores
-    return 2 * losses, misses + np.copysign(rare, scores), rare * common
 
 
 def _times_log_ratio(y: Floats, means: Floats) -> Floats:

@@ -12,6 +12,7 @@ from scipy import special
 from hornbeam._linear.basis import Curvature
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.families import Family
+from hornbeam._linear.probabilities import softmax
 
 # An outcome that is given less than this probability is as good as ruled out.
 _CERTAIN = 1e-7
@@ -213,10 +214,7 @@ class ClassLikelihood(_Rows):
         # Column by column in memory, because there are few classes and many rows.
         logs = np.zeros((len(scores), self.n_classes), order="F")
         logs[:, 1:] = scores
-        logs -= logs.max(axis=1, keepdims=True)
-        shares = np.exp(logs)
-        totals = shares.sum(axis=1)
-        shares /= totals[:, None]
+        shares, logs, totals = softmax(logs)
         losses, slopes = np.log(totals) - logs[rows, self.y], -shares
         # One less a share would lose the digits of a small difference.
         slopes[rows, self.y] = 0

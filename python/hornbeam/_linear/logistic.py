@@ -1,6 +1,7 @@
 """Logistic regression, of two classes or more."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from hornbeam._linear.families import Family
 from hornbeam._linear.inference import with_nulls
 from hornbeam._linear.penalised_fit import fit_penalised, path_frame
 from hornbeam._linear.predictors import LinearClassifier
+from hornbeam._linear.probabilities import softmax
 from hornbeam._linear.unpenalised import (
     ATTRIBUTES,
     PARAMETERS,
@@ -23,7 +25,27 @@ from hornbeam._linear.unpenalised import (
 _L1_RATIOS = {"l2": 0.0, "l1": 1.0, "elasticnet": 0.5}
 
 
-class LogisticRegression(LinearClassifier, MaximumLikelihood):
+@dataclass(eq=False, repr=False)
+class _Parameters:
+    penalty: str | None = None
+    _: KW_ONLY
+    alpha: object = None
+    l1_ratio: float | None = 0.5
+    cv: object = 10
+    standardize: bool = True
+    tol: float = 1e-7
+    max_iter: int | None = None
+    formula: str | None = None
+    baseline: Mapping[Any, object] | None = None
+    fit_intercept: bool = True
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
+    random_state: object = 0
+    n_jobs: int | None = None
+
+
+class LogisticRegression(_Parameters, LinearClassifier, MaximumLikelihood):
     __doc__ = f"""Logistic regression by maximum likelihood, with its tests and intervals.
 
     With more than two classes it is multinomial, and `coef_` has a row for each class. Without a
@@ -63,41 +85,6 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
     _results = (*MaximumLikelihood._results, "_alpha", "_path")
     _alpha: float | None
     _path: dict[str, Any] | None
-
-    def __init__(
-        self,
-        penalty: str | None = None,
-        *,
-        alpha: object = None,
-        l1_ratio: float | None = 0.5,
-        cv: object = 10,
-        standardize: bool = True,
-        tol: float = 1e-7,
-        max_iter: int | None = None,
-        formula: str | None = None,
-        baseline: Mapping[Any, object] | None = None,
-        fit_intercept: bool = True,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-        random_state: object = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.cv = cv
-        self.standardize = standardize
-        self.tol = tol
-        self.max_iter = max_iter
-        self.formula = formula
-        self.baseline = baseline
-        self.fit_intercept = fit_intercept
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def fit(
         self,
@@ -168,7 +155,7 @@ class LogisticRegression(LinearClassifier, MaximumLikelihood):
         is_own = np.arange(len(labels)) == labels.index(label)
         others = np.where(is_own, -np.inf, scores)
         log_odds = scores[:, is_own][:, 0] - special.logsumexp(others, axis=1)
-        slopes = is_own - special.softmax(others, axis=1)
+        slopes = is_own - softmax(others)[0]
         variances = statistics.variances(self._design.columns(features), slopes[:, 1:])
         reach = statistics.quantile(level) * np.sqrt(variances)
         signs = {"prediction": 0.0, "lower": -reach, "upper": reach}

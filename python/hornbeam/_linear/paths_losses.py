@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from hornbeam._input.sparse import is_sparse
 from hornbeam._linear.columns import Floats
-from hornbeam._linear.families import assess_log_odds
 from hornbeam._linear.matrices import (
     blocks,
     by_rows,
@@ -23,6 +22,7 @@ from hornbeam._linear.matrices import (
     shifted,
     spreads_of,
 )
+from hornbeam._linear.probabilities import logistic_terms, softmax
 from hornbeam._linear.products import cross_products
 from hornbeam._validation.splitter import Fold
 
@@ -102,13 +102,13 @@ class GramLoss:
 
     def __init__(self, sample: PathRows, folds: Sequence[Fold], threads: int | None) -> None:
         over = partial(replace(sample, matrix=by_rows(sample.matrix)).products, threads)
-        held, n_rows = [over(fold.held, fold.shares) for fold in folds], len(sample.weights)
+        held_out, n_rows = [over(fold.held, fold.shares) for fold in folds], len(sample.weights)
         counts = np.asarray(sum(np.bincount(fold.held, minlength=n_rows) for fold in folds))
         is_partition = counts.max() == 1 and all(fold.shares is None for fold in folds)
-        whole = sum(held, over(np.flatnonzero(counts == 0))) if is_partition else over()
+        whole = sum(held_out, over(np.flatnonzero(counts == 0))) if is_partition else over()
         kept = [
             whole - own if fold.training is None else over(fold.training)
-            for fold, own in zip(folds, held, strict=True)
+            for fold, own in zip(folds, held_out, strict=True)
         ]
         sums = np.array([whole, *kept])
         self.totals: Floats = sums[:, 0, 0].copy()
@@ -119,7 +119,9 @@ class GramLoss:
         self.means, self.target_means = means[:, 1:], means[:, 0]
         self.grams = sums[:, 2:, 2:] - self.means[:, :, None] * self.means[:, None]
         self.covariances = sums[:, 1, 2:] - self.means * self.target_means[:, None]
-        self._held = np.array([own / own[0, 0] for own in held]).reshape(len(held), *whole.shape)
+        self._held_out = np.array([own / own[0, 0] for own in held_out]).reshape(
+            len(held_out), *whole.shape
+        )
 
     def intercepts(self, fit: int, coef: Floats) -> Floats:
         """The best intercept for each row of `coef`."""
@@ -128,15 +130,15 @@ class GramLoss:
     def cv_errors(self, fit: int, coef: Floats) -> Floats:
         """The held-out error of each row of `coef`, in a fit that is a fold's."""
         residual = np.column_stack([self.intercepts(fit, coef), -np.ones(len(coef)), coef])
-        squares = np.einsum("aj,aj->a", residual @ self._held[fit - 1], residual)
+        squares = np.einsum("aj,aj->a", residual @ self._held_out[fit - 1], residual)
         return np.asarray(np.maximum(squares, 0))
 
     def at(self, coef: Floats, intercept: Floats) -> Point:
         best = self.target_means[:, None] - (coef @ self.means[:, :, None])[:, 0]
         errors = np.zeros(len(coef))
-        if len(self._held):
+        if len(self._held_out):
             residual = np.concatenate([best[:, None], -np.ones_like(best)[:, None], coef], 2)[1:]
-            errors[1:] = np.maximum((residual @ self._held * residual).sum(axis=(1, 2)), 0)
+            errors[1:] = np.maximum((residual @ self._held_out * residual).sum(axis=(1, 2)), 0)
         gradient = coef @ self.grams - self.covariances[:, None]
         return Point(0 * errors, gradient, 0 * best, best - intercept, errors, [])
 
@@ -154,16 +156,16 @@ class ColumnLoss:
         self._matrix, self._threads, across = self.across.T, threads, self.across
         # A Cholesky factor may have min(rows, columns)² entries, which must not dwarf the data.
         self.suits_factor = min(across.shape) ** 2 <= min(_LARGEST_FACTOR, 20 * across.size)
-        kept, held = np.ones((2, 1 + len(folds), len(sample.weights)))
+        kept, held_out = np.ones((2, 1 + len(folds), len(sample.weights)))
         for fit, fold in enumerate(folds, 1):
-            held[fit] = fold.held_shares(len(sample.weights))
+            held_out[fit] = fold.held_shares(len(sample.weights))
             if fold.training is None:
-                kept[fit] = np.maximum(1 - held[fit], 0)
+                kept[fit] = np.maximum(1 - held_out[fit], 0)
             else:
                 kept[fit] = np.bincount(fold.training, minlength=len(sample.weights))
         self.totals: Floats = kept @ sample.weights
         self.shares = kept * sample.weights / self.totals[:, None]
-        self.held_shares = held * sample.weights / (held @ sample.weights)[:, None]
+        self.held_shares = held_out * sample.weights / (held_out @ sample.weights)[:, None]
         self.spreads = column_spreads(self._matrix, self.shares)
         self.unit = 1.0
         if self.is_quadratic:
@@ -180,16 +182,18 @@ class ColumnLoss:
             scores = (self._matrix @ flat.T).T if is_sparse(self.across) else flat @ self.across
         scores = np.ascontiguousarray(scores).reshape(*intercept.shape, -1)
         scores += intercept[:, :, None] + self.sample.offsets
-        losses, slopes, curvatures, softmax = self._differentiate(scores)
+        losses, slopes, curvatures, probabilities = self._differentiate(scores)
         slopes, weights = slopes * self.shares[:, None], curvatures * self.shares[:, None]
-        inverse = _invert_intercepts(weights, softmax)
+        inverse = _invert_intercepts(weights, probabilities)
         intercept_gradient = slopes.sum(axis=2)
         step = -inverse @ intercept_gradient[:, :, None]
-        slopes += weights * (step if softmax is None else step - step.swapaxes(1, 2) @ softmax)
+        slopes += weights * (
+            step if probabilities is None else step - step.swapaxes(1, 2) @ probabilities
+        )
         if self.is_quadratic:
             losses = (scores + step - self.sample.targets)[:, 0] ** 2
         gradient = self.across @ slopes.reshape(intercept.size, -1).T
-        shares = [None] * len(coef) if softmax is None else softmax
+        shares = [None] * len(coef) if probabilities is None else probabilities
         errors = np.einsum("fi,fi->f", losses, self.held_shares)
         return Point(
             # Summed in pairs, or rounding would hide the gain of the last steps.
@@ -221,13 +225,10 @@ class ColumnLoss:
             residuals = scores - targets
             return residuals[:, 0] ** 2, residuals, np.ones_like(scores), None
         if self.n_scores == 1:
-            deviances, misses, curvatures = assess_log_odds(targets, scores, 0.0)
+            deviances, misses, curvatures = logistic_terms(targets, scores, 0.0)
             return deviances[:, 0] / 2, -misses, curvatures, None
-        scores = scores - scores.max(axis=1, keepdims=True)
-        softmax = np.exp(scores)
-        totals = softmax.sum(axis=1)
-        softmax /= totals[:, None]
-        return np.log(totals) - (scores * targets).sum(axis=1), softmax - targets, softmax, softmax
+        shares, scores, totals = softmax(scores)
+        return np.log(totals) - (scores * targets).sum(axis=1), shares - targets, shares, shares
 
 
 class NarrowLogLoss(ColumnLoss):
@@ -267,11 +268,11 @@ def _representative_rows(matrix: Any, weights: Floats) -> Any:
     return sample if counts.min() >= _ENOUGH_ENTRIES else None
 
 
-def _invert_intercepts(weights: Floats, softmax: Floats | None) -> Floats:
-    if softmax is None:
+def _invert_intercepts(weights: Floats, probabilities: Floats | None) -> Floats:
+    if probabilities is None:
         return np.asarray(1 / (weights.sum(axis=2, keepdims=True) + _LEAST_CURVATURE))
     identity = np.eye(weights.shape[1])
     hessian = identity * weights.sum(axis=2)[:, None]
     # Adding to every score changes nothing. The constant gives that direction a curvature.
-    hessian += 1 / len(identity) - weights @ softmax.swapaxes(1, 2)
+    hessian += 1 / len(identity) - weights @ probabilities.swapaxes(1, 2)
     return np.asarray(np.linalg.inv(hessian + _LEAST_CURVATURE * identity), dtype=np.float64)

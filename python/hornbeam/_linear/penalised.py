@@ -1,5 +1,6 @@
 """Least squares with a ridge, lasso or elastic-net penalty."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import polars as pl
@@ -9,7 +10,22 @@ from hornbeam._linear.penalised_fit import RESULTS, fit_penalised, path_frame
 from hornbeam._linear.predictors import LinearRegressor
 
 
-class _Penalised(LinearRegressor):
+@dataclass(eq=False, repr=False)
+class _Parameters:
+    alpha: object = None
+    _: KW_ONLY
+    cv: object = 10
+    standardize: bool = True
+    tol: float = 1e-7
+    max_iter: int = 10_000
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
+    random_state: object = 0
+    n_jobs: int | None = None
+
+
+class _Penalised(_Parameters, LinearRegressor):
     _results = RESULTS
     _on_sum: ClassVar[bool] = False
 
@@ -17,31 +33,6 @@ class _Penalised(LinearRegressor):
     converged_: bool
     n_iter_: int
     _path: dict[str, Any]
-
-    def __init__(
-        self,
-        alpha: object = None,
-        *,
-        cv: object = 10,
-        standardize: bool = True,
-        tol: float = 1e-7,
-        max_iter: int = 10_000,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-        random_state: object = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.cv = cv
-        self.standardize = standardize
-        self.tol = tol
-        self.max_iter = max_iter
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def fit(
         self,
@@ -166,6 +157,7 @@ class Ridge(_Penalised):
     _on_sum = True
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ElasticNet(_Penalised):
     """Least squares with both penalties, which keeps or drops correlated columns together.
 
@@ -184,34 +176,7 @@ class ElasticNet(_Penalised):
     array([1.])
     """
 
-    def __init__(
-        self,
-        alpha: object = None,
-        *,
-        l1_ratio: float = 0.5,
-        cv: object = 10,
-        standardize: bool = True,
-        tol: float = 1e-7,
-        max_iter: int = 10_000,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-        random_state: object = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha,
-            cv=cv,
-            standardize=standardize,
-            tol=tol,
-            max_iter=max_iter,
-            features=features,
-            ignore=ignore,
-            categorical_features=categorical_features,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.l1_ratio = l1_ratio
+    l1_ratio: float = 0.5
 
     @property
     def _l1_ratio(self) -> float:

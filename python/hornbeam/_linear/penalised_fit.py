@@ -248,9 +248,9 @@ def _grid(
 
 def _pool(errors: Floats, folds: Sequence[Fold], weights: Floats) -> tuple[Floats, Floats]:
     """The mean over all held-out rows, and its standard error from the spread of the folds."""
-    held = [fold.held_weights(weights).sum() for fold in folds]
-    mean = np.average(errors, axis=1, weights=held)
-    variance = np.average((errors - mean[:, None]) ** 2, axis=1, weights=held)
+    held_out = [fold.held_weights(weights).sum() for fold in folds]
+    mean = np.average(errors, axis=1, weights=held_out)
+    variance = np.average((errors - mean[:, None]) ** 2, axis=1, weights=held_out)
     return mean, np.sqrt(variance / max(len(folds) - 1, 1))
 
 

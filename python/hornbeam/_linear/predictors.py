@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -24,6 +23,7 @@ from hornbeam._input.vectors import is_instance
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.families import LINKS, Link
 from hornbeam._linear.features import Features, is_surely_finite, named_in, one_source
+from hornbeam._linear.probabilities import class_probabilities
 from hornbeam._linear.products import sparse_times
 from hornbeam._linear.training import Trainable
 from hornbeam._model.expression.expressible import Expressible
@@ -187,15 +187,7 @@ class LinearClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
             The columns follow `classes_`.
         """
         scores = self.decision_function(X, offset=offset)
-        if scores.ndim == 2:
-            return np.asarray(special.softmax(scores, axis=1))
-        # Each from its own odds, because one less the other would lose a small probability.
-        against = np.empty((len(scores), 2))
-        with np.errstate(over="ignore", divide="ignore"):
-            against[:, 0] = np.exp(scores, out=scores)
-            against[:, 1] = np.reciprocal(scores, out=scores)
-        against += 1
-        return np.reciprocal(against, out=against)
+        return class_probabilities(scores if scores.ndim == 2 else scores[:, None])
 
     def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
         """Predict the most probable class of each row.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -117,6 +118,7 @@ class _Regression(LinearRegressor, MaximumLikelihood):
         return self._statistics
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(_Regression):
     __doc__ = f"""Least squares, with its tests and intervals.
 
@@ -137,22 +139,13 @@ class LinearRegression(_Regression):
     ([0.8, 1.8], 0.953)
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        baseline: Mapping[Any, object] | None = None,
-        fit_intercept: bool = True,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-    ) -> None:
-        self.formula = formula
-        self.baseline = baseline
-        self.fit_intercept = fit_intercept
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
+    formula: str | None = None
+    _: KW_ONLY
+    baseline: Mapping[Any, object] | None = None
+    fit_intercept: bool = True
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
 
     def fit(
         self, X: object, y: object = None, sample_weight: object = None, *, offset: object = None
@@ -177,7 +170,22 @@ class LinearRegression(_Regression):
         return self._maximise(X, per_row, Family.named("gaussian"), _MOST_REFINEMENTS, {})
 
 
-class GLM(_Regression):
+@dataclass(eq=False, repr=False)
+class _GLMParameters:
+    family: str = "gaussian"
+    _: KW_ONLY
+    link: str | None = None
+    power: float | None = None
+    max_iter: int = 100
+    formula: str | None = None
+    baseline: Mapping[Any, object] | None = None
+    fit_intercept: bool = True
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
+
+
+class GLM(_GLMParameters, _Regression):
     __doc__ = f"""A generalised linear model, fitted by maximum likelihood.
 
     Parameters
@@ -207,31 +215,6 @@ class GLM(_Regression):
 
     _results = (*MaximumLikelihood._results, "_link_name")
     _link_name: str
-
-    def __init__(
-        self,
-        family: str = "gaussian",
-        *,
-        link: str | None = None,
-        power: float | None = None,
-        max_iter: int = 100,
-        formula: str | None = None,
-        baseline: Mapping[Any, object] | None = None,
-        fit_intercept: bool = True,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-    ) -> None:
-        self.family = family
-        self.link = link
-        self.power = power
-        self.max_iter = max_iter
-        self.formula = formula
-        self.baseline = baseline
-        self.fit_intercept = fit_intercept
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
 
     def fit(
         self,

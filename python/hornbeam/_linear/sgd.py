@@ -1,5 +1,6 @@
 """Linear and logistic regression by gradient descent, plain or stochastic."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,38 +22,27 @@ _OPTIONAL = {
 _SETTLING_CALLS = 10
 
 
-class _SGD(Trainable):
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Parameters:
+    learning_rate: float | None = None
+    batch_size: int | None = 32
+    tol: float | None = 1e-4
+    max_iter: int = 1000
+    max_steps: int | None = None
+    standardize: bool | None = None
+    features: ColumnSelection = None
+    ignore: ColumnSelection = None
+    categorical_features: ColumnSelection = None
+    random_state: object = 0
+
+
+class _SGD(_Parameters, Trainable):
     _results = ("loss_curve_", "converged_", "_scaling", "_benchmark")
 
     loss_curve_: Floats
     converged_: bool
     _scaling: list[Any]
     _benchmark: float
-
-    def __init__(
-        self,
-        *,
-        learning_rate: float | None = None,
-        batch_size: int | None = 32,
-        tol: float | None = 1e-4,
-        max_iter: int = 1000,
-        max_steps: int | None = None,
-        standardize: bool | None = None,
-        features: ColumnSelection = None,
-        ignore: ColumnSelection = None,
-        categorical_features: ColumnSelection = None,
-        random_state: object = 0,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_steps = max_steps
-        self.standardize = standardize
-        self.features = features
-        self.ignore = ignore
-        self.categorical_features = categorical_features
-        self.random_state = random_state
 
     def fit(
         self,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
 from hornbeam import _core
@@ -22,6 +21,7 @@ from hornbeam._linear.matrices import (
     squared_lengths,
     standardised,
 )
+from hornbeam._linear.probabilities import class_probabilities, log_losses
 from hornbeam._linear.products import cross_products, has_cheap_products
 from hornbeam._linear.training import Training
 
@@ -143,15 +143,12 @@ class GradientDescent:
     @np.errstate(all="ignore")
     def loss(self, parameters: Floats) -> float:
         scores = self._scores(parameters)
-        if not self.classifies:
+        if self.classifies:
+            losses = log_losses(scores, self.targets)
+        else:
             losses = scores[:, 0]
             losses -= self.targets
             losses *= losses
-        elif len(parameters) == 1:
-            against = scores[:, 0] * (1 - 2 * self._examples[1])
-            losses = np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))
-        else:
-            losses = -special.log_softmax(scores, axis=1)[np.arange(self.n_rows), self.targets]
         return float(self.weights.dot(losses) / self.n_rows)
 
     def safe_rate(self) -> float:
@@ -204,11 +201,10 @@ class GradientDescent:
     def _steepness(self, parameters: Floats) -> float:
         """The largest gradient, as it would be on standardised columns and targets."""
         scores, shares = self._scores(parameters), self.weights / self.n_rows
-        if self.classifies and len(parameters) == 1:
-            residuals = special.expit(scores) - self.targets[:, None]
-        elif self.classifies:
-            residuals = special.softmax(scores, axis=1)
+        if self.classifies:
+            residuals = class_probabilities(scores)
             residuals[np.arange(self.n_rows), self.targets] -= 1
+            residuals = residuals[:, -len(parameters) :]
         else:
             residuals = (scores - self.targets[:, None]) / _target_unit(self.targets, shares)
         centred, bias = shifted(self.matrix, centres_of(self.matrix, shares)), shares @ residuals

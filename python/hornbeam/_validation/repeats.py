@@ -81,19 +81,19 @@ class Units(NamedTuple):
 
 def count_units(rows: Examples, chosen: NDArray[np.bool_] | None = None) -> float:
     """The separate observations among the rows that have weight, or among those chosen too."""
-    return _total(_by_unit(rows, chosen)[1])
+    return ordered_sum(_by_unit(rows, chosen)[1])
 
 
 def effective_units(rows: Examples, chosen: NDArray[np.bool_] | None = None) -> float:
     """As many observations of equal weight would give as precise a mean (Kish, 1965)."""
     weights, counts = _by_unit(rows, chosen)
     weights = weights / weights.max(initial=0.0)
-    total = _total(weights)
-    return total and total * total / _total(weights * weights / counts)
+    total = ordered_sum(weights)
+    return total and total * total / ordered_sum(weights * weights / counts)
 
 
-def _total(values: _Floats) -> float:
-    """In order, which unlike NumPy's `sum` is the same on every processor."""
+def ordered_sum(values: _Floats) -> float:
+    """A sum from left to right, which unlike NumPy's `sum` is the same on every processor."""
     return float(np.cumsum(values)[-1]) if len(values) else 0.0
 
 

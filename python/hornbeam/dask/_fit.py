@@ -121,9 +121,9 @@ def fit(
         result = supervise(client, plan, sets, Observer(callbacks, bar))
     if not isinstance(result, list):
         return estimator._keep(result.model_, vars(result))
-    (X, per_row), *held = result
-    pairs = [(table, own["y"]) for table, own in held]
-    per_set = {name: [own.get(name) for _, own in held] for name in per_set}
+    (X, per_row), *eval_sets = result
+    pairs = [(table, own["y"]) for table, own in eval_sets]
+    per_set = {name: [own.get(name) for _, own in eval_sets] for name in per_set}
     return estimator._fit_table(job, X, per_row, pairs, per_set)
 
 

@@ -102,8 +102,8 @@ class Work:
             memory_limit=self._memory_limit,
             cluster=Cluster(self._peers, checkpointer, self, self._directory),
         )
-        training, *held = self._sets
-        fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, held)), {})
+        training, *eval_sets = self._sets
+        fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, eval_sets)), {})
         # The client gets the model of a local fit, which a plain pickle would trim.
         fitted.model_ = WholeModel(fitted.model_._native, *fitted.model_._beside)
         return fitted if is_first else None

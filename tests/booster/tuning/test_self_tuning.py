@@ -126,9 +126,9 @@ def test_a_model_with_names_can_be_continued_on_an_array():
 def test_every_trial_keeps_groups_apart_and_validates_later(names, monkeypatch):
     sides, train = [], Trainer.train
 
-    def noting(trainer, chosen, rows, held, *more):
-        sides.extend((rows.weights > 0, each.weights > 0) for each in held if each is not rows)
-        return train(trainer, chosen, rows, held, *more)
+    def noting(trainer, chosen, rows, eval_sets, *more):
+        sides.extend((rows.weights > 0, each.weights > 0) for each in eval_sets if each is not rows)
+        return train(trainer, chosen, rows, eval_sets, *more)
 
     monkeypatch.setattr(Trainer, "train", noting)
     given = {"groups": ROW * 7 % 300 // 6, "time": ROW * 7 % 300 // 2}

@@ -14,7 +14,7 @@ from hornbeam._booster.trainer import Cluster, Trainer
 from hornbeam._booster.tuning.candidates import Settings
 from hornbeam._booster.tuning.trials import Trial
 from hornbeam._input.problem import Examples
-from hornbeam._validation.repeats import count_units, effective_units
+from hornbeam._validation.repeats import count_units, effective_units, ordered_sum
 
 # The final fit's total rate (rounds times learning rate) is capped by this polynomial in the log
 # likelihood ratio over the constant. On pure noise the best trial often reaches a ratio of 2, and
@@ -46,7 +46,7 @@ def observation_hessian(trainer: Trainer, given: Mapping[str, Any], rows: Exampl
     problem = trainer.loss.problem
     if problem.n_classes or rows.groups is not None:
         # These losses have a scale of their own, so only the weights can change it.
-        total = float(rows.n_rows if rows.weights is None else np.cumsum(rows.weights)[-1])
+        total = rows.n_rows if rows.weights is None else ordered_sum(rows.weights)
         return _rounded(total / count_units(rows))
     model = _local_trainer(trainer).train(constant_settings(given), rows, []).model
     hessian = float(_core.node_table(model, 0, 1)["cover"][0])
