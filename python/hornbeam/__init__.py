@@ -45,14 +45,15 @@ if TYPE_CHECKING:
     from hornbeam._booster.ranker import BoosterRanker
     from hornbeam._compare.comparison import compare
     from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
+    from hornbeam._estimator.load import load
     from hornbeam._forest.estimators import RandomForestClassifier, RandomForestRegressor
     from hornbeam._gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam._linear.logistic import LogisticRegression
     from hornbeam._linear.penalised import ElasticNet, Lasso, Ridge
     from hornbeam._linear.regression import GLM, LinearRegression
     from hornbeam._linear.sgd import SGDClassifier, SGDRegressor
-    from hornbeam._load import load
     from hornbeam._model.model import Model
+    from hornbeam._model.model import unpickle as unpickle
     from hornbeam._shards.dataset import Dataset
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
@@ -81,7 +82,8 @@ else:
         "SGDRegressor": "_linear.sgd",
         "Model": "_model.model",
         "compare": "_compare.comparison",
-        "load": "_load",
+        "load": "_estimator.load",
+        "unpickle": "_model.model",
     }
 
     def __getattr__(name: str) -> object:

@@ -9,6 +9,7 @@ mod decision_tree;
 mod ensemble;
 mod errors;
 mod examples;
+mod file;
 mod forest;
 mod gradient_boosting;
 mod job;
@@ -64,6 +65,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     losses::register(module)?;
     decision_tree::register(module)?;
     ensemble::register(module)?;
+    file::register(module)?;
     forest::register(module)?;
     shap::register(module)?;
     shards::register(module)?;

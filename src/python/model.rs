@@ -1,7 +1,5 @@
 //! The model as a Python object.
 
-use std::path::PathBuf;
-
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -159,25 +157,16 @@ impl PyModel {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, metadata: &str) -> PyResult<Bound<'py, PyBytes>> {
+        let is_small = file::is_quick_to_pack(&[file::Attachment::Model(&self.0)]);
         let encode = |workers: Workers| file::encode(&self.0, metadata, workers);
-        Ok(PyBytes::new(py, &run(py, file::is_quick_to_encode(&self.0), None, encode)?))
+        Ok(PyBytes::new(py, &run(py, is_small, None, encode)?))
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<(Self, String)> {
-        let is_small = file::is_quick_to_decode(bytes);
+        let is_small = py.detach(|| file::Opened::new(bytes))?.is_quick();
         let (model, metadata) = run(py, is_small, None, |workers| file::decode(bytes, workers))?;
         Ok((Self(model), metadata))
-    }
-
-    fn save(&self, py: Python<'_>, path: PathBuf, metadata: &str) -> PyResult<()> {
-        let save = |workers: Workers| file::save(&self.0, metadata, &path, workers);
-        run(py, file::is_quick_to_encode(&self.0), None, save)
-    }
-
-    #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf) -> PyResult<(Self, String)> {
-        Self::from_bytes(py, &py.detach(|| file::read(&path))?)
     }
 }
 

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -13,12 +12,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
 
 from hornbeam import _core
-from hornbeam._bagging import file
 from hornbeam._bagging.members import (
     MemberFitter,
     Voter,
@@ -32,7 +28,9 @@ from hornbeam._bagging.members import (
 from hornbeam._base.progress import Leash, progress_bar
 from hornbeam._base.settings import resolve_seed
 from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.base import Estimator, saved_settings
 from hornbeam._estimator.ensemble import Ensemble, Floats, out_of_bag_results
+from hornbeam._estimator.load import restore
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._input.eval_sets import evaluation_arguments
 from hornbeam._input.frames import as_frame, refuse_dataset
@@ -44,7 +42,7 @@ from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features, positions, refuse_selection
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
-from hornbeam._model.model import Model
+from hornbeam._model.file import Record
 from hornbeam._validation.repeats import find_repeats
 
 # Fewer rows are predicted sooner than joblib can hand out the work, which takes 10 ms.
@@ -68,7 +66,9 @@ class _Parameters:
     verbose: bool | None = None
 
 
-class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: ignore[misc]
+class _Bagging(_Parameters, Ensemble, Expressible, Estimator):
+    _holds = "bagged ensemble"
+    _fitted_if = "estimators_"
     _results = ("tree_weights_", "_out_of_bag", "_names", "_n_features", "_classes", "_hard_voting")
     _default_member: ClassVar[type]
 
@@ -203,10 +203,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         -------
         float
         """
-        rows = self._read(X, {"y": y, "sample_weight": sample_weight})
-        metric = accuracy_score if is_classifier(self) else r2_score
-        predicted = self.predict(rows.X)
-        return float(metric(rows.per_row["y"].values, predicted, sample_weight=rows.weights))
+        return self._score(X, y, sample_weight)
 
     def predict(self, X: object) -> NDArray[Any]:
         """Predict the members' weighted mean, or the class with the largest share.
@@ -222,44 +219,6 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         """
         means = self._average(X)
         return means[:, 0] if self._classes is None else self._classes[means.argmax(axis=1)]
-
-    def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
-        """Write the fitted estimator to a file that `hornbeam.load` reads.
-
-        Parameters
-        ----------
-        path : str or path
-            A file that is already there is replaced only once the new one is whole.
-        training_rows : bool, default False
-            Whether to write what is known of single training rows: `oob_prediction_`, and the
-            records of members that are forests.
-
-        Raises
-        ------
-        TypeError
-            If the members are not hornbeam's tree models. Pickle the estimator instead.
-        """
-        self._check_fitted()
-        file.save(path, self, training_rows)
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features."""
-        self._check_fitted()
-        if self._n_features is None:
-            raise AttributeError("an estimator fitted without columns has no n_features_in_.")
-        return self._n_features
-
-    @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features. Defined only after a fit on a table."""
-        self._check_fitted()
-        if self._names is None:
-            raise AttributeError("an estimator fitted without names has no feature_names_in_.")
-        return np.array(self._names, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "estimators_" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -287,9 +246,9 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
         methods = {name: on_frames(name) for name in names}
         return Signature(self._names, self._n_features, self._classes, 1, {}, methods)
 
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+    def _read_truth(self, X: Any, per_row: dict[str, object]) -> tuple[Any, dict[str, object]]:
+        rows = self._read(X, per_row)
+        return rows.X, {"y": rows.per_row["y"].values, "sample_weight": rows.weights}
 
     def _read_training(
         self, X: object, per_row: Mapping[str, object]
@@ -340,8 +299,21 @@ class _Bagging(_Parameters, Ensemble, Expressible, BaseEstimator):  # type: igno
             sums += weight * vote
         return np.asarray(sums / np.cumsum(weights)[-1])
 
-    def _keep(self, _: Model, results: Mapping[str, Any]) -> Self:
-        """Become what `save` wrote."""
-        self.estimator, self.estimators_ = file.restore(results)
-        self.__dict__.update({name: results[name] for name in self._results})
-        return self
+    def _describe(self, training_rows: bool) -> Record:
+        if not all(isinstance(member, TreeEstimator) for member in self.estimators_):
+            raise TypeError(
+                f"cannot save bagging of {type(self.estimator).__name__}: only hornbeam's tree "
+                "models have a file format. Use pickle."
+            )
+        record = super()._describe(training_rows)
+        template = record["settings"].pop("estimator")
+        return record | {
+            "template": None if template is None else saved_settings(template),
+            "members": [member._describe(training_rows) for member in self.estimators_],
+        }
+
+    def _restore(self, record: Record) -> None:
+        super()._restore(record)
+        self.estimators_ = [restore(member) for member in record["members"]]
+        family, template = type(self.estimators_[0]), record["template"]
+        self.estimator = None if template is None else family(**template)

@@ -14,7 +14,8 @@ from hornbeam import _core
 from hornbeam._base.record import encode
 from hornbeam._base.settings import Integer
 from hornbeam._input.problem import Problem, RowSource
-from hornbeam._model.model import model_of, read_model, write_model
+from hornbeam._model import file
+from hornbeam._model.model import Model, model_of
 
 # The rounds done, their metrics by set, metric and round, and the best of them.
 Progress = tuple[int, list[list[list[float]]], int | None]
@@ -95,8 +96,8 @@ class Checkpoint:
     def write(self, progress: Progress, model: _core.Model) -> None:
         self._stages[-1] = replace(self._stages[-1], progress=progress)
         self._read()  # Something else may have been saved there since.
-        record = {"checkpoint": [vars(stage) for stage in self._stages]}
-        write_model(self._path, model_of(self._problem, model), record)
+        record = {"holds": "checkpoint", "stages": [vars(stage) for stage in self._stages]}
+        file.write(self._path, model_of(self._problem, model)._describe() | record)
         self._written_at = time.monotonic()
 
     def finish(self, progress: Progress, model: _core.Model | None) -> None:
@@ -115,9 +116,11 @@ class Checkpoint:
         if not self._path.is_file():
             raise ValueError(problem)
         try:
-            model, record = read_model(self._path)
-            return [_Stage(**stage) for stage in (record or {})["checkpoint"]], model._native
-        except (KeyError, TypeError, ValueError) as error:
+            record = file.read(self._path)
+            with file.checking(self._path):
+                stages = [_Stage(**stage) for stage in record["stages"]]
+                return stages, Model(**record["model"])._native
+        except ValueError as error:
             raise ValueError(problem) from error
 
     def _data(self, sets: Sequence[RowSource], start: _core.Model | None) -> str:

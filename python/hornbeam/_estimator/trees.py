@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
 from hornbeam._base.memory_checks import check_start
-from hornbeam._base.record import describe, encode_fields
 from hornbeam._base.threads import resolve_threads
+from hornbeam._estimator.base import Estimator
 from hornbeam._input import Rows, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
@@ -25,7 +23,8 @@ from hornbeam._input.queries import collected
 from hornbeam._model.explain import Explainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
-from hornbeam._model.model import Model, _flat_if_single, write_model
+from hornbeam._model.file import Record
+from hornbeam._model.model import Model, _flat_if_single
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,14 +33,15 @@ ColumnSelection = Sequence[str | int] | str | None
 Seed = int | np.random.RandomState | np.random.Generator | None
 
 
-class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[misc]
+class TreeEstimator(Explainable, Expressible, Estimator):
     """The base of every estimator whose result is a `Model`.
 
     A family declares its settings and writes `fit`: `_read`, then its learner, then `_keep`.
     """
 
-    # The fitted attributes besides `model_`. They are saved by `_record.encode`.
-    _results: ClassVar[tuple[str, ...]] = ()
+    _holds = "tree estimator"
+    _fitted_if = "model_"
+    _converted: ClassVar[tuple[str, ...]] = ("_columns",)
 
     features: ColumnSelection
     ignore: ColumnSelection
@@ -76,20 +76,6 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         """
         return self._model.trees_to_frame()
 
-    def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
-        """Write the fitted estimator to a file that `hornbeam.load` and `Model.load` read.
-
-        Parameters
-        ----------
-        path : str or path
-            A file that is already there is replaced only once the new one is whole.
-        training_rows : bool, default False
-            Whether to write what a forest knows of single training rows, such as their targets.
-            After loading, `predict_quantiles`, `oob_permutation_importance` and `oob_prediction_`
-            need it. Other tree models keep no such record.
-        """
-        write_model(path, self._model._trimmed(), encode_fields(describe(self, training_rows)))
-
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
 
@@ -113,23 +99,13 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         return np.array([by_name.get(name, 0.0) for name in self._columns])
 
     @property
-    def n_features_in_(self) -> int:
-        """The number of features, or of the columns in `feature_names_in_`."""
-        return self._model.n_features_in_ if self._columns is None else len(self._columns)
+    def _n_features(self) -> int:
+        return len(self.model_._schema if self._columns is None else self._columns)
 
     @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the features. Defined only after a fit on a table.
-
-        If `fit` was given no column's name, these are all the columns of X, as in scikit-learn,
-        whatever `features` and `ignore` say. `model_.feature_names_in_` holds the features alone.
-        """
-        if self._columns is None:
-            return self._model.feature_names_in_
-        return np.array(self._columns, dtype=object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "model_" in vars(self)
+    def _names(self) -> list[str] | None:
+        schema = self.model_._schema
+        return self._columns or (schema.names if schema.named else None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -139,11 +115,8 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
 
     @property
     def _model(self) -> Model:
-        try:
-            return self.model_
-        except AttributeError:
-            name = type(self).__name__
-            raise NotFittedError(f"This {name} is not fitted yet. Call fit first.") from None
+        self._check_fitted()
+        return self.model_
 
     @property
     def _run_options(self) -> dict[str, Any]:
@@ -194,8 +167,7 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
         takes_several = self.__sklearn_tags__().target_tags.multi_output
         return split_columns(X, per_row, ["offset", "y"] if takes_several else ["offset"])
 
-    def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
-        per_row = {"y": y, "sample_weight": sample_weight}
+    def _read_truth(self, X: Any, per_row: dict[str, object]) -> tuple[Any, dict[str, object]]:
         columns = self._spread(X, per_row)
         if named := {k: columns[k] for k, value in each_column(columns) if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
@@ -203,9 +175,24 @@ class TreeEstimator(Explainable, Expressible, BaseEstimator):  # type: ignore[mi
             threads = resolve_threads(self.n_jobs)
             rows = read_evaluation(X, named, self._model._schema, threads=threads)
             per_row |= {name: each.values for name, each in rows.per_row.items()}
-        metric = accuracy_score if is_classifier(self) else r2_score
-        predicted = self.predict(X, **needed)
-        return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
+        return X, per_row
+
+    def _pack(self) -> dict[str, Any]:
+        return super()._pack() | {"_columns": self._columns}
+
+    def _unpack(self, results: Mapping[str, Any]) -> None:
+        self._keep(self.model_, results, results.get("_columns"))
+
+    def _describe(self, training_rows: bool) -> Record:
+        record = self.model_._trimmed()._describe() | super()._describe(training_rows)
+        del record["results"]["_columns"]
+        return record
+
+    def _restore(self, record: Record) -> None:
+        model = Model(**record["model"])
+        if is_classifier(self) != (model._classes is not None):
+            raise ValueError(f"it does not hold what a {type(self).__name__} saves.")
+        self._keep(model, record["results"])
 
     def _keep(
         self, model: Model, results: Mapping[str, object], columns: list[str] | None = None

@@ -1,6 +1,5 @@
 """What both forests share: growing the trees, and what is kept of their training rows."""
 
-import base64
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -53,6 +52,7 @@ class _Parameters:
 
 class _Forest(_Parameters, Ensemble, TreeEstimator):
     _results = ("max_features_", "tree_weights_", "_out_of_bag", "_training")
+    _converted = (*TreeEstimator._converted, "_record")
     _criteria: ClassVar[Choice]
     _usual_max_features: ClassVar[str | float]
 
@@ -174,8 +174,8 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         self, model: Model, results: Mapping[str, object], columns: list[str] | None = None
     ) -> Self:
         record = results["_training"]
-        if isinstance(record, str):
-            record = _core.ForestRecord(base64.b64decode(record))
+        if isinstance(record, bytes):
+            record = _core.ForestRecord(record)
         has_weights = getattr(results["tree_weights_"], "shape", ()) == (model.n_trees,)
         if not (has_weights and isinstance(record, _core.ForestRecord | None)):
             raise ValueError("the saved forest is damaged: its results do not match its trees.")
@@ -194,9 +194,9 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
         return other
 
     @property
-    def _training(self) -> str | None:
-        """The record as it is saved. The file's compression undoes the cost of Base64."""
-        return None if self._record is None else base64.b64encode(self._record.to_bytes()).decode()
+    def _training(self) -> bytes | None:
+        """The record as it is saved."""
+        return None if self._record is None else self._record.to_bytes()
 
 
 def _with_training_levels(model: Model, X: object, threads: int) -> _core.Model:

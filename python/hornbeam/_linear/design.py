@@ -40,6 +40,10 @@ class Factor(NamedTuple):
         return [self.name] if self.width == 1 else numbered
 
 
+def _factor(name: str, expressions: list[Expression], category: int | None, levels: Any) -> Factor:
+    return Factor(name, expressions, category, np.asarray(levels).tolist())
+
+
 # A numeric feature as it is, by its position, or a product of factors.
 Term = int | list[Factor]
 
@@ -74,12 +78,18 @@ class Design:
         """Rebuild a design from its `record`, as JSON gives it back."""
         if record is None:
             return cls(schema, list(range(len(schema))))
-        return cls(schema, [t if isinstance(t, int) else [Factor(*f) for f in t] for t in record])
+        return cls(schema, [t if isinstance(t, int) else [_factor(*f) for f in t] for t in record])
 
     @property
-    def record(self) -> list[Term] | None:
-        """None if each feature is a term as it is."""
-        return None if self._plain[0] == range(len(self.schema)) else self.terms
+    def record(self) -> list[Any] | None:
+        """The terms as plain data, or None if each feature is a term as it is."""
+        if self._plain[0] == range(len(self.schema)):
+            return None
+        # As an array, a long list of levels stays out of the JSON.
+        return [
+            t if isinstance(t, int) else [[*f[:3], np.array(f.levels, np.uint32)] for f in t]
+            for t in self.terms
+        ]
 
     @cached_property
     def widths(self) -> list[int]:
@@ -89,7 +99,7 @@ class Design:
     @cached_property
     def is_numeric(self) -> bool:
         """Whether the columns are exactly those of a matrix of the features."""
-        return self.record is None and set(self.schema.kinds) == {"numeric"}
+        return self._plain[0] == range(len(self.schema)) and set(self.schema.kinds) == {"numeric"}
 
     @property
     def term_names(self) -> list[str]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from hornbeam import _core
 from hornbeam._input import read_prediction
@@ -76,17 +75,13 @@ class _Predictor(Expressible, Trainable):
         scores += self.intercept_
         return adjustment.shift(scores)
 
-    def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
-        self._check_fitted()
-        per_row = {"y": y, "sample_weight": sample_weight}
+    def _read_truth(self, X: Any, per_row: dict[str, object]) -> tuple[Any, dict[str, object]]:
         check_aligned(X, per_row)
         if named := {name: value for name, value in per_row.items() if isinstance(value, str)}:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = collected(X)
             per_row |= {k: each.values for k, each in self._read_scored(X, named).per_row.items()}
-        metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
-        predicted = self.predict(X, **needed)
-        return float(metric(per_row["y"], predicted, sample_weight=per_row["sample_weight"]))
+        return X, per_row
 
     def _signature(self) -> Signature:
         self._check_fitted()

@@ -55,6 +55,7 @@ class MaximumLikelihood(Trainable):
     """The base of `LinearRegression`, `LogisticRegression` and `GLM`."""
 
     _results: ClassVar[tuple[str, ...]] = ("converged_", "n_iter_", "_record")
+    _converted = (*Trainable._converted, "_refit")
 
     formula: str | None
     baseline: Mapping[Any, object] | None
@@ -143,8 +144,9 @@ class MaximumLikelihood(Trainable):
         """The rows of positive weight, less the coefficients that were estimated."""
         return self._statistics.residual_df
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_refit"}
+    def _pack(self) -> dict[str, Any]:
+        record = self._record and self._record | {"root": np.asarray(self._record["root"])}
+        return super()._pack() | {"_record": record}
 
     @property
     def _statistics(self) -> Statistics:

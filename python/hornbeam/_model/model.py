@@ -1,20 +1,20 @@
 """The fitted trees of any family, ready to serve. Importing this needs NumPy alone."""
 
-import json
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._base.labels import decode_labels, encode_labels
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input import read_prediction
 from hornbeam._input.offsets import NEEDED_AGAIN, Adjustment, read_adjusted
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.problem import Problem
+from hornbeam._model import file
 from hornbeam._model.explain import Explainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 class Model(Explainable, Expressible):
@@ -75,12 +74,7 @@ class Model(Explainable, Expressible):
         expected = None if core.n_classes is None else (core.n_classes,)
         if (None if labels is None else labels.shape) != expected:
             raise ValueError(f"the labels do not match the model's {core.n_classes or 0} classes.")
-        needs = dict(needs or {})
-        for name, column in needs.items():
-            columns = column if isinstance(column, list) else [column]
-            if name not in NEEDED_AGAIN or not all(isinstance(c, str | None) for c in columns):
-                raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
-        object.__setattr__(self, "_needs", needs)
+        object.__setattr__(self, "_needs", check_needs(needs or {}))
         types = {str(name): str(kind) for name, kind in dict(label_types or {}).items()}
         object.__setattr__(self, "_label_types", types)
         object.__setattr__(self, "_native", core)
@@ -218,7 +212,7 @@ class Model(Explainable, Expressible):
         path : str or path
             A file that is already there is replaced only once the new one is whole.
         """
-        write_model(path, self._trimmed(), None)
+        file.write(path, self._trimmed()._describe())
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Model":
@@ -237,11 +231,13 @@ class Model(Explainable, Expressible):
         ValueError
             If the file is truncated, damaged, from a newer version, or not a model.
         """
-        model, estimator = read_model(path)
-        for mark, kind in (("bagged", "a bagged ensemble"), ("linear", "a linear model")):
-            if estimator is not None and mark in estimator:
-                raise ValueError(f"{os.fsdecode(path)!r} holds {kind}. Open it with hornbeam.load.")
-        return model
+        record = file.read(path)
+        if "model" not in record:
+            raise ValueError(
+                f"{os.fsdecode(path)!r} holds a {record['holds']}. Open it with hornbeam.load."
+            )
+        with file.checking(path):
+            return Model(**record["model"])
 
     def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
         """Write the model to a file that XGBoost's `load_model` reads.
@@ -378,8 +374,7 @@ class Model(Explainable, Expressible):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The labels go beside the bytes, so that those a file cannot hold can still be pickled.
-        return _unpickle, (self._trimmed()._native.to_bytes("{}"), *self._beside)
+        return unpickle, ("Model", *file.dumps(self._trimmed()._describe()))
 
     def __copy__(self) -> "Model":
         return self
@@ -397,6 +392,11 @@ class Model(Explainable, Expressible):
         """What is written out: the same predictions, without the labels that they do not need."""
         core = self._native.trimmed()
         return self if core is None else Model(core, *self._beside)
+
+    def _describe(self) -> file.Record:
+        """A file's record of the model, which holds the constructor's arguments by name."""
+        fields = zip(("classes", "needs", "label_types"), self._beside, strict=True)
+        return {"holds": "tree model", "model": {"core": self._native, **dict(fields)}}
 
     @property
     def _beside(self) -> tuple[Any, ...]:
@@ -451,49 +451,26 @@ class Model(Explainable, Expressible):
         return read_prediction(X, self._schema, threads=threads, owner=owner), threads
 
 
-class WholeModel(Model):
-    """A model that keeps every label even in a pickle, because more than its trees need them."""
-
-    __slots__ = ()
-
-    def _trimmed(self) -> Model:
-        return self
-
-
-def write_model(
-    path: str | os.PathLike[str], model: Model, estimator: dict[str, Any] | None
-) -> None:
-    """Save a model, and with it an estimator's state in JSON's types, NaN and infinity included."""
-    classes = None if model._classes is None else encode_labels(model._classes)
-    record = {"classes": classes, "needs": model._needs, "estimator": estimator}
-    if model._label_types:
-        record["label_types"] = model._label_types
-    metadata = _ENCODER.encode(record)
-    model._native.save(os.fsdecode(path), metadata)
+def check_needs(needs: Mapping[str, ColumnNames]) -> dict[str, ColumnNames]:
+    for name, column in needs.items():
+        columns = column if isinstance(column, list) else [column]
+        if name not in NEEDED_AGAIN or not all(isinstance(c, str | None) for c in columns):
+            raise ValueError(f"the model needs {name!r} in a form that this version lacks.")
+    return dict(needs)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any] | None]:
-    """Read what `write_model` saved."""
-    name = os.fsdecode(path)
-    try:
-        return _assemble(*_core.Model.load(name))
-    except ValueError as error:
-        raise ValueError(f"cannot load {name!r}: {error}") from error.__cause__
+def public(name: str) -> Any:
+    """What hornbeam exports under this name, or None. A file can pick a class in no other way."""
+    package = import_module("hornbeam")
+    return getattr(package, name) if name in package.__all__ else None
 
 
-def _assemble(core: _core.Model, metadata: str) -> tuple[Model, dict[str, Any] | None]:
-    try:
-        record = json.loads(metadata)
-        classes, estimator = record["classes"], record["estimator"]
-        labels = None if classes is None else decode_labels(classes)
-        model = Model(core, labels, record.get("needs"), record.get("label_types"))
-        return model, None if estimator is None else dict(estimator)
-    except (ArithmeticError, LookupError, RecursionError, SyntaxError, TypeError, ValueError) as e:
-        raise ValueError(f"the model file's metadata is invalid: {e}") from e
+def unpickle(name: str, *saved: Any) -> Any:
+    """Pickles call this as `hornbeam.unpickle`. An estimator gets its state afterwards."""
+    return Model(**file.loads(*saved)["model"]) if saved else object.__new__(public(name))
 
 
-def _unpickle(data: bytes, *beside: Any) -> Model:
-    return Model(_core.Model.from_bytes(data)[0], *beside)
+unpickle.__module__ = "hornbeam"
 
 
 def _flat_if_single(columns: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -11,6 +11,8 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._booster.continuing import open_model
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
+from hornbeam._model import file
+from hornbeam._model.model import Model
 from hornbeam.dask._observer import Observer
 from hornbeam.dask._partitions import (
     Files,
@@ -120,7 +122,8 @@ def fit(
     with progress_bar(estimator.verbose, type(estimator).__name__, "round") as bar:
         result = supervise(client, plan, sets, Observer(callbacks, bar))
     if not isinstance(result, list):
-        return estimator._keep(result.model_, vars(result))
+        record = file.loads(*result)
+        return estimator._keep(Model(**record["model"]), record["results"])
     (X, per_row), *eval_sets = result
     pairs = [(table, own["y"]) for table, own in eval_sets]
     per_set = {name: [own.get(name) for _, own in eval_sets] for name in per_set}

@@ -15,7 +15,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.trainer import Cluster, Job
 from hornbeam._input.eval_sets import naming_set
-from hornbeam._model.model import WholeModel
+from hornbeam._model import file
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import BinningPlan, Writer
@@ -88,8 +88,8 @@ class Work:
             self._sets.append(self._writer.finish(self._peers))
         self._writer, self._loaded = self._open(BinningPlan.like(self._sets[0])), set()
 
-    def train(self, n_sets: int) -> _Booster | None:
-        """The fitted estimator, from rank 0 alone."""
+    def train(self, n_sets: int) -> tuple[bytes, list[object]] | None:
+        """The fitted model and results, from rank 0 alone."""
         if len(self._sets) != n_sets:
             raise WorkerLost("a worker lost the rows that it had binned")
         plan, is_first = self._plan, self._links.rank == 0
@@ -104,9 +104,10 @@ class Work:
         )
         training, *eval_sets = self._sets
         fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, eval_sets)), {})
-        # The client gets the model of a local fit, which a plain pickle would trim.
-        fitted.model_ = WholeModel(fitted.model_._native, *fitted.model_._beside)
-        return fitted if is_first else None
+        if not is_first:
+            return None
+        # Not the estimator's pickle, which would drop category labels that a local fit keeps.
+        return file.dumps(fitted.model_._describe() | {"results": fitted._pack()})
 
     def begin(self, stage: str) -> None:
         self.position = Position(self.position.n_stages + 1, stage)

@@ -66,7 +66,7 @@ impl Schema {
         schema
     }
 
-    /// The first version of the model file, and of the shard format, that can hold this schema.
+    /// The first version of the shard format that can hold this schema.
     pub fn format_version(&self) -> u32 {
         if self.features.iter().all(|feature| feature.origin == Origin::Typed) { 1 } else { 2 }
     }

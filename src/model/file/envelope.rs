@@ -8,9 +8,8 @@ use bytemuck::{Pod, Zeroable};
 use crate::error::{Error, Result};
 
 const MAGIC: [u8; 8] = *b"HORNBEAM";
-/// The newest. A model is written in the oldest that can hold its schema.
 pub const VERSION: u32 = 2;
-pub const HEADER_LEN: usize = size_of::<Header>();
+const HEADER_LEN: usize = size_of::<Header>();
 
 /// Numbers are little-endian.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -24,6 +23,10 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn version(&self) -> u32 {
+        u32::from_le_bytes(self.version)
+    }
+
     /// Of the fields between the magic and the checksum itself.
     fn expected_checksum(&self) -> [u8; 4] {
         checksum(&bytemuck::bytes_of(self)[MAGIC.len()..HEADER_LEN - self.checksum.len()])
@@ -61,7 +64,7 @@ pub fn read_header(bytes: &[u8]) -> Result<&Header> {
     if !has_magic || !intact {
         return Err(damaged("its header fails its checksum"));
     }
-    match u32::from_le_bytes(header.version) {
+    match header.version() {
         1..=VERSION => Ok(header),
         0 => Err(damaged("it has no format version")),
         newer => Err(Error::Value(format!(

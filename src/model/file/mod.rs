@@ -4,50 +4,48 @@
 //! wrong with them, in memory bounded by a multiple of their length.
 
 mod atomic;
-mod attachment;
 mod columns;
 mod derived;
 mod envelope;
+mod format_1;
 mod planes;
 mod section;
 #[cfg(test)]
 pub(super) mod tests;
+mod trees;
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use attachment::{pack_attachment, unpack_attachment};
+pub use section::{pack as pack_attachment, unpack_only as unpack_attachment};
 
-use super::{Combination, Model};
+use super::Model;
 use crate::data::Schema;
 use crate::error::{Error, Result};
-use crate::loss::Link;
 use crate::runtime::Workers;
-use crate::tree::Tree;
-use derived::Item;
+use section::Section;
 
-/// A section takes whole trees until it has this many nodes, where so many values count as one.
-const SECTION_SIZE: usize = 1 << 13;
-const VALUES_PER_NODE: usize = 32;
 /// The bytes read before the header is checked: all of a small file.
 const FIRST_READ: usize = 1 << 14;
 
-/// The first section. The rest hold trees.
-#[derive(Serialize, Deserialize)]
-struct Head {
-    metadata: String,
-    schema: Arc<Schema>,
-    derived: Vec<Item>,
-    link: Link,
-    base_scores: Vec<f64>,
-    combination: Combination,
-    costs: Option<Vec<f64>>,
+/// A binary value, to which the metadata refers by its position.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Attachment<B, S, M> {
+    Bytes(B),
+    Schema(S),
+    Model(M),
 }
+
+pub type Borrowed<'a> = Attachment<&'a [u8], &'a Schema, &'a Model>;
+/// A file's metadata and attachments.
+pub type Decoded<'a> = (String, Vec<Attachment<Cow<'a, [u8]>, Schema, Model>>);
+/// How the first section lists an attachment. A model has this many sections of trees.
+type Entry = Attachment<(), (), usize>;
 
 fn malformed(cause: impl Display) -> Error {
     Error::Value(format!("the model file's checksum is right, but its content is invalid: {cause}"))
@@ -57,46 +55,108 @@ fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
     |source| Error::Io { path: path.into(), source }
 }
 
-/// `metadata` is kept as it is, for the caller.
-pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>> {
-    Ok(parts(model, metadata, workers)?.concat())
-}
-
-/// Writes what [`encode`] gives, as [`write`] does.
-pub fn save(model: &Model, metadata: &str, path: &Path, workers: Workers) -> Result<()> {
-    atomic::replace(path, &parts(model, metadata, workers)?).map_err(failed_at(path))
-}
-
-fn parts(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<Vec<u8>>> {
-    let head = section::pack(&Head {
-        metadata: metadata.into(),
-        schema: Arc::clone(&model.schema),
-        derived: model.derived.iter().map(Item::of).collect(),
-        link: model.link,
-        base_scores: model.base_scores.clone(),
-        combination: model.combination.clone(),
-        costs: model.costs.clone(),
+/// The bytes of a file, in pieces. `metadata` is kept as it is, for the caller.
+pub fn pack(metadata: &str, attachments: &[Borrowed], workers: Workers) -> Result<Vec<Vec<u8>>> {
+    let packed = workers.map(attachments, |attachment| {
+        Ok(match *attachment {
+            Attachment::Bytes(bytes) => {
+                (Entry::Bytes(()), vec![section::frame(bytes.len(), bytes)])
+            }
+            Attachment::Schema(schema) => (Entry::Schema(()), vec![section::pack(schema)?]),
+            Attachment::Model(model) => {
+                let sections = trees::pack(model, workers)?;
+                (Entry::Model(sections.len() - 1), sections)
+            }
+        })
     })?;
-    let mut sections = workers.map(batches(&model.trees), section::pack_trees)?;
-    sections.insert(0, head);
-    Ok(envelope::seal(model.schema.format_version(), sections))
+    let (entries, sections): (Vec<_>, Vec<_>) = packed.into_iter().unzip();
+    let first = section::pack(&(metadata, entries))?;
+    let sections = [first].into_iter().chain(sections.into_iter().flatten());
+    Ok(envelope::seal(envelope::VERSION, sections.collect()))
 }
 
-/// Returns the model and its metadata.
+/// Whether there is at most one section of trees, so that more threads would not help.
+pub fn is_quick_to_pack(attachments: &[Borrowed]) -> bool {
+    let n_batches = |attachment: &Borrowed| match attachment {
+        Attachment::Model(model) => trees::batches(&model.trees).len(),
+        _ => 0,
+    };
+    attachments.iter().map(n_batches).sum::<usize>() < 2
+}
+
+/// A file whose checksums are right, and whose attachments are still packed.
+pub struct Opened<'a> {
+    pub version: u32,
+    metadata: String,
+    /// Each attachment's entry, its first section, and its sections of trees.
+    attachments: Vec<(Entry, Section<'a>, Vec<Section<'a>>)>,
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let version = envelope::read_header(bytes)?.version();
+        let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
+        let mut next = || sections.next().ok_or_else(|| malformed("a section is missing"));
+        let first = next()?;
+        if version == 1 {
+            let attachments = vec![(Entry::Model(sections.len()), first, sections.collect())];
+            return Ok(Self { version, metadata: String::new(), attachments });
+        }
+        let (metadata, entries): (String, Vec<Entry>) = first.unpack()?;
+        let take = |entry| {
+            let n_batches = if let Entry::Model(count) = entry { count } else { 0 };
+            Ok((entry, next()?, (0..n_batches).map(|_| next()).collect::<Result<_>>()?))
+        };
+        let attachments = entries.into_iter().map(take).collect::<Result<_>>()?;
+        match sections.next() {
+            None => Ok(Self { version, metadata, attachments }),
+            Some(_) => Err(malformed("a section belongs to nothing")),
+        }
+    }
+
+    /// As [`is_quick_to_pack`].
+    pub fn is_quick(&self) -> bool {
+        self.attachments.iter().map(|(_, _, batches)| batches.len()).sum::<usize>() < 2
+    }
+
+    pub fn unpack(self, workers: Workers) -> Result<Decoded<'a>> {
+        if let (1, [(_, first, batches)]) = (self.version, self.attachments.as_slice()) {
+            return format_1::decode(first, batches, workers);
+        }
+        let attachments = workers.map(self.attachments, |(entry, first, batches)| {
+            Ok(match entry {
+                Entry::Bytes(()) => Attachment::Bytes(first.plain()?),
+                Entry::Schema(()) => {
+                    let schema: Schema = first.unpack()?;
+                    schema.validate().map_err(malformed)?;
+                    Attachment::Schema(schema)
+                }
+                Entry::Model(_) => {
+                    Attachment::Model(trees::unpack(first.unpack()?, &batches, workers)?)
+                }
+            })
+        })?;
+        Ok((self.metadata, attachments))
+    }
+}
+
+/// A file whose only attachment is `model`.
+pub fn encode(model: &Model, metadata: &str, workers: Workers) -> Result<Vec<u8>> {
+    Ok(pack(metadata, &[Attachment::Model(model)], workers)?.concat())
+}
+
+/// The model and the metadata that [`encode`] was given.
 pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
-    let mut sections = section::split(envelope::open(bytes)?)?.into_iter();
-    let head = sections.next().ok_or_else(|| malformed("it is empty"))?;
-    let Head { metadata, schema, derived, link, base_scores, combination, costs } =
-        head.unpack()?;
-    let derived =
-        derived.into_iter().map(Item::restore).collect::<Result<_>>().map_err(malformed)?;
-    let batches = workers.map(sections, |batch| batch.unpack_trees())?;
-    let trees = batches.into_iter().flatten().collect();
-    let model = Model::checked(schema, derived, link, base_scores, trees, workers)
-        .and_then(|model| model.combined_by(combination))
-        .and_then(|model| costs.into_iter().try_fold(model, Model::with_costs));
-    workers.check()?;
-    Ok((model.map_err(malformed)?, metadata))
+    let (metadata, mut attachments) = Opened::new(bytes)?.unpack(workers)?;
+    match attachments.pop() {
+        Some(Attachment::Model(model)) => Ok((model, metadata)),
+        _ => Err(malformed("it holds no tree model")),
+    }
+}
+
+/// Writes the pieces that [`pack`] gave, as [`write`] does.
+pub fn save(path: &Path, pieces: &[Vec<u8>]) -> Result<()> {
+    atomic::replace(path, pieces).map_err(failed_at(path))
 }
 
 /// Replaces the file at `path` all at once, or leaves it as it was.
@@ -104,7 +164,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     atomic::replace(path, &[bytes]).map_err(failed_at(path))
 }
 
-/// Reads the bytes for [`decode`]. Of a file that is no model, it reads only the start.
+/// Reads the bytes for [`Opened`]. Of a file that is no model, it reads only the start.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let failed = failed_at(path);
     let mut file = File::open(path).map_err(failed)?;
@@ -115,24 +175,4 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         file.read_to_end(&mut bytes).map_err(failed)?;
     }
     Ok(bytes)
-}
-
-/// Whether a model is one section's work, which more threads could not share.
-pub fn is_quick_to_encode(model: &Model) -> bool {
-    batches(&model.trees).len() < 2
-}
-
-pub fn is_quick_to_decode(bytes: &[u8]) -> bool {
-    let body = bytes.get(envelope::HEADER_LEN..).unwrap_or_default();
-    !section::split(body).is_ok_and(|head_and_trees| head_and_trees.len() > 2)
-}
-
-fn batches(trees: &[Tree]) -> Vec<&[Tree]> {
-    let size = |tree: &Tree| tree.nodes.len() + tree.values.len() / VALUES_PER_NODE;
-    let mut total = 0;
-    let fills_section = |tree: &Tree| {
-        total = if total >= SECTION_SIZE { 0 } else { total } + size(tree);
-        total >= SECTION_SIZE
-    };
-    trees.split_inclusive(fills_section).collect()
 }

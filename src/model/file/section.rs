@@ -37,6 +37,14 @@ pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(frame(plain.len(), if allowed.contains(&packed.len()) { &packed } else { &plain }))
 }
 
+/// The value that [`pack`] was given.
+pub fn unpack_only<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match split(bytes)?.as_slice() {
+        [section] => section.unpack(),
+        _ => Err(malformed("an attachment is not one section")),
+    }
+}
+
 /// Trees compress their own columns, so their section is stored plain.
 pub fn pack_trees(trees: &[Tree]) -> Result<Vec<u8>> {
     let mut bytes = vec![0; FRAME_LEN];
@@ -73,8 +81,8 @@ fn take<'a>(body: &mut &'a [u8]) -> Option<Section<'a>> {
     allowed.contains(&plain_len).then_some(Section { plain_len, stored })
 }
 
-impl Section<'_> {
-    pub fn plain(&self) -> Result<Cow<'_, [u8]>> {
+impl<'a> Section<'a> {
+    pub fn plain(&self) -> Result<Cow<'a, [u8]>> {
         if self.stored.len() == self.plain_len {
             return Ok(self.stored.into());
         }

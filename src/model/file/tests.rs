@@ -1,10 +1,14 @@
 use std::fs;
+use std::sync::Arc;
 
+use super::trees::batches;
 use super::*;
 use crate::data::Table;
+use crate::loss::Link;
+use crate::model::Combination;
 use crate::model::testing::{Random, branch, leaf, schema, tree};
 use crate::runtime::{Monitor, Workers, pool};
-use crate::tree::Rule;
+use crate::tree::{Rule, Tree};
 
 fn small_file() -> Vec<u8> {
     let model = Random::new(1).model(&schema(&[None, Some(5)]), 2, 3, 3);

@@ -3,20 +3,15 @@
 mod arrays;
 mod products;
 
-use std::sync::Arc;
-
 use numpy::{IntoPyArray, PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
 use self::arrays::{Matrix, Positions, PyLines, Vector, optional};
-use super::model::{PyModel, run};
-use super::table::PySchema;
+use super::model::run;
 use crate::error::Result;
 use crate::linear::{
     self, ActiveSet, ColumnQuadratic, Coordinate, Gram, Limits, Pass, Quadratic, ScoreLoss,
 };
-use crate::loss::Link;
-use crate::model::Model;
 use crate::runtime::Workers;
 
 /// A descent over this many values is short enough to skip watching for Ctrl-C.
@@ -141,18 +136,9 @@ fn gradient_pass<'py>(
     Ok(moved.into_pyarray(py))
 }
 
-/// A model without trees, which takes a linear model's schema into a file or a pickle.
-#[pyfunction]
-fn carrier(schema: &PySchema, n_classes: Option<usize>) -> PyResult<PyModel> {
-    let link = n_classes.map_or(Link::Identity, |_| Link::Softmax);
-    let scores = vec![0.0; n_classes.unwrap_or(1)];
-    Ok(PyModel(Model::new(Arc::clone(schema.reader.schema()), link, scores, Vec::new())?))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     products::register(module)?;
     module.add_class::<PyActiveSet>()?;
-    module.add_function(wrap_pyfunction!(carrier, module)?)?;
     module.add_function(wrap_pyfunction!(descend, module)?)?;
     module.add_function(wrap_pyfunction!(gradient_pass, module)?)
 }
