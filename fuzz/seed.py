@@ -1,7 +1,5 @@
 """Write each target's first inputs to fuzz/corpus, in the form that its file describes."""
 
-import base64
-import json
 import struct
 import tempfile
 import warnings
@@ -115,24 +113,15 @@ def plain_sections(body: bytes) -> Iterator[bytes]:
         yield stored if n_plain == n_stored else pa.decompress(stored, n_plain, "zstd", True)
 
 
-def split_metadata(head: bytes) -> tuple[bytes, bytes]:
-    """The text that starts the first section, after its length as a varint, and the rest."""
-    start = next(at for at, byte in enumerate(head) if byte < 128) + 1
-    end = start + sum(byte % 128 << 7 * at for at, byte in enumerate(head[:start]))
-    return head[start:end], head[end:]
-
-
 def model_inputs(folder: Path) -> Iterator[bytes]:
     for model in own_models():
-        model.save(folder / "model")
-        body = (folder / "model").read_bytes()[MODEL_HEADER:]
-        head, *trees = plain_sections(body)
-        metadata, rest = split_metadata(head)
-        results = (json.loads(metadata)["estimator"] or {}).get("results", {})
-        record = b"".join(plain_sections(base64.b64decode(results.get("_training", ""))))
+        rows = getattr(model, "_training", None) or b""
         # Rust does not read the metadata, so mutations there would be wasted.
-        yield SEPARATOR.join([record, b"\0" + rest, *trees])
-    yield body
+        body = getattr(model, "model_", model)._native.to_bytes("")[MODEL_HEADER:]
+        yield SEPARATOR.join([b"".join(plain_sections(rows)), *plain_sections(body)])
+    hb.Ridge(alpha=1.0).fit(TABLE[["zone"]], NUMBER).save(folder / "model")
+    for path in [folder / "model", *Path(__file__).parents[1].glob("tests/format_1/*.hornbeam")]:
+        yield path.read_bytes()[MODEL_HEADER:]
 
 
 def shard_inputs(folder: Path) -> Iterator[bytes]:

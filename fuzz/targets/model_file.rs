@@ -9,17 +9,17 @@ use hornbeam::runtime::{Monitor, Workers};
 use hornbeam_fuzz::{exercise, header, pieces, rows_for, stay_on_this_thread, summary};
 use libfuzzer_sys::{Corpus, fuzz_target};
 
-const VERSION: u32 = 1;
-
 fuzz_target!(init: stay_on_this_thread(), |input: &[u8]| -> Corpus {
     let pieces = pieces(input);
     let body = match &pieces[1..] {
         [] => input.to_vec(),
         sections => sections.iter().flat_map(|plain| section(plain)).collect(),
     };
-    let fields = [&VERSION.to_le_bytes()[..], &summary(&body)].concat();
-    let bytes = [header(b"HORNBEAM", &fields), body].concat();
-    let Ok((model, _)) = file::decode(&bytes, Workers::Inline) else { return Corpus::Keep };
+    let decode = |version: u32| {
+        let fields = [&version.to_le_bytes()[..], &summary(&body)].concat();
+        file::decode(&[&header(b"HORNBEAM", &fields)[..], &body].concat(), Workers::Inline)
+    };
+    let Ok((model, _)) = decode(2).or_else(|_| decode(1)) else { return Corpus::Keep };
     if let Ok(record) = Record::from_bytes(&section(pieces[0])) {
         predict_quantiles(&model, &record);
     }

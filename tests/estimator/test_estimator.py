@@ -10,7 +10,7 @@ from support import TREES, run_python, saved_bytes, scores
 
 import hornbeam as hb
 from hornbeam._base import progress as _progress
-from hornbeam._model.model import read_model, write_model
+from hornbeam._model import file
 
 
 def test_load_gives_back_the_estimator(family, tmp_path):
@@ -47,9 +47,10 @@ def test_a_subclass_is_saved_as_its_base(family, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: None, "holds a model but no estimator"),
-        (lambda record: {}, "its record of the estimator is incomplete"),
+        (lambda record: record | {"holds": "tree model"}, "holds a model but no estimator"),
+        (lambda record: {"holds": record["holds"]}, "its record of the estimator is incomplete"),
         (lambda record: record | {"class": "collections.Counter"}, "uses 'collections.Counter'"),
+        (lambda record: record | {"class": "compare"}, "uses 'compare'"),
         (lambda record: record | {"settings": {"newer": 1}}, "uses 'newer'"),
         (lambda record: record | {"results": {}}, "is damaged"),
     ],
@@ -57,8 +58,7 @@ def test_a_subclass_is_saved_as_its_base(family, tmp_path):
 def test_load_checks_the_record(family, tmp_path, change, message):
     path = tmp_path / "model"
     family.plain().fit(*family.numeric()).save(path)
-    model, record = read_model(path)
-    write_model(path, model, change(record))
+    file.write(path, change(file.read(path)))
     with pytest.raises(ValueError, match=message):
         hb.load(path)
 

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hornbeam as hb
 from hornbeam._linear.triangles import Triangle
-from hornbeam._model.model import read_model, write_model
+from hornbeam._model import file
 
 MODELS = {
     "amount": hb.LinearRegression(),
@@ -406,10 +406,10 @@ def test_saving_and_pickling(case, formula, tmp_path, monkeypatch):
 def test_a_formula_never_runs_as_code(tmp_path):
     table, path, mark = make("amount"), tmp_path / "model", tmp_path / "mark"
     hb.LinearRegression("y ~ exp(a)").fit(table).save(path)
-    carrier, record = read_model(path)
+    record = file.read(path)
     record["settings"]["formula"] = f"y ~ I(open({str(mark)!r}, 'w').write('') + a)"
     record["results"]["terms"][0][0][1][0][0] = "eval"
-    write_model(path, carrier, record)
+    file.write(path, record)
     with pytest.raises(ValueError, match="formula is damaged"):
         hb.load(path).predict(table)
     with pytest.raises(ValueError, match="is not supported"):

@@ -18,7 +18,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hornbeam as hb
-from hornbeam._model.model import read_model, write_model
+from hornbeam import _core
+from hornbeam._model import file
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -100,10 +101,11 @@ def test_other_labels_can_only_be_pickled(model, path):
 
 
 def test_an_estimators_state_travels_with_the_model(model, path):
-    assert read_model(path)[1] is None
-    state = {"z": [math.inf, math.nan, 0.1], "a": {"年": None}}
-    write_model(path, model, state)
-    assert repr(read_model(path)[1]) == repr(state)
+    record = file.read(path)
+    assert record.keys() == {"holds", "model"}
+    state = {"z": [math.inf, math.nan, 0.1], "a": {"年": None}, "b": b"\xff", "c": np.eye(2)}
+    file.write(path, record | {"state": state})
+    assert repr(file.read(path)["state"]) == repr(state)
     assert hb.Model.load(path).n_trees == 20
 
 
@@ -128,21 +130,29 @@ def test_a_bad_file_says_what_is_wrong(path, damage, message):
         hb.Model.load(path)
 
 
+def with_classes(classes):
+    model = '{"core": {"$attachment": 0}, "classes": ' + classes + "}"
+    return '{"holds": "tree model", "model": ' + model + "}"
+
+
 @pytest.mark.parametrize(
     "metadata",
     [
         "",
         "[]",
         "[" * 100_000,
-        '{"classes": null, "estimator": null}',
-        '{"classes": {"dtype": "|u1", "hex": "000102"}, "estimator": null}',
-        '{"classes": {"dtype": "|O", "hex": "' + "01" * 16 + '"}, "estimator": null}',
-        '{"classes": {"dtype": "|u1", "hex": "0001"}, "estimator": 3}',
+        '{"holds": "tree model", "model": 3}',
+        with_classes("null"),
+        with_classes('{"$array": [{"dtype": "|u1", "attachment": 1}, [16]]}'),
+        with_classes('{"$array": [{"dtype": "|O", "attachment": 1}, [2]]}'),
+        with_classes('{"$array": [{"dtype": "<u8", "attachment": 2}, [2]]}'),
+        with_classes('{"$array": [{"dtype": "<u8", "attachment": 1}, [2000000000000]]}'),
+        with_classes('[{"$attachment": 1}, {"$attachment": 1}]'),
     ],
-    ids=lambda metadata: metadata[:40],
+    ids=lambda metadata: metadata[-40:],
 )
 def test_bad_metadata_is_a_value_error(model, path, metadata):
-    model._native.save(str(path), metadata)
+    _core.save_file(str(path), metadata, [model._native, b"\1" * 16])
     with pytest.raises(ValueError, match="metadata is invalid"):
         hb.Model.load(path)
 

@@ -81,7 +81,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__dict__.update(vars(self))
         return other
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -123,7 +123,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return {name: getattr(self, name) for name in self._results}
 
     def _unpack(self, results: Mapping[str, Any]) -> None:
-        vars(self).update({name: results[name] for name in self._results})
+        self.__dict__.update({name: results[name] for name in self._results})
 
     def _without_training_rows(self) -> Self:
         return self
