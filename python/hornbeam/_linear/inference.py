@@ -22,7 +22,7 @@ _BLOCK = 1 << 20
 
 @dataclass(frozen=True)
 class _DeferredRoot:
-    """An array that is computed when a test, an interval or a file first asks for it."""
+    """An array that is computed when a test or an interval first asks for it."""
 
     triangle: Triangle
     scales: Floats
@@ -34,6 +34,20 @@ class _DeferredRoot:
     @cached_property
     def _values(self) -> Floats:
         return self.triangle.inverse_root().reshape(self.shape) / self.scales[:, None]
+
+
+def pack_root(root: Floats | _DeferredRoot) -> object:
+    """A file keeps the triangle, because inverting it takes longer than the rest of a save."""
+    if isinstance(root, _DeferredRoot):
+        return [vars(root.triangle), root.scales, list(root.shape)]
+    return root
+
+
+def unpack_root(saved: Any) -> Floats | _DeferredRoot:
+    if isinstance(saved, np.ndarray):
+        return saved
+    triangle, scales, shape = saved
+    return _DeferredRoot(Triangle(**triangle), scales, tuple(shape))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hornbeam._linear.basis import Basis
 from hornbeam._linear.design import Design
 from hornbeam._linear.families import Family
 from hornbeam._linear.formula import Formula
-from hornbeam._linear.inference import Refit, Statistics, coefficients_of
+from hornbeam._linear.inference import Refit, Statistics, coefficients_of, pack_root, unpack_root
 from hornbeam._linear.likelihoods import ClassLikelihood, FamilyLikelihood, Likelihood
 from hornbeam._linear.solver import Solution, solve
 from hornbeam._linear.training import Trainable, Training
@@ -145,8 +145,12 @@ class MaximumLikelihood(Trainable):
         return self._statistics.residual_df
 
     def _pack(self) -> dict[str, Any]:
-        record = self._record and self._record | {"root": np.asarray(self._record["root"])}
+        record = self._record and self._record | {"root": pack_root(self._record["root"])}
         return super()._pack() | {"_record": record}
+
+    def _unpack(self, results: Mapping[str, Any]) -> None:
+        super()._unpack(results)
+        self._record = self._record and self._record | {"root": unpack_root(self._record["root"])}
 
     @property
     def _statistics(self) -> Statistics:
