@@ -25,7 +25,7 @@ from hornbeam._bagging.members import (
     takes_weights,
     with_normalised_numbers,
 )
-from hornbeam._base.progress import Leash, progress_bar
+from hornbeam._base.progress import Canceller, progress_bar
 from hornbeam._base.settings import resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.base import Estimator, saved_settings
@@ -154,9 +154,9 @@ class _Bagging(_Parameters, Ensemble, Expressible, Estimator):
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
-        with progress_bar(self.verbose, owner, "member") as report, Leash() as leash:
+        with progress_bar(self.verbose, owner, "member") as report, Canceller() as canceller:
             draws = ((bootstrap.weights(at), bootstrap.seed(at)) for at in numbers)
-            for member in self._map(partial(leash.run, fitter.fit), draws):
+            for member in self._map(partial(canceller.run, fitter.fit), draws):
                 members.append(member)
                 if report is not None:
                     report(len(members), plan.n_members)

@@ -8,7 +8,7 @@ _MOST_LISTED = 10
 
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
-    """Say what a fault in the input belongs to."""
+    """Name `subject` in the message of any error about the input."""
     try:
         yield
     except (TypeError, ValueError) as error:

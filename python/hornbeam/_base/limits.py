@@ -12,30 +12,30 @@ MOST_ROWS = 2**32 - 1
 MOST_CLASSES = 2**16 - 1
 # Bins are numbered in 16 bits too.
 DEFAULT_BINS, MOST_BINS = 256, 2**16 - 1
-# The rest are far above real use, so a larger value is a slip.
+# The rest are far above real use, so a larger value is a mistake.
 MOST_FEATURES = 100_000_000
 MOST_ESTIMATORS = 1_000_000
 MOST_DEPTH = 10_000
 MOST_FOLDS = 10_000
 MOST_THREADS = 4096
 
-# The least that any learner keeps, even for a row or a feature that holds nothing.
+# The least memory that any learner needs for a row or a feature, even an empty one.
 _ROW_BYTES, _FEATURE_BYTES = 16, 64
 # Any machine has this much, and asking how much it has would slow small predictions.
-_SURE_BYTES = 2**28
+_UNCHECKED_BYTES = 2**28
 
-# Up to this many classes, a target is taken at its word: a mistake costs little.
+# Up to this many classes, a target is not checked for being amounts or ids.
 _FEW_CLASSES = 100
 _MOST_CLASSES_OF_ONE_ROW = 1000
 _MOST_SCATTERED_CLASSES = 10_000
-# Codes leave gaps where a sample lacks some classes.
+# Class codes may span this many times their count, because a sample can lack some classes.
 _SPAN_OF_CODES = 1.25
 
 
 def check_shape(n_rows: int, n_features: int) -> None:
     """A sparse or broadcast matrix of any shape takes no memory until it is read."""
     n_bytes = n_rows * _ROW_BYTES + n_features * _FEATURE_BYTES
-    if n_bytes <= _SURE_BYTES:
+    if n_bytes <= _UNCHECKED_BYTES:
         return
     if n_rows > MOST_ROWS:
         raise ValueError(

@@ -17,7 +17,7 @@ _MOST_BYTES = 2**62
 _UNKNOWN_MACHINE = 2**33
 # By controller. Version 2 of control groups names none.
 _CGROUP_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
-# What a group holds that the kernel cannot drop, as it can a file's cache.
+# The fields of a group's usage that the kernel cannot reclaim, unlike the file cache.
 _CGROUP_USES = {"": ("anon", "shmem"), "memory": ("total_rss", "total_shmem")}
 _FIGURE = re.compile(r"^(\w+):?\s+(\d+)( kB)?$", re.MULTILINE)
 _ROOT = Path("/")
@@ -51,7 +51,7 @@ def available_memory() -> int:
 
 
 def free_memory(root: Path = _ROOT) -> float:
-    """What more this process can get before it is refused or killed. Only Linux says."""
+    """The bytes that this process can still allocate without being killed. Only Linux says."""
     machine = _figures(root / "proc/meminfo")
     swap = machine.get("SwapFree", 0)
     rooms = [machine.get("MemAvailable", math.inf) + swap, *free_address_space()]

@@ -24,26 +24,26 @@ from hornbeam._base.memory import (
 from hornbeam._base.progress import Report
 
 # Asking the system how much is free would slow a smaller fit.
-_SURE_BYTES = 8_000_000
+_UNCHECKED_BYTES = 8_000_000
 # The address space that even the smallest fit takes, and what each thread of the core adds.
 _START_BYTES, _THREAD_BYTES = 20_000_000, 3_000_000
 # A Python thread has a larger stack, and runs a fit of its own.
 _WORKER_BYTES = 30_000_000
 # glibc reserves a heap of 64 MiB for each thread, and a search has up to three for each core.
 _HEAPS_BYTES = 3 * 2**26
-_SECONDS_BETWEEN_LOOKS = 0.04
-# What a fit may take between two looks.
+_SECONDS_BETWEEN_CHECKS = 0.04
+# What a fit may allocate between two checks.
 _RESERVE_BYTES = 32_000_000
 # Finishing a tree takes about this many times what growing it did, and at most so much a row.
 _FINISHING, _DEEPEST_ROW_BYTES = 3, 600
 _OUTPUT_BYTES, _DERIVED_BYTES = 9, 18
 # The sample of values from which the bins of a group of features are found.
 _SKETCH_ROWS, _SKETCH_FEATURES = 1 << 17, 16
-_ROWS_IN_A_GLANCE, _FEATURES_IN_A_GLANCE = 4096, 64
+_SAMPLED_ROWS, _SAMPLED_FEATURES = 4096, 64
 # The exact finders keep only the other entries of a column that is mostly zero or missing.
 _SPARSE_SHARE = 1 / 8
 
-# The process of each running fit, its need, and what the process held when it began.
+# For each running fit: the process id, the bytes needed, and the bytes in use when it began.
 _CLAIMS: dict[object, tuple[int, float, int]] = {}
 
 
@@ -67,7 +67,7 @@ def has_room_for_workers(n_workers: int, threads: int) -> bool:
 
 
 def check_repeats(table: _core.Table) -> None:
-    """For the search for repeated rows, which comes before several kinds of fit."""
+    """Require the memory that `find_repeats` takes."""
     _require(table, table.n_rows * 40)
 
 
@@ -83,16 +83,16 @@ def booster_bytes(table: _core.Table, n_outputs: int, settings: Mapping[str, Any
 
 
 def screening_bytes(table: _core.Table, n_outputs: int) -> float:
-    """For the choice of derived columns."""
+    """The memory that screening derived columns takes."""
     return table.n_rows * (70 + 2 * _OUTPUT_BYTES * n_outputs) + 4 * table.n_values
 
 
 @contextmanager
 def claim(table: _core.Table, n_bytes: float) -> Iterator[None]:
-    """Check a need, together with what fits on other threads have yet to take of theirs."""
+    """Require `n_bytes`, on top of what fits on other threads have claimed but not yet used."""
     key, process = object(), os.getpid()
     try:
-        if n_bytes > _SURE_BYTES:
+        if n_bytes > _UNCHECKED_BYTES:
             held = held_memory()
             _CLAIMS[key] = process, n_bytes, held
             # A forked child inherits the claims, but not the threads that made them.
@@ -108,12 +108,12 @@ def guard_sorted(
     report: Report | None, table: _core.Table, *, n_outputs: int = 1, n_trees: int = 1
 ) -> Report:
     """Check a fit by the sorted finder, and watch it. `n_trees` grow at the same time."""
-    return Watch(report, _check_sorted(table, n_outputs, n_trees), table.n_rows, n_trees)
+    return MemoryWatch(report, _check_sorted(table, n_outputs, n_trees), table.n_rows, n_trees)
 
 
 def guard_forest(report: Report | None, table: _core.Table, n_trees: int) -> Report:
-    """The same for a forest."""
-    return Watch(report, _check_ranked(table, 30 + 50 * n_trees, 8, 8), table.n_rows, n_trees)
+    """Check that a forest's buffers fit in memory, and watch its trees grow."""
+    return MemoryWatch(report, _check_ranked(table, 30 + 50 * n_trees, 8, 8), table.n_rows, n_trees)
 
 
 def _check_sorted(table: _core.Table, n_outputs: int, n_trees: int) -> float:
@@ -125,24 +125,24 @@ def _check_sorted(table: _core.Table, n_outputs: int, n_trees: int) -> float:
 def _check_ranked(
     table: _core.Table, row_bytes: int, value_bytes: int, distinct_bytes: int
 ) -> float:
-    """Returns the estimate."""
+    """Require the memory for ranking each feature's values, and return its estimate in bytes."""
     for_rows = table.n_rows * row_bytes
     n_bytes: float = for_rows + table.n_values * (value_bytes + distinct_bytes)
-    if is_short(n_bytes):
+    if lacks_memory(n_bytes):
         # That was the worst case. The values may repeat, or be mostly zero.
         n_cells = table.n_rows * len(table.schema)
-        kept, distinct = np.minimum(_glance(table) * n_cells, table.n_values)
+        kept, distinct = np.minimum(_sampled_shares(table) * n_cells, table.n_values)
         n_bytes = for_rows + kept * value_bytes + distinct * distinct_bytes
         _require(table, n_bytes)
     return n_bytes
 
 
-def _glance(table: _core.Table) -> Any:
-    """The share of the values that get an entry, and the share that are distinct."""
+def _sampled_shares(table: _core.Table) -> Any:
+    """The share of the values that the exact finders store, and the share that are distinct."""
     n_features, shares = len(table.schema), []
-    for at in range(0, n_features, 1 + n_features // _FEATURES_IN_A_GLANCE):
-        start = at * max(table.n_rows - _ROWS_IN_A_GLANCE, 0) // n_features
-        values = table.values(at, start, start + _ROWS_IN_A_GLANCE)
+    for at in range(0, n_features, 1 + n_features // _SAMPLED_FEATURES):
+        start = at * max(table.n_rows - _SAMPLED_ROWS, 0) // n_features
+        values = table.values(at, start, start + _SAMPLED_ROWS)
         share = min(np.mean(values != 0), np.mean(~np.isnan(values)))
         shares.append(
             (share if share <= _SPARSE_SHARE else 1, len(np.unique(values)) / len(values))
@@ -150,8 +150,8 @@ def _glance(table: _core.Table) -> Any:
     return np.array(shares).mean(axis=0)
 
 
-def is_short(n_bytes: float) -> bool:
-    return n_bytes > _SURE_BYTES and n_bytes > free_memory()
+def lacks_memory(n_bytes: float) -> bool:
+    return n_bytes > _UNCHECKED_BYTES and n_bytes > free_memory()
 
 
 def _require(table: _core.Table, n_bytes: float) -> None:
@@ -159,7 +159,7 @@ def _require(table: _core.Table, n_bytes: float) -> None:
 
 
 def require_for(n_rows: int, n_features: int, n_bytes: float) -> None:
-    if is_short(n_bytes):
+    if lacks_memory(n_bytes):
         free = free_memory()
         raise MemoryError(
             f"it takes about {megabytes(n_bytes)} to train on {n_rows:,} rows of "
@@ -169,11 +169,11 @@ def require_for(n_rows: int, n_features: int, n_bytes: float) -> None:
         )
 
 
-class Watch:
+class MemoryWatch:
     """A `Report` that passes progress on, and stops a fit that is about to use up the memory.
 
     What it takes beyond `buffer_bytes` is put down to its trees, of which `n_trees` grow at the
-    same time. They are of `n_rows` rows, if they may be deep.
+    same time. `n_rows` is given if they may be deep, and bounds what finishing them takes.
     """
 
     def __init__(
@@ -181,21 +181,21 @@ class Watch:
     ) -> None:
         self._report, self._buffer_bytes, self._n_trees = report, buffer_bytes, n_trees
         self._most_to_finish = n_rows * n_trees * _DEEPEST_ROW_BYTES
-        self._looked = time.monotonic()
-        # A small fit may be over before the first look.
-        self._first_held = held_memory() if buffer_bytes > _SURE_BYTES else 0
+        self._checked_at = time.monotonic()
+        # A small fit may be over before the first check.
+        self._first_held = held_memory() if buffer_bytes > _UNCHECKED_BYTES else 0
 
     def __call__(self, done: int, total: int) -> None:
         if self._report is not None:
             self._report(done, total)
-        if time.monotonic() - self._looked > _SECONDS_BETWEEN_LOOKS and not 0 < total <= done:
-            self._looked = time.monotonic()
-            self._look(done, total)
+        if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS and not 0 < total <= done:
+            self._checked_at = time.monotonic()
+            self._check(done, total)
 
-    def _look(self, done: int, total: int) -> None:
+    def _check(self, done: int, total: int) -> None:
         held = held_memory()
         self._first_held = self._first_held or held
-        if (grown := held - self._first_held) < _SURE_BYTES:
+        if (grown := held - self._first_held) < _UNCHECKED_BYTES:
             return
         in_progress = (grown - self._buffer_bytes) * self._n_trees / (done + self._n_trees)
         reserve = max(_RESERVE_BYTES, min(_FINISHING * in_progress, self._most_to_finish))

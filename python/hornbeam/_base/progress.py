@@ -32,40 +32,40 @@ class Bar:
         self(0, 0)
 
 
-class Leash:
+class Canceller:
     """Stops fits on other threads, which never see Ctrl-C. It is their `Report`."""
 
-    _is_pulled = False
+    _is_cancelled = False
 
     def __call__(self, done: int, total: int) -> None:
-        if self._is_pulled:
+        if self._is_cancelled:
             raise CancelledError
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._is_pulled = True
+        self._is_cancelled = True
 
     def run(self, task: Callable[..., Any], *arguments: object) -> Any:
-        """Do a task, whose silent fits end with the `with` block."""
-        token = _LEASH.set(self)
+        """Run a task. Its fits without a progress bar are cancelled when the `with` block ends."""
+        token = _CANCELLER.set(self)
         try:
             return task(*arguments)
         finally:
-            _LEASH.reset(token)
+            _CANCELLER.reset(token)
 
 
-_LEASH: ContextVar[Leash | None] = ContextVar("leash", default=None)
+_CANCELLER: ContextVar[Canceller | None] = ContextVar("canceller", default=None)
 
 
 @contextmanager
 def progress_bar(verbose: object, label: str, unit: str) -> Iterator[Report | None]:
-    """Yield a `report(done, total)` that draws a bar. A silent fit gets its leash, or None."""
+    """Yield a `report(done, total)` that draws a bar. With no bar, the `Canceller` or None."""
     if not (verbose is None or isinstance(verbose, numbers.Integral | np.bool_)):
         raise TypeError(f"verbose must be None, True or False, not {verbose!r}.")
     if not (_someone_is_watching() if verbose is None else verbose):
-        yield _LEASH.get()
+        yield _CANCELLER.get()
         return
 
     from tqdm import tqdm

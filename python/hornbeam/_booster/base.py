@@ -36,7 +36,7 @@ from hornbeam._booster.tuning import tune
 from hornbeam._booster.tuning.large import is_large
 from hornbeam._estimator.staged import Staged
 from hornbeam._estimator.unsplit import check_child_weight
-from hornbeam._input import Rows
+from hornbeam._input import ParsedInput
 from hornbeam._input.batches import is_stream
 from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
@@ -47,7 +47,7 @@ from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._validation.holdout import with_related_rows
 
@@ -155,7 +155,7 @@ class _Booster(Parameters, Staged):
                 self._obstacles(job, per_row, has_sets),
             )
             read = job.reader.read(X, per_row, plan, obstacle, _may_spill(job))
-            if isinstance(read, Stored):
+            if isinstance(read, StoredRows):
                 return self._fit_stored(job, read, eval_set, per_set)
             X, per_row = read
         return self._fit_table(job, X, per_row, eval_set, per_set)
@@ -196,7 +196,7 @@ class _Booster(Parameters, Staged):
                 raise
 
     def _gather_sets(
-        self, job: Job, rows: Rows, eval_set: object, per_set: PerSet
+        self, job: Job, rows: ParsedInput, eval_set: object, per_set: PerSet
     ) -> list[object] | None:
         """The evaluation sets in memory, or None if the lazy ones are to go to shards."""
         # A custom objective and members need only the training rows in memory, not these sets.
@@ -242,7 +242,7 @@ class _Booster(Parameters, Staged):
         """The first reason, in the settings or the arguments, why this fit cannot use shards."""
         return self._obstacle(job.given, has_sets) or obstacle_in_arguments(job, per_row, has_sets)
 
-    def _fit_stored(self, job: Job, rows: Stored, eval_set: object, per_set: PerSet) -> Self:
+    def _fit_stored(self, job: Job, rows: StoredRows, eval_set: object, per_set: PerSet) -> Self:
         """On a cluster every worker calls this with its own rows, and each ends up fitted."""
         if obstacle := self._obstacles(job, {}, bool(evaluation_entries(eval_set, per_set))):
             raise ValueError(f"{obstacle}, or fit on a table.")
@@ -321,7 +321,7 @@ class _Booster(Parameters, Staged):
         return self._model._native.trees_in_round
 
     def _read_problem(
-        self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
+        self, rows: ParsedInput, eval_set: object, per_set: PerSet, classes: Any, threads: int
     ) -> TableProblem:
         classify = is_classifier(self)
         return read_problem(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hornbeam import _core
 from hornbeam._base.record import encode
 from hornbeam._base.settings import Integer
-from hornbeam._input.problem import Problem, RowSource
+from hornbeam._input.problem import Problem, RowSet
 from hornbeam._model import file
 from hornbeam._model.model import Model, model_of
 
@@ -70,7 +70,7 @@ class Checkpoint:
         self._written_at = time.monotonic()
 
     def enter(
-        self, settings: object, sets: Sequence[RowSource], start: _core.Model | None
+        self, settings: object, sets: Sequence[RowSet], start: _core.Model | None
     ) -> Saved | None:
         """Begin the next call, and return what the file holds of it."""
         stage = _Stage(_digest(json.dumps(encode(settings)).encode()), self._data(sets, start))
@@ -123,7 +123,7 @@ class Checkpoint:
         except ValueError as error:
             raise ValueError(problem) from error
 
-    def _data(self, sets: Sequence[RowSource], start: _core.Model | None) -> str:
+    def _data(self, sets: Sequence[RowSet], start: _core.Model | None) -> str:
         parts = [json.dumps(encode(self._problem.classes))]
         parts.append("" if start is None else _digest(start.to_bytes("{}")))
         parts += [digest for rows in sets for digest in rows.digests(self._threads)]

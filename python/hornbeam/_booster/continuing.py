@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from hornbeam import _core
 from hornbeam._estimator.trees import TreeEstimator
-from hornbeam._input import Rows, read_prediction_with, read_training
+from hornbeam._input import ParsedInput, read_prediction_with, read_training
 from hornbeam._input.frames import Frame
 from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.per_row import sources_of, split_columns
 from hornbeam._input.zones import has_datetime_levels
 from hornbeam._model.model import Model
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 
 _CODED = "integer category"
 
@@ -36,7 +36,9 @@ def open_model(init_model: object, *, classify: bool) -> Model:
     return init_model
 
 
-def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Model, Rows]:
+def line_up(
+    model: Model, X: object, rows: ParsedInput, threads: int
+) -> tuple[_core.Model, ParsedInput]:
     """The model and the rows on one schema: the model's, with the rows' new levels.
 
     `rows` is what `X` gives when it is read with no model in mind.
@@ -78,7 +80,7 @@ def line_up(model: Model, X: object, rows: Rows, threads: int) -> tuple[_core.Mo
     return core, replace(rows, table=read.table)
 
 
-def line_up_stored(model: Model, rows: Stored) -> _core.Model:
+def line_up_stored(model: Model, rows: StoredRows) -> _core.Model:
     """The model on the schema of shards, which cannot be read again to suit it."""
     _check_needs(model, rows.summary.sources)
     _check_features(model._schema, rows.schema)

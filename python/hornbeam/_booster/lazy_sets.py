@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hornbeam._input import Rows
+from hornbeam._input import ParsedInput
 from hornbeam._input.batches import batches_of_query
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import as_frame
@@ -14,7 +14,7 @@ from hornbeam._shards.streaming import footprint
 
 
 def gather_sets(
-    rows: Rows,
+    rows: ParsedInput,
     eval_set: object,
     per_set: PerSet,
     room: float,

@@ -14,7 +14,7 @@ from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting
 from hornbeam._booster.custom_objective import Differentiate, differentiator
 from hornbeam._input.class_weight import weigh_classes
 from hornbeam._input.offsets import check_offset_columns
-from hornbeam._input.problem import Problem, RowSource, TableProblem, no_exposure
+from hornbeam._input.problem import Problem, RowSet, TableProblem, no_exposure
 
 _REGISTRY = {each["names"][0]: each for each in json.loads(_core.objectives())}
 
@@ -169,7 +169,7 @@ def prepare_loss(
     return Loss(problem, defaults, record, properties, function)
 
 
-def _named_sets(problem: Problem) -> list[tuple[str, RowSource]]:
+def _named_sets(problem: Problem) -> list[tuple[str, RowSet]]:
     held = [(f"eval_set[{at}]: ", rows) for at, rows in enumerate(problem.evaluation)]
     return [("", problem.training), *held]
 
@@ -204,7 +204,7 @@ def _check_settings(
         )
 
 
-def _check_amounts(label: str, rows: RowSource, name: str, allows_zero: bool) -> None:
+def _check_amounts(label: str, rows: RowSet, name: str, allows_zero: bool) -> None:
     if (row := rows.first_below(allows_zero)) is not None:
         fault, way_out = "negative", "Drop those rows"
         if not allows_zero:
@@ -216,7 +216,7 @@ def _check_amounts(label: str, rows: RowSource, name: str, allows_zero: bool) ->
 
 
 def _without_exposure(problem: Problem) -> Problem:
-    def as_offsets(label: str, rows: RowSource) -> RowSource:
+    def as_offsets(label: str, rows: RowSet) -> RowSet:
         plain = rows.without_exposure()
         if rows.has_exposure and len(plain.counted_targets()) == 0:
             raise no_exposure(label)
@@ -226,7 +226,7 @@ def _without_exposure(problem: Problem) -> Problem:
     return replace(problem, training=training, evaluation=evaluation)
 
 
-def _default(setting: str, rows: RowSource, threads: int, peers: _core.Peers | None) -> object:
+def _default(setting: str, rows: RowSet, threads: int, peers: _core.Peers | None) -> object:
     if setting != "huber_slope":
         return _DEFAULTS[setting]
     return _core.typical_deviation(rows.native, threads, peers)

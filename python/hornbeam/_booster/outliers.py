@@ -15,7 +15,7 @@ from hornbeam._booster.objectives import Loss
 from hornbeam._booster.sample import NO_CAPS, RowSample, draw_sample
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.trainer import Job
-from hornbeam._input.problem import RowSource
+from hornbeam._input.problem import RowSet
 
 # Distinct values from one end inwards, each with its number of rows. The low end's are negated.
 _End = list[tuple[float, int]]
@@ -59,7 +59,7 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     return replace(loss, problem=replace(problem, training=training, evaluation=evaluation))
 
 
-def _extremes(rows: RowSource, job: Job) -> list[_End]:
+def _extremes(rows: RowSet, job: Job) -> list[_End]:
     return _core.extremes(rows.native, _MOST_VALUES + 1, job.threads, job.cluster.peers)
 
 
@@ -169,7 +169,7 @@ def _report(sample: RowSample, caps: Mapping[str, Any]) -> bool:
     return bool(notes)
 
 
-def _capped_set(rows: RowSource, position: int, caps: Mapping[str, Any], job: Job) -> RowSource:
+def _capped_set(rows: RowSet, position: int, caps: Mapping[str, Any], job: Job) -> RowSet:
     """An evaluation set keeps every target that is within the training rows' bounds."""
     ends, bounds, is_changed = _extremes(rows, job)[1:] if caps["targets"] else [], [], False
     for (least, most), high, low in zip(caps["targets"], ends[::2], ends[1::2], strict=False):

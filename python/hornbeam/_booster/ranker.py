@@ -25,7 +25,7 @@ from hornbeam._booster.queries import (
 )
 from hornbeam._booster.settings import SHARED
 from hornbeam._booster.trainer import Job
-from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input import ParsedInput, PerRow, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.problem import Examples, Problem, TableProblem
@@ -198,7 +198,7 @@ class BoosterRanker(_Booster):
         return tags
 
     def _read_problem(
-        self, rows: Rows, eval_set: object, per_set: PerSet, classes: Any, threads: int
+        self, rows: ParsedInput, eval_set: object, per_set: PerSet, classes: Any, threads: int
     ) -> TableProblem:
         named = rows.per_row["groups"].column
         sets: list[object] = []

@@ -19,9 +19,9 @@ from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.problem import (
     UNKNOWN_TO_START,
     Problem,
-    RowSource,
+    RowSet,
     check_target_count,
-    read_held,
+    read_eval_set,
 )
 from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
@@ -30,7 +30,7 @@ from hornbeam._metrics.builtin import Task, needs_every_row
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 
 # For a metric that takes every row: targets, weights and scores, with their copies and order.
 _BYTES_FOR_A_ROW, _BYTES_FOR_A_SCORE = 32, 24
@@ -73,7 +73,7 @@ def obstacle_in_arguments(
     return None
 
 
-def constrained_orders(rows: Stored, monotone: object) -> dict[int, list[Any]]:
+def constrained_orders(rows: StoredRows, monotone: object) -> dict[int, list[Any]]:
     """The levels of each ordered category of a Dataset that has a constraint, by position."""
     if not rows.orders:
         return {}
@@ -88,7 +88,7 @@ def constrained_orders(rows: Stored, monotone: object) -> dict[int, list[Any]]:
 
 
 def read_stored_problem(
-    rows: Stored,
+    rows: StoredRows,
     eval_set: object,
     per_set: PerSet,
     *,
@@ -102,7 +102,7 @@ def read_stored_problem(
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
     classes = None if not classify else rows.classes.labels if known is None else known
     training = rows.as_numbers() if classes is None else rows.as_classes(classes, UNKNOWN_TO_START)
-    evaluation: list[RowSource] = []
+    evaluation: list[RowSet] = []
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         if isinstance(entry, Dataset):
             with naming_set(position):
@@ -120,12 +120,12 @@ def read_stored_problem(
                 _check_room_for_metrics(eval_rows, classes, job)
                 evaluation.append(_checked_set(eval_rows, {}, rows, classes))
             else:
-                evaluation.append(read_held(X, per_row, training, classes, reader.threads))
+                evaluation.append(read_eval_set(X, per_row, training, classes, reader.threads))
     summary = rows.summary
     return Problem(training, evaluation, classes, summary.sources, label_types=summary.label_types)
 
 
-def _check_room_for_metrics(eval_rows: Stored, classes: NDArray[Any] | None, job: Job) -> None:
+def _check_room_for_metrics(eval_rows: StoredRows, classes: NDArray[Any] | None, job: Job) -> None:
     task: Task = "regression" if classes is None else "classification"
     n_scores = eval_rows.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
     n_bytes = eval_rows.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
@@ -140,8 +140,11 @@ def _check_room_for_metrics(eval_rows: Stored, classes: NDArray[Any] | None, job
 
 
 def _checked_set(
-    eval_rows: Stored, own: Mapping[str, object], training: Stored, classes: NDArray[Any] | None
-) -> Stored:
+    eval_rows: StoredRows,
+    own: Mapping[str, object],
+    training: StoredRows,
+    classes: NDArray[Any] | None,
+) -> StoredRows:
     for name in own:
         raise ValueError(f"it is a Dataset, so pass {name}= to it, and None in {name}_eval_set.")
     if not eval_rows.shards.has_bins_of(training.shards):
@@ -161,7 +164,7 @@ def _checked_set(
     return eval_rows.as_numbers() if classes is None else eval_rows.as_classes(classes)
 
 
-def check_bins(rows: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
+def check_bins(rows: StoredRows, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given settings, with the Dataset's `max_bin` if they have none."""
     stored, is_approx = rows.shards.max_bin, given.get("tree_method") == "approx"
     if not is_approx and "max_bin" not in given:
@@ -179,7 +182,7 @@ def check_bins(rows: Stored, given: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def check_class_weights(rows: Stored, class_weight: object, scale_pos_weight: float) -> None:
+def check_class_weights(rows: StoredRows, class_weight: object, scale_pos_weight: float) -> None:
     """Refuse class weights that differ from the Dataset's. An estimator may give none."""
     if class_weight is None and scale_pos_weight == 1:
         return
@@ -196,7 +199,7 @@ def check_class_weights(rows: Stored, class_weight: object, scale_pos_weight: fl
         )
 
 
-def check_selection(rows: Stored, own: Selection) -> None:
+def check_selection(rows: StoredRows, own: Selection) -> None:
     """Refuse a choice of columns that differs from the Dataset's. An estimator may give none."""
     for name, value in vars(own).items():
         if value is not None and not _agrees(rows, name, own):
@@ -206,7 +209,7 @@ def check_selection(rows: Stored, own: Selection) -> None:
             )
 
 
-def _agrees(rows: Stored, setting: str, own: Selection) -> bool:
+def _agrees(rows: StoredRows, setting: str, own: Selection) -> bool:
     schema, columns = rows.schema, rows.summary.columns
     frame = Frame(None, schema.names if columns is None else columns)
     if setting == "categorical_features":

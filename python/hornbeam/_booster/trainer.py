@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._base.memory_checks import Watch, booster_bytes, claim, screening_bytes
+from hornbeam._base.memory_checks import MemoryWatch, booster_bytes, claim, screening_bytes
 from hornbeam._base.progress import Bar, Report
 from hornbeam._base.settings import Setting
 from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
@@ -21,7 +21,7 @@ from hornbeam._booster.constraints import FeatureLookup
 from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
-from hornbeam._input.problem import Examples, RowSource
+from hornbeam._input.problem import Examples, RowSet
 from hornbeam._metrics.builtin import Metrics, UndefinedMetric
 from hornbeam._model.model import Model
 from hornbeam._shards.streaming import Reader
@@ -54,7 +54,7 @@ class Checkpointer(Protocol):
     """Keeps the progress of each call of the trainer, so that a fit can be resumed."""
 
     def enter(
-        self, settings: object, sets: Sequence[RowSource], start: _core.Model | None
+        self, settings: object, sets: Sequence[RowSet], start: _core.Model | None
     ) -> Saved | None:
         """Begin the next call, and return what is kept of it."""
 
@@ -143,7 +143,7 @@ class Trainer:
     def _prepare(
         self,
         chosen: Mapping[str, Any],
-        eval_sets: Sequence[RowSource],
+        eval_sets: Sequence[RowSet],
         holdout: Holdout | None = None,
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """The settings with their defaults, their JSON form for the core, and the metrics."""
@@ -163,13 +163,13 @@ class Trainer:
         record = record_of(settings, members)
         return settings, record, metrics
 
-    def _claim(self, rows: RowSource, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
+    def _claim(self, rows: RowSet, settings: Mapping[str, Any]) -> AbstractContextManager[None]:
         """Reserve the memory for a fit. Rows in shards keep to `memory_limit` instead."""
         if not isinstance(rows, Examples):
             return nullcontext()
         return claim(rows.table, booster_bytes(rows.table, self.loss.problem.n_outputs, settings))
 
-    def can_score(self, chosen: Mapping[str, Any], rows: RowSource) -> bool:
+    def can_score(self, chosen: Mapping[str, Any], rows: RowSet) -> bool:
         """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
         try:
             self._prepare(chosen, [rows])
@@ -201,8 +201,8 @@ class Trainer:
     def train(
         self,
         chosen: Mapping[str, Any],
-        rows: RowSource,
-        eval_sets: Sequence[RowSource],
+        rows: RowSet,
+        eval_sets: Sequence[RowSet],
         holdout: Holdout | None = None,
     ) -> Run:
         """`holdout` chooses some of `rows` to evaluate on, in place of `eval_sets`."""
@@ -227,7 +227,7 @@ class Trainer:
                     rows.native,
                     [each.native for each in eval_sets],
                     self.threads,
-                    Watch(self.report),
+                    MemoryWatch(self.report),
                     objective=self.loss.function,
                     metrics=metrics.custom,
                     start=self.start if saved is None else saved.model,

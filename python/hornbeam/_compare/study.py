@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam._input import Rows, read_training
+from hornbeam._input import ParsedInput, read_training
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.problem import TableProblem, no_exposure, read_problem
 from hornbeam._input.queries import collected
@@ -65,7 +65,9 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
         table = read_training(sample.X, {}, ignore=reserved or None, threads=1).table
     except (TypeError, ValueError):  # A pipeline may take columns that hornbeam cannot read.
         table = read_training(np.arange(sample.n_rows)[:, None], {}, threads=1).table
-    problem = read_problem(Rows(table, sample.per_row), None, {}, classify=classify, threads=1)
+    problem = read_problem(
+        ParsedInput(table, sample.per_row), None, {}, classify=classify, threads=1
+    )
     # This gives a row without exposure the weight 0.
     training = problem.training.without_exposure()
     if training.weights is not None and not training.weights.any():

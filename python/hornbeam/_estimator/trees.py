@@ -14,7 +14,7 @@ from sklearn.utils import Tags
 from hornbeam._base.memory_checks import check_start
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.base import Estimator
-from hornbeam._input import Rows, read_evaluation, read_training
+from hornbeam._input import ParsedInput, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.per_row import each_column, split_columns
@@ -48,7 +48,7 @@ class TreeEstimator(Explainable, Expressible, Estimator):
     categorical_features: ColumnSelection
     n_jobs: int | None
     model_: Model
-    # `Rows.columns`. scikit-learn's selectors take importances to be those of X's columns in order.
+    # `ParsedInput.columns`. scikit-learn's selectors expect an importance for each column of X.
     # It is not saved, because equal models would then differ on disk.
     _columns: list[str] | None = None
 
@@ -145,7 +145,7 @@ class TreeEstimator(Explainable, Expressible, Estimator):
 
     def _read_training(
         self, X: object, per_row: dict[str, object], threads: int, monotone: object = None
-    ) -> Rows:
+    ) -> ParsedInput:
         refuse_dataset(X)
         if per_row["y"] is None:
             raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input.problem import RowSource
+from hornbeam._input.problem import RowSet
 
 # On fewer rows than this the defaults may rightly allow no split, and a constant is a fair model.
 _FEWEST_ROWS = 20
@@ -15,7 +15,7 @@ _FEWEST_ROWS = 20
 _FEWEST_IN_OTHER_CLASSES = 2.5
 
 
-def check_node_sizes(model: _core.Model, rows: RowSource, settings: Mapping[str, Any]) -> None:
+def check_node_sizes(model: _core.Model, rows: RowSet, settings: Mapping[str, Any]) -> None:
     """For the learners whose limits count rows."""
     if (roots := _lone_roots(model, rows)) is None:
         return
@@ -28,7 +28,7 @@ def check_node_sizes(model: _core.Model, rows: RowSource, settings: Mapping[str,
             )
 
 
-def check_child_weight(model: _core.Model, rows: RowSource, settings: Mapping[str, Any]) -> None:
+def check_child_weight(model: _core.Model, rows: RowSet, settings: Mapping[str, Any]) -> None:
     """For the booster, whose limit is on the Hessians."""
     if (roots := _lone_roots(model, rows)) is None or _is_one_class(model, roots["rows"].max()):
         return
@@ -44,7 +44,7 @@ def check_child_weight(model: _core.Model, rows: RowSource, settings: Mapping[st
         )
 
 
-def _lone_roots(model: _core.Model, rows: RowSource) -> dict[str, NDArray[Any]] | None:
+def _lone_roots(model: _core.Model, rows: RowSet) -> dict[str, NDArray[Any]] | None:
     """The nodes of a model that has no split, unless its rows are reason enough for that."""
     if not 0 < model.n_nodes == model.n_trees:
         return None

@@ -5,7 +5,7 @@ Polars, pandas and scikit-learn are imported only when the input calls for them.
 
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.reading import (
-    Rows,
+    ParsedInput,
     read_evaluation,
     read_prediction,
     read_prediction_with,
@@ -13,8 +13,8 @@ from hornbeam._input.reading import (
 )
 
 __all__ = [
+    "ParsedInput",
     "PerRow",
-    "Rows",
     "read_evaluation",
     "read_prediction",
     "read_prediction_with",

@@ -14,7 +14,7 @@ ClassWeight = Mapping[Any, float] | str | None
 
 # A float is 53 bits times a power of two. Every float is a whole number of 2^-_POINT.
 _POINT = 1074 + 52
-# Sums of this many halves of those 53 bits are exact in floats.
+# Each mantissa is split in two halves, so that a float holds the sum of this many exactly.
 _ROWS_AT_ONCE, _HALF = 1 << 20, 27
 
 
@@ -105,7 +105,7 @@ def _by_label(given: Mapping[Any, object], classes: NDArray[Any]) -> NDArray[np.
         for label, weight in given.items()
     }
     known = {codes[label]: weight for label, weight in weights.items() if label in codes}
-    # A fold may lack a class. That is told from a misspelling by every class having its weight.
+    # A fold may lack a class, so an unknown label is an error only if some class has no weight.
     if len(known) < min(len(weights), len(classes)):
         unknown = next(label for label in weights if label not in codes)
         raise ValueError(

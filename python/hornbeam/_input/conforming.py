@@ -19,7 +19,7 @@ from hornbeam._input.vectors import (
 )
 from hornbeam._input.zones import has_datetime_levels, in_zone_of
 
-# So many rows without one known level of so few are a change of spelling, and not chance.
+# If a large batch has no known level of a small category, its spelling has probably changed.
 _LARGE_BATCH, _SMALL_CATEGORY = 100, 50
 
 
@@ -38,7 +38,7 @@ def conform_vectors(vectors: list[Vector], schema: _core.Schema) -> list[Vector]
 
 
 def conform_scalars(scalars: list[Scalar], schema: _core.Schema) -> list[Scalar]:
-    """The same for one row."""
+    """Parse the text of one row wherever training did."""
     for at, (kind, name) in _parsed_features(schema).items():
         if isinstance(scalars[at], str):
             value = parse_as(kind, series_of([scalars[at]], {str}, name), name).to_physical()[0]
@@ -53,7 +53,7 @@ def _parsed_features(schema: _core.Schema) -> Mapping[int, tuple[str, str]]:
 
 
 def refuse_labels_for_codes(frame: Frame, name: str) -> None:
-    """The model's own library would read such a column's codes, which vary with its categories."""
+    """For an imported model without labels, whose library would read the category's codes."""
     if frame.holds_integer_categories(name) and not frame.labels_are_codes(name):
         raise ValueError(
             f"column {name!r} is a category whose labels are not its codes, and the imported model "
@@ -64,7 +64,7 @@ def refuse_labels_for_codes(frame: Frame, name: str) -> None:
 
 
 def refuse_categories_for_numbers(frame: Frame, names: Sequence[str], kinds: Sequence[str]) -> None:
-    """In a model from LightGBM, such a column shows that its labels went to another."""
+    """A category where LightGBM had a number means that the import misplaced the labels."""
     if set(kinds) == {"numeric"}:
         return
     for name, kind in zip(names, kinds, strict=True):

@@ -47,7 +47,7 @@ def evaluation_arguments(
 def set_arguments(
     position: int, entry: Any, own: dict[str, object], named: Mapping[str, ColumnNames]
 ) -> tuple[object, dict[str, object]]:
-    """Those of one set. `named` holds the columns of the training rows' arguments."""
+    """One set's table and per-row arguments. `named` has the columns that training used."""
     refuse_dataset(entry)
     X, y, weights = None, None, None
     if not isinstance(entry, list | tuple):

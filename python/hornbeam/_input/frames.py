@@ -21,9 +21,9 @@ from hornbeam._input.vectors import (
     series_of,
 )
 
-# So few rows of a pandas table become Python objects sooner than its columns become series.
+# Up to this many rows, a pandas table is read faster as Python objects than column by column.
 _FEW_ROWS = 32
-# And so many rows of floats are copied sooner than that.
+# Up to this many rows, a pandas table of floats is read faster as one copied array.
 BLOCK_ROWS = 1 << 13
 _ONE_FLOAT = ({np.dtype(np.float32)}, {np.dtype(np.float64)})
 # What pandas and Dask call an index without a name when they store it as a column.
@@ -197,7 +197,7 @@ def as_frame(X: Any) -> Frame | None:
 
 
 def index_columns(pandas_metadata: Mapping[str, Any] | None) -> list[str]:
-    """A range is described in the metadata, and has no column."""
+    """A pandas RangeIndex is described in the metadata, and has no column."""
     indexes = (pandas_metadata or {}).get("index_columns", [])
     return [each for each in indexes if isinstance(each, str)]
 

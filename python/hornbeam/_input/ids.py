@@ -1,4 +1,4 @@
-"""Tells a column of ids from a category, by the rows of each label."""
+"""Tells a column of ids from a category, by how many rows have each label."""
 
 from __future__ import annotations
 
@@ -27,22 +27,25 @@ def common_among_ids(counts: NDArray[np.uint64]) -> list[int] | None:
 
 
 def common_in_pages(pages: Iterable[_core.Profile], *, may_parse: bool) -> list[Any] | None:
-    """The same as labels, for a feature whose labels come a page at a time.
+    """Like `common_among_ids`, but takes the labels a page at a time, and returns labels.
 
     It is None too if the text may be numbers or dates, which takes all the labels to decide.
     """
-    n_lone, n_present, tally = 0, 0, TextTally()
+    n_singletons, n_present, tally = 0, 0, TextTally()
     common: dict[Any, int] = {}
     for page in pages:
         schema, [(_, counts)] = page.schema, page.counts
-        n_lone, n_present = n_lone + int(np.count_nonzero(counts == 1)), n_present + page.n_rows
-        # The bar only rises, so a label that is below it now is never common.
+        n_singletons, n_present = (
+            n_singletons + int(np.count_nonzero(counts == 1)),
+            n_present + page.n_rows,
+        )
+        # The threshold only rises, so a label that is below it now is never common.
         codes = np.flatnonzero(_is_common(counts, n_present)).tolist()
         common.update(zip(schema.labels(0, codes) or [], counts[codes].tolist(), strict=True))
         if may_parse and schema.kinds == ["text"]:
             tally.add(schema, 0, counts)
     common = {label: count for label, count in common.items() if _is_common(count, n_present)}
-    are_ids = _are_ids(n_lone, n_present - sum(common.values()))
+    are_ids = _are_ids(n_singletons, n_present - sum(common.values()))
     return list(common) if are_ids and not tally.may_be_values else None
 
 
@@ -50,6 +53,6 @@ def _is_common(counts: Any, n_present: int) -> Any:
     return counts >= max(_COMMON_ROWS, _COMMON_SHARE * n_present)
 
 
-def _are_ids(n_lone: int, n_uncommon_rows: int) -> bool:
+def _are_ids(n_singletons: int, n_uncommon_rows: int) -> bool:
     """Whether, common labels and nulls aside, nearly every row has its own level."""
-    return n_lone >= max(_FEWEST_IDS, NEARLY_ALL * n_uncommon_rows)
+    return n_singletons >= max(_FEWEST_IDS, NEARLY_ALL * n_uncommon_rows)

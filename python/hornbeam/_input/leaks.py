@@ -13,7 +13,7 @@ from hornbeam._input.vectors import Array, Vector, is_text, to_numbers, to_numpy
 
 # In fewer rows a feature may equal the target by chance, or as a worked example.
 _ROWS_BEYOND_CHANCE = 100
-_ROWS_IN_A_GLANCE = 32
+_SAMPLED_ROWS = 32
 
 
 def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str | None) -> None:
@@ -23,8 +23,8 @@ def refuse_leak(frame: Frame, features: Sequence[str], target: PerRow, name: str
 
 
 def suspects(table: _core.Table, target: PerRow) -> list[str]:
-    """The features of a table, without the numeric ones whose first rows clear them."""
-    schema, head = table.schema, to_numpy(target.vector[:_ROWS_IN_A_GLANCE])
+    """The features that may equal the target: all but the numeric ones whose first rows differ."""
+    schema, head = table.schema, to_numpy(target.vector[:_SAMPLED_ROWS])
     numbers = head.astype(np.float64).tolist() if head.dtype.kind in "fiub" else None
     revised = schema.origins
     return [
@@ -35,11 +35,11 @@ def suspects(table: _core.Table, target: PerRow) -> list[str]:
 
 
 def copies_of_target(frame: Frame, features: Sequence[str], target: PerRow) -> list[str]:
-    head = to_numpy(target.vector[:_ROWS_IN_A_GLANCE])
+    head = to_numpy(target.vector[:_SAMPLED_ROWS])
     return [
         feature
         for feature in features
-        if _equal(frame.vector(feature)[:_ROWS_IN_A_GLANCE], head)
+        if _equal(frame.vector(feature)[:_SAMPLED_ROWS], head)
         and _equal(frame.vector(feature), target.values)
     ]
 

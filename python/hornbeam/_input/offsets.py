@@ -32,7 +32,7 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class Adjustment:
-    """Each has a row for each row of X, and one column or one for each output."""
+    """Offsets and exposure for predictions: a row for each row of X, by one or all outputs."""
 
     offsets: _Floats | None = None
     exposure: _Floats | None = None

@@ -20,15 +20,15 @@ _Mask = NDArray[np.bool_]
 
 NEARLY_ALL = 0.9
 # So few labels, such as the bands "5%" and "10%", lose little by staying a category.
-_HANDFUL = 12
-# Past this share of the labels, those like "V57" or "3+" are part of a code, and not slips.
-_SLIPS = 0.02
+_FEW_LABELS = 12
+# Past this share of the labels, those like "V57" or "3+" are part of a code, and not typos.
+_TYPO_SHARE = 0.02
 # Whole numbers that all have one width, of at least this, are taken for postcodes and the like.
 _CODE_WIDTH = 5
-_LABELS_IN_A_GLANCE = 16
+_SAMPLED_LABELS = 16
 _PLAIN, _PADDED = r"^[0-9]+$", r"^0\d"
 # What files write for a missing value. However common, these do not count against a column.
-_GAPS = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n|\?|\.|-+)$"
+_MISSING_MARKS = r"(?i)^(|na|n/a|#n/a|<na>|nan|nat|null|none|\\n|\?|\.|-+)$"
 
 _CURRENCY_CODE = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR"
 _CURRENCY = rf"([A-Z]{{0,2}}\p{{Sc}}|{_CURRENCY_CODE})"
@@ -45,7 +45,7 @@ _OTHER_DATE = (
     rf"|\d\d?[- ]{_MONTH}[- ,]+\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ ,T].*)?$"
 )
 # A label that could be any of the above starts like this.
-_PROMISING = re.compile(rf"\W*({_CURRENCY_CODE}|[A-Z]{{1,2}}\$|{_MONTH} )?\W*\d")
+_VALUE_PREFIX = re.compile(rf"\W*({_CURRENCY_CODE}|[A-Z]{{1,2}}\$|{_MONTH} )?\W*\d")
 _ISO_FORMATS = (
     "%Y-%m-%d",
     "%Y-%m-%dT%H:%M:%S%.f",
@@ -72,23 +72,23 @@ def _to_datetimes(texts: pl.Series) -> pl.Series:
 
 @dataclass(frozen=True)
 class _Notation:
-    """`unclear` matches the spellings of such values whose meaning only the user knows."""
+    """`ambiguous` matches the spellings of such values whose meaning only the user knows."""
 
     parse: Callable[[pl.Series], pl.Series]
-    unclear: str
+    ambiguous: str
     what: str
-    way_out: str
+    advice: str
 
     def read(self, texts: pl.Series) -> tuple[pl.Series, _Mask, _Mask]:
-        """The values, which of the texts gave one, and which of the rest are unclear."""
+        """The values, which of the texts gave one, and which of the rest are ambiguous."""
         values = self.parse(texts)
         is_read = values.is_not_null().to_numpy()
-        return values, is_read, ~is_read & _matches(texts, self.unclear)
+        return values, is_read, ~is_read & _matches(texts, self.ambiguous)
 
     def refusal(self, name: str, example: str) -> ValueError:
         return ValueError(
             f"column {name!r} holds {self.what} as text, such as {example!r}, in a spelling that "
-            f"hornbeam does not guess at. {self.way_out}. If they are labels, list the column in "
+            f"hornbeam does not guess at. {self.advice}. If they are labels, list the column in "
             "categorical_features, or leave it out with ignore=."
         )
 
@@ -114,7 +114,7 @@ def parse_levels(
     schema: _core.Schema, feature: int, counts: NDArray[np.uint64]
 ) -> _core.Revision | None:
     """A text feature as numbers or datetimes, if that is what it holds. `counts` are by level."""
-    if not _is_promising(schema, feature, counts):
+    if not _may_hold_values(schema, feature, counts):
         return None
     labels = [str(label) for label in schema.labels(feature) or []]
     if _are_digits(labels):
@@ -122,16 +122,16 @@ def parse_levels(
     import polars as pl
 
     texts = pl.Series(values=labels, dtype=pl.String).str.strip_chars()
-    is_counted = ~_matches(texts, _GAPS)
-    do_recur = np.count_nonzero(counts == 1) <= (1 - NEARLY_ALL) * counts[is_counted].sum()
+    is_present = ~_matches(texts, _MISSING_MARKS)
+    do_recur = np.count_nonzero(counts == 1) <= (1 - NEARLY_ALL) * counts[is_present].sum()
     for kind, notation in _NOTATIONS.items():
-        values, is_read, is_unclear = notation.read(texts)
-        if not _is_nearly_all(_totals(is_read | is_unclear, is_counted, counts)):
+        values, is_read, is_ambiguous = notation.read(texts)
+        if not _is_nearly_all(_totals(is_read | is_ambiguous, is_present, counts)):
             continue
-        if is_unclear.any():
-            if do_recur and is_counted.sum() <= _HANDFUL:
+        if is_ambiguous.any():
+            if do_recur and is_present.sum() <= _FEW_LABELS:
                 return None
-            raise notation.refusal(schema.names[feature], labels[is_unclear.argmax()])
+            raise notation.refusal(schema.names[feature], labels[is_ambiguous.argmax()])
         if kind == "numeric" and _are_codes(texts, is_read, do_recur):
             return None
         return _revision(values, kind)
@@ -139,7 +139,7 @@ def parse_levels(
 
 
 class TextTally:
-    """Rules out that `parse_levels` would parse or refuse some labels, given a few at a time."""
+    """Takes labels a page at a time, and tells whether `parse_levels` would leave them as text."""
 
     def __init__(self) -> None:
         self._are_digits = True
@@ -153,13 +153,15 @@ class TextTally:
         labels = [str(label) for label in schema.labels(feature) or []]
         self._are_digits &= _are_digits(labels)
         texts = pl.Series(values=labels, dtype=pl.String).str.strip_chars()
-        is_counted = ~_matches(texts, _GAPS)
+        is_present = ~_matches(texts, _MISSING_MARKS)
         for totals, (kind, notation) in zip(self._totals, _NOTATIONS.items(), strict=True):
-            _, is_read, is_unclear = notation.read(texts)
+            _, is_read, is_ambiguous = notation.read(texts)
             if kind == "numeric":
-                self._are_plain &= bool(_matches(texts.filter(is_read | is_unclear), _PLAIN).all())
+                self._are_plain &= bool(
+                    _matches(texts.filter(is_read | is_ambiguous), _PLAIN).all()
+                )
                 self._are_padded |= bool(_matches(texts.filter(is_read), _PADDED).any())
-            totals += _totals(is_read | is_unclear, is_counted, counts)
+            totals += _totals(is_read | is_ambiguous, is_present, counts)
 
     @property
     def may_be_values(self) -> bool:
@@ -168,7 +170,7 @@ class TextTally:
 
 
 def parse_levels_as(kind: str, schema: _core.Schema, feature: int) -> _core.Revision:
-    """The same, where the training rows have settled the kind."""
+    """Parse a text feature as the `kind` that the training rows gave it."""
     import polars as pl
 
     labels = pl.Series(values=schema.labels(feature), dtype=pl.String)
@@ -183,48 +185,48 @@ def parse_as(kind: str, text: Vector, name: str) -> pl.Series:
     values = notation.parse(texts)
     if values.null_count() > texts.null_count():
         strays = texts.filter(values.is_null()).str.strip_chars()
-        if len(unclear := strays.filter(strays.str.contains(notation.unclear))):
-            raise notation.refusal(name, unclear[0])
+        if len(ambiguous := strays.filter(strays.str.contains(notation.ambiguous))):
+            raise notation.refusal(name, ambiguous[0])
     return values
 
 
 def as_datetimes(text: Vector) -> pl.Series | None:
-    """Text as datetimes, if it holds nothing but ISO dates and gaps."""
+    """Text as datetimes, if it holds nothing but ISO dates and marks for a missing value."""
     import polars as pl
 
     texts = as_series(text).cast(pl.String)
     values = _to_datetimes(texts)
     strays = texts.filter(values.is_null()).drop_nulls().str.strip_chars()
-    return values if _matches(strays, _GAPS).all() else None
+    return values if _matches(strays, _MISSING_MARKS).all() else None
 
 
 def is_blank(schema: _core.Schema, feature: int, counts: NDArray[np.uint64], n_rows: int) -> bool:
-    """Whether every row holds one mark of a gap, as a reader may give an empty column."""
+    """Whether every row holds the same mark for a missing value, as an empty CSV column may."""
     labels = schema.labels(feature) if len(counts) == 1 and counts[0] == n_rows else None
-    return bool(labels and re.match(_GAPS, str(labels[0]).strip()))
+    return bool(labels and re.match(_MISSING_MARKS, str(labels[0]).strip()))
 
 
-def _is_promising(schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> bool:
-    """A glance at the commonest labels and at a spread of others clears most text at no cost."""
-    codes = list(range(0, len(counts), 1 + len(counts) // _LABELS_IN_A_GLANCE))
+def _may_hold_values(schema: _core.Schema, feature: int, counts: NDArray[np.uint64]) -> bool:
+    """Whether a sample of the labels has any like a number or date. Most text stops here."""
+    codes = list(range(0, len(counts), 1 + len(counts) // _SAMPLED_LABELS))
     if len(codes) < len(counts):
-        codes += np.argsort(counts, kind="stable")[-_LABELS_IN_A_GLANCE:].tolist()
-    return any(_PROMISING.match(str(label)) for label in schema.labels(feature, codes) or [])
+        codes += np.argsort(counts, kind="stable")[-_SAMPLED_LABELS:].tolist()
+    return any(_VALUE_PREFIX.match(str(label)) for label in schema.labels(feature, codes) or [])
 
 
 def _are_digits(labels: list[str]) -> bool:
-    """A reader would have parsed digits alone, so someone chose text. -1 is the usual "unknown"."""
+    """A CSV reader would have parsed plain digits, so text was intended. -1 means "unknown"."""
     return all(label.isdigit() or label == "-1" for label in labels)
 
 
-def _totals(is_value: _Mask, is_counted: _Mask, counts: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """The rows and the labels that are values, and then those that are counted."""
-    masks = (is_value, is_counted)
+def _totals(is_value: _Mask, is_present: _Mask, counts: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """The (rows, labels) that read as values, and the (rows, labels) that are not missing."""
+    masks = (is_value, is_present)
     return np.array([[int(counts[mask].sum()), int(mask.sum())] for mask in masks], dtype=np.uint64)
 
 
 def _is_nearly_all(totals: NDArray[np.uint64]) -> bool:
-    """Of the rows or of the labels, since one word for "not recorded" may fill many rows."""
+    """Whether nearly all rows or labels are values. One word for "unknown" may fill many rows."""
     values, counted = totals
     return bool(values.any() and (values >= NEARLY_ALL * counted).any())
 
@@ -238,7 +240,7 @@ def _are_codes(texts: pl.Series, is_number: _Mask, do_recur: bool) -> bool:
         if do_recur and widths.min() == widths.max() >= _CODE_WIDTH:
             return True
     n_mixed = np.count_nonzero(~is_number & _matches(texts, r"\d"))
-    return bool(do_recur and n_mixed > _SLIPS * len(texts))
+    return bool(do_recur and n_mixed > _TYPO_SHARE * len(texts))
 
 
 def _matches(texts: pl.Series, pattern: str) -> _Mask:

@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input import PerRow, Rows, read_evaluation
+from hornbeam._input import ParsedInput, PerRow, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_arguments, naming_set
 from hornbeam._input.per_row import ColumnNames, sources_of, split_columns
 
 UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
 
 
-class RowSource(Protocol):
+class RowSet(Protocol):
     """What the booster asks of a set of rows, whether they are in memory or in shards."""
 
     @property
     def native(self) -> Any:
-        """What the core takes."""
+        """The object that the core's learners take."""
 
     @property
     def schema(self) -> _core.Schema: ...
@@ -36,8 +36,8 @@ class RowSource(Protocol):
     @property
     def has_exposure(self) -> bool: ...
 
-    def without_exposure(self) -> "RowSource":
-        """With the exposure's logarithm added to the offsets."""
+    def without_exposure(self) -> "RowSet":
+        """The same rows, with the exposure's logarithm added to the offsets."""
 
     def first_below(self, allows_zero: bool) -> int | None:
         """The first row with a negative target or, unless it is allowed, a zero."""
@@ -48,11 +48,11 @@ class RowSource(Protocol):
     def outcomes(self) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
         """Every row's target and weight."""
 
-    def capped(self, caps: Mapping[str, Any]) -> "RowSource":
+    def capped(self, caps: Mapping[str, Any]) -> "RowSet":
         """With each target within its pair of `caps["targets"]`, and no weight above "weight"."""
 
     def digests(self, threads: int) -> list[str]:
-        """Enough to recognise the same rows."""
+        """Hashes by which a checkpoint recognises the same rows."""
 
 
 class Examples(NamedTuple):
@@ -61,7 +61,7 @@ class Examples(NamedTuple):
     Only the booster reads `offsets` (on the link scale, the exposure's logarithm included) and
     `groups` (query numbers), and takes targets or offsets of several columns, in Fortran order.
     Its derived columns read `clusters` and `times`: the user's groups and time, as ranks.
-    `units` and `counts` describe repeated rows: see `_repeats`.
+    `units` and `counts` describe repeated rows: see `_validation.repeats`.
     """
 
     table: _core.Table
@@ -141,10 +141,13 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """Everything a fit was given to learn from. `classes` is None for regression."""
+    """Everything a fit was given to learn from.
 
-    training: RowSource
-    evaluation: Sequence[RowSource]
+    `classes` is None for regression. `sources` has the columns that each argument was read from.
+    """
+
+    training: RowSet
+    evaluation: Sequence[RowSet]
     classes: NDArray[Any] | None
     sources: Mapping[str, ColumnNames]
     label_types: Mapping[str, str] = field(default_factory=dict, kw_only=True)
@@ -159,13 +162,13 @@ class Problem:
 
     @property
     def n_outputs(self) -> int:
-        """The scores of a row. Two classes share one."""
+        """The number of raw scores for a row. Two classes share one."""
         return self.n_classes if self.n_classes > 2 else self.n_targets
 
 
 @dataclass(frozen=True)
 class TableProblem(Problem):
-    """One whose rows are all in memory."""
+    """A problem whose rows are all in memory."""
 
     training: Examples
     evaluation: list[Examples]
@@ -183,7 +186,7 @@ class TableProblem(Problem):
 
 
 def read_problem(
-    rows: Rows,
+    rows: ParsedInput,
     eval_set: object,
     per_set: PerSet,
     *,
@@ -200,17 +203,17 @@ def read_problem(
     training, evaluation = examples_of(rows, targets), []
     for position, (X, per_row) in enumerate(evaluation_arguments(rows.per_row, eval_set, per_set)):
         with naming_set(position):
-            evaluation.append(read_held(X, per_row, training, classes, threads))
+            evaluation.append(read_eval_set(X, per_row, training, classes, threads))
     sources, types = sources_of(rows.per_row), rows.label_types
     return TableProblem(
         training, evaluation, classes, sources, rows.per_row, rows.columns, label_types=types
     )
 
 
-def read_held(
+def read_eval_set(
     X: object,
     per_row: Mapping[str, object],
-    training: RowSource,
+    training: RowSet,
     classes: NDArray[Any] | None,
     threads: int,
 ) -> Examples:
@@ -233,7 +236,7 @@ def no_exposure(label: str = "") -> ValueError:
     return ValueError(f"{label}exposure is 0 in every row. Give some row an exposure.")
 
 
-def examples_of(rows: Rows, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Examples:
+def examples_of(rows: ParsedInput, targets: NDArray[np.float64] | NDArray[np.uint16]) -> Examples:
     given = rows.per_row
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None

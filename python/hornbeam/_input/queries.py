@@ -6,13 +6,13 @@ from hornbeam._base.memory import free_memory, megabytes
 from hornbeam._input.vectors import is_instance
 
 # A smaller result is not worth asking the system about.
-_SURE_BYTES = 1 << 24
+_UNCHECKED_BYTES = 1 << 24
 # About what Polars reads ahead. It aborts the process if it cannot have that.
 _READ_AHEAD_BYTES = 1 << 28
 
 
 def collected(X: Any) -> Any:
-    """The result of a LazyFrame, or a `MemoryError` before it fills memory. Other input stays."""
+    """The result of a LazyFrame, or a `MemoryError` before it fills memory. Else `X` itself."""
     if not is_instance(X, "polars", "LazyFrame"):
         return X
     import polars as pl
@@ -21,7 +21,9 @@ def collected(X: Any) -> Any:
     for table in X.collect_batches():
         tables.append(table)
         n_bytes += table.estimated_size()
-        if n_bytes > _SURE_BYTES and (free := free_memory()) < min(2 * n_bytes, _READ_AHEAD_BYTES):
+        if n_bytes > _UNCHECKED_BYTES and (free := free_memory()) < min(
+            2 * n_bytes, _READ_AHEAD_BYTES
+        ):
             n_rows = sum(map(len, tables))
             del tables, table
             raise MemoryError(

@@ -49,8 +49,8 @@ _TIMES = frozenset({"datetime", "duration", "time"})
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Features, and the per-row arguments that were given, by argument name."""
+class ParsedInput:
+    """The features as the core's table, and the per-row arguments that were given, by name."""
 
     table: _core.Table
     per_row: dict[str, PerRow]
@@ -72,7 +72,7 @@ def read_training(
     for_trees: bool = True,
     threads: int,
     like: _core.Schema | None = None,
-) -> Rows:
+) -> ParsedInput:
     """Read training rows, and learn their schema.
 
     In `per_row`, a string names a column of X, which is then not a feature. None is left out.
@@ -93,7 +93,7 @@ def read_training(
     return rows
 
 
-def targets_by_value(rows: Rows) -> list[PerRow]:
+def targets_by_value(rows: ParsedInput) -> list[PerRow]:
     """The target columns that were not given by name, and so may also be among the features."""
     target = rows.per_row.get("y")
     return [] if target is None or target.column is not None else target.columns
@@ -108,7 +108,7 @@ def learn_rows(
     monotone: object,
     threads: int,
     like: _core.Schema | None,
-) -> Rows:
+) -> ParsedInput:
     """`read_training`, without the revisions and the search for leaks, which need every row."""
     frame = as_frame(X)
     taken = named_columns(per_row, frame)
@@ -119,7 +119,7 @@ def learn_rows(
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
         arguments = read_arguments(per_row, None, matrix.shape[0])
         table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
-        return Rows(table, arguments, Declared(marked))
+        return ParsedInput(table, arguments, Declared(marked))
 
     names = choose_features(frame, features, ignore, taken)
     marked = positions(categorical_features, frame.keys, "categorical_features")
@@ -144,7 +144,7 @@ def learn_rows(
     label_types = _label_types(frame, [names[at] for at in categorical])
     is_chosen = features is not None or ignore is not None
     every = frame.names if is_chosen and not taken else None
-    return Rows(table, arguments, declared, every, label_types=label_types)
+    return ParsedInput(table, arguments, declared, every, label_types=label_types)
 
 
 def _label_types(frame: Frame, names: Sequence[str]) -> dict[str, str]:
@@ -160,7 +160,7 @@ def read_evaluation(
     threads: int,
     owner: str = "the model",
     warn: bool = True,
-) -> Rows:
+) -> ParsedInput:
     """Read rows to be scored, against the schema of the training rows."""
     rows = read_prediction_with(X, per_row, schema, threads=threads, owner=owner, warn=warn)
     _refuse_empty(rows.table.n_rows, len(schema))
@@ -197,11 +197,11 @@ def read_prediction_with(
     threads: int,
     owner: str,
     warn: bool = True,
-) -> Rows:
+) -> ParsedInput:
     """Read rows to be predicted, and the arguments that go with them."""
     frame = as_frame(X)
     table = _conform(X, frame, named_columns(per_row, frame), schema, threads, owner, warn)
-    return Rows(table, read_arguments(per_row, frame, table.n_rows))
+    return ParsedInput(table, read_arguments(per_row, frame, table.n_rows))
 
 
 def _read_polars(X: Any, schema: _core.Schema, threads: int | None) -> _core.Table | None:
@@ -210,7 +210,7 @@ def _read_polars(X: Any, schema: _core.Schema, threads: int | None) -> _core.Tab
     is_plain_row = X.shape == (1, len(schema)) and schema.named and _TIMES.isdisjoint(schema.kinds)
     table = schema.read_usual(X.row(0, named=True)) if is_plain_row else None
     if table is None and (table := schema.read_polars(X, threads)) is not None:
-        # The slower way has the columns at hand for the warning.
+        # None sends the caller to `_conform`, which has the columns that the warning needs.
         return None if unmatched_categories(table) else table
     return table
 

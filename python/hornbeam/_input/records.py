@@ -12,7 +12,7 @@ from hornbeam._input.frames import Frame
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import NULL_TYPE_NAMES, NUMBERS, as_vector
 
-# A time is its kind, its count, and the counts in a second.
+# A time is a tuple of its kind, its ticks, and the ticks in a second.
 Scalar = None | int | float | str | tuple[str, int, int]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)

@@ -47,7 +47,7 @@ class Declared:
         return cls([at for at in texts if at in marked or frame.is_category(names[at])], orders)
 
     def merged(self, other: Declared, names: Sequence[str]) -> Declared:
-        """With those of other rows."""
+        """Combined with what another batch or worker declared."""
         orders = dict(self.orders)
         for at, levels in other.orders:
             if orders.setdefault(at, levels) != levels:
@@ -106,7 +106,7 @@ def revise(
 
 
 def may_hold_ids(n_features: int) -> bool:
-    """With no other feature, the user can only want a value for each label."""
+    """A model's only feature is never dropped as an id, since nothing would be left."""
     return n_features > 1
 
 

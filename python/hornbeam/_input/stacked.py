@@ -128,7 +128,7 @@ def require_columns(frame: Frame, names: Sequence[str], first_row: int) -> None:
 
 
 def require_same_kind(first: Array, later: Array, label: str) -> None:
-    """NumPy would join numbers and text as text."""
+    """Refuse batches of different kinds: NumPy would join numbers and text as text."""
     kinds = {first.dtype.kind, later.dtype.kind}
     if len(kinds) > 1 and not (kinds <= set("fiub") or kinds <= set("OUT")):
         raise TypeError(
@@ -142,7 +142,7 @@ def _join(vectors: Sequence[Vector], name: str) -> pl.Series:
     pieces = [as_series(vector) for vector in vectors]
     if len({piece.dtype for piece in pieces}) == 1:
         return pl.concat(pieces)
-    # A batch of gaps alone says nothing of the column's type.
+    # A batch of only missing values says nothing of the column's type.
     telling = [len(missing_rows(piece)) < len(piece) for piece in pieces]
     typed = [piece for piece, tells in zip(pieces, telling, strict=True) if tells] or pieces[:1]
     if len(kinds := list(dict.fromkeys(map(_kind, typed)))) > 1:
@@ -159,7 +159,7 @@ def _join(vectors: Sequence[Vector], name: str) -> pl.Series:
 
 
 def _as_datetime_levels(labels: pl.Series) -> Dictionary:
-    """So that they can still be matched by instant."""
+    """Text labels marked as datetimes, so that they can still be matched by instant."""
     import polars as pl
 
     levels = labels.drop_nulls().unique().sort()

@@ -39,7 +39,7 @@ class Dictionary:
     strings: pl.Series
     # Whether the strings stand for the levels of a pandas category of floats.
     of_floats: bool = False
-    # Or for those of a category of datetimes.
+    # Whether they stand for the levels of a pandas category of datetimes.
     of_datetimes: bool = False
 
     def __len__(self) -> int:
@@ -187,7 +187,7 @@ def _from_objects(items: list[Any], what: str) -> Vector:
     nulls = {kind for kind in types if kind.__name__ in NULL_TYPE_NAMES}
     floats = {kind for kind in types if issubclass(kind, float | np.floating)}
     if nulls - {type(None)} or (floats and types != floats):
-        # NaN marks a gap among strings and dates too, so it says nothing of the column's type.
+        # NaN means missing among strings and dates too, so it says nothing of the column's type.
         items = [None if type(x) in nulls or (type(x) in floats and x != x) else x for x in items]
         types = set(map(type, items))
     has_gaps = type(None) in types

@@ -12,7 +12,7 @@ from hornbeam import _core
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.base import Estimator
 from hornbeam._estimator.trees import ColumnSelection
-from hornbeam._input import Rows, read_evaluation
+from hornbeam._input import ParsedInput, read_evaluation
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
@@ -69,7 +69,7 @@ class LinearEstimator(Estimator):
         """Counting the cores takes longer than predicting a row, so it is left to the core."""
         return None if getattr(self, "n_jobs", None) is None else self._threads
 
-    def _read_scored(self, X: object, per_row: Mapping[str, object]) -> Rows:
+    def _read_scored(self, X: object, per_row: Mapping[str, object]) -> ParsedInput:
         schema, owner = self._design.schema, type(self).__name__
         return read_evaluation(X, per_row, schema, threads=self._threads, owner=owner, warn=False)
 

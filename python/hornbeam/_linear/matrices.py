@@ -15,7 +15,7 @@ from hornbeam._linear.columns import Floats
 _CONSTANT = 1e-12
 # A block of this many values stays in the cache.
 _BLOCK = 1 << 18
-_ROWS_IN_A_GLANCE = 2048
+_SAMPLED_ROWS = 2048
 
 
 def centres_of(matrix: Any, shares: Floats) -> Floats:
@@ -46,8 +46,8 @@ def full_columns(matrix: Any, share: float) -> NDArray[np.bool_]:
         counts = np.bincount(matrix.indices[: matrix.indptr[count]], minlength=n_columns)
         return np.asarray(counts > share * count)
 
-    is_full = among_first(min(n_rows, _ROWS_IN_A_GLANCE))
-    return among_first(n_rows) if n_rows > _ROWS_IN_A_GLANCE and is_full.any() else is_full
+    is_full = among_first(min(n_rows, _SAMPLED_ROWS))
+    return among_first(n_rows) if n_rows > _SAMPLED_ROWS and is_full.any() else is_full
 
 
 def canonical(matrix: Any) -> Any:

@@ -17,7 +17,7 @@ _ROUNDING, _SHORT_ROUNDING = 2.0**-46, 2.0**-20
 # What is left of a difference that should be zero has no more bits than this. A measurement in
 # tiny units has all of its own.
 _BITS_OF_A_RESIDUE = 16
-_ROWS_IN_A_GLANCE = 32
+_SAMPLED_ROWS = 32
 
 
 def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
@@ -26,7 +26,7 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
     live: Any = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     n_live = n_rows if isinstance(live, slice) else len(live)
 
-    few = slice(None, None, n_live // _ROWS_IN_A_GLANCE + 1)
+    few = slice(None, None, n_live // _SAMPLED_ROWS + 1)
     glance = dense[few if isinstance(live, slice) else live[few]]
     for at in np.flatnonzero(_is_narrow(glance, _SHORT_ROUNDING) | _is_tiny(glance)):
         if (value := _constant_of(dense[live, at])) is not None:
@@ -68,8 +68,8 @@ def _constant_of(values: Floats) -> float | None:
     if abs(values[0]) <= 2**53 and (values == np.rint(values)).all():
         return None
     with np.errstate(over="ignore"):
-        is_short = (values == values.astype(np.float32)).all()
-    return float(np.median(values)) if is_short or _is_narrow(values, _ROUNDING) else None
+        lacks_memory = (values == values.astype(np.float32)).all()
+    return float(np.median(values)) if lacks_memory or _is_narrow(values, _ROUNDING) else None
 
 
 def _entry_columns(matrix: Any) -> NDArray[Any]:

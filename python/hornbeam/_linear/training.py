@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from hornbeam._input import PerRow, Rows, read_training
+from hornbeam._input import ParsedInput, PerRow, read_training
 from hornbeam._input.frames import Frame, refuse_dataset
 from hornbeam._input.offsets import NEEDED_AGAIN, check_offset_columns
 from hornbeam._input.per_row import sources_of, split_columns
@@ -45,7 +45,12 @@ class Training:
 
     @classmethod
     def of(
-        cls, design: Design, features: Features, rows: Rows, classes: Any, targets: NDArray[Any]
+        cls,
+        design: Design,
+        features: Features,
+        rows: ParsedInput,
+        classes: Any,
+        targets: NDArray[Any],
     ) -> "Training":
         read = examples_of(rows, targets).without_exposure()
         if read.weights is not None and not read.weights.any():
@@ -85,7 +90,7 @@ class Trainable(LinearEstimator):
 
     def _read_rows(
         self, X: Any, per_row: Mapping[str, object], features: object, categorical: object
-    ) -> tuple[Rows, Features]:
+    ) -> tuple[ParsedInput, Features]:
         refuse_dataset(X)
         self._require_target(per_row)
         # Where every column is read, narrowing a query would only slow it.
@@ -113,7 +118,7 @@ class Trainable(LinearEstimator):
             )
 
     def _read_problem(
-        self, design: Design, features: Features, rows: Rows, classes: NDArray[Any] | None
+        self, design: Design, features: Features, rows: ParsedInput, classes: NDArray[Any] | None
     ) -> Training:
         target = rows.per_row["y"]
         if not isinstance(self, ClassifierMixin):

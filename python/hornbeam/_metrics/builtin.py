@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.settings import Setting, Several
-from hornbeam._input.problem import Problem, RowSource
+from hornbeam._input.problem import Problem, RowSet
 from hornbeam._metrics.custom import Scorer, greater_is_better, name_of, scorer
 
 Task = Literal["regression", "classification", "ranking"]
@@ -224,7 +224,7 @@ class Metrics:
         metrics: Sequence[Any],
         settings: _Settings,
         problem: Problem,
-        eval_sets: Sequence[RowSource],
+        eval_sets: Sequence[RowSet],
     ) -> None:
         classes = problem.classes
         task: Task = "regression" if classes is None else "classification"
@@ -268,7 +268,7 @@ def metric_record(
     task: Task,
     settings: _Settings,
     classes: _Values | None,
-    sets: Mapping[str, RowSource],
+    sets: Mapping[str, RowSet],
 ) -> object:
     """The core's form of a named metric, which must be defined on each of `sets`."""
     metric, use = _parse(task, name, settings)

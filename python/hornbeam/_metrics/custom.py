@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam._input.problem import RowSource
+from hornbeam._input.problem import RowSet
 
 _Function = Callable[..., Any]
 _Array = NDArray[Any]
@@ -36,7 +36,7 @@ def wants_labels(function: _Function) -> bool:
     return _from_sklearn(function) and not _wants_probabilities(function)
 
 
-def scorer(function: _Function, label: str, rows: RowSource, classes: _Array | None) -> Scorer:
+def scorer(function: _Function, label: str, rows: RowSet, classes: _Array | None) -> Scorer:
     """Binds `function` to one evaluation set. It never sees a row of weight 0."""
     name, parameters = name_of(function), _parameters(function)
     if _from_sklearn(function) and "estimator" in parameters:

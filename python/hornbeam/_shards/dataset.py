@@ -12,7 +12,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._input.class_weight import ClassWeight, check_class_weight
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan, Writer
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 
 _Path = str | os.PathLike[str]
 _Columns = Sequence[str | int] | str | None
@@ -68,7 +68,7 @@ class Dataset:
     >>> model = hb.BoosterRegressor(n_estimators=10).fit(hb.Dataset.open("loads"))
     """
 
-    _stored: Stored
+    _stored: StoredRows
 
     def __init__(
         self,
@@ -121,10 +121,10 @@ class Dataset:
         -------
         Dataset
         """
-        return cls._of(Stored.of(_core.Shards.open(_paths(directories))))
+        return cls._of(StoredRows.of(_core.Shards.open(_paths(directories))))
 
     @classmethod
-    def _of(cls, stored: Stored) -> Self:
+    def _of(cls, stored: StoredRows) -> Self:
         dataset = cls.__new__(cls)
         dataset._stored = stored
         return dataset

@@ -13,7 +13,7 @@ from hornbeam._shards.spooling import BinningPlan
 
 @dataclass(frozen=True)
 class Size:
-    """`n_values` counts features alone. Those of tables are settled by the first that has rows."""
+    """`n_values` counts feature values. A table's `features` are those of the first batch."""
 
     n_rows: int = 0
     n_values: int = 0

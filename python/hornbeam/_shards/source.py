@@ -27,7 +27,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Source:
+class BatchSource:
     """`per_row` holds column names, or values for the rows of all batches. `wide` names those of
     its arguments that may have several columns.
     """
@@ -39,7 +39,7 @@ class Source:
     @classmethod
     def open(
         cls, X: object, per_row: Mapping[str, object], wide: Collection[str], selection: Selection
-    ) -> "Source":
+    ) -> "BatchSource":
         """Nothing is read yet. A lazy query will run once, for the columns that are used."""
         batches = batches_of(X)
         if is_instance(X, "polars", "LazyFrame") and (query := as_frame(X)) is not None:

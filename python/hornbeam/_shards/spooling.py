@@ -14,7 +14,7 @@ from hornbeam import _core
 from hornbeam._base.limits import check_class_count
 from hornbeam._base.progress import Report, progress_bar
 from hornbeam._base.record import encode
-from hornbeam._input import PerRow, Rows
+from hornbeam._input import ParsedInput, PerRow
 from hornbeam._input.batches import count_rows
 from hornbeam._input.class_weight import class_factors, exact_totals
 from hornbeam._input.frames import Frame
@@ -35,9 +35,9 @@ from hornbeam._input.revisions import (
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
-from hornbeam._shards.source import Selection, Source, no_rows
-from hornbeam._shards.stored import Stored
-from hornbeam._shards.summary import Classes, Numbers, Place, Summary, extremes_of
+from hornbeam._shards.source import BatchSource, Selection, no_rows
+from hornbeam._shards.stored import StoredRows
+from hornbeam._shards.summary import ClassSummary, NumberSummary, RunAndRow, Summary, extremes_of
 
 _T = TypeVar("_T")
 
@@ -45,7 +45,7 @@ _T = TypeVar("_T")
 _WIDEST_SPARSE = 4096
 # A longer Enum is a list of names rather than a scale, and is not worth storing.
 _LONGEST_ORDER = 255
-_ROWS_IN_A_GLANCE = 256
+_SAMPLED_ROWS = 256
 # The rest of the limit is for the batches in flight, the sketches and the blocks being binned.
 _SPOOL_SHARE = 0.25
 
@@ -59,7 +59,7 @@ class BinningPlan:
     classify: bool | None = None
     class_weight: object = None
     scale_pos_weight: float = 1
-    reference: Stored | None = None
+    reference: StoredRows | None = None
     # The checked `monotone_constraints`, under which an ordered category is binned as a number.
     monotone: object = None
     # Whether to note the order of each ordered category, for constraints that are not yet known.
@@ -73,15 +73,15 @@ class BinningPlan:
         return ["offset"] if self.classify else ["offset", "y"]
 
     @classmethod
-    def like(cls, reference: Stored) -> "BinningPlan":
-        """For an evaluation set."""
+    def like(cls, reference: StoredRows) -> "BinningPlan":
+        """The plan for an evaluation set, which takes its features and bins from `reference`."""
         selection, summary = _selection_like(reference.schema), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
         return cls(selection, reference.shards.max_bin, classify, reference=reference)
 
 
 class Writer:
-    """One process's rows, on their way to shards.
+    """Spools one process's batches, and then bins them into shards.
 
     Without `directories` the shards stay in memory, unless they are `temporary`: nameless files,
     in `directories` or else in the system's temporary directory.
@@ -115,16 +115,16 @@ class Writer:
         # The labels in order of their provisional codes.
         self._seen: NDArray[Any] | None = None
 
-    def write(self, X: object, per_row: Mapping[str, object], verbose: object) -> Stored:
+    def write(self, X: object, per_row: Mapping[str, object], verbose: object) -> StoredRows:
         """Read the only source, and finish."""
         with progress_bar(verbose, "Reading", "row") as report:
             self.take(self.open(X, per_row), report=report)
             return self.finish()
 
-    def open(self, X: object, per_row: Mapping[str, object]) -> Source:
-        return Source.open(X, per_row, self._binning_plan.wide, self._selection)
+    def open(self, X: object, per_row: Mapping[str, object]) -> BatchSource:
+        return BatchSource.open(X, per_row, self._binning_plan.wide, self._selection)
 
-    def take(self, source: Source, key: int = 0, report: Report | None = None) -> None:
+    def take(self, source: BatchSource, key: int = 0, report: Report | None = None) -> None:
         """Read a whole source as the run `key`. Runs follow one another in order of key."""
         self._spool.start_run(key)
         self._runs[key] = 0
@@ -134,12 +134,12 @@ class Writer:
             if report is not None:
                 report(self._runs[key], 0)
 
-    def finish(self, peers: _core.Peers | None = None) -> Stored:
+    def finish(self, peers: _core.Peers | None = None) -> StoredRows:
         """Bin the rows. All of `peers` call this, even those that read nothing."""
         summary, runs = self._gathered(peers)
         _check_whole(summary, sum(runs.values()), self._binning_plan.classify)
         plan, factors, codes = self._binning_plan, None, None
-        if isinstance(classes := summary.classes, Classes):
+        if isinstance(classes := summary.classes, ClassSummary):
             factors = class_factors(
                 classes.labels, lambda: classes.totals, plan.class_weight, plan.scale_pos_weight
             )
@@ -171,7 +171,7 @@ class Writer:
             metadata=json.dumps(record),
             peers=peers,
         )
-        return Stored.of(shards)
+        return StoredRows.of(shards)
 
     def _revisions(self, peers: _core.Peers | None) -> Revisions:
         spool, threads, reference = self._spool, self._threads, self._binning_plan.reference
@@ -192,7 +192,7 @@ class Writer:
     def _drop_ids(
         self, n_pages: Sequence[int], declared: Sequence[Declared], peers: _core.Peers | None
     ) -> dict[int, list[Any]]:
-        """Of the features whose labels do not fit in memory, those of ids keep the common ones."""
+        """Find ids among the features with too many labels for memory. Keep their common labels."""
         spool, threads, found = self._spool, self._threads, {}
         categories = {at for part in declared for at in part.categories}
         ranked = {at for part in declared for at, _ in part.orders}
@@ -214,7 +214,7 @@ class Writer:
             raise no_rows()
         return reduce(Summary.merged, summaries), dict(sorted(r for runs, _ in parts for r in runs))
 
-    def _push(self, X: Any, per_row: dict[str, object], place: Place) -> None:
+    def _push(self, X: Any, per_row: dict[str, object], place: RunAndRow) -> None:
         if self._binning_plan.by_position:
             X, per_row = _as_array(X, per_row)
         rows = self._learn(X, per_row, place[1])
@@ -241,11 +241,11 @@ class Writer:
         self._summary = summary if self._summary is None else self._summary.merged(summary)
         weights = stored.weights
         if weights is None and given.exposure is not None:
-            # A later batch may have a row without exposure, which weighs nothing.
+            # A later batch may need weights, to give 0 to a row without exposure.
             weights = np.ones(rows.table.n_rows)
         self._spool.push(rows.table, stored.targets, weights, stored.offsets, self._threads)
 
-    def _learn(self, X: Any, per_row: dict[str, object], start: int) -> Rows:
+    def _learn(self, X: Any, per_row: dict[str, object], start: int) -> ParsedInput:
         if is_sparse(X) and X.shape[-1] > _WIDEST_SPARSE:
             raise ValueError(
                 f"X is a sparse matrix of {X.shape[-1]:,} columns, and shards hold at most "
@@ -289,9 +289,9 @@ class Writer:
                 self._orders[name] = levels if is_same and len(levels) <= _LONGEST_ORDER else []
 
     def _targets(
-        self, rows: Rows
+        self, rows: ParsedInput
     ) -> tuple[tuple[NDArray[Any], NDArray[np.uint16]] | str, NDArray[np.float64] | str]:
-        """The targets as labels with codes and as numbers, or why they are not."""
+        """The targets read as classes and as numbers. A reading that fails is its error message."""
         target, classify = rows.per_row["y"], self._binning_plan.classify
         target.refuse_missing()
         if classify:
@@ -308,7 +308,7 @@ class Writer:
         return target.classes(), _attempt(target, PerRow.numbers)
 
     def _coded(self, labels: NDArray[Any], codes: NDArray[np.uint16]) -> NDArray[np.uint16]:
-        """A batch's own codes as provisional ones, which are given in order of appearance."""
+        """Map a batch's class codes to provisional ones, numbered as the labels first appear."""
         seen = labels[:0] if self._seen is None else self._seen
         require_same_kind(seen, labels, "the target")
         both = np.concatenate([seen, labels])
@@ -323,14 +323,14 @@ class Writer:
 
     def _count(
         self, labels: NDArray[Any], codes: NDArray[np.uint16], weights: NDArray[np.float64] | None
-    ) -> Classes:
+    ) -> ClassSummary:
         counts = count_codes(codes, len(labels))
         if weights is not None and self._binning_plan.class_weight is None:
             # Only class weights need the sums themselves, and counting is much quicker.
             codes, weights = codes[weights > 0], None
-        return Classes(labels, counts, exact_totals(codes, weights, len(labels)))
+        return ClassSummary(labels, counts, exact_totals(codes, weights, len(labels)))
 
-    def _copies(self, X: Any, rows: Rows, per_row: Mapping[str, object]) -> list[list[Any]]:
+    def _copies(self, X: Any, rows: ParsedInput, per_row: Mapping[str, object]) -> list[list[Any]]:
         if not isinstance(X, Frame) or self._binning_plan.reference is not None:
             return []
         earlier = None if self._summary is None else self._summary.copies
@@ -366,8 +366,8 @@ def _is_numeric(target: PerRow) -> bool:
 
 
 def _classes(target: PerRow) -> tuple[NDArray[Any], NDArray[np.uint16]]:
-    # A glance shows most continuous targets for what they are, without sorting them.
-    replace(target, vector=target.vector[:_ROWS_IN_A_GLANCE]).classes()
+    # The first rows expose most continuous targets, which saves sorting them all.
+    replace(target, vector=target.vector[:_SAMPLED_ROWS]).classes()
     return target.classes()
 
 
@@ -378,27 +378,27 @@ def _attempt(target: PerRow, read: Callable[[PerRow], _T]) -> _T | str:
         return str(error)
 
 
-def _numbers(rows: Examples, place: Place) -> Numbers:
+def _numbers(rows: Examples, place: RunAndRow) -> NumberSummary:
     key, start = place
     negative, not_positive = (
         None if row is None else [key, start + row] for row in map(rows.first_below, (True, False))
     )
-    return Numbers(extremes_of(rows.counted_targets()), negative, not_positive)
+    return NumberSummary(extremes_of(rows.counted_targets()), negative, not_positive)
 
 
 def _numbered(summary: Summary, first_rows: Mapping[int, int]) -> Summary:
-    """With each place as a row of one run, that of all the rows."""
+    """Turn each (run, row) in the summary into a row number of the whole source, in run 0."""
     if isinstance(numbers := summary.numbers, str):
         return summary
     negative, not_positive = (
         place and [0, first_rows[place[0]] + place[1]]
         for place in (numbers.first_negative, numbers.first_not_positive)
     )
-    return replace(summary, numbers=Numbers(numbers.extremes, negative, not_positive))
+    return replace(summary, numbers=NumberSummary(numbers.extremes, negative, not_positive))
 
 
 def _check_whole(summary: Summary, n_rows: int, classify: bool | None) -> None:
-    """What one batch cannot be refused for."""
+    """The checks that need every batch to have been seen."""
     for feature, target_name, sole in summary.copies:
         refuse_copies([feature], target_name, n_rows, sole)
     if isinstance(summary.classes, str) and (classify or isinstance(summary.numbers, str)):

@@ -1,4 +1,4 @@
-"""Rows in shards, which answer from their summary what rows in memory answer from their arrays."""
+"""The `RowSet` for shards. It answers questions about targets from a summary, not a scan."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from hornbeam import _core
 from hornbeam._base.record import decode
 from hornbeam._input.per_row import UNTRAINED, codes_among
 from hornbeam._shards.source import Selection
-from hornbeam._shards.summary import Classes, Numbers, Summary
+from hornbeam._shards.summary import ClassSummary, NumberSummary, Summary
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRows:
     """`counted` holds the classes that have weight, or the extremes of the numbers that do.
 
     It is set by `as_numbers` or `as_classes`, one of which comes before any fit. On a cluster,
@@ -39,7 +39,7 @@ class Stored:
     groups = None
 
     @classmethod
-    def of(cls, shards: _core.Shards) -> Stored:
+    def of(cls, shards: _core.Shards) -> StoredRows:
         record = json.loads(shards.metadata)
         return cls(
             shards,
@@ -53,26 +53,26 @@ class Stored:
         )
 
     @property
-    def classes(self) -> Classes:
+    def classes(self) -> ClassSummary:
         if isinstance(self.summary.classes, str):
             raise ValueError(self.summary.classes)
         return self.summary.classes
 
     @property
-    def numbers(self) -> Numbers:
+    def numbers(self) -> NumberSummary:
         if isinstance(self.summary.numbers, str):
             raise ValueError(self.summary.numbers)
         return self.summary.numbers
 
-    def with_ranks(self, orders: Mapping[int, list[Any]]) -> Stored:
+    def with_ranks(self, orders: Mapping[int, list[Any]]) -> StoredRows:
         """With the categories at these positions read as ranks, in place of any ranks so far."""
         revisions = [(at, _core.Revision.ranked(levels)) for at, levels in orders.items()]
         return replace(self, shards=self.shards.with_ranks(revisions)) if orders else self
 
-    def as_numbers(self) -> Stored:
+    def as_numbers(self) -> StoredRows:
         return replace(self, counted=np.array(self.numbers.extremes))
 
-    def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> Stored:
+    def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> StoredRows:
         """With each target read as its position in `known`."""
         labels = self.classes.labels
         codes = codes_among(labels, known, "the target", lack)
@@ -111,8 +111,8 @@ class Stored:
     def has_exposure(self) -> bool:
         return "exposure" in self.summary.sources
 
-    def without_exposure(self) -> Stored:
-        """It went into the offsets as the rows were read."""
+    def without_exposure(self) -> StoredRows:
+        """The exposure was already added to the offsets as the rows were read."""
         return self
 
     def first_below(self, allows_zero: bool) -> int | None:
@@ -127,7 +127,7 @@ class Stored:
         targets, weights = self.shards.outcomes()
         return targets.reshape(self.n_targets, -1).T if self.n_targets > 1 else targets, weights
 
-    def capped(self, caps: Mapping[str, Any]) -> Stored:
+    def capped(self, caps: Mapping[str, Any]) -> StoredRows:
         return replace(self, shards=self.shards.capped(json.dumps(caps)))
 
     def digests(self, threads: int) -> list[str]:

@@ -11,13 +11,13 @@ from hornbeam._input.per_row import each_column, split_columns
 from hornbeam._input.reading import named_columns, read_arguments
 from hornbeam._input.vectors import to_numpy
 from hornbeam._shards.size import Size
-from hornbeam._shards.source import Source
+from hornbeam._shards.source import BatchSource
 from hornbeam._shards.spooling import BinningPlan, Writer
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 
 # What a fit in memory holds for each row: its codes, its place in a node, scores and derivatives.
 _BYTES_FOR_A_FEATURE, _BYTES_FOR_A_ROW, _BYTES_FOR_AN_OUTPUT = 2, 32, 32
-# Batches that were gathered in vain must not set the peak of a fit that then spills.
+# Only this share of the limit is gathered, so that a fit that then spills stays within it.
 GATHERED_SHARE = 0.5
 _ROWS_TO_COUNT_CLASSES = 50_000
 
@@ -37,7 +37,7 @@ class Reader:
         plan: BinningPlan,
         obstacle: str | None,
         may_spill: Callable[[Size], bool] | None,
-    ) -> Gathered | Stored:
+    ) -> Gathered | StoredRows:
         """The source as one table with its per-row arguments, or else as temporary shards.
 
         `obstacle` says why this fit could not use shards, if it could not. Until `may_spill` holds
@@ -75,20 +75,20 @@ class Reader:
             writer.take(replace(source, batches=_resumed(held, source)), report=report)
             return writer.finish()
 
-    def spill(self, X: object, per_row: Mapping[str, object], plan: BinningPlan) -> Stored:
+    def spill(self, X: object, per_row: Mapping[str, object], plan: BinningPlan) -> StoredRows:
         """The source as temporary shards, whatever its size."""
         writer = Writer(plan, self.memory_limit, self.threads, temporary=True)
         return writer.write(X, per_row, self.verbose)
 
 
-def _resumed(held: deque[Batch], source: Source) -> Iterator[Batch]:
+def _resumed(held: deque[Batch], source: BatchSource) -> Iterator[Batch]:
     while held:
         yield held.popleft()
     yield from source.batches
 
 
 def footprint(batch: Batch) -> int:
-    """With one output."""
+    """The bytes that a fit in memory, with one output, would need for this batch."""
     X = batch.X
     n_rows = count_rows(X)
     n_cells = int(n_rows * X.table.shape[1] if isinstance(X, Frame) else X.size)

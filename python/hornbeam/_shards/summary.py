@@ -11,38 +11,38 @@ from hornbeam._base.record import decode, encode
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.stacked import require_same_kind
 
-# The key of a run, and a row of that run.
-Place = list[int]
+# [key of a run, row within it]. A run is one source's or one partition's rows.
+RunAndRow = list[int]
 
 
 @dataclass(frozen=True)
-class Classes:
-    """Sorted labels, each with its rows and a Python integer that is 0 only if none has weight."""
+class ClassSummary:
+    """Sorted labels, with the row count of each, and a total that is 0 only if it has no weight."""
 
     labels: NDArray[Any]
     counts: NDArray[np.int64]
     totals: NDArray[Any]
 
-    def merged(self, other: "Classes") -> "Classes":
+    def merged(self, other: "ClassSummary") -> "ClassSummary":
         require_same_kind(self.labels, other.labels, "the target")
         labels, codes = np.unique(np.concatenate([self.labels, other.labels]), return_inverse=True)
         totals = np.zeros(len(labels), dtype=object)
         np.add.at(totals, codes, np.concatenate([self.totals, other.totals]))
         counts = np.zeros(len(labels), dtype=np.int64)
         np.add.at(counts, codes, np.concatenate([self.counts, other.counts]))
-        return Classes(labels, counts, totals)
+        return ClassSummary(labels, counts, totals)
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberSummary:
     """`extremes` are those of the targets with weight."""
 
     extremes: list[float]
-    first_negative: Place | None
-    first_not_positive: Place | None
+    first_negative: RunAndRow | None
+    first_not_positive: RunAndRow | None
 
-    def merged(self, other: "Numbers") -> "Numbers":
-        return Numbers(
+    def merged(self, other: "NumberSummary") -> "NumberSummary":
+        return NumberSummary(
             extremes_of(np.array(self.extremes + other.extremes)),
             _earlier(self.first_negative, other.first_negative),
             _earlier(self.first_not_positive, other.first_not_positive),
@@ -51,7 +51,7 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Summary:
-    """Of one batch or of many.
+    """What is known of the targets and columns of one batch, or of several merged.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Summary:
     sources : dict
         The columns that each per-row argument was read from.
     classes, numbers
-        The targets as each, or the reason why they are not that.
+        The targets summarised as each kind, or the error message if they cannot be read as it.
     copies : list of [str, str or None, str or None]
         The features that equal a target given by value, each with that target's own name and its
         `sole_value`.
@@ -74,8 +74,8 @@ class Summary:
     sources: dict[str, ColumnNames]
     n_targets: int
     n_offsets: int
-    classes: Classes | str
-    numbers: Numbers | str
+    classes: ClassSummary | str
+    numbers: NumberSummary | str
     copies: list[list[Any]]
     has_weight: bool
     has_exposure: bool
@@ -87,7 +87,7 @@ class Summary:
                 "y has more columns in some batches than in others. Give it one shape."
             )
         classes = _merged(self.classes, other.classes)
-        if isinstance(classes, Classes):
+        if isinstance(classes, ClassSummary):
             try:
                 check_class_count(len(classes.labels), "the target")
             except ValueError as error:
@@ -110,12 +110,14 @@ class Summary:
         """In JSON's types."""
         # Left out if empty, since the first format lacks it.
         fields = [(k, v) for k, v in vars(self).items() if v or k != "label_types"]
-        return encode({k: vars(v) if isinstance(v, Classes | Numbers) else v for k, v in fields})
+        return encode(
+            {k: vars(v) if isinstance(v, ClassSummary | NumberSummary) else v for k, v in fields}
+        )
 
     @classmethod
     def from_record(cls, record: object) -> "Summary":
         fields = decode(record)
-        for name, kind in (("classes", Classes), ("numbers", Numbers)):
+        for name, kind in (("classes", ClassSummary), ("numbers", NumberSummary)):
             if not isinstance(fields[name], str):
                 fields[name] = kind(**fields[name])
         return cls(**fields)
@@ -128,11 +130,11 @@ def extremes_of(values: NDArray[Any]) -> list[float]:
     return [float(values[at]) for at in places]
 
 
-def _earlier(first: Place | None, second: Place | None) -> Place | None:
+def _earlier(first: RunAndRow | None, second: RunAndRow | None) -> RunAndRow | None:
     return min(filter(None, (first, second)), default=None)
 
 
 def _merged(first: Any, second: Any) -> Any:
-    """A reason against either part holds for the whole."""
+    """If either part is an error message, so is the result."""
     reasons = [each for each in (first, second) if isinstance(each, str)]
     return reasons[0] if reasons else first.merged(second)

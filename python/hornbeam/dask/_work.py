@@ -19,7 +19,7 @@ from hornbeam._model import file
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import BinningPlan, Writer
-from hornbeam._shards.stored import Stored
+from hornbeam._shards.stored import StoredRows
 from hornbeam.dask._checkpointer import Snapshots
 from hornbeam.dask._gather import measure
 from hornbeam.dask._links import Links, WorkerLost
@@ -60,7 +60,7 @@ class Work:
         self._memory_limit = resolve_memory_limit(plan.estimator.memory_limit)
         if plan.estimator.memory_limit is None and worker.memory_manager.memory_limit:
             self._memory_limit = int(worker.memory_manager.memory_limit * _MEMORY_SHARE)
-        self._sets: list[Stored] = []
+        self._sets: list[StoredRows] = []
         self._writer = self._open(plan.plan)
         self._loaded: set[int] = set()
         self.position = Position()

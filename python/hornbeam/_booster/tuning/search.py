@@ -16,7 +16,7 @@ from hornbeam._booster.tuning.candidates import candidates_for
 from hornbeam._booster.tuning.constant import events, observation_hessian
 from hornbeam._booster.tuning.result import SearchResult
 from hornbeam._booster.tuning.trials import TrialFold
-from hornbeam._input.problem import Examples, RowSource, TableProblem
+from hornbeam._input.problem import Examples, RowSet, TableProblem
 from hornbeam._shards.size import Size
 from hornbeam._validation import holdout as _holdout
 from hornbeam._validation.repeats import FEW_UNITS, copied_ids, count_units, find_repeats
@@ -71,7 +71,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResu
     return large.search(trainer, given, candidates, (fold, holdout), sample_rows)
 
 
-def _size(sets: Sequence[RowSource]) -> Size:
+def _size(sets: Sequence[RowSet]) -> Size:
     n_values = (
         each.table.n_values if isinstance(each, Examples) else each.n_rows * len(each.schema)
         for each in sets

@@ -82,8 +82,8 @@ def search(
                 if richer.loss >= trial.loss:
                     break
                 trials[at] = richer
-    is_short = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
-    if spare and (is_short or len(folds + spare) >= _ALL_FOLDS):
+    lacks_memory = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
+    if spare and (lacks_memory or len(folds + spare) >= _ALL_FOLDS):
         more = runner.run_trials(
             [each.candidate for each in trials], spare, runner.choose_columns(spare)
         )

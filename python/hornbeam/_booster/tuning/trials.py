@@ -9,7 +9,7 @@ from typing import Any
 
 from hornbeam._booster.trainer import Run
 from hornbeam._booster.tuning.candidates import CandidateSettings, Settings
-from hornbeam._input.problem import RowSource
+from hornbeam._input.problem import RowSet
 
 PATIENCE = 10
 _RATE = 0.25
@@ -21,8 +21,8 @@ _STRETCH, _UNSTOPPED_STRETCH = 1.4, 2.0
 
 @dataclass(frozen=True)
 class TrialFold:
-    training: RowSource
-    validation: Sequence[RowSource]
+    training: RowSet
+    validation: Sequence[RowSet]
 
 
 @dataclass(frozen=True)
