@@ -66,6 +66,19 @@ def test_a_pickle_keeps_a_forests_rows_and_a_linear_models_tests():
     assert linear_copy.summary().equals(linear.summary())
 
 
+def test_a_released_file_keeps_a_forests_rows():
+    loaded, levels = hb.load(write.FOLDER / "forest_with_rows.hornbeam"), [0.2, 0.8]
+    expected = released("RandomForestRegressor").predict_quantiles(TABLE, levels)
+    assert_array_equal(loaded.predict_quantiles(TABLE, levels), expected)
+
+
+def test_a_released_checkpoint_opens_as_a_model():
+    path = write.FOLDER / "checkpoint.hornbeam"
+    assert hb.Model.load(path).n_trees == 3
+    with pytest.raises(ValueError, match="is a checkpoint"):
+        hb.load(path)
+
+
 class Mine(hb.BoosterRegressor):
     pass
 

@@ -38,6 +38,15 @@ def write():
         (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
         expected[name] = outputs(model, name)
     np.savez_compressed(FOLDER / "expected.npz", **expected)
+    write_files()
+
+
+def write_files():
+    """Two kinds of file that the folder of format 1 lacks."""
+    forest = pickle.loads((FOLDER / "RandomForestRegressor.pickle").read_bytes())
+    forest.save(FOLDER / "forest_with_rows.hornbeam")
+    booster = hb.BoosterRegressor(n_estimators=3, features=files.FEATURES)
+    booster.fit(files.rows(0, 100, gaps=True), "amount", checkpoint=FOLDER / "checkpoint.hornbeam")
 
 
 if __name__ == "__main__":
