@@ -58,42 +58,32 @@ if TYPE_CHECKING:
 else:
     # Names load on first use, so that serving a model imports neither scikit-learn nor Polars.
     _HOMES = {
-        "AdaBoostClassifier": "_adaboost",
-        "AdaBoostRegressor": "_adaboost",
-        "BoosterClassifier": "_booster.estimators",
-        "BoosterRanker": "_booster.ranker",
-        "BoosterRegressor": "_booster.estimators",
-        "Dataset": "_shards.dataset",
-        "DecisionTreeClassifier": "_decision_tree.estimators",
-        "DecisionTreeRegressor": "_decision_tree.estimators",
-        "RandomForestClassifier": "_forest.estimators",
-        "RandomForestRegressor": "_forest.estimators",
-        "GradientBoostingClassifier": "_gradient_boosting",
-        "GradientBoostingRegressor": "_gradient_boosting",
-        "BaggingClassifier": "_bagging.estimators",
-        "BaggingRegressor": "_bagging.estimators",
-        "GLM": "_linear.regression",
-        "LinearRegression": "_linear.regression",
-        "LogisticRegression": "_linear.logistic",
-        "ElasticNet": "_linear.penalised",
-        "Lasso": "_linear.penalised",
-        "Ridge": "_linear.penalised",
-        "SGDClassifier": "_linear.sgd",
-        "SGDRegressor": "_linear.sgd",
-        "Model": "_model.model",
-        "compare": "_compare.comparison",
-        "load": "_estimator.load",
-        "unpickle": "_model.model",
+        "_adaboost": ["AdaBoostClassifier", "AdaBoostRegressor"],
+        "_bagging.estimators": ["BaggingClassifier", "BaggingRegressor"],
+        "_booster.estimators": ["BoosterClassifier", "BoosterRegressor"],
+        "_booster.ranker": ["BoosterRanker"],
+        "_compare.comparison": ["compare"],
+        "_decision_tree.estimators": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+        "_estimator.load": ["load"],
+        "_forest.estimators": ["RandomForestClassifier", "RandomForestRegressor"],
+        "_gradient_boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
+        "_linear.logistic": ["LogisticRegression"],
+        "_linear.penalised": ["ElasticNet", "Lasso", "Ridge"],
+        "_linear.regression": ["GLM", "LinearRegression"],
+        "_linear.sgd": ["SGDClassifier", "SGDRegressor"],
+        "_model.model": ["Model", "unpickle"],
+        "_shards.dataset": ["Dataset"],
     }
 
     def __getattr__(name: str) -> object:
         # `dask` and `plot` are not in `__all__`, because they need extras.
         if name in ("dask", "plot", "stats"):
             return import_module(f"hornbeam.{name}")
-        if name not in _HOMES:
-            raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
-        globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)
-        return globals()[name]
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"hornbeam.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return __all__

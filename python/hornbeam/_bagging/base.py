@@ -114,11 +114,7 @@ class _Bagging(_Parameters, Ensemble, Expressible, Estimator):
         """
         owner = type(self).__name__
         refuse_dataset(X)
-        if y is None:
-            raise ValueError(
-                f"{owner} requires y to be passed, but the target y is None. "
-                "Give the target's values, or its column name."
-            )
+        self._require_target(y)
         template = check_template(self._template, is_classifier(self))
         seed, threads = resolve_seed(self.random_state), resolve_threads(self.n_jobs)
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}

@@ -12,17 +12,10 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from hornbeam._compare.study import (
-    Positions,
-    Study,
-    Swaps,
-    levels_of,
-    stand_ins,
-    take,
-    without_columns,
-)
+from hornbeam._compare.study import Positions, Study, Swaps, levels_of, stand_ins, take
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.offsets import NEEDED_AGAIN
+from hornbeam._input.raw import select_columns
 from hornbeam._input.selection import choose_features, positions
 
 _WAYS_OUT = {
@@ -75,7 +68,8 @@ class Candidate:
             ignored += [name for name in study.reserved if name not in named]
             self._template.set_params(ignore=list(dict.fromkeys(ignored)) or None)
         else:
-            self.X = without_columns(frame, study.reserved)
+            kept = [name for name in frame.names if name not in study.reserved]
+            self.X = select_columns(frame, kept)
         if per_row["y"].column is None:
             features = choose_features(frame, chosen, None, [*ignored, *study.reserved])
             refuse_leak(frame, features, per_row["y"], None)

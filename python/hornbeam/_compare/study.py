@@ -1,6 +1,6 @@
 """The rows of a comparison: read once, and handed to the models in the form they came in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from hornbeam._input import ParsedInput, read_training
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.problem import TableProblem, no_exposure, read_problem
 from hornbeam._input.queries import collected
-from hornbeam._input.raw import is_arrow, read_raw, select_columns, take_rows
+from hornbeam._input.raw import is_arrow, read_raw, take_rows
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import as_vector, is_instance, missing_rows, to_numpy
@@ -73,10 +73,6 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
     if training.weights is not None and not training.weights.any():
         raise no_exposure()
     return Study(sample.X, frame, reserved, replace(problem, training=training))
-
-
-def without_columns(frame: Frame, dropped: Sequence[str]) -> Any:
-    return select_columns(frame, [name for name in frame.names if name not in dropped])
 
 
 def take(X: Any, rows: Positions, swaps: Swaps | None = None) -> Any:

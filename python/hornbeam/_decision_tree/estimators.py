@@ -16,7 +16,7 @@ from hornbeam._base.progress import progress_bar
 from hornbeam._base.settings import Setting, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._decision_tree.settings import CLASSIFIER, CP, REGRESSOR, for_rows, resolve
-from hornbeam._estimator.docs import common_parameters
+from hornbeam._estimator.docs import common_parameters, documented_as
 from hornbeam._estimator.trees import (
     ColumnSelection,
     Seed,
@@ -285,6 +285,7 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
     class_weight: ClassWeight = None
     loss_matrix: ArrayLike | None = None
 
+    @documented_as(DecisionTreeRegressor.fit)
     def fit(
         self,
         X: object,
@@ -294,27 +295,6 @@ class DecisionTreeClassifier(_DecisionTree, TreeClassifier):
         groups: object = None,
         time: object = None,
     ) -> Self:
-        """Grow the tree, and prune it.
-
-        With a table, each argument after `X` may be a column name, and that column is then not a
-        feature.
-
-        Parameters
-        ----------
-        X : array or table
-            A NumPy array, or a Polars, pandas or Arrow table. Text, nulls and dates need no coding.
-        y : array or str
-            The target.
-        sample_weight : array or str, optional
-            Weighs each row's error. Limits on node size count the rows of positive weight.
-        groups : array or str, optional
-            Cross-validation keeps each group on one side.
-        time : array or str, optional
-            Cross-validation scores rows that come after those it trains on.
-
-        Returns
-        -------
-        self
-        """
+        """Grow the tree, and prune it."""
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "time": time}
         return self._fit(X, per_row, self.class_weight)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -107,6 +107,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self._fitted_if not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _require_target(self, y: object) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give the target's values, or its column name."
+            )
+
     def _score(self, X: Any, y: object, sample_weight: object, **needed: object) -> float:
         self._check_fitted()
         X, given = self._read_truth(X, {"y": y, "sample_weight": sample_weight})
@@ -140,6 +147,58 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _restore(self, record: file.Record) -> None:
         """Become fitted, from what `_describe` gave."""
         self._unpack(record["results"])
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """An estimator of a number, whose `predict` takes an exposure and an offset."""
+
+    def score(
+        self,
+        X: object,
+        y: object,
+        sample_weight: object = None,
+        *,
+        exposure: object = None,
+        offset: object = None,
+    ) -> float:
+        """Compute R².
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+        exposure, offset : array, number or str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight, exposure=exposure, offset=offset)
+
+
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """An estimator of a class, whose `predict` takes an offset."""
+
+    def score(
+        self, X: object, y: object, sample_weight: object = None, *, offset: object = None
+    ) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : array or table
+        y, sample_weight : array or str
+            Values, or the name of a column of `X`.
+        offset : array, number or str, optional
+            As in `predict`.
+
+        Returns
+        -------
+        float
+        """
+        return self._score(X, y, sample_weight, offset=offset)
 
 
 def saved_settings(estimator: object) -> dict[str, Any]:

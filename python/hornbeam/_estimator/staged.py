@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._estimator.docs import documented_as
 from hornbeam._estimator.trees import BoostedClassifier, TreeEstimator
 from hornbeam._input.offsets import Adjustment
 from hornbeam._model.model import Model, _flat_if_single
@@ -64,16 +65,11 @@ class Staged(TreeEstimator):
 class StagedClassifier(BoostedClassifier, Staged):
     """A classifier whose scores are built up in rounds."""
 
+    @documented_as(Model.predict_proba)
     def staged_predict_proba(
         self, X: object, *, offset: object = None
     ) -> Iterator[NDArray[np.float64]]:
         """Predict the probability of each class after each round.
-
-        Parameters
-        ----------
-        X : array or table
-        offset : array, number or str, optional
-            As in `predict`.
 
         Returns
         -------
@@ -82,16 +78,11 @@ class StagedClassifier(BoostedClassifier, Staged):
         model, (stages, adjustment) = self._model, self._stages(X, offset=offset)
         return (_responses(model, stage, adjustment) for stage in stages)
 
+    @documented_as(Model.predict_proba)
     def staged_decision_function(
         self, X: object, *, offset: object = None
     ) -> Iterator[NDArray[np.float64]]:
         """Compute the raw scores after each round.
-
-        Parameters
-        ----------
-        X : array or table
-        offset : array, number or str, optional
-            As in `predict`.
 
         Returns
         -------

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from hornbeam._base.memory_checks import check_start
 from hornbeam._base.threads import resolve_threads
-from hornbeam._estimator.base import Estimator
+from hornbeam._estimator.base import Classifier, Estimator, Regressor
+from hornbeam._estimator.docs import documented_as
 from hornbeam._input import ParsedInput, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
@@ -52,41 +53,19 @@ class TreeEstimator(Explainable, Expressible, Estimator):
     # It is not saved, because equal models would then differ on disk.
     _columns: list[str] | None = None
 
+    @documented_as(Model.apply)
     def apply(self, X: object) -> NDArray[Any]:
-        """Find the leaf that each row reaches in each tree.
-
-        Parameters
-        ----------
-        X : array or table
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_trees)
-            Node numbers, as in `trees_to_frame`.
-        """
+        """Find the leaf that each row reaches in each tree."""
         return self._model.apply(X, **self._run_options)
 
+    @documented_as(Model.trees_to_frame)
     def trees_to_frame(self) -> "pl.DataFrame":
-        """Describe the trees, with a row for each node.
-
-        Returns
-        -------
-        polars.DataFrame
-            See `Model.trees_to_frame`.
-        """
+        """Describe the trees, with a row for each node."""
         return self._model.trees_to_frame()
 
+    @documented_as(Model.to_onnx)
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
-
-        The graph takes one matrix `X` or, after a fit on a table, a column for each feature. It
-        gives `prediction`, or `label` and `probabilities`.
-
-        Parameters
-        ----------
-        path : str or path
-            A file that is already there is replaced only once the new one is whole.
-        """
+        """Write the model as an ONNX graph that computes in 64 bits. It needs the `onnx` extra."""
         self._model.to_onnx(path)
 
     @property
@@ -147,11 +126,7 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         self, X: object, per_row: dict[str, object], threads: int, monotone: object = None
     ) -> ParsedInput:
         refuse_dataset(X)
-        if per_row["y"] is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give the target's values, or its column name."
-            )
+        self._require_target(per_row["y"])
         check_start(threads)
         return read_training(
             X,
@@ -203,23 +178,12 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         return self
 
 
-class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
+class TreeRegressor(Regressor, TreeEstimator):
     """A tree estimator of a number."""
 
+    @documented_as(Model.predict)
     def predict(self, X: object, *, exposure: object = None, offset: object = None) -> NDArray[Any]:
         """Predict a value for each row.
-
-        Parameters
-        ----------
-        X : array, table or dict
-            A table is matched to the features by column name. A dict is one row, in which None
-            is missing.
-        exposure : array, number or str, optional
-            For a model fitted with an exposure: what multiplies each row's rate, so 1 gives rates.
-            By default, the column of `X` that was named in `fit`.
-        offset : array, number or str, optional
-            For a model fitted with an offset: what is added to each row's raw score. By default,
-            the column of `X` that was named in `fit`.
 
         Returns
         -------
@@ -229,46 +193,13 @@ class TreeRegressor(RegressorMixin, TreeEstimator):  # type: ignore[misc]
             X, exposure=exposure, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__
         )
 
-    def score(
-        self,
-        X: object,
-        y: object,
-        sample_weight: object = None,
-        *,
-        exposure: object = None,
-        offset: object = None,
-    ) -> float:
-        """Compute R².
 
-        Parameters
-        ----------
-        X : array or table
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-        exposure, offset : array, number or str, optional
-            As in `predict`.
-
-        Returns
-        -------
-        float
-        """
-        return self._score(X, y, sample_weight, exposure=exposure, offset=offset)
-
-
-class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
+class TreeClassifier(Classifier, TreeEstimator):
     """A tree estimator of a class."""
 
+    @documented_as(Model.predict)
     def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
         """Predict a class label for each row.
-
-        Parameters
-        ----------
-        X : array, table or dict
-            A table is matched to the features by column name. A dict is one row, in which None
-            is missing.
-        offset : array, number or str, optional
-            For a model fitted with an offset: what is added to each row's raw score. By default,
-            the column of `X` that was named in `fit`.
 
         Returns
         -------
@@ -276,44 +207,14 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
         """
         return self._model.predict(X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
 
-    def score(
-        self, X: object, y: object, sample_weight: object = None, *, offset: object = None
-    ) -> float:
-        """Compute the accuracy.
-
-        Parameters
-        ----------
-        X : array or table
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-        offset : array, number or str, optional
-            As in `predict`.
-
-        Returns
-        -------
-        float
-        """
-        return self._score(X, y, sample_weight, offset=offset)
-
     @property
     def classes_(self) -> NDArray[Any]:
         """The class labels, sorted."""
         return self._model.classes_
 
+    @documented_as(Model.predict_proba)
     def predict_proba(self, X: object, *, offset: object = None) -> NDArray[np.float64]:
-        """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X : array or table
-        offset : array, number or str, optional
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            The columns follow `classes_`.
-        """
+        """Predict the probability of each class."""
         return self._model.predict_proba(
             X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__
         )
@@ -322,14 +223,9 @@ class TreeClassifier(ClassifierMixin, TreeEstimator):  # type: ignore[misc]
 class BoostedClassifier(TreeClassifier):
     """A tree classifier whose trees add up to a score."""
 
+    @documented_as(Model.predict_proba)
     def decision_function(self, X: object, *, offset: object = None) -> NDArray[np.float64]:
         """Compute the raw scores, before they are turned into probabilities.
-
-        Parameters
-        ----------
-        X : array or table
-        offset : array, number or str, optional
-            As in `predict`.
 
         Returns
         -------

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from hornbeam._base.settings import Choice, Real, words
 from hornbeam._base.threads import resolve_threads
-from hornbeam._estimator.docs import common_parameters
+from hornbeam._estimator.docs import common_parameters, documented_as
 from hornbeam._estimator.ensemble import Floats
 from hornbeam._estimator.trees import TreeClassifier, TreeRegressor
 from hornbeam._forest.base import _Forest
@@ -61,74 +61,6 @@ _DOC = """{summary}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestClassifier(_Forest, TreeClassifier):
-    __doc__ = _DOC.format(
-        summary="A random forest that predicts one of two or more classes.",
-        own="""criterion : {"gini", "entropy", "error"}, default="gini"
-        The impurity that splits reduce.
-    max_features : int, float, "sqrt", "log2", "oob" or None, default="sqrt"
-        The features drawn for each split: a count, a share, or all for None. "oob" chooses the
-        count by out-of-bag error.
-    min_samples_leaf : int, default=1
-        The fewest distinct rows in a leaf.
-    voting : {"soft", "hard"}, default="soft"
-        Whether to average the leaves' class shares, or to count each tree's one vote.
-    class_weight : dict or "balanced", optional
-        Multiplies the weight of each class's rows.""",
-        example=""">>> import hornbeam as hb
-    >>> X, y = [[0], [1], [8], [9]] * 5, ["low", "low", "high", "high"] * 5
-    >>> forest = hb.RandomForestClassifier(oob_score=True).fit(X, y)
-    >>> forest.predict([[2], [7]]).tolist(), forest.oob_error_
-    (['low', 'high'], 0.0)""",
-    )
-
-    _criteria = Choice({**words("gini", "entropy", "error").meanings, "log_loss": "entropy"})
-    _usual_max_features = "sqrt"
-
-    criterion: str = "gini"
-    max_features: int | float | str | None = _usual_max_features
-    voting: str = "soft"
-    class_weight: ClassWeight = None
-
-    def fit(
-        self,
-        X: object,
-        y: object = None,
-        sample_weight: object = None,
-        *,
-        groups: object = None,
-        eval_set: object = None,
-        sample_weight_eval_set: Sequence[object] | None = None,
-    ) -> Self:
-        """Grow the forest.
-
-        With a table, `y`, `sample_weight` and `groups` may each be a column name, and that column
-        is then not a feature.
-
-        Parameters
-        ----------
-        X : array or table
-        y : array or str
-            The class of each row.
-        sample_weight : array or str, optional
-            Rows are drawn in proportion to their weights. A row of weight 0 never is.
-        groups : array or str, optional
-            Trees draw whole groups in place of rows.
-        eval_set : list, optional
-            `(X, y)` pairs, or tables that hold the columns named here. The last weighs the trees.
-        sample_weight_eval_set : list, optional
-            Weights, a column name or None for each evaluation set.
-
-        Returns
-        -------
-        self
-        """
-        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        per_set = {"sample_weight": sample_weight_eval_set}
-        return self._fit(X, per_row, eval_set, per_set, self.class_weight)
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestRegressor(_Forest, TreeRegressor):
     __doc__ = _DOC.format(
         summary="A random forest that predicts a number, or its quantiles.",
@@ -167,8 +99,8 @@ class RandomForestRegressor(_Forest, TreeRegressor):
     ) -> Self:
         """Grow the forest.
 
-        With a table, `y`, `sample_weight`, `exposure` and `groups` may each be a column name, and
-        that column is then not a feature.
+        With a table, each argument that has a value for each row may be a column name, and that
+        column is then not a feature.
 
         Parameters
         ----------
@@ -218,3 +150,50 @@ class RandomForestRegressor(_Forest, TreeRegressor):
         weights = self.tree_weights_.tolist()
         quantiles = record.predict_quantiles(model._native, weights, table, levels, threads)
         return quantiles if given.ndim else quantiles[:, 0]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RandomForestClassifier(_Forest, TreeClassifier):
+    __doc__ = _DOC.format(
+        summary="A random forest that predicts one of two or more classes.",
+        own="""criterion : {"gini", "entropy", "error"}, default="gini"
+        The impurity that splits reduce.
+    max_features : int, float, "sqrt", "log2", "oob" or None, default="sqrt"
+        The features drawn for each split: a count, a share, or all for None. "oob" chooses the
+        count by out-of-bag error.
+    min_samples_leaf : int, default=1
+        The fewest distinct rows in a leaf.
+    voting : {"soft", "hard"}, default="soft"
+        Whether to average the leaves' class shares, or to count each tree's one vote.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows.""",
+        example=""">>> import hornbeam as hb
+    >>> X, y = [[0], [1], [8], [9]] * 5, ["low", "low", "high", "high"] * 5
+    >>> forest = hb.RandomForestClassifier(oob_score=True).fit(X, y)
+    >>> forest.predict([[2], [7]]).tolist(), forest.oob_error_
+    (['low', 'high'], 0.0)""",
+    )
+
+    _criteria = Choice({**words("gini", "entropy", "error").meanings, "log_loss": "entropy"})
+    _usual_max_features = "sqrt"
+
+    criterion: str = "gini"
+    max_features: int | float | str | None = _usual_max_features
+    voting: str = "soft"
+    class_weight: ClassWeight = None
+
+    @documented_as(RandomForestRegressor.fit)
+    def fit(
+        self,
+        X: object,
+        y: object = None,
+        sample_weight: object = None,
+        *,
+        groups: object = None,
+        eval_set: object = None,
+        sample_weight_eval_set: Sequence[object] | None = None,
+    ) -> Self:
+        """Grow the forest."""
+        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups}
+        per_set = {"sample_weight": sample_weight_eval_set}
+        return self._fit(X, per_row, eval_set, per_set, self.class_weight)

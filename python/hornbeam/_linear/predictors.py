@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam import _core
+from hornbeam._estimator.base import Classifier, Regressor
+from hornbeam._estimator.docs import documented_as
 from hornbeam._input import read_prediction
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import Frame
@@ -92,7 +93,7 @@ class _Predictor(Expressible, Trainable):
         return Signature(names, len(schema), self._classes, n_scores, self._needs, methods)
 
 
-class LinearRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+class LinearRegressor(Regressor, _Predictor):
     """A linear model of a number."""
 
     def predict(self, X: object, *, exposure: object = None, offset: object = None) -> Floats:
@@ -116,49 +117,17 @@ class LinearRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         scores, adjustment = self._read_scores(X, {"exposure": exposure, "offset": offset})
         return adjustment.scale(self._link.mean(scores))[:, 0]
 
-    def score(
-        self,
-        X: object,
-        y: object,
-        sample_weight: object = None,
-        *,
-        exposure: object = None,
-        offset: object = None,
-    ) -> float:
-        """Compute R².
-
-        Parameters
-        ----------
-        X : array or table
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-        exposure, offset : array, number or str, optional
-            As in `predict`.
-
-        Returns
-        -------
-        float
-        """
-        return self._score(X, y, sample_weight, exposure=exposure, offset=offset)
-
     @property
     def _link(self) -> Link:
         return LINKS["identity"]
 
 
-class LinearClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+class LinearClassifier(Classifier, _Predictor):
     """A linear model of the log odds of a class."""
 
+    @documented_as(LinearRegressor.predict)
     def decision_function(self, X: object, *, offset: object = None) -> Floats:
         """Compute the scores, before they are turned into probabilities.
-
-        Parameters
-        ----------
-        X : array, table or dict
-            A table is matched to the features by column name. A dict is one row.
-        offset : array, number or str, optional
-            For a model fitted with an offset: what is added to each row's score. By default, the
-            column of `X` that was named in `fit`.
 
         Returns
         -------
@@ -168,13 +137,9 @@ class LinearClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         scores, _ = self._read_scores(X, {"offset": offset})
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @documented_as(LinearRegressor.predict)
     def predict_proba(self, X: object, *, offset: object = None) -> Floats:
         """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X, offset
-            As in `decision_function`.
 
         Returns
         -------
@@ -184,39 +149,11 @@ class LinearClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         scores = self.decision_function(X, offset=offset)
         return class_probabilities(scores if scores.ndim == 2 else scores[:, None])
 
+    @documented_as(LinearRegressor.predict)
     def predict(self, X: object, *, offset: object = None) -> NDArray[Any]:
-        """Predict the most probable class of each row.
-
-        Parameters
-        ----------
-        X, offset
-            As in `decision_function`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
+        """Predict the most probable class of each row."""
         scores = self.decision_function(X, offset=offset)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
-
-    def score(
-        self, X: object, y: object, sample_weight: object = None, *, offset: object = None
-    ) -> float:
-        """Compute the accuracy.
-
-        Parameters
-        ----------
-        X : array or table
-        y, sample_weight : array or str
-            Values, or the name of a column of `X`.
-        offset : array, number or str, optional
-            As in `decision_function`.
-
-        Returns
-        -------
-        float
-        """
-        return self._score(X, y, sample_weight, offset=offset)
 
     @property
     def classes_(self) -> NDArray[Any]:

@@ -82,7 +82,7 @@ class Trainable(LinearEstimator):
     def _read_more(self, X: object, per_row: Mapping[str, object]) -> Training:
         """Read further training rows, with the design and the classes of the fit so far."""
         source = one_source(X)
-        self._require_target(per_row)
+        self._require_target(per_row["y"])
         per_row = split_columns(source, per_row, ["offset"])
         rows = self._read_scored(source, per_row)
         features = Features(rows.table, source, named_in(per_row))
@@ -92,7 +92,7 @@ class Trainable(LinearEstimator):
         self, X: Any, per_row: Mapping[str, object], features: object, categorical: object
     ) -> tuple[ParsedInput, Features]:
         refuse_dataset(X)
-        self._require_target(per_row)
+        self._require_target(per_row["y"])
         # Where every column is read, narrowing a query would only slow it.
         is_whole = (
             features is None and self.ignore is None and is_instance(X, "polars", "LazyFrame")
@@ -109,13 +109,6 @@ class Trainable(LinearEstimator):
             threads=1 if _holds_few_labels(source, categorical) else self._threads,
         )
         return rows, Features(rows.table, source, named_in(per_row))
-
-    def _require_target(self, per_row: Mapping[str, object]) -> None:
-        if per_row["y"] is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give the target's values, or its column name."
-            )
 
     def _read_problem(
         self, design: Design, features: Features, rows: ParsedInput, classes: NDArray[Any] | None
