@@ -222,12 +222,12 @@ def test_batches_give_the_model_of_memory(batch_rows, tmp_path):
     assert model_bytes(booster().fit(WRITTEN.iter_slices(batch_rows), "y")) == model_bytes(expected)
 
 
-def test_only_files_that_need_it_have_version_2(tmp_path):
+def test_models_and_only_the_manifests_that_need_it_have_version_2(tmp_path):
     for table, version in ((WRITTEN, 2), (pl.DataFrame({"x": ROW, "y": AMOUNTS}), 1)):
         dataset = hb.Dataset(table, "y", directories=tmp_path, overwrite=True)
         booster().fit(dataset).save(tmp_path / "model")
-        for name in ("model", "hornbeam.manifest"):
-            assert struct.unpack_from("<I", (tmp_path / name).read_bytes(), 8) == (version,)
+        for name, expected in (("model", 2), ("hornbeam.manifest", version)):
+            assert struct.unpack_from("<I", (tmp_path / name).read_bytes(), 8) == (expected,)
 
 
 def test_a_target_among_the_features_as_text_is_a_leak():
