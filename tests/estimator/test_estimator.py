@@ -127,5 +127,5 @@ def test_serving_imports_neither_sklearn_nor_polars(family, tmp_path):
 
 def test_every_public_name_resolves():
     assert all(hasattr(hb, name) for name in hb.__all__)
-    assert set(hb._HOMES) <= set(dir(hb))
+    assert {name for names in hb._HOMES.values() for name in names} - set(dir(hb)) == {"unpickle"}
     assert not hasattr(hb, "Boster")
