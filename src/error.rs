@@ -1,6 +1,6 @@
 //! The one error type. Each message names the thing, the cause and, if there is one, the way out.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -20,3 +20,8 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Names the file in an error of the system's.
+pub fn at(path: &Path) -> impl Fn(std::io::Error) -> Error + Copy {
+    move |source| Error::Io { path: path.into(), source }
+}

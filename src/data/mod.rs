@@ -14,7 +14,7 @@ pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel,
 pub use binning::tiles::workers_for;
 pub use derived::{Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term};
 pub use disk::shards::{
-    BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Scan, Shards, Wanted,
+    BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Shards, Wanted,
 };
 pub use disk::spool::{Batch, Finishing, Spool};
 pub use examples::{Examples, FloatColumns, TargetTotals, Targets};

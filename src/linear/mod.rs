@@ -14,7 +14,7 @@ pub use active_set::ActiveSet;
 pub use cholesky::Cholesky;
 pub use descent::{Coordinate, Limits, descend};
 pub use gram::Products;
-pub use lines::{Dense, Line, Lines, Number, Sparse};
+pub use lines::{Dense, Line, Lines, Sparse};
 pub use product::{
     dense_columns_times, dense_rows_times, sparse_columns_times, sparse_rows_times, table_times,
 };

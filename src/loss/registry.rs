@@ -56,10 +56,6 @@ pub struct Objective {
 }
 
 impl Objective {
-    pub fn name(&self) -> &'static str {
-        self.registration.names[0]
-    }
-
     pub fn task(&self) -> Task {
         self.registration.task
     }

@@ -25,7 +25,6 @@ mod widen;
 use std::sync::{Arc, OnceLock};
 
 pub use combination::Combination;
-pub use nodes::NodeTable;
 pub use predict::find_leaves;
 pub use shap::{Adjustments, HeldFeature, Order};
 pub use stages::Stages;

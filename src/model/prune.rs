@@ -30,8 +30,7 @@ impl Model {
         let kept = (n_features..is_used.len()).filter(|&column| is_used[column]);
         kept.zip(n_features as u32..).for_each(|(column, number)| numbers[column] = number);
         let mut trees = std::mem::take(&mut self.trees);
-        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_mut()) {
+        for split in trees.iter_mut().flat_map(Tree::splits_mut) {
             split.feature = numbers[split.feature as usize];
         }
         self.rebuilt(Arc::clone(&self.schema), derived, trees)

@@ -62,7 +62,8 @@ pub(super) fn rank_splits(
 }
 
 pub(super) fn splits_on(trees: &mut [Tree], feature: usize) -> impl Iterator<Item = &mut Split> {
-    let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-    let splits = nodes.filter_map(|node| node.split.as_mut());
-    splits.filter(move |split| split.feature as usize == feature)
+    trees
+        .iter_mut()
+        .flat_map(Tree::splits_mut)
+        .filter(move |split| split.feature as usize == feature)
 }

@@ -60,8 +60,7 @@ impl Model {
             return Ok(None);
         }
         let mut trees = self.trees.clone();
-        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_mut()) {
+        for split in trees.iter_mut().flat_map(Tree::splits_mut) {
             if let Rule::OneOf(levels) = &mut split.rule
                 && let Some(kept) = &kept_levels[split.feature as usize]
             {

@@ -11,7 +11,7 @@ use crate::data::{
     Spellings,
 };
 use crate::error::{Error, Result};
-use crate::tree::{Rule, Split};
+use crate::tree::{Rule, Split, Tree};
 
 /// Where a feature's levels are among those of the union.
 #[derive(Default)]
@@ -69,8 +69,7 @@ impl Model {
             }
             recodings.push(recoding);
         }
-        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_mut()) {
+        for split in trees.iter_mut().flat_map(Tree::splits_mut) {
             if let Some(recoding) = recodings.get(split.feature as usize) {
                 recoding.apply(split);
             }

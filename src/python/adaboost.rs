@@ -10,7 +10,7 @@ use crate::learn::adaboost::{self, History, Settings};
 
 /// Returns the model, and each tree's amount of say and weighted error.
 #[pyfunction]
-fn fit_adaboost(
+pub fn fit_adaboost(
     py: Python<'_>,
     settings: &str,
     training: PyExamples<'_>,
@@ -23,8 +23,4 @@ fn fit_adaboost(
         adaboost::fit(&settings, training, monitor)
     })?;
     Ok((PyModel(model), says, errors))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(fit_adaboost, module)?)
 }

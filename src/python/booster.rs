@@ -39,7 +39,7 @@ impl PyRowSource<'_> {
     settings, training, evaluation, threads, report, objective=None, metrics=None,
     start=None, progress=None, watcher=None, memory_limit=None, spill_directory=None, peers=None
 ))]
-fn fit_booster(
+pub fn fit_booster(
     py: Python<'_>,
     settings: &str,
     training: PyRowSource<'_>,
@@ -79,7 +79,7 @@ fn fit_booster(
 
 /// The median distance of the targets from their median, among those that are not on it.
 #[pyfunction]
-fn typical_deviation(
+pub fn typical_deviation(
     py: Python<'_>,
     rows: PyRowSource<'_>,
     threads: usize,
@@ -90,13 +90,13 @@ fn typical_deviation(
 }
 
 #[pyfunction]
-fn fine_bins(max_bin: usize) -> usize {
+pub fn fine_bins(max_bin: usize) -> usize {
     booster::fine_bins(max_bin)
 }
 
 /// The recipes, as JSON.
 #[pyfunction]
-fn suggest_columns(
+pub fn suggest_columns(
     py: Python<'_>,
     settings: &str,
     screening: &str,
@@ -116,7 +116,7 @@ fn suggest_columns(
 
 /// The last metric for each of several arrays of raw scores.
 #[pyfunction]
-fn evaluate_scores(
+pub fn evaluate_scores(
     py: Python<'_>,
     settings: &str,
     rows: PyExamples<'_>,
@@ -132,12 +132,4 @@ fn evaluate_scores(
         settings.metric_function = Some(metric_function(metrics, caller));
         booster::evaluate(&settings, examples, &candidates, monitor)
     })
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(evaluate_scores, module)?)?;
-    module.add_function(wrap_pyfunction!(suggest_columns, module)?)?;
-    module.add_function(wrap_pyfunction!(typical_deviation, module)?)?;
-    module.add_function(wrap_pyfunction!(fine_bins, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_booster, module)?)
 }

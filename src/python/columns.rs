@@ -10,7 +10,7 @@ use super::{arrow, numpy};
 use crate::data::{Axis, Chunk, RawColumn, SparseMatrix, TextChunk, Validity};
 
 #[pyclass(frozen, name = "Column", module = "hornbeam._core")]
-struct PyColumn(RawColumn);
+pub struct PyColumn(RawColumn);
 
 #[pymethods]
 impl PyColumn {
@@ -91,9 +91,4 @@ pub fn sources(columns: &Bound<'_, PyAny>) -> PyResult<Vec<RawColumn>> {
             .collect();
     }
     columns.try_iter()?.map(|column| Ok(column?.cast::<PyColumn>()?.get().0.clone())).collect()
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyColumn>()?;
-    module.add_class::<PySparseMatrix>()
 }

@@ -13,7 +13,7 @@ use crate::model::import::{self, LabelTypes};
 use crate::model::{Combination, file};
 
 #[pyfunction]
-fn from_xgboost(
+pub fn from_xgboost(
     py: Python<'_>,
     bytes: &[u8],
     all_rounds: Option<bool>,
@@ -24,7 +24,7 @@ fn from_xgboost(
 }
 
 #[pyfunction]
-fn from_lightgbm(
+pub fn from_lightgbm(
     py: Python<'_>,
     bytes: &[u8],
     columns: Option<Vec<String>>,
@@ -37,7 +37,7 @@ fn from_lightgbm(
 
 /// XGBoost tells the encoding from the file's extension, and so does this.
 #[pyfunction]
-fn to_xgboost(
+pub fn to_xgboost(
     py: Python<'_>,
     model: &PyModel,
     types: LabelTypes,
@@ -47,13 +47,13 @@ fn to_xgboost(
     let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
     let encoding = if is_json { Encoding::Json } else { Encoding::Ubjson };
     Ok(py.detach(|| {
-        file::write(&path, &export::to_xgboost(&model.0, &types, encoding, rounding)?)
+        file::write(&path, &[export::to_xgboost(&model.0, &types, encoding, rounding)?])
     })?)
 }
 
 /// What an ONNX graph needs of a model, besides its schema.
 #[pyfunction]
-fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
+pub fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
     let (model, trees, parts) = (&model.0, PyDict::new(py), PyDict::new(py));
     let ensemble = py.detach(|| Ensemble::of(model))?;
     macro_rules! set {
@@ -83,14 +83,6 @@ fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDi
 }
 
 #[pyfunction]
-fn write_file(py: Python<'_>, path: PathBuf, bytes: &[u8]) -> PyResult<()> {
-    Ok(py.detach(|| file::write(&path, bytes))?)
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(to_xgboost, module)?)?;
-    module.add_function(wrap_pyfunction!(onnx_parts, module)?)?;
-    module.add_function(wrap_pyfunction!(write_file, module)?)?;
-    module.add_function(wrap_pyfunction!(from_xgboost, module)?)?;
-    module.add_function(wrap_pyfunction!(from_lightgbm, module)?)
+pub fn write_file(py: Python<'_>, path: PathBuf, bytes: &[u8]) -> PyResult<()> {
+    Ok(py.detach(|| file::write(&path, &[bytes]))?)
 }

@@ -15,7 +15,7 @@ type PyFold<'py> = (Option<PyRows<'py>>, PyRows<'py>, Option<PyReadonlyArray1<'p
 
 /// Returns the chosen subtree, the largest if it is another, the chosen cp and the cp table.
 #[pyfunction]
-fn fit_decision_tree<'py>(
+pub fn fit_decision_tree<'py>(
     py: Python<'py>,
     settings: &str,
     training: PyExamples<'py>,
@@ -53,11 +53,6 @@ fn columns(py: Python<'_>, table: CpTable) -> PyResult<Bound<'_, PyDict>> {
 }
 
 #[pyfunction]
-fn prune_decision_tree(py: Python<'_>, model: &PyModel, cp: f64) -> PyResult<PyModel> {
+pub fn prune_decision_tree(py: Python<'_>, model: &PyModel, cp: f64) -> PyResult<PyModel> {
     Ok(PyModel(py.detach(|| decision_tree::prune(&model.0, cp))?))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(fit_decision_tree, module)?)?;
-    module.add_function(wrap_pyfunction!(prune_decision_tree, module)?)
 }

@@ -19,7 +19,7 @@ pub fn scores_to_python(py: Python<'_>, scores: Scores) -> PyScores<'_> {
 }
 
 #[pyclass(frozen, name = "Bootstrap", module = "hornbeam._core")]
-struct PyBootstrap(Bootstrap);
+pub struct PyBootstrap(Bootstrap);
 
 #[pymethods]
 impl PyBootstrap {
@@ -63,7 +63,7 @@ impl PyBootstrap {
 /// Each member's rows and flattened predictions; then the targets, their weights, and the
 /// number of classes or 0.
 #[derive(FromPyObject)]
-struct PyHeldOut<'py>(
+pub struct PyHeldOut<'py>(
     Vec<(PyReadonlyArray1<'py, u32>, PyReadonlyArray1<'py, f64>)>,
     PyReadonlyArray1<'py, f64>,
     Option<PyReadonlyArray1<'py, f64>>,
@@ -93,7 +93,7 @@ impl PyHeldOut<'_> {
 }
 
 #[pyfunction]
-fn weigh_members<'py>(
+pub fn weigh_members<'py>(
     py: Python<'py>,
     held_out: PyHeldOut<'py>,
     weighting: &str,
@@ -106,7 +106,7 @@ fn weigh_members<'py>(
 }
 
 #[pyfunction]
-fn score_members<'py>(
+pub fn score_members<'py>(
     py: Python<'py>,
     held_out: PyHeldOut<'py>,
     weights: Vec<f64>,
@@ -115,10 +115,4 @@ fn score_members<'py>(
     let scores =
         held_out.run(py, threads, |held_out, monitor| held_out.score(&weights, monitor))?;
     Ok(scores_to_python(py, scores))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyBootstrap>()?;
-    module.add_function(wrap_pyfunction!(weigh_members, module)?)?;
-    module.add_function(wrap_pyfunction!(score_members, module)?)
 }

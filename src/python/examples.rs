@@ -1,6 +1,9 @@
 //! A table with its per-row arguments, as a learner receives them from Python.
 
-use numpy::{Element, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods};
+use numpy::ndarray::Dimension;
+use numpy::{
+    Element, PyReadonlyArray, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArrayMethods,
+};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -27,8 +30,8 @@ pub struct PyExamples<'py> {
     uncapped_weights: Option<PyReadonlyArray1<'py, f64>>,
 }
 
-pub fn optional<'a, T: Element>(
-    array: &'a Option<PyReadonlyArray1<'_, T>>,
+pub fn optional<'a, T: Element, D: Dimension>(
+    array: &'a Option<PyReadonlyArray<'_, T, D>>,
 ) -> PyResult<Option<&'a [T]>> {
     Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
 }

@@ -31,7 +31,7 @@ fn pack(py: Python<'_>, metadata: &str, attachments: &[Bound<PyAny>]) -> PyResul
 }
 
 #[pyfunction]
-fn pack_file<'py>(
+pub fn pack_file<'py>(
     py: Python<'py>,
     metadata: &str,
     attachments: Vec<Bound<'py, PyAny>>,
@@ -40,18 +40,18 @@ fn pack_file<'py>(
 }
 
 #[pyfunction]
-fn save_file(
+pub fn save_file(
     py: Python<'_>,
     path: PathBuf,
     metadata: &str,
     attachments: Vec<Bound<'_, PyAny>>,
 ) -> PyResult<()> {
     let pieces = pack(py, metadata, &attachments)?;
-    Ok(py.detach(|| file::save(&path, &pieces))?)
+    Ok(py.detach(|| file::write(&path, &pieces))?)
 }
 
 #[pyfunction]
-fn unpack_file(py: Python<'_>, bytes: &[u8]) -> PyResult<Contents> {
+pub fn unpack_file(py: Python<'_>, bytes: &[u8]) -> PyResult<Contents> {
     let opened = py.detach(|| Opened::new(bytes))?;
     let (version, is_small) = (opened.version, opened.is_quick());
     let (metadata, attachments) = run(py, is_small, None, |workers| opened.unpack(workers))?;
@@ -64,13 +64,6 @@ fn unpack_file(py: Python<'_>, bytes: &[u8]) -> PyResult<Contents> {
 }
 
 #[pyfunction]
-fn load_file(py: Python<'_>, path: PathBuf) -> PyResult<Contents> {
+pub fn load_file(py: Python<'_>, path: PathBuf) -> PyResult<Contents> {
     unpack_file(py, &py.detach(|| file::read(&path))?)
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(pack_file, module)?)?;
-    module.add_function(wrap_pyfunction!(save_file, module)?)?;
-    module.add_function(wrap_pyfunction!(unpack_file, module)?)?;
-    module.add_function(wrap_pyfunction!(load_file, module)?)
 }

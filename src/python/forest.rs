@@ -14,7 +14,7 @@ use crate::data::Examples;
 use crate::learn::forest::{self, Forest, Record};
 
 #[pyclass(frozen, name = "ForestRecord", module = "hornbeam._core")]
-struct PyRecord(Record);
+pub struct PyRecord(Record);
 
 #[pymethods]
 impl PyRecord {
@@ -70,7 +70,7 @@ type Fitted<'py> = (PyModel, PyRecord, Bound<'py, PyArray1<f64>>, Option<PyScore
 /// `units` are each row's group and observations.
 /// Returns the model, its record, the trees' weights and the out-of-bag scores.
 #[pyfunction]
-fn fit_forest<'py>(
+pub fn fit_forest<'py>(
     py: Python<'py>,
     settings: &str,
     training: PyExamples<'py>,
@@ -88,9 +88,4 @@ fn fit_forest<'py>(
         })?;
     let scores = out_of_bag.map(|scores| scores_to_python(py, scores));
     Ok((PyModel(model), PyRecord(record), PyArray1::from_vec(py, tree_weights), scores))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyRecord>()?;
-    module.add_function(wrap_pyfunction!(fit_forest, module)?)
 }

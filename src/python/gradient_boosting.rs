@@ -10,7 +10,7 @@ use crate::learn::gradient_boosting::{self, Settings};
 
 /// Returns the model, and its loss by round on the training rows and on each evaluation set.
 #[pyfunction]
-fn fit_gradient_boosting(
+pub fn fit_gradient_boosting(
     py: Python<'_>,
     settings: &str,
     training: PyExamples<'_>,
@@ -25,8 +25,4 @@ fn fit_gradient_boosting(
         gradient_boosting::fit(&settings, training, &evaluation, monitor)
     })?;
     Ok((PyModel(model), curves.training, curves.evaluation))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(fit_gradient_boosting, module)?)
 }

@@ -28,26 +28,20 @@ pub fn loss_function(function: Py<PyAny>, caller: &Caller) -> LossFunction {
 
 /// Every objective's names, task and settings, as JSON.
 #[pyfunction]
-fn objectives() -> String {
+pub fn objectives() -> String {
     serde_json::to_string(REGISTRY).expect("a registration is plain data")
 }
 
 /// What the loss of these settings declares. Both are JSON.
 #[pyfunction]
-fn loss_properties(settings: &str) -> PyResult<String> {
+pub fn loss_properties(settings: &str) -> PyResult<String> {
     let properties = parse::<LossSettings>(settings)?.build()?.properties();
     Ok(serde_json::to_string(&properties).expect("properties are plain data"))
 }
 
 /// Of positive numbers. NumPy's last bits depend on the processor, and these do not.
 #[pyfunction]
-fn logarithms<'py>(values: PyReadonlyArray1<'py, f64>) -> Bound<'py, PyArray1<f64>> {
+pub fn logarithms<'py>(values: PyReadonlyArray1<'py, f64>) -> Bound<'py, PyArray1<f64>> {
     let logarithm = |value: &f64| ln(value.max(f64::MIN_POSITIVE));
     PyArray1::from_iter(values.py(), values.as_array().iter().map(logarithm))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(objectives, module)?)?;
-    module.add_function(wrap_pyfunction!(loss_properties, module)?)?;
-    module.add_function(wrap_pyfunction!(logarithms, module)?)
 }

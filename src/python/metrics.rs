@@ -23,13 +23,13 @@ pub fn metric_function(function: Py<PyAny>, caller: &Caller) -> MetricFunction {
 }
 
 #[pyfunction]
-fn greater_is_better(metric: &str) -> PyResult<bool> {
+pub fn greater_is_better(metric: &str) -> PyResult<bool> {
     Ok(parse::<Measure>(metric)?.greater_is_better())
 }
 
 /// The arrays are of one length.
 #[pyfunction]
-fn score_lists(
+pub fn score_lists(
     py: Python<'_>,
     metric: &str,
     scores: PyReadonlyArray1<'_, f64>,
@@ -48,7 +48,7 @@ fn score_lists(
 
 /// The arrays have the same rows, at least one, and `metric` suits the kind of `targets`.
 #[pyfunction]
-fn score_predictions(
+pub fn score_predictions(
     py: Python<'_>,
     metric: &str,
     predicted: PyReadonlyArrayDyn<'_, f64>,
@@ -60,10 +60,4 @@ fn score_predictions(
     let predicted: Vec<_> = columns(&predicted)?.iter().collect();
     job::run(py, 1, None, |_| Ok(metric.of_predictions(&predicted, targets, weights)))?
         .ok_or_else(|| PyValueError::new_err("this metric needs more than predictions"))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(greater_is_better, module)?)?;
-    module.add_function(wrap_pyfunction!(score_predictions, module)?)?;
-    module.add_function(wrap_pyfunction!(score_lists, module)?)
 }

@@ -31,48 +31,59 @@ mod table;
 mod training_rows;
 mod watcher;
 
-use pyo3::prelude::*;
-
-/// The instruction set in use: "avx512", "avx2" or "portable".
-#[pyfunction]
-fn simd_level() -> PyResult<&'static str> {
-    Ok(crate::kernels::level_name()?)
-}
-
-#[pyfunction]
-fn available_threads() -> usize {
-    crate::runtime::available_threads()
-}
-
 // The shared pools are locked only under the GIL, which is what makes a fork safe.
-#[pymodule(gil_used = true)]
-fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // A misspelt level fails the import rather than passing unnoticed.
-    simd_level()?;
-    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
-    module.add_function(wrap_pyfunction!(available_threads, module)?)?;
-    errors::register(module)?;
-    columns::register(module)?;
-    table::register(module)?;
-    revision::register(module)?;
-    metrics::register(module)?;
-    model::register(module)?;
-    nodes::register(module)?;
-    peers::register(module)?;
-    convert::register(module)?;
-    linear::register(module)?;
-    losses::register(module)?;
-    decision_tree::register(module)?;
-    ensemble::register(module)?;
-    file::register(module)?;
-    forest::register(module)?;
-    shap::register(module)?;
-    shards::register(module)?;
-    spool::register(module)?;
-    stages::register(module)?;
-    training_rows::register(module)?;
-    adaboost::register(module)?;
-    gradient_boosting::register(module)?;
-    booster::register(module)
+#[pyo3::pymodule(gil_used = true)]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        adaboost::fit_adaboost,
+        booster::{evaluate_scores, fine_bins, fit_booster, suggest_columns, typical_deviation},
+        columns::{PyColumn, PySparseMatrix},
+        convert::{from_lightgbm, from_xgboost, onnx_parts, to_xgboost, write_file},
+        decision_tree::{fit_decision_tree, prune_decision_tree},
+        ensemble::{PyBootstrap, score_members, weigh_members},
+        file::{load_file, pack_file, save_file, unpack_file},
+        forest::{PyRecord, fit_forest},
+        gradient_boosting::fit_gradient_boosting,
+        linear::products::{
+            add_dense_times, add_sparse_times, add_table_times, dense_products, sparse_products,
+            sparse_rows,
+        },
+        linear::{PyActiveSet, descend, gradient_pass},
+        losses::{logarithms, loss_properties, objectives},
+        metrics::{greater_is_better, score_lists, score_predictions},
+        model::PyModel,
+        nodes::{
+            derived_sources, link_name, link_names, node_table, split_schema, trees_predict_alone,
+        },
+        peers::PyPeers,
+        revision::{PyProfile, PyRevision},
+        shap::{expected_values, explain, feature_schema, partial_dependence},
+        shards::PyShards,
+        spool::PySpool,
+        stages::PyStages,
+        training_rows::{extremes, find_repeats, sample_rows},
+    };
+
+    /// The instruction set in use: "avx512", "avx2" or "portable".
+    #[pyfunction]
+    fn simd_level() -> PyResult<&'static str> {
+        Ok(crate::kernels::level_name()?)
+    }
+
+    #[pyfunction]
+    fn available_threads() -> usize {
+        crate::runtime::available_threads()
+    }
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // A misspelt level fails the import rather than passing unnoticed.
+        simd_level()?;
+        module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+        super::errors::register(module)?;
+        super::table::register(module)
+    }
 }

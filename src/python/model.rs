@@ -169,7 +169,3 @@ impl PyModel {
         Ok((Self(model), metadata))
     }
 }
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyModel>()
-}

@@ -14,7 +14,7 @@ use crate::loss::Link;
 
 /// The nodes of the trees from `start` to `stop`, as a NumPy array for each column.
 #[pyfunction]
-fn node_table<'py>(
+pub fn node_table<'py>(
     py: Python<'py>,
     model: &PyModel,
     start: usize,
@@ -37,7 +37,7 @@ fn node_table<'py>(
 
 /// What the splits refer to: the features, then the derived columns, named with the classes' labels.
 #[pyfunction]
-fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
+pub fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
     let (schema, derived) = (model.0.schema(), model.0.derived());
     if derived.is_empty() {
         return PySchema::new(schema);
@@ -50,33 +50,24 @@ fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
 
 /// The features that derived columns are computed from. One may be listed several times.
 #[pyfunction]
-fn derived_sources(model: &PyModel) -> Vec<usize> {
+pub fn derived_sources(model: &PyModel) -> Vec<usize> {
     model.0.derived().iter().flat_map(Derived::sources).collect()
 }
 
 /// The name of the link's variant, such as "Logistic".
 #[pyfunction]
-fn link_name(model: &PyModel) -> String {
+pub fn link_name(model: &PyModel) -> String {
     format!("{:?}", model.0.link())
 }
 
 /// Every link's name, found by decoding each variant's number in turn.
 #[pyfunction]
-fn link_names() -> Vec<String> {
+pub fn link_names() -> Vec<String> {
     let links = (0..).map_while(|index| postcard::from_bytes::<Link>(&[index]).ok());
     links.map(|link| format!("{link:?}")).collect()
 }
 
 #[pyfunction]
-fn trees_predict_alone(model: &PyModel) -> bool {
+pub fn trees_predict_alone(model: &PyModel) -> bool {
     model.0.trees_predict_alone()
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(node_table, module)?)?;
-    module.add_function(wrap_pyfunction!(split_schema, module)?)?;
-    module.add_function(wrap_pyfunction!(derived_sources, module)?)?;
-    module.add_function(wrap_pyfunction!(link_names, module)?)?;
-    module.add_function(wrap_pyfunction!(link_name, module)?)?;
-    module.add_function(wrap_pyfunction!(trees_predict_alone, module)?)
 }

@@ -83,7 +83,3 @@ impl Channel for PyChannel {
         })
     }
 }
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyPeers>()
-}

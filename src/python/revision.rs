@@ -71,8 +71,3 @@ pub type PyRevisions = Vec<(usize, Py<PyRevision>)>;
 pub fn unwrap(revisions: &PyRevisions) -> Vec<(usize, Revision)> {
     revisions.iter().map(|(at, revision)| (*at, revision.get().0.clone())).collect()
 }
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyProfile>()?;
-    module.add_class::<PyRevision>()
-}

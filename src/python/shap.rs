@@ -6,6 +6,7 @@ use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 
+use super::examples::optional;
 use super::model::{INLINE_STEPS, PyModel, run};
 use super::table::{PySchema, PyTable};
 use crate::data::Schema;
@@ -15,14 +16,18 @@ use crate::model::{Adjustments, HeldFeature, Order};
 const STEPS_PER_NODE: usize = 8;
 
 #[pyfunction]
-fn expected_values(py: Python<'_>, model: &PyModel, threads: Option<usize>) -> PyResult<Vec<f64>> {
+pub fn expected_values(
+    py: Python<'_>,
+    model: &PyModel,
+    threads: Option<usize>,
+) -> PyResult<Vec<f64>> {
     let is_small = model.0.n_nodes() * STEPS_PER_NODE < INLINE_STEPS;
     run(py, is_small, threads, |workers| model.0.expected_values(workers))
 }
 
 /// `out` holds zeros. NumPy allocates it, so that one too large is a `MemoryError`.
 #[pyfunction]
-fn explain(
+pub fn explain(
     model: &PyModel,
     table: &PyTable,
     pairs: bool,
@@ -37,7 +42,7 @@ fn explain(
 }
 
 #[pyfunction]
-fn partial_dependence<'py>(
+pub fn partial_dependence<'py>(
     py: Python<'py>,
     model: &PyModel,
     table: &PyTable,
@@ -49,10 +54,7 @@ fn partial_dependence<'py>(
     let (model, table) = (&model.0, &table.0);
     let held: Vec<_> =
         held.into_iter().map(|(feature, values)| HeldFeature { feature, values }).collect();
-    let adjustments = Adjustments {
-        offsets: offsets.as_ref().map(|offsets| offsets.as_slice()).transpose()?,
-        exposure: exposure.as_ref().map(|exposure| exposure.as_slice()).transpose()?,
-    };
+    let adjustments = Adjustments { offsets: optional(&offsets)?, exposure: optional(&exposure)? };
     let means = run(py, false, threads, |workers| {
         model.partial_dependence(table, &held, adjustments, workers)
     })?;
@@ -61,23 +63,11 @@ fn partial_dependence<'py>(
 
 /// The schema of one feature alone, for reading a grid as that feature's column is read.
 #[pyfunction]
-fn feature_schema(schema: &PySchema, feature: usize) -> PyResult<PySchema> {
-    let only = schema
-        .reader
-        .schema()
-        .features
-        .get(feature)
-        .ok_or_else(|| PyIndexError::new_err(feature))?;
+pub fn feature_schema(schema: &PySchema, feature: usize) -> PyResult<PySchema> {
     let mut schema = Schema::clone(schema.reader.schema());
+    let only = schema.features.get(feature).ok_or_else(|| PyIndexError::new_err(feature))?;
     schema.features = vec![only.clone()];
     schema.conventions.codings.retain(|coding| coding.feature == feature);
     schema.conventions.codings.iter_mut().for_each(|coding| coding.feature = 0);
     Ok(PySchema::new(&Arc::new(schema)))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(expected_values, module)?)?;
-    module.add_function(wrap_pyfunction!(explain, module)?)?;
-    module.add_function(wrap_pyfunction!(partial_dependence, module)?)?;
-    module.add_function(wrap_pyfunction!(feature_schema, module)?)
 }

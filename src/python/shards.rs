@@ -100,7 +100,3 @@ fn all_outcomes(shards: &Shards, monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64
     }
     Ok((targets.concat(), weights))
 }
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyShards>()
-}

@@ -21,7 +21,7 @@ const VALUES_WORTH_A_POOL: usize = 1 << 18;
 
 /// `None` once it has finished or failed, either of which frees its files.
 #[pyclass(name = "Spool", module = "hornbeam._core")]
-struct PySpool(Option<Spool>);
+pub struct PySpool(Option<Spool>);
 
 fn used_up() -> PyErr {
     PyValueError::new_err("this spool has already finished or failed")
@@ -169,8 +169,4 @@ impl PySpool {
         run_among(py, threads, peers, |peers, monitor| spool.finish(finishing, peers, monitor))
             .map(PyShards)
     }
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PySpool>()
 }

@@ -8,7 +8,7 @@ use super::table::PyTable;
 use crate::model::{Model, Stages};
 
 #[pyclass(name = "Stages", module = "hornbeam._core")]
-struct PyStages {
+pub struct PyStages {
     model: Py<PyModel>,
     table: Py<PyTable>,
     stages: Stages,
@@ -58,8 +58,4 @@ impl PyStages {
     fn predict_class<'py>(&self, py: Python<'py>) -> Matrix<'py, u32> {
         self.fill(py, 1, |out| self.stages.predict_class(self.model(), out))
     }
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PyStages>()
 }

@@ -22,7 +22,7 @@ type PySample<'py> = (PyTable, Array<'py, u64>, [Array<'py, f64>; 3], Vec<f64>);
 
 /// The grain, the ids, the units and the counts. Without `ids`, they are found in the table.
 #[pyfunction]
-fn find_repeats<'py>(
+pub fn find_repeats<'py>(
     py: Python<'py>,
     rows: PyExamples<'py>,
     ids: Option<Vec<usize>>,
@@ -50,7 +50,7 @@ fn find_repeats<'py>(
 
 /// Lists of (value, rows): the greatest weights, then each target's greatest and its negation's.
 #[pyfunction]
-fn extremes(
+pub fn extremes(
     py: Python<'_>,
     rows: PyRowSource<'_>,
     most: usize,
@@ -66,7 +66,7 @@ fn extremes(
 
 /// The table, the rows' numbers, their targets, offsets and weights, and the whole ranges.
 #[pyfunction]
-fn sample_rows<'py>(
+pub fn sample_rows<'py>(
     py: Python<'py>,
     rows: PyRowSource<'py>,
     selection: &str,
@@ -80,10 +80,4 @@ fn sample_rows<'py>(
         })?;
     let outcomes = [targets, offsets, weights].map(|values| values.into_pyarray(py));
     Ok((PyTable(table), rows.into_pyarray(py), outcomes, whole_ranges))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(find_repeats, module)?)?;
-    module.add_function(wrap_pyfunction!(extremes, module)?)?;
-    module.add_function(wrap_pyfunction!(sample_rows, module)?)
 }

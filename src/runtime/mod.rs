@@ -9,7 +9,7 @@ mod shared_pools;
 mod threads;
 mod workers;
 
-pub use monitor::{Monitor, Progress};
+pub use monitor::Monitor;
 #[cfg(test)]
 pub use peers::among_peers;
 pub use peers::{Channel, Peers};

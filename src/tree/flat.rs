@@ -79,6 +79,10 @@ impl Tree {
         self.nodes.iter().filter_map(|node| node.split.as_ref())
     }
 
+    pub fn splits_mut(&mut self) -> impl Iterator<Item = &mut Split> {
+        self.nodes.iter_mut().filter_map(|node| node.split.as_mut())
+    }
+
     /// The plain walk, which defines what every faster one must return.
     pub fn leaf(&self, value_of: impl Fn(usize) -> f64) -> usize {
         let mut node = 0;

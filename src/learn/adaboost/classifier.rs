@@ -6,6 +6,7 @@ use super::weights::RowWeights;
 use super::{Ensemble, Grower, History, amount_of_say};
 use crate::error::Result;
 use crate::kernels::vectorised;
+use crate::learn::ensemble::likeliest;
 use crate::loss::Link;
 use crate::model::Model;
 use crate::runtime::Workers;
@@ -58,12 +59,7 @@ pub fn boost(
 
 /// Each node's heaviest class. The first wins a tie.
 fn votes(tree: &Tree) -> Vec<u16> {
-    let heaviest = |shares: &[f64]| {
-        let heavier =
-            |best: usize, next: usize| if shares[next] > shares[best] { next } else { best };
-        (1..shares.len()).fold(0, heavier) as u16
-    };
-    tree.values.chunks_exact(tree.width()).map(heaviest).collect()
+    tree.values.chunks_exact(tree.width()).map(|shares| likeliest(shares) as u16).collect()
 }
 
 /// What each node adds to the raw scores. AdaBoost minimises an exponential loss, at whose minimum

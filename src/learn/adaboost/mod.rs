@@ -107,8 +107,7 @@ struct Ensemble {
 impl Ensemble {
     /// Scales the tree's gains to add up to the size of its say, so that importances follow say.
     fn push(&mut self, mut tree: Tree, say: f64, error: f64) {
-        let splits = tree.nodes.iter_mut().filter_map(|node| node.split.as_mut());
-        let gains: Vec<&mut f64> = splits.map(|split| &mut split.gain).collect();
+        let gains: Vec<&mut f64> = tree.splits_mut().map(|split| &mut split.gain).collect();
         let total: f64 = gains.iter().map(|gain| **gain).sum();
         if total > 0.0 && say != 0.0 {
             gains.into_iter().for_each(|gain| *gain = *gain / total * say.abs());

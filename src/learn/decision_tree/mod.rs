@@ -14,7 +14,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 pub use cp_table::CpTable;
-pub use validation::{Fold, Validation};
+pub use validation::Fold;
 
 use crate::data::{Examples, Schema, Table};
 use crate::error::{Error, Result};

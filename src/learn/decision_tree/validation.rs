@@ -130,7 +130,7 @@ struct Block<'a> {
 impl<'a> Block<'a> {
     fn new(table: &'a Table, tree: &'a Tree) -> Self {
         let (mut columns, mut copied) = (vec![Vec::new(); table.n_features()], Vec::new());
-        for split in tree.nodes.iter().filter_map(|node| node.split.as_ref()) {
+        for split in tree.splits() {
             let feature = split.feature as usize;
             if columns[feature].is_empty() && table.stored(feature).is_none() {
                 columns[feature].resize(BLOCK_ROWS, 0.0);

@@ -67,10 +67,8 @@ impl Bootstrap {
         let misfit = || Error::Value("the sampling does not fit the training rows".into());
         if [weights, observations].iter().flatten().any(|values| values.len() != n_rows)
             || groups.is_some_and(|groups| groups.len() != n_rows)
+            || groups.into_iter().flatten().any(|&group| group as usize >= n_rows)
         {
-            return Err(misfit());
-        }
-        if groups.into_iter().flatten().any(|&group| group as usize >= n_rows) {
             return Err(misfit());
         }
         let mut is_live = vec![false; n_rows];

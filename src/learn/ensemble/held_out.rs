@@ -35,7 +35,7 @@ pub struct Truth<'a> {
 }
 
 /// The first of the largest.
-fn likeliest(shares: &[f64]) -> usize {
+pub fn likeliest(shares: &[f64]) -> usize {
     (1..shares.len()).fold(0, |best, next| if shares[next] > shares[best] { next } else { best })
 }
 

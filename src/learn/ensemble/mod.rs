@@ -7,5 +7,5 @@ mod held_out;
 mod weights;
 
 pub use bootstrap::{Bootstrap, Sampling};
-pub use held_out::{Ballot, HeldOut, Scores, Truth, harden};
+pub use held_out::{Ballot, HeldOut, Scores, Truth, harden, likeliest};
 pub use weights::Weighting;

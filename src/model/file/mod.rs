@@ -17,7 +17,7 @@ mod trees;
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub use section::{pack as pack_attachment, unpack_only as unpack_attachment};
 
 use super::Model;
 use crate::data::Schema;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 use crate::runtime::Workers;
 use section::Section;
 
@@ -49,10 +49,6 @@ type Entry = Attachment<(), (), usize>;
 
 fn malformed(cause: impl Display) -> Error {
     Error::Value(format!("the model file's checksum is right, but its content is invalid: {cause}"))
-}
-
-fn failed_at(path: &Path) -> impl Fn(io::Error) -> Error + Copy {
-    |source| Error::Io { path: path.into(), source }
 }
 
 /// The bytes of a file, in pieces. `metadata` is kept as it is, for the caller.
@@ -154,19 +150,14 @@ pub fn decode(bytes: &[u8], workers: Workers) -> Result<(Model, String)> {
     }
 }
 
-/// Writes the pieces that [`pack`] gave, as [`write`] does.
-pub fn save(path: &Path, pieces: &[Vec<u8>]) -> Result<()> {
-    atomic::replace(path, pieces).map_err(failed_at(path))
-}
-
 /// Replaces the file at `path` all at once, or leaves it as it was.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    atomic::replace(path, &[bytes]).map_err(failed_at(path))
+pub fn write(path: &Path, pieces: &[impl AsRef<[u8]>]) -> Result<()> {
+    atomic::replace(path, pieces).map_err(at(path))
 }
 
 /// Reads the bytes for [`Opened`]. Of a file that is no model, it reads only the start.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let failed = failed_at(path);
+    let failed = at(path);
     let mut file = File::open(path).map_err(failed)?;
     let mut bytes = Vec::with_capacity(FIRST_READ);
     file.by_ref().take(FIRST_READ as u64).read_to_end(&mut bytes).map_err(failed)?;

@@ -196,8 +196,8 @@ pub fn assert_survives_mutations(bytes: &[u8], rounds: usize) {
 fn writing_replaces_a_file_and_leaves_nothing_else() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("model");
-    write(&path, b"old").unwrap();
-    write(&path, &small_file()).unwrap();
+    write(&path, &[b"old"]).unwrap();
+    write(&path, &[small_file()]).unwrap();
     assert_eq!(read(&path).unwrap(), small_file());
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 1);
 }

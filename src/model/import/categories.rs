@@ -53,8 +53,7 @@ pub fn settle(
 }
 
 fn sets(trees: &mut [Tree]) -> impl Iterator<Item = (usize, &mut Box<[u32]>)> {
-    let splits = trees.iter_mut().flat_map(|tree| &mut tree.nodes).flat_map(|node| &mut node.split);
-    splits.filter_map(|split| match &mut split.rule {
+    trees.iter_mut().flat_map(Tree::splits_mut).filter_map(|split| match &mut split.rule {
         Rule::OneOf(codes) => Some((split.feature as usize, codes)),
         Rule::Below(_) => None,
     })

@@ -84,9 +84,3 @@ pub fn sparse<'a, T: Element>(
     let (starts, positions) = (starts.as_slice()?, positions.as_slice()?);
     Ok(Sparse { starts, positions, values: values.as_slice()? })
 }
-
-pub fn optional<'a, D: Dimension>(
-    array: &'a Option<PyReadonlyArray<'_, f64, D>>,
-) -> PyResult<Option<&'a [f64]>> {
-    Ok(array.as_ref().map(|array| array.as_slice()).transpose()?)
-}

@@ -1,12 +1,13 @@
 //! Coordinate descent and gradient descent. Arrays are contiguous, and their shapes agree.
 
 mod arrays;
-mod products;
+pub mod products;
 
 use numpy::{IntoPyArray, PyArray1, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use self::arrays::{Matrix, Positions, PyLines, Vector, optional};
+use self::arrays::{Matrix, Positions, PyLines, Vector};
+use super::examples::optional;
 use super::model::run;
 use crate::error::Result;
 use crate::linear::{
@@ -28,7 +29,7 @@ type Solved<'py> = (Bound<'py, PyArray1<f64>>, usize, Vec<f64>);
 
 /// What a least-squares lasso carries from one alpha to the next.
 #[pyclass(name = "ActiveSet", module = "hornbeam._core")]
-struct PyActiveSet(ActiveSet);
+pub struct PyActiveSet(ActiveSet);
 
 #[pymethods]
 impl PyActiveSet {
@@ -64,7 +65,7 @@ impl Solver<'_> {
 
 /// Solves each task on a thread: with its active set if there are any, or by coordinate descent.
 #[pyfunction]
-fn descend<'py>(
+pub fn descend<'py>(
     py: Python<'py>,
     columns: Option<PyLines<'py>>,
     tasks: Vec<Task<'py>>,
@@ -112,7 +113,7 @@ fn descend<'py>(
 
 /// The parameters, flattened, after one pass over the rows in `order`.
 #[pyfunction]
-fn gradient_pass<'py>(
+pub fn gradient_pass<'py>(
     py: Python<'py>,
     examples: (PyLines<'py>, Vector<'py>, Vector<'py>),
     classifies: bool,
@@ -134,11 +135,4 @@ fn gradient_pass<'py>(
     let is_short = pass.order.len().saturating_mul(moved.len()) < SHORT_PASS;
     run(py, is_short, Some(1), |workers| pass.run(&mut moved, n_scores, workers))?;
     Ok(moved.into_pyarray(py))
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    products::register(module)?;
-    module.add_class::<PyActiveSet>()?;
-    module.add_function(wrap_pyfunction!(descend, module)?)?;
-    module.add_function(wrap_pyfunction!(gradient_pass, module)?)
 }

@@ -3,8 +3,9 @@
 use numpy::{Ix1, Ix2, PyArray1, PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::arrays::{Floats, PySparse, Vector, dense, either_width, optional, sparse};
+use super::arrays::{Floats, PySparse, Vector, dense, either_width, sparse};
 use crate::linear::{self, Products};
+use crate::python::examples::optional;
 use crate::python::model::run;
 use crate::python::table::PyTable;
 
@@ -16,7 +17,7 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Square<'py> = Bound<'py, PyArray2<f64>>;
 
 #[pyfunction]
-fn dense_products<'py>(
+pub fn dense_products<'py>(
     py: Python<'py>,
     matrix: Floats<'py, Ix2>,
     centres: Vector<'py>,
@@ -38,7 +39,7 @@ fn dense_products<'py>(
 }
 
 #[pyfunction]
-fn sparse_products<'py>(
+pub fn sparse_products<'py>(
     py: Python<'py>,
     rows: PySparse<'py, Vector<'py>>,
     n_columns: usize,
@@ -60,7 +61,7 @@ fn sparse_products<'py>(
 
 /// The rows of a matrix whose columns have increasing positions.
 #[pyfunction]
-fn sparse_rows<'py>(
+pub fn sparse_rows<'py>(
     py: Python<'py>,
     columns: PySparse<'py, Vector<'py>>,
     n_rows: usize,
@@ -80,7 +81,7 @@ fn sparse_rows<'py>(
 
 /// Some features' products with their coefficients, added to `out`.
 #[pyfunction]
-fn add_table_times(
+pub fn add_table_times(
     py: Python<'_>,
     table: &PyTable,
     features: Option<Vec<usize>>,
@@ -98,7 +99,7 @@ fn add_table_times(
 
 /// As [`add_table_times`], for a matrix in C or Fortran order.
 #[pyfunction]
-fn add_dense_times(
+pub fn add_dense_times(
     py: Python<'_>,
     matrix: Floats<'_, Ix2>,
     coefficients: Vector<'_>,
@@ -118,7 +119,7 @@ fn add_dense_times(
 
 /// As [`add_table_times`], for a matrix that has not been checked. Returns whether it is sound.
 #[pyfunction]
-fn add_sparse_times(
+pub fn add_sparse_times(
     py: Python<'_>,
     lines: PySparse<'_, Floats<'_, Ix1>>,
     by_row: bool,
@@ -137,13 +138,4 @@ fn add_sparse_times(
             linear::sparse_rows_times(lines, coefficients, out, workers)
         })
     })
-}
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(dense_products, module)?)?;
-    module.add_function(wrap_pyfunction!(sparse_products, module)?)?;
-    module.add_function(wrap_pyfunction!(sparse_rows, module)?)?;
-    module.add_function(wrap_pyfunction!(add_table_times, module)?)?;
-    module.add_function(wrap_pyfunction!(add_dense_times, module)?)?;
-    module.add_function(wrap_pyfunction!(add_sparse_times, module)?)
 }

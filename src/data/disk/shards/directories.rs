@@ -4,10 +4,10 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use super::file::{DataFile, at};
+use super::file::DataFile;
 use super::header::{Header, is_ours};
 use super::{BLOCKS_FILE, MANIFEST_FILE};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 
 /// The temporary name of a dataset's blocks, while the dataset that it replaces still exists.
 pub fn staged_name(id: u64) -> String {

@@ -9,11 +9,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::directories::{Occupant, header_of, occupants, staged_name};
-use super::file::{DataFile, at};
+use super::file::DataFile;
 use super::header::Header;
 use super::open::manifest_file;
 use super::{BLOCKS_FILE, MANIFEST_FILE};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 use crate::runtime::disk::{sync_directory, temporary_in};
 
 /// Its files go when it is dropped, unless it was published.

@@ -1,12 +1,14 @@
 //! An open file whose errors name it.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+#[cfg(windows)]
+use std::io;
+use std::io::ErrorKind;
 #[cfg(unix)]
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 
 pub struct DataFile {
     pub file: File,
@@ -86,10 +88,6 @@ pub fn create_directory(directory: &Path) -> Result<()> {
 /// The given directories, or else the system's temporary one.
 pub fn or_temporary(directories: Vec<PathBuf>) -> Vec<PathBuf> {
     if directories.is_empty() { vec![std::env::temp_dir()] } else { directories }
-}
-
-pub fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |source| Error::Io { path: path.into(), source }
 }
 
 pub fn damaged(path: &Path, cause: &str) -> Error {

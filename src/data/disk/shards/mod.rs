@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub use caps::Caps;
 pub use decode::BlockOutcomes;
 pub use manifest::{BlockSpan, OutcomeLayout};
-pub use scan::{Fetched, Scan, Wanted};
+pub use scan::{Fetched, Wanted};
 pub use writer::Destination;
 
 use crate::data::{Binning, Schema};

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::directories::block_files;
-use super::file::{DataFile, at, damaged};
+use super::file::{DataFile, damaged};
 use super::header::{HEADER_LEN, Header};
 use super::manifest::Manifest;
 use super::{MANIFEST_FILE, Shards, Storage, Stripes};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 
 impl Shards {
     /// Takes the directories in any order. Blocks are checked as they are decoded.

@@ -5,10 +5,9 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use super::file::at;
 use super::part::{Part, room};
 use super::{Shards, Storage, Stripes};
-use crate::error::Result;
+use crate::error::{Result, at};
 
 /// The blocks that wait for each directory, beside the one that its reader holds.
 const BLOCKS_AHEAD: usize = 2;

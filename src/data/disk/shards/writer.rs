@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use super::directories::occupants;
 use super::draft::Draft;
-use super::file::{DataFile, at, create_directory, or_temporary};
+use super::file::{DataFile, create_directory, or_temporary};
 use super::manifest::Manifest;
 use super::{Shards, Storage, Stripes};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, at};
 use crate::runtime::Workers;
 
 /// A file is synced each time it grows by this much, so that Ctrl-C never waits long for a disk.
