@@ -12,7 +12,9 @@ pub use binning::panels::{CELL_GROUP, Panel, PanelCodes, Panels};
 pub use binning::ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel, SparseRows};
 pub use binning::tiles::workers_for;
-pub use derived::{Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term};
+pub use derived::{
+    Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term, text,
+};
 pub use disk::shards::{
     BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Shards, Wanted,
 };
@@ -21,9 +23,10 @@ pub use examples::{Examples, FloatColumns, TargetTotals, Targets};
 pub use input::chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use input::column::Tick;
 pub use input::conventions::{Coding, Conventions, NEAR_ZERO, Zeros};
+pub use input::free_text::FreeText;
 pub use input::origin::Origin;
 pub use input::raw_column::RawColumn;
-pub use input::reader::{Reader, Scalar};
+pub use input::reader::{Reader, Row, Scalar};
 pub use input::revision::{Profile, Revision};
 pub use input::schema::{Feature, FeatureKind, Labels, Schema, positional_name};
 pub use input::sparse_matrix::{Axis, SparseMatrix, Stored};

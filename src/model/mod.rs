@@ -21,6 +21,7 @@ mod tests;
 mod trim;
 mod validate;
 mod widen;
+mod words;
 
 use std::sync::{Arc, OnceLock};
 

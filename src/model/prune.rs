@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::Model;
-use crate::data::Derived;
 use crate::error::Result;
 use crate::tree::Tree;
 
@@ -19,13 +18,7 @@ impl Model {
         for item in &self.derived {
             let places: Vec<_> = (0..item.width()).filter(|place| is_used[first + place]).collect();
             first += item.width();
-            match item {
-                _ if places.is_empty() => {}
-                Derived::Lookup(lookup) if places.len() < lookup.width() => {
-                    derived.push(Derived::Lookup(Arc::new(lookup.select(&places))));
-                }
-                _ => derived.push(item.clone()),
-            }
+            derived.extend((!places.is_empty()).then(|| item.select(&places)));
         }
         let kept = (n_features..is_used.len()).filter(|&column| is_used[column]);
         kept.zip(n_features as u32..).for_each(|(column, number)| numbers[column] = number);

@@ -9,10 +9,7 @@ impl Model {
     /// Each feature's share of the total gain, or zeros if no split gains anything. A derived
     /// column's gain goes to its sources.
     pub fn feature_importances(&self) -> Vec<f64> {
-        let mut gains = vec![0.0; self.n_columns()];
-        for split in self.trees.iter().flat_map(Tree::splits) {
-            gains[split.feature as usize] += split.gain;
-        }
+        let mut gains = self.gains_by_column();
         let derived_gains = gains.split_off(self.schema.features.len());
         for ((item, _), gain) in Derived::columns(&self.derived).zip(derived_gains) {
             fixed_shares(item)
@@ -21,6 +18,15 @@ impl Model {
         }
         let total: f64 = gains.iter().sum();
         gains.iter().map(|gain| if total > 0.0 { gain / total } else { 0.0 }).collect()
+    }
+
+    /// For each feature, and then each derived column.
+    pub(super) fn gains_by_column(&self) -> Vec<f64> {
+        let mut gains = vec![0.0; self.n_columns()];
+        for split in self.trees.iter().flat_map(Tree::splits) {
+            gains[split.feature as usize] += split.gain;
+        }
+        gains
     }
 
     /// The most splits from a root to a leaf.

@@ -30,7 +30,8 @@ impl Model {
             return Ok(None);
         }
         let (is_read, is_needed) = (self.columns_in_use(), self.levels_unlike_missing());
-        let keyed: Vec<_> = self.derived.iter().flat_map(Derived::sources).collect();
+        let lookups = self.derived.iter().filter(|item| matches!(item, Derived::Lookup(_)));
+        let keyed: Vec<_> = lookups.flat_map(Derived::sources).collect();
         let mut schema = Schema::clone(&self.schema);
         let mut kept_levels = vec![None; schema.features.len()];
         for (at, feature) in schema.features.iter_mut().enumerate() {
@@ -50,7 +51,9 @@ impl Model {
                 continue;
             }
             feature.kind = FeatureKind::Category(labels.pick(kept.iter().copied()));
-            feature.origin = if is_read[at] { Origin::Trimmed } else { Origin::Typed };
+            if feature.origin != Origin::FreeText {
+                feature.origin = if is_read[at] { Origin::Trimmed } else { Origin::Typed };
+            }
             if let Some(coding) = coding {
                 (coding.levels, coding.other) = (Vec::new(), None);
             }

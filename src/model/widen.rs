@@ -67,6 +67,10 @@ impl Model {
             if feature.origin == Origin::Trimmed && is_whole && !recoding.added.is_empty() {
                 feature.origin = Origin::Typed;
             }
+            let is_text = twin.is_some_and(|twin| twin.origin == Origin::FreeText);
+            if is_text && feature.other_level().is_none() && Origin::FreeText.suits(&feature.kind) {
+                feature.origin = Origin::FreeText;
+            }
             recodings.push(recoding);
         }
         for split in trees.iter_mut().flat_map(Tree::splits_mut) {

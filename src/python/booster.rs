@@ -1,6 +1,7 @@
 //! Training the booster from Python.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -15,6 +16,7 @@ use super::settings::parse;
 use super::shards::PyShards;
 use super::watcher::{PyProgress, progress_to_python, watch};
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
+use crate::learn::derivation::Cache;
 use crate::store::{self, Resources, RowSource};
 
 #[derive(FromPyObject)]
@@ -32,12 +34,24 @@ impl PyRowSource<'_> {
     }
 }
 
+#[pyclass(frozen, name = "DerivedCache", module = "hornbeam._core")]
+pub struct PyCache(Arc<Cache>);
+
+#[pymethods]
+impl PyCache {
+    #[new]
+    fn new() -> Self {
+        Self(Arc::default())
+    }
+}
+
 /// `progress` says how far a fit had come that was saved as `start`.
 #[pyfunction]
 #[allow(clippy::too_many_arguments)]
 #[pyo3(signature = (
     settings, training, evaluation, threads, report, objective=None, metrics=None,
-    start=None, progress=None, watcher=None, memory_limit=None, spill_directory=None, peers=None
+    start=None, progress=None, watcher=None, memory_limit=None, spill_directory=None, peers=None,
+    cache=None
 ))]
 pub fn fit_booster(
     py: Python<'_>,
@@ -54,8 +68,10 @@ pub fn fit_booster(
     memory_limit: Option<usize>,
     spill_directory: Option<PathBuf>,
     peers: Option<&PyPeers>,
+    cache: Option<&PyCache>,
 ) -> PyResult<(PyModel, PyProgress)> {
     let mut settings: Settings = parse(settings)?;
+    settings.cache = cache.map(|cache| Arc::clone(&cache.0));
     let sets = [&training].into_iter().chain(&evaluation).map(PyRowSource::borrow);
     let sets = sets.collect::<PyResult<Vec<_>>>()?;
     let progress =
@@ -96,6 +112,7 @@ pub fn fine_bins(max_bin: usize) -> usize {
 
 /// The recipes, as JSON.
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 pub fn suggest_columns(
     py: Python<'_>,
     settings: &str,
@@ -104,9 +121,11 @@ pub fn suggest_columns(
     threads: usize,
     report: Option<Py<PyAny>>,
     objective: Option<Py<PyAny>>,
+    cache: &PyCache,
 ) -> PyResult<String> {
     let (mut settings, screening): (Settings, _) = (parse(settings)?, parse(screening)?);
     let examples = training.borrow()?;
+    settings.cache = Some(Arc::clone(&cache.0));
     let recipes = job::run_with_caller(py, threads, report.as_ref(), |monitor, caller| {
         settings.function = objective.map(|function| loss_function(function, caller));
         booster::suggest_columns(&settings, examples, &screening, monitor)

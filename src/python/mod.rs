@@ -39,7 +39,9 @@ mod _core {
     #[pymodule_export]
     use super::{
         adaboost::fit_adaboost,
-        booster::{evaluate_scores, fine_bins, fit_booster, suggest_columns, typical_deviation},
+        booster::{
+            PyCache, evaluate_scores, fine_bins, fit_booster, suggest_columns, typical_deviation,
+        },
         columns::{PyColumn, PySparseMatrix},
         convert::{from_lightgbm, from_xgboost, onnx_parts, to_xgboost, write_file},
         decision_tree::{fit_decision_tree, prune_decision_tree},
@@ -57,6 +59,7 @@ mod _core {
         model::PyModel,
         nodes::{
             derived_sources, link_name, link_names, node_table, split_schema, trees_predict_alone,
+            word_importances,
         },
         peers::PyPeers,
         revision::{PyProfile, PyRevision},

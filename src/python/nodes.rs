@@ -54,6 +54,13 @@ pub fn derived_sources(model: &PyModel) -> Vec<usize> {
     model.0.derived().iter().flat_map(Derived::sources).collect()
 }
 
+/// Each word's feature, spelling, importance, score and output.
+#[pyfunction]
+pub fn word_importances(model: &PyModel) -> Vec<(usize, String, f64, f64, Option<u32>)> {
+    let words = model.0.word_importances().into_iter();
+    words.map(|each| (each.feature, each.word, each.importance, each.score, each.output)).collect()
+}
+
 /// The name of the link's variant, such as "Logistic".
 #[pyfunction]
 pub fn link_name(model: &PyModel) -> String {

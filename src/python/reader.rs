@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
 
 use super::table::{PySchema, PyTable};
 use super::{arrow, numpy};
-use crate::data::{Feature, FeatureKind, Origin, RawColumn, Scalar, Table, Tick};
+use crate::data::{Feature, FeatureKind, Origin, RawColumn, Row, Scalar, Table, Tick};
 
 /// A plain array of numbers, or a plain dict of Python's numbers and strings.
 pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
@@ -23,16 +23,16 @@ pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Tabl
     }
     let Ok(record) = rows.cast_exact::<PyDict>() else { return Ok(None) };
     let (names, features) = (schema.keys(rows.py()), &schema.reader.schema().features);
-    let mut values = Vec::with_capacity(names.len());
-    for (position, name) in names.iter().enumerate() {
+    let mut row = Row::new(&schema.reader);
+    for (name, feature) in names.iter().zip(features) {
         let Some(item) = record.get_item(name)? else { return Ok(None) };
         let Some(scalar) = plain(&item) else { return Ok(None) };
-        if matches!(scalar, Scalar::Text(_)) && is_parsed(&features[position]) {
+        if matches!(scalar, Scalar::Text(_)) && is_parsed(feature) {
             return Ok(None);
         }
-        values.push(schema.reader.value(position, scalar)?);
+        row.push(scalar)?;
     }
-    Ok(Some(Table::from_row(schema.reader.schema(), values)))
+    Ok(Some(row.into_table()))
 }
 
 /// One row, from a plain value or a (kind, count, counts in a second) of time for each feature.
@@ -40,11 +40,11 @@ pub fn row(schema: &PySchema, items: &[Bound<'_, PyAny>]) -> PyResult<Table> {
     if items.len() != schema.reader.schema().features.len() {
         return Err(PyValueError::new_err("a row must have a value for each feature"));
     }
-    let values = items.iter().enumerate().map(|(position, item)| {
-        let scalar = plain(item).map_or_else(|| temporal(item), Ok)?;
-        Ok(schema.reader.value(position, scalar)?)
-    });
-    Ok(Table::from_row(schema.reader.schema(), values.collect::<PyResult<_>>()?))
+    let mut row = Row::new(&schema.reader);
+    for item in items {
+        row.push(plain(item).map_or_else(|| temporal(item), Ok)?)?;
+    }
+    Ok(row.into_table())
 }
 
 /// A Polars frame that has every feature, by name and in a type that needs no cast.

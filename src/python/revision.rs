@@ -4,6 +4,7 @@ use ::numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::table::PySchema;
+use crate::data::text::FEWEST_ROWS;
 use crate::data::{FeatureKind, Labels, Profile, Revision};
 
 #[pyclass(frozen, name = "Profile", module = "hornbeam._core")]
@@ -30,6 +31,10 @@ impl PyProfile {
     fn empty(&self) -> &[usize] {
         &self.0.empty
     }
+
+    fn holds_text(&self, feature: usize) -> bool {
+        self.0.holds_text(feature)
+    }
 }
 
 #[pyclass(frozen, name = "Revision", module = "hornbeam._core")]
@@ -47,6 +52,14 @@ impl PyRevision {
     #[staticmethod]
     fn ids(kept: Vec<usize>, has_other: bool) -> Self {
         Self(Revision::Ids { kept, has_other })
+    }
+
+    /// `counts` has the rows of each level.
+    #[staticmethod]
+    fn free_text(counts: PyReadonlyArray1<'_, u64>) -> Self {
+        let counts = counts.as_array();
+        let kept = (0..counts.len()).filter(|&level| counts[level] >= FEWEST_ROWS).collect();
+        Self(Revision::FreeText { kept })
     }
 
     #[staticmethod]

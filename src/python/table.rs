@@ -110,6 +110,7 @@ impl PySchema {
             Origin::Text => Some((at, "text")),
             Origin::Empty => Some((at, "empty")),
             Origin::Ids => Some((at, "ids")),
+            Origin::FreeText => Some((at, "free text")),
             Origin::Trimmed => Some((at, "trimmed")),
             Origin::Ranks(Labels::Text(_)) => Some((at, "ranked text")),
             Origin::Ranks(Labels::Integers(_)) => Some((at, "ranked integers")),
@@ -240,7 +241,7 @@ impl PyTable {
     /// The categories that know all of their 1 to `most_levels` levels, of which no row has one.
     fn without_known_levels(&self, most_levels: usize) -> Vec<usize> {
         let is_small = |feature: &Feature| {
-            !matches!(feature.origin, Origin::Ids | Origin::Trimmed)
+            !matches!(feature.origin, Origin::Ids | Origin::Trimmed | Origin::FreeText)
                 && feature.n_levels().is_some_and(|count| (1..=most_levels).contains(&count))
         };
         let features = &self.0.schema().features;

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from sklearn.base import is_classifier
 
@@ -17,6 +17,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
+from hornbeam._booster.derived import found_texts, named_texts
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
@@ -50,6 +51,9 @@ from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.stored import StoredRows
 from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._validation.holdout import with_related_rows
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _OTHER_ROWS = (
     "init_model was fitted on other rows or bins, so it needs every row in memory. Fit afresh"
@@ -167,10 +171,13 @@ class _Booster(Parameters, Staged):
         frame, threads = as_frame(X), job.threads
         X, columns = (X, None) if frame is None else (frame, frame.keys)
         monotone = job.given.get("monotone_constraints")
-        rows, start = self._read_training(X, per_row, threads, monotone), None
+        texts, start = named_texts(job.given), None
+        rows = self._read_training(X, per_row, threads, monotone=monotone, text_features=texts)
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
+            if texts is None and (found := found_texts(rows.table.schema)):
+                job.given["text_features"] = found
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
                 problem = self._read_problem(rows, None, {}, job.known_classes, threads)
@@ -185,7 +192,7 @@ class _Booster(Parameters, Staged):
                 problem = replace(problem, evaluation=cast("list[Examples]", in_shards.evaluation))
             else:
                 problem = self._read_problem(rows, gathered, per_set, job.known_classes, threads)
-            if job.is_self_tuning or job.given.get("derived_columns"):
+            if job.is_self_tuning or job.given.get("derived_columns") or texts:
                 problem = with_related_rows(problem, threads)
             try:
                 return self._train(job, problem, columns, start, report)
@@ -338,6 +345,16 @@ class _Booster(Parameters, Staged):
             **vars(self._selection),
             "random_state": seed,
         }
+
+    def word_importances(self) -> "pl.DataFrame":
+        """List the words of the text features, those that matter most first.
+
+        Returns
+        -------
+        polars.DataFrame
+            See `Model.word_importances`.
+        """
+        return self._model.word_importances()
 
     def to_xgboost(self, path: str | os.PathLike[str], *, allow_rounding: bool = False) -> None:
         """Write the model to a file that XGBoost's `load_model` reads.

@@ -29,10 +29,11 @@ class Monotone:
         return [_direction(name, each) for each in given]
 
 
-class Unused:
-    """A list of columns."""
+class ColumnList:
+    """A list of columns, or the name of one."""
 
     def check(self, name: str, value: Any) -> list[str | int]:
+        value = [value] if isinstance(value, str) else value
         if not is_collection(value):
             raise TypeError(f"{name} must be a list of columns, not {value!r}.")
         return [column_of(name, each) for each in value]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hornbeam import _core
 from hornbeam._base.settings import Real
 from hornbeam._booster.constraints import FeatureLookup, column_of, is_collection
 
@@ -17,6 +18,7 @@ _KINDS = {
     "linear": (2, 1000),
     "statistics": (1, 4),
     "slopes": (2, 2),
+    "text": (1, 1),
 }
 
 
@@ -44,6 +46,19 @@ def _checked(name: str, given: object) -> list[Any]:
         count = str(most) if fewest == most else f"from {fewest} to {most:,}"
         raise ValueError(f"{name} holds {given!r}, but {kind!r} takes {count} columns.")
     return [kind, *(column_of(name, column) for column in columns), *factor]
+
+
+def named_texts(given: Mapping[str, Any]) -> list[str | int] | None:
+    """The columns to read as text. None if a booster that tunes itself is to find them."""
+    if not given.keys() & {"text_features", "derived_columns", "unused_features", "n_estimators"}:
+        return None
+    listed = [each[1] for each in given.get("derived_columns", []) if each[0] == "text"]
+    return list(dict.fromkeys([*given.get("text_features", []), *listed]))
+
+
+def found_texts(schema: _core.Schema) -> list[str | int]:
+    found = [at for at, origin in schema.origins.items() if origin == "free text"]
+    return [schema.names[at] if schema.named else at for at in found]
 
 
 def sources_of(recipe: Recipe) -> list[int]:
@@ -77,8 +92,10 @@ def fault_of(
     are_categories = [features.n_levels[at] is not None for at in sources]
     if "slopes" in recipe and are_categories != [True, False]:
         return "is not a category followed by a number"
-    if not recipe.keys() & {"statistics", "slopes"} and any(are_categories):
+    if not recipe.keys() & {"statistics", "slopes", "text"} and any(are_categories):
         return "does arithmetic on a category"
+    if "text" in recipe and features.schema.origins.get(sources[0]) != "free text":
+        return "reads as text what init_model takes for ids"
     if "linear" in recipe and is_timed:
         return "does not follow time, and would show a row the targets of its own and later times"
     if directions and any(directions[at] for at in sources):

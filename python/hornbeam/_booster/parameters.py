@@ -68,9 +68,12 @@ _SHARED_DOC = """
         No columns are derived beside it.
     derived_columns : list of lists, optional
         Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
-        ``["sum", a, b, factor]``, ``["linear", a, b, ...]``, ``["statistics", a, ...]`` or
-        ``["slopes", category, number]``. An empty list keeps a booster that tunes itself from
-        deriving any.
+        ``["sum", a, b, factor]``, ``["linear", a, b, ...]``, ``["statistics", a, ...]``,
+        ``["slopes", category, number]`` or ``["text", column]``. An empty list keeps a booster that
+        tunes itself from deriving any.
+    text_features : list of str or int, optional
+        The columns of strings whose words the model reads. By default, a booster that tunes itself
+        decides by their values, unless `derived_columns` is given. An empty list is none.
     members : list of dicts, optional
         The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
         the settings in which its booster differs.
@@ -143,6 +146,7 @@ class Parameters:
     interaction_constraints: Groups | None = None
     unused_features: Sequence[str | int] | None = None
     derived_columns: Sequence[Sequence[str | float]] | None = None
+    text_features: Sequence[str | int] | None = None
     members: Sequence[Mapping[str, Any]] | None = None
     cap_outliers: bool | None = None
     early_stopping_rounds: int | None = None

@@ -7,7 +7,7 @@ from hornbeam import _core
 from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS, MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
 from hornbeam._booster.callbacks import Callbacks
-from hornbeam._booster.constraints import Interactions, Monotone, Unused
+from hornbeam._booster.constraints import ColumnList, Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._metrics.builtin import metric_setting
@@ -75,7 +75,8 @@ SHARED = _TRAINER | {
     "cap_outliers": Setting(Flag()),
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
-    "unused_features": Setting(Unused()),
+    "unused_features": Setting(ColumnList()),
+    "text_features": Setting(ColumnList()),
     "callbacks": Setting(Callbacks()),
 }
 
@@ -110,8 +111,9 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
         for own in [] if derives_none else member.get("derived_columns", []):
             if own not in given.get("derived_columns", []):
                 raise ValueError(f"a member derives {own!r}. Add it to derived_columns too.")
-    if given.get("unused_features") and given.get("derived_columns"):
-        raise ValueError("unused_features does not apply beside derived_columns. Use ignore.")
+    for name in ("derived_columns", "text_features"):
+        if given.get("unused_features") and given.get(name):
+            raise ValueError(f"unused_features does not apply beside {name}. Use ignore.")
     if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:
         raise ValueError(
             f"scale_pos_weight applies to two classes, but the target has {n_classes}. "

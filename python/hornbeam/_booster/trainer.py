@@ -125,6 +125,11 @@ class Trainer:
     report: Report | None
     memory_limit: int
     cluster: Cluster
+    # By the identity of the training rows, which are held so that no others can take it.
+    caches: dict[int, tuple[RowSet, _core.DerivedCache]] = field(default_factory=dict)
+
+    def _cache(self, rows: RowSet) -> _core.DerivedCache:
+        return self.caches.setdefault(id(rows), (rows, _core.DerivedCache()))[1]
 
     @property
     def rounds_before(self) -> int:
@@ -154,8 +159,11 @@ class Trainer:
         if unused := settings["unused_features"]:
             shared["unused_features"] = self.features.find(unused, "unused_features")
 
+        texts = [["text", column] for column in settings["text_features"] or []]
+
         def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
             listed = own["derived_columns"] or []
+            listed = [*(each for each in texts if each not in listed), *listed]
             derived = to_recipes(listed, self.features, self.fixed, self.is_timed)
             return trainer_record(own) | shared | {"derived_columns": derived, "members": members}
 
@@ -184,7 +192,13 @@ class Trainer:
         record, function = json.dumps(self._prepare(pilot, [])[1]), self.loss.function
         with claim(rows.table, screening_bytes(rows.table, self.loss.problem.n_outputs)):
             found = _core.suggest_columns(
-                record, json.dumps(screening), rows, self.threads, self.report, function
+                record,
+                json.dumps(screening),
+                rows,
+                self.threads,
+                self.report,
+                function,
+                self._cache(rows),
             )
         return list(json.loads(found))
 
@@ -236,6 +250,7 @@ class Trainer:
                     memory_limit=self.memory_limit,
                     spill_directory=cluster.spill_directory,
                     peers=cluster.peers,
+                    cache=self._cache(rows),
                 )
             if checkpointer is not None:
                 # A fit that a callback stopped is unfinished, since a rerun may let it go on.

@@ -123,7 +123,7 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         return read_problem(rows, eval_set, per_set, classify=classify, threads=threads)
 
     def _read_training(
-        self, X: object, per_row: dict[str, object], threads: int, monotone: object = None
+        self, X: object, per_row: dict[str, object], threads: int, **options: Any
     ) -> ParsedInput:
         refuse_dataset(X)
         self._require_target(per_row["y"])
@@ -134,8 +134,8 @@ class TreeEstimator(Explainable, Expressible, Estimator):
             features=self.features,
             ignore=self.ignore,
             categorical_features=self.categorical_features,
-            monotone=monotone,
             threads=threads,
+            **options,
         )
 
     def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:

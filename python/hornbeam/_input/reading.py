@@ -20,6 +20,7 @@ from hornbeam._input.conforming import (
     warn_of_unmatched,
 )
 from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
+from hornbeam._input.free_text import text_positions
 from hornbeam._input.label_room import check_labels
 from hornbeam._input.leaks import refuse_leak, suspects
 from hornbeam._input.per_row import PerRow, each_column, read_per_row, series_name
@@ -69,6 +70,7 @@ def read_training(
     ignore: object = None,
     categorical_features: object = None,
     monotone: object = None,
+    text_features: Sequence[object] | None = (),
     for_trees: bool = True,
     threads: int,
     like: _core.Schema | None = None,
@@ -77,16 +79,20 @@ def read_training(
 
     In `per_row`, a string names a column of X, which is then not a feature. None is left out.
     Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
+    `text_features` names the strings to read as text, and None decides by their values.
     A category of datetimes takes the labels that `like` has for the same instants.
     """
     frame = as_frame(X)
     X = X if frame is None else frame
     rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads, like)
     table = rows.table
-    if (for_trees or "text" in table.schema.kinds) and (
-        revisions := revise(table.profile(threads), rows.declared, for_trees=for_trees)
-    ):
-        rows = replace(rows, table=table.revised(revisions))
+    texts, maybe = text_positions(table, frame, text_features, categorical_features)
+    if for_trees or "text" in table.schema.kinds:
+        profile, declared = table.profile(threads), rows.declared
+        if changes := revise(
+            profile, declared, for_trees=for_trees, texts=texts, maybe_texts=maybe
+        ):
+            rows = replace(rows, table=table.revised(changes))
     if frame is not None:
         for target in targets_by_value(rows):
             refuse_leak(frame, suspects(rows.table, target), target, series_name(per_row["y"]))

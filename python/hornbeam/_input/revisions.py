@@ -76,18 +76,23 @@ def revise(
     *,
     for_trees: bool = True,
     known_ids: Mapping[int, Collection[object]] | None = None,
+    texts: Collection[int] = (),
+    maybe_texts: Collection[int] = (),
 ) -> Revisions:
     """The changes to training rows. A linear model keeps every level, and refuses a null.
 
     `known_ids` has the common labels of each feature that was found to hold ids before the
-    profile was made, which therefore lacks the other labels.
+    profile was made, which therefore lacks the other labels. The features in `texts` are read as
+    text, and so are those in `maybe_texts` whose strings look like it.
     """
     schema, orders, n_rows = profile.schema, dict(declared.orders), profile.n_rows
     revisions = [(at, _core.Revision.empty()) for at in profile.empty if for_trees]
     kinds, categories = schema.kinds, set(declared.categories)
     for at, counts in profile.counts:
         revision, kept = _core.Revision.ranked(orders[at]) if at in orders else None, None
-        if known_ids and at in known_ids:
+        if at in texts:
+            revision = _core.Revision.free_text(counts)
+        elif known_ids and at in known_ids:
             labels = schema.labels(at) or []
             kept = [code for code, label in enumerate(labels) if label in known_ids[at]]
         else:
@@ -95,6 +100,8 @@ def revise(
                 revision = parse_levels(schema, at, counts)
             if revision is None and for_trees and is_blank(schema, at, counts, n_rows):
                 revision = _core.Revision.ids([], has_other=False)
+            if revision is None and at in maybe_texts and profile.holds_text(at):
+                revision = _core.Revision.free_text(counts)
             if revision is None and for_trees and may_hold_ids(len(schema)):
                 kept = common_among_ids(counts)
         if kept is not None:

@@ -18,7 +18,7 @@ from hornbeam._model import file
 from hornbeam._model.explain import Explainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
-from hornbeam._model.nodes import node_frame
+from hornbeam._model.nodes import node_frame, word_frame
 
 if TYPE_CHECKING:
     import polars as pl
@@ -198,6 +198,21 @@ class Model(Explainable, Expressible):
             - `value`: what the node adds as a leaf; a list if trees add to several outputs.
         """
         return node_frame(self._native, self._split_schema())
+
+    def word_importances(self) -> "pl.DataFrame":
+        """List the words of the text features, those that matter most first.
+
+        Returns
+        -------
+        polars.DataFrame
+            - `feature`, `word`: a word or a pair of words, in lower case.
+            - `importance`: its share of the model's total gain. That of a text's linear score is
+              shared among the words by how much each one varies it.
+            - `score`: the linear score of the word by itself, which is positive if the word goes
+              with a higher target, or with `label`.
+            - `label`: the class, or the position of the target, that the score is for.
+        """
+        return word_frame(self._native, self._classes)
 
     def _split_schema(self) -> _core.Schema:
         """What the splits refer to: the features, and then the derived columns."""

@@ -101,3 +101,26 @@ def _lists(flat: "pl.Series", lengths: _Array) -> "pl.Series":
         items = flat.gather((starts[lengths == length, None] + np.arange(length)).ravel())
         lists.append(items.reshape((-1, length)).cast(lists.dtype))
     return lists.gather(np.argsort(order))
+
+
+def word_frame(model: _core.Model, classes: NDArray[Any] | None) -> "pl.DataFrame":
+    import polars as pl
+
+    names = model.schema.names
+    rows = [
+        (
+            names[at],
+            *rest,
+            None if output is None else str(output if classes is None else classes[output]),
+        )
+        for at, *rest, output in _core.word_importances(model)
+    ]
+    texts, numbers = pl.String, pl.Float64
+    schema = {
+        "feature": texts,
+        "word": texts,
+        "importance": numbers,
+        "score": numbers,
+        "label": texts,
+    }
+    return pl.DataFrame(rows, schema, orient="row")

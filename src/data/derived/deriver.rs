@@ -66,7 +66,7 @@ impl Deriver {
         let n_rows = rows.len();
         tile.values.resize(self.n_places * n_rows, 0.0);
         let (sources, mut rest) = tile.values.split_at_mut(self.sources.len() * n_rows);
-        self.read_sources(table, rows, sources);
+        self.read_sources(table, rows.clone(), sources);
         let source = |feature: usize| {
             let end = self.places[feature] as usize * n_rows;
             &sources[end - n_rows..end]
@@ -74,7 +74,7 @@ impl Deriver {
         for item in &self.items {
             let out;
             (out, rest) = rest.split_at_mut(item.width() * n_rows);
-            item.evaluate(source, &mut tile.keys, out);
+            item.evaluate((table, rows.clone()), source, &mut tile.keys, out);
         }
     }
 

@@ -10,7 +10,9 @@ mod lookup;
 mod names;
 #[cfg(test)]
 mod tests;
+pub mod text;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,10 +22,12 @@ pub use keys::{KeyPart, KeySpace};
 pub use lookup::{Lookup, Statistic};
 
 use crate::data::binning::tiles::{TILE_ROWS, spans};
-use crate::data::{Chunk, Schema, Table};
+use crate::data::{Chunk, Origin, Schema, Table};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
 use crate::runtime::Workers;
+
+const TASK_ROWS: usize = 8 * TILE_ROWS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Derived {
@@ -33,6 +37,7 @@ pub enum Derived {
     /// The sum of the terms, in order.
     Linear(Vec<Term>),
     Lookup(Arc<Lookup>),
+    Text(Arc<text::TextColumns>),
 }
 
 /// `weight * (clamp(x, low, high) - centre)`, or zero where `x` is missing.
@@ -65,6 +70,7 @@ impl Derived {
     pub fn width(&self) -> usize {
         match self {
             Self::Lookup(lookup) => lookup.width(),
+            Self::Text(text) => text.columns.len(),
             _ => 1,
         }
     }
@@ -85,6 +91,7 @@ impl Derived {
             Self::Ratio(a, b) | Self::Product(a, b) => vec![*a, *b],
             Self::Linear(terms) => terms.iter().map(|term| term.feature).collect(),
             Self::Lookup(lookup) => lookup.space().parts().iter().map(KeyPart::feature).collect(),
+            Self::Text(text) => vec![text.feature],
         };
         sources.sort_unstable();
         sources.dedup();
@@ -97,6 +104,7 @@ impl Derived {
             Self::Ratio(..) | Self::Product(..) => 2,
             Self::Linear(terms) => terms.len(),
             Self::Lookup(lookup) => 4 * lookup.space().parts().len() + lookup.width(),
+            Self::Text(_) => 1000,
         }
     }
 
@@ -111,6 +119,11 @@ impl Derived {
             let all_suit = lookup.space().parts().iter().all(suits);
             return require(all_suit, "a part of its key does not match its feature");
         }
+        if let Self::Text(text) = self {
+            let is_text = schema.features[text.feature].origin == Origin::FreeText;
+            return require(is_text, "it reads words from a feature that is not text")
+                .and(text.check());
+        }
         let is_number = |&source: &usize| schema.features[source].n_levels().is_none();
         require(sources.iter().all(is_number), "it does arithmetic on a category")?;
         let Self::Linear(terms) = self else { return Ok(()) };
@@ -119,6 +132,39 @@ impl Derived {
             require(are_finite, "a term holds a number that is not finite")?;
             require(low <= high, "a term's bounds are out of order")
         })
+    }
+
+    /// Only its columns at some increasing places, of which there is at least one.
+    pub fn select(&self, places: &[usize]) -> Self {
+        match self {
+            _ if places.len() == self.width() => self.clone(),
+            Self::Lookup(lookup) => Self::Lookup(Arc::new(lookup.select(places))),
+            Self::Text(text) => Self::Text(Arc::new(text.select(places))),
+            _ => self.clone(),
+        }
+    }
+
+    /// Its columns for every row of a table.
+    pub fn columns_of(&self, table: &Table, workers: Workers) -> Result<Vec<Chunk>> {
+        let (n_rows, width) = (table.n_rows(), self.width());
+        let zeros = |_| bytemuck::try_zeroed_vec(n_rows);
+        let columns = (0..width).map(zeros).collect::<std::result::Result<Vec<Vec<f64>>, _>>();
+        let mut columns = columns.map_err(|()| Error::Memory("the derived columns".into()))?;
+        let mut tasks = Vec::from_iter(spans(0..n_rows, TASK_ROWS).map(|rows| (rows, Vec::new())));
+        for column in &mut columns {
+            tasks
+                .iter_mut()
+                .zip(column.chunks_mut(TASK_ROWS))
+                .for_each(|(task, own)| task.1.push(own));
+        }
+        workers.map(tasks, |(rows, columns)| {
+            let mut values = vec![0.0; width * rows.len()];
+            self.compute(table, rows.start, &mut values);
+            let pairs = columns.into_iter().zip(values.chunks_exact(rows.len()));
+            pairs.for_each(|(column, values)| column.copy_from_slice(values));
+            Ok(())
+        })?;
+        Ok(columns.into_iter().map(Chunk::owning).collect())
     }
 
     /// Fills `out`, of shape (width, rows), with its columns from `first_row` on.
@@ -137,6 +183,7 @@ impl Derived {
     /// Fills `out`, of shape (width, rows), from each source's values in those rows.
     fn evaluate<'a>(
         &self,
+        (table, rows): (&Table, Range<usize>),
         source: impl Fn(usize) -> &'a [f64],
         keys: &mut Vec<u64>,
         out: &mut [f64],
@@ -152,6 +199,7 @@ impl Derived {
                 lookup.space().keys_of(source, keys);
                 lookup.look_up(keys, out);
             }
+            Self::Text(text) => text.evaluate(table, rows, out),
         }
     }
 }
@@ -159,16 +207,7 @@ impl Derived {
 impl Table {
     /// [`Table::extended`] by the columns of some items, computed for every row.
     pub fn with_derived(&self, derived: &[Derived], workers: Workers) -> Result<Self> {
-        let n_rows = self.n_rows();
-        let columns = workers.map(derived, |item| {
-            let mut values = bytemuck::try_zeroed_vec(item.width().saturating_mul(n_rows))
-                .map_err(|()| Error::Memory("the derived columns".into()))?;
-            item.compute(self, 0, &mut values);
-            let all = Chunk::owning(values);
-            let column =
-                |place| Chunk { start: place * n_rows * size_of::<f64>(), n_rows, ..all.clone() };
-            Ok(Vec::from_iter((0..item.width()).map(column)))
-        })?;
+        let columns = workers.map(derived, |item| item.columns_of(self, workers))?;
         Ok(self.extended(columns.concat()))
     }
 }

@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 
+use super::text::TextColumn;
 use super::{Derived, Statistic, Term};
 use crate::data::Schema;
 
@@ -27,6 +28,13 @@ impl Derived {
 
     fn name(&self, place: usize, schema: &Schema, labels: &[String]) -> String {
         let name = |feature: usize| schema.features[feature].name.as_str();
+        let label = |statistic| match statistic {
+            Statistic::MeanOf(number) => match labels.get(number as usize) {
+                Some(label) => format!("[{label}]"),
+                None => format!("[{number}]"),
+            },
+            Statistic::Count | Statistic::Mean => String::new(),
+        };
         match self {
             Self::Ratio(a, b) => format!("{} / {}", name(*a), name(*b)),
             Self::Product(a, b) => format!("{} * {}", name(*a), name(*b)),
@@ -45,11 +53,18 @@ impl Derived {
                 };
                 match lookup.statistics()[place] {
                     Statistic::Count => format!("count of {key}"),
-                    Statistic::Mean => format!("mean target by {key}"),
-                    Statistic::MeanOf(number) => match labels.get(number as usize) {
-                        Some(label) => format!("mean target[{label}] by {key}"),
-                        None => format!("mean target[{number}] by {key}"),
-                    },
+                    mean => format!("mean target{} by {key}", label(mean)),
+                }
+            }
+            Self::Text(text) => {
+                let name = name(text.feature);
+                match text.columns[place] {
+                    TextColumn::Score(mean) => format!("text score{} of {name}", label(mean)),
+                    TextColumn::Word(word) => {
+                        format!("{name} has \"{}\"", text.vocabulary.spellings[word as usize])
+                    }
+                    TextColumn::Length => format!("length of {name}"),
+                    TextColumn::FirstNumber => format!("first number in {name}"),
                 }
             }
         }

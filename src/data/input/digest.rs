@@ -27,7 +27,7 @@ impl Table {
         let mut block = [0.0; BLOCK_ROWS];
         (0..self.n_rows()).step_by(BLOCK_ROWS).fold(0, |sum, first| {
             let values = &mut block[..BLOCK_ROWS.min(self.n_rows() - first)];
-            self.read(feature, first, values);
+            self.read_identity(feature, first, values);
             (first..).zip(values.iter().copied()).fold(sum, add)
         })
     }

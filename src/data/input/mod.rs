@@ -4,6 +4,7 @@ pub(super) mod chunk;
 pub(super) mod column;
 pub(super) mod conventions;
 pub(super) mod digest;
+pub(super) mod free_text;
 pub(super) mod level_index;
 pub(super) mod levels;
 pub(super) mod origin;

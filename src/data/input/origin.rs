@@ -23,15 +23,18 @@ pub enum Origin {
     Ranks(Labels),
     /// A category whose unused levels were dropped from the model. They now read as missing.
     Trimmed,
+    /// Strings that derived columns read as text. The levels are the common ones among them.
+    FreeText,
 }
 
 impl Origin {
-    pub(in crate::data) fn suits(&self, kind: &FeatureKind) -> bool {
+    pub fn suits(&self, kind: &FeatureKind) -> bool {
         match self {
             Self::Typed => true,
             Self::Text => matches!(kind, FeatureKind::Number | FeatureKind::Datetime),
             Self::Empty => !matches!(kind, FeatureKind::Category(_)),
             Self::Ids | Self::Trimmed => matches!(kind, FeatureKind::Category(_)),
+            Self::FreeText => matches!(kind, FeatureKind::Category(Labels::Text(_))),
             Self::Ranks(_) => matches!(kind, FeatureKind::Number),
         }
     }

@@ -6,7 +6,7 @@ use crate::data::input::chunk::{Value, Whole};
 use crate::data::input::column::{Column, NO_LEVEL, Tick, value_of_code};
 use crate::data::input::level_index::{LevelIndex, LevelMaps};
 use crate::data::input::raw_column::{RawColumn, position_of_integer, wrong_type};
-use crate::data::{FeatureKind, Labels, Schema};
+use crate::data::{FeatureKind, FreeText, Labels, Origin, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -134,5 +134,35 @@ impl Reader {
             is_lenient: self.schema.conventions.codings.is_empty(),
             unknown: other.map_or(NO_LEVEL, |level| level as u32),
         }
+    }
+}
+
+/// One row, as it is read a feature at a time.
+pub struct Row<'a> {
+    reader: &'a Reader,
+    values: Vec<f64>,
+    strings: Vec<(usize, FreeText)>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(reader: &'a Reader) -> Self {
+        let values = Vec::with_capacity(reader.schema.features.len());
+        Self { reader, values, strings: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, scalar: Scalar) -> Result<()> {
+        let position = self.values.len();
+        if let Scalar::Text(text) = scalar
+            && self.reader.schema.features[position].origin == Origin::FreeText
+        {
+            self.strings.push((position, FreeText::Constant(text.into())));
+        }
+        self.values.push(self.reader.value(position, scalar)?);
+        Ok(())
+    }
+
+    pub fn into_table(self) -> Table {
+        Table::from_row(&self.reader.schema, self.values).with_strings(self.strings)
     }
 }

@@ -28,6 +28,8 @@ pub enum Revision {
     Parsed { kind: FeatureKind, values: Vec<f64> },
     /// A category keeps these levels. The rest become missing or, in text, may share a level.
     Ids { kept: Vec<usize>, has_other: bool },
+    /// See [`Origin::FreeText`]. A category of strings keeps these levels.
+    FreeText { kept: Vec<usize> },
     /// A level becomes its position among these.
     Ranked(Labels),
     /// See [`Origin::Empty`].
@@ -56,6 +58,11 @@ impl Revision {
                 let codes = labels.pick(kept.iter().copied()).positions_in(&left);
                 kept.iter().zip(codes).for_each(|(&level, code)| values[level] = as_value(code));
                 (FeatureKind::Category(left), origin, values)
+            }
+            (Self::FreeText { kept }, FeatureKind::Category(Labels::Text(_))) => {
+                let (feature, values) =
+                    Self::Ids { kept: kept.clone(), has_other: false }.apply(old)?;
+                (feature.kind, Origin::FreeText, values)
             }
             (Self::Ranked(order), FeatureKind::Category(labels)) => {
                 let ranks = labels.positions_in(order).into_iter().map(as_value).collect();

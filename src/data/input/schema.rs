@@ -110,6 +110,11 @@ impl Feature {
         }
     }
 
+    pub fn text_of(&self, level: usize) -> Option<&str> {
+        let Labels::Text(texts) = self.labels()? else { return None };
+        texts.get(level).map(String::as_str)
+    }
+
     /// The level of a label that it does not know, unless such a label is missing.
     pub fn other_level(&self) -> Option<usize> {
         self.labels().filter(|_| matches!(self.origin, Origin::Ids))?.other_level()
@@ -117,7 +122,11 @@ impl Feature {
 
     /// Whether training saw no value that it uses, so that a column of any type will do.
     pub fn takes_any_type(&self) -> bool {
-        self.n_levels() == Some(0) || matches!(self.origin, Origin::Empty)
+        match self.origin {
+            Origin::Empty => true,
+            Origin::FreeText => false,
+            _ => self.n_levels() == Some(0),
+        }
     }
 
     /// The number of levels of a category, or `None` for any other feature.

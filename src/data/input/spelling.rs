@@ -27,7 +27,7 @@ impl Spellings {
 }
 
 /// Unicode's compatibility caseless form (definition D146), of the label without outer spaces.
-fn fold(label: &str, folded: &mut String) {
+pub(in crate::data) fn fold(label: &str, folded: &mut String) {
     let label = label.trim();
     folded.clear();
     if label.is_ascii() {

@@ -7,15 +7,21 @@ use crate::data::input::chunk::{Chunk, Matrix};
 use crate::data::input::column::Column;
 use crate::data::input::raw_column::RawColumn;
 use crate::data::input::schema::positional_name;
-use crate::data::{Feature, FeatureKind, Reader, Schema, SparseMatrix, Stored, Zeros};
+use crate::data::text::hash_text;
+use crate::data::{
+    Feature, FeatureKind, FreeText, Origin, Reader, Schema, SparseMatrix, Stored, Zeros,
+};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
+#[derive(Clone)]
 pub struct Table {
     schema: Arc<Schema>,
     columns: Arc<TableColumns>,
     /// Features that follow those of `columns` or replace them, in order of position.
     overlay: Vec<(usize, Chunk)>,
+    /// The strings of features that are read as text, or may yet be, in order of position.
+    strings: Vec<(usize, FreeText)>,
     n_rows: usize,
 }
 
@@ -32,7 +38,17 @@ enum TableColumns {
 
 impl Table {
     fn new(schema: Arc<Schema>, columns: TableColumns, n_rows: usize) -> Self {
-        Self { schema, columns: Arc::new(columns), overlay: Vec::new(), n_rows }
+        Self {
+            schema,
+            columns: Arc::new(columns),
+            overlay: Vec::new(),
+            strings: Vec::new(),
+            n_rows,
+        }
+    }
+
+    pub fn with_strings(self, strings: Vec<(usize, FreeText)>) -> Self {
+        Self { strings, ..self }
     }
 
     /// A training table, with the schema that its columns imply. `categorical` holds the positions
@@ -46,6 +62,7 @@ impl Table {
         let named = names.is_some();
         let names = names.unwrap_or_else(|| (0..sources.len()).map(positional_name).collect());
         let n_rows = common_length(&sources, names.len())?;
+        let strings = strings_of(&sources, |_| true);
         let inputs = sources.into_iter().zip(names).enumerate();
         let learned = workers.map(inputs, |(position, (source, name))| {
             source.learn(name, categorical.contains(&position), workers)
@@ -55,13 +72,15 @@ impl Table {
             Arc::new(Schema::new(features, named)),
             TableColumns::Separate(columns),
             n_rows,
-        ))
+        )
+        .with_strings(strings))
     }
 
     /// A table of new rows, from a source for each of the schema's features.
     pub fn conform(sources: Vec<RawColumn>, reader: &Reader, workers: Workers) -> Result<Self> {
         let schema = Arc::clone(reader.schema());
         let n_rows = common_length(&sources, schema.features.len())?;
+        let strings = strings_of(&sources, |at| schema.features[at].origin == Origin::FreeText);
         let columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
             match (schema.conventions.coding(at), source) {
                 (Some(coding), RawColumn::Numbers(chunks)) if !coding.has_labels => {
@@ -70,7 +89,7 @@ impl Table {
                 (_, source) => reader.column(at, source, workers),
             }
         })?;
-        Ok(Self::new(schema, TableColumns::Separate(columns), n_rows))
+        Ok(Self::new(schema, TableColumns::Separate(columns), n_rows).with_strings(strings))
     }
 
     /// As [`Table::learn`], from a sparse matrix.
@@ -164,7 +183,18 @@ impl Table {
 
     /// These rows, with some features held at one value each, given as [`Table::read`] returns it.
     pub fn holding(&self, held: impl Iterator<Item = (usize, f64)>) -> Self {
-        self.overlaid(Arc::clone(&self.schema), held.map(|(at, value)| (at, self.constant(value))))
+        let mut strings = self.strings.clone();
+        let column = |(at, value): (usize, f64)| {
+            if let Some(place) = strings.iter().position(|&(own, _)| own == at) {
+                let level = Some(value as usize).filter(|_| !value.is_nan());
+                match level.and_then(|level| self.schema.features[at].text_of(level)) {
+                    Some(text) => strings[place].1 = FreeText::Constant(text.into()),
+                    None => drop(strings.remove(place)),
+                }
+            }
+            (at, self.constant(value))
+        };
+        self.overlaid(Arc::clone(&self.schema), held.map(column)).with_strings(strings)
     }
 
     pub(in crate::data) fn constant(&self, value: f64) -> Chunk {
@@ -179,7 +209,28 @@ impl Table {
         let mut overlay: Vec<_> = more.chain(self.overlay.iter().cloned()).collect();
         overlay.sort_by_key(|&(at, _)| at);
         overlay.dedup_by_key(|&mut (at, _)| at);
-        Self { schema, columns: Arc::clone(&self.columns), overlay, n_rows: self.n_rows }
+        Self { schema, overlay, ..self.clone() }
+    }
+
+    /// Whether this is the very same table, and not merely an equal one.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.columns, &other.columns) && Arc::ptr_eq(&self.schema, &other.schema)
+    }
+
+    /// The strings of a feature that is read as text, unless all are missing.
+    pub fn free_text(&self, feature: usize) -> Option<&FreeText> {
+        let is_text = |_: &_| self.schema.features[feature].origin == Origin::FreeText;
+        find(&self.strings, feature).filter(is_text)
+    }
+
+    /// As [`Table::read`], but a text gives a hash of its string, so that rows can be told apart.
+    pub fn read_identity(&self, feature: usize, first_row: usize, out: &mut [f64]) {
+        let Some(strings) = self.free_text(feature) else {
+            return self.read(feature, first_row, out);
+        };
+        for (row, slot) in (first_row..).zip(out) {
+            *slot = strings.get(row).map_or(f64::NAN, |text| (hash_text(&text) >> 11) as f64);
+        }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -259,6 +310,14 @@ impl Table {
 
 fn find<T>(columns: &[(usize, T)], feature: usize) -> Option<&T> {
     columns.binary_search_by_key(&feature, |&(at, _)| at).ok().map(|index| &columns[index].1)
+}
+
+fn strings_of(sources: &[RawColumn], is_wanted: impl Fn(usize) -> bool) -> Vec<(usize, FreeText)> {
+    let strings = |(at, source): (usize, &RawColumn)| match source {
+        RawColumn::Text(chunks) if is_wanted(at) => Some((at, FreeText::borrowing(chunks))),
+        _ => None,
+    };
+    sources.iter().enumerate().filter_map(strings).collect()
 }
 
 fn numbered_features(count: usize) -> Vec<Feature> {

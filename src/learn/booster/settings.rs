@@ -1,10 +1,12 @@
 //! The booster's settings. Their ranges and defaults are declared and checked in Python.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::data::{Derived, Shards};
 use crate::error::{Error, Result};
-use crate::learn::derivation::Recipe;
+use crate::learn::derivation::{Cache, Recipe};
 use crate::loss::{
     Loss, LossFunction, LossSettings, Measure, MetricFunction, Objective, Properties,
 };
@@ -100,6 +102,8 @@ pub struct Settings {
     pub holdout: Option<Holdout>,
     /// A member's are a subset of the whole fit's.
     pub derived_columns: Vec<Recipe>,
+    #[serde(skip)]
+    pub cache: Option<Arc<Cache>>,
     /// The boosters to average, which take the rounds in turn. They differ from these settings
     /// only in how a tree grows, and on which columns. With none, there is one booster.
     pub members: Vec<Settings>,

@@ -48,6 +48,7 @@ pub(in crate::learn) fn settings() -> Settings {
         split_noise: 0.0,
         holdout: None,
         derived_columns: Vec::new(),
+        cache: None,
         members: Vec::new(),
         unused_features: Vec::new(),
     }

@@ -31,9 +31,11 @@ impl<'a> Views<'a> {
         };
         let (view, key) = (TrainingView::new(training, link), Key::new(settings.seed));
         let n_members = settings.each_member().len();
-        let derivation = Derivation::fit(recipes, &view, n_members, key.child(FOLDS), workers)?;
+        let cache = &settings.cache.clone().unwrap_or_default();
+        let derivation =
+            Derivation::fit(recipes, &view, n_members, key.child(FOLDS), cache, workers)?;
         let tables = sets[1..].iter().filter_map(|set| set.table());
-        let evaluation = tables.map(|table| table.with_derived(&derivation.items, workers));
+        let evaluation = tables.map(|table| derivation.extend(table, cache, workers));
         Ok(Self {
             sets,
             evaluation: evaluation.collect::<Result<_>>()?,

@@ -1,7 +1,7 @@
 //! Ratios, products, sums and differences of two numeric features.
 
 use super::Recipe;
-use super::quantiles::Quantiles;
+use super::quantiles::{Quantiles, sample_indices};
 use super::screening::{Candidates, Division, pairs};
 use super::view::{TrainingView, gather};
 use crate::data::{Derived, Term};
@@ -40,6 +40,8 @@ struct Number {
     /// The width of the middle four fifths of the values, or else of them all.
     scale: f64,
     is_positive: bool,
+    /// The most that rounding can have moved a value: half of its last decimal place.
+    rounding: f64,
 }
 
 pub struct Arithmetic(Vec<Number>);
@@ -52,7 +54,8 @@ impl Arithmetic {
             let quantiles = Quantiles::of_sample(&values, 1 << 11);
             let [low, high] = quantiles.bounds(0.1);
             let is_positive = quantiles.range()[0] > 0.0;
-            let number = Number { feature, values, scale: high - low, is_positive };
+            let rounding = last_place(&quantiles.distinct()) / 2.0;
+            let number = Number { feature, values, scale: high - low, is_positive, rounding };
             (quantiles.distinct().len() >= FEWEST_VALUES).then_some(number)
         };
         Self(features.iter().filter_map(number).take(most).collect())
@@ -73,6 +76,35 @@ impl Arithmetic {
     }
 }
 
+/// The coarsest power of ten, from 1 down, of which every value is a multiple to float32's precision.
+fn last_place(values: &[f64]) -> f64 {
+    let blur = f64::from(f32::EPSILON);
+    let divides = |&count: &f64| {
+        values.iter().map(|value| value * count).all(|x| (x - x.round()).abs() <= blur * x.abs())
+    };
+    let mut counts = std::iter::successors(Some(1.0), |count| Some(count * 10.0)).take(16);
+    counts.find(divides).map_or(0.0, f64::recip)
+}
+
+/// Whether one value is within a rounding of the result in nearly every row, as with minutes over
+/// their charge at a fixed tariff. A difference of one in the last place is more than that.
+fn is_constant(a: &Number, b: &Number, recipe: &Recipe) -> bool {
+    let ends = |(&x, &y): (&f64, &f64)| {
+        let (value, [by_a, by_b]) = match *recipe {
+            Recipe::Ratio(first, _) if first == a.feature => (x / y, [1.0 / y, x / y / y]),
+            Recipe::Ratio(..) => (y / x, [y / x / x, 1.0 / x]),
+            Recipe::Sum(.., factor) => (x + factor * y, [1.0, factor]),
+            _ => (x * y, [y, x]),
+        };
+        let slack = 0.99 * (by_a * a.rounding).abs().max((by_b * b.rounding).abs());
+        (value - slack, value + slack)
+    };
+    let rows = sample_indices(a.values.len(), SAMPLED).map(|at| (&a.values[at], &b.values[at]));
+    let (lows, highs): (Vec<f64>, Vec<f64>) = rows.map(ends).unzip();
+    Quantiles::of(&lows).quantile(0.95) <= Quantiles::of(&highs).quantile(0.05)
+        && Quantiles::of(&lows).len() > SAMPLED.min(a.values.len()) / 2
+}
+
 fn of_pair(a: &Number, b: &Number) -> Vec<Recipe> {
     let (over, under) = if a.is_positive && !b.is_positive { (b, a) } else { (a, b) };
     let mut recipes =
@@ -86,6 +118,7 @@ fn of_pair(a: &Number, b: &Number) -> Vec<Recipe> {
     for factor in factors.into_iter().flatten() {
         recipes.extend([factor, -factor].map(|factor| Recipe::Sum(a.feature, b.feature, factor)));
     }
+    recipes.retain(|recipe| !is_constant(a, b, recipe));
     recipes
 }
 

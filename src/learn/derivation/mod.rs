@@ -4,21 +4,26 @@
 //! row. A training row gets one that was fitted without it, or a tree would read its target back.
 
 mod arithmetic;
+mod cache;
 mod crosses;
 mod linear;
 mod quantiles;
+mod ridge;
 mod screening;
 mod slopes;
 mod statistics;
 mod suggest;
 #[cfg(test)]
 mod tests;
+mod text;
 mod view;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use cache::Cache;
 pub use suggest::{Screening, suggest};
 pub use view::TrainingView;
 
@@ -47,6 +52,8 @@ pub enum Recipe {
     Statistics(Vec<usize>),
     /// What each level of the first feature adds to each response's slope on the second.
     Slopes(usize, usize),
+    /// The scores, telling words, length and first number of a feature that is read as text.
+    Text([usize; 1]),
 }
 
 pub struct Derivation {
@@ -58,6 +65,7 @@ pub struct Derivation {
 
 struct Placed {
     recipe: Recipe,
+    fitted: Arc<Fitted>,
     /// Its column numbers in the training tables.
     columns: Range<usize>,
     /// Hidden from trees that use the recipe: a category that it replaces, or an id together with
@@ -65,10 +73,69 @@ struct Placed {
     hidden: Vec<usize>,
 }
 
-/// One recipe's items, and their columns for each training table.
+/// One recipe's items, and their columns for the training rows.
 struct Fitted {
     items: Vec<Derived>,
-    columns: Vec<Vec<Chunk>>,
+    columns: TrainingColumns,
+}
+
+enum TrainingColumns {
+    Shared(Vec<Chunk>),
+    /// For each training table, from its own folds.
+    ByTable(Vec<Vec<Chunk>>),
+}
+
+impl Fitted {
+    fn serves(&self, n_tables: usize) -> bool {
+        !matches!(&self.columns, TrainingColumns::ByTable(each) if each.len() < n_tables)
+    }
+
+    fn columns(&self, table: usize) -> &[Chunk] {
+        match &self.columns {
+            TrainingColumns::Shared(columns) => columns,
+            TrainingColumns::ByTable(each) => &each[table],
+        }
+    }
+}
+
+impl Recipe {
+    /// `folds` has each training table's.
+    fn fit(&self, view: &TrainingView<'_>, folds: &[Vec<u8>], workers: Workers) -> Result<Fitted> {
+        let shared =
+            |items, columns| Ok(Fitted { items, columns: TrainingColumns::Shared(columns) });
+        let by_table = |columns, item| Fitted {
+            items: vec![item],
+            columns: TrainingColumns::ByTable(columns),
+        };
+        let computed = |item: Derived| {
+            let columns = item.columns_of(view.table, workers)?;
+            shared(vec![item], columns)
+        };
+        match *self {
+            Self::Ratio(a, b) => computed(Derived::Ratio(a, b)),
+            Self::Product(a, b) => computed(Derived::Product(a, b)),
+            Self::Sum(a, b, factor) => computed(arithmetic::sum(view, a, b, factor)),
+            Self::Linear(ref features) => {
+                let (items, columns) = linear::fit(view, features, &folds[0], workers)?;
+                shared(items, columns.iter().map(|own| view.column_of(own)).collect())
+            }
+            Self::Statistics(ref features) => {
+                let statistics = TargetStatistics::new(view, features)?;
+                let columns = workers.map(folds, |folds| Ok(statistics.out_of_fold(folds)))?;
+                Ok(by_table(columns, statistics.lookup()?))
+            }
+            Self::Slopes(category, number) => {
+                let slopes = Slopes::new(view, category, number)?;
+                let columns = workers.map(folds, |folds| Ok(slopes.out_of_fold(folds)))?;
+                Ok(by_table(columns, slopes.lookup()?))
+            }
+            Self::Text([feature]) => {
+                let folds = view.periods().unwrap_or_else(|| folds[0].clone());
+                let (item, columns) = text::fit(view, feature, &folds, workers)?;
+                shared(vec![item], columns)
+            }
+        }
+    }
 }
 
 impl Derivation {
@@ -77,39 +144,16 @@ impl Derivation {
         view: &TrainingView<'_>,
         n_tables: usize,
         key: Key,
+        cache: &Cache,
         workers: Workers,
     ) -> Result<Self> {
         let table = view.table;
         let folds: Vec<_> = (0..n_tables).map(|at| view.folds(key.child(at as u64))).collect();
         let fitted = workers.map(recipes, |recipe| {
-            let shared = |items, columns| Fitted { items, columns: vec![columns; n_tables] };
-            let computed = |item: Derived| {
-                let mut values = vec![0.0; table.n_rows()];
-                item.compute(table, 0, &mut values);
-                shared(vec![item], vec![Chunk::owning(values)])
-            };
-            Ok(match *recipe {
-                Recipe::Ratio(a, b) => computed(Derived::Ratio(a, b)),
-                Recipe::Product(a, b) => computed(Derived::Product(a, b)),
-                Recipe::Sum(a, b, factor) => computed(arithmetic::sum(view, a, b, factor)),
-                Recipe::Linear(ref features) => {
-                    let (items, columns) = linear::fit(view, features, &folds[0], workers)?;
-                    shared(items, columns.iter().map(|own| view.column_of(own)).collect())
-                }
-                Recipe::Statistics(ref features) => {
-                    let statistics = TargetStatistics::new(view, features)?;
-                    let columns = workers.map(&folds, |folds| Ok(statistics.out_of_fold(folds)))?;
-                    Fitted { items: vec![statistics.lookup()?], columns }
-                }
-                Recipe::Slopes(category, number) => {
-                    let slopes = Slopes::new(view, category, number)?;
-                    let columns = workers.map(&folds, |folds| Ok(slopes.out_of_fold(folds)))?;
-                    Fitted { items: vec![slopes.lookup()?], columns }
-                }
-            })
+            cache.fitted(recipe, n_tables, || recipe.fit(view, &folds, workers))
         })?;
         let extended = |at: usize| {
-            table.extended(fitted.iter().flat_map(|each| each.columns[at].clone()).collect())
+            table.extended(fitted.iter().flat_map(|each| each.columns(at)).cloned().collect())
         };
         let tables = (0..n_tables).map(extended).collect();
         let hidden_by = |recipe: &Recipe, columns: Range<usize>| {
@@ -122,26 +166,37 @@ impl Derivation {
             Vec::from_iter((has_many && view.has_every_response).then_some(feature))
         };
         let mut end = table.n_features();
-        let place = |(recipe, fitted): (&Recipe, &Fitted)| {
+        let place = |(recipe, fitted): (&Recipe, &Arc<Fitted>)| {
             let first = end;
             end += Derived::total_width(&fitted.items);
             Placed {
                 recipe: recipe.clone(),
+                fitted: Arc::clone(fitted),
                 columns: first..end,
                 hidden: hidden_by(recipe, first..end),
             }
         };
         let recipes = recipes.iter().zip(&fitted).map(place).collect();
         Ok(Self {
-            items: fitted.into_iter().flat_map(|each| each.items).collect(),
+            items: fitted.iter().flat_map(|each| each.items.clone()).collect(),
             recipes,
             tables,
         })
     }
 
+    /// New rows with these derived columns.
+    pub fn extend(&self, table: &Table, cache: &Cache, workers: Workers) -> Result<Table> {
+        let columns = workers.map(&self.recipes, |Placed { recipe, fitted, .. }| {
+            cache.evaluated(recipe, table, || {
+                Ok(workers.map(&fitted.items, |item| item.columns_of(table, workers))?.concat())
+            })
+        })?;
+        Ok(table.extended(columns.concat()))
+    }
+
     /// The columns that trees must not split on if they use only these recipes.
     pub fn skipped(&self, used: &[Recipe]) -> Vec<usize> {
-        let of_recipe = |Placed { recipe, columns, hidden }: &Placed| {
+        let of_recipe = |Placed { recipe, columns, hidden, .. }: &Placed| {
             if used.contains(recipe) { hidden.clone() } else { columns.clone().collect() }
         };
         self.recipes.iter().flat_map(of_recipe).collect()

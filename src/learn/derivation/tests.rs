@@ -26,7 +26,8 @@ fn levels(n_rows: u64, n_levels: usize, seed: u64) -> Vec<f64> {
 fn both_forms(recipe: &Recipe, examples: Examples<'_>, link: Link) -> [Vec<f64>; 2] {
     let (view, given) = (TrainingView::new(examples, link), examples.table);
     let recipes = std::slice::from_ref(recipe);
-    let derivation = Derivation::fit(recipes, &view, 1, Key::new(0), INLINE).unwrap();
+    let derivation =
+        Derivation::fit(recipes, &view, 1, Key::new(0), &Cache::default(), INLINE).unwrap();
     [&derivation.tables[0], &given.with_derived(&derivation.items, INLINE).unwrap()]
         .map(|table| (0..table.n_rows()).map(|row| table.value(given.n_features(), row)).collect())
 }

@@ -4,12 +4,15 @@ use std::ops::{Add, Range};
 use std::sync::Arc;
 
 use super::quantiles::Quantiles;
-use crate::data::{Chunk, Examples, Statistic, Table, Targets};
+use crate::data::{Chunk, Derived, Examples, Statistic, Table, Targets};
+use crate::error::Result;
 use crate::kernels::math::exp;
 use crate::loss::Link;
+use crate::runtime::Workers;
 use crate::runtime::random::Key;
 
 pub const N_FOLDS: usize = 5;
+const TASK_ROWS: u32 = 1 << 11;
 /// With more classes or targets, only the commonest classes or the first targets get columns.
 const MOST_RESPONSES: usize = 10;
 /// The share of a numeric target that is clipped at each end, so that no outlier swamps a mean.
@@ -172,6 +175,59 @@ impl<'a> TrainingView<'a> {
             folds[cluster as usize] = (turn % N_FOLDS) as u8;
         }
         gather(&folds, clusters)
+    }
+
+    /// With times and no clusters, folds that are consecutive periods. A model of many parameters
+    /// would otherwise learn a row's target from the rows of the same day.
+    pub(super) fn periods(&self) -> Option<Vec<u8>> {
+        let timeline = self.timeline.as_ref().filter(|_| !self.is_clustered)?;
+        let (mut folds, mut n_earlier) = (vec![0; timeline.len()], 0);
+        for moment in timeline.chunk_by(|a, b| a.0 == b.0) {
+            let fold = (2 * n_earlier + moment.len()) * N_FOLDS / (2 * timeline.len());
+            moment.iter().for_each(|&(_, place)| folds[place as usize] = fold as u8);
+            n_earlier += moment.len();
+        }
+        Some(folds)
+    }
+
+    /// The training rows' columns from an item whose first `n_scores` columns each come in a
+    /// version for every fold. A row gets the version that was fitted without its fold.
+    pub(super) fn out_of_fold_columns(
+        &self,
+        item: &Derived,
+        n_scores: usize,
+        folds: &[u8],
+        workers: Workers,
+    ) -> Result<Vec<Chunk>> {
+        let width = item.width() - n_scores * (N_FOLDS - 1);
+        let mut later_folds = folds;
+        let tasks = self
+            .rows
+            .chunk_by(|a, b| a / TASK_ROWS == b / TASK_ROWS)
+            .map(|rows| (rows, later_folds.split_off(..rows.len()).expect("each row has a fold")));
+        let parts = workers.map(tasks, |(rows, folds)| {
+            let (first, n_rows) = (rows[0], (rows[rows.len() - 1] - rows[0]) as usize + 1);
+            let mut values = vec![0.0; item.width() * n_rows];
+            item.compute(self.table, first as usize, &mut values);
+            let of_column = |column: usize| {
+                let value = |(&row, &fold): (&u32, &u8)| {
+                    let version = match column < n_scores {
+                        true => column * N_FOLDS + usize::from(fold),
+                        false => column + n_scores * (N_FOLDS - 1),
+                    };
+                    values[version * n_rows + (row - first) as usize]
+                };
+                Vec::from_iter(rows.iter().zip(folds).map(value))
+            };
+            Ok(Vec::from_iter((0..width).map(of_column)))
+        })?;
+        let of_column = |column: usize| {
+            let mut all = vec![0.0; self.table.n_rows()];
+            let values = parts.iter().flat_map(|part| &part[column]);
+            self.rows.iter().zip(values).for_each(|(&row, &value)| all[row as usize] = value);
+            Chunk::owning(all)
+        };
+        Ok((0..width).map(of_column).collect())
     }
 
     /// A column of the table. The rows without weight are never trained on, and get zero.

@@ -99,14 +99,15 @@ impl CellCounts<'_> {
         let mut n_varying = 0;
         for &feature in features.iter().filter(|at| !is_empty(at)) {
             workers.check()?;
-            table.read(feature, 0, &mut column);
+            table.read_identity(feature, 0, &mut column);
             let own = Numbering::of(self.firsts.iter().map(|&row| bits_of(column[row as usize])));
             if own.len() == 1 {
                 continue;
             }
             // A measurement that tells the cells apart has no reason to come again.
-            let is_number = table.schema().features[feature].n_levels().is_none();
-            if is_number && !self.is_mixed && own.len() as f64 > most_values {
+            let is_measurement = table.schema().features[feature].n_levels().is_none()
+                || table.free_text(feature).is_some();
+            if is_measurement && !self.is_mixed && own.len() as f64 > most_values {
                 return Ok(None);
             }
             let joined =

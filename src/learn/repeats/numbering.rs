@@ -76,7 +76,7 @@ pub fn hash_rows(table: &Table, features: &[usize], workers: Workers) -> Result<
     workers.change_spans(&mut hashes, |rows, hashes| {
         let mut values = vec![0.0; rows.len()];
         for &(feature, key) in &dense {
-            table.read(feature, rows.start, &mut values);
+            table.read_identity(feature, rows.start, &mut values);
             hashes.iter_mut().zip(&values).for_each(|(hash, &value)| add(hash, key, value));
         }
     });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::data::text::TextColumns;
 use crate::data::{Derived, KeyPart, KeySpace, Lookup, Statistic, Term};
 use crate::error::{Error, Result};
 
@@ -22,6 +23,7 @@ pub enum Item {
         #[serde(serialize_with = "write_bytes", deserialize_with = "read_bytes")]
         values: Vec<u8>,
     },
+    Text(Arc<TextColumns>),
 }
 
 /// All at once, where serde would take them one by one.
@@ -39,6 +41,7 @@ impl Item {
             Derived::Ratio(a, b) => Self::Ratio(*a, *b),
             Derived::Product(a, b) => Self::Product(*a, *b),
             Derived::Linear(terms) => Self::Linear(terms.clone()),
+            Derived::Text(text) => Self::Text(Arc::clone(text)),
             Derived::Lookup(lookup) => {
                 let keys = lookup.keys();
                 let gaps = keys.iter().zip([0].iter().chain(keys)).map(|(next, last)| next - last);
@@ -59,6 +62,7 @@ impl Item {
             Self::Ratio(a, b) => Derived::Ratio(a, b),
             Self::Product(a, b) => Derived::Product(a, b),
             Self::Linear(terms) => Derived::Linear(terms),
+            Self::Text(text) => Derived::Text(text),
             Self::Lookup { parts, statistics, key_gaps: mut keys, default, values } => {
                 for at in 1..keys.len() {
                     let key = keys[at].checked_add(keys[at - 1]);

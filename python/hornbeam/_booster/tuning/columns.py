@@ -54,7 +54,7 @@ def choose_columns(
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
     pilot = _PILOT | {name: hessian * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
     suggested = trainer.suggest(
-        pilot | {"derived_columns": plain},
+        pilot | {"derived_columns": plain, "text_features": given.get("text_features")},
         _SCREENING | {"sources": list(free)},
         rows,
     )

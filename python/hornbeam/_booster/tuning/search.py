@@ -30,6 +30,8 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     problem, given = trainer.loss.problem, with_implied(given)
     rows, evaluation = problem.training, problem.evaluation
     result = _search(trainer, given, seed)
+    for key in trainer.caches.keys() - {id(rows)}:
+        del trainer.caches[key]
     settings = result.settings(given, bool(evaluation))
     trainer.announce("fitting")
     if evaluation:

@@ -41,6 +41,8 @@ _TOTAL_RATE_AFTER_DRIFT = 5.0
 _LOG_RATIO_OF_DRIFT = 8
 # Large steps make a trial noisy, so it gains more from being mixed than the final fit will.
 _MIXING_GAIN_KEPT = 0.5
+# Each further tier of derived columns must lower the loss by this share, or it is a tie.
+_TIE = 2e-4
 
 
 def count_folds(rows: Examples, strata: NDArray[np.uint16] | None) -> int:
@@ -90,7 +92,7 @@ def search(
         trials = [Trial(a.candidate, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
         folds += spare
 
-    trials.sort(key=lambda trial: trial.loss)
+    trials.sort(key=lambda trial: _plainer_first(trial.loss, [trial]))
     if runner.has_drifted(folds[0]):
         trials = [replace(trial, min_total_rate=_TOTAL_RATE_AFTER_DRIFT) for trial in trials]
     elif can_test_against_constant(trainer, given, trials[0]):
@@ -106,6 +108,12 @@ def search(
     return SearchResult(
         members, runner.common | {"derived_columns": max(derived, key=len)}, derived
     )
+
+
+def _plainer_first(loss: float, trials: list[Trial]) -> tuple[float, float]:
+    """A sort key by which a tie goes to the model with fewer kinds of derived column."""
+    tier = fmean(trial.candidate.tier for trial in trials)
+    return loss + _TIE * tier * abs(loss), tier
 
 
 @dataclass(frozen=True)
@@ -189,9 +197,10 @@ class _Runner:
         by_fold = self.run([partial(losses, at=at) for at in range(len(folds))])
         of_mix = dict(zip(mixes, map(fmean, zip(*by_fold, strict=True)), strict=True))
 
-        def expected(mix: tuple[int, ...]) -> float:
+        def expected(mix: tuple[int, ...]) -> tuple[float, float]:
             apart = fmean(of_mix[(k,) * count] for k in mix)
-            return apart + _MIXING_GAIN_KEPT * (of_mix[mix] - apart)
+            loss = apart + _MIXING_GAIN_KEPT * (of_mix[mix] - apart)
+            return _plainer_first(loss, [trials[k] for k in mix])
 
         best = min(mixes, key=expected)
         return [trials[k] for k, times in Counter(best).most_common() for _ in range(times)]

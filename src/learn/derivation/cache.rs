@@ -1,0 +1,60 @@
+//! Fitted derived columns, kept between fits on the same rows with the same seed.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{Fitted, Recipe};
+use crate::data::{Chunk, Table};
+use crate::error::Result;
+
+/// It is for the caller to keep one for each set of training rows. No result depends on it.
+#[derive(Default)]
+pub struct Cache {
+    fitted: Mutex<Vec<(Recipe, Arc<Fitted>)>>,
+    /// A recipe's columns on an evaluation set.
+    evaluated: Mutex<Vec<(Recipe, Table, Vec<Chunk>)>>,
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Cache")
+    }
+}
+
+// No lock is held while columns are computed, since that work may wait on other threads.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Cache {
+    pub(super) fn fitted(
+        &self,
+        recipe: &Recipe,
+        n_tables: usize,
+        fit: impl FnOnce() -> Result<Fitted>,
+    ) -> Result<Arc<Fitted>> {
+        let suits =
+            |(own, fitted): &&(Recipe, Arc<Fitted>)| own == recipe && fitted.serves(n_tables);
+        if let Some((_, fitted)) = lock(&self.fitted).iter().find(suits) {
+            return Ok(Arc::clone(fitted));
+        }
+        let fitted = Arc::new(fit()?);
+        lock(&self.fitted).push((recipe.clone(), Arc::clone(&fitted)));
+        Ok(fitted)
+    }
+
+    pub(super) fn evaluated(
+        &self,
+        recipe: &Recipe,
+        table: &Table,
+        compute: impl FnOnce() -> Result<Vec<Chunk>>,
+    ) -> Result<Vec<Chunk>> {
+        let suits = |(own, rows, _): &&(Recipe, Table, _)| own == recipe && rows.is(table);
+        if let Some((.., columns)) = lock(&self.evaluated).iter().find(suits) {
+            return Ok(columns.clone());
+        }
+        let columns = compute()?;
+        lock(&self.evaluated).push((recipe.clone(), table.clone(), columns.clone()));
+        Ok(columns)
+    }
+}
