@@ -24,6 +24,7 @@ pub use input::chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use input::column::Tick;
 pub use input::conventions::{Coding, Conventions, NEAR_ZERO, Zeros};
 pub use input::free_text::FreeText;
+pub use input::lists::{Items, List, ListChunk, Lists};
 pub use input::origin::Origin;
 pub use input::raw_column::RawColumn;
 pub use input::reader::{Reader, Row, Scalar};

@@ -7,7 +7,7 @@ use crate::tree::Tree;
 
 impl Model {
     /// Each feature's share of the total gain, or zeros if no split gains anything. A derived
-    /// column's gain goes to its sources.
+    /// column's gain goes to its sources, and that of a list's parts to the list.
     pub fn feature_importances(&self) -> Vec<f64> {
         let mut gains = self.gains_by_column();
         let derived_gains = gains.split_off(self.schema.features.len());
@@ -15,6 +15,11 @@ impl Model {
             fixed_shares(item)
                 .into_iter()
                 .for_each(|(source, share)| gains[source] += share * gain);
+        }
+        let n_columns = self.schema.columns().len();
+        let of_parts = gains.split_off(n_columns);
+        for (&owner, gain) in self.schema.owners()[n_columns..].iter().zip(of_parts) {
+            gains[owner] += gain;
         }
         let total: f64 = gains.iter().sum();
         gains.iter().map(|gain| if total > 0.0 { gain / total } else { 0.0 }).collect()

@@ -104,6 +104,10 @@ impl Model {
 
 fn widen(feature: &mut Feature, twin: &Feature) -> Result<Recoding> {
     use FeatureKind::{Category, Number};
+    // A list keeps the parts that it was fitted with.
+    if twin.belongs_to_list() {
+        return Ok(Recoding::default());
+    }
     // No tree splits on a column that had no values, and its type was a guess.
     if feature.takes_any_type() && !twin.takes_any_type() {
         let added = (0..twin.n_levels().unwrap_or(0) as u32).collect();

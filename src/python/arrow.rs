@@ -15,7 +15,8 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::data::{
-    Bytes, Chunk, Element, FeatureKind, RawColumn, Strings, TextChunk, Tick, Validity,
+    Bytes, Chunk, Element, FeatureKind, Items, ListChunk, Lists, RawColumn, Strings, TextChunk,
+    Tick, Validity,
 };
 
 const SECONDS_PER_DAY: u32 = 86_400;
@@ -28,12 +29,27 @@ pub fn source(column: &Bound<'_, PyAny>) -> PyResult<RawColumn> {
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
     let (data_type, arrays) = drain(stream)
         .map_err(|cause| PyValueError::new_err(format!("cannot read an Arrow column: {cause}")))?;
-    let parts = || arrays.iter().map(|array| Part { array, owner: array });
-    let chunks = || {
-        let element = element(&data_type)?;
-        PyResult::Ok(parts().map(|part| part.chunk(element, &data_type)).collect())
+    raw_column(&data_type, arrays.iter().map(|array| Part { array, owner: array }))
+}
+
+fn raw_column<'a>(
+    data_type: &DataType,
+    parts: impl Iterator<Item = Part<'a>> + Clone,
+) -> PyResult<RawColumn> {
+    let parts = || parts.clone();
+    let lists = |item: &DataType, length| {
+        let chunks = parts().map(|part| part.lists(item, length)).collect::<PyResult<_>>()?;
+        Ok(RawColumn::Lists(Arc::new(Lists { chunks, length })))
     };
-    let (kind, tick) = match data_type {
+    let chunks = || {
+        let element = element(data_type)?;
+        PyResult::Ok(parts().map(|part| part.chunk(element, data_type)).collect())
+    };
+    let (kind, tick) = match *data_type {
+        DataType::LargeList(ref item) => return lists(item.data_type(), None),
+        DataType::FixedSizeList(ref item, length) => {
+            return lists(item.data_type(), Some(length as usize));
+        }
         DataType::Utf8View => {
             let text = |part: Part| TextChunk { strings: part.strings(), keys: None };
             return Ok(RawColumn::Text(parts().map(text).collect()));
@@ -41,7 +57,7 @@ pub fn source(column: &Bound<'_, PyAny>) -> PyResult<RawColumn> {
         DataType::Dictionary(ref key, ref label) if **label == DataType::Utf8View => {
             let element = element(key)?;
             let text = |part: Part| {
-                let array = part.array.dictionary().ok_or_else(|| unsupported(&data_type))?;
+                let array = part.array.dictionary().ok_or_else(|| unsupported(data_type))?;
                 let strings = Part { array, ..part }.strings();
                 Ok(TextChunk { strings, keys: Some(part.chunk(element, key)) })
             };
@@ -137,6 +153,28 @@ impl Part<'_> {
             n_rows: self.array.len(),
             validity: self.validity(),
         }
+    }
+
+    /// Lists of a fixed length, or else with 64-bit offsets.
+    fn lists(self, item: &DataType, length: Option<usize>) -> PyResult<ListChunk> {
+        let array = self.array.child(0);
+        let items = if array.is_empty() || item.is_null() {
+            Items::Untyped
+        } else {
+            match raw_column(item, std::iter::once(Part { array, ..self }))? {
+                RawColumn::Numbers(mut only) => Items::Numbers(only.remove(0)),
+                RawColumn::Text(mut only) => Items::Text(only.remove(0)),
+                _ => return Err(unsupported(item)),
+            }
+        };
+        let rows = self.array.offset()..self.array.offset() + self.array.len();
+        if let Some(length) = length {
+            let spans = rows.map(|row| row * length..(row + 1) * length);
+            return Ok(ListChunk::new(spans, self.validity(), items));
+        }
+        let offsets = self.buffer(1, 0..(rows.end + 1) * size_of::<i64>());
+        let offset = |row: usize| i64::from_ne_bytes(offsets.as_chunks().0[row]) as usize;
+        Ok(ListChunk::new(rows.map(|row| offset(row)..offset(row + 1)), self.validity(), items))
     }
 
     /// The buffers are the validity, the views, those of long strings, and the lengths of those.

@@ -14,6 +14,7 @@ mod forest;
 mod gradient_boosting;
 mod job;
 mod linear;
+mod lists;
 mod losses;
 mod metrics;
 mod model;

@@ -9,7 +9,7 @@ use pyo3::types::PyDict;
 
 use super::model::PyModel;
 use super::table::PySchema;
-use crate::data::{Derived, Feature, FeatureKind, Schema};
+use crate::data::{Derived, Feature, FeatureKind, Origin, Schema};
 use crate::loss::Link;
 
 /// The nodes of the trees from `start` to `stop`, as a NumPy array for each column.
@@ -35,15 +35,18 @@ pub fn node_table<'py>(
     Ok(columns)
 }
 
-/// What the splits refer to: the features, then the derived columns, named with the classes' labels.
+/// What the splits refer to: the features, the parts of lists, and then the derived columns, named
+/// with the classes' labels.
 #[pyfunction]
 pub fn split_schema(model: &PyModel, labels: Vec<String>) -> PySchema {
     let (schema, derived) = (model.0.schema(), model.0.derived());
-    if derived.is_empty() {
+    if derived.is_empty() && schema.columns().len() == schema.features.len() {
         return PySchema::new(schema);
     }
     let names = Derived::names(derived, schema, &labels);
     let mut schema = Schema::clone(schema);
+    let parts = schema.features.iter_mut().filter(|feature| feature.origin == Origin::Part);
+    parts.for_each(|part| part.origin = Origin::Typed);
     schema.features.extend(names.into_iter().map(|name| Feature::new(name, FeatureKind::Number)));
     PySchema::new(&Arc::new(schema))
 }

@@ -4,13 +4,13 @@
 //! input or says what is wrong with it.
 
 use ::numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
 
 use super::table::{PySchema, PyTable};
-use super::{arrow, numpy};
+use super::{arrow, lists, numpy};
 use crate::data::{Feature, FeatureKind, Origin, RawColumn, Row, Scalar, Table, Tick};
 
 /// A plain array of numbers, or a plain dict of Python's numbers and strings.
@@ -26,6 +26,11 @@ pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Tabl
     let mut row = Row::new(&schema.reader);
     for (name, feature) in names.iter().zip(features) {
         let Some(item) = record.get_item(name)? else { return Ok(None) };
+        if feature.is_list() {
+            let Some(list) = lists::list(feature, &item) else { return Ok(None) };
+            row.push_list(list)?;
+            continue;
+        }
         let Some(scalar) = plain(&item) else { return Ok(None) };
         if matches!(scalar, Scalar::Text(_)) && is_parsed(feature) {
             return Ok(None);
@@ -37,11 +42,21 @@ pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Tabl
 
 /// One row, from a plain value or a (kind, count, counts in a second) of time for each feature.
 pub fn row(schema: &PySchema, items: &[Bound<'_, PyAny>]) -> PyResult<Table> {
-    if items.len() != schema.reader.schema().features.len() {
+    let features = schema.columns();
+    if items.len() != features.len() {
         return Err(PyValueError::new_err("a row must have a value for each feature"));
     }
     let mut row = Row::new(&schema.reader);
-    for item in items {
+    for (item, feature) in items.iter().zip(features) {
+        if feature.is_list() {
+            let (name, kind) = (&feature.name, feature.type_name());
+            let fault =
+                || format!("column '{name}' was {kind} in training. Give it a list or None.");
+            row.push_list(
+                lists::list(feature, item).ok_or_else(|| PyTypeError::new_err(fault()))?,
+            )?;
+            continue;
+        }
         row.push(plain(item).map_or_else(|| temporal(item), Ok)?)?;
     }
     Ok(row.into_table())

@@ -30,10 +30,15 @@ impl PySchema {
         Self { reader: Reader::new(Arc::clone(schema)), keys: PyOnceLock::new() }
     }
 
+    /// What Python calls the features: the user's columns, without the parts of lists.
+    pub fn columns(&self) -> &[Feature] {
+        self.reader.schema().columns()
+    }
+
     /// The features' names as Python strings, which remember their hashes.
     pub fn keys(&self, py: Python<'_>) -> &[Py<PyString>] {
         let key = |feature: &Feature| PyString::new(py, &feature.name).unbind();
-        self.keys.get_or_init(py, || self.reader.schema().features.iter().map(key).collect())
+        self.keys.get_or_init(py, || self.columns().iter().map(key).collect())
     }
 
     pub fn conform(
@@ -70,7 +75,7 @@ impl PySchema {
 
     #[getter]
     fn names(&self) -> Vec<&str> {
-        self.reader.schema().features.iter().map(|feature| feature.name.as_str()).collect()
+        self.columns().iter().map(|feature| feature.name.as_str()).collect()
     }
 
     #[getter]
@@ -93,20 +98,20 @@ impl PySchema {
 
     #[getter]
     fn kinds(&self) -> Vec<&'static str> {
-        self.reader.schema().features.iter().map(|feature| feature.kind.name()).collect()
+        self.columns().iter().map(Feature::type_name).collect()
     }
 
     /// `None` for a feature that is not a category.
     #[getter]
     fn n_levels(&self) -> Vec<Option<usize>> {
-        self.reader.schema().features.iter().map(Feature::n_levels).collect()
+        self.columns().iter().map(Feature::n_levels).collect()
     }
 
     /// What each feature's column was in training, for those that are not read as it was typed.
     #[getter]
     fn origins(&self) -> BTreeMap<usize, &'static str> {
         let named = |(at, feature): (usize, &Feature)| match feature.origin {
-            Origin::Typed => None,
+            Origin::Typed | Origin::Embedding(_) | Origin::Tags(_) | Origin::Part => None,
             Origin::Text => Some((at, "text")),
             Origin::Empty => Some((at, "empty")),
             Origin::Ids => Some((at, "ids")),
@@ -149,8 +154,22 @@ impl PySchema {
         Ok(feature_at(self.reader.schema(), feature)?.other_level())
     }
 
-    fn __len__(&self) -> usize {
+    /// For each embedding and set of tags, where its parts start and end among what trees split on.
+    #[getter]
+    fn lists(&self) -> BTreeMap<usize, (usize, usize)> {
+        let lists = (0..self.columns().len()).filter(|&at| self.columns()[at].is_list());
+        let parts = lists.map(|at| (at, self.reader.schema().parts_of(at)));
+        parts.map(|(at, parts)| (at, (parts.start, parts.end))).collect()
+    }
+
+    /// The number of features and of the parts of lists.
+    #[getter]
+    fn width(&self) -> usize {
         self.reader.schema().features.len()
+    }
+
+    fn __len__(&self) -> usize {
+        self.columns().len()
     }
 
     fn __eq__(&self, other: &Self) -> bool {

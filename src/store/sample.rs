@@ -9,7 +9,7 @@ use super::RowSource;
 use super::constant::passing;
 use super::segment_rows::Rows;
 use super::set::Visit;
-use crate::data::{Binning, Caps, Codes, FeatureBins, Schema, Table};
+use crate::data::{Binning, Caps, Codes, FeatureBins, Table};
 use crate::error::Result;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
@@ -75,8 +75,7 @@ pub fn sample(
     let mut rows = peers.merge(own, |a, b| [a, b].concat())?;
     rows.sort_unstable_by_key(|row| row.number);
 
-    let all = source.schema();
-    let schema = Schema::new(all.features[..features.len()].to_vec(), all.named);
+    let schema = source.schema().truncated(features.len());
     let bins = &binning.features[..features.len()];
     let column = |(feature, bins): (usize, &FeatureBins)| {
         let values = values_of_codes(bins);

@@ -72,7 +72,7 @@ def check_repeats(table: _core.Table) -> None:
 
 
 def booster_bytes(table: _core.Table, n_outputs: int, settings: Mapping[str, Any]) -> float:
-    n_rows, n_features = table.n_rows, len(table.schema)
+    n_rows, n_features = table.n_rows, table.schema.width
     for_derived = n_rows * len(settings["derived_columns"] or []) * _DERIVED_BYTES
     if settings["tree_method"] == "exact":
         return for_derived + _check_sorted(table, n_outputs, 1)
@@ -130,7 +130,7 @@ def _check_ranked(
     n_bytes: float = for_rows + table.n_values * (value_bytes + distinct_bytes)
     if lacks_memory(n_bytes):
         # That was the worst case. The values may repeat, or be mostly zero.
-        n_cells = table.n_rows * len(table.schema)
+        n_cells = table.n_rows * table.schema.width
         kept, distinct = np.minimum(_sampled_shares(table) * n_cells, table.n_values)
         n_bytes = for_rows + kept * value_bytes + distinct * distinct_bytes
         _require(table, n_bytes)
@@ -139,7 +139,7 @@ def _check_ranked(
 
 def _sampled_shares(table: _core.Table) -> Any:
     """The share of the values that the exact finders store, and the share that are distinct."""
-    n_features, shares = len(table.schema), []
+    n_features, shares = table.schema.width, []
     for at in range(0, n_features, 1 + n_features // _SAMPLED_FEATURES):
         start = at * max(table.n_rows - _SAMPLED_ROWS, 0) // n_features
         values = table.values(at, start, start + _SAMPLED_ROWS)
@@ -155,7 +155,7 @@ def lacks_memory(n_bytes: float) -> bool:
 
 
 def _require(table: _core.Table, n_bytes: float) -> None:
-    require_for(table.n_rows, len(table.schema), n_bytes)
+    require_for(table.n_rows, table.schema.width, n_bytes)
 
 
 def require_for(n_rows: int, n_features: int, n_bytes: float) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._input.lists import refuse_list
 from hornbeam._input.problem import Problem
 from hornbeam._input.selection import Index, positions
 
@@ -82,7 +83,7 @@ def resolve_constraints(
     name = "interaction_constraints"
     return {
         "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
-        name: [sorted(features.find(group, name)) for group in given.get(name, [])],
+        name: [sorted(features.find_with_parts(group, name)) for group in given.get(name, [])],
     }
 
 
@@ -97,6 +98,10 @@ class FeatureLookup:
     def n_levels(self) -> list[int | None]:
         """None for a feature that is not a category."""
         return self.schema.n_levels
+
+    @cached_property
+    def lists(self) -> dict[int, tuple[int, int]]:
+        return self.schema.lists
 
     @cached_property
     def labels(self) -> Sequence[str | int]:
@@ -126,6 +131,11 @@ class FeatureLookup:
                 raise ValueError(f"{setting} names the column {name!r}, which is not a feature.")
         return [known[name] for name in names]
 
+    def find_with_parts(self, chosen: Sequence[str | int], setting: str) -> list[int]:
+        """As `find`, followed by the parts of the embeddings and tags among them."""
+        found, lists = self.find(chosen, setting), self.lists
+        return found + [part for at in found if at in lists for part in range(*lists[at])]
+
 
 def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[int]:
     if not given:
@@ -146,10 +156,11 @@ def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[i
             "probabilities cannot all rise together. Leave it out."
         )
     for feature in constrained:
+        refuse_list(schema, feature, name)
         if schema.labels(feature) is not None:
             raise ValueError(
                 f"{name} names the category {schema.names[feature]!r}, whose levels have no "
                 "order. Make it a Polars Enum or an ordered pandas category, turn it into "
                 "numbers, or leave it unconstrained."
             )
-    return list(directions) if constrained else []
+    return [*directions, *[0] * (schema.width - len(schema))] if constrained else []

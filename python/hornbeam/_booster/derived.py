@@ -19,6 +19,7 @@ _KINDS = {
     "statistics": (1, 4),
     "slopes": (2, 2),
     "text": (1, 1),
+    "score": (1, 1),
 }
 
 
@@ -90,6 +91,13 @@ def fault_of(
     sources, directions = sources_of(recipe), constraints["monotone_constraints"]
     groups = constraints["interaction_constraints"]
     are_categories = [features.n_levels[at] is not None for at in sources]
+    has_lists = not features.lists.keys().isdisjoint(sources)
+    if has_lists != ("score" in recipe):
+        return (
+            "needs one value in a row, not a list"
+            if has_lists
+            else "is not of an embedding or tags"
+        )
     if "slopes" in recipe and are_categories != [True, False]:
         return "is not a category followed by a number"
     if not recipe.keys() & {"statistics", "slopes", "text"} and any(are_categories):

@@ -47,7 +47,7 @@ def gather_sets(
             for batch in batches_of_query(query, names):
                 tables.append(batch.X.table)
                 room, n_rows = room - footprint(batch), n_rows + len(batch.X)
-                size = Size(n_rows, n_rows * len(schema))
+                size = Size(n_rows, n_rows * schema.width)
                 if room < 0 and (may_spill is None or may_spill(size)):
                     return None
         table = pl.concat(tables, rechunk=False, parallel=False)

@@ -117,15 +117,15 @@ class _Check:
             rates = sign * (values - offsets)
             if rates[is_beyond].min() <= rates[~is_beyond].max(initial=-np.inf):
                 return False
-        features = [at for at in range(len(rows.schema)) if at not in self.sample.ids]
+        features = [at for at in range(rows.schema.width) if at not in self.sample.ids]
         columns = [np.nan_to_num(rows.table.values(at), nan=np.inf) for at in features]
         # Copies of a row are no evidence that its features matter.
         places = np.flatnonzero(is_beyond)
         records = np.column_stack([0 * places, *(column[places] for column in columns)])
         places = places[np.unique(records, axis=0, return_index=True)[1]]
-        are_numbers = [n_levels is None for n_levels in rows.schema.n_levels]
+        categories = {at for at, count in enumerate(rows.schema.n_levels) if count is not None}
         chances = (
-            _chance_of_gathering(column, column[places], are_numbers[at])
+            _chance_of_gathering(column, column[places], at not in categories)
             for at, column in zip(features, columns, strict=True)
         )
         return min(chances, default=1) * len(features) >= _COINCIDENCE

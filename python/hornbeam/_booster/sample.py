@@ -38,7 +38,7 @@ def draw_sample(
 ) -> RowSample:
     """It has all the rows if they are few, and always those that `caps` would change."""
     training = problem.training
-    n_features = min(len(training.schema), _MOST_FEATURES)
+    n_features = min(training.schema.width, _MOST_FEATURES)
     share = min(_MOST_ROWS, _MOST_VALUES // n_features) / training.n_rows
     selection = {"share": share, "caps": caps, "n_features": n_features, "max_bin": max_bin}
     table, numbers, (targets, offsets, weights), ranges = _core.sample_rows(
@@ -55,4 +55,4 @@ def draw_sample(
         offsets=shaped(offsets) if len(offsets) else None,
     )
     ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * training.n_rows]
-    return RowSample(rows, numbers, ids, share >= 1 and n_features == len(training.schema))
+    return RowSample(rows, numbers, ids, share >= 1 and n_features == training.schema.width)

@@ -157,7 +157,7 @@ class Trainer:
         metrics = Metrics(wanted, settings, self.loss.problem, eval_sets)
         shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
         if unused := settings["unused_features"]:
-            shared["unused_features"] = self.features.find(unused, "unused_features")
+            shared["unused_features"] = self.features.find_with_parts(unused, "unused_features")
 
         texts = [["text", column] for column in settings["text_features"] or []]
 

@@ -153,7 +153,7 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
                 parts = _core.fit_forest(encoded, rows, units, validation, threads, guard)
                 return ForestFit(count, *parts)
 
-            n_features = len(rows.table.schema)
+            n_features = rows.table.schema.width
             if searches:
                 plan.require_rows_left_out("max_features='oob'")
                 usual = resolve_max_features(self._usual_max_features, n_features)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam._input.lists import as_lists
 from hornbeam._input.queries import collected
 from hornbeam._input.vectors import (
     Array,
@@ -116,6 +117,18 @@ class Frame:
         if name not in self._vectors:
             self._vectors[name] = as_vector(self._columns[name], f"column {name!r}")
         return self._vectors[name]
+
+    def feature(self, name: str) -> Vector:
+        """A loaded column that, unlike a target or a weight, may hold lists."""
+        try:
+            return self.vector(name)
+        except TypeError:
+            if (lists := self._lists(name)) is None:
+                raise
+            return lists
+
+    def _lists(self, name: str) -> Vector | None:
+        return as_lists(self._columns[name], f"column {name!r}")
 
     def declared_levels(self, name: str) -> list[Any]:
         """The levels of a loaded Enum or ordered category, in order. Other columns have none."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame
+from hornbeam._input.lists import LIST_KINDS, holds_lists
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.vectors import Array, Vector, is_text, to_numbers, to_numpy
 
@@ -30,6 +31,7 @@ def suspects(table: _core.Table, target: PerRow) -> list[str]:
     return [
         name
         for at, (name, kind) in enumerate(zip(schema.names, schema.kinds, strict=True))
+        if kind not in LIST_KINDS
         if kind != "numeric" or at in revised or table.values(at, 0, len(head)).tolist() == numbers
     ]
 
@@ -39,7 +41,7 @@ def copies_of_target(frame: Frame, features: Sequence[str], target: PerRow) -> l
     return [
         feature
         for feature in features
-        if _equal(frame.vector(feature)[:_SAMPLED_ROWS], head)
+        if _equal(frame.feature(feature)[:_SAMPLED_ROWS], head)
         and _equal(frame.vector(feature), target.values)
     ]
 
@@ -62,6 +64,8 @@ def refuse_copies(copies: Sequence[str], name: str | None, n_rows: int, sole: st
 
 
 def _equal(feature: Vector, second: Array) -> bool:
+    if holds_lists(feature):
+        return False
     if is_text(feature) and second.dtype.kind in "fiu":
         feature = to_numbers(feature)
     first = to_numpy(feature)

@@ -23,6 +23,7 @@ from hornbeam._input.frames import BLOCK_ROWS, Frame, as_frame
 from hornbeam._input.free_text import text_positions
 from hornbeam._input.label_room import check_labels
 from hornbeam._input.leaks import refuse_leak, suspects
+from hornbeam._input.lists import refuse_lists
 from hornbeam._input.per_row import PerRow, each_column, read_per_row, series_name
 from hornbeam._input.records import Record, wrap_mapping
 from hornbeam._input.revisions import Declared, revise
@@ -86,6 +87,8 @@ def read_training(
     X = X if frame is None else frame
     rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads, like)
     table = rows.table
+    if not for_trees:
+        refuse_lists(table.schema, "a linear model", "Give each element a column, or use ignore=.")
     texts, maybe = text_positions(table, frame, text_features, categorical_features)
     if for_trees or "text" in table.schema.kinds:
         profile, declared = table.profile(threads), rows.declared
@@ -139,7 +142,7 @@ def learn_rows(
         if name in marked_names or frame.holds_integer_categories(name)
     ]
     arguments = read_arguments(per_row, frame, len(frame))
-    vectors = [frame.vector(name) for name in names]
+    vectors = [frame.feature(name) for name in names]
     for at, vector in enumerate(vectors):
         if like is not None and has_datetime_levels(vector):
             twin = like.names.index(names[at]) if like.named else at
@@ -249,7 +252,7 @@ def _conform(
         _check_width(len(names), schema, owner)
     if isinstance(frame, Record):
         frame.load(taken)
-        return schema.read_row(conform_scalars(frame.scalars(names), schema))
+        return schema.read_row(conform_scalars(frame.scalars(names, schema.lists), schema))
     if not taken and (block := _small_block(frame, names, schema)) is not None:
         return _core.Table.conform(block, schema, threads)
     frame.load([*names, *taken])
@@ -257,7 +260,7 @@ def _conform(
         refuse_categories_for_numbers(frame, names, schema.kinds)
     for at in schema.unlabelled:
         refuse_labels_for_codes(frame, names[at])
-    vectors = conform_vectors([frame.vector(name) for name in names], schema)
+    vectors = conform_vectors([frame.feature(name) for name in names], schema)
     table = _core.Table.conform(list(map(as_column, vectors)), schema, threads)
     if warn:
         warn_of_unmatched(table, vectors.__getitem__)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hornbeam._input.frames import Frame
+from hornbeam._input.lists import as_list
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import NULL_TYPE_NAMES, NUMBERS, as_vector
 
 # A time is a tuple of its kind, its ticks, and the ticks in a second.
-Scalar = None | int | float | str | tuple[str, int, int]
+Scalar = None | int | float | str | tuple[str, int, int] | list[Any]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECOND = dt.timedelta(microseconds=1)
@@ -34,9 +35,17 @@ class Record(Frame):
             self._columns[name] = column = np.empty(1, dtype=object)
             column[0] = self._item(name)
 
-    def scalars(self, names: Sequence[str]) -> list[Scalar]:
-        """The values under these names, in the forms that the core reads."""
-        return [_as_scalar(self._item(name), f"X[{name!r}]") for name in names]
+    def scalars(self, names: Sequence[str], lists: Container[int]) -> list[Scalar]:
+        """The values under these names, in the forms that the core reads.
+
+        `lists` holds the positions of the embeddings and tags.
+        """
+        return [
+            as_list(self._item(name))
+            if at in lists
+            else _as_scalar(self._item(name), f"X[{name!r}]")
+            for at, name in enumerate(names)
+        ]
 
     def _item(self, name: str) -> object:
         return self.table[self.keys[self._positions[name]]]

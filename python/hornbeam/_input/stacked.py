@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam._input.frames import Frame, differing_orders
+from hornbeam._input.lists import holds_lists
 from hornbeam._input.per_row import PerRow
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import Array, Dictionary, Vector, as_series, is_text, missing_rows
@@ -44,6 +45,20 @@ class Stacked(Frame):
             are_datetimes = any(map(has_datetime_levels, pieces))
             self._vectors[name] = _as_datetime_levels(joined) if are_datetimes else joined
         return self._vectors[name]
+
+    def _lists(self, name: str) -> Vector | None:
+        import polars as pl
+
+        pieces = [as_series(frame.feature(name)) for frame in self.table]
+        if len({piece.dtype for piece in pieces}) > 1:
+            # Lists may differ in length, so the core can say which row is at fault.
+            pieces = [
+                piece.cast(pl.List(piece.dtype.inner))
+                if isinstance(piece.dtype, pl.Array)
+                else piece
+                for piece in pieces
+            ]
+        return _join(pieces, name) if any(map(holds_lists, pieces)) else None
 
     def holds_integer_categories(self, name: str) -> bool:
         return any(frame.holds_integer_categories(name) for frame in self.table)
@@ -168,6 +183,8 @@ def _as_datetime_levels(labels: pl.Series) -> Dictionary:
 
 
 def _kind(series: pl.Series) -> str:
+    if (item := getattr(series.dtype, "inner", None)) is not None:
+        return "an embedding" if item.is_numeric() else "tags"
     if series.dtype.is_temporal():
         return {"Duration": "duration", "Time": "time"}.get(type(series.dtype).__name__, "datetime")
     return "text" if is_text(series) else "numeric"

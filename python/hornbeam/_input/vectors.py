@@ -279,7 +279,6 @@ def _from_polars(series: pl.Series, what: str) -> Vector:
 
 
 def _from_arrow(values: Any, what: str) -> Vector:
-    import polars as pl
     import pyarrow as pa  # type: ignore[import-untyped, unused-ignore]
 
     if pa.types.is_dictionary(values.type):
@@ -295,11 +294,17 @@ def _from_arrow(values: Any, what: str) -> Vector:
     if pa.types.is_timestamp(values.type):
         # The zone does not change the instants, and Polars refuses some that Arrow allows.
         values = values.cast(pa.timestamp(values.type.unit))
+    return _from_polars(series_of_arrow(values, what), what)
+
+
+def series_of_arrow(values: Any, what: str) -> pl.Series:
+    import polars as pl
+    import pyarrow as pa
+
     if isinstance(values, pa.Array):
         values = pa.chunked_array([values])
-    with read_by_polars(what):
-        series = pl.Series(values=_Stream(values))
-    return _from_polars(series, what)
+    with read_by_polars(what, ValueError):
+        return pl.Series(values=_Stream(values))
 
 
 class _Stream:

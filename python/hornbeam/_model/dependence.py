@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input import read_prediction
+from hornbeam._input.lists import refuse_list
 from hornbeam._input.offsets import Adjustment
 from hornbeam._input.selection import positions
 from hornbeam._model.display import decode, output_names
@@ -83,6 +84,7 @@ def _axis(
     schema: _core.Schema, table: _core.Table, at: int, wish: Any
 ) -> tuple[pl.Series, _Floats]:
     """One feature's grid, as it is shown and as the core reads it."""
+    refuse_list(schema, at, "features")
     only = _core.feature_schema(schema, at)
     [name], [kind], labels = only.names, only.kinds, only.labels(0)
     # A saved model may have dropped labels, which all go the way of a missing value.

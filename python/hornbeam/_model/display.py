@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._input.lists import LIST_KINDS
 
 
 def decode(schema: _core.Schema, feature: int, kind: str, values: NDArray[np.float64]) -> pl.Series:
@@ -17,7 +18,7 @@ def decode(schema: _core.Schema, feature: int, kind: str, values: NDArray[np.flo
     if (labels := schema.labels(feature)) is not None:
         levels = pl.Series(labels, dtype=pl.String if kind == "text" else pl.Int64)
         return levels.gather(numbers.cast(pl.UInt32))
-    if kind == "numeric":
+    if kind == "numeric" or kind in LIST_KINDS:
         return numbers
     microseconds = (numbers * 1e6).round().cast(pl.Int64)
     if kind == "time":
@@ -33,7 +34,8 @@ def display_data(schema: _core.Schema, data: NDArray[np.float64]) -> NDArray[Any
     shown = data.astype(object)
     for at, kind in others.items():
         values = decode(schema, at, kind, data[:, at])
-        shown[:, at] = ["missing" if value is None else str(value) for value in values]
+        blank = kind if kind in LIST_KINDS else "missing"
+        shown[:, at] = [blank if value is None else str(value) for value in values]
     return shown
 
 

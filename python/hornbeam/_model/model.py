@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input import read_prediction
+from hornbeam._input.lists import refuse_lists
 from hornbeam._input.offsets import NEEDED_AGAIN, Adjustment, read_adjusted
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.problem import Problem
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
+_EXPAND = "Fit with a column for each element or tag."
 
 
 class Model(Explainable, Expressible):
@@ -270,6 +272,7 @@ class Model(Explainable, Expressible):
             If XGBoost could not predict the same, as with derived columns. The message names the
             column or the feature.
         """
+        refuse_lists(self._schema, "an XGBoost file", _EXPAND)
         for name in self._needs:
             raise ValueError(
                 f"cannot export to XGBoost: its files cannot ask for the {name} that the model "
@@ -296,6 +299,7 @@ class Model(Explainable, Expressible):
         """
         from hornbeam._model.convert.onnx import to_bytes
 
+        refuse_lists(self._schema, "an ONNX graph", _EXPAND)
         core = self._trimmed()._native
         _core.write_file(os.fsdecode(path), to_bytes(core, self._classes, self._needs))
 

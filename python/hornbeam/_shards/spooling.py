@@ -111,6 +111,7 @@ class Writer:
         self._selection = plan.selection
         self._monotone = plan.monotone
         self._width: int | None = None
+        self._lengths: dict[str, int] | None = None
         self._stores_codes = bool(plan.classify)
         # The labels in order of their provisional codes.
         self._seen: NDArray[Any] | None = None
@@ -267,6 +268,7 @@ class Writer:
         rows = learn_rows(
             X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads, like=like
         )
+        self._check_lists(rows.table.schema, start)
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
         if self._binning_plan.notes_orders and isinstance(X, Frame):
             self._note_orders(X, rows.table.schema)
@@ -281,6 +283,26 @@ class Writer:
             self._monotone = [at in constrained for at in range(len(names))]
         placed = {name: each.starting_at(start) for name, each in rows.per_row.items()}
         return replace(rows, per_row=placed)
+
+    def _check_lists(self, schema: _core.Schema, start: int) -> None:
+        """Each batch must give the same parts, and the commonest tags are not known in time."""
+        lengths = {}
+        for at, (first, end) in schema.lists.items():
+            name = schema.names[at]
+            if schema.kinds[at] == "tags":
+                raise ValueError(
+                    f"column {name!r} holds tags, which need every row in memory. Fit on a table, "
+                    "raise memory_limit, or give each tag a column of its own."
+                )
+            lengths[name] = end - first
+        known = self._lengths = lengths if self._lengths is None else self._lengths
+        for name in known | lengths:
+            if (own := lengths.get(name, 0)) != known.get(name, 0):
+                raise ValueError(
+                    f"column {name!r} has lists of length {own} in the batch that starts at row "
+                    f"{start:,}, but of {known.get(name, 0)} in the first. Cast it to one "
+                    "Array type."
+                )
 
     def _note_orders(self, frame: Frame, schema: _core.Schema) -> None:
         for name, kind in zip(schema.names, schema.kinds, strict=True):

@@ -112,7 +112,7 @@ class Splitter:
         if units.n_units >= FEW_UNITS:
             return draws_for(units.n_units, self._seed)
         firsts = self._live[units.rows[np.unique(units.numbers, return_index=True)[1]]]
-        features = map(self._rows.table.values, range(min(len(self._rows.schema), FEW_UNITS)))
+        features = map(self._rows.table.values, range(min(self._rows.schema.width, FEW_UNITS)))
         return np.argsort(np.lexsort([values[firsts] for values in features]))
 
     def _deal(self, units: Units, order: Positions, folds: Positions, count: int) -> list[Fold]:

@@ -12,6 +12,7 @@ from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._input.lists import LIST_KINDS, refuse_list
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import is_instance
 from hornbeam._model.model import Model
@@ -37,6 +38,8 @@ class Feature:
 
     def text(self, value: float, digits: int = 6) -> str:
         """One value in words."""
+        if self.kind in LIST_KINDS:
+            return "[...]"
         if math.isnan(value):
             return "missing" if self.labels is None else "missing or unseen"
         if self.labels is not None:
@@ -88,7 +91,10 @@ def feature_at(schema: _core.Schema, position: int) -> Feature:
 def choose_features(model: Model, chosen: object, setting: str) -> list[Feature]:
     """Features given by name, or by position among the model's."""
     schema = model._schema
-    return [feature_at(schema, at) for at in positions(chosen, schema.names, setting)]
+    found = positions(chosen, schema.names, setting)
+    for at in found:
+        refuse_list(schema, at, setting)
+    return [feature_at(schema, at) for at in found]
 
 
 def collected(X: Any) -> Any:

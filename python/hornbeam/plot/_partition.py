@@ -114,7 +114,9 @@ def _pair(model: Model, features: object) -> list[Feature]:
             "partition needs two features, and the model has one. Use partial_dependence."
         )
     if features is None:
-        features = sorted(np.argsort(-model.feature_importances_, kind="stable")[:2].tolist())
+        shares = model.feature_importances_
+        shares[list(model._schema.lists)] = -1
+        features = sorted(np.argsort(-shares, kind="stable")[:2].tolist())
     pair = choose_features(model, features, "features")
     if len(pair) != 2:
         raise ValueError(f"features must name two features, not {len(pair)}.")

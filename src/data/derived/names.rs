@@ -38,6 +38,9 @@ impl Derived {
         match self {
             Self::Ratio(a, b) => format!("{} / {}", name(*a), name(*b)),
             Self::Product(a, b) => format!("{} * {}", name(*a), name(*b)),
+            Self::Linear(terms) if terms[0].feature >= schema.columns().len() => {
+                format!("linear score of {}", name(schema.owners()[terms[0].feature]))
+            }
             Self::Linear(terms) => {
                 let mut terms: Vec<&Term> = terms.iter().collect();
                 terms.sort_by(|a, b| b.reach().total_cmp(&a.reach()));

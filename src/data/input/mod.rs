@@ -7,6 +7,7 @@ pub(super) mod digest;
 pub(super) mod free_text;
 pub(super) mod level_index;
 pub(super) mod levels;
+pub(super) mod lists;
 pub(super) mod origin;
 pub(super) mod raw_column;
 pub(super) mod reader;

@@ -25,6 +25,12 @@ pub enum Origin {
     Trimmed,
     /// Strings that derived columns read as text. The levels are the common ones among them.
     FreeText,
+    /// Lists of this many numbers. The feature has no values: its parts hold them.
+    Embedding(usize),
+    /// Lists of strings, of which these, in sorted order, have a part each.
+    Tags(Vec<String>),
+    /// An element of an embedding, or whether a row has a tag.
+    Part,
 }
 
 impl Origin {
@@ -35,7 +41,8 @@ impl Origin {
             Self::Empty => !matches!(kind, FeatureKind::Category(_)),
             Self::Ids | Self::Trimmed => matches!(kind, FeatureKind::Category(_)),
             Self::FreeText => matches!(kind, FeatureKind::Category(Labels::Text(_))),
-            Self::Ranks(_) => matches!(kind, FeatureKind::Number),
+            Self::Ranks(_) | Self::Embedding(_) | Self::Part => matches!(kind, FeatureKind::Number),
+            Self::Tags(tags) => *kind == FeatureKind::Number && tags.is_sorted_by(|a, b| a < b),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! A column as the user gave it, and how it becomes a feature.
 
+use std::sync::Arc;
+
 use crate::data::input::chunk::Chunk;
 use crate::data::input::column::{Column, Tick};
 use crate::data::input::levels::{find_integer, number};
 use crate::data::input::text::TextChunk;
-use crate::data::{Feature, FeatureKind, Labels};
+use crate::data::{Feature, FeatureKind, Labels, Lists};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
@@ -18,6 +20,7 @@ pub enum RawColumn {
         chunks: Vec<Chunk>,
     },
     Text(Vec<TextChunk>),
+    Lists(Arc<Lists>),
 }
 
 impl RawColumn {
@@ -27,6 +30,7 @@ impl RawColumn {
                 chunks.iter().map(|chunk| chunk.n_rows).sum()
             }
             Self::Text(chunks) => chunks.iter().map(TextChunk::n_rows).sum(),
+            Self::Lists(lists) => lists.n_rows(),
         }
     }
 
@@ -60,6 +64,13 @@ impl RawColumn {
                 )));
             }
             Self::Temporal { kind, tick, chunks } => (kind, Column::borrowing(chunks, Some(tick))),
+            Self::Lists(_) if categorical => {
+                return Err(Error::Type(format!(
+                    "column '{name}' holds lists, which cannot be categorical. Leave it out of \
+                     categorical_features."
+                )));
+            }
+            Self::Lists(lists) => return Ok((lists.learn(name, workers)?, Column::Missing)),
             Self::Text(chunks) => {
                 let numbered = number(&chunks, workers)?;
                 let levels = numbered.levels(workers).into_iter();
@@ -87,6 +98,7 @@ impl RawColumn {
             (Self::Temporal { kind, tick, chunks }, _) if kind == feature.kind => {
                 Ok(Column::borrowing(chunks, Some(tick)))
             }
+            (Self::Lists(lists), _) => lists.check_type(feature).map(|()| Column::Missing),
             (source, _) => source.excuse_other_type(feature, workers),
         }
     }
@@ -123,15 +135,17 @@ pub(in crate::data) fn position_of_integer(
 }
 
 pub(in crate::data) fn wrong_type(fitted: &Feature, found: &FeatureKind) -> Error {
+    mismatch(fitted, found.name())
+}
+
+pub(in crate::data) fn mismatch(fitted: &Feature, found: &str) -> Error {
     let was = match fitted.labels() {
-        Some(labels) => FeatureKind::Category(labels.pick(0..0)),
-        None => fitted.kind.clone(),
+        Some(labels) => FeatureKind::Category(labels.pick(0..0)).name(),
+        None => fitted.type_name(),
     };
     Error::Type(format!(
-        "column '{}' was {} in training, but is {} here. Cast it to the type it had.",
-        fitted.name,
-        was.name(),
-        found.name()
+        "column '{}' was {was} in training, but is {found} here. Cast it to the type it had.",
+        fitted.name
     ))
 }
 

@@ -6,7 +6,7 @@ use crate::data::input::chunk::{Value, Whole};
 use crate::data::input::column::{Column, NO_LEVEL, Tick, value_of_code};
 use crate::data::input::level_index::{LevelIndex, LevelMaps};
 use crate::data::input::raw_column::{RawColumn, position_of_integer, wrong_type};
-use crate::data::{FeatureKind, FreeText, Labels, Origin, Schema, Table};
+use crate::data::{FeatureKind, FreeText, Labels, List, Origin, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -141,13 +141,15 @@ impl Reader {
 pub struct Row<'a> {
     reader: &'a Reader,
     values: Vec<f64>,
+    /// The parts of the lists, which follow all the columns.
+    parts: Vec<f64>,
     strings: Vec<(usize, FreeText)>,
 }
 
 impl<'a> Row<'a> {
     pub fn new(reader: &'a Reader) -> Self {
         let values = Vec::with_capacity(reader.schema.features.len());
-        Self { reader, values, strings: Vec::new() }
+        Self { reader, values, parts: Vec::new(), strings: Vec::new() }
     }
 
     #[inline]
@@ -162,7 +164,15 @@ impl<'a> Row<'a> {
         Ok(())
     }
 
-    pub fn into_table(self) -> Table {
+    /// For a feature that is a list.
+    pub fn push_list(&mut self, list: List) -> Result<()> {
+        list.add_parts(&self.reader.schema.features[self.values.len()], &mut self.parts)?;
+        self.values.push(f64::NAN);
+        Ok(())
+    }
+
+    pub fn into_table(mut self) -> Table {
+        self.values.append(&mut self.parts);
         Table::from_row(&self.reader.schema, self.values).with_strings(self.strings)
     }
 }

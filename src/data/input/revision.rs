@@ -68,6 +68,9 @@ impl Revision {
                 let ranks = labels.positions_in(order).into_iter().map(as_value).collect();
                 (FeatureKind::Number, Origin::Ranks(order.clone()), ranks)
             }
+            (Self::Empty, _) if old.belongs_to_list() => {
+                return Ok((old.clone(), Vec::new()));
+            }
             (Self::Empty, kind) if n_levels.is_none() => (kind.clone(), Origin::Empty, Vec::new()),
             _ => return Err(Error::Value(format!("'{}' cannot be revised so", old.name))),
         };

@@ -66,6 +66,16 @@ impl Schema {
         schema
     }
 
+    /// The first `count` features. Lists lose parts in the cut, so what is left of them is plain.
+    pub fn truncated(&self, count: usize) -> Self {
+        let mut features = self.features[..count].to_vec();
+        if count < self.features.len() {
+            let lists = features.iter_mut().filter(|each| each.belongs_to_list());
+            lists.for_each(|feature| feature.origin = Origin::Typed);
+        }
+        Self::new(features, self.named)
+    }
+
     /// The first version of the shard format that can hold this schema.
     pub fn format_version(&self) -> u32 {
         if self.features.iter().all(|feature| feature.origin == Origin::Typed) { 1 } else { 2 }
@@ -85,6 +95,9 @@ impl Schema {
                 return Err(Error::Value(format!("the origin of '{name}' does not suit its kind")));
             }
         }
+        if !self.has_parts_in_place() {
+            return Err(Error::Value("a list's parts do not match it".into()));
+        }
         if !self.conventions.fit(&self.features) {
             return Err(Error::Value("a category's codes do not match its levels".into()));
         }
@@ -99,7 +112,16 @@ impl Feature {
 
     /// Whether a number in its column is its value.
     pub(in crate::data) fn is_plain_number(&self) -> bool {
-        matches!(self.kind, FeatureKind::Number) && self.labels().is_none()
+        matches!(self.kind, FeatureKind::Number) && self.labels().is_none() && !self.is_list()
+    }
+
+    /// The word for its type in messages and in Python.
+    pub fn type_name(&self) -> &'static str {
+        match self.origin {
+            Origin::Embedding(_) => "embedding",
+            Origin::Tags(_) => "tags",
+            _ => self.kind.name(),
+        }
     }
 
     /// The labels that its column holds, if it does. A label's value is its position.

@@ -9,7 +9,7 @@ use crate::data::input::raw_column::RawColumn;
 use crate::data::input::schema::positional_name;
 use crate::data::text::hash_text;
 use crate::data::{
-    Feature, FeatureKind, FreeText, Origin, Reader, Schema, SparseMatrix, Stored, Zeros,
+    Feature, FeatureKind, FreeText, Lists, Origin, Reader, Schema, SparseMatrix, Stored, Zeros,
 };
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
@@ -63,25 +63,30 @@ impl Table {
         let names = names.unwrap_or_else(|| (0..sources.len()).map(positional_name).collect());
         let n_rows = common_length(&sources, names.len())?;
         let strings = strings_of(&sources, |_| true);
+        let lists = lists_of(&sources);
         let inputs = sources.into_iter().zip(names).enumerate();
         let learned = workers.map(inputs, |(position, (source, name))| {
             source.learn(name, categorical.contains(&position), workers)
         })?;
-        let (features, columns) = learned.into_iter().unzip();
-        Ok(Self::new(
-            Arc::new(Schema::new(features, named)),
-            TableColumns::Separate(columns),
-            n_rows,
-        )
-        .with_strings(strings))
+        let (mut features, mut columns): (Vec<_>, Vec<_>) = learned.into_iter().unzip();
+        features.extend(Vec::from_iter(features.iter().flat_map(Feature::parts)));
+        let schema = Schema::new(features, named);
+        if !lists.is_empty() {
+            // A part may have the name of another column.
+            schema.validate()?;
+        }
+        add_parts(&mut columns, &lists, &schema, workers)?;
+        let table = Self::new(Arc::new(schema), TableColumns::Separate(columns), n_rows);
+        Ok(table.with_strings(strings))
     }
 
-    /// A table of new rows, from a source for each of the schema's features.
+    /// A table of new rows, from a source for each of the schema's columns.
     pub fn conform(sources: Vec<RawColumn>, reader: &Reader, workers: Workers) -> Result<Self> {
         let schema = Arc::clone(reader.schema());
-        let n_rows = common_length(&sources, schema.features.len())?;
+        let n_rows = common_length(&sources, schema.columns().len())?;
+        let lists = lists_of(&sources);
         let strings = strings_of(&sources, |at| schema.features[at].origin == Origin::FreeText);
-        let columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
+        let mut columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
             match (schema.conventions.coding(at), source) {
                 (Some(coding), RawColumn::Numbers(chunks)) if !coding.has_labels => {
                     Ok(coding.decode(n_rows, |out| Column::borrowing(chunks, None).read(0, out)))
@@ -89,6 +94,7 @@ impl Table {
                 (_, source) => reader.column(at, source, workers),
             }
         })?;
+        add_parts(&mut columns, &lists, &schema, workers)?;
         Ok(Self::new(schema, TableColumns::Separate(columns), n_rows).with_strings(strings))
     }
 
@@ -318,6 +324,29 @@ fn strings_of(sources: &[RawColumn], is_wanted: impl Fn(usize) -> bool) -> Vec<(
         _ => None,
     };
     sources.iter().enumerate().filter_map(strings).collect()
+}
+
+fn lists_of(sources: &[RawColumn]) -> Vec<(usize, Arc<Lists>)> {
+    let lists = |(at, source): (usize, &RawColumn)| match source {
+        RawColumn::Lists(lists) => Some((at, Arc::clone(lists))),
+        _ => None,
+    };
+    sources.iter().enumerate().filter_map(lists).collect()
+}
+
+/// Adds the parts of the lists. Those of a column that came as nulls of another type are missing.
+fn add_parts(
+    columns: &mut Vec<Column>,
+    lists: &[(usize, Arc<Lists>)],
+    schema: &Schema,
+    workers: Workers,
+) -> Result<()> {
+    for (at, own) in lists {
+        columns.resize_with(schema.parts_of(*at).start, || Column::Missing);
+        columns.extend(own.parts(&schema.features[*at], workers)?);
+    }
+    columns.resize_with(schema.features.len(), || Column::Missing);
+    Ok(())
 }
 
 fn numbered_features(count: usize) -> Vec<Feature> {

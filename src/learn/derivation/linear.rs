@@ -14,7 +14,7 @@ const MOST_ROWS: usize = 1 << 15;
 const TAIL: f64 = 0.002;
 
 /// A term of variance 1, if the feature varies.
-fn standardised(feature: usize, values: &[f64]) -> Option<Term> {
+pub fn standardised(feature: usize, values: &[f64]) -> Option<Term> {
     let [low, high] = Quantiles::of(values).bounds(TAIL);
     let unit = Term { feature, low, high, centre: low, weight: 1.0 / (high - low) };
     let present = values.iter().filter(|value| !value.is_nan()).map(|&value| unit.value(value));

@@ -9,6 +9,7 @@ mod crosses;
 mod linear;
 mod quantiles;
 mod ridge;
+mod score;
 mod screening;
 mod slopes;
 mod statistics;
@@ -54,6 +55,8 @@ pub enum Recipe {
     Slopes(usize, usize),
     /// The scores, telling words, length and first number of a feature that is read as text.
     Text([usize; 1]),
+    /// The ridge regression of each response on the parts of an embedding or of a set of tags.
+    Score([usize; 1]),
 }
 
 pub struct Derivation {
@@ -128,6 +131,11 @@ impl Recipe {
                 let slopes = Slopes::new(view, category, number)?;
                 let columns = workers.map(folds, |folds| Ok(slopes.out_of_fold(folds)))?;
                 Ok(by_table(columns, slopes.lookup()?))
+            }
+            Self::Score([column]) => {
+                let folds = view.periods().unwrap_or_else(|| folds[0].clone());
+                let (items, columns) = score::fit(view, column, &folds, workers)?;
+                shared(items, columns)
             }
             Self::Text([feature]) => {
                 let folds = view.periods().unwrap_or_else(|| folds[0].clone());

@@ -48,7 +48,8 @@ impl Record {
             values: RowValues::read(table),
             truth: Truth { targets, weights: weights.as_deref(), width: model.n_outputs() },
             exposure: self.exposure.as_deref(),
-            n_features: table.n_features(),
+            owners: table.schema().owners(),
+            n_features: table.schema().columns().len(),
             monitor,
         };
         Workers::Pool(monitor).map(model.trees().iter().enumerate(), |(index, tree)| {
@@ -64,6 +65,8 @@ struct Shuffler<'a> {
     values: RowValues<'a>,
     truth: Truth<'a>,
     exposure: Option<&'a [f64]>,
+    /// The column of each feature. A list's parts are shuffled together.
+    owners: Vec<usize>,
     n_features: usize,
     monitor: &'a Monitor,
 }
@@ -76,6 +79,7 @@ impl Shuffler<'_> {
         key.shuffle(&mut donors);
         let goes_left =
             |row, split: &Split| split.goes_left(self.values.get(row, split.feature as usize));
+        let owner = |split: &Split| self.owners[split.feature as usize];
         let error = |row, leaf: u32| {
             let values = tree.value(leaf as usize);
             let exposure = self.exposure.map_or(1.0, |all| all[row]);
@@ -92,7 +96,7 @@ impl Shuffler<'_> {
             tree.descend(&mut leaves, |walk, split| {
                 let is_left = goes_left(rows[walk], split);
                 if goes_left(donors[walk], split) != is_left {
-                    turns[walk].push((split.feature, split.child(!is_left)));
+                    turns[walk].push((owner(split), split.child(!is_left)));
                 }
                 is_left
             });
@@ -106,12 +110,12 @@ impl Shuffler<'_> {
             }
             tree.descend(&mut ends, |detour, split| {
                 let (walk, shuffled) = detours[detour];
-                goes_left(if split.feature == shuffled { donors[walk] } else { rows[walk] }, split)
+                goes_left(if owner(split) == shuffled { donors[walk] } else { rows[walk] }, split)
             });
             for ((walk, shuffled), end) in detours.into_iter().zip(ends) {
                 let row = rows[walk];
                 let rise = error(row, end) - error(row, leaves[walk]);
-                rises[shuffled as usize] += self.truth.weight(row) * rise;
+                rises[shuffled] += self.truth.weight(row) * rise;
             }
         }
         let total: f64 = rows.iter().map(|&row| self.truth.weight(row)).sum();

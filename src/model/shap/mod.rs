@@ -107,7 +107,7 @@ impl Model {
     ) -> Result<()> {
         self.check_schema(table)?;
         let explainer = self.explainer(workers)?;
-        let (n_features, n_outputs) = (table.n_features(), self.n_outputs());
+        let (n_features, n_outputs) = (self.schema.columns().len(), self.n_outputs());
         let width = n_features * n_outputs * if order == Order::Pairs { n_features } else { 1 };
         if Some(out.len()) != table.n_rows().checked_mul(width) {
             return Err(Error::Value("the array for SHAP values has the wrong size".into()));

@@ -1,8 +1,11 @@
-//! Hands each derived column's SHAP values to the features that it is computed from.
+//! Hands each derived column's SHAP values to the features that it is computed from, and
+//! those of a list's parts to the list.
 //!
 //! In a row, each slot has shares among the features that add up to 1. With these as the rows of
 //! `W`, SHAP values `v` become `Wᵀ v` and interaction values `M` become `Wᵀ M W`. So the first keep
 //! their sum, and the second stay symmetric with rows that add up to the first.
+
+use std::collections::BTreeSet;
 
 use super::features::UsedFeatures;
 use crate::data::{Derived, Term};
@@ -29,21 +32,25 @@ pub struct Sharing {
 pub type Shares = Vec<Vec<(usize, f64)>>;
 
 impl Sharing {
-    /// `None` if no tree uses a derived column.
+    /// `None` if trees split only on the user's own columns.
     pub fn of(model: &Model, used: &UsedFeatures) -> Option<Self> {
-        let n_features = model.schema().features.len();
+        let n_features = model.schema().columns().len();
         used.features.last().filter(|&&last| last >= n_features)?;
-        let items: Vec<_> = Derived::columns(model.derived()).map(|(item, _)| item).collect();
-        let recipients = |&column: &usize| match column.checked_sub(n_features).map(|at| items[at])
-        {
-            None => Recipients::Equal(vec![column]),
-            Some(Derived::Linear(terms)) => Recipients::Terms(terms.clone()),
-            Some(item) => Recipients::Equal(item.sources()),
+        let owners = model.schema().owners();
+        let owners_of = |features: Vec<usize>| {
+            Vec::from_iter(BTreeSet::from_iter(features.into_iter().map(|at| owners[at])))
         };
-        let plain = used.features.iter().filter(|&&column| column < n_features);
-        let mut features: Vec<_> = plain.chain(used.deriver.sources()).copied().collect();
-        features.sort_unstable();
-        features.dedup();
+        let items: Vec<_> = Derived::columns(model.derived()).map(|(item, _)| item).collect();
+        let item_of = |column: usize| column.checked_sub(owners.len()).map(|at| items[at]);
+        let recipients = |&column: &usize| match item_of(column) {
+            None => Recipients::Equal(vec![owners[column]]),
+            Some(Derived::Linear(terms)) if terms.iter().all(|term| term.feature < n_features) => {
+                Recipients::Terms(terms.clone())
+            }
+            Some(item) => Recipients::Equal(owners_of(item.sources())),
+        };
+        let plain = used.features.iter().filter(|&&column| column < owners.len());
+        let features = owners_of(plain.chain(used.deriver.sources()).copied().collect());
         let slots = used.features.iter().map(recipients).collect();
         Some(Self { slots, features, n_features, n_outputs: model.n_outputs() })
     }

@@ -50,12 +50,13 @@ def choose_columns(
     categories = [at for at in levels if levels[at] > 2]
     categories = sorted(categories, key=lambda at: -levels[at])[:_MOST_CATEGORIES]
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
+    plain += from_recipes([{"score": [at]} for at in features.lists], features)
 
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
     pilot = _PILOT | {name: hessian * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
     suggested = trainer.suggest(
         pilot | {"derived_columns": plain, "text_features": given.get("text_features")},
-        _SCREENING | {"sources": list(free)},
+        _SCREENING | {"sources": [at for at in free if at not in features.lists]},
         rows,
     )
     ids = [at for at in sorted(categories) if {"statistics": [at]} in suggested]

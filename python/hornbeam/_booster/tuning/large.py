@@ -34,7 +34,7 @@ def is_large(size: Size) -> bool:
 def holdout_for(repeats: Repeats, n_features: int) -> Holdout:
     """A holdout that keeps equal rows on one side, if a sample shows that they are copies."""
     features = sorted(set(range(n_features)) - set(repeats.ids))
-    stand_alone = repeats.grain == "row" and len(repeats.rows.schema) == n_features
+    stand_alone = repeats.grain == "row" and repeats.rows.schema.width == n_features
     return {
         "share": _VALIDATION_SHARE,
         "features": None if stand_alone else features,

@@ -50,7 +50,7 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
 
 def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResult:
     problem = trainer.loss.problem
-    rows, n_features = problem.training, len(problem.training.schema)
+    rows, n_features = problem.training, problem.training.schema.width
     # Large evaluation sets may be in shards, and where they are must not change the search.
     is_small = not any(large.is_large(_size(sets)) for sets in ([rows], problem.evaluation))
     if is_small and isinstance(rows, Examples):
@@ -75,7 +75,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResu
 
 def _size(sets: Sequence[RowSet]) -> Size:
     n_values = (
-        each.table.n_values if isinstance(each, Examples) else each.n_rows * len(each.schema)
+        each.table.n_values if isinstance(each, Examples) else each.n_rows * each.schema.width
         for each in sets
     )
     return Size(sum(each.n_rows for each in sets), sum(n_values))
@@ -92,7 +92,7 @@ def _search_table(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Sear
     if FEW_UNITS <= count_units(rows) < _UNITS_TO_REPEAT and len(folds) == count:
         folds += _folds(trainer, given, seed + 1, count, strata)
     hessian = observation_hessian(trainer, given, rows)
-    candidates = candidates_for(given, (rows.n_rows, len(rows.schema)), problem.n_classes, hessian)
+    candidates = candidates_for(given, (rows.n_rows, rows.schema.width), problem.n_classes, hessian)
     return small.search(trainer, given, hessian, candidates, folds)
 
 

@@ -106,9 +106,11 @@ pub struct SpooledFeature {
 }
 
 impl SpooledFeature {
-    pub fn new(name: String) -> Self {
+    pub fn new(Feature { name, origin, .. }: &Feature) -> Self {
+        // Only lists and their parts have an origin before they are revised.
+        let origin = origin.clone();
         let seen = Seen {
-            feature: Feature::new(name, FeatureKind::Number),
+            feature: Feature { name: name.clone(), kind: FeatureKind::Number, origin },
             has_values: false,
             counts: Vec::new(),
         };

@@ -112,8 +112,7 @@ impl Spool {
         }
         if self.features.is_empty() {
             self.named = schema.named;
-            self.features
-                .extend(schema.features.iter().map(|f| SpooledFeature::new(f.name.clone())));
+            self.features.extend(schema.features.iter().map(SpooledFeature::new));
         }
         let known = self.features.iter().map(SpooledFeature::feature);
         check_names(schema.features.iter(), known, ["a batch", "the first"])?;
