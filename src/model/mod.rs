@@ -13,6 +13,7 @@ mod prune;
 mod ranks;
 mod shap;
 mod stages;
+mod staircase;
 mod summary;
 #[cfg(test)]
 mod testing;
@@ -29,6 +30,7 @@ pub use combination::Combination;
 pub use predict::find_leaves;
 pub use shap::{Adjustments, HeldFeature, Order};
 pub use stages::Stages;
+pub use staircase::Staircase;
 
 use crate::data::{Derived, Schema};
 use crate::error::{Error, Result};

@@ -14,9 +14,12 @@ use super::model::PyModel;
 use super::peers::{PyPeers, run_among, with_peers};
 use super::settings::parse;
 use super::shards::PyShards;
+use super::table::PySchema;
 use super::watcher::{PyProgress, progress_to_python, watch};
+use crate::data::calendar::Zone;
 use crate::learn::booster::{self, Progress, Settings, Start, Watch};
 use crate::learn::derivation::Cache;
+use crate::model::Staircase;
 use crate::store::{self, Resources, RowSource};
 
 #[derive(FromPyObject)]
@@ -108,6 +111,18 @@ pub fn typical_deviation(
 #[pyfunction]
 pub fn fine_bins(max_bin: usize) -> usize {
     booster::fine_bins(max_bin)
+}
+
+#[pyfunction]
+pub fn is_time_zone(name: String) -> bool {
+    Zone::try_from(name).is_ok()
+}
+
+/// `steps` and `link` are JSON.
+#[pyfunction]
+pub fn staircase(steps: &str, schema: &PySchema, link: &str) -> PyResult<PyModel> {
+    let steps: Staircase = parse(steps)?;
+    Ok(PyModel(steps.model(Arc::clone(schema.reader.schema()), parse(link)?)?))
 }
 
 /// The recipes, as JSON.

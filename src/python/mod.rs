@@ -41,7 +41,8 @@ mod _core {
     use super::{
         adaboost::fit_adaboost,
         booster::{
-            PyCache, evaluate_scores, fine_bins, fit_booster, suggest_columns, typical_deviation,
+            PyCache, evaluate_scores, fine_bins, fit_booster, is_time_zone, staircase,
+            suggest_columns, typical_deviation,
         },
         columns::{PyColumn, PySparseMatrix},
         convert::{from_lightgbm, from_xgboost, onnx_parts, to_xgboost, write_file},

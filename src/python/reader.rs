@@ -7,13 +7,13 @@ use ::numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
+use pyo3::types::{PyDate, PyDateTime, PyDict, PyFloat, PyInt, PyString};
 
 use super::table::{PySchema, PyTable};
 use super::{arrow, lists, numpy};
 use crate::data::{Feature, FeatureKind, Origin, RawColumn, Row, Scalar, Table, Tick};
 
-/// A plain array of numbers, or a plain dict of Python's numbers and strings.
+/// A plain array of numbers, or a plain dict of Python's numbers, strings and dates.
 pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Table>> {
     if let Ok(array) = rows.cast_exact::<PyUntypedArray>() {
         let matrix =
@@ -31,7 +31,11 @@ pub fn usual(schema: &PySchema, rows: &Bound<'_, PyAny>) -> PyResult<Option<Tabl
             row.push_list(list)?;
             continue;
         }
-        let Some(scalar) = plain(&item) else { return Ok(None) };
+        let scalar = match plain(&item) {
+            None if feature.kind == FeatureKind::Datetime => instant(&item).ok().flatten(),
+            scalar => scalar,
+        };
+        let Some(scalar) = scalar else { return Ok(None) };
         if matches!(scalar, Scalar::Text(_)) && is_parsed(feature) {
             return Ok(None);
         }
@@ -100,6 +104,37 @@ fn plain<'a>(item: &'a Bound<'_, PyAny>) -> Option<Scalar<'a>> {
     } else {
         item.is_none().then_some(Scalar::Float(f64::NAN))
     }
+}
+
+/// A `date` or a `datetime`, but no subclass: that of pandas has nanoseconds too.
+fn instant(item: &Bound<'_, PyAny>) -> PyResult<Option<Scalar<'static>>> {
+    /// What `toordinal` gives for 1 January 1970.
+    const EPOCH: i64 = 719_163;
+    const MICROSECONDS: u32 = 1_000_000;
+    let py = item.py();
+    let has_time = item.is_exact_instance_of::<PyDateTime>();
+    if !has_time && !item.is_exact_instance_of::<PyDate>() {
+        return Ok(None);
+    }
+    let field = |of: &Bound<'_, PyAny>, name: &Bound<'_, PyString>| -> PyResult<i64> {
+        of.getattr(name)?.extract()
+    };
+    let mut days = item.call_method0(intern!(py, "toordinal"))?.extract::<i64>()? - EPOCH;
+    let (mut seconds, mut fraction) = (0, 0);
+    if has_time {
+        let minutes = 60 * field(item, intern!(py, "hour"))? + field(item, intern!(py, "minute"))?;
+        seconds = 60 * minutes + field(item, intern!(py, "second"))?;
+        fraction = field(item, intern!(py, "microsecond"))?;
+        let offset = item.call_method0(intern!(py, "utcoffset"))?;
+        if !offset.is_none() {
+            days -= field(&offset, intern!(py, "days"))?;
+            seconds -= field(&offset, intern!(py, "seconds"))?;
+            fraction -= field(&offset, intern!(py, "microseconds"))?;
+        }
+    }
+    let count = (86_400 * days + seconds) * i64::from(MICROSECONDS) + fraction;
+    let tick = Tick::PerSecond(MICROSECONDS);
+    Ok(Some(Scalar::Temporal { kind: FeatureKind::Datetime, tick, count }))
 }
 
 fn temporal(item: &Bound<'_, PyAny>) -> PyResult<Scalar<'static>> {

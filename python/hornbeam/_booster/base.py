@@ -17,7 +17,8 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
-from hornbeam._booster.derived import found_texts, named_texts
+from hornbeam._booster.dates import keeps_time, zone_names
+from hornbeam._booster.derived import check_unused, found_texts, named_texts
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
@@ -41,7 +42,7 @@ from hornbeam._input import ParsedInput
 from hornbeam._input.batches import is_stream
 from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
-from hornbeam._input.frames import as_frame
+from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
 from hornbeam._model.model import model_of
 from hornbeam._shards.dataset import Dataset
@@ -113,7 +114,8 @@ class _Booster(Parameters, Staged):
             Every internal split keeps each group on one side.
         time : array or str, optional
             Internal validation comes after its training rows, and a row's target statistics come
-            from earlier ones.
+            from earlier ones. A booster that tunes itself keeps a column of dates as a feature too,
+            unless it is in `ignore`.
         offset : array or str, optional
             Added to the raw scores. The model needs it again to predict.
         exposure : array or str, optional
@@ -172,17 +174,23 @@ class _Booster(Parameters, Staged):
         X, columns = (X, None) if frame is None else (frame, frame.keys)
         monotone = job.given.get("monotone_constraints")
         texts, start = named_texts(job.given), None
-        rows = self._read_training(X, per_row, threads, monotone=monotone, text_features=texts)
+        kept = self._time_as_feature(job, frame, per_row.get("time"), eval_set is not None)
+        rows = self._read_training(
+            X, per_row, threads, monotone=monotone, text_features=texts, kept=kept
+        )
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
+            if frame is not None:
+                job.zones = zone_names(frame, rows.table.schema)
             if texts is None and (found := found_texts(rows.table.schema)):
                 job.given["text_features"] = found
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
                 problem = self._read_problem(rows, None, {}, job.known_classes, threads)
                 # A set in shards takes its bins from a copy of the training rows in shards.
-                copy = job.reader.spill(X, per_row, self._binning_plan(job, True))
+                stored = per_row | {"time": None} if kept else per_row
+                copy = job.reader.spill(X, stored, self._binning_plan(job, True))
                 if start is not None and copy.schema != start.schema:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS)
                 classify = is_classifier(self)
@@ -201,6 +209,13 @@ class _Booster(Parameters, Staged):
                 if gathered is None and str(error).startswith("init_model was fitted on other"):
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS) from None
                 raise
+
+    def _time_as_feature(
+        self, job: Job, frame: Frame | None, time: object, has_sets: bool
+    ) -> list[str]:
+        if frame is None or not isinstance(time, str) or time not in frame:
+            return []
+        return [time] if keeps_time(job, frame, time, self.features is not None, has_sets) else []
 
     def _gather_sets(
         self, job: Job, rows: ParsedInput, eval_set: object, per_set: PerSet
@@ -283,7 +298,8 @@ class _Booster(Parameters, Staged):
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
         loss = cap_outliers(loss, job) if caps else loss
-        features = FeatureLookup(problem.training.schema, columns)
+        features = FeatureLookup(problem.training.schema, columns, job.zones)
+        check_unused(given, features)
         fixed = resolve_constraints(given, problem, features)
         fixed |= {"n_classes": problem.n_classes, "seed": seed}
         file = None
@@ -304,12 +320,17 @@ class _Booster(Parameters, Staged):
         if job.is_self_tuning:
             run = tune(trainer, given, seed)
         else:
-            run = trainer.train(given, loss.problem.training, loss.problem.evaluation)
+            plain = trainer.following(given)
+            run = plain.train(given, plain.loss.problem.training, loss.problem.evaluation)
         is_searched = job.is_self_tuning and "min_child_weight" not in given
         if start is None and not is_searched:
             check_child_weight(run.model, loss.problem.training, run.settings)
         settings = self._refit_settings(run, seed) | {"cap_outliers": caps}
-        results = {"settings_": settings, **_scores(run, trainer.rounds_before)}
+        if trainer.time_feature is not None:
+            # A fit that does not tune itself takes the time as a feature only if it is listed.
+            settings["features"] = features.schema.names
+        rounds_before = trainer.rounds_before + bool(settings.get("trend"))
+        results = {"settings_": settings, **_scores(run, rounds_before)}
         model = model_of(problem, run.model.with_levels_for_ranks() or run.model)
         return self._keep(
             model, results, problem.columns if isinstance(problem, TableProblem) else None

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -93,6 +93,12 @@ class FeatureLookup:
 
     schema: _core.Schema
     columns: Sequence[object] | None
+    # The time zone of each date feature that is not in UTC.
+    zones: Mapping[int, str] = field(default_factory=dict)
+
+    @cached_property
+    def dates(self) -> list[int]:
+        return [at for at, kind in enumerate(self.schema.kinds) if kind == "datetime"]
 
     @cached_property
     def n_levels(self) -> list[int | None]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hornbeam import _core
-from hornbeam._base.settings import Real
+from hornbeam._base.settings import Choice, Real
 from hornbeam._booster.constraints import FeatureLookup, column_of, is_collection
 
-# As the core takes it: the kind, with the features' positions and any factor.
+# As the core takes it: the kind, with the features' positions and any factor or part.
 Recipe = dict[str, list[Any]]
 
 # The fewest and the most columns of each kind.
@@ -20,7 +20,11 @@ _KINDS = {
     "slopes": (2, 2),
     "text": (1, 1),
     "score": (1, 1),
+    "calendar": (1, 1),
+    "difference": (2, 2),
 }
+_PARTS = ("time_of_day", "hour", "weekday", "day_of_month", "day_of_year", "month", "year")
+_PART = Choice({part: part for part in _PARTS} | {"day": "day_of_month"})
 
 
 class DerivedColumns:
@@ -39,14 +43,16 @@ def _checked(name: str, given: object) -> list[Any]:
             f"{name} holds {given!r}. Each must be a list that starts with one of "
             f"{', '.join(map(repr, _KINDS))}, and goes on with its columns."
         )
-    factor = []
+    last: list[Any] = []
     if kind == "sum":
-        factor = [Real().check("a sum's factor", columns.pop()) if len(columns) == 3 else 1.0]
+        last = [Real().check("a sum's factor", columns.pop()) if len(columns) == 3 else 1.0]
+    if kind == "calendar":
+        last = [_PART.check("a calendar part", columns.pop() if len(columns) > 1 else None)]
     fewest, most = _KINDS[kind]
     if not fewest <= len(columns) <= most:
         count = str(most) if fewest == most else f"from {fewest} to {most:,}"
         raise ValueError(f"{name} holds {given!r}, but {kind!r} takes {count} columns.")
-    return [kind, *(column_of(name, column) for column in columns), *factor]
+    return [kind, *(column_of(name, column) for column in columns), *last]
 
 
 def named_texts(given: Mapping[str, Any]) -> list[str | int] | None:
@@ -57,6 +63,21 @@ def named_texts(given: Mapping[str, Any]) -> list[str | int] | None:
     return list(dict.fromkeys([*given.get("text_features", []), *listed]))
 
 
+def named_dates(given: Mapping[str, Any]) -> list[Any]:
+    """The columns, among other values, that these settings read as dates."""
+    derived = given.get("derived_columns", [])
+    listed = [x for kind, *own in derived if kind in ("calendar", "difference") for x in own]
+    return listed + [given[name]["column"] for name in ("trend", "recency") if name in given]
+
+
+def check_unused(given: Mapping[str, Any], features: FeatureLookup) -> None:
+    """Only a date may be kept from the trees while columns are derived, for its parts' sake."""
+    unused = set(features.find(given.get("unused_features", []), "unused_features"))
+    for name in ("derived_columns", "text_features"):
+        if given.get(name) and unused - set(features.dates):
+            raise ValueError(f"unused_features does not apply beside {name}. Use ignore.")
+
+
 def found_texts(schema: _core.Schema) -> list[str | int]:
     found = [at for at, origin in schema.origins.items() if origin == "free text"]
     return [schema.names[at] if schema.named else at for at in found]
@@ -64,7 +85,7 @@ def found_texts(schema: _core.Schema) -> list[str | int]:
 
 def sources_of(recipe: Recipe) -> list[int]:
     ((kind, values),) = recipe.items()
-    return values[:2] if kind == "sum" else values
+    return values[: _KINDS[kind][1]]
 
 
 def to_recipes(
@@ -78,7 +99,8 @@ def to_recipes(
         kind, *values = each
         columns = sources_of({kind: values})
         sources = features.find(columns, "derived_columns")
-        recipes.append({kind: sources + values[len(columns) :]})
+        zone = [features.zones.get(sources[0], "UTC")] if kind == "calendar" else []
+        recipes.append({kind: sources + values[len(columns) :] + zone})
         if fault := fault_of(recipes[-1], features, constraints, is_timed):
             raise ValueError(f"derived_columns holds {each!r}, which {fault}. Leave it out.")
     return recipes
@@ -100,6 +122,8 @@ def fault_of(
         )
     if "slopes" in recipe and are_categories != [True, False]:
         return "is not a category followed by a number"
+    if "calendar" in recipe and sources[0] not in features.dates:
+        return "reads the calendar of a column that holds no dates"
     if not recipe.keys() & {"statistics", "slopes", "text"} and any(are_categories):
         return "does arithmetic on a category"
     if "text" in recipe and features.schema.origins.get(sources[0]) != "free text":

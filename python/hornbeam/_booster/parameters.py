@@ -65,15 +65,20 @@ _SHARED_DOC = """
         The groups of columns that may share a path from the root.
     unused_features : list of str or int, optional
         Features that no tree splits on. Unlike `ignore`, it can leave out a column of a `Dataset`.
-        No columns are derived beside it.
+        Columns can be derived beside it only if it lists nothing but dates.
     derived_columns : list of lists, optional
         Columns that the model computes for itself: ``["ratio", a, b]``, ``["product", a, b]``,
         ``["sum", a, b, factor]``, ``["linear", a, b, ...]``, ``["statistics", a, ...]``,
-        ``["slopes", category, number]`` or ``["text", column]``. An empty list keeps a booster that
-        tunes itself from deriving any.
+        ``["slopes", category, number]``, ``["calendar", date, part]``, ``["difference", a, b]`` or
+        ``["text", column]``. An empty list keeps a booster that tunes itself from deriving any.
     text_features : list of str or int, optional
         The columns of strings whose words the model reads. By default, a booster that tunes itself
         decides by their values, unless `derived_columns` is given. An empty list is none.
+    trend : dict, optional
+        A line in a date `column`, from which the trees start. Its raw score is `level` halfway from
+        `start` to `end`, in seconds since 1970, and gains `rise` between them. Then it flattens.
+    recency : dict, optional
+        Weighs a row by how far its date `column` is from `start` to `end`, to a whole `power`.
     members : list of dicts, optional
         The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
         the settings in which its booster differs.
@@ -147,6 +152,8 @@ class Parameters:
     unused_features: Sequence[str | int] | None = None
     derived_columns: Sequence[Sequence[str | float]] | None = None
     text_features: Sequence[str | int] | None = None
+    trend: Mapping[str, Any] | None = None
+    recency: Mapping[str, Any] | None = None
     members: Sequence[Mapping[str, Any]] | None = None
     cap_outliers: bool | None = None
     early_stopping_rounds: int | None = None

@@ -9,6 +9,7 @@ from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, defaul
 from hornbeam._booster.callbacks import Callbacks
 from hornbeam._booster.constraints import ColumnList, Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
+from hornbeam._booster.drift import RECENCY, TREND
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._metrics.builtin import metric_setting
 
@@ -77,6 +78,8 @@ SHARED = _TRAINER | {
     "interaction_constraints": Setting(Interactions()),
     "unused_features": Setting(ColumnList()),
     "text_features": Setting(ColumnList()),
+    "trend": Setting(TREND),
+    "recency": Setting(RECENCY),
     "callbacks": Setting(Callbacks()),
 }
 
@@ -111,9 +114,6 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
         for own in [] if derives_none else member.get("derived_columns", []):
             if own not in given.get("derived_columns", []):
                 raise ValueError(f"a member derives {own!r}. Add it to derived_columns too.")
-    for name in ("derived_columns", "text_features"):
-        if given.get("unused_features") and given.get(name):
-            raise ValueError(f"unused_features does not apply beside {name}. Use ignore.")
     if given.get("scale_pos_weight", 1) != 1 and n_classes != 2:
         raise ValueError(
             f"scale_pos_weight applies to two classes, but the target has {n_classes}. "

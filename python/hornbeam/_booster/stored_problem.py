@@ -46,7 +46,7 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
         if callable(objective):
             return "an objective that is a function needs every row in memory. Use a built-in one"
         return f"objective={objective!r} needs every row in memory. Choose another"
-    for name in ("derived_columns", "text_features", "members"):
+    for name in ("derived_columns", "text_features", "members", "trend", "recency"):
         if given.get(name):
             return f"{name} needs every row in memory. Leave it out"
     is_searched = "n_estimators" not in given and not has_eval_set

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
 from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
 from hornbeam._booster.constraints import FeatureLookup
 from hornbeam._booster.derived import Recipe, to_recipes
+from hornbeam._booster.drift import trend_model, weighted_by_recency
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import trainer_record, with_defaults
 from hornbeam._input.problem import Examples, RowSet
@@ -97,6 +98,8 @@ class Job:
     checkpoint: str | os.PathLike[str] | None = None
     interval: int | timedelta = 1
     cluster: Cluster = field(default_factory=Cluster)
+    # See `FeatureLookup.zones`.
+    zones: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def is_self_tuning(self) -> bool:
@@ -125,6 +128,8 @@ class Trainer:
     report: Report | None
     memory_limit: int
     cluster: Cluster
+    # Derived columns that every fit gets, before its own.
+    always_derived: Sequence[list[Any]] = ()
     # By the identity of the training rows, which are held so that no others can take it.
     caches: dict[int, tuple[RowSet, _core.DerivedCache]] = field(default_factory=dict)
 
@@ -138,6 +143,33 @@ class Trainer:
     @property
     def is_timed(self) -> bool:
         return "time" in self.loss.problem.sources
+
+    @property
+    def time_feature(self) -> int | None:
+        """The date feature that `time` names, if it does."""
+        names, named = self.features.schema.names, self.loss.problem.sources.get("time")
+        return next((at for at in self.features.dates if names[at] == named), None)
+
+    def following(self, settings: Mapping[str, Any]) -> "Trainer":
+        """With the `trend` of these settings as its start, and their `recency` in its weights."""
+        trainer, rows = self, self.loss.problem.training
+        if trend := settings.get("trend"):
+            properties = self.loss.properties
+            if self.start is not None or settings.get("base_score") is not None:
+                raise ValueError("trend starts the fit, so leave out init_model and base_score.")
+            if properties["n_outputs"] > 1:
+                raise ValueError("trend applies to one target or two classes. Leave it out.")
+            start = trend_model(trend, self.features, properties["link"], rows.n_rows)
+            trainer = replace(trainer, start=start)
+        if recency := settings.get("recency"):
+            assert isinstance(rows, Examples)
+            trainer = trainer.on(weighted_by_recency(rows, recency, self.features))
+        return trainer
+
+    def on(self, rows: RowSet) -> "Trainer":
+        """With other training rows."""
+        problem = replace(self.loss.problem, training=rows)
+        return replace(self, loss=replace(self.loss, problem=problem))
 
     def announce(self, stage: str) -> None:
         if isinstance(self.report, Bar):
@@ -162,7 +194,7 @@ class Trainer:
         texts = [["text", column] for column in settings["text_features"] or []]
 
         def record_of(own: Mapping[str, Any], members: list[Any]) -> dict[str, Any]:
-            listed = own["derived_columns"] or []
+            listed = [*self.always_derived, *(own["derived_columns"] or [])]
             listed = [*(each for each in texts if each not in listed), *listed]
             derived = to_recipes(listed, self.features, self.fixed, self.is_timed)
             return trainer_record(own) | shared | {"derived_columns": derived, "members": members}

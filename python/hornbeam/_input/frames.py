@@ -130,6 +130,23 @@ class Frame:
     def _lists(self, name: str) -> Vector | None:
         return as_lists(self._columns[name], f"column {name!r}")
 
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column's type is that of dates or instants. It need not be loaded."""
+        return str(self._type_of(name)).lower().startswith(("date", "timestamp"))
+
+    def time_zone(self, name: str) -> Any:
+        """The zone in a column's type, as a name or a `tzinfo`. Most columns have None."""
+        dtype = self._type_of(name)
+        dtype = getattr(dtype, "pyarrow_dtype", dtype)
+        return getattr(dtype, "time_zone", None) or getattr(dtype, "tz", None)
+
+    def _type_of(self, name: str) -> Any:
+        if is_instance(self.table, "pandas", "DataFrame"):
+            return self._dtypes[self._positions[name]]
+        if is_instance(self.table, "polars", "DataFrame", "LazyFrame"):
+            return self.table.collect_schema()[name]
+        return self.table.schema.types[self._positions[name]]
+
     def declared_levels(self, name: str) -> list[Any]:
         """The levels of a loaded Enum or ordered category, in order. Other columns have none."""
         column = self._columns[name]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -75,17 +75,21 @@ def read_training(
     for_trees: bool = True,
     threads: int,
     like: _core.Schema | None = None,
+    kept: Collection[str] = (),
 ) -> ParsedInput:
     """Read training rows, and learn their schema.
 
-    In `per_row`, a string names a column of X, which is then not a feature. None is left out.
+    In `per_row`, a string names a column of X, which is then not a feature unless it is in
+    `kept`. None is left out.
     Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
     `text_features` names the strings to read as text, and None decides by their values.
     A category of datetimes takes the labels that `like` has for the same instants.
     """
     frame = as_frame(X)
     X = X if frame is None else frame
-    rows = learn_rows(X, per_row, features, ignore, categorical_features, monotone, threads, like)
+    rows = learn_rows(
+        X, per_row, features, ignore, categorical_features, monotone, threads, like, kept
+    )
     table = rows.table
     if not for_trees:
         refuse_lists(table.schema, "a linear model", "Give each element a column, or use ignore=.")
@@ -117,6 +121,7 @@ def learn_rows(
     monotone: object,
     threads: int,
     like: _core.Schema | None,
+    kept: Collection[str] = (),
 ) -> ParsedInput:
     """`read_training`, without the revisions and the search for leaks, which need every row."""
     frame = as_frame(X)
@@ -130,7 +135,7 @@ def learn_rows(
         table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
         return ParsedInput(table, arguments, Declared(marked))
 
-    names = choose_features(frame, features, ignore, taken)
+    names = choose_features(frame, features, ignore, set(taken) - set(kept))
     marked = positions(categorical_features, frame.keys, "categorical_features")
     marked_names = {frame.names[position] for position in marked}
     frame.load([*names, *taken])

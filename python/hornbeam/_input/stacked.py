@@ -70,6 +70,12 @@ class Stacked(Frame):
     def is_category(self, name: str) -> bool:
         return any(frame.is_category(name) for frame in self.table)
 
+    def holds_dates(self, name: str) -> bool:
+        return any(name in frame and frame.holds_dates(name) for frame in self.table)
+
+    def time_zone(self, name: str) -> Any:
+        return next(filter(None, (frame.time_zone(name) for frame in self.table)), None)
+
     def declared_levels(self, name: str) -> list[Any]:
         orders = [levels for frame in self.table if (levels := frame.declared_levels(name))]
         if any(levels != orders[0] for levels in orders):

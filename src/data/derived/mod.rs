@@ -4,6 +4,7 @@
 //! `schema.features.len() + i` is derived column `i`. A value depends on its own row alone, and has
 //! the same bits at every instruction set.
 
+pub mod calendar;
 mod deriver;
 mod keys;
 mod lookup;
@@ -22,7 +23,7 @@ pub use keys::{KeyPart, KeySpace};
 pub use lookup::{Lookup, Statistic};
 
 use crate::data::binning::tiles::{TILE_ROWS, spans};
-use crate::data::{Chunk, Origin, Schema, Table};
+use crate::data::{Chunk, FeatureKind, Origin, Schema, Table};
 use crate::error::{Error, Result};
 use crate::kernels::vectorised;
 use crate::runtime::Workers;
@@ -38,6 +39,9 @@ pub enum Derived {
     Linear(Vec<Term>),
     Lookup(Arc<Lookup>),
     Text(Arc<text::TextColumns>),
+    Calendar(usize, calendar::Part, calendar::Zone),
+    /// The first feature less the second.
+    Difference(usize, usize),
 }
 
 /// `weight * (clamp(x, low, high) - centre)`, or zero where `x` is missing.
@@ -88,7 +92,8 @@ impl Derived {
     /// The features that it reads, in increasing order and once each.
     pub fn sources(&self) -> Vec<usize> {
         let mut sources = match self {
-            Self::Ratio(a, b) | Self::Product(a, b) => vec![*a, *b],
+            Self::Ratio(a, b) | Self::Product(a, b) | Self::Difference(a, b) => vec![*a, *b],
+            Self::Calendar(feature, ..) => vec![*feature],
             Self::Linear(terms) => terms.iter().map(|term| term.feature).collect(),
             Self::Lookup(lookup) => lookup.space().parts().iter().map(KeyPart::feature).collect(),
             Self::Text(text) => vec![text.feature],
@@ -101,7 +106,8 @@ impl Derived {
     /// The rough cost for one row, in units of one split of a tree walk.
     pub fn cost(&self) -> usize {
         match self {
-            Self::Ratio(..) | Self::Product(..) => 2,
+            Self::Ratio(..) | Self::Product(..) | Self::Difference(..) => 2,
+            Self::Calendar(..) => 20,
             Self::Linear(terms) => terms.len(),
             Self::Lookup(lookup) => 4 * lookup.space().parts().len() + lookup.width(),
             Self::Text(_) => 1000,
@@ -123,6 +129,10 @@ impl Derived {
             let is_text = schema.features[text.feature].origin == Origin::FreeText;
             return require(is_text, "it reads words from a feature that is not text")
                 .and(text.check());
+        }
+        if let Self::Calendar(feature, ..) = self {
+            let is_date = schema.features[*feature].kind == FeatureKind::Datetime;
+            return require(is_date, "it reads the calendar of a feature that is not a date");
         }
         let is_number = |&source: &usize| schema.features[source].n_levels().is_none();
         require(sources.iter().all(is_number), "it does arithmetic on a category")?;
@@ -193,6 +203,12 @@ impl Derived {
                 vectorised!(combine(source(*a), source(*b), out, |a, b| a / (b + 0.0)))
             }
             Self::Product(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a * b)),
+            Self::Difference(a, b) => {
+                vectorised!(combine(source(*a), source(*b), out, |a, b| a - b))
+            }
+            Self::Calendar(feature, part, zone) => {
+                out.iter_mut().zip(source(*feature)).for_each(|(slot, &x)| *slot = part.of(x, zone))
+            }
             Self::Linear(terms) => vectorised!(sum_terms(terms, &source, out)),
             Self::Lookup(lookup) => {
                 keys.resize(out.len() / lookup.width(), 0);

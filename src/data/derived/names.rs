@@ -41,6 +41,8 @@ impl Derived {
             Self::Linear(terms) if terms[0].feature >= schema.columns().len() => {
                 format!("linear score of {}", name(schema.owners()[terms[0].feature]))
             }
+            Self::Difference(a, b) => format!("{} - {}", name(*a), name(*b)),
+            Self::Calendar(feature, part, _) => format!("{} of {}", part.name(), name(*feature)),
             Self::Linear(terms) => {
                 let mut terms: Vec<&Term> = terms.iter().collect();
                 terms.sort_by(|a, b| b.reach().total_cmp(&a.reach()));

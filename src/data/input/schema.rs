@@ -63,17 +63,20 @@ impl Schema {
         let extra = |at| Feature::new(format!("{prefix}{at}"), FeatureKind::Number);
         let mut schema = self.clone();
         schema.features.extend((0..count).map(extra));
-        schema
+        schema.with_plain_lists()
+    }
+
+    /// For a schema that no longer ends with all the parts of its lists.
+    fn with_plain_lists(mut self) -> Self {
+        let lists = self.features.iter_mut().filter(|each| each.belongs_to_list());
+        lists.for_each(|feature| feature.origin = Origin::Typed);
+        self
     }
 
     /// The first `count` features. Lists lose parts in the cut, so what is left of them is plain.
     pub fn truncated(&self, count: usize) -> Self {
-        let mut features = self.features[..count].to_vec();
-        if count < self.features.len() {
-            let lists = features.iter_mut().filter(|each| each.belongs_to_list());
-            lists.for_each(|feature| feature.origin = Origin::Typed);
-        }
-        Self::new(features, self.named)
+        let schema = Self::new(self.features[..count].to_vec(), self.named);
+        if count < self.features.len() { schema.with_plain_lists() } else { schema }
     }
 
     /// The first version of the shard format that can hold this schema.

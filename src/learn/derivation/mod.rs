@@ -30,6 +30,7 @@ pub use view::TrainingView;
 
 use self::slopes::Slopes;
 use self::statistics::TargetStatistics;
+use crate::data::calendar::{Part, Zone};
 use crate::data::{Chunk, Derived, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -44,6 +45,8 @@ const MOST_LEVELS_SPLIT: usize = 255;
 pub enum Recipe {
     Ratio(usize, usize),
     Product(usize, usize),
+    Difference(usize, usize),
+    Calendar(usize, Part, Zone),
     /// The first feature, plus the second times a factor.
     Sum(usize, usize, f64),
     /// The ridge regression of each response on these features.
@@ -117,6 +120,10 @@ impl Recipe {
         match *self {
             Self::Ratio(a, b) => computed(Derived::Ratio(a, b)),
             Self::Product(a, b) => computed(Derived::Product(a, b)),
+            Self::Difference(a, b) => computed(Derived::Difference(a, b)),
+            Self::Calendar(feature, part, ref zone) => {
+                computed(Derived::Calendar(feature, part, zone.clone()))
+            }
             Self::Sum(a, b, factor) => computed(arithmetic::sum(view, a, b, factor)),
             Self::Linear(ref features) => {
                 let (items, columns) = linear::fit(view, features, &folds[0], workers)?;

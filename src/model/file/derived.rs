@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::data::calendar::{Part, Zone};
 use crate::data::text::TextColumns;
 use crate::data::{Derived, KeyPart, KeySpace, Lookup, Statistic, Term};
 use crate::error::{Error, Result};
@@ -24,6 +25,8 @@ pub enum Item {
         values: Vec<u8>,
     },
     Text(Arc<TextColumns>),
+    Calendar(usize, Part, Zone),
+    Difference(usize, usize),
 }
 
 /// All at once, where serde would take them one by one.
@@ -40,6 +43,8 @@ impl Item {
         match derived {
             Derived::Ratio(a, b) => Self::Ratio(*a, *b),
             Derived::Product(a, b) => Self::Product(*a, *b),
+            Derived::Difference(a, b) => Self::Difference(*a, *b),
+            Derived::Calendar(feature, part, zone) => Self::Calendar(*feature, *part, zone.clone()),
             Derived::Linear(terms) => Self::Linear(terms.clone()),
             Derived::Text(text) => Self::Text(Arc::clone(text)),
             Derived::Lookup(lookup) => {
@@ -61,6 +66,8 @@ impl Item {
         Ok(match self {
             Self::Ratio(a, b) => Derived::Ratio(a, b),
             Self::Product(a, b) => Derived::Product(a, b),
+            Self::Difference(a, b) => Derived::Difference(a, b),
+            Self::Calendar(feature, part, zone) => Derived::Calendar(feature, part, zone),
             Self::Linear(terms) => Derived::Linear(terms),
             Self::Text(text) => Derived::Text(text),
             Self::Lookup { parts, statistics, key_gaps: mut keys, default, values } => {

@@ -53,6 +53,8 @@ def choose_columns(
     plain += from_recipes([{"score": [at]} for at in features.lists], features)
 
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
+    # Arithmetic on a date means nothing. Dates have their own columns: see `temporal`.
+    free = (at for at in free if at not in features.dates)
     pilot = _PILOT | {name: hessian * _PILOT[name] for name in ("reg_lambda", "min_child_weight")}
     suggested = trainer.suggest(
         pilot | {"derived_columns": plain, "text_features": given.get("text_features")},

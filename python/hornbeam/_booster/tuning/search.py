@@ -11,7 +11,7 @@ from hornbeam._booster.sample import RowSample, draw_sample
 from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.stored_problem import obstacle_to_shards
 from hornbeam._booster.trainer import Run, Trainer
-from hornbeam._booster.tuning import large, small
+from hornbeam._booster.tuning import large, small, temporal
 from hornbeam._booster.tuning.candidates import candidates_for
 from hornbeam._booster.tuning.constant import events, observation_hessian
 from hornbeam._booster.tuning.result import SearchResult
@@ -27,12 +27,15 @@ _UNITS_TO_REPEAT = 100
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     """Choose what `given` leaves open, and fit that on every training row."""
-    problem, given = trainer.loss.problem, with_implied(given)
-    rows, evaluation = problem.training, problem.evaluation
-    result = _search(trainer, given, seed)
+    dates = temporal.choose(trainer, given) if _is_small(trainer) else temporal.Choice()
+    given = {**with_implied(given), **dates.settings}
+    trainer = temporal.with_objective(trainer, dates.settings)
+    result = _search(dates.for_trials(trainer, given), given, seed)
+    trainer = trainer.following(given)
+    rows, evaluation = trainer.loss.problem.training, trainer.loss.problem.evaluation
     for key in trainer.caches.keys() - {id(rows)}:
         del trainer.caches[key]
-    settings = result.settings(given, bool(evaluation))
+    settings = dates.added_to(result.settings(given, bool(evaluation)))
     trainer.announce("fitting")
     if evaluation:
         return trainer.train(settings, rows, evaluation)
@@ -51,8 +54,7 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
 def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResult:
     problem = trainer.loss.problem
     rows, n_features = problem.training, problem.training.schema.width
-    # Large evaluation sets may be in shards, and where they are must not change the search.
-    is_small = not any(large.is_large(_size(sets)) for sets in ([rows], problem.evaluation))
+    is_small = _is_small(trainer)
     if is_small and isinstance(rows, Examples):
         return _search_table(trainer, given, seed)
 
@@ -71,6 +73,12 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int) -> SearchResu
     hessian = observation_hessian(trainer, given, sample_rows)
     candidates = candidates_for(given, (rows.n_rows, n_features), problem.n_classes, hessian)
     return large.search(trainer, given, candidates, (fold, holdout), sample_rows)
+
+
+def _is_small(trainer: Trainer) -> bool:
+    """Large evaluation sets may be in shards, and where they are must not change the search."""
+    problem = trainer.loss.problem
+    return not any(large.is_large(_size(sets)) for sets in ([problem.training], problem.evaluation))
 
 
 def _size(sets: Sequence[RowSet]) -> Size:
