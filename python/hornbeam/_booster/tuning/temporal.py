@@ -43,7 +43,7 @@ _PILOT = {
 }
 # Too small to tell a row's date from its other features, which would hide the trend.
 _TREND_PILOT = {"n_estimators": 15, "early_stopping_rounds": None, "max_depth": 4}
-_TREND_PASSES = 2
+_TREND_PASSES = 3
 _RECENCY_POWER = 2
 # The share of the loss that a derived column must save, and that any other change must.
 _GAIN, _CLEAR_GAIN = 0.003, 0.015
@@ -219,20 +219,20 @@ class _Backtests:
         ]
 
     def better(self, plain: Plan, other: Plan) -> Plan:
-        """`other` only if it gains in most backtests, and enough in their mean.
+        """`other` only if it gains in the last backtest, in most, and enough in their mean.
 
         A later backtest counts for more, since it is more like the final fit.
         """
         if other == plain:
             return plain
         gains: list[float] = []
-        for at in range(len(self.folds)):
+        for at in reversed(range(len(self.folds))):
             old, new = self._loss(plain, at), self._loss(other, at)
             gains.append((old - new) / (max(abs(old), abs(new)) or 1))
-            if 2 * sum(not gain > 0 for gain in gains) >= len(self.folds):
+            if not gains[0] > 0 or 2 * sum(not gain > 0 for gain in gains) >= len(self.folds):
                 return plain
         least = _GAIN if other - plain <= self._columns.keys() else _CLEAR_GAIN
-        return other if fmean(gains, range(1, len(gains) + 1)) > least + self._chance else plain
+        return other if fmean(gains, range(len(gains), 0, -1)) > least + self._chance else plain
 
     def choice(self, plan: Plan) -> Choice:
         has_holdout = "trend" in plan and not self.trainer.loss.problem.evaluation
