@@ -3,7 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from itertools import starmap
 from typing import Any, ClassVar, Self
@@ -16,12 +16,11 @@ from sklearn.utils import Tags, get_tags
 
 from hornbeam import _core
 from hornbeam._bagging.members import (
-    MemberFitter,
     Voter,
     as_table,
     check_template,
+    fit_member,
     prepare,
-    require_weights,
     takes_weights,
     with_normalised_numbers,
 )
@@ -140,19 +139,23 @@ class _Bagging(_Parameters, Ensemble, Expressible, Estimator):
             json.dumps(plan.sampling), rows.n_rows, plan.weights, plan.groups, plan.observations
         )
         labels = targets if classes is None else classes[targets.astype(np.intp)]
-        if weights is not None and not plan.leaves_rows_out:
-            require_weights(template)
+        if weights is not None and not plan.leaves_rows_out and not takes_weights(template):
+            raise ValueError(
+                f"{type(template).__name__}.fit takes no sample_weight, and with bootstrap=False "
+                "every row is drawn once. Set bootstrap=True, or leave the weights out."
+            )
         # The default tree ignores the scale of its weights, and scaling them would break ties.
         draw_weight = 1.0 if self.estimator is None else bootstrap.draw_weight
-        fitter = MemberFitter(template, rows, labels, draw_weight)
+        member_rows = rows
         if table is not None and isinstance(template, TreeEstimator):
-            fitter = replace(fitter, rows=with_normalised_numbers(rows, table))
+            member_rows = with_normalised_numbers(rows, table)
+        fit = partial(fit_member, template, member_rows, labels, draw_weight)
         voter, numbers = Voter(classes, plan.hard_voting), range(plan.n_members)
 
         members = []
         with progress_bar(self.verbose, owner, "member") as report, Canceller() as canceller:
             draws = ((bootstrap.weights(at), bootstrap.seed(at)) for at in numbers)
-            for member in self._map(partial(canceller.run, fitter.fit), draws):
+            for member in self._map(partial(canceller.run, fit), draws):
                 members.append(member)
                 if report is not None:
                     report(len(members), plan.n_members)

@@ -53,56 +53,35 @@ def takes_weights(template: Any) -> bool:
     return bool(has_fit_parameter(template, "sample_weight"))
 
 
-def require_weights(template: Any) -> None:
-    """For a fit that draws every row once, whose weights can act only through the members."""
-    if not takes_weights(template):
-        raise ValueError(
-            f"{type(template).__name__}.fit takes no sample_weight, and with bootstrap=False every "
-            "row is drawn once. Set bootstrap=True, or leave the weights out."
-        )
+def fit_member(
+    template: Any, rows: RawInput, y: NDArray[Any], draw_weight: float, counts: Floats, seed: int
+) -> Any:
+    """Fit a copy of `template`. `counts` says how often each row was drawn.
 
-
-@dataclass(frozen=True)
-class MemberFitter:
-    """Fits a copy of `template` to a bootstrap sample of `rows`."""
-
-    template: Any
-    rows: RawInput
-    labels: NDArray[Any]
-    # The sample weight that one draw stands for.
-    draw_weight: float
-
-    def fit(self, counts: Floats, seed: int) -> Any:
-        """`counts` says how often each row was drawn.
-
-        Counts become weights if the member takes them, because a repeated row could fall on both
-        sides of the member's own holdout.
-        """
-        drawn = np.flatnonzero(counts)
-        member = clone(self.template)
-        seeded = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
-        if seeded:
-            member.set_params(**{name: (seed + at) % 2**31 for at, name in enumerate(seeded)})
-        labels = self.labels[drawn]
-        is_foreign = not isinstance(member, TreeEstimator) and hasattr(member, "__sklearn_tags__")
-        if is_foreign and is_classifier(member) and (labels == labels[0]).all():
-            # Many classifiers refuse a single class.
-            return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
-        if takes_weights(member):
-            member.fit(
-                take_rows(self.rows.X, drawn),
-                labels,
-                sample_weight=counts[drawn] * self.draw_weight,
-            )
-        else:
-            own = counts[drawn]
-            # Rows that share one draw have fractions of it, which plain rounding would bias.
-            nudges = draws_for(len(own), seed) / 2**64 - 0.5 if own.min() < 1 else 0
-            # The limit keeps one huge weight from filling the memory.
-            repeats = np.rint(own + nudges).clip(max=len(counts)).astype(np.intp)
-            repeated = np.repeat(drawn, repeats)
-            member.fit(take_rows(self.rows.X, repeated), self.labels[repeated])
-        return member
+    Counts become weights, of `draw_weight` for each draw, if the member takes them, because a
+    repeated row could fall on both sides of the member's own holdout.
+    """
+    drawn = np.flatnonzero(counts)
+    member = clone(template)
+    seeded = [name for name in member.get_params() if name.split("__")[-1] == "random_state"]
+    if seeded:
+        member.set_params(**{name: (seed + at) % 2**31 for at, name in enumerate(seeded)})
+    labels = y[drawn]
+    is_foreign = not isinstance(member, TreeEstimator) and hasattr(member, "__sklearn_tags__")
+    if is_foreign and is_classifier(member) and (labels == labels[0]).all():
+        # Many classifiers refuse a single class.
+        return DummyClassifier().fit(np.zeros((1, 1)), labels[:1])
+    if takes_weights(member):
+        member.fit(take_rows(rows.X, drawn), labels, sample_weight=counts[drawn] * draw_weight)
+    else:
+        own = counts[drawn]
+        # Rows that share one draw have fractions of it, which plain rounding would bias.
+        nudges = draws_for(len(own), seed) / 2**64 - 0.5 if own.min() < 1 else 0
+        # The limit keeps one huge weight from filling the memory.
+        repeats = np.rint(own + nudges).clip(max=len(counts)).astype(np.intp)
+        repeated = np.repeat(drawn, repeats)
+        member.fit(take_rows(rows.X, repeated), y[repeated])
+    return member
 
 
 @dataclass(frozen=True)

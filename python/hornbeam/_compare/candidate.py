@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +27,8 @@ _WAYS_OUT = {
     ),
 }
 
-
-class Prediction(NamedTuple):
-    """`values` holds means, or a column of probabilities for each class of the whole target."""
-
-    values: NDArray[np.float64]
-    seconds: float
-    n_replaced: int
+# Means, or a column of probabilities for each class of the whole target; and what they cost.
+Prediction = tuple[NDArray[np.float64], dict[str, float]]
 
 
 class Candidate:
@@ -156,7 +151,8 @@ class FittedCandidate:
         if not np.isfinite(values).all():
             raise ValueError("a prediction is NaN or infinite.")
         n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
-        return Prediction(values, seconds, int(n_replaced))
+        costs = {"fit_seconds": self.seconds, "predict_seconds": seconds}
+        return values, costs | {"n_replaced": int(n_replaced)}
 
     @staticmethod
     def _means(own: Any, n_rows: int) -> NDArray[np.float64]:

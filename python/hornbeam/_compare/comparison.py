@@ -1,7 +1,7 @@
 """Cross-validates several models on the same folds, by the same loss."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,18 +11,9 @@ from hornbeam._base.errors import naming
 from hornbeam._base.settings import resolve_seed
 from hornbeam._compare.candidate import Candidate
 from hornbeam._compare.scorer import MetricScorer
-from hornbeam._compare.study import Positions, read_study
+from hornbeam._compare.study import read_study
 from hornbeam._estimator.trees import Seed
 from hornbeam._metrics.builtin import numbered
-
-
-class _FoldResult(NamedTuple):
-    """One model on one fold. `loss` is NaN where the fold's classes leave it undefined."""
-
-    loss: float
-    fit_seconds: float
-    predict_seconds: float
-    n_replaced: int
 
 
 def compare(
@@ -112,11 +103,12 @@ def compare(
         with naming(f"model {name!r}"):
             candidates[name] = Candidate(model, study, scorer.needs_probabilities)
     # Fold by fold, so that a model that cannot be fitted is found before the others have finished.
-    results: dict[str, list[_FoldResult]] = {name: [] for name in named}
+    results: dict[str, list[dict[str, Any]]] = {name: [] for name in named}
     for position, (training, validation) in enumerate(folds):
         for name, candidate in candidates.items():
             with naming(f"model {name!r}, in fold {position}"):
-                results[name].append(_fit_and_score(candidate, scorer, training, validation))
+                values, costs = candidate.fit(training).predict(validation)
+                results[name].append({"loss": scorer.score(values, validation), **costs})
     return _report(results, scorer.name)
 
 
@@ -151,17 +143,9 @@ def _are_classifiers(models: Mapping[str, Any]) -> bool:
     return True in kinds
 
 
-def _fit_and_score(
-    candidate: Candidate, scorer: MetricScorer, training: Positions, validation: Positions
-) -> _FoldResult:
-    fitted = candidate.fit(training)
-    prediction = fitted.predict(validation)
-    loss = scorer.score(prediction.values, validation)
-    return _FoldResult(loss, fitted.seconds, prediction.seconds, prediction.n_replaced)
-
-
-def _report(results: Mapping[str, list[_FoldResult]], metric: str) -> pl.DataFrame:
-    losses = np.array([[result.loss for result in own] for own in results.values()])
+def _report(results: Mapping[str, list[dict[str, Any]]], metric: str) -> pl.DataFrame:
+    """Each model has a result for each fold, whose loss is NaN if it is undefined there."""
+    losses = np.array([[result["loss"] for result in own] for own in results.values()])
     is_scored = ~np.isnan(losses).any(axis=0)
     if not is_scored.any():
         raise ValueError(
@@ -170,7 +154,7 @@ def _report(results: Mapping[str, list[_FoldResult]], metric: str) -> pl.DataFra
         )
     folds = pl.DataFrame(
         [
-            {"model": name, **result._asdict(), "loss": result.loss if counts else None}
+            {"model": name, **result, "loss": result["loss"] if counts else None}
             for name, own in results.items()
             for result, counts in zip(own, is_scored, strict=True)
         ],

@@ -3,6 +3,7 @@
 `["log", ["+", ["feature", 3], ["number", 1]]]` is the logarithm of one more than feature 3.
 """
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -25,19 +26,21 @@ FUNCTIONS: dict[str, np.ufunc] = {
     "sin": np.sin,
     "sqrt": np.sqrt,
 }
-_OPERATORS: dict[str, np.ufunc] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "**": np.power,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
+# For each of Python's operators, its name in an expression and what computes it.
+OPERATORS: dict[type, tuple[str, np.ufunc]] = {
+    ast.Add: ("+", np.add),
+    ast.Sub: ("-", np.subtract),
+    ast.Mult: ("*", np.multiply),
+    ast.Div: ("/", np.divide),
+    ast.Pow: ("**", np.power),
+    ast.Lt: ("<", np.less),
+    ast.LtE: ("<=", np.less_equal),
+    ast.Gt: (">", np.greater),
+    ast.GtE: (">=", np.greater_equal),
+    ast.Eq: ("==", np.equal),
+    ast.NotEq: ("!=", np.not_equal),
 }
+_BY_NAME = FUNCTIONS | dict(OPERATORS.values())
 
 
 def evaluate(expression: Expression, feature: Callable[[int], Floats]) -> Floats:
@@ -50,7 +53,7 @@ def evaluate(expression: Expression, feature: Callable[[int], Floats]) -> Floats
                 return np.array(float(number))
             case ["polynomial", inner, centres, ratios]:
                 return _polynomial(evaluate(inner, feature), centres, ratios)
-            case [str(name), *inner] if function := FUNCTIONS.get(name) or _OPERATORS.get(name):
+            case [str(name), *inner] if function := _BY_NAME.get(name):
                 values = function(*(evaluate(each, feature) for each in inner))
                 return np.asarray(values, dtype=np.float64)
     raise ValueError("the saved formula is damaged, or needs a newer hornbeam.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,12 @@ class Family:
     def is_canonical(self) -> bool:
         """Whether this is logistic or Poisson regression, with no other link."""
         return (self.power, self.link.name) in ((None, "logit"), (1, "log"))
+
+    @cached_property
+    def has_edge(self) -> bool:
+        """Whether some finite scores give no possible mean."""
+        with np.errstate(all="ignore"):
+            return bool(np.isnan(self.means(np.array([-2.0, 2.0]))).any())
 
     def check_targets(self, y: Floats, weights: Floats | None, label: str) -> None:
         """A row without weight may hold anything."""

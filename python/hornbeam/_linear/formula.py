@@ -13,23 +13,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam._input.selection import unknown_column
-from hornbeam._linear.arithmetic import FUNCTIONS, Expression, evaluate, orthonormal_polynomials
+from hornbeam._linear import arithmetic
+from hornbeam._linear.arithmetic import FUNCTIONS, OPERATORS, Expression
 from hornbeam._linear.design import Design, Factor, Term, level_orders
 from hornbeam._linear.features import Features
 
-_OPERATORS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.Pow: "**",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-}
 _MOST_DEGREES = 20
 
 
@@ -175,9 +163,9 @@ def _translate(node: ast.expr, quoted: dict[str, str]) -> Expression:
         case ast.BinOp(ast.Name() | ast.Call() as left, ast.BitXor(), ast.Constant() as right):
             return ["**", _translate(left, quoted), _translate(right, quoted)]
         case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if (
-            type(sign) in _OPERATORS
+            type(sign) in OPERATORS
         ):
-            return [_OPERATORS[type(sign)], _translate(left, quoted), _translate(right, quoted)]
+            return [OPERATORS[type(sign)][0], _translate(left, quoted), _translate(right, quoted)]
         case ast.Call(ast.Name("I"), [inner], []):
             return _translate(inner, quoted)
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np"), name), arguments, []) if (
@@ -209,9 +197,9 @@ def _numbers(part: _Part, expression: Expression, features: Features) -> Factor:
     if expression[0] != "poly":
         return Factor(part.text, [expression])
     _, inner, degree = expression
-    values = evaluate(inner, features.values)
+    values = arithmetic.evaluate(inner, features.values)
     if not np.isfinite(values).all() or len(np.unique(values)) <= degree:
         raise ValueError(
             f"the formula's {part.text!r} needs finite values, more than {degree} of them distinct."
         )
-    return Factor(part.text, orthonormal_polynomials(inner, values, degree))
+    return Factor(part.text, arithmetic.orthonormal_polynomials(inner, values, degree))

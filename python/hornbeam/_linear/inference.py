@@ -90,7 +90,7 @@ class Statistics:
             solution.status,
             basis.has_intercept,
             likelihood.is_quadratic,
-            likelihood.has_dispersion,
+            likelihood.family.has_dispersion,
             basis.n_rows,
             solution.kept,
             shifts,

@@ -36,9 +36,15 @@ class _Rows:
     y: NDArray[Any]
     weights: Floats | None
     offsets: Floats | None
+    # Several classes behave as two do, so theirs is the binomial.
+    family: Family
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.family.is_linear
 
     def take(self, rows: slice) -> Self:
-        arrays = {"y": self.y, "weights": self.weights, "offsets": self.offsets}
+        arrays: dict[str, Any] = {"y": self.y, "weights": self.weights, "offsets": self.offsets}
         return replace(
             self, **{k: each[rows].copy() for k, each in arrays.items() if each is not None}
         )
@@ -51,31 +57,7 @@ class _Rows:
 class FamilyLikelihood(_Rows):
     """One score for each row. Every weight is positive."""
 
-    family: Family
-
     score_shape = ()
-
-    @property
-    def has_dispersion(self) -> bool:
-        return self.family.has_dispersion
-
-    @property
-    def is_quadratic(self) -> bool:
-        return self.family.is_linear
-
-    @property
-    def is_canonical(self) -> bool:
-        return self.family.is_canonical
-
-    @property
-    def has_log_link(self) -> bool:
-        return self.family.link.name == "log"
-
-    @cached_property
-    def has_edge(self) -> bool:
-        """Whether some finite scores give no possible mean."""
-        with np.errstate(all="ignore"):
-            return bool(np.isnan(self.family.means(np.array([-2.0, 2.0]))).any())
 
     def first_score(self) -> Floats:
         """A constant starting score, before offsets, that gives about the right mean."""
@@ -90,7 +72,7 @@ class FamilyLikelihood(_Rows):
         if family.link.name == "log" and family.power is not None:
             most = self.offsets.max()
             return np.asarray(score - most - np.log(self._mean(np.exp(self.offsets - most))))
-        if not self.has_edge:
+        if not family.has_edge:
             return score - self._mean(self.offsets)
         edge = self.offsets.max() if family.link.name == "log" else self.offsets.min()
         return np.asarray(score - edge)
@@ -132,7 +114,7 @@ class FamilyLikelihood(_Rows):
 
     def dispersion(self, fit: Evaluation, residual_df: int) -> float:
         """Pearson's estimate."""
-        if not self.has_dispersion:
+        if not self.family.has_dispersion:
             return 1.0
         if self.is_quadratic:
             return fit.deviance / residual_df if residual_df > 0 else math.nan
@@ -191,12 +173,6 @@ class ClassLikelihood(_Rows):
     """A score for each class but the first, whose score is zero. Every weight is positive."""
 
     n_classes: int
-
-    has_dispersion = False
-    has_edge = False
-    has_log_link = False
-    is_canonical = True
-    is_quadratic = False
 
     @property
     def score_shape(self) -> tuple[int]:

@@ -192,16 +192,8 @@ class LogisticRegression(_Parameters, LinearClassifier, MaximumLikelihood):
             training, has_intercept = self._read_terms(X, per_row)
         if not Flag().check("fit_intercept", has_intercept):
             raise ValueError("a penalised model needs its intercept. Keep it, or set penalty=None.")
-        coef, intercept, results = fit_penalised(
-            training,
-            alpha=self.alpha,
-            l1_ratio=_L1_RATIOS[penalty] if self._l1_ratio is None else self.l1_ratio,
-            cv=self.cv,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=10_000 if self.max_iter is None else self.max_iter,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-        )
+        l1_ratio = _L1_RATIOS[penalty] if self._l1_ratio is None else self.l1_ratio
+        max_iter = 10_000 if self.max_iter is None else self.max_iter
+        coef, intercept, results = fit_penalised(self, training, l1_ratio, max_iter)
         own = {"_alpha": results["alpha_"], "_record": None}
         return self._keep_fit(training, coef, intercept, results | own)

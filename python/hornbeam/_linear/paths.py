@@ -1,7 +1,7 @@
 """Solves a penalised model at each of a falling series of penalties."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -180,12 +180,8 @@ class Descent:
 def ridge_path(loss: PathLoss, penalty: Penalty, alphas: Floats) -> Path:
     """Every alpha from one decomposition for each fit."""
     per_scale, factors = reciprocal(penalty.scales(loss)), penalty.factors(loss)
-    solved = (
-        _primal(loss, fit, per_scale[fit], factor * alphas)
-        if isinstance(loss, GramLoss)
-        else _dual(loss, fit, per_scale[fit], factor * alphas)
-        for fit, factor in enumerate(factors)
-    )
+    solve: Any = _primal if isinstance(loss, GramLoss) else _dual
+    solved = (solve(loss, fit, per_scale[fit], each * alphas) for fit, each in enumerate(factors))
     coef, intercept, _ = next(solved)
     errors = np.array([error for _, _, error in solved]).reshape(-1, len(alphas)).T
     converged = np.ones((len(alphas), len(factors)), dtype=np.bool_)
@@ -204,11 +200,8 @@ def _dual(
     loss: ColumnLoss, fit: int, per_scale: Floats, alphas: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """For more columns than rows. Only the first fit's coefficients are computed."""
-    scaled, shares, targets = (
-        loss.across * per_scale[:, None],
-        loss.shares[fit],
-        loss.sample.targets,
-    )
+    scaled = loss.across * per_scale[:, None]
+    shares, targets = loss.shares[fit], loss.sample.targets
     kernel = dense(scaled.T @ scaled)
     kernel -= shares @ kernel
     kernel -= (kernel @ shares)[:, None]

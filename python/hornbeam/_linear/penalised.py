@@ -65,18 +65,7 @@ class _Penalised(_Parameters, LinearRegressor):
         """
         per_row = {"y": y, "sample_weight": sample_weight, "offset": offset}
         training = self._read_training(X, per_row | {"groups": groups, "time": time})
-        fit = fit_penalised(
-            training,
-            alpha=self.alpha,
-            l1_ratio=self._l1_ratio,
-            cv=self.cv,
-            standardize=self.standardize,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            on_sum=self._on_sum,
-        )
+        fit = fit_penalised(self, training, self._l1_ratio, self.max_iter, on_sum=self._on_sum)
         return self._keep_fit(training, *fit)
 
     @property

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -37,41 +37,26 @@ _LARGEST_SQUARE = 2000
 _WIDEST_SCALES = 1e4
 
 
-class PenalisedFit(NamedTuple):
-    coef: Floats
-    intercept: Floats
-    results: dict[str, Any]
-
-
 def fit_penalised(
-    training: Training,
-    *,
-    alpha: object,
-    l1_ratio: object,
-    cv: object,
-    standardize: object,
-    tol: object,
-    max_iter: object,
-    random_state: object,
-    n_jobs: object,
-    on_sum: bool = False,
-) -> PenalisedFit:
+    model: Any, training: Training, l1_ratio: object, max_iter: object, *, on_sum: bool = False
+) -> tuple[Floats, Floats, dict[str, Any]]:
     """Minimise half the mean squared error, or the summed log loss, plus the penalty.
 
-    The settings are as the user gave them. `on_sum` sums the squared error too, as ridge does.
+    It returns the coefficients, the intercepts and `RESULTS`. The other settings are `model`'s, as
+    the user gave them. `on_sum` sums the squared error too, as ridge does.
     """
-    given, seed = _given_alphas(alpha, training.n_classes), resolve_seed(random_state)
+    given, seed = _given_alphas(model.alpha, training.n_classes), resolve_seed(model.random_state)
     # Counting the cores takes a tenth of a small fit, so it is left to the core.
-    threads = None if n_jobs is None else resolve_threads(n_jobs)
+    threads = None if model.n_jobs is None else resolve_threads(model.n_jobs)
     penalty = Penalty(
         Real(at_least=0, at_most=1).check("l1_ratio", l1_ratio),
-        Flag().check("standardize", standardize),
-        Real(at_least=0).check("tol", tol),
+        Flag().check("standardize", model.standardize),
+        Real(at_least=0).check("tol", model.tol),
         Integer(1).check("max_iter", max_iter),
         threads,
         on_sum or training.n_classes > 0,
     )
-    folds = [] if isinstance(given, float) else _folds(training, cv, seed, threads)
+    folds = [] if isinstance(given, float) else _folds(training, model.cv, seed, threads)
     sample, target_mean = _sample(training)
     alphas, spreads, path = _follow(sample, folds, penalty, given)
     intercept = path.intercept + target_mean - path.coef @ sample.centres
@@ -89,7 +74,7 @@ def fit_penalised(
     record["converged"] = np.asarray(path.converged.all(axis=1))
     _report(alphas, path, best, penalty)
     results = (float(alphas[best]), bool(path.converged[best, 0]), max(path.sweeps, 1), record)
-    return PenalisedFit(path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True)))
+    return path.coef[best], intercept[best], dict(zip(RESULTS, results, strict=True))
 
 
 def path_frame(record: Mapping[str, Any], shape: tuple[int, ...]) -> pl.DataFrame:

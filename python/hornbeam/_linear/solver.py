@@ -4,7 +4,7 @@ A Hessian costs far more than a gradient. So quasi-Newton steps, which start fro
 approach the maximum. Newton's method then confirms it, mostly in one step, or finds why it cannot.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -48,7 +48,7 @@ class Solution:
     status: Status
     n_steps: int
     # With separation, some of the basis's columns that it involves.
-    culprits: Positions = field(default_factory=lambda: np.arange(0))
+    culprits: Positions
 
 
 def solve(basis: Basis, likelihood: Likelihood, max_steps: int) -> Solution:
@@ -208,22 +208,22 @@ class _Search:
 
     def _is_last_step(self, change: float) -> bool:
         """Whether one more Newton step, which moves no score by more than this, ends the search."""
-        return self.likelihood.is_canonical and change <= _NEGLIGIBLE_MOVE
+        return self.likelihood.family.is_canonical and change <= _NEGLIGIBLE_MOVE
 
     def _is_within(self, change: Floats, share: float) -> bool:
         """Whether a change is at most this share of the scores.
 
         An exact fit has no other test of convergence, since it has no standard errors.
         """
-        if not self.likelihood.has_dispersion:
+        if not self.likelihood.family.has_dispersion:
             return False
         # A change in a logarithm is already a share of the mean.
-        size = max(_largest(self.fit.scores), float(self.likelihood.has_log_link))
+        size = max(_largest(self.fit.scores), float(self.likelihood.family.link.name == "log"))
         return _largest(change) <= share * size
 
     def _is_inside(self, change: Floats) -> bool:
         """Whether the means are clear of the edge of those that are possible."""
-        if not self.likelihood.has_edge:
+        if not self.likelihood.family.has_edge:
             return True
         reach = 10 * np.abs(change) + 1e-10 * _largest(self.fit.scores)
         beyond = (self.likelihood.at(self.fit.scores + sign * reach) for sign in (1, -1))
@@ -231,7 +231,7 @@ class _Search:
 
     def _unit(self) -> float:
         """About the dispersion."""
-        has_own = self.likelihood.has_dispersion
+        has_own = self.likelihood.family.has_dispersion
         return max(self.fit.deviance, 0) / self.basis.n_rows if has_own else self.least_unit
 
     def _shaped(self, vector: Floats) -> Floats:

@@ -43,23 +43,6 @@ class Training:
     classes: NDArray[Any] | None
     per_row: Mapping[str, PerRow]
 
-    @classmethod
-    def of(
-        cls,
-        design: Design,
-        features: Features,
-        rows: ParsedInput,
-        classes: Any,
-        targets: NDArray[Any],
-    ) -> "Training":
-        read = examples_of(rows, targets).without_exposure()
-        if read.weights is not None and not read.weights.any():
-            raise no_exposure()
-        if read.offsets is not None:
-            n_classes = 0 if classes is None else len(classes)
-            check_offset_columns(read.n_offsets, n_classes if n_classes > 2 else 1, n_classes)
-        return cls(design, features, targets, read.weights, read.offsets, classes, rows.per_row)
-
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
@@ -113,18 +96,25 @@ class Trainable(LinearEstimator):
     def _read_problem(
         self, design: Design, features: Features, rows: ParsedInput, classes: NDArray[Any] | None
     ) -> Training:
-        target = rows.per_row["y"]
+        target, n_classes = rows.per_row["y"], 0
+        y: NDArray[Any]
         if not isinstance(self, ClassifierMixin):
-            return Training.of(design, features, rows, None, target.numbers())
-        classes, codes = (
-            target.classes() if classes is None else (classes, target.codes_in(classes))
-        )
-        if len(classes) < 2:
-            raise ValueError(
-                f"{target.label} has only one class, {classes.tolist()[0]!r}, but "
-                f"{type(self).__name__} needs at least two."
+            classes, y = None, target.numbers()
+        else:
+            classes, y = (
+                target.classes() if classes is None else (classes, target.codes_in(classes))
             )
-        return Training.of(design, features, rows, classes, codes)
+            if (n_classes := len(classes)) < 2:
+                raise ValueError(
+                    f"{target.label} has only one class, {classes.tolist()[0]!r}, but "
+                    f"{type(self).__name__} needs at least two."
+                )
+        read = examples_of(rows, y).without_exposure()
+        if read.weights is not None and not read.weights.any():
+            raise no_exposure()
+        if read.offsets is not None:
+            check_offset_columns(read.n_offsets, n_classes if n_classes > 2 else 1, n_classes)
+        return Training(design, features, y, read.weights, read.offsets, classes, rows.per_row)
 
     def _keep_fit(
         self, training: Training, coef: Floats, intercept: object, results: Mapping[str, object]

@@ -283,7 +283,7 @@ def _likelihood(training: Training, family: Family, live: Any) -> Likelihood:
     if training.n_classes > 2:
         offsets = None if offsets is None else offsets[:, 1:] - offsets[:, :1]
         codes = training.targets[live].astype(np.intp)
-        return ClassLikelihood(codes, weights, offsets, training.n_classes)
+        return ClassLikelihood(codes, weights, offsets, family, training.n_classes)
     y = np.asarray(training.targets, dtype=np.float64)
     family.check_targets(y, training.weights, training.per_row["y"].label)
     return FamilyLikelihood(y[live], weights, offsets, family)

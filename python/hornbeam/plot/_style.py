@@ -56,7 +56,8 @@ def bar_axes(ax: Axes | None, names: Sequence[str], width: float = 5.0) -> Axes:
     if ax is None:
         lines = max(label.count("\n") + 1 for label in labels)
         height = 1.0 + len(labels) * (0.18 + 0.16 * lines)
-        ax = new_axes(width + Ruler().widest(labels), max(height, 2.2))
+        widest, _ = max(map(Ruler().size, labels))
+        ax = new_axes(width + widest / 72, max(height, 2.2))
     ax.set_yticks(range(len(labels)), labels, **literal(*labels))
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)

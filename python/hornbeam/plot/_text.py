@@ -64,10 +64,6 @@ class Ruler:
         box = artist.get_window_extent(self._renderer)
         return box.width * 72 / _RULER_DPI, box.height * 72 / _RULER_DPI
 
-    def widest(self, texts: Iterable[str]) -> float:
-        """The greatest width at the usual font size, in inches."""
-        return max((self.size(text)[0] for text in texts), default=0.0) / 72
-
 
 def shorten(text: str, most: int) -> str:
     """One line of at most `most` characters. The middle goes: names often differ at an end."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.special
 import scipy.stats
 
 from hornbeam._base.settings import words

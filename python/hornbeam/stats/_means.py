@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 import scipy.stats
 
 from hornbeam._base.settings import Flag, Real, words
