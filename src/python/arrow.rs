@@ -3,7 +3,6 @@
 //! The buffers are taken straight from the C structures: for a short column, building Arrow's own
 //! arrays first would take longer than predicting.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
@@ -14,6 +13,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::span;
 use crate::data::{
     Bytes, Chunk, Element, FeatureKind, Items, ListChunk, Lists, RawColumn, Strings, TextChunk,
     Tick, Validity,
@@ -204,31 +204,8 @@ impl Part<'_> {
     /// `bytes` must lie within the size that Arrow's layout gives this buffer.
     fn buffer(self, index: usize, bytes: std::ops::Range<usize>) -> Bytes {
         let start = self.array.buffer(index).wrapping_add(bytes.start);
-        Arc::new(Buffer { start, len: bytes.len(), _owner: Arc::clone(self.owner) })
-    }
-}
-
-struct Buffer {
-    start: *const u8,
-    len: usize,
-    _owner: Arc<FFI_ArrowArray>,
-}
-
-// SAFETY: the memory is only read, and its owner may be released on any thread.
-unsafe impl Send for Buffer {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Buffer {}
-
-impl Deref for Buffer {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        if self.len == 0 {
-            return &[];
-        }
-        // SAFETY: the bytes lie within a buffer that is neither changed nor freed until `_owner` is
-        // released.
-        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+        // SAFETY: a buffer is neither changed nor freed until its owner is released.
+        unsafe { span::borrow(start, bytes.len(), Arc::clone(self.owner)) }
     }
 }
 

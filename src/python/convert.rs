@@ -8,6 +8,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 
 use super::model::PyModel;
 use crate::data::{NEAR_ZERO, Zeros};
+use crate::error::Error;
 use crate::model::export::{self, Encoding, Ensemble};
 use crate::model::import::{self, LabelTypes};
 use crate::model::{Combination, file};
@@ -19,7 +20,8 @@ pub fn from_xgboost(
     all_rounds: Option<bool>,
     is_regressor: bool,
 ) -> PyResult<(PyModel, LabelTypes)> {
-    let (model, types) = py.detach(|| import::from_xgboost(bytes, all_rounds, is_regressor))?;
+    let read = py.detach(|| import::from_xgboost(bytes, all_rounds, is_regressor));
+    let (model, types) = read.map_err(Error::Value)?;
     Ok((PyModel(model), types))
 }
 
@@ -30,8 +32,8 @@ pub fn from_lightgbm(
     columns: Option<Vec<String>>,
     is_regressor: bool,
 ) -> PyResult<(PyModel, Option<String>)> {
-    let (model, doubt) =
-        py.detach(|| import::from_lightgbm(bytes, columns.as_deref(), is_regressor))?;
+    let read = py.detach(|| import::from_lightgbm(bytes, columns.as_deref(), is_regressor));
+    let (model, doubt) = read.map_err(Error::Value)?;
     Ok((PyModel(model), doubt))
 }
 

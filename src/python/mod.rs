@@ -26,6 +26,7 @@ mod revision;
 mod settings;
 mod shap;
 mod shards;
+mod span;
 mod spool;
 mod stages;
 mod table;
@@ -69,6 +70,7 @@ mod _core {
         shards::PyShards,
         spool::PySpool,
         stages::PyStages,
+        table::{PySchema, PyTable},
         training_rows::{extremes, find_repeats, sample_rows},
     };
 
@@ -88,7 +90,6 @@ mod _core {
         // A misspelt level fails the import rather than passing unnoticed.
         simd_level()?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-        super::errors::register(module)?;
-        super::table::register(module)
+        super::errors::register(module)
     }
 }

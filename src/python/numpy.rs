@@ -1,39 +1,11 @@
 //! Borrows the columns of NumPy arrays.
 
-use std::ops::Deref;
-use std::sync::Arc;
-
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use super::span;
 use crate::data::{Chunk, Element, FeatureKind, Matrix, RawColumn, Tick};
-
-/// An array's memory, from its lowest address to its highest.
-struct Span {
-    lowest: *const u8,
-    len: usize,
-    _array: Py<PyUntypedArray>,
-}
-
-// SAFETY: the memory is only read, and a `Py` may be held and dropped on any thread.
-unsafe impl Send for Span {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Span {}
-
-impl Deref for Span {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        if self.len == 0 {
-            return &[];
-        }
-        // SAFETY: an array's elements lie in one allocation, which NumPy neither frees nor resizes
-        // while `_array` refers to it. As with NumPy's own routines that release the GIL, the
-        // caller must not write to the array meanwhile.
-        unsafe { std::slice::from_raw_parts(self.lowest, self.len) }
-    }
-}
 
 /// A matrix of numbers or of counts of time. A vector is taken as one column.
 pub fn matrix(array: &Bound<'_, PyUntypedArray>) -> PyResult<Matrix> {
@@ -51,11 +23,12 @@ pub fn matrix(array: &Bound<'_, PyUntypedArray>) -> PyResult<Matrix> {
     let extent: usize = reaches.iter().map(|reach| reach.unsigned_abs()).sum();
     // SAFETY: the pointer is to a live array object, held by `array`.
     let first = unsafe { (*array.as_array_ptr()).fields.data };
-    let bytes = Arc::new(Span {
-        lowest: first.cast::<u8>().wrapping_sub(before),
-        len: if array.is_empty() { 0 } else { extent + dtype.itemsize() },
-        _array: array.clone().unbind(),
-    });
+    let lowest = first.cast::<u8>().wrapping_sub(before);
+    let len = if array.is_empty() { 0 } else { extent + dtype.itemsize() };
+    // SAFETY: an array's elements lie in one allocation, which NumPy neither frees nor resizes
+    // while the array is referred to. As with NumPy's own routines that release the GIL, the
+    // caller must not write to the array meanwhile.
+    let bytes = unsafe { span::borrow(lowest, len, array.clone().unbind()) };
     let first_column =
         Chunk { bytes, element, swapped, start: before, stride, n_rows, validity: None };
     Ok(Matrix { first_column, n_columns, column_stride })

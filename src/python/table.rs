@@ -320,8 +320,3 @@ fn conform(
     }
     job::share(py, threads, table).map(PyTable)
 }
-
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<PySchema>()?;
-    module.add_class::<PyTable>()
-}

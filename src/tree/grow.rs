@@ -1,10 +1,11 @@
 //! The one grower. It decides which nodes to split and when; a [`SplitFinder`] decides how.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::{Node, Split, Tree};
 use crate::error::Result;
+use crate::kernels::math::sort_key;
 use crate::runtime::Monitor;
 use crate::runtime::random::Key;
 
@@ -33,8 +34,8 @@ pub trait SplitFinder {
     /// Orders the splits of one tree, for growth that takes the best first.
     fn gain(split: &Self::Split) -> f64;
 
-    /// The root's best split, if any is worth making.
-    fn search_root(&mut self, root: Site) -> Result<Option<Self::Split>>;
+    /// Pushes the root's best split, or `None` if none is worth making.
+    fn search_root(&mut self, root: Site, found: &mut Vec<Option<Self::Split>>) -> Result<()>;
 
     /// How many nodes to split at once.
     fn batch_size(&self) -> usize;
@@ -59,33 +60,6 @@ pub struct Shape<S> {
     pub branches: Vec<Option<Branch<S>>>,
 }
 
-/// A node that waits to be split. The greatest is the one of most gain, then the oldest.
-struct Open<S> {
-    site: Site,
-    split: S,
-    gain: f64,
-}
-
-impl<S> Ord for Open<S> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.gain.total_cmp(&other.gain).then(other.site.id.cmp(&self.site.id))
-    }
-}
-
-impl<S> PartialOrd for Open<S> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<S> PartialEq for Open<S> {
-    fn eq(&self, other: &Self) -> bool {
-        self.site.id == other.site.id
-    }
-}
-
-impl<S> Eq for Open<S> {}
-
 /// Which node to split next, and when to stop.
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
@@ -104,34 +78,32 @@ pub fn grow<F: SplitFinder>(
     monitor: &Monitor,
 ) -> Result<Shape<F::Split>> {
     let root = Site { id: ROOT, depth: 0, key };
-    let waiting = |(site, split): (Site, Option<F::Split>)| {
-        let gain = split.as_ref().filter(|_| matches!(order, Order::Best(_))).map_or(0.0, F::gain);
-        split.map(|split| Open { site, split, gain })
+    let waiting = |(site, split): (Site, Option<F::Split>)| Some((site, split?));
+    // The greatest is the node of most gain, then the oldest.
+    let priority = |(site, split): &(Site, F::Split)| {
+        let gain = if matches!(order, Order::Best(_)) { F::gain(split) } else { 0.0 };
+        (sort_key(gain), Reverse(site.id))
     };
-    let mut open: Vec<_> = waiting((root, finder.search_root(root)?)).into_iter().collect();
-    let mut by_gain = BinaryHeap::new();
-    let mut branches = vec![None];
     let (mut batch, mut found) = (Vec::new(), Vec::new());
+    finder.search_root(root, &mut found)?;
+    let mut open = Vec::from_iter(waiting((root, found.pop().flatten())));
+    let (mut queue, mut branches) = (BTreeMap::new(), vec![None]);
     loop {
         monitor.check()?;
         if let Order::Shallowest(max_leaves) | Order::Best(max_leaves) = order {
-            by_gain.extend(open.drain(..));
-            open.extend(by_gain.pop().filter(|_| branches.len().div_ceil(2) < max_leaves));
+            queue.extend(open.drain(..).map(|node| (priority(&node), node)));
+            let has_room = branches.len().div_ceil(2) < max_leaves;
+            open.extend(queue.pop_last().filter(|_| has_room).map(|(_, node)| node));
         }
         if open.is_empty() {
             return Ok(Shape { branches });
         }
         // Deepest first, which bounds what the finder must remember for the open nodes.
-        for Open { site, split, .. } in open.drain(open.len().saturating_sub(finder.batch_size())..)
-        {
+        for (site, split) in open.drain(open.len().saturating_sub(finder.batch_size())..) {
             let (left, depth) = (branches.len(), site.depth + 1);
             branches.extend([None, None]);
-            let children = [0, 1].map(|side| Site {
-                id: left + side,
-                depth,
-                key: site.key.child(side as u64),
-            });
-            batch.push(Expansion { parent: site.id, split, children });
+            let child = |side| Site { id: left + side, depth, key: site.key.child(side as u64) };
+            batch.push(Expansion { parent: site.id, split, children: [0, 1].map(child) });
         }
         finder.expand(&batch, &mut found)?;
         let children = batch.iter().flat_map(|expansion| expansion.children);

@@ -49,7 +49,7 @@ impl BinnedTraversal {
         }
         let depths = Vec::from_iter(source.depths.iter().map(|&depth| depth.min(BITVECTOR_LEVELS)));
         let tops = Trees { depths: &depths, ..source };
-        let scorer = BitvectorScorer::also_binning(tops, &distinct_splits(source.trees)?)?;
+        let scorer = BitvectorScorer::new(tops, &distinct_splits(source.trees)?)?;
         let n_columns = 2 * scorer.n_features();
         if cost + scorer.mean_cost() >= to_beat || n_columns > MAX_COLUMNS {
             return None;

@@ -88,7 +88,7 @@ impl Compiled {
     pub fn engine(&self, trees: Trees<'_>, table: &Table) -> Engine<'_> {
         let n_rows = table.n_rows();
         let build = || {
-            let scorer = BitvectorScorer::new(trees)?;
+            let scorer = BitvectorScorer::new(trees, &[])?;
             let saved = trees.walking_cost().checked_sub(scorer.row_cost())?;
             let break_even = scorer.tile_cost().checked_div(saved)?;
             (break_even < bitvector::ROWS).then_some((scorer, break_even))
@@ -115,7 +115,7 @@ impl Compiled {
     #[cfg(test)]
     pub fn each_engine(trees: Trees<'_>, mut visit: impl FnMut(Engine<'_>)) {
         visit(Engine::Walk(&Walker::new(trees)));
-        BitvectorScorer::new(trees).inspect(|scorer| visit(Engine::Bitvector(scorer)));
+        BitvectorScorer::new(trees, &[]).inspect(|scorer| visit(Engine::Bitvector(scorer)));
         BinnedTraversal::new(trees, usize::MAX).inspect(|binned| visit(Engine::Binned(binned)));
     }
 }

@@ -71,13 +71,8 @@ pub struct Masks {
 }
 
 impl BitvectorScorer {
-    /// `None` if the trees are too large for bitvectors.
-    pub fn new(source: Trees<'_>) -> Option<Self> {
-        Self::also_binning(source, &[])
-    }
-
-    /// As [`BitvectorScorer::new`], with slots that also decide the `other` splits.
-    pub fn also_binning(source: Trees<'_>, other: &[&Split]) -> Option<Self> {
+    /// `None` if the trees are too large for bitvectors. The slots also decide the `other` splits.
+    pub fn new(source: Trees<'_>, other: &[&Split]) -> Option<Self> {
         let layouts = source.trees.iter().zip(source.depths);
         let mut allowance = MOST_FORKS * source.trees.len();
         let lay_out = |(tree, &depth)| {

@@ -9,7 +9,6 @@ use super::categories::{Category, settle};
 use super::lightgbm_columns::categories;
 use super::{Content, Foreign, Parsed, as_regressor, assemble, entry, in_tree, number};
 use crate::data::{Conventions, Labels, NEAR_ZERO, Zeros};
-use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
@@ -49,14 +48,6 @@ struct Reader<'a> {
 /// The text is a warning of such doubt.
 /// `is_regressor` says that it came from an estimator that predicts numbers, whatever its objective.
 pub fn from_lightgbm(
-    bytes: &[u8],
-    category_columns: Option<&[String]>,
-    is_regressor: bool,
-) -> Result<(Model, Option<String>)> {
-    read(bytes, category_columns, is_regressor).map_err(Error::Value)
-}
-
-fn read(
     bytes: &[u8],
     category_columns: Option<&[String]>,
     is_regressor: bool,

@@ -22,7 +22,7 @@ use crate::loss::Link;
 use crate::tree::{Node, Rule, Split, Tree};
 
 /// A result whose error is the cause alone.
-type Parsed<T> = Result<T, String>;
+pub type Parsed<T> = Result<T, String>;
 
 /// A file of any length may claim this many features, as one for hashed text does.
 const WIDE: usize = 1 << 21;

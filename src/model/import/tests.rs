@@ -2,7 +2,6 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::data::Table;
-use crate::error::Result;
 use crate::model::export::{Encoding, to_xgboost};
 use crate::model::testing::{Random, schema};
 use crate::model::{Model, Order, file};
@@ -57,7 +56,7 @@ const DAMAGE: [&[u8]; 14] = [
     b"18446744073709551615",
 ];
 
-fn assert_survives_damage(whole: &[u8], read: impl Fn(&[u8]) -> Result<Model>) {
+fn assert_survives_damage(whole: &[u8], read: impl Fn(&[u8]) -> Parsed<Model>) {
     const ROUNDS: usize = 3000;
     read(whole).unwrap();
     // Damage to a key or a bracket is refused at once, so it is aimed at numbers.

@@ -12,7 +12,6 @@ use super::{
     in_tree, number,
 };
 use crate::data::{Conventions, Labels, Zeros};
-use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
@@ -125,18 +124,6 @@ struct TreeParameters {
     size_leaf_vector: String,
 }
 
-/// Reads JSON or UBJSON. `is_regressor` says that a regressor gave it, if the file does not.
-///
-/// By default it keeps the rounds that the file's writer predicts with: all for a `Booster`, and
-/// those up to the best for an estimator. Nothing shows whether training went on after that round.
-pub fn from_xgboost(
-    bytes: &[u8],
-    all_rounds: Option<bool>,
-    is_regressor: bool,
-) -> Result<(Model, LabelTypes)> {
-    read(bytes, all_rounds, is_regressor).map_err(Error::Value)
-}
-
 /// The least 64-bit number that does not round to below `threshold` in 32 bits.
 pub fn boundary(threshold: f32) -> f64 {
     if threshold == f32::NEG_INFINITY {
@@ -149,7 +136,15 @@ pub fn boundary(threshold: f32) -> f64 {
     if (middle as f32) < threshold { middle.next_up() } else { middle }
 }
 
-fn read(bytes: &[u8], all_rounds: Option<bool>, is_regressor: bool) -> Parsed<(Model, LabelTypes)> {
+/// Reads JSON or UBJSON. `is_regressor` says that a regressor gave it, if the file does not.
+///
+/// By default it keeps the rounds that the file's writer predicts with: all for a `Booster`, and
+/// those up to the best for an estimator. Nothing shows whether training went on after that round.
+pub fn from_xgboost(
+    bytes: &[u8],
+    all_rounds: Option<bool>,
+    is_regressor: bool,
+) -> Parsed<(Model, LabelTypes)> {
     let Document { learner, version } = serde_json::from_value(document::parse(bytes)?)
         .map_err(|cause| format!("it is not what XGBoost's save_model writes: {cause}"))?;
     let parameters = &learner.learner_model_param;

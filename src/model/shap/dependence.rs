@@ -58,12 +58,16 @@ impl Model {
             return Err(Error::Value("a held feature is not among the model's".into()));
         }
         let used = UsedFeatures::of(self);
+        let means = |sums: Vec<f64>| sums.into_iter().map(|sum| sum / n_rows as f64).collect();
         if held.iter().any(|held| used.deriver.sources().contains(&held.feature)) {
-            let mean_at = |point: usize| {
+            let sums_at = |point: usize| {
                 let values = held.iter().map(|held| (held.feature, held.values[point]));
-                self.mean_responses(&table.holding(values), adjustments, workers)
+                let mut raw = vec![0.0; n_rows * self.n_outputs()];
+                self.predict_raw(&table.holding(values), &mut raw, workers)?;
+                let by_row = raw.chunks_exact_mut(self.n_outputs()).enumerate();
+                Ok(self.sum_responses(by_row, 1, adjustments))
             };
-            return Ok(workers.map(0..n_points, mean_at)?.concat());
+            return Ok(means(workers.map(0..n_points, sums_at)?.concat()));
         }
         let mut sums = vec![0.0; n_points * self.n_responses()];
         let blocks = sums.chunks_mut(BLOCK_POINTS * self.n_responses());
@@ -75,28 +79,13 @@ impl Model {
                 let value_of = |feature: usize, lane: usize| {
                     values[used.slots[feature] as usize * TILE_ROWS + lane]
                 };
-                let totals = self.total_block(&block, rows.len(), value_of);
-                Ok(self.sum_responses(&totals, rows, block.n_points, adjustments))
+                let mut totals = self.total_block(&block, rows.len(), value_of);
+                let raw = totals.iter_mut().map(|totals| self.combine(totals, self.trees.len()));
+                Ok(self.sum_responses(rows.zip(raw), block.n_points, adjustments))
             })?;
             parts.iter().for_each(|part| add(sums, part));
         }
-        Ok(sums.into_iter().map(|sum| sum / n_rows as f64).collect())
-    }
-
-    fn mean_responses(
-        &self,
-        table: &Table,
-        adjustments: Adjustments,
-        workers: Workers,
-    ) -> Result<Vec<f64>> {
-        let mut raw = vec![0.0; table.n_rows() * self.n_outputs()];
-        self.predict_raw(table, &mut raw, workers)?;
-        let mut sums = vec![0.0; self.n_responses()];
-        let mut responses = sums.clone();
-        for (row, raw) in raw.chunks_exact_mut(self.n_outputs()).enumerate() {
-            self.add_responses(row, raw, adjustments, &mut responses, &mut sums);
-        }
-        Ok(sums.into_iter().map(|sum| sum / table.n_rows() as f64).collect())
+        Ok(means(sums))
     }
 
     /// For each row, the totals at every point of a block.
@@ -136,39 +125,24 @@ impl Model {
         totals
     }
 
-    fn sum_responses(
+    /// Sums the predictions of numbered rows, from their raw scores at each of some points.
+    fn sum_responses<'a>(
         &self,
-        totals: &[Vec<f64>],
-        rows: Range<usize>,
+        rows: impl Iterator<Item = (usize, &'a mut [f64])>,
         n_points: usize,
-        adjustments: Adjustments,
+        Adjustments { offsets, exposure }: Adjustments,
     ) -> Vec<f64> {
-        let mut sums = vec![0.0; n_points * self.n_responses()];
-        let (mut raw, mut responses) = (Vec::new(), sums.clone());
-        for (row, totals) in rows.zip(totals) {
-            raw.clone_from(totals);
-            let raw = self.combine(&mut raw, self.trees.len());
-            self.add_responses(row, raw, adjustments, &mut responses, &mut sums);
+        let (n_outputs, mut sums) = (self.n_outputs(), vec![0.0; n_points * self.n_responses()]);
+        let mut responses = sums.clone();
+        for (row, raw) in rows {
+            if let Some(offsets) = offsets.map(|offsets| &offsets[row * n_outputs..]) {
+                raw.chunks_exact_mut(n_outputs).for_each(|raw| add(raw, offsets));
+            }
+            self.link.respond(raw, n_outputs, &mut responses);
+            let exposure = exposure.map_or(1.0, |exposure| exposure[row]);
+            sums.iter_mut().zip(&responses).for_each(|(sum, response)| *sum += exposure * response);
         }
         sums
-    }
-
-    /// Adds to `sums` one row's predictions, from its raw scores at each of some points.
-    fn add_responses(
-        &self,
-        row: usize,
-        raw: &mut [f64],
-        adjustments: Adjustments,
-        responses: &mut [f64],
-        sums: &mut [f64],
-    ) {
-        let n_outputs = self.n_outputs();
-        if let Some(offsets) = adjustments.offsets {
-            raw.chunks_exact_mut(n_outputs).for_each(|raw| add(raw, &offsets[row * n_outputs..]));
-        }
-        self.link.respond(raw, n_outputs, responses);
-        let exposure = adjustments.exposure.map_or(1.0, |exposure| exposure[row]);
-        sums.iter_mut().zip(responses).for_each(|(sum, response)| *sum += exposure * *response);
     }
 }
 

@@ -117,9 +117,10 @@ impl Model {
         workers.map(out.chunks_mut(tile_rows * width).enumerate(), |(index, out)| {
             let rows = index * tile_rows..index * tile_rows + out.len() / width;
             let (mut tile, mut scratch) = Default::default();
-            let sums = explainer.sum_tile(table, rows, &mut tile, &groups, cells, workers)?;
+            let (sums, lanes) =
+                explainer.sum_tile(table, rows, &mut tile, &groups, cells, workers)?;
             for (lane, out) in out.chunks_exact_mut(width).enumerate() {
-                let sum = |cell| sums.values[cell * sums.lanes + lane] / explainer.divisor;
+                let sum = |cell| sums[cell * lanes + lane] / explainer.divisor;
                 let Some(sharing) = &explainer.sharing else {
                     cells.write(explainer.used.features.iter().copied(), n_features, sum, out);
                     continue;
@@ -157,12 +158,6 @@ impl Model {
     }
 }
 
-/// A tile's sums, of shape (cells, lanes).
-struct Sums {
-    values: Vec<f64>,
-    lanes: usize,
-}
-
 impl Explainer {
     /// There is at least one group.
     fn groups(&self, cells: SumLayout) -> Vec<&[TreePlan]> {
@@ -186,6 +181,7 @@ impl Explainer {
         if floats > MOST_TILE_FLOATS / widest { narrowest } else { widest }
     }
 
+    /// A tile's sums, of shape (cells, lanes), and the number of lanes.
     fn sum_tile(
         &self,
         table: &Table,
@@ -194,7 +190,7 @@ impl Explainer {
         groups: &[&[TreePlan]],
         cells: SumLayout,
         workers: Workers,
-    ) -> Result<Sums> {
+    ) -> Result<(Vec<f64>, usize)> {
         let size = TILE_LANES.partition_point(|&lanes| lanes < rows.len());
         let lanes = TILE_LANES[size];
         let values = &self.used.read(table, rows, lanes, tile);
@@ -217,7 +213,7 @@ impl Explainer {
         })?;
         let mut values = parts.remove(0);
         parts.iter().for_each(|part| add(&mut values, part));
-        Ok(Sums { values, lanes })
+        Ok((values, lanes))
     }
 }
 

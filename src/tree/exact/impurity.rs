@@ -92,49 +92,36 @@ impl Scoring for ImpurityScoring {
             return vectorised!(self.class_gains(lefts, total, gains));
         }
         let (weight, amount) = (total[0] as f64, total[1] as f64);
-        // Each side is (weight, amount).
+        // Each side is (weight, amount). The formula is inlined, so that it shares the vector level.
+        macro_rules! each_split {
+            (|$left:pat_param, $right:pat_param| $gain:expr) => {
+                pair_gains(
+                    lefts,
+                    total,
+                    gains,
+                    #[inline(always)]
+                    |$left, $right| $gain,
+                )
+            };
+        }
         vectorised!(match self.impurity {
             Impurity::SquaredError | Impurity::Gini => {
                 let scale = if self.impurity == Impurity::Gini { 2.0 } else { 1.0 } / weight;
-                pair_gains(
-                    lefts,
-                    total,
-                    gains,
-                    #[inline(always)]
-                    |(a, l), (b, r)| (l * b - r * a) * (l * b - r * a) / (a * b) * scale,
-                );
+                each_split!(|(a, l), (b, r)| (l * b - r * a) * (l * b - r * a) / (a * b) * scale);
             }
             Impurity::Poisson => {
                 let rate = amount.greater(1.0) / weight;
-                pair_gains(
-                    lefts,
-                    total,
-                    gains,
-                    #[inline(always)]
-                    |(a, l), (b, r)| 2.0 * (x_ln(l, a * rate) + x_ln(r, b * rate)),
-                );
+                each_split!(|(a, l), (b, r)| 2.0 * (x_ln(l, a * rate) + x_ln(r, b * rate)));
             }
             Impurity::Entropy => {
                 let parent = x_ln(amount, weight) + x_ln(weight - amount, weight);
-                pair_gains(
-                    lefts,
-                    total,
-                    gains,
-                    #[inline(always)]
-                    |(a, l), (b, r)| {
-                        (x_ln(l, a) + x_ln(a - l, a)) + (x_ln(r, b) + x_ln(b - r, b)) - parent
-                    },
-                );
+                each_split!(|(a, l), (b, r)| {
+                    (x_ln(l, a) + x_ln(a - l, a)) + (x_ln(r, b) + x_ln(b - r, b)) - parent
+                });
             }
             Impurity::Error => {
                 let parent = amount.greater(weight - amount);
-                pair_gains(
-                    lefts,
-                    total,
-                    gains,
-                    #[inline(always)]
-                    |(a, l), (b, r)| l.greater(a - l) + r.greater(b - r) - parent,
-                );
+                each_split!(|(a, l), (b, r)| l.greater(a - l) + r.greater(b - r) - parent);
             }
         });
     }
@@ -153,7 +140,8 @@ impl ImpurityScoring {
         let whole = self.weight(total) as f64;
         let parent = Purity::of(self.impurity, whole, total).value();
         for (gain, left) in gains.iter_mut().zip(lefts.chunks_exact(self.width)) {
-            let right = Purity::of_rest(self.impurity, whole, total, left);
+            let right =
+                Purity::of_each(self.impurity, whole, [total, left], |all, left| all - left);
             *gain = Purity::of(self.impurity, whole, left).value() + right.value() - parent;
         }
     }
@@ -210,12 +198,6 @@ impl Purity {
     #[inline(always)]
     fn of(impurity: Impurity, whole: f64, counts: &[i64]) -> Self {
         Self::of_each(impurity, whole, [counts, counts], |count, _| count)
-    }
-
-    /// Of the rows that are in `total` and not in `left`.
-    #[inline(always)]
-    fn of_rest(impurity: Impurity, whole: f64, total: &[i64], left: &[i64]) -> Self {
-        Self::of_each(impurity, whole, [total, left], |total, left| total - left)
     }
 
     #[inline(always)]

@@ -154,7 +154,7 @@ impl Criterion for Nodes<'_> {
         buckets: &mut Buckets,
     ) -> Option<Cut> {
         if let Some(guard) = self.limits.guard_of(feature) {
-            return guard.best(scope, feature, entries, self.cells(), buckets);
+            return guard.best(0.0, scope, feature, entries, self.cells(), buckets);
         }
         buckets.fill_from_runs(entries, self.cells());
         subsets::best(scope, feature, buckets)

@@ -50,6 +50,8 @@ pub fn grow_random(
         ranked,
         limits,
         max_features,
+        monitor,
+        all_cells: &sample.cells,
         sampler: FeatureSampler::new(ranked, sample.cells.len()),
         cells: Vec::new(),
         ranks: Vec::new(),
@@ -58,7 +60,7 @@ pub fn grow_random(
         buckets: Buckets::new(sample.scoring),
         window: Window::default(),
     };
-    let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search, monitor };
+    let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search };
     let shape = grow(&mut finder, limits.order(), key, monitor)?;
     Ok(finder.nodes.finish(&shape, &ranked.by_column.rankings))
 }
@@ -66,13 +68,14 @@ pub fn grow_random(
 struct RandomFinder<'a> {
     nodes: Nodes<'a>,
     search: Search<'a>,
-    monitor: &'a Monitor,
 }
 
 struct Search<'a> {
     ranked: &'a RankTable,
     limits: Limits<'a>,
     max_features: usize,
+    monitor: &'a Monitor,
+    all_cells: &'a [Pair],
     sampler: FeatureSampler<'a>,
     /// The node's cells, and its ranks in the feature being tried.
     cells: Vec<Pair>,
@@ -97,25 +100,23 @@ struct Window {
     ranks: Vec<u32>,
 }
 
+/// A column's best cut, and whether it is only between buckets.
+type Found = (Option<Cut>, bool);
+
 impl Search<'_> {
-    fn best(
-        &mut self,
-        scope: NodeSearch<'_>,
-        rows: &[u32],
-        cells: &[Pair],
-        key: Key,
-        monitor: &Monitor,
-    ) -> Result<Option<Cut>> {
+    fn best(&mut self, nodes: &Nodes<'_>, site: Site) -> Result<Option<Cut>> {
+        let Some(scope) = nodes.scope(site) else { return Ok(None) };
+        let (rows, cells, key) = (nodes.rows().of(site.id), self.all_cells, site.key);
         self.cells.clear();
         self.cells.extend(rows.iter().map(|&row| cells[row as usize]));
         let (mut best, mut tried) = (None::<Cut>, 0);
         self.sampler.start(rows.len());
         while let Some(feature) = self.sampler.draw(key) {
-            monitor.check()?;
+            self.monitor.check()?;
             let earlier = best.as_ref().map_or(NO_GAIN, |best| best.gain);
             let found = match self.ranked.by_column.homes[feature] {
-                Home::Dense(index) => self.try_dense(scope, index, rows, cells, key, earlier),
-                Home::Sparse(index) => self.try_sparse(scope, index, rows, cells),
+                Home::Dense(index) => self.try_dense(scope, index, rows, key, earlier),
+                Home::Sparse(index) => self.try_sparse(scope, index, rows),
             };
             let Some((cut, is_coarse)) = found else { continue };
             if cut.as_ref().is_some_and(|cut| scope.beats(cut.gain, earlier)) {
@@ -126,37 +127,33 @@ impl Search<'_> {
                 break;
             }
         }
-        Ok(if self.window.is_open {
-            best.and_then(|coarse| self.refine(scope, coarse))
-        } else {
-            best
-        })
+        if self.window.is_open {
+            best = best.and_then(|coarse| self.refine(scope, coarse));
+        }
+        Ok(best.filter(|cut| nodes.is_worth_making(site.id, cut)))
     }
 
-    /// A column's best cut, and whether it is only between buckets. `None` if it is constant, or if
-    /// the guard finds nothing in it. `cells` are those of all rows.
+    /// `None` if the column is constant, or if the guard finds nothing in it.
     #[inline(always)]
     fn try_dense(
         &mut self,
         scope: NodeSearch<'_>,
         index: usize,
         rows: &[u32],
-        cells: &[Pair],
         key: Key,
         earlier: f64,
-    ) -> Option<(Option<Cut>, bool)> {
+    ) -> Option<Found> {
         let (range, feature) =
             (self.gather(index, rows)?, self.ranked.by_column.dense[index].feature);
         Some(match self.ranked.by_column.rankings[feature] {
             Ranking::Levels(n_levels) => match self.limits.guard_of(feature) {
                 Some(guard) => {
                     self.sort_as(rows.iter().map(|&row| row as usize));
-                    let cut =
-                        guard.best(scope, feature, &self.entries, cells, &mut self.buckets)?;
-                    (Some(cut), false)
+                    let Self { entries, all_cells, buckets, .. } = self;
+                    (Some(guard.best(0.0, scope, feature, entries, all_cells, buckets)?), false)
                 }
                 None if n_levels > MAX_ORDERED_LEVELS => {
-                    (self.divide_many_levels(scope, feature, rows, cells, key), false)
+                    (self.divide_many_levels(scope, feature, rows, key), false)
                 }
                 None => (self.divide_levels(scope, feature, n_levels), false),
             },
@@ -169,18 +166,12 @@ impl Search<'_> {
     }
 
     /// The same for a sparse column.
-    fn try_sparse(
-        &mut self,
-        scope: NodeSearch<'_>,
-        index: usize,
-        rows: &[u32],
-        cells: &[Pair],
-    ) -> Option<(Option<Cut>, bool)> {
+    fn try_sparse(&mut self, scope: NodeSearch<'_>, index: usize, rows: &[u32]) -> Option<Found> {
         let (column, entries) = (&self.ranked.by_column.sparse.columns[index], &mut self.entries);
         self.sampler.gather(column, rows, entries);
         let varies =
             entries.first()?.rank() != entries.last()?.rank() || entries.len() < rows.len();
-        varies.then(|| (self.sweeper.best_sparse(scope, column, entries, cells), false))
+        varies.then(|| (self.sweeper.best_sparse(scope, column, entries, self.all_cells), false))
     }
 
     /// Reads the node's ranks. Returns the lowest and the highest present, unless all are the same.
@@ -218,13 +209,8 @@ impl Search<'_> {
     ) -> Option<Cut> {
         if n_levels <= 2 * self.ranks.len() {
             let rank_of = |bucket: usize| if bucket == n_levels { MISSING } else { bucket as u32 };
-            self.buckets.fill(
-                &self.ranks,
-                &self.cells,
-                n_levels + 1,
-                |rank| n_levels.min(rank as usize),
-                rank_of,
-            );
+            let bucket_of = |rank: u32| n_levels.min(rank as usize);
+            self.buckets.fill(&self.ranks, &self.cells, n_levels + 1, bucket_of, rank_of);
         } else {
             self.sort();
             self.buckets.fill_from_runs(&self.entries, &self.cells);
@@ -237,18 +223,16 @@ impl Search<'_> {
         scope: NodeSearch<'_>,
         feature: usize,
         rows: &[u32],
-        cells: &[Pair],
         key: Key,
     ) -> Option<Cut> {
         self.sort_as(rows.iter().map(|&row| row as usize));
         let (key, entries, buckets) =
             (key.child(!(feature as u64)), &self.entries, &mut self.buckets);
         let share = DECISIVE_SHARE * key.child(0).uniform(0);
-        let guarded = |guard: &Guard| {
-            guard.best_if_explaining(share, scope, feature, entries, cells, buckets)
-        };
+        let guarded =
+            |guard: &Guard| guard.best(share, scope, feature, entries, self.all_cells, buckets);
         self.limits.guard.and_then(guarded).or_else(|| {
-            buckets.fill_from_runs(entries, cells);
+            buckets.fill_from_runs(entries, self.all_cells);
             subsets::best_shuffled(scope, feature, buckets, key)
         })
     }
@@ -319,21 +303,6 @@ impl Search<'_> {
     }
 }
 
-impl RandomFinder<'_> {
-    fn search(&mut self, site: Site) -> Result<Option<Cut>> {
-        let nodes = &self.nodes;
-        let Some(scope) = nodes.scope(site) else { return Ok(None) };
-        let best = self.search.best(
-            scope,
-            nodes.rows().of(site.id),
-            nodes.cells(),
-            site.key,
-            self.monitor,
-        )?;
-        Ok(best.filter(|cut| nodes.is_worth_making(site.id, cut)))
-    }
-}
-
 impl SplitFinder for RandomFinder<'_> {
     type Split = Cut;
 
@@ -341,8 +310,9 @@ impl SplitFinder for RandomFinder<'_> {
         cut.gain
     }
 
-    fn search_root(&mut self, root: Site) -> Result<Option<Cut>> {
-        self.search(root)
+    fn search_root(&mut self, root: Site, found: &mut Vec<Option<Cut>>) -> Result<()> {
+        found.push(self.search.best(&self.nodes, root)?);
+        Ok(())
     }
 
     /// Depth first, while a node's rows are still in cache.
@@ -361,7 +331,7 @@ impl SplitFinder for RandomFinder<'_> {
                 Home::Sparse(index) => self.search.sampler.split(&mut self.nodes, expansion, index),
             }
             for &child in children {
-                found.push(self.search(child)?);
+                found.push(self.search.best(&self.nodes, child)?);
             }
         }
         Ok(())

@@ -82,20 +82,8 @@ impl Guard {
     }
 
     /// The best division of a node's levels, if they differ beyond chance, with its gain
-    /// discounted.
+    /// discounted. `None` also if they explain less than this `share` of the node's variance.
     pub(super) fn best(
-        &self,
-        scope: NodeSearch<'_>,
-        feature: usize,
-        entries: &[Entry],
-        cells: &[Pair],
-        buckets: &mut Buckets,
-    ) -> Option<Cut> {
-        self.best_if_explaining(0.0, scope, feature, entries, cells, buckets)
-    }
-
-    /// The same, unless the levels explain less than this share of the node's variance.
-    pub(super) fn best_if_explaining(
         &self,
         share: f64,
         scope: NodeSearch<'_>,

@@ -161,19 +161,13 @@ impl<'a> Sample<'a> {
         let impurity = match self.scoring.impurity {
             Impurity::Gini => shares.map(|share| share * (1.0 - share)).sum(),
             Impurity::Entropy => {
-                0.0 - shares
-                    .filter(|&share| share > 0.0)
-                    .map(|share| share * ln(share))
-                    .sum::<f64>()
-                    * LOG2_E
+                let terms = shares.filter(|&share| share > 0.0).map(|share| share * ln(share));
+                0.0 - terms.sum::<f64>() * LOG2_E
             }
             _ => 1.0 - shares.fold(0.0, f64::max),
         };
-        NodeSummary {
-            cover: weight as f64 * self.weight_unit,
-            impurity,
-            is_pure: counts.contains(&weight),
-        }
+        let cover = weight as f64 * self.weight_unit;
+        NodeSummary { cover, impurity, is_pure: counts.contains(&weight) }
     }
 
     /// Works from the floats, about the first of them, so that equal targets give that very value.
@@ -189,10 +183,8 @@ impl<'a> Sample<'a> {
             is_pure &= offset == 0.0;
         }
         let shift = sum / cover;
-        (
-            first + shift,
-            NodeSummary { cover, impurity: (squares / cover - shift * shift).max(0.0), is_pure },
-        )
+        let impurity = (squares / cover - shift * shift).max(0.0);
+        (first + shift, NodeSummary { cover, impurity, is_pure })
     }
 
     fn rate_of(&self, rows: impl Iterator<Item = usize> + Clone) -> (f64, NodeSummary) {

@@ -358,10 +358,8 @@ impl<J: Criterion> SplitFinder for SortedFinder<'_, J> {
         cut.gain
     }
 
-    fn search_root(&mut self, root: Site) -> Result<Option<Cut>> {
-        let mut found = Vec::new();
-        self.search(&[(None, &[root])], &mut found)?;
-        Ok(found.pop().flatten())
+    fn search_root(&mut self, root: Site, found: &mut Vec<Option<Cut>>) -> Result<()> {
+        self.search(&[(None, &[root])], found)
     }
 
     fn batch_size(&self) -> usize {

@@ -94,19 +94,11 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
         for Finding { target, best, histogram } in findings.into_iter().flatten().flatten() {
             self.nodes[target.site.id].parts.extend(histogram);
             let so_far = &mut bests[target.site.id - first];
-            if best
-                .as_ref()
-                .is_some_and(|best| best.score > Candidate::bar(so_far, best.split.feature))
-            {
-                *so_far = best;
-            }
+            *so_far = Candidate::better(so_far.take(), best);
         }
         for (node, best) in self.nodes[first..].iter_mut().zip(bests) {
-            let gain = |left: C| {
-                search
-                    .criterion
-                    .unit_gain([left.unpack(), (node.total - left).unpack()], node.bounds)
-            };
+            let sides = |left: C| [left.unpack(), (node.total - left).unpack()];
+            let gain = |left: C| search.criterion.unit_gain(sides(left), node.bounds);
             let best = best.map(|best| (gain(best.left), best)).filter(|(gain, _)| *gain > 0.0);
             match &best {
                 Some((_, best)) => node.left = best.left,
@@ -144,17 +136,10 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
         proposal.gain
     }
 
-    fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
-        let built = self.target(root);
-        let family = built.is_some().then(|| Family {
-            node: root.id,
-            built,
-            sibling: None,
-            parent: Vec::new(),
-        });
-        let mut found = Vec::new();
-        self.search(family.into_iter().collect(), root.id, &mut found)?;
-        Ok(found.pop().flatten())
+    fn search_root(&mut self, root: Site, found: &mut Vec<Option<Proposal>>) -> Result<()> {
+        let family =
+            |built| Family { node: root.id, built: Some(built), sibling: None, parent: vec![] };
+        self.search(Vec::from_iter(self.target(root).map(family)), root.id, found)
     }
 
     fn batch_size(&self) -> usize {

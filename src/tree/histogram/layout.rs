@@ -82,16 +82,8 @@ impl<'a> Layout<'a> {
         };
         let sparse =
             panels.sparse.iter().zip(&spares[panels.dense.len()..]).enumerate().map(sparse);
-        Self {
-            parts: panels
-                .dense
-                .iter()
-                .zip(spares)
-                .enumerate()
-                .filter_map(dense)
-                .chain(sparse)
-                .collect(),
-        }
+        let dense = panels.dense.iter().zip(spares).enumerate().filter_map(dense);
+        Self { parts: dense.chain(sparse).collect() }
     }
 }
 

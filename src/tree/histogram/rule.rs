@@ -100,4 +100,8 @@ impl<C> Candidate<C> {
             None => 0.0,
         }
     }
+
+    pub fn better(best: Option<Self>, other: Option<Self>) -> Option<Self> {
+        other.filter(|other| other.score > Self::bar(&best, other.split.feature)).or(best)
+    }
 }

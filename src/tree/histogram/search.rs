@@ -168,13 +168,8 @@ impl<'a> Search<'a> {
                     }
                     None => (cells, bins),
                 };
-                threshold::best(
-                    feature,
-                    running,
-                    bins,
-                    &scorer.along(self.constraints.direction(feature)),
-                    bar,
-                )
+                let scorer = scorer.along(self.constraints.direction(feature));
+                threshold::best(feature, running, bins, &scorer, bar)
             }
         };
         if better.is_some() {

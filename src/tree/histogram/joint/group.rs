@@ -8,7 +8,7 @@ use crate::runtime::random::Key;
 use crate::tree::FeatureSet;
 use crate::tree::histogram::recut::coarsen;
 use crate::tree::histogram::rule::{BinRule, BinSplit, Candidate};
-use crate::tree::histogram::subset::{self, Levels, Rating};
+use crate::tree::histogram::subset::{self, Levels};
 use crate::tree::histogram::threshold::Bins;
 use crate::tree::histogram::{Histogram, Search};
 use crate::tree::similarity::{Scorer, for_each_form};
@@ -59,33 +59,24 @@ impl<C: Cell> Group<'_, C> {
     /// The best split, with each member's left sums.
     pub fn best(&self) -> Option<Candidate<Vec<C>>> {
         let Search { layout, columns, .. } = self.searches[0];
-        let mut places = Vec::new();
+        let (mut places, allowed) =
+            (Vec::new(), self.features.as_ref().unwrap_or(columns.of_tree()));
         for (index, part) in layout.parts.iter().enumerate() {
-            places.extend(part.members().enumerate().map(|(position, feature)| Place {
-                feature,
-                part: index,
-                position,
-            }));
+            let members = part.members().enumerate().filter(|&(_, at)| allowed.contains(at));
+            let place = |(position, feature)| Place { feature, part: index, position };
+            places.extend(members.map(place));
         }
-        places.retain(|place| {
-            self.features.as_ref().unwrap_or(columns.of_tree()).contains(place.feature)
-        });
-        let better = |best: Option<Candidate<Place>>, other: Option<Candidate<Place>>| match other {
-            Some(other) if other.score > Candidate::bar(&best, other.split.feature) => Some(other),
-            _ => best,
-        };
         let of_task = |scratch: &mut Scratch<C>, places: &[Place]| {
-            places.iter().map(|&place| self.best_of_feature(place, scratch)).fold(None, better)
+            let bests = places.iter().map(|&place| self.best_of_feature(place, scratch));
+            bests.fold(None, Candidate::better)
         };
         let tasks = places.par_chunks(TASK_FEATURES).map_init(Scratch::default, of_task);
-        let Candidate { score, left: place, mut split } = tasks.reduce(|| None, better)?;
+        let Candidate { score, left: place, mut split } =
+            tasks.reduce(|| None, Candidate::better)?;
 
         let mut scratch = Vec::new();
-        let sides: Vec<[C; 2]> = self
-            .members
-            .iter()
-            .map(|member| self.sides(member, place, &split, &mut scratch))
-            .collect();
+        let sides = self.members.iter().map(|each| self.sides(each, place, &split, &mut scratch));
+        let sides: Vec<[C; 2]> = sides.collect();
         if sides.iter().all(|[_, missing]| *missing == C::default()) {
             let excess = |(member, [left, _]): (&Member<'_, C>, &[C; 2])| {
                 (2 * left.unpack().hessian - member.scorer.total.unpack().hessian) as f64
@@ -114,11 +105,8 @@ impl<C: Cell> Group<'_, C> {
             Histogram::Dense(cells) => &cells[part.features[place.position].1.clone()],
             Histogram::Listed(listed) => {
                 let stored = listed.feature(part.sparse_panel(), place.position);
-                stored.accumulate_all(
-                    member.scorer.total,
-                    binning.features[place.feature].n_bins(),
-                    scratch,
-                );
+                let n_bins = binning.features[place.feature].n_bins();
+                stored.accumulate_all(member.scorer.total, n_bins, scratch);
                 scratch
             }
         }
@@ -154,11 +142,8 @@ impl<C: Cell> Group<'_, C> {
             Some(levels) => self.best_subset(place, levels, scratch)?,
             None => self.best_threshold(place, scratch)?,
         };
-        Some(Candidate {
-            score,
-            left: place,
-            split: BinSplit { feature: place.feature, rule, missing_left },
-        })
+        let split = BinSplit { feature: place.feature, rule, missing_left };
+        Some(Candidate { score, left: place, split })
     }
 
     fn best_threshold(
@@ -187,22 +172,16 @@ impl<C: Cell> Group<'_, C> {
                     (&lefts[..ends.len()], joining)
                 },
             );
-            let Some((last_left, gain)) = found
-                .map(|found| self.shaken(place, found, &scratch.gains))
-                .filter(|&(_, gain)| best.as_ref().is_none_or(|(top, _, _)| gain > *top))
-            else {
-                continue;
-            };
+            let found = found.map(|found| self.shaken(place, found, &scratch.gains));
+            let is_better = |&(_, gain): &_| best.as_ref().is_none_or(|(top, _, _)| gain > *top);
+            let Some((last_left, gain)) = found.filter(is_better) else { continue };
             // Equal gains in a row come from bins that are empty in every member.
-            let gains = &scratch.gains[last_left..];
+            let (gains, bins) =
+                (&scratch.gains[last_left..], ends.map_or(Bins::All, Bins::EndingAt));
             best = Some(match gains.iter().position(|&other| other != gains[0]) {
-                Some(gap) => (
-                    gain,
-                    BinRule::Below(
-                        ends.map_or(Bins::All, Bins::EndingAt).edge(last_left, last_left + gap),
-                    ),
-                    missing_left,
-                ),
+                Some(gap) => {
+                    (gain, BinRule::Below(bins.edge(last_left, last_left + gap)), missing_left)
+                }
                 None => (gain, BinRule::Below(0), true),
             });
         }
@@ -246,12 +225,8 @@ impl<C: Cell> Group<'_, C> {
                 subset::rate_levels(levels, &pooled, pooled.iter().copied().sum(), search.noise);
             (search.criterion.real(rating.spread), rating)
         };
-        let (_, rating): (f64, Rating) = self
-            .searches
-            .iter()
-            .enumerate()
-            .map(rate)
-            .reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+        let ratings = self.searches.iter().enumerate().map(rate);
+        let (_, rating) = ratings.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
         let ends = rating.ends();
         let (index, gain) = self.best_candidate(place, 0, scratch, |_, cells, lefts| {
             lefts.clear();

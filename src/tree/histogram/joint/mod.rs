@@ -45,15 +45,13 @@ impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
     fn search(&mut self, sites: &[Site], found: &mut Vec<Option<Proposal>>) {
         let group_len = if self.is_symmetric { sites.len() } else { 1 };
         for (sites, best) in sites.chunks(group_len).zip(self.best_splits(sites, group_len)) {
+            let proposal = best
+                .as_ref()
+                .map(|best| Proposal { gain: best.score.into(), split: best.split.clone() });
             for (index, &site) in sites.iter().enumerate() {
                 let n_outputs = self.finders.len();
                 self.settle(site, best.as_ref().map(|best| &best.left[index * n_outputs..]));
-                found.push(
-                    best.as_ref().map(|best| Proposal {
-                        gain: best.score.into(),
-                        split: best.split.clone(),
-                    }),
-                );
+                found.push(proposal.clone());
             }
         }
     }
@@ -76,44 +74,28 @@ impl<'a, C: Cell, R: BinnedRows + Send> JointFinder<'a, C, R> {
         let searches: Vec<Search<'a>> = self.finders.iter().map(|finder| finder.search).collect();
         let nodes: Vec<_> = self.finders.iter().map(|finder| &finder.nodes[..]).collect();
         let Search { binning, columns, constraints, criterion, max_depth, .. } = searches[0];
-        let gain_unit = searches
-            .iter()
-            .map(|search| search.criterion.real(1.0))
-            .fold(f64::MIN_POSITIVE, f64::max);
+        let gain = |search: &Search<'_>| search.criterion.real(1.0);
+        let gain_unit = searches.iter().map(gain).fold(f64::MIN_POSITIVE, f64::max);
         let cover = |search: &Search<'_>| search.criterion.cover(Pair { hessian: 1, gradient: 0 });
         let cover_unit = searches.iter().map(cover).fold(0.0, f64::max);
 
-        let noise = self.noise as f32;
+        let (noise, min_cover) = (self.noise as f32, (criterion.min_cover() / cover_unit) as f32);
+        let searches = &searches[..];
         let member = |site: &Site, output: usize| {
             let (node, search) = (&nodes[output][site.id], &searches[output]);
             let scorer = search.criterion.for_any_cover().scorer(node.total, node.bounds);
             let gain_of_score =
                 (search.criterion.real(scorer.gain_of_score) / gain_unit / C::FINENESS) as f32;
-            Member {
-                parts: &node.parts,
-                scorer,
-                gain_of_score,
-                cover_of_hessian: cover(search) / cover_unit,
-            }
+            let cover_of_hessian = cover(search) / cover_unit;
+            Member { parts: &node.parts, scorer, gain_of_score, cover_of_hessian }
         };
         let best_of = |sites: &[Site]| {
             let first = Some(sites[0]).filter(|site| site.depth < max_depth)?;
-            let group = Group {
-                searches: &searches,
-                members: sites
-                    .iter()
-                    .flat_map(|site| (0..searches.len()).map(|output| member(site, output)))
-                    .collect(),
-                features: constraints.allowed(
-                    &nodes[0][first.id].path,
-                    columns.of_node(first),
-                    binning.features.len(),
-                ),
-                noise,
-                key: first.key,
-                min_cover: (criterion.min_cover() / cover_unit) as f32,
-            };
-            group.best()
+            let outputs = |site| (0..searches.len()).map(move |output| member(site, output));
+            let members = sites.iter().flat_map(outputs).collect();
+            let (path, sampled) = (&nodes[0][first.id].path, columns.of_node(first));
+            let features = constraints.allowed(path, sampled, binning.features.len());
+            Group { searches, members, features, min_cover, noise, key: first.key }.best()
         };
         sites.par_chunks(group_len).map(best_of).collect()
     }
@@ -126,11 +108,10 @@ impl<C: Cell, R: BinnedRows + Send> SplitFinder for JointFinder<'_, C, R> {
         proposal.gain
     }
 
-    fn search_root(&mut self, root: Site) -> Result<Option<Proposal>> {
-        self.for_each_output(|finder| finder.search_root(root).map(drop))?;
-        let mut found = Vec::new();
-        self.search(&[root], &mut found);
-        Ok(found.pop().flatten())
+    fn search_root(&mut self, root: Site, found: &mut Vec<Option<Proposal>>) -> Result<()> {
+        self.for_each_output(|finder| finder.search_root(root, &mut Vec::new()))?;
+        self.search(&[root], found);
+        Ok(())
     }
 
     fn batch_size(&self) -> usize {
