@@ -75,8 +75,15 @@ class Profile:
     @property
     def empty(self) -> list[int]:
         """The other features that have no value in any row."""
-    def holds_text(self, feature: int) -> bool:
-        """Whether a category's labels are quantities, or rare strings that share words."""
+
+class TextEvidence:
+    """Whether a category's labels are quantities, or rare strings that share words."""
+
+    FEWEST_ROWS: int
+    def add(self, profile: Profile, feature: int) -> None:
+        """Take in some of the labels, each with all its rows."""
+    @property
+    def is_of_text(self) -> bool: ...
 
 class Revision:
     @staticmethod
@@ -84,7 +91,7 @@ class Revision:
     @staticmethod
     def ids(kept: Sequence[int], has_other: bool) -> Revision: ...
     @staticmethod
-    def free_text(counts: NDArray[np.uint64]) -> Revision: ...
+    def free_text(kept: Sequence[int]) -> Revision: ...
     @staticmethod
     def ranked(order: Sequence[str] | Sequence[int]) -> Revision: ...
     @staticmethod
@@ -233,11 +240,40 @@ class Peers:
         send: Callable[[int, bytes], None],
         receive: Callable[[int], bytes],
     ) -> None: ...
-    def gather(self, text: str) -> list[str]: ...
+    def gather(self, message: bytes) -> list[bytes]: ...
 
 class DerivedCache:
     """Derived columns that were fitted to one set of training rows, for later fits on it."""
 
+class Subset:
+    """Copies of some rows of tables that have one schema."""
+
+    def add(self, table: Table, rows: NDArray[np.uint32], threads: int) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    def append_bytes(self, bytes: bytes) -> None: ...
+    def take_table(self, schema: Schema) -> Table: ...
+
+class Derivation:
+    """Derived columns, fitted on a sample, for training rows that come a block at a time."""
+
+    def __init__(
+        self,
+        settings: str,
+        sample: _Rows,
+        sample_rows: NDArray[np.uint64],
+        slots: tuple[int, int] | None,
+        counts_rows: bool,
+        threads: int,
+    ) -> None: ...
+    @property
+    def is_tallying(self) -> bool: ...
+    def add(self, block: _Rows, slots: NDArray[np.uint8]) -> None: ...
+    def finish(self, peers: Peers | None) -> None: ...
+    def training_table(self, block: Table, first_row: int, slots: NDArray[np.uint8]) -> Table: ...
+    def extend(self, table: Table) -> Table: ...
+    def adapt(self, model: Model) -> Model: ...
+
+def row_hashes(table: Table, features: Sequence[int], threads: int) -> NDArray[np.uint64]: ...
 def fit_booster(
     settings: str,
     training: _Rows | Shards,
@@ -253,6 +289,8 @@ def fit_booster(
     spill_directory: str | None = None,
     peers: Peers | None = None,
     cache: DerivedCache | None = None,
+    derivation: Derivation | None = None,
+    known_scores: tuple[int, list[_Floats]] | None = None,
 ) -> tuple[Model, _Progress]: ...
 def suggest_columns(
     settings: str,
@@ -349,6 +387,7 @@ class Spool:
         class_codes: Sequence[int] | None,
         class_factors: Sequence[float] | None,
         reference: Shards | None,
+        base: Shards | None,
         revisions: Sequence[tuple[int, Revision]],
         directories: Sequence[str] | None,
         temporary: bool,
@@ -396,6 +435,10 @@ class Shards:
         """The same blocks, in which some categories are read as their ranks."""
     def capped(self, caps: str) -> Shards:
         """The same blocks, with their targets and weights read within these bounds."""
+    @property
+    def n_blocks(self) -> int: ...
+    def block(self, index: int) -> tuple[int, Table, list[Any]]:
+        """Its first row, values that stand for its bins, and its targets, weights and offsets."""
     def outcomes(self) -> tuple[_Floats, _Floats | None]:
         """This worker's targets or classes, one column after another, and its weights."""
 

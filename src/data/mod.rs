@@ -32,5 +32,6 @@ pub use input::revision::{Profile, Revision};
 pub use input::schema::{Feature, FeatureKind, Labels, Schema, positional_name};
 pub use input::sparse_matrix::{Axis, SparseMatrix, Stored};
 pub use input::spelling::Spellings;
+pub use input::subset::Subset;
 pub use input::table::Table;
 pub use input::text::{Strings, TextChunk};

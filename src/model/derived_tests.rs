@@ -65,7 +65,8 @@ fn naive_key(space: &KeySpace, row: &[f64]) -> u64 {
 
 fn naive(item: &Derived, place: usize, row: &[f64]) -> f64 {
     match item {
-        Derived::Text(_) => unreachable!("these models have no text"),
+        Derived::Text(_) | Derived::Calendar(..) => unreachable!("these models have no such item"),
+        Derived::Difference(a, b) => row[*a] - row[*b],
         Derived::Ratio(a, b) if row[*b] == 0.0 => row[*a] * f64::INFINITY,
         Derived::Ratio(a, b) => row[*a] / row[*b],
         Derived::Product(a, b) => row[*a] * row[*b],

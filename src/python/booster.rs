@@ -6,6 +6,7 @@ use std::sync::Arc;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
+use super::blocks::PyDerivation;
 use super::examples::PyExamples;
 use super::job;
 use super::losses::loss_function;
@@ -17,7 +18,7 @@ use super::shards::PyShards;
 use super::table::PySchema;
 use super::watcher::{PyProgress, progress_to_python, watch};
 use crate::data::calendar::Zone;
-use crate::learn::booster::{self, Progress, Settings, Start, Watch};
+use crate::learn::booster::{self, KnownScores, Progress, Settings, Start, Watch};
 use crate::learn::derivation::Cache;
 use crate::model::Staircase;
 use crate::store::{self, Resources, RowSource};
@@ -54,7 +55,7 @@ impl PyCache {
 #[pyo3(signature = (
     settings, training, evaluation, threads, report, objective=None, metrics=None,
     start=None, progress=None, watcher=None, memory_limit=None, spill_directory=None, peers=None,
-    cache=None
+    cache=None, derivation=None, known_scores=None
 ))]
 pub fn fit_booster(
     py: Python<'_>,
@@ -72,14 +73,20 @@ pub fn fit_booster(
     spill_directory: Option<PathBuf>,
     peers: Option<&PyPeers>,
     cache: Option<&PyCache>,
+    derivation: Option<PyRef<'_, PyDerivation>>,
+    known_scores: Option<(usize, Vec<PyReadonlyArray1<'_, f64>>)>,
 ) -> PyResult<(PyModel, PyProgress)> {
     let mut settings: Settings = parse(settings)?;
+    settings.derivation = derivation.map(|fitted| Arc::clone(&fitted.0.derivation));
     settings.cache = cache.map(|cache| Arc::clone(&cache.0));
     let sets = [&training].into_iter().chain(&evaluation).map(PyRowSource::borrow);
     let sets = sets.collect::<PyResult<Vec<_>>>()?;
     let progress =
         progress.map(|(rounds, metrics, best_round)| Progress { rounds, metrics, best_round });
-    let start = start.as_ref().map(|model| Start { model: &model.get().0, progress });
+    let scores = known_scores.iter().flat_map(|(_, sets)| sets).map(|raw| Ok(raw.as_slice()?));
+    let scores = scores.collect::<PyResult<Vec<_>>>()?;
+    let known = known_scores.as_ref().map(|&(n_trees, _)| KnownScores { n_trees, sets: &scores });
+    let start = start.as_ref().map(|model| Start { model: &model.get().0, progress, known });
     let memory_limit = memory_limit.unwrap_or(usize::MAX);
     let spill_directory = &spill_directory.unwrap_or_else(std::env::temp_dir);
     let (model, progress) =

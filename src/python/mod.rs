@@ -2,6 +2,7 @@
 
 mod adaboost;
 mod arrow;
+mod blocks;
 mod booster;
 mod columns;
 mod convert;
@@ -41,6 +42,7 @@ mod _core {
     #[pymodule_export]
     use super::{
         adaboost::fit_adaboost,
+        blocks::{PyDerivation, PySubset, row_hashes},
         booster::{
             PyCache, evaluate_scores, fine_bins, fit_booster, is_time_zone, staircase,
             suggest_columns, typical_deviation,
@@ -65,7 +67,7 @@ mod _core {
             word_importances,
         },
         peers::PyPeers,
-        revision::{PyProfile, PyRevision},
+        revision::{PyProfile, PyRevision, PyTextEvidence},
         shap::{expected_values, explain, feature_schema, partial_dependence},
         shards::PyShards,
         spool::PySpool,

@@ -51,13 +51,13 @@ impl PyPeers {
         Self(Arc::new(Ends { rank, size, send, receive }))
     }
 
-    /// Every worker's text, in order of rank.
-    fn gather(&self, py: Python<'_>, text: String) -> PyResult<Vec<String>> {
-        let own = vec![(self.0.rank, text)];
-        let mut texts =
+    /// Every worker's message, in order of rank.
+    fn gather(&self, py: Python<'_>, message: &[u8]) -> PyResult<Vec<Vec<u8>>> {
+        let own = vec![(self.0.rank, message.to_vec())];
+        let mut all =
             run_among(py, 1, Some(self), |peers, _| peers.merge(own, |a, b| [a, b].concat()))?;
-        texts.sort_unstable();
-        Ok(texts.into_iter().map(|(_, text)| text).collect())
+        all.sort_unstable();
+        Ok(all.into_iter().map(|(_, message)| message).collect())
     }
 }
 

@@ -4,7 +4,7 @@ use ::numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::table::PySchema;
-use crate::data::text::FEWEST_ROWS;
+use crate::data::text::{FEWEST_ROWS, TextEvidence};
 use crate::data::{FeatureKind, Labels, Profile, Revision};
 
 #[pyclass(frozen, name = "Profile", module = "hornbeam._core")]
@@ -31,9 +31,29 @@ impl PyProfile {
     fn empty(&self) -> &[usize] {
         &self.0.empty
     }
+}
 
-    fn holds_text(&self, feature: usize) -> bool {
-        self.0.holds_text(feature)
+#[derive(Default)]
+#[pyclass(name = "TextEvidence", module = "hornbeam._core")]
+pub struct PyTextEvidence(TextEvidence);
+
+#[pymethods]
+impl PyTextEvidence {
+    #[classattr]
+    const FEWEST_ROWS: u64 = FEWEST_ROWS;
+
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn add(&mut self, profile: &PyProfile, feature: usize) {
+        self.0.add(&profile.0, feature);
+    }
+
+    #[getter]
+    fn is_of_text(&self) -> bool {
+        self.0.is_of_text()
     }
 }
 
@@ -54,11 +74,8 @@ impl PyRevision {
         Self(Revision::Ids { kept, has_other })
     }
 
-    /// `counts` has the rows of each level.
     #[staticmethod]
-    fn free_text(counts: PyReadonlyArray1<'_, u64>) -> Self {
-        let counts = counts.as_array();
-        let kept = (0..counts.len()).filter(|&level| counts[level] >= FEWEST_ROWS).collect();
+    fn free_text(kept: Vec<usize>) -> Self {
         Self(Revision::FreeText { kept })
     }
 

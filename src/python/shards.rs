@@ -8,10 +8,11 @@ use pyo3::prelude::*;
 use super::job;
 use super::revision::{self, PyRevisions};
 use super::settings::parse;
-use super::table::PySchema;
+use super::table::{PySchema, PyTable};
 use crate::data::{BlockOutcomes, Destination, Shards, Wanted};
 use crate::error::Result;
 use crate::runtime::Monitor;
+use crate::store::block_of;
 
 #[pyclass(frozen, name = "Shards", module = "hornbeam._core")]
 pub struct PyShards(pub Shards);
@@ -72,6 +73,24 @@ impl PyShards {
 
     fn capped(&self, caps: &str) -> PyResult<Self> {
         Ok(Self(self.0.capped(parse(caps)?)))
+    }
+
+    #[getter]
+    fn n_blocks(&self) -> usize {
+        self.0.spans().len()
+    }
+
+    /// Its first row, a table of values that stand for its bins, and its targets, weights and offsets.
+    fn block<'py>(
+        &self,
+        py: Python<'py>,
+        index: usize,
+    ) -> PyResult<(u64, PyTable, [Option<Floats<'py>>; 3])> {
+        let (table, BlockOutcomes { mut values, classes, weights, offsets }) =
+            job::run(py, 1, None, |_| block_of(&self.0, index))?;
+        values.extend(classes.into_iter().map(f64::from));
+        let outcomes = [Some(values), weights, offsets].map(|own| Some(own?.into_pyarray(py)));
+        Ok((self.0.spans()[index].first_row, PyTable(table), outcomes))
     }
 
     fn outcomes<'py>(&self, py: Python<'py>) -> PyResult<(Floats<'py>, Option<Floats<'py>>)> {

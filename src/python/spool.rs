@@ -134,7 +134,7 @@ impl PySpool {
 
     #[allow(clippy::too_many_arguments)]
     #[pyo3(signature = (
-        *, max_bin, threads, class_codes, class_factors, reference, revisions, directories, temporary,
+        *, max_bin, threads, class_codes, class_factors, reference, base, revisions, directories, temporary,
         overwrite, metadata, peers
     ))]
     fn finish(
@@ -145,6 +145,7 @@ impl PySpool {
         class_codes: Option<Vec<u16>>,
         class_factors: Option<Vec<f64>>,
         reference: Option<&PyShards>,
+        base: Option<&PyShards>,
         revisions: PyRevisions,
         directories: Option<Vec<PathBuf>>,
         temporary: bool,
@@ -158,6 +159,7 @@ impl PySpool {
             class_codes: class_codes.as_deref(),
             class_factors: class_factors.as_deref(),
             reference: reference.map(|shards| &shards.0),
+            base: base.map(|shards| &shards.0),
             revisions: &revision::unwrap(&revisions),
             destination: match directories {
                 _ if temporary => Destination::Temporary(directories.unwrap_or_default()),

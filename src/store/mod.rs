@@ -10,7 +10,6 @@ mod evaluation;
 mod extremes;
 mod floats;
 mod histograms;
-mod holdout;
 mod partition;
 mod residuals;
 mod round;
@@ -30,9 +29,8 @@ use serde::{Deserialize, Serialize};
 
 pub use constant::typical_deviation;
 pub use extremes::extremes;
-pub use holdout::Holdout;
 pub use round::RoutedTree;
-pub use sample::{Sample, sample};
+pub use sample::{Sample, block_of, sample};
 pub use set::RowSource;
 pub use tree_rows::TreeRows;
 pub use variance_sampling::Importances;
@@ -86,8 +84,6 @@ pub struct Purpose<'a> {
     pub binning: Option<&'a Binning>,
     /// The features that get no histograms.
     pub skipped: &'a [usize],
-    /// The training rows that it draws are not trained on, and become the last evaluation set.
-    pub holdout: Option<(&'a Holdout, Key)>,
 }
 
 /// What is known of the training rows once they are binned.
@@ -207,13 +203,8 @@ impl<'a> Store<'a> {
         let n_outputs = properties.n_outputs;
         let mut widths = vec![1; n_outputs];
         widths.extend([properties.n_prepared, usize::from(purpose.samples_by_gradient)]);
-        let masks = usize::from(purpose.holdout.is_some());
-        let demands = Demands {
-            n_floats: widths.iter().sum::<usize>() + masks,
-            n_outputs: n_outputs + masks,
-            tree_width: purpose.tree_width,
-        };
-        let sources = &[sources, &sources[TRAINING..masks]].concat();
+        let demands =
+            Demands { n_floats: widths.iter().sum(), n_outputs, tree_width: purpose.tree_width };
         let budget = Budget::new(resources.memory_limit, sources, &n_codes, &panels, demands);
         let spill = Arc::new(Spill::new(resources.spill_directory));
         let mut sets = Vec::new();
@@ -235,12 +226,6 @@ impl<'a> Store<'a> {
         }
 
         let lanes = Lanes::new(budget.n_lanes);
-        if let (Some((holdout, key)), [training, .., held]) = (purpose.holdout, &mut sets[..]) {
-            let [kept_side, held_side] = holdout.sides(key, training, &lanes, monitor)?;
-            training.narrow(kept_side);
-            held.narrow(held_side);
-        }
-
         let summarise = |set: &Set<'_>| {
             set.reduce(&lanes, monitor, peers, &|visit| Ok(visit.rows.summary()), &Add::add)
         };

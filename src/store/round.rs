@@ -32,19 +32,21 @@ impl Store<'_> {
         floats.try_for_each(|(floats, &score)| floats.change(|scores| scores.fill(score)))
     }
 
-    /// Gives the rows of a set in memory raw scores of their own, as a model predicts them:
-    /// (rows, outputs), without offsets.
-    pub fn set_scores(&mut self, set: usize, raw: &[f64]) -> Result<()> {
+    /// Sets the raw scores of this worker's rows of a set: (rows, outputs), without offsets.
+    pub fn set_scores(&mut self, set: usize, mut raw: &[f64]) -> Result<()> {
         let n_outputs = self.properties.n_outputs;
-        let Some((segment, _)) = self.sets[set].whole_table() else { return Ok(()) };
-        segment.floats[..n_outputs].par_iter().enumerate().try_for_each(|(output, floats)| {
-            floats.change(|scores| {
-                scores
-                    .iter_mut()
-                    .zip(raw.chunks_exact(n_outputs))
-                    .for_each(|(score, row)| *score = row[output]);
-            })
-        })
+        for segment in &self.sets[set].segments {
+            let own = raw.split_off(..segment.n_rows() * n_outputs).expect("each row has scores");
+            segment.floats[..n_outputs].par_iter().enumerate().try_for_each(
+                |(output, floats)| {
+                    let rows = own.chunks_exact(n_outputs);
+                    floats.change(|scores| {
+                        scores.iter_mut().zip(rows).for_each(|(s, row)| *s = row[output])
+                    })
+                },
+            )?;
+        }
+        Ok(())
     }
 
     /// Adds finished trees to one set's scores, in one pass.

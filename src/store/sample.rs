@@ -9,7 +9,9 @@ use super::RowSource;
 use super::constant::passing;
 use super::segment_rows::Rows;
 use super::set::Visit;
-use crate::data::{Binning, Caps, Codes, FeatureBins, Table};
+use crate::data::{
+    BinnedColumn, Binning, BlockOutcomes, Caps, Codes, FeatureBins, Shards, Table, Wanted,
+};
 use crate::error::Result;
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
@@ -95,6 +97,32 @@ pub fn sample(
     })
 }
 
+/// One block of shards as a table in which each value stands for its bin, and its outcomes.
+pub fn block_of(shards: &Shards, block: usize) -> Result<(Table, BlockOutcomes)> {
+    let bins = &shards.binning().features;
+    let blank = BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
+    let (mut columns, mut outcomes) = (vec![blank; bins.len()], BlockOutcomes::default());
+    let wanted = Wanted { block, features: (0..bins.len()).collect(), outcomes: true };
+    shards.scan(vec![wanted]).try_for_each(|read| read?.decode(&mut columns, &mut outcomes))?;
+    let column = |(column, bins): (&BinnedColumn, &FeatureBins)| {
+        let (values, rows) = (values_of_codes(bins), 0..shards.spans()[block].n_rows);
+        rows.map(|row| values[usize::from(code_at(&column.codes, row))]).collect()
+    };
+    let columns = columns.iter().zip(bins).map(column).collect();
+    Ok((Table::from_values(Arc::clone(shards.schema()), columns), outcomes))
+}
+
+fn code_at(codes: &Codes, row: usize) -> u16 {
+    match codes {
+        Codes::Byte(codes) => codes[row].into(),
+        Codes::Wide(codes) => codes[row],
+        Codes::Sparse(sparse) => {
+            let place = sparse.rows.binary_search(&(row as u32));
+            place.map_or(sparse.default, |at| sparse.codes[at])
+        }
+    }
+}
+
 impl Selection {
     fn take(&self, rows: &Rows<'_>, row: usize) -> Option<Row> {
         let (number, weight) = (rows.first_row + row as u64, rows.weight_of(row));
@@ -104,14 +132,7 @@ impl Selection {
         let is_capped = self.caps.weight.is_some_and(|most| weight > most)
             || self.caps.targets.iter().enumerate().any(is_beyond);
         let is_taken = weight > 0.0 && (is_capped || Key::new(0).uniform(number) < self.share);
-        let code = |feature: usize| match &rows.columns[feature].codes {
-            Codes::Byte(codes) => codes[row].into(),
-            Codes::Wide(codes) => codes[row],
-            Codes::Sparse(sparse) => {
-                let place = sparse.rows.binary_search(&(row as u32));
-                place.map_or(sparse.default, |at| sparse.codes[at])
-            }
-        };
+        let code = |feature: usize| code_at(&rows.columns[feature].codes, row);
         is_taken.then(|| Row {
             number,
             codes: (0..self.n_features).map(code).collect(),

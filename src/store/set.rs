@@ -10,7 +10,6 @@ use rayon::prelude::*;
 
 use super::budget::Keeps;
 use super::floats::{Floats, Reading, Spill};
-use super::holdout::Side;
 use super::partition::{MAX_BLOCK_ROWS, block_rows};
 use super::segment_rows::Rows;
 use super::workspace::Workspace;
@@ -75,6 +74,10 @@ impl Segment {
         Ok(read(&floats.iter().map(|floats| &**floats).collect::<Vec<_>>()))
     }
 
+    pub fn n_rows(&self) -> usize {
+        self.span.n_rows
+    }
+
     pub fn has_panels(&self) -> bool {
         self.panel_codes.get().is_some()
     }
@@ -137,9 +140,6 @@ pub struct Visit<'a> {
 
 pub struct Set<'a> {
     pub source: RowSource<'a>,
-    side: Option<Side>,
-    /// The weights of a table in memory, with zeros on the other side of the holdout.
-    narrowed: Option<Vec<f64>>,
     pub segments: Vec<Segment>,
     pub no_features: Features,
     /// Left empty for a table in memory, whose columns are all at hand.
@@ -153,8 +153,6 @@ impl<'a> Set<'a> {
         let segment = Segment { columns: columns.into(), ..segment };
         Self {
             source: RowSource::Memory(examples),
-            side: None,
-            narrowed: None,
             segments: Vec::from_iter((span.n_rows > 0).then_some(segment)),
             no_features: [].into(),
             all_features: [].into(),
@@ -171,20 +169,10 @@ impl<'a> Set<'a> {
         let segment = |(&span, &keeps)| Segment::new(span, MAX_BLOCK_ROWS, keeps, widths, spill);
         Self {
             source: RowSource::Shards(shards),
-            side: None,
-            narrowed: None,
             segments: shards.spans().iter().zip(keeps).map(segment).collect(),
             no_features: [].into(),
             all_features: (0..shards.n_codes().len()).collect(),
         }
-    }
-
-    /// Gives no weight to the rows of the other side.
-    pub fn narrow(&mut self, side: Side) {
-        self.narrowed =
-            self.whole_table().map(|(_, rows)| side.weights(0, rows.n_rows, rows.weights));
-        self.segments.iter_mut().for_each(|segment| drop(segment.outcomes.take()));
-        self.side = Some(side);
     }
 
     /// The segment and the rows of a table in memory.
@@ -200,7 +188,7 @@ impl<'a> Set<'a> {
             table: Some(table),
             columns: segment.columns.get()?,
             targets,
-            weights: self.narrowed.as_deref().or(weights),
+            weights,
             offsets,
         };
         Some((segment, rows))
@@ -292,10 +280,6 @@ impl<'a> Set<'a> {
             let empty = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
             lane.columns.resize_with(self.all_features.len(), empty);
             fetched.decode(&mut lane.columns, &mut lane.outcomes)?;
-            if let Some(side) = self.side.as_ref().filter(|_| segment.outcomes.get().is_none()) {
-                let weights = &mut lane.outcomes.weights;
-                *weights = Some(side.weights(index, segment.span.n_rows, weights.as_deref()));
-            }
             if segment.keeps.columns {
                 segment.columns.get_or_init(|| std::mem::take(&mut lane.columns));
             }

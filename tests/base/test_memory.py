@@ -16,9 +16,8 @@ import hornbeam as hb
 from hornbeam import _core
 from hornbeam._base import memory_checks as _needs
 from hornbeam._base.memory import cgroup_limits, free_memory
-from hornbeam._booster.tuning import large
 from hornbeam._input import ids, queries
-from hornbeam._shards import spooling
+from hornbeam._shards import size, spooling
 from hornbeam._shards.source import Selection
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what is free")
@@ -247,7 +246,7 @@ def test_ids_stay_within_the_limit():
 @pytest.fixture
 def held(monkeypatch):
     """An evaluation set that counts as large, and cannot be collected whole."""
-    monkeypatch.setattr(large, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(size, "_MOST_ROWS", 1000)
     monkeypatch.setattr("hornbeam._input.frames.collected", None)
     a, b, noise = np.random.default_rng(0).normal(size=(3, 6000))
     table = pl.DataFrame({"a": a, "y": a * b + noise, "b": b.clip(0), "c": np.arange(6000) % 7})

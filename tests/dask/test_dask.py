@@ -22,7 +22,7 @@ from support_dask import assert_nothing_is_left, held, kill, make_rows, place, s
 
 import hornbeam as hb
 from hornbeam import dask as hbd
-from hornbeam._booster.tuning import large
+from hornbeam._shards import size
 from hornbeam.dask import _fit, _supervisor
 from hornbeam.dask._observer import Observer
 
@@ -60,7 +60,7 @@ def same_file(tmp_path):
 @pytest.fixture
 def all_large(monkeypatch):
     """Only the client looks at the bound."""
-    monkeypatch.setattr(large, "_MOST_ROWS", 500)
+    monkeypatch.setattr(size, "_MOST_ROWS", 500)
 
 
 def divided(table, n_partitions=5):

@@ -18,7 +18,7 @@ import hornbeam as hb
 from hornbeam import _core
 from hornbeam._booster.checkpoint import Checkpoint
 from hornbeam._booster.trainer import Trainer
-from hornbeam._booster.tuning import large
+from hornbeam._shards import size
 from hornbeam._shards.spooling import Writer
 
 Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier
@@ -370,7 +370,7 @@ QUICK = {"learning_rate": 0.6, "max_depth": 2}
 
 @pytest.fixture
 def all_large(monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100)
 
 
 def trees(model):
@@ -411,8 +411,8 @@ def test_a_table_and_its_stream_are_on_one_side_of_the_bound(form, saved, spills
         (n_rows, n_values - 1, True),
         (n_rows - 1, n_values, True),
     ]:
-        monkeypatch.setattr(large, "_MOST_ROWS", most_rows)
-        monkeypatch.setattr(large, "_MOST_VALUES", most_values)
+        monkeypatch.setattr(size, "_MOST_ROWS", most_rows)
+        monkeypatch.setattr(size, "_MOST_VALUES", most_values)
         spills.clear()
         assert saved(model.fit(*stream)) == saved(model.fit(*whole))
         assert bool(spills) == is_spilled
@@ -459,7 +459,7 @@ def test_a_dataset_gets_one_booster_on_its_own_columns_at_any_size(monkeypatch):
     for n_rows in (20, len(TRAIN)):
         model.fit(hb.Dataset(TRAIN[:n_rows], "value", **COLUMNS))
         assert not (model.settings_["derived_columns"] or model.settings_["members"])
-    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100)
     stored = trees(model.fit(hb.Dataset(TRAIN, "value", **COLUMNS)))
     assert trees(model.fit(TRAIN, "value")) == stored
 
@@ -468,7 +468,7 @@ def test_a_dataset_gets_one_booster_on_its_own_columns_at_any_size(monkeypatch):
 def test_the_holdout_is_what_weights_of_zero_would_set_aside(is_stored, monkeypatch):
     trials, train = [], Trainer.train
     monkeypatch.setattr(Trainer, "train", lambda *x: trials.append(train(*x)) or trials[-1])
-    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100)
     # With a leaf for each row and a full step, the rows that were trained on are fitted exactly.
     X, y = np.arange(256.0)[:, None], np.random.default_rng(0).normal(size=256)
     exact = {"reg_lambda": 0, "min_child_weight": 0, "learning_rate": 1, "max_depth": 0}

@@ -14,8 +14,8 @@ from support import run_python, squared_error
 
 import hornbeam as hb
 from hornbeam._base.memory import cgroup_limits, resolve_memory_limit
-from hornbeam._booster.tuning import large
 from hornbeam._input.class_weight import exact_totals
+from hornbeam._shards import size
 
 Regressor, Classifier = hb.BoosterRegressor, hb.BoosterClassifier
 _ROW = np.arange(1500)
@@ -144,7 +144,7 @@ def test_settings_that_disagree_with_the_dataset_are_refused(data, settings, mes
     ],
 )
 def test_what_needs_memory_is_refused_before_the_long_read(data, settings, message, monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(size, "_MOST_ROWS", 1000)
     with pytest.raises(ValueError, match=message):
         Regressor(**settings).fit(data)
     with pytest.raises(ValueError, match=f"does not fit in memory_limit.*{message}"):
@@ -153,7 +153,7 @@ def test_what_needs_memory_is_refused_before_the_long_read(data, settings, messa
 
 @pytest.mark.parametrize("name", ["groups", "time"])
 def test_a_large_source_is_not_tuned_in_disregard_of_its_order(data, name, monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(size, "_MOST_ROWS", 1000)
     with pytest.raises(ValueError, match=f"{name} does not apply.*eval_set"):
         Regressor().fit(data, **{name: "k"})
     with pytest.raises(ValueError, match=f"{name} needs every row.*eval_set.*raise memory_limit"):

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 from support import model_bytes, replayed
 
 import hornbeam as hb
-from hornbeam._booster.tuning import large
+from hornbeam._shards import size
 from hornbeam._validation.repeats import count_units, find_repeats
 
 R, C = hb.BoosterRegressor, hb.BoosterClassifier
@@ -118,7 +118,7 @@ def test_weights_count_observations_only_where_cells_recur():
 @pytest.mark.parametrize("how", COPYING)
 def test_the_search_is_not_fooled_by_copies(how, source, monkeypatch):
     rows = COPYING[how]
-    monkeypatch.setattr(large, "_MOST_ROWS", 100 if "large" in source else 10**6)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100 if "large" in source else 10**6)
     table = beside(X[rows], id=np.arange(len(rows)), y=LABEL[rows])
     given = [hb.Dataset(table, "y")] if "dataset" in source else [table, "y"]
     # The large search has one small holdout here, so it is noisier. A fooled one is above 1.5.
@@ -131,7 +131,7 @@ def test_the_search_is_not_fooled_by_copies(how, source, monkeypatch):
 
 
 def test_a_large_holdout_of_copies_is_the_same_from_shards(monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 100)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100)
     sparse = np.c_[X, np.eye(60)[ROW % 60]][THRICE]
     models = [
         R(learning_rate=0.5).fit(*each)
@@ -191,7 +191,7 @@ def test_a_table_of_few_cells_is_learned_cell_by_cell(model, how):
 
 @pytest.mark.parametrize("source", ["dataset", "large"])
 def test_few_cells_are_learned_beyond_memory_too(source, monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 100 if source == "large" else 10**6)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100 if source == "large" else 10**6)
     rows = hb.Dataset(*([CELLS, EVENT] if source == "large" else [COUNTED, "y", "n"]))
     assert log_loss(EVENT, C().fit(rows).predict_proba(CELLS)) < 1.01 * log_loss(EVENT, RATE)
 

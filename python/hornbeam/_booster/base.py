@@ -1,7 +1,7 @@
 """A booster's `fit`: from its arguments to the rows, the trainer and the results."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
@@ -14,11 +14,11 @@ from hornbeam._base.memory_checks import check_start
 from hornbeam._base.progress import Report, progress_bar
 from hornbeam._base.settings import Setting, given_settings, resolve_seed
 from hornbeam._base.threads import resolve_threads
+from hornbeam._booster.binned_sample import draw_sample
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
-from hornbeam._booster.dates import keeps_time, zone_names
-from hornbeam._booster.derived import check_unused, found_texts, named_texts
+from hornbeam._booster.derived import check_unused, found_texts, named_dates, named_texts
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
@@ -29,27 +29,26 @@ from hornbeam._booster.stored_problem import (
     check_class_weights,
     check_selection,
     constrained_orders,
-    obstacle_in_arguments,
+    obstacle_to_bins,
     obstacle_to_shards,
     read_stored_problem,
 )
+from hornbeam._booster.subsample import Subsample, draw_training, is_sampled
 from hornbeam._booster.trainer import Job, Run, Trainer
 from hornbeam._booster.tuning import tune
-from hornbeam._booster.tuning.large import is_large
 from hornbeam._estimator.staged import Staged
 from hornbeam._estimator.unsplit import check_child_weight
 from hornbeam._input import ParsedInput
 from hornbeam._input.batches import is_stream
 from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
-from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.frames import as_frame
 from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
 from hornbeam._model.model import model_of
 from hornbeam._shards.dataset import Dataset
-from hornbeam._shards.size import Size
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan
-from hornbeam._shards.stored import StoredRows
+from hornbeam._shards.stored import StoredRows, is_binned
 from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._validation.holdout import with_related_rows
 
@@ -156,11 +155,8 @@ class _Booster(Parameters, Staged):
             return self._fit_stored(job, X._stored, eval_set, per_set)
         if is_stream(X):
             has_sets = bool(evaluation_entries(eval_set, per_set))
-            plan, obstacle = (
-                self._binning_plan(job, has_sets),
-                self._obstacles(job, per_row, has_sets),
-            )
-            read = job.reader.read(X, per_row, plan, obstacle, _may_spill(job))
+            plan = self._binning_plan(job, time, has_sets)
+            read = job.reader.read(X, per_row, plan, self._obstacle(job.given))
             if isinstance(read, StoredRows):
                 return self._fit_stored(job, read, eval_set, per_set)
             X, per_row = read
@@ -174,23 +170,20 @@ class _Booster(Parameters, Staged):
         X, columns = (X, None) if frame is None else (frame, frame.keys)
         monotone = job.given.get("monotone_constraints")
         texts, start = named_texts(job.given), None
-        kept = self._time_as_feature(job, frame, per_row.get("time"), eval_set is not None)
+        kept = self._time_as_feature(job, per_row.get("time"))
         rows = self._read_training(
             X, per_row, threads, monotone=monotone, text_features=texts, kept=kept
         )
+        job.zones = rows.declared.zones
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
                 start, rows = line_up(job.earlier, X, rows, threads)
-            if frame is not None:
-                job.zones = zone_names(frame, rows.table.schema)
-            if texts is None and (found := found_texts(rows.table.schema)):
-                job.given["text_features"] = found
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
                 problem = self._read_problem(rows, None, {}, job.known_classes, threads)
                 # A set in shards takes its bins from a copy of the training rows in shards.
-                stored = per_row | {"time": None} if kept else per_row
-                copy = job.reader.spill(X, stored, self._binning_plan(job, True))
+                plan = self._binning_plan(job, per_row.get("time"), True)
+                copy = job.reader.spill(X, per_row, replace(plan, keeps_values=False))
                 if start is not None and copy.schema != start.schema:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS)
                 classify = is_classifier(self)
@@ -200,7 +193,7 @@ class _Booster(Parameters, Staged):
                 problem = replace(problem, evaluation=cast("list[Examples]", in_shards.evaluation))
             else:
                 problem = self._read_problem(rows, gathered, per_set, job.known_classes, threads)
-            if job.is_self_tuning or job.given.get("derived_columns") or texts:
+            if job.derives and not _is_sampled(job, problem):
                 problem = with_related_rows(problem, threads)
             try:
                 return self._train(job, problem, columns, start, report)
@@ -210,24 +203,23 @@ class _Booster(Parameters, Staged):
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS) from None
                 raise
 
-    def _time_as_feature(
-        self, job: Job, frame: Frame | None, time: object, has_sets: bool
-    ) -> list[str]:
-        if frame is None or not isinstance(time, str) or time not in frame:
+    def _time_as_feature(self, job: Job, time: object) -> list[str]:
+        """The column that `time` names, if it is to be a feature too, should it hold dates."""
+        if not isinstance(time, str):
             return []
-        return [time] if keeps_time(job, frame, time, self.features is not None, has_sets) else []
+        if job.earlier is not None:
+            return [time] if time in job.earlier._schema.names else []
+        is_wanted = self.features is not None or time in named_dates(job.given)
+        return [time] if job.is_self_tuning or is_wanted else []
 
     def _gather_sets(
         self, job: Job, rows: ParsedInput, eval_set: object, per_set: PerSet
     ) -> list[object] | None:
         """The evaluation sets in memory, or None if the lazy ones are to go to shards."""
-        # A custom objective and members need only the training rows in memory, not these sets.
-        given = {k: v for k, v in job.given.items() if k not in ("objective", "members")}
-        obstacle = self._obstacle(given, True) or obstacle_in_arguments(job, {}, True)
+        # A custom objective needs only the training rows in memory, not these sets.
+        obstacle = self._obstacle({k: v for k, v in job.given.items() if k != "objective"})
         share = 1 if obstacle or job.earlier is not None else GATHERED_SHARE
-        is_small = not is_large(Size(rows.table.n_rows, rows.table.n_values))
-        may_spill = _may_spill(job) if is_small else None
-        gathered = gather_sets(rows, eval_set, per_set, job.memory_limit * share, may_spill)
+        gathered = gather_sets(rows, eval_set, per_set, job.memory_limit * share)
         if gathered is None and obstacle:
             raise sets_too_large(job.memory_limit, obstacle)
         return gathered
@@ -242,7 +234,7 @@ class _Booster(Parameters, Staged):
             self.verbose,
         )
 
-    def _binning_plan(self, job: Job, has_eval_set: bool) -> BinningPlan:
+    def _binning_plan(self, job: Job, time: object, has_eval_set: bool) -> BinningPlan:
         """How to bin a source. Settings that cannot apply are refused before it is read."""
         classify = is_classifier(self)
         check_all_apply(job.given, 2 if classify else 0, has_eval_set)
@@ -255,21 +247,21 @@ class _Booster(Parameters, Staged):
             self._class_weight,
             scale,
             monotone=job.given.get("monotone_constraints"),
+            keeps_values=job.needs_values,
+            texts=named_texts(job.given),
+            kept=self._time_as_feature(job, time),
         )
 
-    def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
-        return obstacle_to_shards(given, has_eval_set)
-
-    def _obstacles(self, job: Job, per_row: Mapping[str, object], has_sets: bool) -> str | None:
-        """The first reason, in the settings or the arguments, why this fit cannot use shards."""
-        return self._obstacle(job.given, has_sets) or obstacle_in_arguments(job, per_row, has_sets)
+    def _obstacle(self, given: Mapping[str, Any]) -> str | None:
+        return obstacle_to_shards(given)
 
     def _fit_stored(self, job: Job, rows: StoredRows, eval_set: object, per_set: PerSet) -> Self:
         """On a cluster every worker calls this with its own rows, and each ends up fitted."""
-        if obstacle := self._obstacles(job, {}, bool(evaluation_entries(eval_set, per_set))):
+        if obstacle := self._obstacle(job.given) or (is_binned(rows) and obstacle_to_bins(job)):
             raise ValueError(f"{obstacle}, or fit on a table.")
-        job.given = check_bins(rows, job.given)
-        check_selection(rows, self._selection)
+        job.given, job.zones = check_bins(rows, job.given), rows.zones
+        if is_binned(rows):
+            check_selection(rows, self._selection)
         check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))
         orders = constrained_orders(rows, job.given.get("monotone_constraints"))
         rows = rows.with_ranks(orders)
@@ -295,10 +287,14 @@ class _Booster(Parameters, Staged):
         report: Report | None,
     ) -> Self:
         given, seed, threads = job.given, job.seed, job.threads
+        if named_texts(given) is None and (found := found_texts(problem.training.schema)):
+            given["text_features"] = found
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
         loss = cap_outliers(loss, job) if caps else loss
-        features = FeatureLookup(problem.training.schema, columns, job.zones)
+        features = FeatureLookup(
+            problem.training.schema, columns, job.zones, is_binned(problem.training)
+        )
         check_unused(given, features)
         fixed = resolve_constraints(given, problem, features)
         fixed |= {"n_classes": problem.n_classes, "seed": seed}
@@ -316,6 +312,7 @@ class _Booster(Parameters, Staged):
             report,
             job.memory_limit,
             job.cluster,
+            _subsample(job, loss.problem),
         )
         if job.is_self_tuning:
             run = tune(trainer, given, seed)
@@ -395,9 +392,19 @@ class _Booster(Parameters, Staged):
         self._model.to_xgboost(path, allow_rounding=allow_rounding)
 
 
-def _may_spill(job: Job) -> Callable[[Size], bool] | None:
-    """Which sizes may go to disk: in a search only large ones, or spilling would change it."""
-    return is_large if job.is_self_tuning else None
+def _is_sampled(job: Job, problem: Problem) -> bool:
+    # A custom objective is bound to all the training rows.
+    return is_sampled(problem.training) and not callable(job.given.get("objective"))
+
+
+def _subsample(job: Job, problem: Problem) -> Subsample | None:
+    if not (job.derives and _is_sampled(job, problem)):
+        return None
+    ids, peers = None, job.cluster.peers
+    if is_binned(problem.training):
+        # Bins do not show that each row has a number of its own, but their range hints at it.
+        ids = draw_sample(problem, stored_bins(job.given), job.threads, peers).ids
+    return draw_training(problem, ids, job.seed, job.threads, peers)
 
 
 def _scores(run: Run, rounds_before: int) -> dict[str, object]:

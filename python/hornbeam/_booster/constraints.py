@@ -93,8 +93,10 @@ class FeatureLookup:
 
     schema: _core.Schema
     columns: Sequence[object] | None
-    # The time zone of each date feature that is not in UTC.
-    zones: Mapping[int, str] = field(default_factory=dict)
+    # By name, the time zone of each date feature that is not in UTC.
+    zones: Mapping[str, str] = field(default_factory=dict)
+    # Whether the rows are those of a Dataset, which keeps only their bins.
+    is_binned: bool = False
 
     @cached_property
     def dates(self) -> list[int]:

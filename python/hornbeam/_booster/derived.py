@@ -99,7 +99,9 @@ def to_recipes(
         kind, *values = each
         columns = sources_of({kind: values})
         sources = features.find(columns, "derived_columns")
-        zone = [features.zones.get(sources[0], "UTC")] if kind == "calendar" else []
+        zone = []
+        if kind == "calendar":
+            zone = [features.zones.get(features.schema.names[sources[0]], "UTC")]
         recipes.append({kind: sources + values[len(columns) :] + zone})
         if fault := fault_of(recipes[-1], features, constraints, is_timed):
             raise ValueError(f"derived_columns holds {each!r}, which {fault}. Leave it out.")
@@ -114,6 +116,8 @@ def fault_of(
     groups = constraints["interaction_constraints"]
     are_categories = [features.n_levels[at] is not None for at in sources]
     has_lists = not features.lists.keys().isdisjoint(sources)
+    if features.is_binned and not ("statistics" in recipe and all(are_categories)):
+        return "needs values, where a Dataset has only bins"
     if has_lists != ("score" in recipe):
         return (
             "needs one value in a row, not a list"

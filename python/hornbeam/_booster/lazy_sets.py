@@ -1,7 +1,5 @@
 """Gathers the lazy evaluation sets of training rows that are in memory, if they fit there too."""
 
-from collections.abc import Callable
-
 from hornbeam._input import ParsedInput
 from hornbeam._input.batches import batches_of_query
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
@@ -9,22 +7,14 @@ from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import sources_of, split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.vectors import is_instance
-from hornbeam._shards.size import Size
 from hornbeam._shards.streaming import footprint
 
 
 def gather_sets(
-    rows: ParsedInput,
-    eval_set: object,
-    per_set: PerSet,
-    room: float,
-    may_spill: Callable[[Size], bool] | None,
+    rows: ParsedInput, eval_set: object, per_set: PerSet, room: float
 ) -> list[object] | None:
-    """`eval_set` with its queries run, or None as soon as they take more than `room` bytes.
-
-    Until `may_spill` holds of the rows so far, they are gathered whatever their size.
-    """
-    schema, sources, n_rows = rows.table.schema, sources_of(rows.per_row), 0
+    """`eval_set` with its queries run, or None as soon as they take more than `room` bytes."""
+    schema, sources = rows.table.schema, sources_of(rows.per_row)
     gathered: list[object] = []
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         X, *rest = entry if isinstance(entry, list | tuple) and entry else [entry]
@@ -46,9 +36,7 @@ def gather_sets(
             names = [*schema.names, *taken] if schema.named else query.names
             for batch in batches_of_query(query, names):
                 tables.append(batch.X.table)
-                room, n_rows = room - footprint(batch), n_rows + len(batch.X)
-                size = Size(n_rows, n_rows * schema.width)
-                if room < 0 and (may_spill is None or may_spill(size)):
+                if (room := room - footprint(batch)) < 0:
                     return None
         table = pl.concat(tables, rechunk=False, parallel=False)
         gathered.append((table, *rest) if rest else table)

@@ -229,7 +229,7 @@ class BoosterRanker(_Booster):
         training = _in_queries(problem.training, rows.per_row["groups"])
         return replace(problem, training=training, evaluation=evaluation)
 
-    def _obstacle(self, given: Mapping[str, Any], has_eval_set: bool) -> str | None:
+    def _obstacle(self, given: Mapping[str, Any]) -> str | None:
         return "ranking needs every row in memory. Train on fewer queries"
 
     def _loss(self, job: Job, problem: Problem) -> Loss:

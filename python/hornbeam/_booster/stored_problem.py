@@ -38,7 +38,7 @@ _BYTES_FOR_A_ROW, _BYTES_FOR_A_SCORE = 32, 24
 _ALLOWED_BYTES = 8_000_000
 
 
-def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | None:
+def obstacle_to_shards(given: Mapping[str, Any]) -> str | None:
     """Why these settings need their rows in memory, and the way out, if they do."""
     if given.get("tree_method") == "exact":
         return "tree_method='exact' needs every row in memory. Use 'hist' or 'approx'"
@@ -46,30 +46,23 @@ def obstacle_to_shards(given: Mapping[str, Any], has_eval_set: bool) -> str | No
         if callable(objective):
             return "an objective that is a function needs every row in memory. Use a built-in one"
         return f"objective={objective!r} needs every row in memory. Choose another"
-    for name in ("derived_columns", "text_features", "members", "trend", "recency"):
-        if given.get(name):
-            return f"{name} needs every row in memory. Leave it out"
-    is_searched = "n_estimators" not in given and not has_eval_set
-    if is_searched and any(map(callable, given.get("eval_metric", []))):
-        return "an eval_metric that is a function needs an eval_set beyond memory. Pass one"
     return None
 
 
-def obstacle_in_arguments(
-    job: Job, per_row: Mapping[str, object], has_eval_set: bool
-) -> str | None:
-    """Why these arguments of `fit` need their rows in memory, if they do."""
-    if job.earlier is not None and _core.derived_sources(job.earlier._native):
+def obstacle_to_bins(job: Job) -> str | None:
+    """Why a Dataset, which has no values but only their bins, cannot serve this fit."""
+    for name in ("text_features", "trend", "recency"):
+        if job.given.get(name):
+            return f"{name} needs values, where a Dataset has only bins. Leave it out"
+    if job.earlier is None:
+        return None
+    sources, schema = _core.derived_sources(job.earlier._native), job.earlier._schema
+    n_levels, origins = schema.n_levels, schema.origins
+    if any(n_levels[at] is None or origins.get(at) == "free text" for at in sources):
         return (
-            "init_model has derived columns, which need every row in memory. Fit it with "
-            "derived_columns=[]"
+            "init_model has derived columns that need values, where a Dataset has only bins. Fit "
+            "it on the Dataset"
         )
-    for name in ("groups", "time"):
-        if per_row.get(name) is not None and job.is_self_tuning and not has_eval_set:
-            return (
-                f"{name} needs every row in memory to choose the rows to validate on. Pass those "
-                "as eval_set, give n_estimators"
-            )
     return None
 
 
@@ -115,7 +108,10 @@ def read_stored_problem(
         X, per_row = set_arguments(position, entry, own, rows.summary.sources)
         with naming_set(position):
             if is_instance(X, "polars", "LazyFrame"):
-                plan = replace(BinningPlan.like(rows), by_position=not rows.schema.named)
+                plan = BinningPlan.like(rows)
+                plan = replace(
+                    plan, by_position=not rows.schema.named, keeps_values=job.needs_values
+                )
                 eval_rows = reader.spill(X, per_row, plan)
                 _check_room_for_metrics(eval_rows, classes, job)
                 evaluation.append(_checked_set(eval_rows, {}, rows, classes))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,16 +21,16 @@ from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
 from hornbeam._booster.constraints import FeatureLookup
 from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.drift import trend_model, weighted_by_recency
+from hornbeam._booster.extension import Extension
 from hornbeam._booster.objectives import Loss
-from hornbeam._booster.settings import trainer_record, with_defaults
-from hornbeam._input.problem import Examples, RowSet
+from hornbeam._booster.settings import stored_bins, trainer_record, with_defaults
+from hornbeam._booster.subsample import Subsample
+from hornbeam._input.problem import Examples, Problem, RowSet
 from hornbeam._metrics.builtin import Metrics, UndefinedMetric
 from hornbeam._model.model import Model
+from hornbeam._shards.blocks import Binner
+from hornbeam._shards.stored import StoredRows
 from hornbeam._shards.streaming import Reader
-
-# Tells the core which training rows to validate on: their share, and the features and target by
-# which it keeps copies of a row on one side.
-Holdout = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,21 @@ class Job:
     interval: int | timedelta = 1
     cluster: Cluster = field(default_factory=Cluster)
     # See `FeatureLookup.zones`.
-    zones: Mapping[int, str] = field(default_factory=dict)
+    zones: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_self_tuning(self) -> bool:
         return "n_estimators" not in self.given
+
+    @property
+    def derives(self) -> bool:
+        return self.is_self_tuning or any(map(self.given.get, ("derived_columns", "text_features")))
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether the fit reads more of the features than their bins."""
+        was_derived = self.earlier is not None and _core.derived_sources(self.earlier._native)
+        return self.derives or bool(was_derived or self.given.keys() & {"trend", "recency"})
 
     @property
     def known_classes(self) -> Any:
@@ -128,6 +139,8 @@ class Trainer:
     report: Report | None
     memory_limit: int
     cluster: Cluster
+    # Of the training rows, if they are too many to fit derived columns on, or in shards.
+    sample: Subsample | None = None
     # Derived columns that every fit gets, before its own.
     always_derived: Sequence[list[Any]] = ()
     # By the identity of the training rows, which are held so that no others can take it.
@@ -162,13 +175,23 @@ class Trainer:
             start = trend_model(trend, self.features, properties["link"], rows.n_rows)
             trainer = replace(trainer, start=start)
         if recency := settings.get("recency"):
-            assert isinstance(rows, Examples)
-            trainer = trainer.on(weighted_by_recency(rows, recency, self.features))
+            weigh = partial(weighted_by_recency, recency=recency, features=self.features)
+            if isinstance(rows, StoredRows):
+                trainer = trainer.on(
+                    replace(rows, changes=(*rows.changes, weigh), is_reweighed=True)
+                )
+            elif isinstance(rows, Examples):
+                trainer = trainer.on(weigh(rows))
+            if (sample := self.sample) is not None:
+                problem = replace(sample.problem, training=weigh(sample.problem.training))
+                trainer = replace(trainer, sample=replace(sample, problem=problem))
         return trainer
 
     def on(self, rows: RowSet) -> "Trainer":
         """With other training rows."""
-        problem = replace(self.loss.problem, training=rows)
+        return self.posed(replace(self.loss.problem, training=rows))
+
+    def posed(self, problem: Problem) -> "Trainer":
         return replace(self, loss=replace(self.loss, problem=problem))
 
     def announce(self, stage: str) -> None:
@@ -178,16 +201,13 @@ class Trainer:
             self.cluster.follower.begin(stage)
 
     def _prepare(
-        self,
-        chosen: Mapping[str, Any],
-        eval_sets: Sequence[RowSet],
-        holdout: Holdout | None = None,
+        self, chosen: Mapping[str, Any], eval_sets: Sequence[RowSet]
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """The settings with their defaults, their JSON form for the core, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
         wanted = settings["eval_metric"] or [self.loss.properties["metric"]]
         metrics = Metrics(wanted, settings, self.loss.problem, eval_sets)
-        shared = {"metrics": metrics.records, "holdout": holdout, **self.fixed, **self.loss.record}
+        shared = {"metrics": metrics.records, **self.fixed, **self.loss.record}
         if unused := settings["unused_features"]:
             shared["unused_features"] = self.features.find_with_parts(unused, "unused_features")
 
@@ -244,15 +264,8 @@ class Trainer:
         scores = _core.evaluate_scores(json.dumps(record), rows, flat, function, metrics.custom)
         return [-score if metrics.is_greater_better else score for score in scores]
 
-    def train(
-        self,
-        chosen: Mapping[str, Any],
-        rows: RowSet,
-        eval_sets: Sequence[RowSet],
-        holdout: Holdout | None = None,
-    ) -> Run:
-        """`holdout` chooses some of `rows` to evaluate on, in place of `eval_sets`."""
-        settings, record, metrics = self._prepare(chosen, [rows] if holdout else eval_sets, holdout)
+    def train(self, chosen: Mapping[str, Any], rows: RowSet, eval_sets: Sequence[RowSet]) -> Run:
+        settings, record, metrics = self._prepare(chosen, eval_sets)
         names = metrics.names
         cluster, saved = self.cluster, None
         if (checkpointer := self.checkpoint or cluster.checkpointer) is not None:
@@ -267,11 +280,14 @@ class Trainer:
                 total, before = settings["n_estimators"], self.rounds_before
                 callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
             watch = _RoundWatcher(callbacks, names, checkpointer)
+            binner = Binner(self.memory_limit, self.threads, cluster.spill_directory, cluster.peers)
             with self._claim(rows, settings):
+                extension = Extension(record, [rows, *eval_sets], self.sample, binner)
+                natives = extension.natives(stored_bins(settings))
                 model, progress = _core.fit_booster(
                     json.dumps(record),
-                    rows.native,
-                    [each.native for each in eval_sets],
+                    natives[0],
+                    natives[1:],
                     self.threads,
                     MemoryWatch(self.report),
                     objective=self.loss.function,
@@ -283,6 +299,8 @@ class Trainer:
                     spill_directory=cluster.spill_directory,
                     peers=cluster.peers,
                     cache=self._cache(rows),
+                    derivation=extension.derivation,
+                    known_scores=extension.start_scores(self.start),
                 )
             if checkpointer is not None:
                 # A fit that a callback stopped is unfinished, since a rerun may let it go on.

@@ -77,6 +77,23 @@ class Examples(NamedTuple):
     counts: NDArray[np.float64] | None = None
     uncapped_weights: NDArray[np.float64] | None = None
 
+    @classmethod
+    def of_flat(
+        cls,
+        table: _core.Table,
+        targets: NDArray[np.float64],
+        weights: NDArray[np.float64] | None,
+        offsets: NDArray[np.float64] | None,
+        are_classes: bool,
+    ) -> "Examples":
+        """From the core's arrays, in which one column follows another."""
+
+        def shaped(values: NDArray[np.float64]) -> NDArray[np.float64]:
+            return values if len(values) == table.n_rows else values.reshape(-1, table.n_rows).T
+
+        own = targets.astype(np.uint16) if are_classes else shaped(targets)
+        return cls(table, own, weights, offsets=None if offsets is None else shaped(offsets))
+
     @property
     def n_rows(self) -> int:
         return self.table.n_rows

@@ -62,6 +62,12 @@ class ParsedInput:
     # All of X's columns, if settings chose the features among them and no argument named one.
     columns: list[str] | None = None
 
+    def with_texts(
+        self, frame: Frame | None, named: Sequence[object] | None, categorical: object
+    ) -> ParsedInput:
+        texts, maybe = text_positions(self.table.schema, frame, named, categorical)
+        return replace(self, declared=replace(self.declared, texts=texts, maybe_texts=maybe))
+
 
 def read_training(
     X: object,
@@ -80,7 +86,7 @@ def read_training(
     """Read training rows, and learn their schema.
 
     In `per_row`, a string names a column of X, which is then not a feature unless it is in
-    `kept`. None is left out.
+    `kept` and holds dates. None is left out.
     Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
     `text_features` names the strings to read as text, and None decides by their values.
     A category of datetimes takes the labels that `like` has for the same instants.
@@ -93,13 +99,10 @@ def read_training(
     table = rows.table
     if not for_trees:
         refuse_lists(table.schema, "a linear model", "Give each element a column, or use ignore=.")
-    texts, maybe = text_positions(table, frame, text_features, categorical_features)
+    rows = rows.with_texts(frame, text_features, categorical_features)
     if for_trees or "text" in table.schema.kinds:
-        profile, declared = table.profile(threads), rows.declared
-        if changes := revise(
-            profile, declared, for_trees=for_trees, texts=texts, maybe_texts=maybe
-        ):
-            rows = replace(rows, table=table.revised(changes))
+        changes = revise(table.profile(threads), rows.declared, for_trees=for_trees)
+        rows = replace(rows, table=table.revised(changes)) if changes else rows
     if frame is not None:
         for target in targets_by_value(rows):
             refuse_leak(frame, suspects(rows.table, target), target, series_name(per_row["y"]))
@@ -135,7 +138,8 @@ def learn_rows(
         table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
         return ParsedInput(table, arguments, Declared(marked))
 
-    names = choose_features(frame, features, ignore, set(taken) - set(kept))
+    dates = {name for name in taken if name in kept and frame.holds_dates(name)}
+    names = choose_features(frame, features, ignore, set(taken) - dates)
     marked = positions(categorical_features, frame.keys, "categorical_features")
     marked_names = {frame.names[position] for position in marked}
     frame.load([*names, *taken])

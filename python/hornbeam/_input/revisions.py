@@ -6,14 +6,16 @@ Rows in memory, in a spool and on a cluster all come here with the same profile.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hornbeam import _core
 from hornbeam._input.frames import Frame, differing_orders
+from hornbeam._input.free_text import common_strings, holds_text
 from hornbeam._input.ids import common_among_ids
 from hornbeam._input.parsing import is_blank, parse_levels, parse_levels_as
 from hornbeam._input.selection import positions
+from hornbeam._input.zones import zone_names
 
 Revisions = list[tuple[int, _core.Revision]]
 
@@ -28,10 +30,17 @@ class Declared:
         Those that are categories whatever their labels look like.
     orders : list of (int, list)
         The ordered categories under a monotone constraint, each with its levels, lowest first.
+    texts, maybe_texts : list of int
+        Those that are read as text, and those that are if their strings look like it.
+    zones : dict
+        By name, the time zone of each date that has one.
     """
 
     categories: Sequence[int] = ()
     orders: Sequence[tuple[int, list[Any]]] = ()
+    texts: Sequence[int] = ()
+    maybe_texts: Sequence[int] = ()
+    zones: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -44,7 +53,8 @@ class Declared:
         for at in constrained_features(frame, names, monotone):
             if levels := declared_order(frame, names[at], kinds[at]):
                 orders.append((at, levels))
-        return cls([at for at in texts if at in marked or frame.is_category(names[at])], orders)
+        categories = [at for at in texts if at in marked or frame.is_category(names[at])]
+        return cls(categories, orders, zones=zone_names(frame, schema))
 
     def merged(self, other: Declared, names: Sequence[str]) -> Declared:
         """Combined with what another batch or worker declared."""
@@ -52,7 +62,13 @@ class Declared:
         for at, levels in other.orders:
             if orders.setdefault(at, levels) != levels:
                 raise differing_orders(names[at])
-        return Declared(sorted({*self.categories, *other.categories}), sorted(orders.items()))
+        return Declared(
+            sorted({*self.categories, *other.categories}),
+            sorted(orders.items()),
+            sorted({*self.texts, *other.texts}),
+            sorted({*self.maybe_texts, *other.maybe_texts}),
+            {**other.zones, **self.zones},
+        )
 
 
 def declared_order(frame: Frame, name: str, kind: str) -> list[Any]:
@@ -76,32 +92,30 @@ def revise(
     *,
     for_trees: bool = True,
     known_ids: Mapping[int, Collection[object]] | None = None,
-    texts: Collection[int] = (),
-    maybe_texts: Collection[int] = (),
 ) -> Revisions:
     """The changes to training rows. A linear model keeps every level, and refuses a null.
 
-    `known_ids` has the common labels of each feature that was found to hold ids before the
-    profile was made, which therefore lacks the other labels. The features in `texts` are read as
-    text, and so are those in `maybe_texts` whose strings look like it.
+    `known_ids` has the common labels of each feature that was found to hold ids or text before the
+    profile was made, which therefore lacks the other labels.
     """
     schema, orders, n_rows = profile.schema, dict(declared.orders), profile.n_rows
     revisions = [(at, _core.Revision.empty()) for at in profile.empty if for_trees]
     kinds, categories = schema.kinds, set(declared.categories)
     for at, counts in profile.counts:
         revision, kept = _core.Revision.ranked(orders[at]) if at in orders else None, None
-        if at in texts:
-            revision = _core.Revision.free_text(counts)
-        elif known_ids and at in known_ids:
-            labels = schema.labels(at) or []
-            kept = [code for code, label in enumerate(labels) if label in known_ids[at]]
-        else:
+        if known_ids and at in known_ids:
+            labels, common = schema.labels(at) or [], set(known_ids[at])
+            kept = [code for code, label in enumerate(labels) if label in common]
+        if at in declared.texts:
+            levels = common_strings(counts) if kept is None else kept
+            revision, kept = _core.Revision.free_text(levels), None
+        elif kept is None:
             if revision is None and kinds[at] == "text" and at not in categories:
                 revision = parse_levels(schema, at, counts)
             if revision is None and for_trees and is_blank(schema, at, counts, n_rows):
                 revision = _core.Revision.ids([], has_other=False)
-            if revision is None and at in maybe_texts and profile.holds_text(at):
-                revision = _core.Revision.free_text(counts)
+            if revision is None and at in declared.maybe_texts and holds_text(profile, at):
+                revision = _core.Revision.free_text(common_strings(counts))
             if revision is None and for_trees and may_hold_ids(len(schema)):
                 kept = common_among_ids(counts)
         if kept is not None:

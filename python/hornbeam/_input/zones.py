@@ -1,11 +1,29 @@
-"""Gives an instant one label in a pandas category of datetimes, whose labels name their zone."""
+"""Time zones: those of dates, and those in the labels of a pandas category of datetimes."""
 
+import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
+from hornbeam import _core
 from hornbeam._input.frames import Frame
 from hornbeam._input.vectors import Dictionary, Vector, is_instance, series_of
+
+
+def zone_names(frame: Frame, schema: _core.Schema) -> dict[str, str]:
+    """The time zone of each date feature that has one, by name."""
+    kinds = zip(schema.names, schema.kinds, strict=True)
+    dates = (name for name, kind in kinds if kind == "datetime" and name in frame)
+    return {name: _zone_name(zone) for name in dates if (zone := frame.time_zone(name))}
+
+
+def _zone_name(zone: str | dt.tzinfo) -> str:
+    """A zone that the core does not know, such as the machine's own, is taken as UTC."""
+    if isinstance(zone, dt.tzinfo) and (offset := zone.utcoffset(None)) is not None:
+        zone = dt.datetime(2000, 1, 1, tzinfo=dt.timezone(offset)).strftime("%z")
+    # dateutil keeps only the path of the zone's file.
+    name = str(getattr(zone, "_filename", zone)).rpartition("zoneinfo/")[2]
+    return name if _core.is_time_zone(name) else "UTC"
 
 
 def has_datetime_levels(vector: Vector) -> TypeGuard[Dictionary]:

@@ -10,6 +10,15 @@ from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
 from hornbeam._shards.spooling import BinningPlan
 
+# The most that a booster tunes itself on, and fits derived columns to. More rows are sampled.
+_MOST_ROWS, _MOST_VALUES = 200_000, 20_000_000
+_FEWEST_ROWS = 10_000
+
+
+def sample_size(width: float) -> int:
+    """The rows in a sample, if each has so many values."""
+    return min(max(int(_MOST_VALUES / max(width, 1)), _FEWEST_ROWS), _MOST_ROWS)
+
 
 @dataclass(frozen=True)
 class Size:
@@ -30,6 +39,10 @@ class Size:
         taken = named_columns(split_columns(X, per_row, plan.wide), X)
         names = choose_features(X, plan.selection.features, plan.selection.ignore, taken)
         return cls(n_rows, n_rows * len(names), names)
+
+    @property
+    def is_large(self) -> bool:
+        return self.n_rows > sample_size(self.n_values / max(self.n_rows, 1))
 
     def then(self, later: "Size") -> "Size":
         if self.n_rows == 0:

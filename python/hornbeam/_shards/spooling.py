@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Callable, Mapping, Sequence
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeVar
@@ -17,7 +18,8 @@ from hornbeam._base.record import encode
 from hornbeam._input import ParsedInput, PerRow
 from hornbeam._input.batches import count_rows
 from hornbeam._input.class_weight import class_factors, exact_totals
-from hornbeam._input.frames import Frame
+from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.free_text import text_in_pages
 from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
 from hornbeam._input.per_row import count_codes, map_columns, series_name, sources_of
@@ -35,19 +37,21 @@ from hornbeam._input.revisions import (
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
+from hornbeam._shards.raw_batches import RawBatch, RawBatches
 from hornbeam._shards.source import BatchSource, Selection, no_rows
 from hornbeam._shards.stored import StoredRows
 from hornbeam._shards.summary import ClassSummary, NumberSummary, RunAndRow, Summary, extremes_of
+from hornbeam._validation.keys import RowKeys
 
 _T = TypeVar("_T")
 
 # A block stores every column, so a wider sparse matrix would grow beyond all proportion.
-_WIDEST_SPARSE = 4096
+WIDEST_SPARSE = 4096
 # A longer Enum is a list of names rather than a scale, and is not worth storing.
 _LONGEST_ORDER = 255
 _SAMPLED_ROWS = 256
 # The rest of the limit is for the batches in flight, the sketches and the blocks being binned.
-_SPOOL_SHARE = 0.25
+SPOOL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class BinningPlan:
     notes_orders: bool = False
     # Whether a lazy query's features are matched by position, as those of arrays are.
     by_position: bool = False
+    # Whether the batches are kept as they came too, so that columns can be derived from them.
+    keeps_values: bool = False
+    # As `text_features` and `kept` in `read_training`.
+    texts: Sequence[object] | None = ()
+    kept: Sequence[str] = ()
 
     @property
     def wide(self) -> list[str]:
@@ -77,7 +86,8 @@ class BinningPlan:
         """The plan for an evaluation set, which takes its features and bins from `reference`."""
         selection, summary = _selection_like(reference.schema), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
-        return cls(selection, reference.shards.max_bin, classify, reference=reference)
+        plan = cls(selection, reference.shards.max_bin, classify, reference=reference)
+        return replace(plan, keeps_values=reference.raw is not None)
 
 
 class Writer:
@@ -101,7 +111,8 @@ class Writer:
             _core.Shards.check_vacant(directories, overwrite)
         self._binning_plan, self._threads = plan, threads
         self._place = directories, temporary, overwrite
-        self._spool = _core.Spool(directories, int(memory_limit * _SPOOL_SHARE))
+        self._spool = _core.Spool(directories, int(memory_limit * SPOOL_SHARE))
+        self._raw = RawBatches(next(iter(directories or []), None)) if plan.keeps_values else None
         self._runs: dict[int, int] = {}
         self._summary: Summary | None = None
         self._declared = Declared()
@@ -109,7 +120,7 @@ class Writer:
         self._orders: dict[str, list[Any]] = {}
         # What the first batch settles for the rest.
         self._selection = plan.selection
-        self._monotone = plan.monotone
+        self._monotone, self._texts = plan.monotone, plan.texts
         self._width: int | None = None
         self._lengths: dict[str, int] | None = None
         self._stores_codes = bool(plan.classify)
@@ -165,6 +176,7 @@ class Writer:
             class_codes=codes,
             class_factors=None if factors is None else factors.tolist(),
             reference=None if plan.reference is None else plan.reference.shards,
+            base=None,
             revisions=self._revisions(peers),
             directories=directories,
             temporary=temporary,
@@ -172,7 +184,9 @@ class Writer:
             metadata=json.dumps(record),
             peers=peers,
         )
-        return StoredRows.of(shards)
+        if self._raw is not None:
+            self._raw.first_rows = first_rows
+        return replace(StoredRows.of(shards), raw=self._raw, zones=self._declared.zones)
 
     def _revisions(self, peers: _core.Peers | None) -> Revisions:
         spool, threads, reference = self._spool, self._threads, self._binning_plan.reference
@@ -183,32 +197,44 @@ class Writer:
                 if count and origins.get(at) != "text":
                     spool.keep_known(at, reference.shards, threads)
             return revise_like(spool.profile(threads, peers), reference.schema)
-        texts = [] if peers is None else peers.gather(json.dumps(vars(self._declared)))
-        parts = [self._declared, *(Declared(**json.loads(text)) for text in texts)]
-        known_ids = self._drop_ids(n_pages, parts, peers) if may_hold_ids(len(n_pages)) else {}
+        parts = gather(self._declared, peers)
+        common, texts = self._drop_rare_labels(n_pages, parts, peers)
         profile = spool.profile(threads, peers)
         declared = reduce(lambda ours, theirs: ours.merged(theirs, profile.schema.names), parts)
-        return revise(profile, declared, known_ids=known_ids)
+        self._declared = replace(declared, texts=[*declared.texts, *texts])
+        return revise(profile, self._declared, known_ids=common)
 
-    def _drop_ids(
+    def _drop_rare_labels(
         self, n_pages: Sequence[int], declared: Sequence[Declared], peers: _core.Peers | None
-    ) -> dict[int, list[Any]]:
-        """Find ids among the features with too many labels for memory. Keep their common labels."""
-        spool, threads, found = self._spool, self._threads, {}
-        categories = {at for part in declared for at in part.categories}
+    ) -> tuple[dict[int, list[Any]], list[int]]:
+        """Find text and ids among the features with too many labels for memory.
+
+        Return the common labels of each, which are all that it keeps, and those that are text.
+        """
+        spool, threads, found, texts = self._spool, self._threads, {}, []
         ranked = {at for part in declared for at, _ in part.orders}
-        for at, count in enumerate(n_pages):
-            if count and at not in ranked:
-                pages = (spool.page(at, (page, count), threads, peers) for page in range(count))
-                if (kept := common_in_pages(pages, may_parse=at not in categories)) is not None:
-                    spool.keep_labels(at, kept, threads)
-                    found[at] = kept
-        return found
+
+        def pages(at: int) -> Iterator[_core.Profile]:
+            count = n_pages[at]
+            return (spool.page(at, (page, count), threads, peers) for page in range(count))
+
+        for at in (at for at, count in enumerate(n_pages) if count and at not in ranked):
+            kept, is_named = None, any(at in part.texts for part in declared)
+            may_parse = not any(at in part.categories for part in declared)
+            if is_named or any(at in part.maybe_texts for part in declared):
+                kept = text_in_pages(pages(at), is_named=is_named, may_parse=may_parse)
+                texts += [] if kept is None else [at]
+            if kept is None and may_hold_ids(len(n_pages)):
+                kept = common_in_pages(pages(at), may_parse=may_parse)
+            if kept is not None:
+                spool.keep_labels(at, kept, threads)
+                found[at] = kept
+        return found, texts
 
     def _gathered(self, peers: _core.Peers | None) -> tuple[Summary, dict[int, int]]:
         """The summary of every worker's rows, and the size of every run in order of key."""
-        own = json.dumps([sorted(self._runs.items()), self._summary and self._summary.record()])
-        parts = [json.loads(text) for text in ([own] if peers is None else peers.gather(own))]
+        own: list[Any] = [sorted(self._runs.items()), self._summary and self._summary.record()]
+        parts = gather(own, peers)
         parts = sorted(parts, key=lambda part: [run for run in part[0] if run[1]][:1])
         summaries = [Summary.from_record(record) for _, record in parts if record is not None]
         if not summaries:
@@ -245,12 +271,15 @@ class Writer:
             # A later batch may need weights, to give 0 to a row without exposure.
             weights = np.ones(rows.table.n_rows)
         self._spool.push(rows.table, stored.targets, weights, stored.offsets, self._threads)
+        if self._raw is not None:
+            batch = RawBatch(X, classes, numbers, weights, stored.offsets, RowKeys.of(rows.per_row))
+            self._raw.add(place[0], place[1], batch)
 
     def _learn(self, X: Any, per_row: dict[str, object], start: int) -> ParsedInput:
-        if is_sparse(X) and X.shape[-1] > _WIDEST_SPARSE:
+        if is_sparse(X) and X.shape[-1] > WIDEST_SPARSE:
             raise ValueError(
                 f"X is a sparse matrix of {X.shape[-1]:,} columns, and shards hold at most "
-                f"{_WIDEST_SPARSE:,} of them, because they store every zero. Pass the whole matrix "
+                f"{WIDEST_SPARSE:,} of them, because they store every zero. Pass the whole matrix "
                 "to fit, which keeps it sparse."
             )
         is_first, selection = self._summary is None, self._selection
@@ -265,9 +294,10 @@ class Writer:
             form = "tables" if reference.schema.named else "arrays"
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
         like = None if reference is None else reference.schema
-        rows = learn_rows(
-            X, per_row, **vars(selection), monotone=self._monotone, threads=self._threads, like=like
-        )
+        chosen = selection.features, selection.ignore, selection.categorical_features
+        kept = self._binning_plan.kept
+        rows = learn_rows(X, per_row, *chosen, self._monotone, self._threads, like, kept)
+        rows = rows.with_texts(as_frame(X), self._texts, selection.categorical_features)
         self._check_lists(rows.table.schema, start)
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
         if self._binning_plan.notes_orders and isinstance(X, Frame):
@@ -279,6 +309,7 @@ class Writer:
             self._selection = Selection(
                 names, None, [X.names[at] for at in marked if X.names[at] in names]
             )
+            self._texts = self._texts and [names[at] for at in rows.declared.texts]
             constrained = set(constrained_features(X, names, self._monotone))
             self._monotone = [at in constrained for at in range(len(names))]
         placed = {name: each.starting_at(start) for name, each in rows.per_row.items()}
@@ -362,6 +393,11 @@ class Writer:
             for target in targets_by_value(rows)
             for feature in copies_of_target(X, suspects, target)
         ]
+
+
+def gather(own: _T, peers: _core.Peers | None) -> list[_T]:
+    """What each of the workers passes, in order of rank."""
+    return [own] if peers is None else list(map(pickle.loads, peers.gather(pickle.dumps(own))))
 
 
 def _as_array(batch: Frame, per_row: Mapping[str, object]) -> tuple[Any, dict[str, object]]:

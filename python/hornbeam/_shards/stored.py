@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._base.record import decode
 from hornbeam._input.per_row import UNTRAINED, codes_among
+from hornbeam._input.problem import Examples, RowSet
+from hornbeam._shards.raw_batches import RawBatches
 from hornbeam._shards.source import Selection
 from hornbeam._shards.summary import ClassSummary, NumberSummary, Summary
 
@@ -35,6 +37,14 @@ class StoredRows:
     # The levels of each ordered category of a Dataset, lowest first.
     orders: dict[str, list[Any]]
     counted: NDArray[Any] | None = None
+    # The classes that the targets are read as.
+    known: NDArray[Any] | None = None
+    # The rows as they came, if they were kept, and what is done to them when they are read again.
+    raw: RawBatches | None = None
+    changes: tuple[Callable[[Examples], Examples], ...] = ()
+    # Whether the changes give other weights than the shards have.
+    is_reweighed: bool = False
+    zones: Mapping[str, str] = field(default_factory=dict)
 
     groups = None
 
@@ -89,7 +99,7 @@ class StoredRows:
             if is_as_stored
             else self.shards.with_classes(values.tolist(), codes.tolist())
         )
-        return replace(self, shards=shards, counted=codes[self.classes.totals > 0])
+        return replace(self, shards=shards, counted=codes[self.classes.totals > 0], known=known)
 
     @property
     def schema(self) -> _core.Schema:
@@ -128,7 +138,13 @@ class StoredRows:
         return targets.reshape(self.n_targets, -1).T if self.n_targets > 1 else targets, weights
 
     def capped(self, caps: Mapping[str, Any]) -> StoredRows:
-        return replace(self, shards=self.shards.capped(json.dumps(caps)))
+        changes = (*self.changes, lambda rows: rows.capped(caps))
+        return replace(self, shards=self.shards.capped(json.dumps(caps)), changes=changes)
 
     def digests(self, threads: int) -> list[str]:
         return [str(self.shards.digest)]
+
+
+def is_binned(rows: RowSet) -> bool:
+    """Whether nothing is left of the rows' values but their bins."""
+    return isinstance(rows, StoredRows) and rows.raw is None

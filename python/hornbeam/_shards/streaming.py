@@ -1,7 +1,7 @@
 """Decides whether a source that comes in batches is gathered in memory or spilled to shards."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from hornbeam._base.progress import progress_bar
@@ -36,25 +36,23 @@ class Reader:
         per_row: Mapping[str, object],
         plan: BinningPlan,
         obstacle: str | None,
-        may_spill: Callable[[Size], bool] | None,
     ) -> Gathered | StoredRows:
         """The source as one table with its per-row arguments, or else as temporary shards.
 
-        `obstacle` says why this fit could not use shards, if it could not. Until `may_spill` holds
-        of the rows so far, they are gathered whatever the limit.
+        `obstacle` says why this fit could not use shards, if it could not. A fit that derives
+        columns holds a sample in memory, so a source no larger than that is gathered anyway.
         """
-        writer = Writer(plan, self.memory_limit, self.threads, temporary=True)
-        source, held = writer.open(X, per_row), deque[Batch]()
+        source, held = BatchSource.open(X, per_row, plan.wide, plan.selection), deque[Batch]()
         room = self.memory_limit * (1 if obstacle else GATHERED_SHARE)
         with progress_bar(self.verbose, "Reading", "row") as report:
-            size, must_gather = Size(), may_spill is not None
+            size, must_gather = Size(), plan.keeps_values
             while (must_gather or room >= 0) and (batch := next(source.batches, None)) is not None:
                 held.append(batch)
                 later = Size(count_rows(batch.X))
                 if size.features is None:
                     later = Size.of(batch.X, later.n_rows, per_row, plan)
                 size = size.then(later)
-                must_gather = may_spill is not None and not may_spill(size)
+                must_gather = plan.keeps_values and not size.is_large
                 room -= footprint(batch)
                 if report is not None:
                     report(size.n_rows, 0)
@@ -72,6 +70,7 @@ class Reader:
                     f"bytes, and {obstacle}, or raise memory_limit."
                 )
             del batch
+            writer = Writer(plan, self.memory_limit, self.threads, temporary=True)
             writer.take(replace(source, batches=_resumed(held, source)), report=report)
             return writer.finish()
 

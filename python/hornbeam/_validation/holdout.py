@@ -52,8 +52,12 @@ def splits(
 
 def with_related_rows(problem: TableProblem, threads: int | None) -> TableProblem:
     """With the copies, groups and times on the examples, where derived columns can read them."""
-    groups, time = groups_and_time(problem, np.arange(problem.training.n_rows), None)
-    rows = with_repeats(problem, threads).training
+    return with_groups_and_times(with_repeats(problem, threads))
+
+
+def with_groups_and_times(problem: TableProblem) -> TableProblem:
+    rows = problem.training
+    groups, time = groups_and_time(problem, np.arange(rows.n_rows), None)
     rows = rows._replace(times=None if time is None else time.astype(np.uint32))
     if groups is not None:
         rows = rows._replace(clusters=joined_by_copies(groups, rows.units).astype(np.uint32))

@@ -2,16 +2,14 @@
 
 import heapq
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow
-from hornbeam._input.parsing import as_datetimes
 from hornbeam._input.problem import TableProblem
-from hornbeam._input.vectors import as_vector, is_text
+from hornbeam._validation.keys import as_instants
 from hornbeam._validation.repeats import FEW_UNITS, Units, joined_by_copies
 
 Positions = NDArray[np.intp]
@@ -168,13 +166,7 @@ def groups_and_time(
     With `advice`, a single group or time is an error, whose message ends with it.
     """
     groups, time = problem.per_row.get("groups"), problem.per_row.get("time")
-    if time is not None and is_text(time.vector):
-        if (instants := as_datetimes(time.vector)) is None:
-            raise ValueError(
-                f"{time.label} is text, whose order need not be that of time. "
-                "Convert it to dates or numbers."
-            )
-        time = replace(time, vector=as_vector(instants, time.label))
+    time = None if time is None else as_instants(time)
     return _ranks(groups, rows, advice), _ranks(time, rows, advice)
 
 

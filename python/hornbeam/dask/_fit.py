@@ -51,7 +51,7 @@ def fit(
     """Train a booster on a cluster. If a worker dies, its rows are read again and training goes on.
 
     The model is the one that `estimator.fit` gives on the partitions' rows, in order. If the
-    booster tunes itself and the source is small, the rows are gathered and fitted in this process.
+    booster tunes itself or derives columns, a small source is gathered and fitted in this process.
 
     Parameters
     ----------
@@ -65,7 +65,7 @@ def fit(
     sample_weight, offset, exposure : str or Dask collection, optional
         As in the estimator's `fit`.
     groups, time : str or Dask collection, optional
-        The same. A booster that tunes itself on a large source needs an `eval_set` instead.
+        The same.
     client : distributed.Client, optional
         By default, the current one. All its running workers take part.
     eval_set : list, optional
@@ -108,10 +108,10 @@ def fit(
     job, has_sets = estimator._job(), len(sets) > 1
     if init_model is not None:
         job.earlier = open_model(init_model, classify=is_classifier(estimator))
-    obstacle = estimator._obstacles(job, per_row, has_sets) or _obstacle_to_workers(job.given)
-    if obstacle is not None and not job.is_self_tuning:
+    obstacle = estimator._obstacle(job.given) or _obstacle_to_workers(job.given)
+    if obstacle is not None and not job.needs_values:
         raise refusal(obstacle)
-    binning = estimator._binning_plan(job, has_sets)
+    binning = estimator._binning_plan(job, time, has_sets)
     given = dict(job.given)
     callbacks = given.pop("callbacks", [])
     bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})

@@ -22,7 +22,6 @@ from dask.task_spec import Task
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
-from hornbeam._booster.tuning.large import is_large
 from hornbeam._input.eval_sets import naming_set
 from hornbeam._shards.size import Size
 from hornbeam._shards.spooling import BinningPlan
@@ -140,8 +139,8 @@ class _Attempt:
                 measure = partial(_gather.measure, plan.plan)
                 loads = self._on_parts(measure, which, partitions, homes)
             # Sizes come with the loading, so that a large source is computed only once.
-            if which == 0 and plan.job.is_self_tuning:
-                if not is_large(size := self._measure(loads)):
+            if which == 0 and plan.job.needs_values:
+                if not (size := self._measure(loads)).is_large:
                     return [self._gather(at, each, plan.plan, size) for at, each in enumerate(sets)]
                 if plan.obstacle is not None:
                     raise refusal(plan.obstacle)
@@ -178,7 +177,7 @@ class _Attempt:
     def _measure(self, sizes: list[Future[Any]]) -> Size:
         """The size of all the partitions, or of the first ones if those are already large."""
         total, start = Size(), 0
-        while (wave := sizes[start : 2 * start + 1]) and not is_large(total):
+        while (wave := sizes[start : 2 * start + 1]) and not total.is_large:
             self._wait(wave)
             total, start = reduce(Size.then, self._fetch(wave), total), start + len(wave)
         return total

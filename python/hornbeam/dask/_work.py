@@ -18,7 +18,7 @@ from hornbeam._input.eval_sets import naming_set
 from hornbeam._model import file
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.size import Size
-from hornbeam._shards.spooling import BinningPlan, Writer
+from hornbeam._shards.spooling import BinningPlan, Writer, gather
 from hornbeam._shards.stored import StoredRows
 from hornbeam.dask._checkpointer import Snapshots
 from hornbeam.dask._gather import measure
@@ -81,8 +81,8 @@ class Work:
 
     def bin(self, which: int, n_partitions: int) -> None:
         # A worker that came back at the same address has none of what it had loaded.
-        counts = self._peers.gather(str(len(self._loaded)))
-        if which != len(self._sets) or sum(map(int, counts)) != n_partitions:
+        counts = gather(len(self._loaded), self._peers)
+        if which != len(self._sets) or sum(counts) != n_partitions:
             raise WorkerLost("a worker lost the partitions that it had loaded")
         with naming_set(which - 1) if which else nullcontext():
             self._sets.append(self._writer.finish(self._peers))

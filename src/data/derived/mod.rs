@@ -156,6 +156,11 @@ impl Derived {
 
     /// Its columns for every row of a table.
     pub fn columns_of(&self, table: &Table, workers: Workers) -> Result<Vec<Chunk>> {
+        Ok(self.values_of(table, workers)?.into_iter().map(Chunk::owning).collect())
+    }
+
+    /// The same as plain vectors.
+    pub fn values_of(&self, table: &Table, workers: Workers) -> Result<Vec<Vec<f64>>> {
         let (n_rows, width) = (table.n_rows(), self.width());
         let zeros = |_| bytemuck::try_zeroed_vec(n_rows);
         let columns = (0..width).map(zeros).collect::<std::result::Result<Vec<Vec<f64>>, _>>();
@@ -174,7 +179,7 @@ impl Derived {
             pairs.for_each(|(column, values)| column.copy_from_slice(values));
             Ok(())
         })?;
-        Ok(columns.into_iter().map(Chunk::owning).collect())
+        Ok(columns)
     }
 
     /// Fills `out`, of shape (width, rows), with its columns from `first_row` on.

@@ -200,6 +200,10 @@ impl Chunk {
         }
     }
 
+    pub fn read_floats(&self, first_row: usize, out: &mut [f64]) {
+        self.read(first_row, out);
+    }
+
     pub(in crate::data) fn read<V: Value>(&self, first_row: usize, out: &mut [V]) {
         self.read_from(self.start, first_row, out);
     }

@@ -1,6 +1,7 @@
 //! The strings of a feature that is read as text, which derived columns take their words from.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use crate::data::input::chunk::Whole;
 use crate::data::input::text::TextChunk;
@@ -9,6 +10,7 @@ use crate::data::input::text::TextChunk;
 pub enum FreeText {
     /// Each chunk with its first row.
     Borrowed(Vec<(usize, TextChunk)>),
+    Owned(Arc<[Option<Box<str>>]>),
     /// The same string in every row.
     Constant(String),
 }
@@ -27,6 +29,7 @@ impl FreeText {
     pub fn get(&self, row: usize) -> Option<Cow<'_, str>> {
         let chunks = match self {
             Self::Constant(text) => return Some(text.into()),
+            Self::Owned(strings) => return strings[row].as_deref().map(Cow::from),
             Self::Borrowed(chunks) => chunks,
         };
         let (start, chunk) = &chunks[chunks.partition_point(|&(start, _)| start <= row) - 1];

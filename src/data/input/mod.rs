@@ -15,5 +15,6 @@ pub(super) mod revision;
 pub(super) mod schema;
 pub(super) mod sparse_matrix;
 pub(super) mod spelling;
+pub(super) mod subset;
 pub(super) mod table;
 pub(super) mod text;

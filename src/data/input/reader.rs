@@ -6,7 +6,7 @@ use crate::data::input::chunk::{Value, Whole};
 use crate::data::input::column::{Column, NO_LEVEL, Tick, value_of_code};
 use crate::data::input::level_index::{LevelIndex, LevelMaps};
 use crate::data::input::raw_column::{RawColumn, position_of_integer, wrong_type};
-use crate::data::{FeatureKind, FreeText, Labels, List, Origin, Schema, Table};
+use crate::data::{FeatureKind, FreeText, Labels, List, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -156,7 +156,7 @@ impl<'a> Row<'a> {
     pub fn push(&mut self, scalar: Scalar) -> Result<()> {
         let position = self.values.len();
         if let Scalar::Text(text) = scalar
-            && self.reader.schema.features[position].origin == Origin::FreeText
+            && self.reader.schema.features[position].is_free_text()
         {
             self.strings.push((position, FreeText::Constant(text.into())));
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::data::binning::tiles::{TILE_ROWS, spans};
 use crate::data::input::chunk::Chunk;
 use crate::data::input::origin::OTHER_LEVEL;
-use crate::data::{Feature, FeatureKind, Labels, Origin, Schema, Table};
+use crate::data::{Feature, FeatureKind, Labels, Origin, Schema, Spellings, Table};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 
@@ -57,6 +57,18 @@ impl Revision {
                 let mut values = vec![as_value(other); labels.len()];
                 let codes = labels.pick(kept.iter().copied()).positions_in(&left);
                 kept.iter().zip(codes).for_each(|(&level, code)| values[level] = as_value(code));
+                // A dropped label is read as a new row's would be, so perhaps as another spelling.
+                if let (Labels::Text(all), Labels::Text(some)) = (labels, &left)
+                    && !some.is_empty()
+                {
+                    let (spellings, mut scratch) = (Spellings::new(some), String::new());
+                    let mut is_dropped = vec![true; all.len()];
+                    kept.iter().for_each(|&level| is_dropped[level] = false);
+                    for level in (0..all.len()).filter(|&level| is_dropped[level]) {
+                        let respelt = spellings.find(&all[level], &mut scratch);
+                        values[level] = respelt.map_or(values[level], f64::from);
+                    }
+                }
                 (FeatureKind::Category(left), origin, values)
             }
             (Self::FreeText { kept }, FeatureKind::Category(Labels::Text(_))) => {

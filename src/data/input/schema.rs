@@ -135,6 +135,10 @@ impl Feature {
         }
     }
 
+    pub fn is_free_text(&self) -> bool {
+        matches!(self.origin, Origin::FreeText)
+    }
+
     pub fn text_of(&self, level: usize) -> Option<&str> {
         let Labels::Text(texts) = self.labels()? else { return None };
         texts.get(level).map(String::as_str)

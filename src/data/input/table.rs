@@ -9,7 +9,7 @@ use crate::data::input::raw_column::RawColumn;
 use crate::data::input::schema::positional_name;
 use crate::data::text::hash_text;
 use crate::data::{
-    Feature, FeatureKind, FreeText, Lists, Origin, Reader, Schema, SparseMatrix, Stored, Zeros,
+    Feature, FeatureKind, FreeText, Lists, Reader, Schema, SparseMatrix, Stored, Zeros,
 };
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
@@ -85,7 +85,7 @@ impl Table {
         let schema = Arc::clone(reader.schema());
         let n_rows = common_length(&sources, schema.columns().len())?;
         let lists = lists_of(&sources);
-        let strings = strings_of(&sources, |at| schema.features[at].origin == Origin::FreeText);
+        let strings = strings_of(&sources, |at| schema.features[at].is_free_text());
         let mut columns = workers.map(sources.into_iter().enumerate(), |(at, source)| {
             match (schema.conventions.coding(at), source) {
                 (Some(coding), RawColumn::Numbers(chunks)) if !coding.has_labels => {
@@ -169,8 +169,12 @@ impl Table {
 
     /// A table that owns its values, given as [`Table::read`] returns them.
     pub fn from_values(schema: Arc<Schema>, columns: Vec<Vec<f64>>) -> Self {
-        let n_rows = columns.first().map_or(0, Vec::len);
-        let own = |values| Column::borrowing([Chunk::owning(values)], None);
+        Self::from_chunks(schema, columns.into_iter().map(Chunk::owning).collect())
+    }
+
+    pub(in crate::data) fn from_chunks(schema: Arc<Schema>, columns: Vec<Chunk>) -> Self {
+        let n_rows = columns.first().map_or(0, |chunk| chunk.n_rows);
+        let own = |chunk| Column::borrowing([chunk], None);
         Self::new(schema, TableColumns::Separate(columns.into_iter().map(own).collect()), n_rows)
     }
 
@@ -225,7 +229,7 @@ impl Table {
 
     /// The strings of a feature that is read as text, unless all are missing.
     pub fn free_text(&self, feature: usize) -> Option<&FreeText> {
-        let is_text = |_: &_| self.schema.features[feature].origin == Origin::FreeText;
+        let is_text = |_: &_| self.schema.features[feature].is_free_text();
         find(&self.strings, feature).filter(is_text)
     }
 

@@ -85,7 +85,7 @@ impl Case {
                 let (shards, [before, after]) =
                     (self.shards(|run| run % 2 == rank, peers), limits(rank));
                 let (model, progress) = self.in_shards(&shards, None, 1, before, peers);
-                let start = Start { model: &model, progress: Some(progress) };
+                let start = Start { model: &model, progress: Some(progress), known: None };
                 outcome(self.in_shards(&shards, Some(start), 3, after, peers))
             })
         })
@@ -180,14 +180,11 @@ fn peers_that_stop_and_go_on_grow_the_same_trees() {
 }
 
 #[test]
-fn a_holdout_is_the_same_in_memory_and_among_peers_that_resume() {
+fn members_are_the_same_in_memory_and_among_peers_that_resume() {
     for (index, mut case) in cases().into_iter().enumerate() {
-        let features = (index % 2 == 0).then(|| vec![0, 1]);
-        case.settings.holdout =
-            Some(crate::store::Holdout { share: 0.2, features, by_target: index % 4 == 0 });
-        let expected = case.in_memory();
-        assert_ne!(expected.2[0], expected.2[1], "case {index}");
-        let outcomes = case.resumed(2, |_| [0, usize::MAX]);
-        assert!(outcomes.iter().all(|outcome| *outcome == expected), "case {index}");
+        let shallow = Settings { max_depth: 2, ..case.settings.clone() };
+        case.settings.members = vec![case.settings.clone(), shallow];
+        let found = case.resumed(2, |_| [0, usize::MAX]);
+        assert!(found == vec![case.in_memory(); 2], "case {index}");
     }
 }

@@ -5,15 +5,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::boosting::Booster;
 use super::grower::TreeGrower;
 use super::views::Views;
 use super::{Settings, Start, TrainingState, scores};
 use crate::data::Binning;
 use crate::error::Result;
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Workers};
 use crate::store::{Purpose, Resources, RowSource, Store};
 use crate::tree::Tree;
 
@@ -24,7 +22,7 @@ pub struct Members<'a> {
     pub boosters: Vec<Booster<'a>>,
     /// The evaluation sets with the scores of the members' mean. A lone booster keeps them itself.
     mean: Option<Store<'a>>,
-    /// The training rows, the evaluation sets, and the training rows again if some are held out.
+    /// The training rows, then the evaluation sets.
     sets: Vec<RowSource<'a>>,
     /// The rounds of this fit. The first member takes the first.
     turns: Range<usize>,
@@ -43,15 +41,20 @@ impl<'a> Members<'a> {
         monitor: &'a Monitor,
     ) -> Result<(Self, TrainingState)> {
         let each = settings.each_member();
+        // The members' stores share the memory. That of their mean needs it for evaluation sets.
+        let n_sets = views.of_member(0).len();
+        let n_shares = each.len() + usize::from(!settings.members.is_empty() && n_sets > 1);
         let store = |member: usize, sets: &[_], binning: Option<&Binning>| {
             let (own, loss) = (&each[member], settings.loss_of(&each[member])?);
             let skipped = &views.skipped(own);
             let purpose = Purpose { binning, skipped, ..own.purpose(&loss.properties()) };
-            Store::new(sets, loss, purpose, resources, monitor)
+            let is_idle = !settings.members.is_empty() && binning.is_none() && n_sets == 1;
+            let memory_limit = if is_idle { 0 } else { resources.memory_limit / n_shares };
+            Store::new(sets, loss, purpose, Resources { memory_limit, ..resources }, monitor)
         };
-        let mut sets = views.of_member(0);
+        let sets = views.of_member(0);
         let mut whole = store(0, &sets, None)?;
-        sets.extend(settings.holdout.as_ref().map(|_| sets[0]));
+        let known = start.as_ref().and_then(|start| start.known);
         let state = TrainingState::new(&mut whole, views, start, settings)?;
         let set_scores = |store: &mut Store<'_>, sets: &[RowSource<'_>], member: Option<usize>| {
             store.start(state.base_scores())?;
@@ -59,7 +62,7 @@ impl<'a> Members<'a> {
                 return Ok(());
             }
             let model = state.seen_from(sets[0].schema(), member.map(|at| [at, each.len()]))?;
-            scores::resume(store, sets, &model, monitor)
+            scores::resume(store, sets, &model, known, monitor)
         };
         set_scores(&mut whole, &sets, None)?;
 
@@ -73,7 +76,7 @@ impl<'a> Members<'a> {
                 let mut store = store(member, training, binning)?;
                 set_scores(&mut store, training, Some(member)).map(|()| store)
             };
-            let stores = (0..each.len()).into_par_iter().map(of_member).collect::<Result<_>>()?;
+            let stores = workers_for(sets[0], monitor).map(0..each.len(), of_member)?;
             (stores, Some(whole))
         };
         let booster = |(member, (own, store)): (usize, (&'a Settings, Store<'a>))| {
@@ -121,9 +124,16 @@ impl<'a> Members<'a> {
             };
             rounds.clone().filter(|&round| whose(round) == member).map(grow).collect()
         };
-        let grown = self.boosters.par_iter_mut().enumerate().with_max_len(1).map(of_member);
-        let mut grown: Vec<VecDeque<_>> = grown.collect::<Result<_>>()?;
+        let workers = workers_for(self.sets[0], self.monitor);
+        let mut grown: Vec<VecDeque<_>> =
+            workers.map(self.boosters.iter_mut().enumerate(), of_member)?;
         self.grown_ahead.extend(rounds.filter_map(|round| grown[whose(round)].pop_front()));
         Ok(())
     }
+}
+
+/// Members work side by side on a table. On shards they take turns, since every peer must make the
+/// same calls in the same order.
+fn workers_for<'a>(training: RowSource<'_>, monitor: &'a Monitor) -> Workers<'a> {
+    if training.table().is_some() { Workers::Pool(monitor) } else { Workers::Inline }
 }

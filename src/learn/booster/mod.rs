@@ -20,14 +20,14 @@ mod views;
 use std::path::Path;
 
 pub use settings::{Settings, fine_bins};
-pub use start::Start;
+pub use start::{KnownScores, Start};
 pub use state::{Progress, TrainingState};
 
 use self::boosting::boost;
 use self::history::History;
 use self::members::Members;
 use self::views::Views;
-use super::derivation::{Recipe, Screening, TrainingView, suggest};
+use super::derivation::{BlockDerivation, Cache, Recipe, Screening, Slots, TrainingView, suggest};
 use crate::data::{Examples, Table};
 use crate::error::Result;
 use crate::model::Model;
@@ -58,6 +58,23 @@ pub fn fit_from(
     let (mut members, mut state) = Members::new(settings, &views, start, resources, monitor)?;
     boost(&mut members, &mut state, settings, watch)?;
     state.finish()
+}
+
+/// Fits the derived columns on a sample and its rows' numbers. With `slots`, the target statistics
+/// are then to be tallied over all the rows.
+pub fn derive_on_sample(
+    settings: &Settings,
+    (sample, sample_rows): (Examples<'_>, Vec<u64>),
+    slots: Option<Slots>,
+    counts_rows: bool,
+    monitor: &Monitor,
+) -> Result<BlockDerivation> {
+    let link = settings.loss_of(settings)?.properties().link;
+    let mut view = TrainingView::new(sample, link);
+    view.counts_rows &= counts_rows;
+    let n_tables = if slots.is_some() { 1 } else { settings.each_member().len() };
+    let derivation = settings.derive(&view, n_tables, &Cache::default(), Workers::Pool(monitor))?;
+    Ok(BlockDerivation::new(derivation, &view, link, sample_rows, slots))
 }
 
 /// Fits the small model that `settings` describe, and screens derived columns on its gradients.

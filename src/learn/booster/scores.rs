@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::KnownScores;
 use super::splits::FoundSplit;
 use crate::data::Binning;
 use crate::error::{Error, Result};
@@ -19,6 +20,7 @@ pub fn resume(
     store: &mut Store<'_>,
     sets: &[RowSource<'_>],
     model: &Model,
+    known: Option<KnownScores<'_>>,
     monitor: &Monitor,
 ) -> Result<()> {
     for (set, &source) in sets.iter().enumerate() {
@@ -26,9 +28,10 @@ pub fn resume(
             let mut raw = vec![0.0; table.n_rows() * model.n_outputs()];
             model.predict_raw(table, &mut raw, Workers::Pool(monitor))?;
             store.set_scores(set, &raw)?;
-        } else if model.schema() == source.schema() && model.derived().is_empty() {
-            model
-                .trees()
+        } else if known.is_some() || model.schema() == source.schema() && model.derived().is_empty()
+        {
+            known.iter().try_for_each(|known| store.set_scores(set, known.sets[set]))?;
+            model.trees()[known.map_or(0, |known| known.n_trees)..]
                 .chunks(TREES_IN_PASS)
                 .try_for_each(|trees| add(store, (set, source), trees))?;
         } else {

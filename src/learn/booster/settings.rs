@@ -6,12 +6,13 @@ use serde::Deserialize;
 
 use crate::data::{Derived, Shards};
 use crate::error::{Error, Result};
-use crate::learn::derivation::{Cache, Recipe};
+use crate::learn::derivation::{Cache, Derivation, Recipe, TrainingView};
 use crate::loss::{
     Loss, LossFunction, LossSettings, Measure, MetricFunction, Objective, Properties,
 };
+use crate::runtime::Workers;
 use crate::runtime::random::Key;
-use crate::store::{Holdout, Purpose};
+use crate::store::Purpose;
 use crate::tree::similarity::Penalties;
 use crate::tree::{ColumnShares, Constraints, Order};
 
@@ -47,9 +48,8 @@ pub enum SamplingMethod {
 
 /// The approximate search stores this many fine bins for each that a tree may use.
 const FINE_BINS: usize = 7;
-/// The keys of random draws under the seed. The rounds take the lowest numbers.
-const HOLDOUT: u64 = u64::MAX;
-pub(super) const FOLDS: u64 = u64::MAX - 1;
+/// The key of the folds' draws under the seed. The rounds take the lowest numbers.
+const FOLDS: u64 = u64::MAX - 1;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -98,12 +98,13 @@ pub struct Settings {
     #[serde(skip)]
     pub metric_function: Option<MetricFunction>,
     pub early_stopping_rounds: Option<usize>,
-    /// Sets some training rows aside as the last evaluation set.
-    pub holdout: Option<Holdout>,
     /// A member's are a subset of the whole fit's.
     pub derived_columns: Vec<Recipe>,
     #[serde(skip)]
     pub cache: Option<Arc<Cache>>,
+    /// The derived columns, where they were fitted beforehand and every set has them already.
+    #[serde(skip)]
+    pub derivation: Option<Arc<Derivation>>,
     /// The boosters to average, which take the rounds in turn. They differ from these settings
     /// only in how a tree grows, and on which columns. With none, there is one booster.
     pub members: Vec<Settings>,
@@ -129,19 +130,28 @@ impl Settings {
         settings.build()
     }
 
+    pub(super) fn derive(
+        &self,
+        view: &TrainingView<'_>,
+        n_tables: usize,
+        cache: &Cache,
+        workers: Workers,
+    ) -> Result<Derivation> {
+        let key = Key::new(self.seed).child(FOLDS);
+        Derivation::fit(&self.derived_columns, view, n_tables, key, cache, workers)
+    }
+
     pub(super) fn each_member(&self) -> &[Self] {
         if self.members.is_empty() { std::slice::from_ref(self) } else { &self.members }
     }
 
     pub(super) fn purpose(&self, loss: &Properties) -> Purpose<'_> {
-        let key = Key::new(self.seed).child(HOLDOUT);
         Purpose {
             max_bin: self.stored_bins(),
             tree_width: self.tree_width(loss),
             samples_by_gradient: self.samples_by_gradient(),
             binning: None,
             skipped: &[],
-            holdout: self.holdout.as_ref().map(|holdout| (holdout, key)),
         }
     }
 
@@ -153,8 +163,7 @@ impl Settings {
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
         let needs_memory = match self.tree_method {
             TreeMethod::Exact => "tree_method='exact'",
-            _ if !self.derived_columns.is_empty() => "derived_columns",
-            _ if !self.members.is_empty() => "members",
+            _ if !self.derived_columns.is_empty() && self.derivation.is_none() => "derived_columns",
             _ if shards.max_bin() == self.stored_bins() => return Ok(()),
             _ => {
                 return Err(Error::Value(format!(

@@ -12,6 +12,15 @@ pub struct Start<'a> {
     pub model: &'a Model,
     /// In a checkpoint, the last rounds of the model are this fit's own.
     pub progress: Option<Progress>,
+    pub known: Option<KnownScores<'a>>,
+}
+
+/// The raw scores after a model's first trees. Shards need them where those trees divide a bin.
+#[derive(Clone, Copy)]
+pub struct KnownScores<'a> {
+    pub n_trees: usize,
+    /// For each set, of shape (this worker's rows, outputs). A table's may be empty.
+    pub sets: &'a [&'a [f64]],
 }
 
 impl Start<'_> {
@@ -44,6 +53,14 @@ impl Start<'_> {
             return refuse("started from another base_score, and keeps it. Leave base_score out.");
         }
         Ok(())
+    }
+
+    /// The model, for tables that have a fit's `own` derived columns among their features.
+    pub fn on_extended(model: &Model, own: &[Derived]) -> Result<Model> {
+        let (_, trees) = Start { model, progress: None, known: None }.beside(own);
+        let schema = model.schema().extended(Derived::total_width(own)).into();
+        let (derived, base_scores) = (model.derived().to_vec(), model.base_scores().to_vec());
+        Model::with_derived(schema, derived, model.link(), base_scores, trees)
     }
 
     /// This fit's `own` derived columns followed by the model's, and the model's trees with their

@@ -46,9 +46,9 @@ pub(in crate::learn) fn settings() -> Settings {
         metric_function: None,
         early_stopping_rounds: None,
         split_noise: 0.0,
-        holdout: None,
         derived_columns: Vec::new(),
         cache: None,
+        derivation: None,
         members: Vec::new(),
         unused_features: Vec::new(),
     }

@@ -1,20 +1,21 @@
 //! The rows of a fit with its derived columns, as each member and the evaluation see them.
 
+use std::iter::repeat;
 use std::sync::Arc;
 
-use super::settings::{FOLDS, Settings};
+use super::settings::Settings;
 use crate::data::{Derived, Examples, Schema, Table};
 use crate::error::Result;
 use crate::learn::derivation::{Derivation, TrainingView};
 use crate::loss::Link;
-use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
 use crate::store::RowSource;
 
 pub struct Views<'a> {
     /// The training rows, then the evaluation sets, as they were given.
     sets: &'a [RowSource<'a>],
-    derivation: Option<Derivation>,
+    derivation: Option<Arc<Derivation>>,
+    /// The evaluation sets with their derived columns, unless they were given with them.
     evaluation: Vec<Table>,
 }
 
@@ -25,27 +26,23 @@ impl<'a> Views<'a> {
         link: Link,
         monitor: &Monitor,
     ) -> Result<Self> {
-        let (recipes, workers) = (&settings.derived_columns, Workers::Pool(monitor));
-        let (RowSource::Memory(training), false) = (sets[0], recipes.is_empty()) else {
-            return Ok(Self { sets, derivation: None, evaluation: Vec::new() });
+        let (given, workers) = (settings.derivation.clone(), Workers::Pool(monitor));
+        let is_ready = given.is_some() || settings.derived_columns.is_empty();
+        let (RowSource::Memory(training), false) = (sets[0], is_ready) else {
+            return Ok(Self { sets, derivation: given, evaluation: Vec::new() });
         };
-        let (view, key) = (TrainingView::new(training, link), Key::new(settings.seed));
-        let n_members = settings.each_member().len();
         let cache = &settings.cache.clone().unwrap_or_default();
-        let derivation =
-            Derivation::fit(recipes, &view, n_members, key.child(FOLDS), cache, workers)?;
+        let (view, n_members) = (TrainingView::new(training, link), settings.each_member().len());
+        let derivation = settings.derive(&view, n_members, cache, workers)?;
         let tables = sets[1..].iter().filter_map(|set| set.table());
         let evaluation = tables.map(|table| derivation.extend(table, cache, workers));
-        Ok(Self {
-            sets,
-            evaluation: evaluation.collect::<Result<_>>()?,
-            derivation: Some(derivation),
-        })
+        let evaluation = evaluation.collect::<Result<_>>()?;
+        Ok(Self { sets, evaluation, derivation: Some(Arc::new(derivation)) })
     }
 
     /// That of the user's features alone.
-    pub fn schema(&self) -> &'a Arc<Schema> {
-        self.sets[0].schema()
+    pub fn schema(&self) -> &Arc<Schema> {
+        self.derivation.as_ref().map_or(self.sets[0].schema(), |derivation| &derivation.schema)
     }
 
     pub fn derived(&self) -> &[Derived] {
@@ -60,11 +57,11 @@ impl<'a> Views<'a> {
 
     /// A member's training rows, then the evaluation sets.
     pub fn of_member(&self, member: usize) -> Vec<RowSource<'_>> {
-        let Some(derivation) = &self.derivation else { return self.sets.to_vec() };
-        let tables = [&derivation.tables[member]].into_iter().chain(&self.evaluation);
-        let extended = self.sets.iter().zip(tables).map(|(set, table)| match *set {
-            RowSource::Memory(examples) => RowSource::Memory(Examples { table, ..examples }),
-            RowSource::Shards(_) => unreachable!("a table in memory is evaluated on others"),
+        let own = self.derivation.as_ref().and_then(|derivation| derivation.tables.get(member));
+        let tables = [own].into_iter().chain(self.evaluation.iter().map(Some)).chain(repeat(None));
+        let extended = self.sets.iter().zip(tables).map(|(&set, table)| match (set, table) {
+            (RowSource::Memory(all), Some(table)) => RowSource::Memory(Examples { table, ..all }),
+            _ => set,
         });
         extended.collect()
     }

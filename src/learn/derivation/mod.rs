@@ -4,6 +4,7 @@
 //! row. A training row gets one that was fitted without it, or a tree would read its target back.
 
 mod arithmetic;
+mod blocks;
 mod cache;
 mod crosses;
 mod linear;
@@ -14,6 +15,7 @@ mod screening;
 mod slopes;
 mod statistics;
 mod suggest;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -24,14 +26,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use blocks::BlockDerivation;
 pub use cache::Cache;
 pub use suggest::{Screening, suggest};
+pub use tally::Slots;
 pub use view::TrainingView;
 
 use self::slopes::Slopes;
 use self::statistics::TargetStatistics;
 use crate::data::calendar::{Part, Zone};
-use crate::data::{Chunk, Derived, Table};
+use crate::data::{Chunk, Derived, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 use crate::runtime::random::Key;
@@ -62,13 +66,17 @@ pub enum Recipe {
     Score([usize; 1]),
 }
 
+#[derive(Clone)]
 pub struct Derivation {
+    /// That of the user's features alone.
+    pub schema: Arc<Schema>,
     pub items: Vec<Derived>,
     recipes: Vec<Placed>,
     /// The training rows with their derived columns. Each draws its own folds for the statistics.
     pub tables: Vec<Table>,
 }
 
+#[derive(Clone)]
 struct Placed {
     recipe: Recipe,
     fitted: Arc<Fitted>,
@@ -153,6 +161,12 @@ impl Recipe {
     }
 }
 
+impl std::fmt::Debug for Derivation {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.items.fmt(formatter)
+    }
+}
+
 impl Derivation {
     pub fn fit(
         recipes: &[Recipe],
@@ -193,6 +207,7 @@ impl Derivation {
         };
         let recipes = recipes.iter().zip(&fitted).map(place).collect();
         Ok(Self {
+            schema: Arc::clone(table.schema()),
             items: fitted.iter().flat_map(|each| each.items.clone()).collect(),
             recipes,
             tables,

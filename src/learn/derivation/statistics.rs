@@ -85,9 +85,7 @@ impl<'a> TargetStatistics<'a> {
     pub fn new(view: &'a TrainingView<'a>, features: &[usize]) -> Result<Self> {
         let space = KeySpace::new(features.iter().map(|&at| key_part(view, at).0).collect())?;
         let cells = Cells::in_space(view, &space);
-        // A row of a new cluster or a later time would not find the counts that training saw.
-        let is_counted =
-            cells.keys.len() > MOST_UNCOUNTED && !view.is_clustered() && view.timeline.is_none();
+        let is_counted = cells.keys.len() > MOST_UNCOUNTED && view.counts_rows;
         let counts = is_counted.then(|| {
             let mut counts = vec![0u32; cells.keys.len()];
             for (place, &cell) in cells.of_rows.iter().enumerate() {

@@ -27,24 +27,82 @@ const UNITS_FOR_A_SHARED: usize = 10;
 /// Something to take the mean of: a target, or whether a row is of a class.
 pub struct Response {
     pub statistic: Statistic,
+    pub rule: ResponseRule,
     /// Each row's value times its weight. A mean is a sum of these over a sum of sizes.
     pub amounts: Vec<f64>,
     pub mean: f64,
 }
 
+/// How a row's amount follows from its target.
+#[derive(Clone, Copy)]
+pub struct ResponseRule {
+    /// The class, or the position of the target.
+    position: usize,
+    /// A numeric target is clipped to these.
+    bounds: [f64; 2],
+    /// The mean and the spread, where float32 would merge the values unless they were standardised.
+    standard: Option<[f64; 2]>,
+}
+
+impl ResponseRule {
+    #[inline]
+    fn value(self, examples: Examples<'_>, link: Link, row: usize) -> f64 {
+        let value = match examples.targets {
+            Targets::Classes(classes) => f64::from(usize::from(classes[row]) == self.position),
+            Targets::Values(columns) => {
+                let offsets = examples.offsets.filter(|_| link != Link::Log);
+                let offset = offsets.map_or(0.0, |offsets| offsets.for_output(self.position)[row]);
+                columns.column(self.position)[row] - offset
+            }
+        };
+        value.max(self.bounds[0]).min(self.bounds[1])
+    }
+
+    #[inline]
+    pub fn amount(self, examples: Examples<'_>, link: Link, row: usize) -> f64 {
+        let amount = self.value(examples, link, row) * examples.weights.map_or(1.0, |all| all[row]);
+        let standardised =
+            |[mean, spread]: [f64; 2]| (amount - mean * size_of_row(examples, link, row)) / spread;
+        self.standard.map_or(amount, standardised)
+    }
+}
+
+/// Its weight, times its exposure under a log link.
+#[inline]
+pub fn size_of_row(examples: Examples<'_>, link: Link, row: usize) -> f64 {
+    let weight = examples.weights.map_or(1.0, |weights| weights[row]);
+    let offsets = examples.offsets.filter(|_| link == Link::Log);
+    offsets.map_or(weight, |offsets| weight * exp(offsets.column(0)[row]))
+}
+
 impl Response {
-    /// Standardised first if float32 would merge its values.
-    fn standardised_if_needed(mut self, sizes: &[f64]) -> Self {
-        let mean = self.mean;
-        let distances = self.amounts.iter().zip(sizes).map(|(own, size)| (own / size - mean).abs());
-        let spread = distances.sum::<f64>() / sizes.len() as f64;
-        let is_sharp = SPREADS.contains(&spread) && spread >= FINEST_SHARE * mean.abs();
-        if spread.is_normal() && !is_sharp {
-            let pairs = self.amounts.iter_mut().zip(sizes);
-            pairs.for_each(|(amount, size)| *amount = (*amount - mean * size) / spread);
-            self.mean = 0.0;
+    fn new(
+        (statistic, position): (Statistic, usize),
+        (examples, link): (Examples<'_>, Link),
+        rows: &[u32],
+        sizes: &[f64],
+    ) -> Self {
+        let of_rows =
+            |each: &dyn Fn(usize) -> f64| Vec::from_iter(rows.iter().map(|&r| each(r as _)));
+        let mut rule = ResponseRule { position, bounds: [f64::MIN, f64::MAX], standard: None };
+        if let Targets::Values(_) = examples.targets {
+            rule.bounds =
+                Quantiles::of(&of_rows(&|row| rule.value(examples, link, row))).bounds(TAIL);
         }
-        self
+        let amounts = of_rows(&|row| rule.amount(examples, link, row));
+        let mean = amounts.iter().sum::<f64>() / sizes.iter().sum::<f64>();
+        let distances = amounts.iter().zip(sizes).map(|(own, size)| (own / size - mean).abs());
+        let spread = distances.sum::<f64>() / sizes.len() as f64;
+        if !spread.is_normal() || SPREADS.contains(&spread) && spread >= FINEST_SHARE * mean.abs() {
+            return Self { statistic, rule, amounts, mean };
+        }
+        rule.standard = Some([mean, spread]);
+        Self {
+            statistic,
+            rule,
+            amounts: of_rows(&|row| rule.amount(examples, link, row)),
+            mean: 0.0,
+        }
     }
 }
 
@@ -58,6 +116,8 @@ pub struct TrainingView<'a> {
     pub(super) typical_size: f64,
     pub(super) responses: Vec<Response>,
     pub(super) has_every_response: bool,
+    /// Whether the rows of each key may be a column.
+    pub counts_rows: bool,
     is_clustered: bool,
     /// Each row's block, then the distinct blocks in order. A block is a cluster or else a unit,
     /// and stays in one fold.
@@ -73,24 +133,15 @@ impl<'a> TrainingView<'a> {
         let Examples { table, weights, clusters, times, .. } = examples;
         let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
         let rows: Vec<u32> = (0..table.n_rows() as u32).filter(|&row| weight(row) > 0.0).collect();
-        let weights: Vec<f64> = rows.iter().map(|&row| weight(row)).collect();
-        let mut sizes = weights.clone();
-        if let (Some(offsets), Link::Log) = (examples.offsets, link) {
-            sizes
-                .iter_mut()
-                .zip(&rows)
-                .for_each(|(size, &row)| *size *= exp(offsets.column(0)[row as usize]));
-        }
-        let (values, has_every_response) = match examples.targets {
-            Targets::Classes(classes) => indicators(&gather(classes, &rows)),
-            Targets::Values(_) => numbers(examples, &rows, link),
+        let sizes =
+            Vec::from_iter(rows.iter().map(|&row| size_of_row(examples, link, row as usize)));
+        let wanted = match examples.targets {
+            Targets::Classes(classes) => commonest_first(&gather(classes, &rows)),
+            Targets::Values(columns) if columns.n_columns() == 1 => vec![(Statistic::Mean, 0)],
+            Targets::Values(columns) => (0..columns.n_columns()).map(mean_of).collect(),
         };
-        let total: f64 = sizes.iter().sum();
-        let response = |(statistic, mut amounts): (Statistic, Vec<f64>)| {
-            amounts.iter_mut().zip(&weights).for_each(|(amount, weight)| *amount *= weight);
-            let mean = amounts.iter().sum::<f64>() / total;
-            Response { statistic, amounts, mean }.standardised_if_needed(&sizes)
-        };
+        let response = |&which| Response::new(which, (examples, link), &rows, &sizes);
+        let responses = wanted.iter().take(MOST_RESPONSES).map(response).collect();
         let timeline = times.map(|times| {
             let mut timeline: Vec<_> = gather(times, &rows).into_iter().zip(0..).collect();
             timeline.sort_unstable();
@@ -117,11 +168,13 @@ impl<'a> TrainingView<'a> {
         Self {
             typical_size: Quantiles::of(&of_units).quantile(0.5),
             units,
-            responses: values.into_iter().map(response).collect(),
+            responses,
             table,
             rows,
             sizes,
-            has_every_response,
+            has_every_response: wanted.len() <= MOST_RESPONSES,
+            // A row of a new cluster or a later time would not find the counts that training saw.
+            counts_rows: clusters.is_none() && times.is_none(),
             is_clustered: clusters.is_some(),
             blocks,
             timeline,
@@ -254,33 +307,15 @@ pub fn gather<T: Copy>(all: &[T], rows: &[u32]) -> Vec<T> {
     rows.iter().map(|&row| all[row as usize]).collect()
 }
 
-/// Each response's values, and whether they cover every class or target.
-type Values = (Vec<(Statistic, Vec<f64>)>, bool);
-
-fn indicators(classes: &[u16]) -> Values {
-    let mut counts = vec![0; 1 + usize::from(classes.iter().copied().fold(1, u16::max))];
-    classes.iter().for_each(|&class| counts[usize::from(class)] += 1);
-    let mut chosen: Vec<u16> = (u16::from(counts.len() == 2)..=(counts.len() - 1) as u16).collect();
-    chosen.sort_by_key(|&class| std::cmp::Reverse(counts[usize::from(class)]));
-    let of_class = |&own: &u16| {
-        let is_own = classes.iter().map(|&class| f64::from(class == own));
-        (Statistic::MeanOf(own.into()), is_own.collect())
-    };
-    (chosen.iter().take(MOST_RESPONSES).map(of_class).collect(), chosen.len() <= MOST_RESPONSES)
+fn mean_of(position: usize) -> (Statistic, usize) {
+    (Statistic::MeanOf(position as u32), position)
 }
 
-fn numbers(examples: Examples<'_>, rows: &[u32], link: Link) -> Values {
-    let targets = examples.targets.columns().iter();
-    let n_targets = targets.len();
-    let of_target = |(at, targets): (usize, &[f64])| {
-        let mut values = gather(targets, rows);
-        if let Some(offsets) = examples.offsets.filter(|_| link != Link::Log) {
-            let own = offsets.for_output(at);
-            values.iter_mut().zip(rows).for_each(|(value, &row)| *value -= own[row as usize]);
-        }
-        let [low, high] = Quantiles::of(&values).bounds(TAIL);
-        values.iter_mut().for_each(|value| *value = value.max(low).min(high));
-        (if n_targets == 1 { Statistic::Mean } else { Statistic::MeanOf(at as u32) }, values)
-    };
-    (targets.enumerate().take(MOST_RESPONSES).map(of_target).collect(), n_targets <= MOST_RESPONSES)
+/// Of two classes, only the second.
+fn commonest_first(classes: &[u16]) -> Vec<(Statistic, usize)> {
+    let mut counts = vec![0; 1 + usize::from(classes.iter().copied().fold(1, u16::max))];
+    classes.iter().for_each(|&class| counts[usize::from(class)] += 1);
+    let mut chosen = Vec::from_iter(usize::from(counts.len() == 2)..counts.len());
+    chosen.sort_by_key(|&class| std::cmp::Reverse(counts[class]));
+    chosen.into_iter().map(mean_of).collect()
 }

@@ -13,8 +13,9 @@ mod numbering;
 mod tests;
 
 pub use ids::numeric_ids;
+pub use numbering::hash_rows;
 
-use self::numbering::{Numbering, bits_of, hash_rows};
+use self::numbering::{Numbering, bits_of};
 use crate::data::{Examples, FloatColumns, Targets};
 use crate::error::Result;
 use crate::runtime::Workers;

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, mean_pinball_loss, mean_tweedie_deviance, 
 from support import replayed
 
 import hornbeam as hb
-from hornbeam._booster.tuning import large
+from hornbeam._shards import size
 
 R, C = hb.BoosterRegressor, hb.BoosterClassifier
 
@@ -45,7 +45,7 @@ def test_a_plain_pattern_is_learned_from_a_few_rows(rng):
 @pytest.mark.parametrize("source", ["table", "dataset", "large"])
 @pytest.mark.parametrize("n_positive", [1, 3, 7])
 def test_a_class_of_a_few_rows_keeps_its_rate(rng, n_positive, source, monkeypatch):
-    monkeypatch.setattr(large, "_MOST_ROWS", 100 if source == "large" else 10**6)
+    monkeypatch.setattr(size, "_MOST_ROWS", 100 if source == "large" else 10**6)
     X = rng.normal(size=(3000, 4))
     model = fitted(C(), X[:800], np.arange(800) < n_positive, source == "dataset")
     assert model.predict_proba(X[800:])[:, 1].mean() == pytest.approx(n_positive / 800, rel=0.35)

@@ -50,7 +50,9 @@ def choose_columns(
     categories = [at for at in levels if levels[at] > 2]
     categories = sorted(categories, key=lambda at: -levels[at])[:_MOST_CATEGORIES]
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
-    plain += from_recipes([{"score": [at]} for at in features.lists], features)
+    plain += from_recipes(
+        [{"score": [at]} for at in features.lists if not features.is_binned], features
+    )
 
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
     # Arithmetic on a date means nothing. Dates have their own columns: see `temporal`.

@@ -61,11 +61,8 @@ def events(given: Mapping[str, Any], rows: Examples) -> NDArray[np.bool_] | None
 
 
 def _local_trainer(trainer: Trainer) -> Trainer:
-    """For a fit on this worker alone, from a constant, of rows that may lack some features."""
-    fixed = {**trainer.fixed, "monotone_constraints": [], "interaction_constraints": []}
-    return replace(
-        trainer, fixed=fixed, start=None, checkpoint=None, cluster=Cluster(), report=None
-    )
+    """For a fit from a constant, of which no one is told."""
+    return replace(trainer, start=None, cluster=Cluster(), report=None)
 
 
 def _rounded(value: float) -> float:

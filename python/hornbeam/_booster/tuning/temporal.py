@@ -100,7 +100,7 @@ def choose(trainer: Trainer, given: Mapping[str, Any]) -> Choice:
     dates = {at: dates[at] for at in order[:_MOST_DATES] if np.ptp(_span(dates[at]))}
     if not dates:
         return Choice()
-    backtests = _Backtests(replace(trainer, checkpoint=None, caches={}), given, dates)
+    backtests = _Backtests(replace(trainer, caches={}), given, dates)
     if not backtests.folds:
         return Choice()
     trainer.announce("reading the calendar")

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::tokens::Tokeniser;
+use super::tokens::{Tokeniser, hash_text};
 use crate::data::{FeatureKind, Labels, Profile};
 
 /// No token, and no whole string of a text, is stored unless this many rows have it.
@@ -15,21 +15,41 @@ const FEWEST_LABELS: usize = 16;
 const LABELS_EXAMINED: usize = 2000;
 const NEARLY_ALL: f64 = 0.9;
 
-impl Profile {
-    /// Whether a category of strings holds quantities, such as "23.4 kmpl", or rare labels that
-    /// share words with others.
-    pub fn holds_text(&self, feature: usize) -> bool {
-        let counts = self.counts.iter().find(|&&(at, _)| at == feature);
+/// What a feature's labels show, gathered from any division of them.
+#[derive(Default)]
+pub struct TextEvidence {
+    /// Those of least hash.
+    sample: Vec<(u64, String)>,
+    n_rows: u64,
+    n_scarce_rows: u64,
+}
+
+impl TextEvidence {
+    /// Takes in some labels, each with all its rows.
+    pub fn add(&mut self, profile: &Profile, feature: usize) {
+        let counts = profile.counts.iter().find(|&&(at, _)| at == feature);
         let (FeatureKind::Category(Labels::Text(labels)), Some((_, counts))) =
-            (&self.schema.features[feature].kind, counts)
+            (&profile.schema.features[feature].kind, counts)
         else {
-            return false;
+            return;
         };
-        let scarce: u64 = counts.iter().filter(|&&count| count < AMPLE_ROWS).sum();
-        let has_scarce = scarce as f64 >= SCARCE_SHARE * counts.iter().sum::<u64>() as f64;
-        let step = labels.len().div_ceil(LABELS_EXAMINED).max(1);
-        let sample = Vec::from_iter(labels.iter().step_by(step).map(String::as_str));
-        labels.len() >= FEWEST_LABELS
+        self.n_rows += counts.iter().sum::<u64>();
+        self.n_scarce_rows += counts.iter().filter(|&&count| count < AMPLE_ROWS).sum::<u64>();
+        let mut hashed = Vec::from_iter(labels.iter().map(|label| (hash_text(label), label)));
+        if hashed.len() > LABELS_EXAMINED {
+            hashed.select_nth_unstable(LABELS_EXAMINED);
+        }
+        let least = hashed.into_iter().take(LABELS_EXAMINED);
+        self.sample.extend(least.map(|(hash, label)| (hash, label.clone())));
+        self.sample.sort_unstable();
+        self.sample.truncate(LABELS_EXAMINED);
+    }
+
+    /// Whether they are quantities, such as "23.4 kmpl", or rare labels that share words.
+    pub fn is_of_text(&self) -> bool {
+        let has_scarce = self.n_scarce_rows as f64 >= SCARCE_SHARE * self.n_rows as f64;
+        let sample = Vec::from_iter(self.sample.iter().map(|(_, label)| label.as_str()));
+        sample.len() >= FEWEST_LABELS
             && (are_quantities(&sample) || has_scarce && share_words(&sample))
     }
 }
@@ -55,7 +75,7 @@ fn share_words(labels: &[&str]) -> bool {
     let mut tokeniser = Tokeniser::default();
     let words_of = |label: &&str| {
         let words = tokeniser.read(label).words().filter(|w| w.contains(char::is_alphanumeric));
-        let mut keys = Vec::from_iter(words.map(super::hash_text));
+        let mut keys = Vec::from_iter(words.map(hash_text));
         keys.sort_unstable();
         keys.dedup();
         keys

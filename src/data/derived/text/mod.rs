@@ -10,7 +10,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-pub use detect::FEWEST_ROWS;
+pub use detect::{FEWEST_ROWS, TextEvidence};
 pub use tokens::{Token, Tokeniser, first_number, hash_text};
 pub use vocabulary::{Bag, Vocabulary};
 

@@ -29,6 +29,8 @@ pub struct Finishing<'a> {
     pub class_factors: Option<&'a [f64]>,
     /// The shards whose schema, bins and `max_bin` to use.
     pub reference: Option<&'a Shards>,
+    /// Shards whose bins the first features keep. Their values here only stand for those bins.
+    pub base: Option<&'a Shards>,
     /// Decided from [`Spool::profile`], each with the position of its feature.
     pub revisions: &'a [(usize, Revision)],
     pub destination: Destination,
@@ -77,7 +79,7 @@ impl Spool {
         let total_rows = outline.n_rows();
         let blocks = self.take_blocks(&outline.first_rows()?);
         let columns = self.into_columns(outline, &finishing, workers)?;
-        let binning = match finishing.reference {
+        let mut binning = match finishing.reference {
             Some(reference) => reference.binning().clone(),
             None => {
                 let rows = &SpooledRows { columns: &columns, blocks: &blocks };
@@ -86,6 +88,9 @@ impl Spool {
                     .binning()?
             }
         };
+        if let Some(base) = finishing.base.map(Shards::binning) {
+            binning.features[..base.features.len()].clone_from_slice(&base.features);
+        }
         let mut manifest = Manifest {
             schema: Arc::clone(&columns.schema),
             n_codes: binning.features.iter().map(|bins| bins.n_bins()).collect(),

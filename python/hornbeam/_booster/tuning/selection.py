@@ -1,4 +1,4 @@
-"""The search for a table in memory: several folds, derived columns, and a mean of boosters."""
+"""Runs the trials on several folds, and selects derived columns and a mean of boosters."""
 
 import itertools
 from collections import Counter
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._booster.trainer import Trainer
+from hornbeam._booster.tuning.budget import Budget
 from hornbeam._booster.tuning.candidates import CandidateSettings, DerivedTier, Settings
 from hornbeam._booster.tuning.columns import ColumnsByTier, choose_columns
 from hornbeam._booster.tuning.constant import (
@@ -56,16 +57,16 @@ def count_folds(rows: Examples, strata: NDArray[np.uint16] | None) -> int:
     return _ALL_FOLDS if size < 1000 else 4 if size < 15_000 else 2 if size < 120_000 else 1
 
 
-def search(
+def select(
     trainer: Trainer,
     given: Mapping[str, Any],
     hessian: float,
     candidates: list[CandidateSettings],
     folds: list[TrialFold],
+    budget: Budget,
 ) -> SearchResult:
     problem = trainer.loss.problem
-    # Trials are quick, so a fit that resumes repeats them.
-    runner = _Runner(replace(trainer, checkpoint=None), given, hessian)
+    runner = _Runner(trainer, given, hessian)
     folds, spare = folds[:_FIRST_FOLDS], folds[_FIRST_FOLDS:]
     trainer.announce("deriving columns")
     # Each fold chooses its own, or its validation rows would flatter what was chosen by chance.
@@ -103,11 +104,10 @@ def search(
         trials = limit_total_rate(
             trials, runner.log_likelihood_ratio(folds, (constant, trials[0].loss))
         )
-    members = runner.best_mix(trials, folds)
+    members = runner.best_mix(trials, folds, affordable_members(trials[0], given, budget))
     derived = [final[member.candidate.tier] for member in members]
-    return SearchResult(
-        members, runner.common | {"derived_columns": max(derived, key=len)}, derived
-    )
+    common = runner.common | {"derived_columns": max(derived, key=len)}
+    return SearchResult(members, common, derived, budget)
 
 
 def _plainer_first(loss: float, trials: list[Trial]) -> tuple[float, float]:
@@ -176,12 +176,11 @@ class _Runner:
         share = min(n_validation / count_units(rows), 1)
         return log_likelihood_ratio(self.trainer, self.given, rows, share, losses)
 
-    def best_mix(self, trials: list[Trial], folds: list[TrialFold]) -> list[Trial]:
+    def best_mix(self, trials: list[Trial], folds: list[TrialFold], count: int) -> list[Trial]:
         """A trial for each member, commonest first, such that their mean predicts best.
 
         `trials` must be sorted, best first.
         """
-        count = affordable_members(trials[0], self.given)
         # Members share their number of rounds, so different candidates need different rates.
         if count == 1 or len(trials) == 1 or "learning_rate" in self.given:
             return [trials[0]] * count

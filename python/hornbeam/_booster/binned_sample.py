@@ -26,7 +26,6 @@ class RowSample:
     rows: Examples
     numbers: NDArray[np.uint64]
     ids: list[int]
-    is_whole: bool
 
 
 def draw_sample(
@@ -44,15 +43,8 @@ def draw_sample(
     table, numbers, (targets, offsets, weights), ranges = _core.sample_rows(
         training.native, json.dumps(selection), threads, peers
     )
-
-    def shaped(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        return values if len(values) == len(numbers) else values.reshape(-1, len(numbers)).T
-
-    rows = Examples(
-        table,
-        targets.astype(np.uint16) if problem.n_classes else shaped(targets),
-        None if (weights == 1).all() else weights,
-        offsets=shaped(offsets) if len(offsets) else None,
-    )
+    own = None if (weights == 1).all() else weights
+    shifts = offsets if len(offsets) else None
+    rows = Examples.of_flat(table, targets, own, shifts, problem.n_classes > 0)
     ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * training.n_rows]
-    return RowSample(rows, numbers, ids, share >= 1 and n_features == training.schema.width)
+    return RowSample(rows, numbers, ids)
