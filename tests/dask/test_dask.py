@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Status, Worker, get_client, get_worker
+from distributed import Status, Worker, WorkerPlugin, get_client, get_worker
 from sklearn.base import clone
 from support_dask import assert_nothing_is_left, held, kill, make_rows, place, start_cluster
 
@@ -58,9 +58,22 @@ def same_file(tmp_path):
 
 
 @pytest.fixture
-def all_large(monkeypatch):
-    """Only the client looks at the bound."""
+def all_large(client, monkeypatch):
+    class SmallSample(WorkerPlugin):
+        """A plugin, so that it reaches a worker that has been restarted."""
+
+        name, usual = "small sample", size._MOST_ROWS
+
+        def setup(self, worker):
+            size._MOST_ROWS = 500
+
+        def teardown(self, worker):
+            size._MOST_ROWS = self.usual
+
     monkeypatch.setattr(size, "_MOST_ROWS", 500)
+    client.register_plugin(SmallSample())
+    yield
+    client.unregister_worker_plugin(SmallSample.name)
 
 
 def divided(table, n_partitions=5):
@@ -340,8 +353,9 @@ def test_small_files_and_arrays_are_gathered_for_what_needs_memory(client, same_
         (1, {}, {"eval_set": [CLASSES[::3]]}),
         (2, {"class_weight": "balanced", "eval_metric": "auc"}, {"sample_weight": "weight"}),
         (3, {"objective": "poisson"}, {"exposure": "years"}),
+        (2, {}, {"groups": "weight", "time": "order"}),
     ],
-    ids=["eval_set", "weights", "exposure"],
+    ids=["eval_set", "weights", "exposure", "groups and time"],
 )
 def test_a_large_source_is_tuned_on_the_workers(
     client, same_file, monkeypatch, n_workers, settings, arguments
@@ -350,10 +364,13 @@ def test_a_large_source_is_tuned_on_the_workers(
     family, table, y = hb.BoosterClassifier, CLASSES, "kind"
     if "exposure" in arguments:
         family, table, y = hb.BoosterRegressor, AMOUNTS.assign(years=ROWS.weight + 1), "amount"
+    if "time" in arguments:
+        table = table.assign(order=np.arange(len(table)) % 97, weight=np.arange(len(table)) % 50)
     model = family(**QUICK, **settings)
     expected = clone(model).fit(table, y, **arguments)
+    assert expected.settings_["derived_columns"] or expected.settings_["members"]
     monkeypatch.delattr(_supervisor._Attempt, "_gather")
-    # By its own rows, the first worker would have too few for a holdout.
+    # By its own rows, the first worker would have too few for a search.
     source = place(client, [table[:40], table[40:]], [0, 1])
     same_file(hbd.fit(model, source, y, client=client, **arguments), expected)
 
@@ -362,8 +379,8 @@ def test_a_large_source_is_tuned_on_the_workers(
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [
-        ({"members": [{}, {}]}, {}, "members needs every row"),
-        ({}, {"time": "b"}, "time needs every row.*eval_set"),
+        ({"tree_method": "exact"}, {}, "exact' needs every row"),
+        ({"eval_metric": lambda y, predicted: 0.0}, {}, "a function needs every row"),
     ],
 )
 def test_a_large_source_is_refused_what_needs_memory(client, settings, arguments, message):
@@ -409,7 +426,6 @@ def test_an_interrupt_leaves_nothing_behind(client, error):
     [
         (hb.RandomForestRegressor(), {}, "not RandomForestRegressor"),
         (hb.BoosterRanker(), {}, "not BoosterRanker"),
-        (hb.BoosterRegressor(**SMALL, members=[{}, {}]), {}, "members needs every row"),
         (hb.BoosterRegressor(**SMALL, tree_method="exact"), {}, "tree_method='exact'"),
         (hb.BoosterRegressor(**SMALL, objective=max), {}, "objective that is a function"),
         (hb.BoosterRegressor(**SMALL, eval_metric=max), {"eval_set": [ROWS]}, "eval_metric"),
@@ -542,25 +558,23 @@ def test_workers_die_at_every_stage(client, same_file, monkeypatch, tmp_path):
 
 
 @pytest.mark.usefixtures("all_large")
-def test_workers_die_in_every_stage_of_a_search(client, same_file, monkeypatch, capsys):
+def test_workers_die_after_a_search(client, same_file, monkeypatch, capsys):
     monkeypatch.setattr(_fit, "SNAPSHOT_SECONDS", 0)
     rounds, places, deaths, save = [], [], [], Observer.save
 
     def save_and_kill(observer, snapshot):
         save(observer, snapshot)
-        places.append((len(snapshot.calls), snapshot.is_finished, snapshot.calls[-1][0]))
-        # Within the first trial, between two calls, and within the last fit.
-        if [len(places) == 2, snapshot.is_finished, len(rounds) == 2, False][len(deaths)]:
+        places.append(snapshot.progress[0])
+        if len(places) in (1, 3):
             deaths.append(kill(client, rank=len(deaths)))
 
     monkeypatch.setattr(Observer, "save", save_and_kill)
-    # This leaves one shape to try, so the trial that is resumed decides the model.
     settings = QUICK | {"grow_policy": "depthwise", "subsample": 0.7, "verbose": True}
     model = hb.BoosterRegressor(**settings, callbacks=lambda at, _: rounds.append(at))
     # A main effect, so that the last fit has several rounds.
     rows = AMOUNTS.assign(amount=AMOUNTS["amount"] + AMOUNTS["a"])
     hbd.fit(model, divided(rows), "amount", client=client)
-    assert len(deaths) == 3
+    assert len(deaths) == 2
     assert places == sorted(set(places)), "an attempt began before the last snapshot"
     assert rounds == list(range(model.model_.n_trees))
     assert "BoosterRegressor, fitting: 100%" in capsys.readouterr().err

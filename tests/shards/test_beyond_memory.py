@@ -17,7 +17,6 @@ from support import saved_bytes
 import hornbeam as hb
 from hornbeam import _core
 from hornbeam._booster.checkpoint import Checkpoint
-from hornbeam._booster.trainer import Trainer
 from hornbeam._shards import size
 from hornbeam._shards.spooling import Writer
 
@@ -381,8 +380,6 @@ def trees(model):
 def test_a_small_source_is_gathered_whatever_the_limit(extra, saved, spills):
     model = Classifier(**QUICK, **COLUMNS, memory_limit=NOTHING)
     expected = saved(model.fit(TRAIN, "flag", **extra))
-    # Only the search of a small table gives either.
-    assert model.settings_["derived_columns"] or model.settings_["members"]
     for source in (TRAIN.lazy(), batches(TRAIN, 99)):
         assert saved(model.fit(source, "flag", **extra)) == expected
     assert not spills
@@ -406,6 +403,7 @@ def test_a_table_and_its_stream_are_on_one_side_of_the_bound(form, saved, spills
     whole, stream, n_values = in_form(form)
     model = Regressor(**QUICK, ignore=["day"] if form == "table" else None, memory_limit=NOTHING)
     n_rows = len(TRAIN)
+    monkeypatch.setattr(size, "_FEWEST_ROWS", 1)
     for most_rows, most_values, is_spilled in [
         (n_rows, n_values, False),
         (n_rows, n_values - 1, True),
@@ -438,8 +436,11 @@ def test_a_large_source_is_tuned_alike_everywhere(name, eval_set, saved, spills)
 
     shaping = {key: settings[key] for key in ("max_bin", "class_weight") if key in settings}
     data = hb.Dataset(batches(TRAIN, 97), **per_row, **COLUMNS, **shaping)
-    assert saved(model.set_params(memory_limit=None).fit(data, eval_set=eval_set)) == expected
+    model.set_params(memory_limit=None).fit(data, eval_set=eval_set)
     assert trees(family(**model.settings_).fit(data)) == trees(model)
+    # Without derived columns, the bins are all that a fit reads.
+    model.set_params(derived_columns=[]).fit(data, eval_set=eval_set)
+    assert trees(family(**model.settings_).fit(TRAIN, **per_row)) == trees(model)
 
 
 @pytest.mark.usefixtures("all_large")
@@ -448,36 +449,11 @@ def test_outliers_are_found_alike_in_batches(saved):
     model = Regressor(**QUICK, **COLUMNS)
     table = table.with_columns(w=pl.Series(np.where(np.arange(len(table)) == 9, 1e9, 1.0)))
     files = []
-    for rows in ([table, "value", "w"], [hb.Dataset(batches(table, 97), "value", "w", **COLUMNS)]):
+    model.set_params(memory_limit=NOTHING)
+    for rows in (table, batches(table, 97)):
         with pytest.warns(UserWarning, match="row 3 .* row 250 .* row 251 .* row 9 .weight"):
-            files.append(saved(model.fit(*rows)))
+            files.append(saved(model.fit(rows, "value", "w")))
     assert files[0] == files[1]
-
-
-def test_a_dataset_gets_one_booster_on_its_own_columns_at_any_size(monkeypatch):
-    model = Regressor(**QUICK, **COLUMNS)
-    for n_rows in (20, len(TRAIN)):
-        model.fit(hb.Dataset(TRAIN[:n_rows], "value", **COLUMNS))
-        assert not (model.settings_["derived_columns"] or model.settings_["members"])
-    monkeypatch.setattr(size, "_MOST_ROWS", 100)
-    stored = trees(model.fit(hb.Dataset(TRAIN, "value", **COLUMNS)))
-    assert trees(model.fit(TRAIN, "value")) == stored
-
-
-@pytest.mark.parametrize("is_stored", [False, True])
-def test_the_holdout_is_what_weights_of_zero_would_set_aside(is_stored, monkeypatch):
-    trials, train = [], Trainer.train
-    monkeypatch.setattr(Trainer, "train", lambda *x: trials.append(train(*x)) or trials[-1])
-    monkeypatch.setattr(size, "_MOST_ROWS", 100)
-    # With a leaf for each row and a full step, the rows that were trained on are fitted exactly.
-    X, y = np.arange(256.0)[:, None], np.random.default_rng(0).normal(size=256)
-    exact = {"reg_lambda": 0, "min_child_weight": 0, "learning_rate": 1, "max_depth": 0}
-    Regressor(**exact).fit(*([hb.Dataset(X, y)] if is_stored else [X, y]))
-    trial = next(each for each in trials if each.best_score is not None)
-    errors = hb.Model(trial.model, None, {}).predict(X) - y
-    held = errors[np.abs(errors) > 1e-3]
-    assert len(held) == pytest.approx(large._VALIDATION_SHARE * len(y), rel=0.5)
-    assert trial.best_score == pytest.approx(np.sqrt(np.mean(held**2)), rel=1e-4)
 
 
 @pytest.mark.usefixtures("all_large")
@@ -497,13 +473,13 @@ def test_a_large_source_keeps_its_groups_and_time(name, saved):
 
 @pytest.mark.usefixtures("all_large")
 @pytest.mark.parametrize("limit", [NOTHING, None])
-def test_a_large_search_resumes_from_every_stage(limit, saved, tmp_path, monkeypatch):
+def test_a_large_search_resumes_within_its_last_fit(limit, saved, tmp_path, monkeypatch):
     model = Regressor(**QUICK, **COLUMNS, subsample=0.7, memory_limit=limit)
     expected = saved(model.fit(TRAIN.lazy(), "value"))
     rounds, fit_booster = [], _core.fit_booster
 
     def note(*arguments, progress, **others):
-        rounds.append(0 if progress is None else progress[0])
+        rounds.extend([] if progress is None else progress[:1])
         return fit_booster(*arguments, progress=progress, **others)
 
     def write_and_die(*arguments, write=Checkpoint.write):
@@ -516,10 +492,9 @@ def test_a_large_search_resumes_from_every_stage(limit, saved, tmp_path, monkeyp
     while not hasattr(model, "model_"):
         assert len(rounds) < 200, "the fit gets no further"
         with suppress(KeyboardInterrupt):
-            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=10)
+            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=2)
     assert saved(model) == expected
-    assert rounds.count(0) > 1
-    assert rounds.count(10) > 1
+    assert rounds[:2] == [2, 4]
 
 
 @pytest.mark.usefixtures("all_large")

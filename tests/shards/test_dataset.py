@@ -137,10 +137,6 @@ def test_settings_that_disagree_with_the_dataset_are_refused(data, settings, mes
     [
         ({"n_estimators": 1, "tree_method": "exact"}, "tree_method='exact' needs every row"),
         ({"n_estimators": 1, "objective": squared_error}, "a function needs every row"),
-        ({"derived_columns": [["ratio", "x", "w"]]}, "derived_columns needs every row"),
-        ({"members": [{}, {"max_depth": 2}]}, "members needs every row"),
-        ({"n_estimators": 2, "members": [{}, {"max_depth": 2}]}, "members needs every row"),
-        ({"eval_metric": lambda y, predicted: 0.0}, "a function needs an eval_set"),
     ],
 )
 def test_what_needs_memory_is_refused_before_the_long_read(data, settings, message, monkeypatch):
@@ -152,30 +148,23 @@ def test_what_needs_memory_is_refused_before_the_long_read(data, settings, messa
 
 
 @pytest.mark.parametrize("name", ["groups", "time"])
-def test_a_large_source_is_not_tuned_in_disregard_of_its_order(data, name, monkeypatch):
-    monkeypatch.setattr(size, "_MOST_ROWS", 1000)
+def test_a_dataset_is_not_tuned_in_disregard_of_its_order(data, name):
     with pytest.raises(ValueError, match=f"{name} does not apply.*eval_set"):
         Regressor().fit(data, **{name: "k"})
-    with pytest.raises(ValueError, match=f"{name} needs every row.*eval_set.*raise memory_limit"):
-        Regressor(memory_limit="1kB").fit(read_no_further(), "y", **{name: "k"})
 
 
-def test_a_holdout_that_cannot_be_scored_is_refused():
-    # The only row of its class is not among those that this seed holds out.
+def test_a_lone_row_of_a_class_is_trained_on():
     data = hb.Dataset(TABLE.with_columns(y=_ROW == 0), "y")
-    with pytest.raises(ValueError, match="undefined on the internal holdout.*eval_set"):
-        Classifier(eval_metric="auc").fit(data)
+    assert 0 < Classifier().fit(data).predict_proba(TABLE)[:, 1].mean() < 2 / len(TABLE)
 
 
-def test_derived_columns_are_not_continued_beyond_memory(data):
+def test_arithmetic_is_continued_on_a_source_but_not_on_its_bins(data):
     table = TABLE.with_columns(y=pl.col("x") / pl.col("w"))
     earlier = Regressor(n_estimators=1, derived_columns=[["ratio", "x", "w"]]).fit(table, "y")
     model = Regressor(n_estimators=1, memory_limit="1kB")
-    for source in [(data,), (read_no_further(), "y")]:
-        with pytest.raises(ValueError, match=r"init_model has derived.*derived_columns=\[\]"):
-            model.fit(*source, init_model=earlier)
-    # Room for the rows, but too little for a source to be gathered without need.
-    model.set_params(memory_limit="200kB").fit(table.lazy(), "y", init_model=earlier)
+    with pytest.raises(ValueError, match="init_model has derived columns that need values"):
+        model.fit(data, init_model=earlier)
+    model.fit(table.lazy(), "y", init_model=earlier)
     assert model.model_.n_trees == 2
 
 

@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, r2_score
 from support import model_bytes, replayed
 
 import hornbeam as hb
+from hornbeam._booster import subsample
 from hornbeam._shards import size
 from hornbeam._validation.repeats import count_units, find_repeats
 
@@ -118,11 +119,11 @@ def test_weights_count_observations_only_where_cells_recur():
 @pytest.mark.parametrize("how", COPYING)
 def test_the_search_is_not_fooled_by_copies(how, source, monkeypatch):
     rows = COPYING[how]
-    monkeypatch.setattr(size, "_MOST_ROWS", 100 if "large" in source else 10**6)
+    monkeypatch.setattr(size, "_MOST_ROWS", len(rows) // 3 if "large" in source else 10**6)
     table = beside(X[rows], id=np.arange(len(rows)), y=LABEL[rows])
     given = [hb.Dataset(table, "y")] if "dataset" in source else [table, "y"]
-    # The large search has one small holdout here, so it is noisier. A fooled one is above 1.5.
-    n_seeds, bound = (6, 1.2) if "large" in source else (1, 1.12)
+    # A third of the rows make a noisier search. A fooled one is above 1.5.
+    n_seeds, bound = (3, 1.2) if "large" in source else (1, 1.12)
     models = [C(random_state=seed).fit(*given) for seed in range(n_seeds)]
     new = beside(NEW, id=10**5)
     loss = np.mean([log_loss(NEW_LABEL, model.predict_proba(new)) for model in models])
@@ -130,13 +131,22 @@ def test_the_search_is_not_fooled_by_copies(how, source, monkeypatch):
     assert np.mean([model.best_score_ for model in models]) == pytest.approx(loss, rel=bound - 1)
 
 
-def test_a_large_holdout_of_copies_is_the_same_from_shards(monkeypatch):
-    monkeypatch.setattr(size, "_MOST_ROWS", 100)
+def test_a_sample_of_whole_copies_is_the_same_from_a_stream(monkeypatch):
+    monkeypatch.setattr(size, "_MOST_ROWS", 600)
+    monkeypatch.setattr(subsample, "_FEWEST_UNITS", 50)
+    draws, draw = [], subsample.draw_training
+    monkeypatch.setattr(
+        "hornbeam._booster.base.draw_training", lambda *x: draws.append(draw(*x)) or draws[-1]
+    )
     sparse = np.c_[X, np.eye(60)[ROW % 60]][THRICE]
     models = [
-        R(learning_rate=0.5).fit(*each)
-        for each in ([sparse, Y[THRICE]], [hb.Dataset(sparse, Y[THRICE])])
+        R(learning_rate=0.5, memory_limit=1).fit(*each)
+        for each in (
+            [sparse, Y[THRICE]],
+            [[(sparse[:700], Y[THRICE][:700]), (sparse[700:], Y[THRICE][700:])]],
+        )
     ]
+    assert set(np.bincount(THRICE[draws[0].numbers])) == {0, 3}
     assert model_bytes(models[0]) == model_bytes(models[1])
     assert models[0].best_score_ == models[1].best_score_ > 0.85
 
@@ -191,7 +201,7 @@ def test_a_table_of_few_cells_is_learned_cell_by_cell(model, how):
 
 @pytest.mark.parametrize("source", ["dataset", "large"])
 def test_few_cells_are_learned_beyond_memory_too(source, monkeypatch):
-    monkeypatch.setattr(size, "_MOST_ROWS", 100 if source == "large" else 10**6)
+    monkeypatch.setattr(size, "_MOST_ROWS", 2000 if source == "large" else 10**6)
     rows = hb.Dataset(*([CELLS, EVENT] if source == "large" else [COUNTED, "y", "n"]))
     assert log_loss(EVENT, C().fit(rows).predict_proba(CELLS)) < 1.01 * log_loss(EVENT, RATE)
 

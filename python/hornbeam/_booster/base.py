@@ -357,7 +357,7 @@ class _Booster(Parameters, Staged):
         return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
 
     def _refit_settings(self, run: Run, seed: int) -> dict[str, Any]:
-        watching = (*EVALUATION_ONLY, "callbacks")
+        watching = (*EVALUATION_ONLY, "callbacks", "effort")
         return {
             **{name: value for name, value in run.settings.items() if name not in watching},
             **vars(self._selection),

@@ -25,7 +25,7 @@ _USUAL_INTERVAL = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class _Stage:
-    """One call of the trainer: digests of what it was given, and how far it has come."""
+    """A fit: digests of what it was given, and how far it has come."""
 
     settings: str
     data: str
@@ -53,9 +53,7 @@ def check_interval(path: object, every: object, random_state: object) -> int | t
 
 
 class Checkpoint:
-    """A fit calls the trainer once or, if it tunes itself, more often. The file holds the stage of
-    each call so far and the model of the last, which is the only one still needed.
-    """
+    """Of a booster that tunes itself, it covers the last fit."""
 
     def __init__(
         self, path: str | os.PathLike[str], every: int | timedelta, problem: Problem, threads: int
@@ -65,50 +63,42 @@ class Checkpoint:
         self._problem, self._threads = problem, threads
         if not self._path.parent.is_dir():
             raise ValueError(f"checkpoint {str(self._path)!r} is in no folder. Create the folder.")
-        self._saved, self._model = self._read()
-        self._stages: list[_Stage] = []
+        self._saved = self._read()
         self._written_at = time.monotonic()
 
     def enter(
         self, settings: object, sets: Sequence[RowSet], start: _core.Model | None
     ) -> Saved | None:
-        """Begin the next call, and return what the file holds of it."""
+        """Begin the fit, and return what the file holds of it."""
         stage = _Stage(_digest(json.dumps(encode(settings)).encode()), self._data(sets, start))
-        if self._model is None or len(self._stages) >= len(self._saved):
-            self._stages.append(stage)
+        self._stage = stage
+        if self._saved is None:
             return None
-        saved = self._saved[len(self._stages)]
+        saved, model = self._saved
         if (saved.data, saved.settings) != (stage.data, stage.settings):
             other = "other settings" if saved.data == stage.data else "other data"
             raise ValueError(
                 f"checkpoint {str(self._path)!r} is from a fit with {other}. "
                 "Delete it to start afresh, or give another path."
             )
-        self._stages.append(saved)
         rounds, history, best_round = saved.progress
-        return Saved(self._model, (rounds, history, best_round), saved.is_finished)
+        return Saved(model, (rounds, history, best_round), saved.is_finished)
 
     def is_due(self, round_: int) -> bool:
         if isinstance(self._every, timedelta):
             return time.monotonic() - self._written_at >= self._every.total_seconds()
         return (round_ + 1) % self._every == 0
 
-    def write(self, progress: Progress, model: _core.Model) -> None:
-        self._stages[-1] = replace(self._stages[-1], progress=progress)
+    def write(self, progress: Progress, model: _core.Model, is_finished: bool = False) -> None:
+        stage = replace(self._stage, progress=progress, is_finished=is_finished)
         self._read()  # Something else may have been saved there since.
-        record = {"holds": "checkpoint", "stages": [vars(stage) for stage in self._stages]}
+        record = {"holds": "checkpoint", "stages": [vars(stage)]}
         file.write(self._path, model_of(self._problem, model)._describe() | record)
         self._written_at = time.monotonic()
 
-    def finish(self, progress: Progress, model: _core.Model | None) -> None:
-        """End the present call. Without a model, the file stays as it is until the next write."""
-        self._stages[-1] = replace(self._stages[-1], progress=progress, is_finished=True)
-        if model is not None:
-            self.write(progress, model)
-
-    def _read(self) -> tuple[list[_Stage], _core.Model | None]:
+    def _read(self) -> tuple[_Stage, _core.Model] | None:
         if not self._path.exists():
-            return [], None
+            return None
         problem = (
             f"checkpoint {str(self._path)!r} exists, but is not a whole checkpoint. "
             "It is left as it is: give another path."
@@ -118,8 +108,7 @@ class Checkpoint:
         try:
             record = file.read(self._path)
             with file.checking(self._path):
-                stages = [_Stage(**stage) for stage in record["stages"]]
-                return stages, Model(**record["model"])._native
+                return _Stage(**record["stages"][-1]), Model(**record["model"])._native
         except ValueError as error:
             raise ValueError(problem) from error
 

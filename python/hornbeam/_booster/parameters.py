@@ -21,6 +21,9 @@ _SHARED_DOC = """
     ----------
     n_estimators : int, optional
         The number of rounds, of all `members` together.
+    effort : {"quick", "normal", "best"}, optional
+        The work that a booster spends on tuning itself, "normal" by default. "quick" gives one
+        small booster, and "best" a mean of many. It never depends on the clock.
     learning_rate : float, optional
         Scales every leaf. XGBoost's default is 0.3.
     max_depth : int, optional
@@ -96,7 +99,7 @@ _SHARED_DOC = """
     memory_limit : int or str, optional
         The memory for a fit on a LazyFrame, an iterable or a `Dataset`, in bytes or as in "512MB".
         What does not fit goes to temporary files, which never changes the model. By default, half
-        of what the process may use. A booster that tunes itself gathers a small source regardless.
+        of what the process may use. A fit that derives columns gathers a small source regardless.
 
     Attributes
     ----------
@@ -127,6 +130,7 @@ def with_shared_doc(own: str, parameters: str = "") -> str:
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters:
     n_estimators: int | None = None
+    effort: str | None = None
     learning_rate: float | None = None
     max_depth: int | None = None
     max_leaves: int | None = None

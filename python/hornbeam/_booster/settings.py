@@ -73,6 +73,7 @@ class _Members:
 SHARED = _TRAINER | {
     "derived_columns": _DERIVED,
     "members": Setting(_Members()),
+    "effort": one_of("normal", "quick", "best"),
     "cap_outliers": Setting(Flag()),
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
@@ -119,6 +120,8 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
             f"scale_pos_weight applies to two classes, but the target has {n_classes}. "
             "Use class_weight."
         )
+    if "n_estimators" in given and given.get("effort", "normal") != "normal":
+        raise ValueError("effort applies to a booster that tunes itself. Leave out n_estimators.")
     if "n_estimators" in given and not has_eval_set:
         for name in EVALUATION_ONLY:
             if name in given:

@@ -26,8 +26,8 @@ _N_FOLDS = 5
 _N_PERIODS, _N_PERIODS_WITH_FOLDS = 32, 8
 # The rare classes together may add this share to a sample.
 _RARE_SHARE = 0.1
-# Groups and copies are drawn whole, unless one has more than this share of the rows.
-_LARGEST_UNIT = 0.002
+# Groups and copies are drawn whole, if a sample then has so many of them.
+_FEWEST_UNITS = 1000
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,17 @@ def draw_training(
     unit_of = partial(_unit_of, _identifying(repeats), repeats.grain == "record", threads)
     is_related = own_keys.groups is not None or repeats.grain != "row"
     sizes = np.unique(unit_of(Block(0, sample, own_keys)), return_counts=True)[1]
-    by_unit = is_related and sizes.max() <= _LARGEST_UNIT * sample.n_rows
+    # The sample has its share of the rows that are related to each of its own.
+    n_related = int((sizes * (sizes - 1)).sum()) / sample.n_rows / draw.share
+    by_unit = is_related and sample.n_rows >= _FEWEST_UNITS * (1 + n_related)
     rates = draw.rates_for(sample)
     if draw.share < 1 and (by_unit or rates.max() > draw.share):
         numbers, (_, sample, own_keys) = draw.take(unit_of if by_unit else _number_of, rates)
         repeats = find_repeats(sample, threads, ids)
     given = {"groups": own_keys.groups, "time": own_keys.times}
     per_row = {k: read_per_row(k, v, sample.n_rows) for k, v in given.items() if v is not None}
-    # Class weights and the rates are in the weights by now, so these count no observations.
-    sample = repeats.rows._replace(counts=None)
+    # Among so many rows, a weight need not be divided among the folds.
+    sample = repeats.rows._replace(counts=None) if draw.share < 1 else repeats.rows
     own = with_groups_and_times(TableProblem(sample, [], problem.classes, problem.sources, per_row))
     edges = _edges(own_keys)
     n_folds = _N_FOLDS if own_keys.groups is not None or not len(edges) else 1

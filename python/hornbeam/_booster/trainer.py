@@ -53,19 +53,16 @@ class Run:
 
 
 class Checkpointer(Protocol):
-    """Keeps the progress of each call of the trainer, so that a fit can be resumed."""
+    """Keeps the progress of a fit, so that it can be resumed."""
 
     def enter(
         self, settings: object, sets: Sequence[RowSet], start: _core.Model | None
     ) -> Saved | None:
-        """Begin the next call, and return what is kept of it."""
+        """Begin the fit, and return what is kept of it."""
 
     def is_due(self, round_: int) -> bool: ...
 
-    def write(self, progress: Progress, model: _core.Model) -> None: ...
-
-    def finish(self, progress: Progress, model: _core.Model | None) -> None:
-        """End a call that was run. There is no model if a callback stopped it."""
+    def write(self, progress: Progress, model: _core.Model, is_finished: bool = False) -> None: ...
 
 
 class ProgressListener(Protocol):
@@ -302,9 +299,9 @@ class Trainer:
                     derivation=extension.derivation,
                     known_scores=extension.start_scores(self.start),
                 )
-            if checkpointer is not None:
-                # A fit that a callback stopped is unfinished, since a rerun may let it go on.
-                checkpointer.finish(progress, None if watch.has_stopped else model)
+            # A fit that a callback stopped is unfinished, since a rerun may let it go on.
+            if checkpointer is not None and not watch.has_stopped:
+                checkpointer.write(progress, model, True)
 
         rounds, history, best = progress
         settings["n_estimators"] = rounds if best is None else best + 1

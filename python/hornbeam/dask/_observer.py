@@ -10,11 +10,8 @@ from hornbeam._booster.checkpoint import Progress
 
 
 class Snapshot(NamedTuple):
-    """The progress of each call of the trainer so far, and the model of the last."""
-
     model: bytes
-    calls: list[Progress]
-    is_finished: bool
+    progress: Progress
 
 
 class Position(NamedTuple):

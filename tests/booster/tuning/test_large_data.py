@@ -145,13 +145,11 @@ def test_a_model_with_derived_columns_is_continued_and_resumed_beyond_memory(tmp
 def training_statistics(monkeypatch, table, **arguments):
     """The first derived column of the training rows."""
     found, natives = [], Extension.natives
-    monkeypatch.setattr(Extension, "natives", lambda *x: found.extend(natives(*x)) or found)
-    settings = {
-        "n_estimators": 1,
-        "features": ["item", "price"],
-        "derived_columns": [["statistics", "item"]],
-    }
-    R(**settings).fit(table, "value", **arguments)
+    derived = [["statistics", "item"]]
+    model = R(n_estimators=1, features=["item", "price"], derived_columns=derived)
+    with monkeypatch.context() as patch:
+        patch.setattr(Extension, "natives", lambda *x: found.extend(natives(*x)) or found)
+        model.fit(table, "value", **arguments)
     return found[0].table.values(2)
 
 
