@@ -6,13 +6,29 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Budget:
-    """`rounds` are those of all members together.
+    """What an effort allows.
 
-    `growth` is the number of training rows for each row that the search sees.
+    Attributes
+    ----------
+    rounds : int
+        Those of all the members of the final fit together.
+    most_members, mixed : int
+        So many members are chosen among the candidates, and any further ones repeat them.
+    fewest_folds, first_folds, most_folds : int
+        Every trial runs on the first folds. A short one goes on to the others.
+    candidates : tuple of str
+        The names of those that may be tried.
+    growth : float
+        The number of training rows for each row that the search sees.
     """
 
-    rounds: int = 1000
-    most_members: int = 4
+    rounds: int
+    most_members: int
+    mixed: int
+    fewest_folds: int
+    first_folds: int
+    most_folds: int
+    candidates: tuple[str, ...]
     growth: float = 1.0
 
     @property
@@ -24,3 +40,11 @@ class Budget:
     def final_rounds(self) -> float:
         """Small steps and many members mostly average out noise, of which more rows have less."""
         return self.rounds * max(1 / math.sqrt(self.stretch), 0.4)
+
+
+_USUAL = ("symmetric", "deep", "cautious", "plain")
+BUDGETS = {
+    "quick": Budget(100, 1, 1, 1, 1, 1, ("symmetric", "cautious", "plain")),
+    "normal": Budget(1000, 4, 4, 1, 2, 10, _USUAL),
+    "best": Budget(10_000, 12, 6, 5, 5, 10, (*_USUAL, "random", "leafy")),
+}

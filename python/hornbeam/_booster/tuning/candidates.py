@@ -83,6 +83,11 @@ def candidates_for(
     )
     # Derived columns can mislead, and statistics stand in for a category of many levels.
     candidates += [CandidateSettings("plain", plain, rate_multiplier, DerivedTier.NONE)]
+    # Thresholds nearly at random give smoother steps, as in extremely random trees.
+    random = symmetric | {"max_depth": _DEEPEST_SYMMETRIC, "split_noise": 1.0}
+    leafy = deep | {"max_depth": 6, "min_child_weight": 10 * deep["min_child_weight"]}
+    candidates += [CandidateSettings("random", random, rate_multiplier)]
+    candidates += [CandidateSettings("leafy", leafy, rate_multiplier, DerivedTier.SINGLE)]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):

@@ -11,7 +11,7 @@ from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.subsample import draw_evaluation
 from hornbeam._booster.trainer import Cluster, Run, Trainer
 from hornbeam._booster.tuning import selection, temporal
-from hornbeam._booster.tuning.budget import Budget
+from hornbeam._booster.tuning.budget import BUDGETS, Budget
 from hornbeam._booster.tuning.candidates import candidates_for
 from hornbeam._booster.tuning.constant import events, observation_hessian
 from hornbeam._booster.tuning.result import SearchResult
@@ -31,7 +31,8 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     dates = temporal.choose(local, given)
     given |= dates.settings
     local, trainer = (temporal.with_objective(each, dates.settings) for each in (local, trainer))
-    budget = Budget(growth=n_rows / local.loss.problem.training.n_rows)
+    growth = n_rows / local.loss.problem.training.n_rows
+    budget = replace(BUDGETS[given.get("effort", "normal")], growth=growth)
     result = _search(dates.for_trials(local, given), given, seed, budget)
     trainer = trainer.following(given)
     rows, evaluation = trainer.loss.problem.training, trainer.loss.problem.evaluation
@@ -83,13 +84,14 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int, budget: Budge
     assert isinstance(rows, Examples)
     strata = rows.targets if problem.n_classes else events(given, rows)
     strata = None if strata is None else strata.astype(np.uint16)
-    count = selection.count_folds(rows, strata)
+    count = max(selection.count_folds(rows, strata), budget.fewest_folds)
     folds = _folds(trainer, given, seed, count, strata)
     if FEW_UNITS <= count_units(rows) < _UNITS_TO_REPEAT and len(folds) == count:
         folds += _folds(trainer, given, seed + 1, count, strata)
     hessian = observation_hessian(trainer, given, rows)
     size = round(rows.n_rows * budget.growth), rows.schema.width
     candidates = candidates_for(given, size, problem.n_classes, hessian)
+    candidates = [each for each in candidates if each.name in budget.candidates] or candidates[:1]
     return selection.select(trainer, given, hessian, candidates, folds, budget)
 
 

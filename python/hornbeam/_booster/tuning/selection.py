@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 # Class labels locate a threshold less precisely than numbers do, so they get fewer bins.
 # Either count fits in a byte, with a bin for missing values.
 _BINS_FOR_CLASSES, _BINS = 127, 255
-_FIRST_FOLDS, _ALL_FOLDS = 2, 5
+_ALL_FOLDS = 5
 _ROWS_PER_MINORITY_ROW = 50
 # Trials that stop sooner than this are noisy and cheap, so they go on to the other folds.
 _SHORT_TRIAL = 60
@@ -67,7 +67,7 @@ def select(
 ) -> SearchResult:
     problem = trainer.loss.problem
     runner = _Runner(trainer, given, hessian)
-    folds, spare = folds[:_FIRST_FOLDS], folds[_FIRST_FOLDS:]
+    folds, spare = folds[: budget.first_folds], folds[budget.first_folds : budget.most_folds]
     trainer.announce("deriving columns")
     # Each fold chooses its own, or its validation rows would flatter what was chosen by chance.
     columns = runner.choose_columns(
@@ -104,7 +104,9 @@ def select(
         trials = limit_total_rate(
             trials, runner.log_likelihood_ratio(folds, (constant, trials[0].loss))
         )
-    members = runner.best_mix(trials, folds, affordable_members(trials[0], given, budget))
+    count = affordable_members(trials[0], given, budget)
+    mix = runner.best_mix(trials, folds, min(count, budget.mixed))
+    members = mix * (count // len(mix))
     derived = [final[member.candidate.tier] for member in members]
     common = runner.common | {"derived_columns": max(derived, key=len)}
     return SearchResult(members, common, derived, budget)
