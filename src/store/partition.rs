@@ -109,7 +109,7 @@ impl Scratch {
 }
 
 /// Some of one block's rows, grouped by node.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct RowPartition {
     first_row: usize,
     /// From `first_row`. They increase within a leaf.

@@ -162,6 +162,29 @@ impl<'a> TreeRows<'a> {
         Ok(totals)
     }
 
+    /// Applies all of a tree's splits to outputs that took no part in its search. In memory, those
+    /// whose sample is the first's copy its partition.
+    pub fn split_together(
+        outputs: &mut [&mut Self],
+        routes: impl Fn() -> Vec<Route>,
+    ) -> Result<()> {
+        let [first, others @ ..] = outputs else { return Ok(()) };
+        let groups = |rows: &Self| rows.is_in_memory().then(|| lock(&rows.kept[0]).groups.clone());
+        let before = groups(first);
+        first.split(routes())?;
+        let change = before.zip(groups(first));
+        for rows in others {
+            if let Some((before, after)) = &change {
+                let own = &mut lock(&rows.kept[0]).groups;
+                if own == before {
+                    own.clone_from(after);
+                }
+            }
+            rows.split(routes())?;
+        }
+        Ok(())
+    }
+
     /// Every row's 51-bit gradient and Hessian. The table must be in memory.
     pub fn cells(&self) -> Vec<Pair> {
         let kept = lock(&self.kept[0]);

@@ -29,7 +29,7 @@ pub struct Derivatives {
 }
 
 /// Each block's rows, by node.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Groups {
     pub sample: Vec<RowPartition>,
     /// The rows outside the sample, which stay in the root until the tree is added.

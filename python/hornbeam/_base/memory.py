@@ -88,6 +88,12 @@ def share_heaps() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
+def return_freed_memory() -> None:
+    """glibc keeps freed memory that lies between live blocks, where no large buffer can use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def _physical_memory() -> int:
     if sys.platform == "win32":
         kilobytes = ctypes.c_ulonglong()

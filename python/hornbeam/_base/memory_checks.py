@@ -19,12 +19,15 @@ from hornbeam._base.memory import (
     free_memory,
     held_memory,
     megabytes,
+    return_freed_memory,
     share_heaps,
 )
 from hornbeam._base.progress import Report
 
 # Asking the system how much is free would slow a smaller fit.
 _UNCHECKED_BYTES = 8_000_000
+# After a smaller fit, too little is freed to repay giving it back to the system.
+_TRIMMED_BYTES = 32_000_000
 # The address space that even the smallest fit takes, and what each thread of the core adds.
 _START_BYTES, _THREAD_BYTES = 20_000_000, 3_000_000
 # A Python thread has a larger stack, and runs a fit of its own.
@@ -102,6 +105,8 @@ def claim(table: _core.Table, n_bytes: float) -> Iterator[None]:
         yield
     finally:
         _CLAIMS.pop(key, None)
+        if n_bytes > _TRIMMED_BYTES:
+            return_freed_memory()
 
 
 def guard_sorted(

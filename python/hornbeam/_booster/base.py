@@ -289,6 +289,11 @@ class _Booster(Parameters, Staged):
         given, seed, threads = job.given, job.seed, job.threads
         if named_texts(given) is None and (found := found_texts(problem.training.schema)):
             given["text_features"] = found
+        if start is not None and start.n_trees and problem.n_classes > 2:
+            # A search may have chosen it, and would choose it anew for these classes.
+            is_shared = start.trees_in_round == 1
+            strategy = "multi_output_tree" if is_shared else "one_output_per_tree"
+            given.setdefault("multi_strategy", strategy)
         check_all_apply(given, problem.n_classes, bool(problem.evaluation))
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
         loss = cap_outliers(loss, job) if caps else loss

@@ -56,6 +56,8 @@ _SHARED_DOC = """
         Bin once (the default), bin for each tree by the Hessians, or try every midpoint.
     multi_strategy : {"one_output_per_tree", "multi_output_tree"}, optional
         With several classes, targets or quantiles: a tree for each, or one with vector leaves.
+    split_outputs : int, optional
+        With vector leaves, each tree draws this many outputs to choose its splits. All by default.
     base_score : float, optional
         The first prediction: a value, or the probability of the second of two classes. By default
         it is the best constant.
@@ -149,6 +151,7 @@ class Parameters:
     max_bin: int | None = None
     tree_method: str | None = None
     multi_strategy: str | None = None
+    split_outputs: int | None = None
     base_score: float | None = None
     objective: str | Function | None = None
     monotone_constraints: Directions | None = None

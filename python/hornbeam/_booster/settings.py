@@ -27,6 +27,7 @@ _TRAINER = {
     "grow_policy": one_of("depthwise", "lossguide", "symmetric"),
     "tree_method": Setting(Choice({name: name for name in _BINS} | {"auto": "hist"}), "hist"),
     "multi_strategy": one_of("one_output_per_tree", "multi_output_tree"),
+    "split_outputs": Setting(Integer(1)),
     "max_delta_step": Setting(_PENALTY, 0.0),
     "reg_lambda": Setting(_PENALTY, 1.0),
     "reg_alpha": Setting(_PENALTY, 0.0),
@@ -152,6 +153,8 @@ def _check_growth(given: Mapping[str, Any]) -> None:
         raise ValueError(
             f"multi_strategy='multi_output_tree' needs tree_method='hist', not {method!r}."
         )
+    if "split_outputs" in given and given.get("multi_strategy") != "multi_output_tree":
+        raise ValueError("split_outputs applies only to multi_strategy='multi_output_tree'.")
     if method == "exact" and "max_bin" in given:
         raise ValueError("max_bin does not apply to tree_method='exact', which has no bins.")
     if method == "exact" and is_symmetric:

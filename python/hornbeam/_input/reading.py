@@ -102,7 +102,8 @@ def read_training(
     rows = rows.with_texts(frame, text_features, categorical_features)
     if for_trees or "text" in table.schema.kinds:
         changes = revise(table.profile(threads), rows.declared, for_trees=for_trees)
-        rows = replace(rows, table=table.revised(changes)) if changes else rows
+        if changes or "text" in table.schema.kinds:
+            rows = replace(rows, table=table.revised(changes))
     if frame is not None:
         for target in targets_by_value(rows):
             refuse_leak(frame, suspects(rows.table, target), target, series_name(per_row["y"]))

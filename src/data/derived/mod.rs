@@ -156,7 +156,12 @@ impl Derived {
 
     /// Its columns for every row of a table.
     pub fn columns_of(&self, table: &Table, workers: Workers) -> Result<Vec<Chunk>> {
-        Ok(self.values_of(table, workers)?.into_iter().map(Chunk::owning).collect())
+        // A lookup table holds 32-bit floats, so half the memory loses nothing.
+        let chunk = |values: Vec<f64>| match self {
+            Self::Lookup(_) => Chunk::of_f32(Arc::new(values.iter().map(|&x| x as f32).collect())),
+            _ => Chunk::owning(values),
+        };
+        Ok(self.values_of(table, workers)?.into_iter().map(chunk).collect())
     }
 
     /// The same as plain vectors.

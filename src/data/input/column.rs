@@ -41,6 +41,9 @@ pub(in crate::data) enum Column {
         tick: Option<Tick>,
     },
     Codes(Vec<u32>),
+    /// Codes cut to fewer bits, in which all ones still stand for [`NO_LEVEL`].
+    ByteCodes(Vec<u8>),
+    ShortCodes(Vec<u16>),
     Missing,
 }
 
@@ -52,6 +55,15 @@ impl Column {
             (end, chunk)
         };
         Self::Borrowed { chunks: chunks.into_iter().map(with_end).collect(), tick }
+    }
+
+    /// Codes in the fewest bytes that hold them.
+    pub fn of_levels(codes: Vec<u32>, n_levels: usize) -> Self {
+        match n_levels {
+            0..=0xff => Self::ByteCodes(codes.iter().map(|&code| code as u8).collect()),
+            0x100..=0xffff => Self::ShortCodes(codes.iter().map(|&code| code as u16).collect()),
+            _ => Self::Codes(codes),
+        }
     }
 
     pub fn read(&self, first_row: usize, mut out: &mut [f64]) {
@@ -66,14 +78,17 @@ impl Column {
                     out = rest;
                 }
             }
-            Self::Codes(codes) => {
-                let codes = &codes[first_row..][..out.len()];
-                for (slot, &code) in out.iter_mut().zip(codes) {
-                    *slot = value_of_code(code);
-                }
-            }
+            Self::Codes(codes) => read_codes(&codes[first_row..], NO_LEVEL, out),
+            Self::ByteCodes(codes) => read_codes(&codes[first_row..], u8::MAX, out),
+            Self::ShortCodes(codes) => read_codes(&codes[first_row..], u16::MAX, out),
             Self::Missing => out.fill(f64::NAN),
         }
+    }
+}
+
+fn read_codes<T: Copy + PartialEq + Into<f64>>(codes: &[T], missing: T, out: &mut [f64]) {
+    for (&code, slot) in codes[..out.len()].iter().zip(out) {
+        *slot = if code == missing { f64::NAN } else { code.into() };
     }
 }
 

@@ -53,7 +53,8 @@ impl RawColumn {
                     ))
                 })?;
                 let codes = numbered.into_codes(workers, |label| find_integer(&levels, label))?;
-                (FeatureKind::Category(Labels::Integers(levels)), Column::Codes(codes))
+                let column = Column::of_levels(codes, levels.len());
+                (FeatureKind::Category(Labels::Integers(levels)), column)
             }
             Self::Numbers(chunks) => (FeatureKind::Number, Column::borrowing(chunks, None)),
             Self::Temporal { kind, .. } if categorical => {
@@ -79,7 +80,8 @@ impl RawColumn {
                     .collect::<std::result::Result<Vec<_>, _>>()
                     .map_err(|_| Error::Value(format!("column '{name}' is not valid UTF-8")))?;
                 let codes = numbered.into_codes(workers, |label| find_text(&levels, label))?;
-                (FeatureKind::Category(Labels::Text(levels)), Column::Codes(codes))
+                let column = Column::of_levels(codes, levels.len());
+                (FeatureKind::Category(Labels::Text(levels)), column)
             }
         };
         Ok((Feature::new(name, kind), column))

@@ -131,7 +131,7 @@ impl Table {
             look_up(&values_of_levels, &mut values);
             columns.push((*at, Chunk::owning(values)));
         }
-        Ok(self.overlaid(Arc::new(schema), columns.into_iter()))
+        Ok(self.overlaid(Arc::new(schema), columns.into_iter()).without_idle_strings())
     }
 
     /// The rows of each level of a category.

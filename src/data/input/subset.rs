@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::data::binning::tiles::TILE_ROWS;
+use crate::data::input::column::Column;
 use crate::data::{Chunk, FreeText, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
@@ -21,9 +22,11 @@ struct Copied {
     strings: Vec<Option<Box<str>>>,
 }
 
-/// In 32 bits while that loses nothing.
+/// In 16 or 32 bits while that loses nothing.
 #[derive(Serialize, Deserialize)]
 enum Values {
+    /// Small whole numbers, such as the codes of levels. The largest stands for a missing value.
+    Short(Vec<u16>),
     Narrow(Vec<f32>),
     Wide(Vec<f64>),
 }
@@ -31,7 +34,15 @@ enum Values {
 impl Values {
     fn extend(&mut self, more: &[f64]) {
         let is_narrow = |&value: &f64| value.is_nan() || f64::from(value as f32) == value;
+        let short = |&value: &f64| if value.is_nan() { u16::MAX } else { value as u16 };
+        let is_short =
+            |value: &f64| value.is_nan() || widen(short(value)).to_bits() == value.to_bits();
         match self {
+            Self::Short(own) if more.iter().all(is_short) => own.extend(more.iter().map(short)),
+            Self::Short(own) => {
+                *self = Self::Narrow(own.iter().map(|&code| widen(code) as f32).collect());
+                self.extend(more);
+            }
             Self::Narrow(own) if more.iter().all(is_narrow) => {
                 own.extend(more.iter().map(|&value| value as f32));
             }
@@ -42,16 +53,21 @@ impl Values {
 
     fn widened(&self) -> Vec<f64> {
         match self {
+            Self::Short(codes) => codes.iter().copied().map(widen).collect(),
             Self::Narrow(values) => values.iter().map(|&value| value.into()).collect(),
             Self::Wide(values) => values.clone(),
         }
     }
 }
 
+fn widen(code: u16) -> f64 {
+    if code == u16::MAX { f64::NAN } else { code.into() }
+}
+
 impl Subset {
     /// Appends some increasing rows of a table.
     pub fn add(&mut self, table: &Table, rows: &[u32], workers: Workers) -> Result<()> {
-        let empty = || Copied { values: Values::Narrow(Vec::new()), strings: Vec::new() };
+        let empty = || Copied { values: Values::Short(Vec::new()), strings: Vec::new() };
         self.columns.resize_with(table.n_features(), empty);
         let copy = |(feature, column): (usize, &mut Copied)| {
             let (mut tile, mut taken) = ([0.0; TILE_ROWS], Vec::with_capacity(rows.len()));
@@ -81,14 +97,18 @@ impl Subset {
     }
 
     pub fn into_table(self, schema: Arc<Schema>) -> Table {
-        let (mut chunks, mut texts) = (Vec::new(), Vec::new());
+        let n_rows = self.columns.first().map_or(0, |column| column.values.widened().len());
+        let (mut columns, mut texts) = (Vec::new(), Vec::new());
         for (at, Copied { values, strings }) in self.columns.into_iter().enumerate() {
             texts.extend((!strings.is_empty()).then(|| (at, FreeText::Owned(strings.into()))));
-            chunks.push(match values {
-                Values::Narrow(values) => Chunk::of_f32(Arc::new(values)),
-                Values::Wide(values) => Chunk::owning(values),
+            columns.push(match values {
+                Values::Short(codes) => Column::ShortCodes(codes),
+                Values::Narrow(values) => {
+                    Column::borrowing([Chunk::of_f32(Arc::new(values))], None)
+                }
+                Values::Wide(values) => Column::borrowing([Chunk::owning(values)], None),
             });
         }
-        Table::from_chunks(schema, chunks).with_strings(texts)
+        Table::from_columns(schema, columns, n_rows).with_strings(texts)
     }
 }

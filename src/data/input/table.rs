@@ -51,6 +51,12 @@ impl Table {
         Self { strings, ..self }
     }
 
+    /// Lets go of the strings that are not read as text, which may be a copy made for this table.
+    pub(in crate::data) fn without_idle_strings(mut self) -> Self {
+        self.strings.retain(|&(at, _)| self.schema.features[at].is_free_text());
+        self
+    }
+
     /// A training table, with the schema that its columns imply. `categorical` holds the positions
     /// of numeric columns that are categories.
     pub fn learn(
@@ -169,13 +175,17 @@ impl Table {
 
     /// A table that owns its values, given as [`Table::read`] returns them.
     pub fn from_values(schema: Arc<Schema>, columns: Vec<Vec<f64>>) -> Self {
-        Self::from_chunks(schema, columns.into_iter().map(Chunk::owning).collect())
+        let n_rows = columns.first().map_or(0, Vec::len);
+        let own = |values| Column::borrowing([Chunk::owning(values)], None);
+        Self::from_columns(schema, columns.into_iter().map(own).collect(), n_rows)
     }
 
-    pub(in crate::data) fn from_chunks(schema: Arc<Schema>, columns: Vec<Chunk>) -> Self {
-        let n_rows = columns.first().map_or(0, |chunk| chunk.n_rows);
-        let own = |chunk| Column::borrowing([chunk], None);
-        Self::new(schema, TableColumns::Separate(columns.into_iter().map(own).collect()), n_rows)
+    pub(in crate::data) fn from_columns(
+        schema: Arc<Schema>,
+        columns: Vec<Column>,
+        n_rows: usize,
+    ) -> Self {
+        Self::new(schema, TableColumns::Separate(columns), n_rows)
     }
 
     /// Numeric columns named `x0`, `x1` and so on.

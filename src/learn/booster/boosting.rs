@@ -18,7 +18,9 @@ pub fn boost(
 ) -> Result<()> {
     for round in state.rounds_left(settings) {
         state.push(members.trees_of(round)?);
-        state.evaluate(members.evaluation_store(), settings)?;
+        if let Some(store) = members.evaluation_store() {
+            state.evaluate(store, settings)?;
+        }
         if watch.map_or(Ok(false), |watch| watch(state))? || state.has_converged() {
             break;
         }
@@ -53,3 +55,4 @@ impl Booster<'_> {
 const ROWS: u64 = 0;
 pub const COLUMNS: u64 = 1;
 pub const NODES: u64 = 2;
+pub const OUTPUTS: u64 = 3;

@@ -2,6 +2,7 @@
 
 use super::Settings;
 use crate::error::{Error, Result};
+use crate::kernels::math::ln;
 use crate::runtime::random::Key;
 use crate::store::{RowSample, TreeRows};
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
@@ -11,6 +12,23 @@ pub struct Gradients {
     pub scale: Scale,
     pub totals: Totals,
     pub noise: Noise,
+    /// The sum of their sizes.
+    size: f64,
+}
+
+/// Draws `count` outputs without replacement, with chances in proportion to the sizes of their
+/// gradients (Efraimidis and Spirakis, 2006). Returns whether each was drawn.
+pub fn draw_outputs(gradients: &[Gradients], count: usize, key: Key) -> Vec<bool> {
+    let mut is_drawn = vec![true; gradients.len()];
+    if count < gradients.len() {
+        let wait = |(own, at): (&Gradients, usize)| {
+            (-ln(1.0 - key.uniform(at as u64)) / own.size.max(f64::MIN_POSITIVE), at)
+        };
+        let mut waits = Vec::from_iter(gradients.iter().zip(0..).map(wait));
+        waits.sort_by(|a, b| a.0.total_cmp(&b.0));
+        waits[count..].iter().for_each(|&(_, at)| is_drawn[at] = false);
+    }
+    is_drawn
 }
 
 /// `rows` holds each output of one tree. They all get the same sample.
@@ -44,7 +62,7 @@ pub fn differentiate(
             row_hessian: row_weight * hessian,
             dispersion: row_weight * loss.dispersion(gradient, hessian),
         };
-        Ok(Gradients { scale, totals: rows.round(scale)?, noise })
+        Ok(Gradients { scale, totals: rows.round(scale)?, noise, size: magnitudes.totals()[0] })
     };
     rows.iter_mut().zip(magnitudes).map(round).collect()
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Settings;
-use super::boosting::{COLUMNS, NODES};
-use super::gradients::{Gradients, overflow};
+use super::boosting::{COLUMNS, NODES, OUTPUTS};
+use super::gradients::{Gradients, draw_outputs, overflow};
 use super::leaf_values::{LeafValues, Output};
 use super::settings::{GrowPolicy, TreeMethod};
 use super::splits::{FoundSplit, routes};
@@ -86,10 +86,18 @@ impl<'a> TreeGrower<'a> {
             let shape = self.search_exactly(sorted, &mut rows[0], &gradients[0], key)?;
             return self.finish(shape, rows, gradients, first_output);
         }
-        let shape = match gradients.iter().all(|gradients| gradients.scale.packs) {
-            true => self.search::<Packed>(rows, gradients, |totals| totals.packed, key)?,
-            false => self.search::<Pair>(rows, gradients, |totals| totals.fine, key)?,
+        // A few outputs can choose the splits for all (Iosipoi and Vakhrushev, 2022).
+        let count = self.settings.split_outputs.unwrap_or(usize::MAX);
+        let is_drawn = draw_outputs(gradients, count, key.child(OUTPUTS));
+        let (mut drawn, mut others) = (Vec::new(), Vec::new());
+        for ((rows, gradients), is_drawn) in rows.iter_mut().zip(gradients).zip(is_drawn) {
+            if is_drawn { drawn.push((rows, gradients)) } else { others.push(rows) }
+        }
+        let shape = match drawn.iter().all(|(_, gradients)| gradients.scale.packs) {
+            true => self.search::<Packed>(drawn, |totals| totals.packed, key)?,
+            false => self.search::<Pair>(drawn, |totals| totals.fine, key)?,
         };
+        TreeRows::split_together(&mut others, || routes(&shape, &self.catalog.binning))?;
         self.finish(shape, rows, gradients, first_output)
     }
 
@@ -130,18 +138,18 @@ impl<'a> TreeGrower<'a> {
 
     fn search<C: Cell>(
         &self,
-        rows: &mut [TreeRows<'_>],
-        gradients: &[Gradients],
+        outputs: Vec<(&mut TreeRows<'_>, &Gradients)>,
         total: fn(Totals) -> C,
         key: Key,
     ) -> Result<Shape<Proposal>> {
         let (Catalog { binning, n_codes, panels, .. }, settings) = (&*self.catalog, self.settings);
         let columns = &self.columns(key);
         let layout = &Layout::new(panels, &self.spares, n_codes, columns.of_tree());
+        let (rows, gradients) = &outputs[0];
         let recut =
-            |max_bins| Recut::new(&rows[0], layout, binning, total(gradients[0].totals), max_bins);
+            |max_bins| Recut::new(&**rows, layout, binning, total(gradients.totals), max_bins);
         let recut = settings.bins_of_each_tree().map(recut).transpose()?;
-        let finders = rows.iter_mut().zip(gradients).map(|(rows, gradients)| {
+        let finders = outputs.into_iter().map(|(rows, gradients)| {
             let units = gradients.scale.units::<C>();
             let search = Search {
                 binning,
@@ -209,12 +217,9 @@ impl<'a> TreeGrower<'a> {
         let direction = |branch: &Option<Branch<S>>| {
             branch.as_ref().map_or(0, |branch| branch.split.direction(&self.constraints))
         };
-        let leaf_values = LeafValues {
-            outputs,
-            constraints: &self.constraints,
-            directions: shape.branches.iter().map(direction).collect(),
-            is_symmetric: self.settings.grow_policy == GrowPolicy::Symmetric,
-        };
+        let directions = shape.branches.iter().map(direction).collect();
+        let is_symmetric = self.settings.grow_policy == GrowPolicy::Symmetric;
+        let leaf_values = LeafValues::new(outputs, &self.constraints, directions, is_symmetric);
         let gains = leaf_values.prune(&mut shape, self.settings.gamma);
         if self.settings.objective.task() == Task::Ranking {
             self.lead_missing_by_rows(&mut shape, &leaf_values.outputs[0].nodes);
@@ -238,7 +243,12 @@ impl<'a> TreeGrower<'a> {
                 .as_ref()
                 .map(|branch| branch.split.on_values(binning, gains[id]));
             let rows = leaf_values.outputs[0].nodes[id].rows;
-            Node { split, rows, cover: leaf_values.cover(id), impurity: leaf_values.similarity(id) }
+            Node {
+                split,
+                rows,
+                cover: leaf_values.covers[id],
+                impurity: leaf_values.similarity(id),
+            }
         });
         let of_output =
             |values: &Vec<f64>| leaves.iter().map(|&leaf| (leaf, values[leaf])).collect();

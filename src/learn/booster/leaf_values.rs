@@ -51,16 +51,27 @@ impl Output {
 
 pub struct LeafValues<'a> {
     pub outputs: Vec<Output>,
-    pub constraints: &'a Constraints,
+    /// By node, summed over the outputs.
+    pub covers: Vec<f64>,
+    constraints: &'a Constraints,
     /// By node: how its split must order its children's outputs.
-    pub directions: Vec<i8>,
+    directions: Vec<i8>,
     /// In a symmetric tree a split is chosen for a whole level, and may not suit each node.
-    pub is_symmetric: bool,
+    is_symmetric: bool,
 }
 
-impl LeafValues<'_> {
-    pub fn cover(&self, node: NodeId) -> f64 {
-        self.outputs.iter().map(|output| output.criterion.cover(output.nodes[node].sums)).sum()
+impl<'a> LeafValues<'a> {
+    pub fn new(
+        outputs: Vec<Output>,
+        constraints: &'a Constraints,
+        directions: Vec<i8>,
+        is_symmetric: bool,
+    ) -> Self {
+        let cover = |node: NodeId| {
+            outputs.iter().map(|output| output.criterion.cover(output.nodes[node].sums)).sum()
+        };
+        let covers = (0..directions.len()).map(cover).collect();
+        Self { outputs, covers, constraints, directions, is_symmetric }
     }
 
     pub fn similarity(&self, node: NodeId) -> f64 {
@@ -70,7 +81,7 @@ impl LeafValues<'_> {
     fn is_too_light(&self, node: NodeId) -> bool {
         let output = &self.outputs[0];
         self.is_symmetric
-            && (output.nodes[node].rows == 0 || self.cover(node) < output.criterion.min_cover())
+            && (output.nodes[node].rows == 0 || self.covers[node] < output.criterion.min_cover())
     }
 
     /// Brings free outputs within the constraints, from the root down, and returns each node's

@@ -24,10 +24,11 @@ pub struct Members<'a> {
     mean: Option<Store<'a>>,
     /// The training rows, then the evaluation sets.
     sets: Vec<RowSource<'a>>,
-    /// The rounds of this fit. The first member takes the first.
-    turns: Range<usize>,
+    turns: Turns,
+    /// The round after the last.
+    end: usize,
     /// The trees of the next rounds, which the members have grown side by side.
-    grown_ahead: VecDeque<Vec<Tree>>,
+    grown_ahead: Rounds,
     monitor: &'a Monitor,
 }
 
@@ -37,6 +38,7 @@ impl<'a> Members<'a> {
         settings: &'a Settings,
         views: &'a Views<'a>,
         start: Option<Start<'_>>,
+        is_watched: bool,
         resources: Resources<'a>,
         monitor: &'a Monitor,
     ) -> Result<(Self, TrainingState)> {
@@ -66,20 +68,8 @@ impl<'a> Members<'a> {
         };
         set_scores(&mut whole, &sets, None)?;
 
-        let (stores, mean) = if settings.members.is_empty() {
-            (vec![whole], None)
-        } else {
-            // With the same bins, any member's splits can route the evaluation sets.
-            let binning = Some(&whole.catalog().binning);
-            let of_member = |member| {
-                let training = &views.of_member(member)[..1];
-                let mut store = store(member, training, binning)?;
-                set_scores(&mut store, training, Some(member)).map(|()| store)
-            };
-            let stores = workers_for(sets[0], monitor).map(0..each.len(), of_member)?;
-            (stores, Some(whole))
-        };
-        let booster = |(member, (own, store)): (usize, (&'a Settings, Store<'a>))| {
+        let booster = |member: usize, store: Store<'a>| -> Result<Booster<'a>> {
+            let own = &each[member];
             // The exact search reads values and not bins, and finds no split in a constant.
             let held = views.skipped(own).into_iter().map(|column| (column, 0.0));
             let table = views.of_member(member)[0].table().map(|table| table.holding(held));
@@ -88,15 +78,37 @@ impl<'a> Members<'a> {
             let grower = TreeGrower::new(own, constraints, catalog, table.as_ref(), monitor)?;
             Ok(Booster { settings: own, store, grower, n_members: each.len() as f64 })
         };
-        let boosters = each.iter().zip(stores).enumerate().map(booster).collect::<Result<_>>()?;
+        // With the same bins, any member's splits can route the evaluation sets.
+        let catalog = Arc::clone(whole.catalog());
+        let of_member = |member| {
+            let training = &views.of_member(member)[..1];
+            let mut store = store(member, training, Some(&catalog.binning))?;
+            set_scores(&mut store, training, Some(member))?;
+            booster(member, store)
+        };
         let rounds = state.rounds_left(settings);
         monitor.expect_steps(rounds.len() as u64);
-        let turns = rounds.start - state.n_own_rounds()..rounds.end;
-        Ok((Self { boosters, mean, sets, turns, grown_ahead: VecDeque::new(), monitor }, state))
+        let turns = Turns { first: rounds.start - state.n_own_rounds(), n_members: each.len() };
+        let (workers, mut grown_ahead) = (workers_for(sets[0], monitor), VecDeque::new());
+        let (boosters, mean) = if settings.members.is_empty() {
+            (vec![booster(0, whole)?], None)
+        } else if is_watched || sets.len() > 1 {
+            (workers.map(0..each.len(), of_member)?, Some(whole))
+        } else {
+            // Nothing can stop the fit early, so each member grows all of its trees at once. Only
+            // those that have a thread then hold their rows.
+            drop(whole);
+            let grow =
+                |member| turns.take(member, &mut of_member(member)?, rounds.clone(), monitor);
+            grown_ahead = turns.in_order(workers.map(0..each.len(), grow)?, rounds.clone());
+            (Vec::new(), None)
+        };
+        Ok((Self { boosters, mean, sets, turns, end: rounds.end, grown_ahead, monitor }, state))
     }
 
-    pub fn evaluation_store(&self) -> &Store<'a> {
-        self.mean.as_ref().unwrap_or(&self.boosters[0].store)
+    /// `None` if the members have finished already.
+    pub fn evaluation_store(&self) -> Option<&Store<'a>> {
+        self.mean.as_ref().or(self.boosters.first().map(|booster| &booster.store))
     }
 
     /// The trees of the next round, which the evaluation sets' scores then include.
@@ -113,22 +125,50 @@ impl<'a> Members<'a> {
     }
 
     fn grow_from(&mut self, first: usize) -> Result<()> {
-        let n_members = self.boosters.len();
-        let n_rounds = if self.mean.is_some() { ROUNDS_APART * n_members } else { 1 };
-        let rounds = (first..self.turns.end).take(n_rounds);
-        let whose = |round: usize| (round - self.turns.start) % n_members;
-        let of_member = |(member, booster): (usize, &mut Booster<'_>)| {
-            let grow = |round| {
-                let trees = booster.round(round)?;
-                self.monitor.finish_step().map(|()| trees)
-            };
-            rounds.clone().filter(|&round| whose(round) == member).map(grow).collect()
-        };
-        let workers = workers_for(self.sets[0], self.monitor);
-        let mut grown: Vec<VecDeque<_>> =
-            workers.map(self.boosters.iter_mut().enumerate(), of_member)?;
-        self.grown_ahead.extend(rounds.filter_map(|round| grown[whose(round)].pop_front()));
+        let Self { turns, end, monitor, .. } = *self;
+        let n_rounds = if self.mean.is_some() { ROUNDS_APART * turns.n_members } else { 1 };
+        let rounds = first..end.min(first + n_rounds);
+        let grow = |(member, booster)| turns.take(member, booster, rounds.clone(), monitor);
+        let grown =
+            workers_for(self.sets[0], monitor).map(self.boosters.iter_mut().enumerate(), grow)?;
+        self.grown_ahead = turns.in_order(grown, rounds);
         Ok(())
+    }
+}
+
+/// The trees of some rounds, the earliest first.
+type Rounds = VecDeque<Vec<Tree>>;
+
+/// Which member takes which round.
+#[derive(Clone, Copy)]
+struct Turns {
+    /// The first round of this fit, which the first member takes.
+    first: usize,
+    n_members: usize,
+}
+
+impl Turns {
+    fn whose(self, round: usize) -> usize {
+        (round - self.first) % self.n_members
+    }
+
+    /// Grows a member's share of `rounds`.
+    fn take(
+        self,
+        member: usize,
+        booster: &mut Booster<'_>,
+        rounds: Range<usize>,
+        monitor: &Monitor,
+    ) -> Result<Rounds> {
+        let grow = |round| {
+            let trees = booster.round(round)?;
+            monitor.finish_step().map(|()| trees)
+        };
+        rounds.filter(|&round| self.whose(round) == member).map(grow).collect()
+    }
+
+    fn in_order(self, mut by_member: Vec<Rounds>, rounds: Range<usize>) -> Rounds {
+        rounds.filter_map(|round| by_member[self.whose(round)].pop_front()).collect()
     }
 }
 

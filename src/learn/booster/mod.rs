@@ -55,7 +55,8 @@ pub fn fit_from(
     }
     monitor.expect_steps(settings.n_estimators as u64);
     let views = Views::new(settings, sets, properties.link, monitor)?;
-    let (mut members, mut state) = Members::new(settings, &views, start, resources, monitor)?;
+    let (mut members, mut state) =
+        Members::new(settings, &views, start, watch.is_some(), resources, monitor)?;
     boost(&mut members, &mut state, settings, watch)?;
     state.finish()
 }
@@ -87,7 +88,8 @@ pub fn suggest_columns(
     let (link, sets) =
         (settings.loss_of(settings)?.properties().link, [RowSource::Memory(examples)]);
     let views = Views::new(settings, &sets, link, monitor)?;
-    let (mut members, mut state) = Members::new(settings, &views, None, no_resources(), monitor)?;
+    let (mut members, mut state) =
+        Members::new(settings, &views, None, false, no_resources(), monitor)?;
     boost(&mut members, &mut state, settings, None)?;
     let importances = state.finish()?.0.feature_importances();
     let of_trees = members.boosters[0].store.for_each_tree(|_, rows| {

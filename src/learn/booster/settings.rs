@@ -90,6 +90,9 @@ pub struct Settings {
     pub colsample_bynode: f64,
     /// For symmetric trees.
     pub split_noise: f64,
+    /// With vector leaves, the most outputs that a tree draws to choose its splits.
+    #[serde(default)]
+    pub split_outputs: Option<usize>,
     pub max_bin: usize,
     /// The first prediction: a value, or the probability of the second class.
     pub base_score: Option<f64>,

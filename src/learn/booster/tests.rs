@@ -46,6 +46,7 @@ pub(in crate::learn) fn settings() -> Settings {
         metric_function: None,
         early_stopping_rounds: None,
         split_noise: 0.0,
+        split_outputs: None,
         derived_columns: Vec::new(),
         cache: None,
         derivation: None,

@@ -7,6 +7,10 @@ use super::{Fitted, Recipe};
 use crate::data::{Chunk, Table};
 use crate::error::Result;
 
+/// Target statistics are quick to compute again, so they are kept only up to this many values for
+/// the training rows, and as many for the evaluation sets.
+const MOST_VALUES: usize = 1 << 21;
+
 /// It is for the caller to keep one for each set of training rows. No result depends on it.
 #[derive(Default)]
 pub struct Cache {
@@ -26,6 +30,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn has_room<'a>(recipe: &Recipe, kept: impl Iterator<Item = &'a Chunk>) -> bool {
+    !matches!(recipe, Recipe::Statistics(_))
+        || kept.map(|column| column.n_rows).sum::<usize>() < MOST_VALUES
+}
+
 impl Cache {
     pub(super) fn fitted(
         &self,
@@ -39,7 +48,11 @@ impl Cache {
             return Ok(Arc::clone(fitted));
         }
         let fitted = Arc::new(fit()?);
-        lock(&self.fitted).push((recipe.clone(), Arc::clone(&fitted)));
+        let mut kept = lock(&self.fitted);
+        kept.retain(|(own, _)| own != recipe);
+        if has_room(recipe, kept.iter().flat_map(|(_, fitted)| fitted.columns(0))) {
+            kept.push((recipe.clone(), Arc::clone(&fitted)));
+        }
         Ok(fitted)
     }
 
@@ -54,7 +67,10 @@ impl Cache {
             return Ok(columns.clone());
         }
         let columns = compute()?;
-        lock(&self.evaluated).push((recipe.clone(), table.clone(), columns.clone()));
+        let mut kept = lock(&self.evaluated);
+        if has_room(recipe, kept.iter().flat_map(|(.., columns)| columns)) {
+            kept.push((recipe.clone(), table.clone(), columns.clone()));
+        }
         Ok(columns)
     }
 }

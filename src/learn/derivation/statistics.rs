@@ -76,6 +76,8 @@ pub struct TargetStatistics<'a> {
     cells: Cells,
     /// The rows of each cell, if they are a column.
     counts: Option<Vec<f32>>,
+    /// That column for the training rows. It has no folds, so all members share it.
+    others: Option<Chunk>,
 }
 
 /// The weighted sum of a response, and the sum of the rows' sizes.
@@ -93,7 +95,11 @@ impl<'a> TargetStatistics<'a> {
             }
             counts.into_iter().map(|count| count as f32).collect()
         });
-        Ok(Self { view, space, cells, counts })
+        let others = counts.as_ref().map(|counts: &Vec<f32>| {
+            let others = cells.of_rows.iter().map(|&cell| counts[cell as usize] - 1.0);
+            view.column_of(&Vec::from_iter(others))
+        });
+        Ok(Self { view, space, cells, counts, others })
     }
 
     fn mean(&self, response: &Response, [amount, size]: Sums) -> f32 {
@@ -133,10 +139,7 @@ impl<'a> TargetStatistics<'a> {
     /// The columns of the training rows, in which no row sees itself.
     pub fn out_of_fold(&self, folds: &[u8]) -> Vec<Chunk> {
         let means = self.view.responses.iter().map(|response| self.means(response, folds));
-        let others = self.counts.iter().map(|counts| {
-            self.cells.of_rows.iter().map(|&cell| counts[cell as usize] - 1.0).collect()
-        });
-        means.chain(others).map(|values| self.view.column_of(&values)).collect()
+        means.map(|values| self.view.column_of(&values)).chain(self.others.clone()).collect()
     }
 
     fn means(&self, response: &Response, folds: &[u8]) -> Vec<f32> {

@@ -1,12 +1,13 @@
 //! Searches nodes by histogram. Only the smaller child's is built from rows; the larger child's
-//! is its parent's less that.
+//! is its parent's less that, unless the parent had too few rows for its histogram to be kept.
 
 use super::rule::Candidate;
 use super::search::{Finding, Search, Target, Task};
-use super::{BinSplit, BinnedRows, Histogram, Request};
+use super::{BinSplit, BinnedRows, Histogram, Part, Request};
 use crate::error::Result;
 use crate::kernels::cell::Cell;
-use crate::tree::{Bounds, Expansion, NodeId, Site, SplitFinder};
+use crate::kernels::histogram::BYTE_STRIDE;
+use crate::tree::{Bounds, Expansion, NodeId, ROOT, Site, SplitFinder};
 
 /// A node's best split.
 #[derive(Clone)]
@@ -23,6 +24,8 @@ pub struct HistogramFinder<'a, C, R> {
     pub(super) nodes: Vec<Open<'a, C>>,
     /// Whether this finder scans its own histograms. If not, it keeps them all for a joint search.
     pub(super) scans: bool,
+    /// A node of fewer rows does not keep its histogram for its children.
+    fewest_rows_kept: usize,
 }
 
 #[derive(Default)]
@@ -43,10 +46,23 @@ struct Family<'a, C: Cell> {
     parent: Vec<Histogram<'a, C>>,
 }
 
+impl<C: Cell> Family<'_, C> {
+    fn alone(target: Target<C>) -> Self {
+        Self { node: target.site.id, built: Some(target), sibling: None, parent: Vec::new() }
+    }
+}
+
 impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
     pub fn new(search: Search<'a>, rows: &'a mut R, total: C) -> Self {
         let root = Open { total, bounds: search.constraints.root_bounds(), ..Open::default() };
-        Self { search, rows, nodes: vec![root], scans: true }
+        // Open nodes share no rows, so their histograms then fit in one batch's memory, or else
+        // have at most a cell for each value. Building so small a node costs little more than
+        // subtracting does.
+        let dense = search.layout.parts.iter().filter(|part| part.as_sparse().is_none());
+        let n_bytes = dense.map(Part::n_cells).sum::<usize>() * size_of::<C>();
+        let n_rows = if rows.is_in_memory() { rows.n_rows(ROOT) } else { 0 };
+        let fewest_rows_kept = BYTE_STRIDE.min(n_rows.saturating_mul(n_bytes) / rows.batch_bytes());
+        Self { search, rows, nodes: vec![root], scans: true, fewest_rows_kept }
     }
 
     fn target(&self, site: Site) -> Option<Target<C>> {
@@ -57,11 +73,13 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
         }
         let features =
             || constraints.allowed(&node.path, columns.of_node(site), binning.features.len());
+        let is_large =
+            || self.fewest_rows_kept == 0 || self.rows.n_rows(site.id) >= self.fewest_rows_kept;
         Some(Target {
             site,
             scorer: self.scans.then(|| criterion.scorer(node.total, node.bounds)),
             features: self.scans.then(features).flatten(),
-            keeps_histogram: !self.scans || site.depth + 1 < max_depth,
+            keeps_histogram: !self.scans || site.depth + 1 < max_depth && is_large(),
         })
     }
 
@@ -137,9 +155,7 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
     }
 
     fn search_root(&mut self, root: Site, found: &mut Vec<Option<Proposal>>) -> Result<()> {
-        let family =
-            |built| Family { node: root.id, built: Some(built), sibling: None, parent: vec![] };
-        self.search(Vec::from_iter(self.target(root).map(family)), root.id, found)
+        self.search(Vec::from_iter(self.target(root).map(Family::alone)), root.id, found)
     }
 
     fn batch_size(&self) -> usize {
@@ -162,7 +178,9 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
         for Expansion { parent, children, split } in batch {
             let parent = self.open_children(*parent, &split.split);
             let [mut built, mut sibling] = children.map(|child| self.target(child));
-            if built.is_some() || sibling.is_some() {
+            if parent.is_empty() {
+                families.extend([built, sibling].into_iter().flatten().map(Family::alone));
+            } else if built.is_some() || sibling.is_some() {
                 let [left, right] = children.map(|child| child.id);
                 let size = |node: NodeId| match self.rows.is_in_memory() {
                     true => self.rows.n_rows(node) as i64,

@@ -17,7 +17,7 @@ use crate::tree::FeatureSet;
 #[repr(C, align(64))]
 struct CacheLine([u64; 8]);
 
-/// One panel's unused histograms. Reusing the latest spares a page fault and finds it in cache.
+/// Unused histograms of one size. Reusing the latest spares a page fault and finds it in cache.
 #[derive(Default)]
 pub struct Spares(Mutex<Vec<Vec<CacheLine>>>);
 
@@ -55,7 +55,11 @@ impl<'a> Layout<'a> {
         n_codes: &[usize],
         used: &FeatureSet,
     ) -> Self {
-        let dense = |(panel_index, (panel, spares)): (usize, (&'a Panel, &'a Spares))| {
+        let size = |panel: &Panel| panel.features.len() * panel.stride;
+        let dense = |(panel_index, panel): (usize, &'a Panel)| {
+            // Most panels of a wide table are like its first, and take turns with the same memory.
+            let is_usual = size(panel) == size(&panels.dense[0]);
+            let spares = &spares[if is_usual { 0 } else { panel_index }];
             let (mut features, mut selection) = (Vec::new(), [0; ROW_BYTES]);
             for (position, &feature) in
                 panel.features.iter().enumerate().filter(|&(_, &feature)| used.contains(feature))
@@ -82,7 +86,7 @@ impl<'a> Layout<'a> {
         };
         let sparse =
             panels.sparse.iter().zip(&spares[panels.dense.len()..]).enumerate().map(sparse);
-        let dense = panels.dense.iter().zip(spares).enumerate().filter_map(dense);
+        let dense = panels.dense.iter().enumerate().filter_map(dense);
         Self { parts: dense.chain(sparse).collect() }
     }
 }

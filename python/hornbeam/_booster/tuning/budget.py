@@ -42,9 +42,10 @@ class Budget:
         return self.rounds * max(1 / math.sqrt(self.stretch), 0.4)
 
 
-_USUAL = ("symmetric", "deep", "cautious", "plain")
+_FOR_MANY_CLASSES = ("shared", "shallow", "apart")
+_USUAL = ("symmetric", "deep", "cautious", "plain", *_FOR_MANY_CLASSES)
 BUDGETS = {
-    "quick": Budget(100, 1, 1, 1, 1, 1, ("symmetric", "cautious", "plain")),
+    "quick": Budget(100, 1, 1, 1, 1, 1, ("symmetric", "cautious", "plain", *_FOR_MANY_CLASSES)),
     "normal": Budget(1000, 4, 4, 1, 2, 10, _USUAL),
     "best": Budget(10_000, 12, 6, 5, 5, 10, (*_USUAL, "random", "leafy")),
 }

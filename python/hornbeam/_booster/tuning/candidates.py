@@ -1,9 +1,12 @@
 """The candidate settings that the search tries."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
+
+from hornbeam._booster.tuning.budget import BUDGETS
 
 Settings = dict[str, Any]
 
@@ -12,6 +15,19 @@ _ROWS_FOR_MORE_DEPTH = 100_000
 _CAUTIOUS_FEATURES = 10
 # A symmetric tree visits every feature at every node, even those that a sparse table leaves empty.
 _WIDEST_SYMMETRIC = 1000
+# Class labels locate a threshold less precisely than numbers do, so they get fewer bins.
+# Either count fits in a byte, with a bin for missing values.
+_BINS_FOR_CLASSES, _BINS, _FEWEST_BINS = 127, 255, 15
+# A histogram may always have this many cells. Beyond that, a bin must have several rows.
+_CELLS, _ROWS_OF_A_BIN = 256_000, 8
+
+_MOST_CLASSES_APART = 32
+_SPLIT_OUTPUTS = 4
+# Shared trees get this many rounds, and more for each row that a class has. A table of fewer rows
+# than `_CHEAP_ROWS` gets the rounds and the depth of one that has so many.
+_FEWEST_SHARED_ROUNDS, _ROUNDS_FOR_A_ROW, _CHEAP_ROWS = 135, 1.5, 10_000
+# Their nodes hold at most this many values for each row.
+_VALUES_FOR_A_ROW = 550
 
 
 class DerivedTier(IntEnum):
@@ -55,7 +71,7 @@ def candidates_for(
         "colsample_bynode": 1.0,
         "split_noise": 0.3,
     }
-    deep = symmetric | {
+    deep: Settings = symmetric | {
         "grow_policy": "depthwise",
         "max_depth": 10,
         "reg_lambda": hessian * (0.5 if has_many_classes else 3),
@@ -93,6 +109,11 @@ def candidates_for(
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):
         is_symmetric = policy == "symmetric"
         candidates = [each for each in candidates if _is_asymmetric(each.settings) != is_symmetric]
+    if may_share_trees(given, n_classes):
+        shape = candidates[0].settings | {"max_depth": symmetric["max_depth"]}
+        candidates = _for_many_classes(shape, n_rows, n_classes, hessian)
+        if "multi_strategy" in given:
+            candidates = [each for each in candidates if "multi_strategy" in each.settings]
     # A member that grows in another way would inherit the noise.
     kept = (
         {"split_noise": 0.0, **given}
@@ -102,6 +123,47 @@ def candidates_for(
     return [
         replace(each, settings={name: kept.get(name, own) for name, own in each.settings.items()})
         for each in candidates
+    ]
+
+
+def bins_for(size: tuple[int, int], n_classes: int) -> int:
+    """A search takes time for every bin, and a wide table may have nearly one for each value."""
+    n_rows, n_features = size
+    affordable = max(_CELLS // n_features, n_rows // _ROWS_OF_A_BIN, _FEWEST_BINS)
+    return min(_BINS_FOR_CLASSES if n_classes else _BINS, affordable)
+
+
+def may_share_trees(given: Mapping[str, Any], n_classes: int) -> bool:
+    """Whether the classes are so many that they cannot each have large trees of their own."""
+    return (
+        n_classes > _MOST_CLASSES_APART
+        and given.get("multi_strategy") != "one_output_per_tree"
+        and given.get("tree_method", "hist") == "hist"
+    )
+
+
+def _for_many_classes(
+    shape: Settings, n_rows: int, n_classes: int, hessian: float
+) -> list[CandidateSettings]:
+    """Vector leaves, as deep as the rows allow and half as deep, and small trees for each class."""
+    n_rows = max(n_rows, _CHEAP_ROWS)
+    rounds = _FEWEST_SHARED_ROUNDS + _ROUNDS_FOR_A_ROW * n_rows / n_classes
+    usual = BUDGETS["normal"].rounds
+    rate_multiplier = max(round(usual / rounds), 2)
+    n_nodes = _VALUES_FOR_A_ROW * n_rows * rate_multiplier // (usual * n_classes)
+    depth = min(max((n_nodes + 1).bit_length() - 2, 2), shape["max_depth"])
+    apart = shape | {
+        "max_depth": math.ceil(depth / 2),
+        "reg_lambda": hessian * 0.1,
+        "min_child_weight": 0.0,
+        # A rare class has so little Hessian that Newton's step would overshoot.
+        "max_delta_step": round(6 / rate_multiplier, 2),
+    }
+    shallow = apart | {"multi_strategy": "multi_output_tree", "split_outputs": _SPLIT_OUTPUTS}
+    # A shared tree has too few leaves where each class has a level or a word of its own.
+    shapes = {"shared": shallow | {"max_depth": depth}, "shallow": shallow, "apart": apart}
+    return [
+        CandidateSettings(*each, rate_multiplier, DerivedTier.SINGLE) for each in shapes.items()
     ]
 
 

@@ -1,14 +1,17 @@
 """Chooses derived columns from the rows that a fit trains on."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from hornbeam._booster.derived import Recipe, fault_of, from_recipes, sources_of
 from hornbeam._booster.trainer import Trainer
-from hornbeam._booster.tuning.candidates import DerivedTier
+from hornbeam._booster.tuning.candidates import DerivedTier, may_share_trees
 from hornbeam._input.problem import Examples
-from hornbeam._validation.repeats import FEW_UNITS, count_units
+from hornbeam._validation.repeats import FEW_UNITS, count_units, ordered_sum
 
 _PILOT = {
     "n_estimators": 20,
@@ -26,7 +29,13 @@ _SCREENING = {
     "slopes": (4, 6.0),
     "n_linear": 128,
 }
-_MOST_CATEGORIES = 128
+# The categories that get statistics without a screening: the most in a table of up to `_VALUES`,
+# and fewer in proportion beyond that.
+_FEWEST_CATEGORIES, _MOST_CATEGORIES, _VALUES = 32, 128, 5_000_000
+_CROSSES_IF_SCREENED = 12
+_SCREENED_RESPONSES = 10
+# In standard errors.
+_CLEAR_SCORE = 4.0
 _MANY_LEVELS = 32
 _MOST_CROSSED = 9
 # With more rows for each level, trees follow its curve better than one slope does.
@@ -48,11 +57,18 @@ def choose_columns(
     features, directions = trainer.features, trainer.fixed["monotone_constraints"]
     levels = {at: count for at, count in enumerate(features.n_levels) if count is not None}
     categories = [at for at in levels if levels[at] > 2]
-    categories = sorted(categories, key=lambda at: -levels[at])[:_MOST_CATEGORIES]
+    affordable = _MOST_CATEGORIES * _VALUES // (rows.n_rows * len(features.schema))
+    affordable = min(max(affordable, _FEWEST_CATEGORIES), _MOST_CATEGORIES)
+    if is_screened := len(categories) > affordable:
+        categories = _most_relevant(categories, rows, affordable)
+    categories.sort(key=lambda at: -levels[at])
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
     plain += from_recipes(
         [{"score": [at]} for at in features.lists if not features.is_binned], features
     )
+    # The screening takes time for every class, and a column seldom serves many of them.
+    if may_share_trees(given, trainer.loss.problem.n_classes):
+        return [plain] * len(DerivedTier)
 
     free = (at for at in range(len(features.schema)) if not (directions and directions[at]))
     # Arithmetic on a date means nothing. Dates have their own columns: see `temporal`.
@@ -81,6 +97,32 @@ def choose_columns(
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
+    doubtful = doubtful[: _CROSSES_IF_SCREENED if is_screened else None]
     by_tier: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
     hidden = from_recipes([{"statistics": [at]} for at in ids], features)
     return [hidden, *(plain + from_recipes(more, features) for more in by_tier)]
+
+
+def _most_relevant(categories: list[int], rows: Examples, count: int) -> list[int]:
+    """The `count` whose levels' mean targets differ most, and any more that clearly differ."""
+    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights / rows.weights.max()
+    if rows.targets.dtype == np.uint16:
+        commonest = np.argsort(-np.bincount(rows.targets, weights), kind="stable")
+        responses = [rows.targets == each for each in commonest[:_SCREENED_RESPONSES]]
+    else:
+        # By rank, so that neither an outlier nor the unit matters.
+        targets = rows.targets.reshape(rows.n_rows, -1).T[:_SCREENED_RESPONSES]
+        responses = [np.searchsorted(np.sort(each), each) for each in targets]
+    total = ordered_sum(weights)
+    residuals = [weights * (each - ordered_sum(weights * each) / total) for each in responses]
+
+    def score(feature: int) -> float:
+        cells = np.nan_to_num(rows.table.values(feature) + 1).astype(np.intp)
+        # A level's squared sum, over its sum of squares, is 1 by chance.
+        sums = [(np.bincount(cells, each), np.bincount(cells, each * each)) for each in residuals]
+        ratios = np.concatenate([a[b > 0] * a[b > 0] / b[b > 0] for a, b in sums])
+        return ordered_sum(ratios - 1) / math.sqrt(max(2 * len(ratios), 1))
+
+    scores = {at: score(at) for at in categories}
+    count = max(count, sum(each > _CLEAR_SCORE for each in scores.values()))
+    return sorted(sorted(categories, key=lambda at: -scores[at])[: min(count, _MOST_CATEGORIES)])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.budget import Budget
-from hornbeam._booster.tuning.candidates import CandidateSettings, DerivedTier, Settings
+from hornbeam._booster.tuning.candidates import CandidateSettings, DerivedTier, Settings, bins_for
 from hornbeam._booster.tuning.columns import ColumnsByTier, choose_columns
 from hornbeam._booster.tuning.constant import (
     can_test_against_constant,
@@ -29,9 +29,6 @@ from hornbeam._validation.repeats import count_units
 
 _T = TypeVar("_T")
 
-# Class labels locate a threshold less precisely than numbers do, so they get fewer bins.
-# Either count fits in a byte, with a bin for missing values.
-_BINS_FOR_CLASSES, _BINS = 127, 255
 _ALL_FOLDS = 5
 _ROWS_PER_MINORITY_ROW = 50
 # Trials that stop sooner than this are noisy and cheap, so they go on to the other folds.
@@ -67,6 +64,8 @@ def select(
 ) -> SearchResult:
     problem = trainer.loss.problem
     runner = _Runner(trainer, given, hessian)
+    # Where rounds are so dear that they are cut, so are the folds.
+    folds = folds[: max(2 * len(folds) // candidates[0].rate_multiplier, 1)]
     folds, spare = folds[: budget.first_folds], folds[budget.first_folds : budget.most_folds]
     trainer.announce("deriving columns")
     # Each fold chooses its own, or its validation rows would flatter what was chosen by chance.
@@ -128,7 +127,8 @@ class _Runner:
 
     @property
     def common(self) -> Settings:
-        bins = _BINS_FOR_CLASSES if self.trainer.loss.problem.n_classes else _BINS
+        problem = self.trainer.loss.problem
+        bins = bins_for((problem.training.n_rows, problem.training.schema.width), problem.n_classes)
         return {"max_bin": bins} if self.given.get("tree_method", "hist") == "hist" else {}
 
     def run(self, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
@@ -183,6 +183,8 @@ class _Runner:
 
         `trials` must be sorted, best first.
         """
+        strategy = trials[0].runs[0].settings["multi_strategy"]
+        trials = [each for each in trials if each.runs[0].settings["multi_strategy"] == strategy]
         # Members share their number of rounds, so different candidates need different rates.
         if count == 1 or len(trials) == 1 or "learning_rate" in self.given:
             return [trials[0]] * count
