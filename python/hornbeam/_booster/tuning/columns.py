@@ -32,7 +32,6 @@ _SCREENING = {
 # The categories that get statistics without a screening: the most in a table of up to `_VALUES`,
 # and fewer in proportion beyond that.
 _FEWEST_CATEGORIES, _MOST_CATEGORIES, _VALUES = 32, 128, 5_000_000
-_CROSSES_IF_SCREENED = 12
 _SCREENED_RESPONSES = 10
 # In standard errors.
 _CLEAR_SCORE = 4.0
@@ -59,7 +58,7 @@ def choose_columns(
     categories = [at for at in levels if levels[at] > 2]
     affordable = _MOST_CATEGORIES * _VALUES // (rows.n_rows * len(features.schema))
     affordable = min(max(affordable, _FEWEST_CATEGORIES), _MOST_CATEGORIES)
-    if is_screened := len(categories) > affordable:
+    if len(categories) > affordable:
         categories = _most_relevant(categories, rows, affordable)
     categories.sort(key=lambda at: -levels[at])
     plain = from_recipes([{"statistics": [at]} for at in sorted(categories)], features)
@@ -83,7 +82,9 @@ def choose_columns(
     suggested = [each for each in suggested if len(sources_of(each)) > 1]
     # Rows of a rare level pull each other's statistics, which hides a cross from the screening.
     widest = [at for at in categories if levels[at] > _MANY_LEVELS and at not in ids]
-    widest = widest[:_MOST_CROSSED]
+    # Among very many such categories, a pair that no screening chose would be a blind guess.
+    n_wide = sum(count > _MANY_LEVELS for count in levels.values())
+    widest = widest[:_MOST_CROSSED] if n_wide <= affordable else []
     crossed = [set(each["statistics"]) for each in suggested if "statistics" in each]
     pairs = [pair for pair in itertools.combinations(widest, 2) if set(pair) not in crossed]
     suggested += [{"statistics": list(pair)} for pair in pairs]
@@ -97,7 +98,6 @@ def choose_columns(
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
             (doubtful if is_doubtful else likely).append(recipe)
-    doubtful = doubtful[: _CROSSES_IF_SCREENED if is_screened else None]
     by_tier: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
     hidden = from_recipes([{"statistics": [at]} for at in ids], features)
     return [hidden, *(plain + from_recipes(more, features) for more in by_tier)]
