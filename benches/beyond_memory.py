@@ -89,17 +89,21 @@ def fit_xgboost(paths: list[Path], rounds: int, threads: int):
     return lambda X: model.inplace_predict(X.to_numpy())
 
 
+def peak_megabytes() -> float:
+    return int(re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1.024e-3
+
+
 def measure(fit, *arguments) -> Result:
     # Neither library's import is timed.
     __import__("xgboost" if fit is fit_xgboost else hb.BoosterClassifier.__module__)
     start = time.perf_counter()
     predict = fit(*arguments)
     seconds = time.perf_counter() - start
-    peak = re.search(r"VmHWM:\s+(\d+) kB", Path("/proc/self/status").read_text())
+    megabytes = peak_megabytes()
     held = make_rows(HELD_OUT_ROWS, 0)
     chance = predict(held.drop("label"))
     loss = -np.log(np.where(held["label"], chance, 1 - chance), dtype=np.float64).mean()
-    return Result(seconds, int(peak[1]) * 1024 / 1e6, loss)
+    return Result(seconds, megabytes, loss)
 
 
 def run(name: str, folder: Path, fit, *arguments) -> Result:

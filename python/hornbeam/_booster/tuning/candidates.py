@@ -101,7 +101,7 @@ def candidates_for(
     candidates += [CandidateSettings("plain", plain, rate_multiplier, DerivedTier.NONE)]
     # Thresholds nearly at random give smoother steps, as in extremely random trees.
     random = symmetric | {"max_depth": _DEEPEST_SYMMETRIC, "split_noise": 1.0}
-    leafy = deep | {"max_depth": 6, "min_child_weight": 10 * deep["min_child_weight"]}
+    leafy = deep | {"max_depth": 6, "min_child_weight": hessian * (0.5 if has_many_classes else 10)}
     candidates += [CandidateSettings("random", random, rate_multiplier)]
     candidates += [CandidateSettings("leafy", leafy, rate_multiplier, DerivedTier.SINGLE)]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))

@@ -34,8 +34,9 @@ def affordable_members(best: Trial, given: Mapping[str, Any], budget: Budget) ->
         / best.candidate.rate_multiplier
         / stretched(best, budget)
     )
-    # With one tree in a round, a second member keeps a second thread busy.
-    fewest = 1 if "learning_rate" in given or best.candidate.rate_multiplier > 1 else 2
+    # With one tree of few rows in a round, a second member keeps a second thread busy.
+    is_busy = best.candidate.rate_multiplier > 1 or budget.growth > 1
+    fewest = 1 if "learning_rate" in given or is_busy else 2
     return min(max(count, fewest), budget.most_members)
 
 

@@ -30,6 +30,7 @@ _CYCLES = {
 _FEWEST_CYCLES = 1.5
 _FEWEST_ROWS = 50
 _MOST_DATES = 6
+_MOST_LEVELS = 255
 # Each backtest trains on the rows up to one of these shares, and predicts those up to the next.
 _CUTS = (0.4, 0.6, 0.8, 1.0)
 # The share of the dates at each end that may be placeholders, such as the year 9999.
@@ -270,6 +271,9 @@ class _Backtests:
             self._hessians[is_log] = hessian
         hessian = self._hessians[is_log]
         features, size = self.trainer.features, (self.rows.n_rows, self.rows.schema.width)
+        # An embedding would make these fits slow, and on many levels they would overfit at once.
+        crowded = (at for at, count in enumerate(features.n_levels) if (count or 0) > _MOST_LEVELS)
+        left_out = [*features.lists, *crowded]
         return {
             **constant_settings(given, "trend", "recency"),
             **_PILOT,
@@ -278,8 +282,7 @@ class _Backtests:
             "min_child_weight": 0.0,
             "eval_metric": self._metric,
             "derived_columns": self._derived(plan) or self.given.get("derived_columns"),
-            # An embedding's many columns would make these fits slow.
-            "unused_features": self._unused(plan) + [features.labels[at] for at in features.lists],
+            "unused_features": self._unused(plan) + [features.labels[at] for at in left_out],
         }
 
     def _settings(self, plan: Plan, rows: Examples) -> Settings:
