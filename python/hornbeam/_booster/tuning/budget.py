@@ -29,6 +29,7 @@ class Budget:
     first_folds: int
     most_folds: int
     candidates: tuple[str, ...]
+    fineness: int = 1
     growth: float = 1.0
 
     @property
@@ -42,10 +43,9 @@ class Budget:
         return self.rounds * max(1 / math.sqrt(self.stretch), 0.4)
 
 
-_FOR_MANY_CLASSES = ("shared", "shallow", "apart")
-_USUAL = ("symmetric", "deep", "cautious", "plain", *_FOR_MANY_CLASSES)
+_ALWAYS = ("symmetric", "cautious", "plain", "shared", "shallow", "apart")
 BUDGETS = {
-    "quick": Budget(100, 1, 1, 1, 1, 1, ("symmetric", "cautious", "plain", *_FOR_MANY_CLASSES)),
-    "normal": Budget(1000, 4, 4, 1, 2, 10, _USUAL),
-    "best": Budget(10_000, 12, 6, 5, 5, 10, (*_USUAL, "random", "leafy")),
+    "quick": Budget(100, 1, 1, 1, 1, 1, _ALWAYS),
+    "normal": Budget(1000, 4, 4, 1, 2, 10, (*_ALWAYS, "deep", "forest")),
+    "best": Budget(10_000, 12, 6, 5, 5, 10, (*_ALWAYS, "deep", "forest", "random", "additive"), 3),
 }

@@ -51,6 +51,8 @@ class CandidateSettings:
     settings: Settings
     rate_multiplier: int
     tier: DerivedTier = DerivedTier.LIKELY
+    # Its trials take so many steps for each usual one. Noisy trees need that to show their worth.
+    fineness: int = 1
 
 
 def candidates_for(
@@ -70,6 +72,7 @@ def candidates_for(
         "colsample_bylevel": 0.6,
         "colsample_bynode": 1.0,
         "split_noise": 0.3,
+        "subsample": 1.0,
     }
     deep: Settings = symmetric | {
         "grow_policy": "depthwise",
@@ -99,11 +102,18 @@ def candidates_for(
     )
     # Derived columns can mislead, and statistics stand in for a category of many levels.
     candidates += [CandidateSettings("plain", plain, rate_multiplier, DerivedTier.NONE)]
-    # Thresholds nearly at random give smoother steps, as in extremely random trees.
+    # Splits drawn nearly at random give a smoother mean, as they do in a forest.
     random = symmetric | {"max_depth": _DEEPEST_SYMMETRIC, "split_noise": 1.0}
-    leafy = deep | {"max_depth": 6, "min_child_weight": hessian * (0.5 if has_many_classes else 10)}
-    candidates += [CandidateSettings("random", random, rate_multiplier)]
-    candidates += [CandidateSettings("leafy", leafy, rate_multiplier, DerivedTier.SINGLE)]
+    random |= {"colsample_bytree": 1.0, "colsample_bylevel": 0.12}
+    forest = plain | {"max_depth": 14, "colsample_bynode": 0.15, "subsample": 0.6}
+    forest |= {"reg_lambda": hessian * (0.5 if has_many_classes else 2)}
+    forest |= {"min_child_weight": hessian * (0.05 if has_many_classes else 0.2)}
+    additive = random | {"max_depth": 2, "colsample_bylevel": 0.3, "subsample": 0.6}
+    candidates += [
+        CandidateSettings("random", random, rate_multiplier),
+        CandidateSettings("forest", forest, rate_multiplier, DerivedTier.NONE, 3),
+        CandidateSettings("additive", additive, rate_multiplier, DerivedTier.SINGLE),
+    ]
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):

@@ -92,6 +92,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int, budget: Budge
     size = round(rows.n_rows * budget.growth), rows.schema.width
     candidates = candidates_for(given, size, problem.n_classes, hessian)
     candidates = [each for each in candidates if each.name in budget.candidates] or candidates[:1]
+    candidates = [replace(x, fineness=max(x.fineness, budget.fineness)) for x in candidates]
     return selection.select(trainer, given, hessian, candidates, folds, budget)
 
 

@@ -55,14 +55,15 @@ class Trial:
 
     @property
     def rounds(self) -> float:
-        return self._best[1]
+        """Counted in steps of the usual size."""
+        return self._best[1] / self.candidate.fineness
 
     @property
     def total_rate(self) -> float:
         """The rounds times the learning rate that the final fit, on all the rows, should have."""
         is_unstopped = self.rounds > _MOST_ROUNDS // self.candidate.rate_multiplier - PATIENCE
         stretched = self.rounds * (_UNSTOPPED_STRETCH if is_unstopped else _STRETCH)
-        rate: float = self.runs[0].settings["learning_rate"]
+        rate: float = self.runs[0].settings["learning_rate"] * self.candidate.fineness
         return max(min(stretched * rate, self.max_total_rate), self.min_total_rate)
 
     @property
@@ -86,9 +87,9 @@ def _loss_at(curve: list[float], at: int) -> float:
 
 def trial_settings(candidate: CandidateSettings, given: Mapping[str, Any]) -> Settings:
     stopping = {
-        "n_estimators": _MOST_ROUNDS // candidate.rate_multiplier,
-        "early_stopping_rounds": PATIENCE,
+        "n_estimators": _MOST_ROUNDS // candidate.rate_multiplier * candidate.fineness,
+        "early_stopping_rounds": PATIENCE * candidate.fineness,
     }
-    rate = max(_RATE * candidate.rate_multiplier, given.get("learning_rate", 0))
+    rate = max(_RATE * candidate.rate_multiplier / candidate.fineness, given.get("learning_rate", 0))
     alone = {"learning_rate": rate, "callbacks": None, "members": None}
     return stopping | candidate.settings | dict(given) | alone
