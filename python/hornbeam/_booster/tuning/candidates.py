@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
-from hornbeam._booster.tuning.budget import BUDGETS
+from hornbeam._booster.tuning.budget import BUDGETS, Budget
 
 Settings = dict[str, Any]
 
 _DEEPEST_SYMMETRIC = 8
 _ROWS_FOR_MORE_DEPTH = 100_000
 _CAUTIOUS_FEATURES = 10
+# On more rows, finer trials are dear, and flatter a candidate beside the others.
+_ROWS_FOR_FINER_TRIALS = 30_000
 # A symmetric tree visits every feature at every node, even those that a sparse table leaves empty.
 _WIDEST_SYMMETRIC = 1000
 # Class labels locate a threshold less precisely than numbers do, so they get fewer bins.
@@ -133,6 +135,17 @@ def candidates_for(
     return [
         replace(each, settings={name: kept.get(name, own) for name, own in each.settings.items()})
         for each in candidates
+    ]
+
+
+def afforded(
+    candidates: list[CandidateSettings], budget: Budget, n_rows: int
+) -> list[CandidateSettings]:
+    finest = math.inf if n_rows < _ROWS_FOR_FINER_TRIALS else budget.fineness
+    return [
+        replace(each, fineness=max(each.fineness, budget.fineness))
+        for each in candidates
+        if each.name in budget.candidates and each.fineness <= finest
     ]
 
 

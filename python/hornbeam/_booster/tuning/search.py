@@ -12,7 +12,7 @@ from hornbeam._booster.subsample import draw_evaluation
 from hornbeam._booster.trainer import Cluster, Run, Trainer
 from hornbeam._booster.tuning import selection, temporal
 from hornbeam._booster.tuning.budget import BUDGETS, Budget
-from hornbeam._booster.tuning.candidates import candidates_for
+from hornbeam._booster.tuning.candidates import afforded, candidates_for
 from hornbeam._booster.tuning.constant import events, observation_hessian
 from hornbeam._booster.tuning.result import SearchResult
 from hornbeam._booster.tuning.trials import TrialFold
@@ -91,8 +91,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int, budget: Budge
     hessian = observation_hessian(trainer, given, rows)
     size = round(rows.n_rows * budget.growth), rows.schema.width
     candidates = candidates_for(given, size, problem.n_classes, hessian)
-    candidates = [each for each in candidates if each.name in budget.candidates] or candidates[:1]
-    candidates = [replace(x, fineness=max(x.fineness, budget.fineness)) for x in candidates]
+    candidates = afforded(candidates, budget, size[0])
     return selection.select(trainer, given, hessian, candidates, folds, budget)
 
 
