@@ -271,6 +271,7 @@ def squared_error(y, raw):
         {"n_estimators": 3, "tree_method": "approx", "max_bin": 16},
         {"n_estimators": 4, "members": [{"max_depth": 2}, {"max_depth": 3}]},
         {"n_estimators": 3, "objective": squared_error, "eval_metric": "rmse"},
+        {"n_estimators": 3, "derived_columns": [["product", "a", "b"]]},
         {"max_depth": 2, "learning_rate": 1},
         {"objective": squared_error, "eval_metric": "rmse", "learning_rate": 1},
         {},
@@ -310,13 +311,10 @@ def test_a_large_lazy_set_serves_a_model_continued_on_its_own_rows(held):
         model.fit(held[1::10], "y", eval_set=[held.lazy()], init_model=earlier)
 
 
-@pytest.mark.parametrize(
-    "settings", [{"tree_method": "exact"}, {"derived_columns": [["product", "a", "b"]]}]
-)
-def test_a_lazy_set_that_needs_memory_is_refused_beyond_the_limit(settings, held):
-    fits = outcomes(hb.BoosterRegressor(n_estimators=3, **settings), held[::10], "y", held)
+def test_a_lazy_set_that_needs_memory_is_refused_beyond_the_limit(held):
+    fits = outcomes(hb.BoosterRegressor(n_estimators=3, tree_method="exact"), held[::10], "y", held)
     assert next(fits) == next(fits)
-    with pytest.raises(MemoryError, match=rf"100,000 bytes, and {next(iter(settings))}.*fewer"):
+    with pytest.raises(MemoryError, match="100,000 bytes, and tree_method.*fewer"):
         next(fits)
 
 

@@ -85,6 +85,12 @@ def booster_bytes(table: _core.Table, n_outputs: int, settings: Mapping[str, Any
     return for_derived + max(for_codes + for_rows, 8 * min(n_sketched, table.n_values))
 
 
+def check_plain_booster(table: _core.Table, n_outputs: int) -> None:
+    """Require the least that a fit on all the rows takes, before time is spent on a sample."""
+    plain = dict.fromkeys(("derived_columns", "tree_method", "max_bin", "members"))
+    _require(table, booster_bytes(table, n_outputs, plain))
+
+
 def screening_bytes(table: _core.Table, n_outputs: int) -> float:
     """The memory that screening derived columns takes."""
     return table.n_rows * (70 + 2 * _OUTPUT_BYTES * n_outputs) + 4 * table.n_values

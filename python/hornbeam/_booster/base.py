@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from hornbeam import _core
 from hornbeam._base.memory import resolve_memory_limit
-from hornbeam._base.memory_checks import check_start
+from hornbeam._base.memory_checks import check_plain_booster, check_start
 from hornbeam._base.progress import Report, progress_bar
 from hornbeam._base.settings import Setting, given_settings, resolve_seed
 from hornbeam._base.threads import resolve_threads
@@ -406,6 +406,8 @@ def _subsample(job: Job, problem: Problem) -> Subsample | None:
     if not (job.derives and _is_sampled(job, problem)):
         return None
     ids, peers = None, job.cluster.peers
+    if isinstance(problem.training, Examples):
+        check_plain_booster(problem.training.table, problem.n_outputs)
     if is_binned(problem.training):
         # Bins do not show that each row has a number of its own, but their range hints at it.
         ids = draw_sample(problem, stored_bins(job.given), job.threads, peers).ids

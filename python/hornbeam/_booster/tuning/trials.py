@@ -90,6 +90,8 @@ def trial_settings(candidate: CandidateSettings, given: Mapping[str, Any]) -> Se
         "n_estimators": _MOST_ROUNDS // candidate.rate_multiplier * candidate.fineness,
         "early_stopping_rounds": PATIENCE * candidate.fineness,
     }
-    rate = max(_RATE * candidate.rate_multiplier / candidate.fineness, given.get("learning_rate", 0))
+    rate = max(
+        _RATE * candidate.rate_multiplier / candidate.fineness, given.get("learning_rate", 0)
+    )
     alone = {"learning_rate": rate, "callbacks": None, "members": None}
     return stopping | candidate.settings | dict(given) | alone
