@@ -31,6 +31,7 @@ __all__ = [
     "SGDRegressor",
     "__version__",
     "compare",
+    "cv",
     "load",
     "stats",
 ]
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
     from hornbeam._booster.ranker import BoosterRanker
     from hornbeam._compare.comparison import compare
+    from hornbeam._compare.cross_validation import cv
     from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam._estimator.load import load
     from hornbeam._forest.estimators import RandomForestClassifier, RandomForestRegressor
@@ -63,6 +65,7 @@ else:
         "_booster.estimators": ["BoosterClassifier", "BoosterRegressor"],
         "_booster.ranker": ["BoosterRanker"],
         "_compare.comparison": ["compare"],
+        "_compare.cross_validation": ["cv"],
         "_decision_tree.estimators": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
         "_estimator.load": ["load"],
         "_forest.estimators": ["RandomForestClassifier", "RandomForestRegressor"],

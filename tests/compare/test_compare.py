@@ -104,6 +104,31 @@ def test_class_metrics_match_scikit_learn(metric, n_classes, scoring, sign):
     assert losses(models, X, y, SPLITS, metric) == pytest.approx(np.array(peer))
 
 
+def test_several_metrics_are_each_headed_by_name():
+    # This tree's labels are not its likeliest classes.
+    models = [LogisticRegression(), hb.DecisionTreeClassifier(loss_matrix=[[0, 9], [1, 0]])]
+    y, scorings = Y > 0, {"auc": "roc_auc", "f1_score": "f1"}
+    report = hb.compare(models, X, y, SPLITS, ["auc", sk.f1_score])
+    assert "loss" not in report.columns
+    for name, scoring in scorings.items():
+        peer = np.array([cross_val_score(m, X, y, cv=SPLITS, scoring=scoring) for m in models])
+        assert np.array(report[f"{name}_folds"].to_list()) == pytest.approx(peer)
+        assert report[name].to_numpy() == pytest.approx(peer.mean(axis=1))
+        assert report[f"{name}_std"].to_numpy() == pytest.approx(peer.std(axis=1, ddof=1))
+
+
+def test_a_metric_may_have_the_name_of_another_column():
+    def loss(y, predicted):
+        return np.abs(y - predicted).mean()
+
+    (row,) = hb.compare([Ridge()], X, Y, metric=loss).iter_rows(named=True)
+    assert row["metric"] == "loss"
+    assert row["loss"] == row["loss_2"]
+    assert hb.compare([Ridge()], X, Y, metric=["mae", "mae"])["mae_2"][0] == pytest.approx(
+        row["loss"]
+    )
+
+
 @pytest.mark.parametrize("metric", ["mae", sk.mean_absolute_error])
 def test_weights_reach_the_fit_and_the_loss(metric):
     expected = [
@@ -315,7 +340,8 @@ def test_a_classifier_without_probabilities_is_scored_by_its_labels_or_refused()
         ({"X": X, "y": Y, "ignore": [0]}, ValueError, "X is an array"),
         ({"metric": "auc"}, ValueError, "^metric must be one of 'rmse'"),
         ({"metric": "poisson"}, ValueError, "^metric 'poisson' is undefined on X.*metric.$"),
-        ({"metric": ["rmse"]}, TypeError, "one metric"),
+        ({"metric": [["rmse"]]}, TypeError, "a name, a function or a list"),
+        ({"metric": []}, ValueError, "metric is empty"),
         ({"cv": 1}, ValueError, "cv must be"),
         ({"models": [DummyClassifier()], "y": [1] * N}, ValueError, "one class"),
     ],

@@ -1,6 +1,6 @@
 """One model of a comparison: what it is given to fit, and how its predictions are made alike."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -27,8 +27,10 @@ _WAYS_OUT = {
     ),
 }
 
-# Means, or a column of probabilities for each class of the whole target; and what they cost.
-Prediction = tuple[NDArray[np.float64], dict[str, float]]
+# By method: means, or a column of probabilities for each class of the whole target.
+Predicted = dict[str, NDArray[np.float64]]
+# With what it cost.
+Prediction = tuple[Predicted, dict[str, float]]
 
 
 class Candidate:
@@ -38,8 +40,8 @@ class Candidate:
     columns as in `fit`. Any other sees the features alone.
     """
 
-    def __init__(self, model: Any, study: Study, gives_probabilities: bool) -> None:
-        self.study, self.gives_probabilities = study, gives_probabilities
+    def __init__(self, model: Any, study: Study, methods: Collection[str]) -> None:
+        self.study, self.methods = study, methods
         self._template, self.X = clone(model), study.X
         self.is_own = any(kind.__module__.startswith("hornbeam.") for kind in type(model).__mro__)
         per_row = study.problem.per_row
@@ -48,7 +50,7 @@ class Candidate:
         for name, way_out in _WAYS_OUT.items():
             if name in per_row and name not in self._keywords:
                 raise ValueError(f"{type(model).__name__} takes no {name}. {way_out}")
-        if gives_probabilities and not hasattr(model, "predict_proba"):
+        if "predict_proba" in methods and not hasattr(model, "predict_proba"):
             raise ValueError(
                 f"{type(model).__name__} has no predict_proba, which the metric needs. "
                 "Pass metric='error', or leave out the model."
@@ -130,6 +132,13 @@ class FittedCandidate:
                 raise
         return self._predict(validation, swaps)
 
+    def stages(self, rows: Positions, method: str) -> Iterator[NDArray[np.float64]]:
+        """What a boosted model's method gives after each round."""
+        if self.model is not None:
+            X, arguments = take(self.candidate.X, rows), self.candidate.needed_again(rows)
+            for own in getattr(self.model, f"staged_{method}")(X, **arguments):
+                yield self._alike(own, len(rows), method)
+
     def _refuses(self, column: int, new_rows: Positions) -> bool:
         """Whether a training row can no longer be predicted with these rows' values in `column`."""
         try:
@@ -141,18 +150,22 @@ class FittedCandidate:
     def _predict(self, rows: Positions, swaps: Swaps) -> Prediction:
         candidate = self.candidate
         X, arguments = take(candidate.X, rows, swaps), candidate.needed_again(rows)
-        method = "predict_proba" if candidate.gives_probabilities else "predict"
-        start = perf_counter()
-        own = None if self.model is None else getattr(self.model, method)(X, **arguments)
-        seconds = perf_counter() - start
-        values = (
-            self._means(own, len(rows)) if self.present is None else self._shares(own, len(rows))
-        )
-        if not np.isfinite(values).all():
-            raise ValueError("a prediction is NaN or infinite.")
+        values = {}
+        for method in candidate.methods:
+            start = perf_counter()
+            own = None if self.model is None else getattr(self.model, method)(X, **arguments)
+            seconds = perf_counter() - start
+            values[method] = self._alike(own, len(rows), method)
         n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
         costs = {"fit_seconds": self.seconds, "predict_seconds": seconds}
         return values, costs | {"n_replaced": int(n_replaced)}
+
+    def _alike(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
+        is_number = self.present is None
+        values = self._means(own, n_rows) if is_number else self._shares(own, n_rows, method)
+        if not np.isfinite(values).all():
+            raise ValueError("a prediction is NaN or infinite.")
+        return values
 
     @staticmethod
     def _means(own: Any, n_rows: int) -> NDArray[np.float64]:
@@ -161,11 +174,11 @@ class FittedCandidate:
             raise TypeError(f"it must predict one number a row, but gives the shape {means.shape}.")
         return means.ravel()
 
-    def _shares(self, own: Any, n_rows: int) -> NDArray[np.float64]:
+    def _shares(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
         shares = np.zeros((n_rows, self.candidate.study.problem.n_classes))
         if self.present is None or self.labels is None:
             shares[:, self.present] = 1
-        elif self.candidate.gives_probabilities:
+        elif method == "predict_proba":
             order = np.searchsorted(self.labels, self.model.classes_)
             shares[:, self.present[order]] = own
         else:

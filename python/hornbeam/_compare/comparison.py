@@ -3,14 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
-from sklearn.base import is_classifier, is_regressor
 
-from hornbeam._base.errors import naming
 from hornbeam._base.settings import resolve_seed
-from hornbeam._compare.candidate import Candidate
-from hornbeam._compare.scorer import MetricScorer
+from hornbeam._compare.folds import are_classifiers, mean_and_std, run_folds, score_table
+from hornbeam._compare.scorer import scorers_by_heading
 from hornbeam._compare.study import read_study
 from hornbeam._estimator.trees import Seed
 from hornbeam._metrics.builtin import numbered
@@ -31,7 +28,7 @@ def compare(
     ignore: object = None,
     random_state: Seed = 0,
 ) -> pl.DataFrame:
-    """Cross-validate several models on the same folds, and score them by the same loss.
+    """Cross-validate several models on the same folds, and score them by the same metrics.
 
     With a table, `y` and the other per-row arguments may each be a column name, and that column
     is then a feature of no model.
@@ -46,7 +43,7 @@ def compare(
     y : array or str
     cv : int, splitter or list of (training, validation) rows, default 5
         A number of folds is stratified by class, or follows `groups` and `time`.
-    metric : str or function, optional
+    metric : str, function or list of them, optional
         Anything that the booster's `eval_metric` takes. By default log loss for classes, Poisson
         deviance with an exposure, and otherwise RMSE.
     sample_weight : array or str, optional
@@ -64,10 +61,11 @@ def compare(
     Returns
     -------
     polars.DataFrame
-        A row for each model, in the order given: `model`, `metric`, `loss` and `loss_std` (the
-        mean and standard deviation over the folds), `fit_seconds` and `predict_seconds` (means of
-        one fold), `n_replaced` (rows predicted with a stand-in for a level that the model had not
-        seen and refused) and `fold_losses`.
+        A row for each model, in the order given: `model`; for a metric such as "auc", `auc`,
+        `auc_std` and `auc_folds` (the mean, the standard deviation and each fold's value);
+        `fit_seconds` and `predict_seconds` (means of one fold); and `n_replaced` (rows predicted
+        with a stand-in for a level that the model had not seen and refused). Unless `metric` is a
+        list, `metric` names it, and `loss`, `loss_std` and `fold_losses` repeat its columns.
 
     Raises
     ------
@@ -80,36 +78,31 @@ def compare(
     >>> import polars as pl
     >>> table = pl.DataFrame({"x": range(100), "y": [0.0] * 50 + [10.0] * 50})
     >>> models = {"root": hb.DecisionTreeRegressor(cp=1), "tree": hb.DecisionTreeRegressor()}
-    >>> hb.compare(models, table, "y").sort("loss")["model"].to_list()
+    >>> hb.compare(models, table, "y").sort("rmse")["model"].to_list()
     ['tree', 'root']
     """
     named = _by_name(models)
-    if y is None:
-        raise ValueError("y is None. Give the target's values, or its column name.")
-    per_row = {
-        "y": y,
-        "sample_weight": sample_weight,
-        "offset": offset,
-        "exposure": exposure,
-        "groups": groups,
-        "time": time,
-    }
-    study = read_study(X, per_row, ignore, classify=_are_classifiers(named))
-    scorer = MetricScorer(metric, study.problem)
-    folds = study.folds(cv, resolve_seed(random_state))
-
-    candidates: dict[str, Candidate] = {}
-    for name, model in named.items():
-        with naming(f"model {name!r}"):
-            candidates[name] = Candidate(model, study, scorer.needs_probabilities)
-    # Fold by fold, so that a model that cannot be fitted is found before the others have finished.
-    results: dict[str, list[dict[str, Any]]] = {name: [] for name in named}
-    for position, (training, validation) in enumerate(folds):
-        for name, candidate in candidates.items():
-            with naming(f"model {name!r}, in fold {position}"):
-                values, costs = candidate.fit(training).predict(validation)
-                results[name].append({"loss": scorer.score(values, validation), **costs})
-    return _report(results, scorer.name)
+    per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
+    per_row |= {"groups": groups, "time": time}
+    study = read_study(X, per_row, ignore, classify=are_classifiers(named))
+    scorers = scorers_by_heading(metric, study.problem, {})
+    outcomes = run_folds(named, study, study.folds(cv, resolve_seed(random_state)), scorers)
+    folds = score_table([outcome.row for outcome in outcomes], scorers)
+    report = folds.group_by("model", maintain_order=True).agg(
+        *mean_and_std(scorers),
+        pl.col("fit_seconds", "predict_seconds").mean(),
+        pl.col("n_replaced").sum(),
+        *(pl.col(heading).alias(f"{heading}_folds") for heading in scorers),
+    )
+    if isinstance(metric, list | tuple):
+        return report
+    ((heading, scorer),) = scorers.items()
+    return report.with_columns(
+        metric=pl.lit(scorer.name),
+        loss=pl.col(heading),
+        loss_std=pl.col(f"{heading}_std"),
+        fold_losses=pl.col(f"{heading}_folds"),
+    )
 
 
 def _by_name(models: Any) -> dict[str, Any]:
@@ -123,49 +116,3 @@ def _by_name(models: Any) -> dict[str, Any]:
     if not estimators:
         raise ValueError("models is empty. Give at least one estimator.")
     return dict(zip(numbered(names), estimators, strict=True))
-
-
-def _are_classifiers(models: Mapping[str, Any]) -> bool:
-    kinds: dict[bool, str] = {}
-    for name, model in models.items():
-        is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
-        if not (is_estimator and (is_classifier(model) or is_regressor(model))):
-            raise TypeError(
-                f"model {name!r} must be a classifier or a regressor with scikit-learn's "
-                f"interface, such as BoosterRegressor(), not {model!r}."
-            )
-        kinds.setdefault(is_classifier(model), name)
-    if len(kinds) > 1:
-        raise TypeError(
-            f"model {kinds[True]!r} is a classifier and {kinds[False]!r} is a regressor, so they "
-            "have no loss in common. Compare models of one kind."
-        )
-    return True in kinds
-
-
-def _report(results: Mapping[str, list[dict[str, Any]]], metric: str) -> pl.DataFrame:
-    """Each model has a result for each fold, whose loss is NaN if it is undefined there."""
-    losses = np.array([[result["loss"] for result in own] for own in results.values()])
-    is_scored = ~np.isnan(losses).any(axis=0)
-    if not is_scored.any():
-        raise ValueError(
-            f"metric {metric!r} is undefined on every fold, because each lacks a class. "
-            "Use fewer folds, or another metric."
-        )
-    folds = pl.DataFrame(
-        [
-            {"model": name, **result, "loss": result["loss"] if counts else None}
-            for name, own in results.items()
-            for result, counts in zip(own, is_scored, strict=True)
-        ],
-        infer_schema_length=None,
-    )
-    loss = pl.col("loss")
-    return folds.group_by("model", maintain_order=True).agg(
-        pl.lit(metric).alias("metric"),
-        loss.mean(),
-        loss.std().alias("loss_std"),
-        pl.col("fit_seconds", "predict_seconds").mean(),
-        pl.col("n_replaced").sum(),
-        loss.alias("fold_losses"),
-    )

@@ -1,8 +1,8 @@
-"""Scores every model of a comparison by one of the booster's metrics."""
+"""Scores every model of a comparison by the booster's metrics."""
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,30 +12,49 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._compare.study import Positions
 from hornbeam._input.problem import Examples, TableProblem
-from hornbeam._metrics.builtin import metric_names, metric_record
-from hornbeam._metrics.custom import scorer, wants_labels
+from hornbeam._metrics.builtin import metric_names, metric_record, numbered
+from hornbeam._metrics.custom import greater_is_better, scorer, wants_labels
+
+# The other columns of the results, whose names a metric's function may happen to have.
+_TAKEN = ["model", "fold", "iteration", "metric", "loss", "fit_seconds", "predict_seconds"]
+
+
+def scorers_by_heading(
+    metric: object, problem: TableProblem, settings: Mapping[str, Any]
+) -> dict[str, "MetricScorer"]:
+    """`settings` are a booster's, from which a metric such as "pinball" takes its number."""
+    if metric is None:
+        for_numbers = "poisson" if "exposure" in problem.per_row else "rmse"
+        metric = "log_loss" if problem.n_classes else for_numbers
+    metrics = metric if isinstance(metric, list | tuple) else [metric]
+    if not metrics:
+        raise ValueError("metric is empty. Give at least one, or leave it out.")
+    scorers = [MetricScorer(each, problem, settings) for each in metrics]
+    headings = numbered([*_TAKEN, *(each.name for each in scorers)])[len(_TAKEN) :]
+    return dict(zip(headings, scorers, strict=True))
 
 
 class MetricScorer:
     """One metric, checked against all the rows before any model is fitted."""
 
-    def __init__(self, metric: Any, problem: TableProblem) -> None:
-        if metric is None:
-            for_numbers = "poisson" if "exposure" in problem.per_row else "rmse"
-            metric = "log_loss" if problem.n_classes else for_numbers
+    def __init__(self, metric: Any, problem: TableProblem, settings: Mapping[str, Any]) -> None:
         if not (isinstance(metric, str) or callable(metric)):
-            raise TypeError(f"metric must be one metric's name or one function, not {metric!r}.")
+            raise TypeError(f"metric must be a name, a function or a list of them, not {metric!r}.")
         if problem.n_classes == 1:
-            raise ValueError(f"{problem.per_row['y'].label} has one class. A comparison needs two.")
-        self._metric, self._problem = metric, problem
+            raise ValueError(f"{problem.per_row['y'].label} has one class. Scoring needs two.")
+        self._metric, self._problem, self._settings = metric, problem, settings
         (self.name,) = metric_names([metric])
         with _in_our_words():
             if isinstance(metric, str):
-                labels_do = self._record(problem.training) == {"mean": "error"}
+                record = self._record(problem.training)
+                labels_do = record == {"mean": "error"}
+                self.is_greater_better = _core.greater_is_better(json.dumps(record))
             else:
                 scorer(metric, "X", problem.training, problem.classes)
                 labels_do = wants_labels(metric)
-        self.needs_probabilities = problem.classes is not None and not labels_do
+                self.is_greater_better = greater_is_better(metric)
+        # A model's label need not be its likeliest class, so a metric of labels asks for them.
+        self.method = "predict" if problem.classes is None or labels_do else "predict_proba"
 
     def score(self, predicted: NDArray[np.float64], validation: Positions) -> float:
         """NaN if the metric is undefined for want of a class among these rows."""
@@ -57,7 +76,7 @@ class MetricScorer:
     def _record(self, rows: Examples) -> object:
         classes = self._problem.classes
         task: Any = "regression" if classes is None else "classification"
-        return metric_record(self._metric, task, {}, classes, {"X": rows})
+        return metric_record(self._metric, task, self._settings, classes, {"X": rows})
 
 
 @contextmanager

@@ -52,6 +52,8 @@ class Study:
 
 
 def read_study(X: object, per_row: Mapping[str, object], ignore: object, classify: bool) -> Study:
+    if per_row["y"] is None:
+        raise ValueError("y is None. Give the target's values, or its column name.")
     frame = as_frame(collected(X))
     reserved = named_columns(per_row, frame)
     if frame is not None:
