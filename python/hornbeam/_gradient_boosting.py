@@ -186,7 +186,7 @@ class _GradientBoosting(_Parameters, Staged):
             warnings.warn(
                 f"alpha does not apply to loss={settings['loss']!r}. "
                 "Use loss='huber' or loss='quantile', or leave it out.",
-                stacklevel=3,
+                stacklevel=4,
             )
         if settings["loss"] == "quantile" and settings["alpha"] == 1:
             raise ValueError("alpha must be above 0 and below 1 for a quantile, not 1.")

@@ -64,7 +64,8 @@ def progress_bar(verbose: object, label: str, unit: str) -> Iterator[Report | No
     """Yield a `report(done, total)` that draws a bar. With no bar, the `Canceller` or None."""
     if not (verbose is None or isinstance(verbose, numbers.Integral | np.bool_)):
         raise TypeError(f"verbose must be None, True or False, not {verbose!r}.")
-    if not (_someone_is_watching() if verbose is None else verbose):
+    # LightGBM's users write -1 for silence.
+    if not (_someone_is_watching() if verbose is None else int(verbose) > 0):
         yield _CANCELLER.get()
         return
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar, Self, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 from hornbeam._base.settings import Flag
+from hornbeam._estimator.peers import answering_peers, explain, refuse_unknown
 from hornbeam._model import file
 from hornbeam._model.model import unpickle
 
@@ -32,6 +33,36 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _results: ClassVar[tuple[str, ...]] = ()
     # Those that `_pack` converts or drops, which a pickle must not hold as they are.
     _converted: ClassVar[tuple[str, ...]] = ()
+
+    # Hidden from type checkers, which would take it to mean that any keyword is allowed.
+    if not TYPE_CHECKING:
+
+        def __new__(cls, /, *arguments, **settings):
+            refuse_unknown(cls, cls.__init__, settings)
+            return super().__new__(cls)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if "fit" in vars(cls) and cls.__module__.startswith("hornbeam."):
+            cls.fit = answering_peers(cls.fit)
+        super().__init_subclass__(**options)
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, as in scikit-learn.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If a name is not a setting. The message gives our name for another library's.
+        """
+        known = self.get_params(deep=False)
+        if unknown := [name for name in params if name.partition("__")[0] not in known]:
+            raise ValueError(explain(type(self), unknown, "Invalid parameter"))
+        super().set_params(**params)
+        return self
 
     def save(self, path: str | os.PathLike[str], training_rows: bool = False) -> None:
         """Write the fitted estimator to a file that `hornbeam.load` reads.

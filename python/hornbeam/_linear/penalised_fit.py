@@ -248,5 +248,5 @@ def _report(alphas: Floats, path: Path, best: int, penalty: Penalty) -> None:
             f"{failed[0]:.3g} down, with max_iter={penalty.max_iter:,}. The model that is kept, at "
             f"alpha={alphas[best]:.3g}, {kept}. Raise max_iter, alpha or tol.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

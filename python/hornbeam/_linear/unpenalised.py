@@ -294,7 +294,7 @@ def _report(solution: Solution, names: list[str], max_steps: int) -> None:
         warnings.warn(
             f"left out as collinear with earlier columns: {_listed(collinear)}. Their rows in "
             "summary() are null, and collinear_ names them all.",
-            stacklevel=4,
+            stacklevel=5,
         )
     culprits = _listed([names[at] for at in solution.kept[solution.culprits]])
     problems = {
@@ -309,7 +309,7 @@ def _report(solution: Solution, names: list[str], max_steps: int) -> None:
     if solution.status in problems:
         consequence = "The coefficients are not estimates, and the tests in summary() are null."
         warnings.warn(
-            f"{problems[solution.status]} {consequence}", ConvergenceWarning, stacklevel=4
+            f"{problems[solution.status]} {consequence}", ConvergenceWarning, stacklevel=5
         )
 
 
