@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 from support import FAMILIES, MODES, ROOT
 
+# The tests that log models must report to no one.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
 
 @pytest.fixture(autouse=True)
 def no_figure_outlives_its_test():

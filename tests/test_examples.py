@@ -24,6 +24,10 @@ def blocks(page):
     return PYTHON_BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
+# MLflow and shap warn of their own code.
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:mlflow")
+@pytest.mark.filterwarnings("ignore:.*Any type hint is inferred:UserWarning")
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page):
     exec(compile("\n".join(blocks(page)), page.name, "exec"), {})

@@ -393,7 +393,14 @@ class Model(Explainable, Expressible):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle, ("Model", *file.dumps(self._trimmed()._describe()))
+        return unpickle, ("Model", *self.__getstate__())
+
+    # skops, which MLflow saves with, never calls the function that `__reduce__` names.
+    def __getstate__(self) -> tuple[bytes, list[object]]:
+        return file.dumps(self._trimmed()._describe())
+
+    def __setstate__(self, state: tuple[bytes, list[object]]) -> None:
+        Model.__init__(self, **file.loads(*state)["model"])
 
     def __copy__(self) -> "Model":
         return self
