@@ -452,12 +452,10 @@ fn faulty_items_are_refused() {
 fn export_names_a_derived_column_in_use() {
     let derived = || vec![Derived::Product(0, 2), Derived::Ratio(4, 5)];
     let model = stumps(derived(), &[0, 8]).unwrap();
-    let errors = [
-        export::to_xgboost(&model, &Default::default(), export::Encoding::Json, false).err(),
-        export::Ensemble::of(&model).err(),
-    ];
-    for error in errors.map(|error| error.unwrap().to_string()) {
-        assert!(error.contains("'x4 / x5'") && error.contains("derived_columns=[]"), "{error}");
-    }
-    assert!(export::Ensemble::of(&stumps(derived(), &[0]).unwrap()).is_ok());
+    let export = |model: &Model| {
+        export::to_xgboost(model, &Default::default(), export::Encoding::Json, false)
+    };
+    let error = export(&model).unwrap_err().to_string();
+    assert!(error.contains("'x4 / x5'") && error.contains("derived_columns=[]"), "{error}");
+    assert!(!export::Ensemble::of(&model).tree_roots.is_empty());
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyDict};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 use super::model::PyModel;
-use crate::data::{NEAR_ZERO, Zeros};
+use crate::data::{Derived, KeyPart, NEAR_ZERO, Term, Zeros};
 use crate::error::Error;
 use crate::model::export::{self, Encoding, Ensemble};
 use crate::model::import::{self, LabelTypes};
@@ -53,11 +53,43 @@ pub fn to_xgboost(
     })?)
 }
 
-/// What an ONNX graph needs of a model, besides its schema.
+/// An item of derived columns as a tuple, of which the first field is its kind.
+fn derived_parts<'py>(py: Python<'py>, item: &Derived) -> PyResult<Bound<'py, PyTuple>> {
+    match item {
+        Derived::Ratio(a, b) => ("ratio", a, b).into_pyobject(py),
+        Derived::Product(a, b) => ("product", a, b).into_pyobject(py),
+        Derived::Difference(a, b) => ("difference", a, b).into_pyobject(py),
+        Derived::Text(text) => ("text", text.feature).into_pyobject(py),
+        Derived::Calendar(feature, part, zone) => {
+            ("calendar", feature, part.name(), zone.offsets()).into_pyobject(py)
+        }
+        Derived::Linear(terms) => {
+            let fields =
+                |term: &Term| (term.feature, term.low, term.high, term.centre, term.weight);
+            ("linear", Vec::from_iter(terms.iter().map(fields))).into_pyobject(py)
+        }
+        Derived::Lookup(lookup) => {
+            let digit = |part: &KeyPart| {
+                let (edges, codes) = match part {
+                    KeyPart::Buckets { edges, .. } => (Some(edges.clone()), Vec::new()),
+                    KeyPart::Levels { n_levels, .. } => (None, Vec::from_iter(0..*n_levels)),
+                    KeyPart::Recoded { codes, .. } => (None, codes.clone()),
+                };
+                (part.feature(), part.n_codes(), edges, codes)
+            };
+            let digits = Vec::from_iter(lookup.space().parts().iter().map(digit));
+            let keys = PyArray1::from_slice(py, lookup.keys());
+            let values = PyArray1::from_slice(py, lookup.values());
+            ("lookup", digits, keys, values, lookup.default_row().to_vec()).into_pyobject(py)
+        }
+    }
+}
+
+/// What ONNX and SQL need of a model, besides its schema.
 #[pyfunction]
-pub fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
+pub fn export_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, PyDict>> {
     let (model, trees, parts) = (&model.0, PyDict::new(py), PyDict::new(py));
-    let ensemble = py.detach(|| Ensemble::of(model))?;
+    let ensemble = py.detach(|| Ensemble::of(model));
     macro_rules! set {
         ($($name:ident)*) => {
             $(trees.set_item(stringify!($name), PyArray1::from_vec(py, ensemble.$name))?;)*
@@ -74,6 +106,8 @@ pub fn onnx_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py, 
     let conventions = &model.schema().conventions;
     let bare = conventions.codings.iter().filter(|coding| !coding.has_labels);
     let others = bare.map(|coding| (coding.feature, coding.other.map_or(-1, i64::from)));
+    let derived = model.derived().iter().map(|item| Ok((item.width(), derived_parts(py, item)?)));
+    parts.set_item("derived", derived.collect::<PyResult<Vec<_>>>()?)?;
     parts.set_item("trees", trees)?;
     parts.set_item("divisor", divisor)?;
     parts.set_item("median_weights", median_weights)?;

@@ -48,7 +48,7 @@ mod _core {
             suggest_columns, typical_deviation,
         },
         columns::{PyColumn, PySparseMatrix},
-        convert::{from_lightgbm, from_xgboost, onnx_parts, to_xgboost, write_file},
+        convert::{export_parts, from_lightgbm, from_xgboost, to_xgboost, write_file},
         decision_tree::{fit_decision_tree, prune_decision_tree},
         ensemble::{PyBootstrap, score_members, weigh_members},
         file::{load_file, pack_file, save_file, unpack_file},

@@ -17,8 +17,11 @@ from numpy.testing import assert_array_equal
 from support import BOOSTERS
 from support_convert import (
     NEW_XGBOOST,
+    PARTS,
     as_pandas,
     assert_close,
+    awkward_table,
+    derived_model,
     on_thresholds,
     responses,
     run_onnx,
@@ -247,6 +250,41 @@ def test_onnx_takes_what_xgboost_cannot(model, y, name, tmp_path):
         assert_array_equal(first, model.predict(rows))
     with pytest.raises(ValueError, match=name):
         model.to_xgboost(tmp_path / "model.json")
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_derived_columns_in_onnx(n_classes, tmp_path):
+    model, rows = derived_model(n_classes=n_classes), awkward_table(1)
+    assert model.trees_to_frame()["feature"].n_unique() > 20
+    assert_close(run_onnx(model, rows, tmp_path)[-1], responses(model, rows), 1e-12)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Australia/Lord_Howe", "America/St_Johns"])
+@pytest.mark.parametrize("part", PARTS)
+def test_each_calendar_part_in_onnx(part, zone, tmp_path):
+    table, rows = (awkward_table(seed, zone).select("at") for seed in (0, 1))
+    model = hb.BoosterRegressor(
+        n_estimators=9, derived_columns=[["calendar", "at", part]], unused_features=["at"]
+    ).fit(table, np.r_[Y, -Y])
+    assert_close(run_onnx(model, rows, tmp_path)[0], model.predict(rows), 1e-12)
+
+
+def test_lookups_in_onnx_after_continuing_with_new_levels(tmp_path):
+    first, second, rows = (awkward_table(seed).select("shop", "town") for seed in range(3))
+    model = hb.BoosterRegressor(n_estimators=4, derived_columns=[["statistics", "shop", "town"]])
+    model.fit(first, np.r_[Y, -Y])
+    model = hb.BoosterRegressor(n_estimators=2).fit(second, np.r_[Y, Y], init_model=model)
+    assert_close(run_onnx(model, rows, tmp_path)[0], model.predict(rows), 1e-12)
+
+
+def test_words_and_tags_are_refused_by_name(tmp_path):
+    notes = pl.DataFrame({"note": [f"{'good' if y > 0 else 'bad'} item {y}" for y in Y]})
+    model = hb.BoosterRegressor(n_estimators=2, text_features=["note"]).fit(notes, Y)
+    with pytest.raises(ValueError, match=r"'note'.*text_features=\[\]"):
+        model.to_onnx(tmp_path / "model.onnx")
+    model = hb.DecisionTreeRegressor().fit(pl.DataFrame({"tags": [["a"], ["b"]] * 150}), Y)
+    with pytest.raises(ValueError, match="'tags'.*ignore="):
+        model.to_onnx(tmp_path / "model.onnx")
 
 
 def test_the_missing_extra_is_named(monkeypatch, tmp_path):

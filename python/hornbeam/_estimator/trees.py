@@ -68,6 +68,13 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         """Write the model as an ONNX graph that computes in 64 bits. It needs the `onnx` extra."""
         self._model.to_onnx(path)
 
+    @documented_as(Model.to_sql)
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", keep: str | Sequence[str] = ()
+    ) -> str:
+        """Write the model as one `SELECT` over a table. This needs the `sql` extra."""
+        return self._model.to_sql(table, dialect, keep)
+
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """The share of the total gain for each of `feature_names_in_`."""

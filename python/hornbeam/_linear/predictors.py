@@ -1,7 +1,7 @@
 """Predicts and scores from coefficients."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,11 +28,32 @@ from hornbeam._linear.products import sparse_times
 from hornbeam._linear.training import Trainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
+from hornbeam._model.model import Model
 
 _UNADJUSTED = Adjustment()
 
 
 class _Predictor(Expressible, Trainable):
+    @documented_as(Model.to_sql)
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", keep: str | Sequence[str] = ()
+    ) -> str:
+        """Write the model as one `SELECT` over a table. This needs the `sql` extra.
+
+        A row with a missing value or an unknown level, which `predict` refuses, gives NULL.
+        """
+        from hornbeam._linear.description import describe
+        from hornbeam._model.convert.sql import to_sql
+
+        self._check_fitted()
+        coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        model = describe(self._design, coef, intercept, self._classes, self._needs, self._link.name)
+        return to_sql(model, table, dialect, keep)
+
+    @property
+    def _link(self) -> Link:
+        return LINKS["identity"]
+
     def _is_unadjusted(self, given: Mapping[str, object]) -> bool:
         return not self._needs and all(value is None for value in given.values())
 
@@ -116,10 +137,6 @@ class LinearRegressor(Regressor, _Predictor):
         """
         scores, adjustment = self._read_scores(X, {"exposure": exposure, "offset": offset})
         return adjustment.scale(self._link.mean(scores))[:, 0]
-
-    @property
-    def _link(self) -> Link:
-        return LINKS["identity"]
 
 
 class LinearClassifier(Classifier, _Predictor):

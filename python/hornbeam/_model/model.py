@@ -1,7 +1,7 @@
 """The fitted trees of any family, ready to serve. Importing this needs NumPy alone."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -24,10 +24,11 @@ from hornbeam._model.nodes import node_frame, word_frame
 if TYPE_CHECKING:
     import polars as pl
 
+    from hornbeam._model.convert.formula import Description
+
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
-_EXPAND = "Fit with a column for each element or tag."
 
 
 class Model(Explainable, Expressible):
@@ -272,7 +273,7 @@ class Model(Explainable, Expressible):
             If XGBoost could not predict the same, as with derived columns. The message names the
             column or the feature.
         """
-        refuse_lists(self._schema, "an XGBoost file", _EXPAND)
+        refuse_lists(self._schema, "an XGBoost file", "Fit with a column for each element or tag.")
         for name in self._needs:
             raise ValueError(
                 f"cannot export to XGBoost: its files cannot ask for the {name} that the model "
@@ -295,13 +296,40 @@ class Model(Explainable, Expressible):
         Raises
         ------
         ValueError
-            If the model has derived columns.
+            If the model reads free text or tags. The message names the column.
         """
         from hornbeam._model.convert.onnx import to_bytes
 
-        refuse_lists(self._schema, "an ONNX graph", _EXPAND)
-        core = self._trimmed()._native
-        _core.write_file(os.fsdecode(path), to_bytes(core, self._classes, self._needs))
+        _core.write_file(os.fsdecode(path), to_bytes(self._formulas()))
+
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", keep: str | Sequence[str] = ()
+    ) -> str:
+        """Write the model as one `SELECT` over a table. This needs the `sql` extra.
+
+        Parameters
+        ----------
+        table : str or list of str
+            A table or view with the features' columns, such as `"orders"` or `"shop.orders"`.
+            Give the parts as a list if one of them holds a full stop.
+        dialect : {"duckdb", "postgres", "sqlite"}, default "duckdb"
+        keep : list of str, optional
+            Columns of the table to give as they are, such as a key.
+
+        Returns
+        -------
+        str
+            A query that gives the `keep` columns, then `prediction`, and then for a classifier
+            `probability_<label>` for each class. Several outputs are `prediction_0` and so on.
+
+        Raises
+        ------
+        ValueError
+            If SQL could not predict the same, as with free text. The message names the cause.
+        """
+        from hornbeam._model.convert.sql import to_sql
+
+        return to_sql(self._formulas(), table, dialect, keep)
 
     @staticmethod
     def from_xgboost(path: object, *, all_rounds: bool | None = None) -> "Model":
@@ -418,6 +446,12 @@ class Model(Explainable, Expressible):
         """What is written out: the same predictions, without the labels that they do not need."""
         core = self._native.trimmed()
         return self if core is None else Model(core, *self._beside)
+
+    def _formulas(self) -> "Description":
+        """What ONNX and SQL are written from."""
+        from hornbeam._model.convert.description import describe
+
+        return describe(self._trimmed()._native, self._classes, self._needs)
 
     def _describe(self) -> file.Record:
         """A file's record of the model, which holds the constructor's arguments by name."""

@@ -51,6 +51,20 @@ impl From<Zone> for String {
     }
 }
 
+impl Zone {
+    /// The instants at which the offset from UTC changes, and the offsets around them, in seconds.
+    /// They cover the eras to which [`Part::of`] moves a date.
+    pub fn offsets(&self) -> (Vec<i64>, Vec<i32>) {
+        let start = Timestamp::from_second(ERAS[0] * ERA_SECONDS).expect("it is in jiff's range");
+        let changes = self.rules.following(start).map(|change| change.timestamp());
+        let changes: Vec<_> =
+            changes.take_while(|at| at.as_second() < (ERAS[1] + 1) * ERA_SECONDS).collect();
+        let offset = |&at: &Timestamp| self.rules.to_offset(at).seconds();
+        let offsets = std::iter::once(&start).chain(&changes).map(offset).collect();
+        (changes.iter().map(|at| at.as_second()).collect(), offsets)
+    }
+}
+
 impl Part {
     pub fn name(self) -> &'static str {
         match self {

@@ -29,13 +29,13 @@ impl TreeOutput<'_> {
 }
 
 impl Model {
-    fn refuse_derived(&self, format: &str) -> Result<()> {
+    fn refuse_derived(&self) -> Result<()> {
         let is_used = &self.columns_in_use()[self.schema.features.len()..];
         let Some(first) = is_used.iter().position(|&is_used| is_used) else { return Ok(()) };
         let name = &Derived::names(&self.derived, &self.schema, &[])[first];
         Err(Error::Value(format!(
-            "cannot export to {format}: the model computes columns of its own, such as '{name}'. \
-             Fit with derived_columns=[]."
+            "cannot export to XGBoost: the model computes columns of its own, such as '{name}'. \
+             Fit with derived_columns=[], or use to_onnx."
         )))
     }
 

@@ -1,10 +1,10 @@
-//! The attributes of ONNX's `TreeEnsemble` operator, version 5. Python builds the graph around it.
+//! The attributes of ONNX's `TreeEnsemble` operator, version 5. Python writes both ONNX and SQL
+//! from them.
 //!
 //! onnxruntime joins successive set tests whose subtrees look equal, and overlooks their flags for
 //! missing values. So an ensemble with sets raises none of those flags.
 
 use super::TreeOutput;
-use crate::error::Result;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
 
@@ -31,13 +31,12 @@ pub struct Ensemble {
 }
 
 impl Ensemble {
-    pub fn of(model: &Model) -> Result<Self> {
-        model.refuse_derived("ONNX")?;
+    pub fn of(model: &Model) -> Self {
         let mut splits = model.trees().iter().flat_map(Tree::splits);
         let has_sets = splits.any(|split| matches!(split.rule, Rule::OneOf(_)));
         let mut ensemble = Self { has_sets, ..Self::default() };
         model.output_trees().for_each(|output_tree| ensemble.push(output_tree));
-        Ok(ensemble)
+        ensemble
     }
 
     fn push(&mut self, output_tree: TreeOutput) {

@@ -50,7 +50,7 @@ pub fn to_xgboost(
     encoding: Encoding,
     allow_rounding: bool,
 ) -> Result<Vec<u8>> {
-    model.refuse_derived("XGBoost")?;
+    model.refuse_derived()?;
     let (objective, base_score) = objective(model)?;
     let schema = model.schema();
     let writer =

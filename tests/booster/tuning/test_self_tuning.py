@@ -333,16 +333,15 @@ def test_explanations_are_by_the_users_columns(tuned, rows):
         assert plot(tuned, *arguments, ax=axes) is axes
 
 
-@pytest.mark.parametrize("method", ["to_onnx", "to_xgboost"])
-def test_export_is_refused_with_a_way_out(tuned, rows, method, tmp_path):
+def test_xgboost_export_is_refused_with_a_way_out(tuned, rows, tmp_path):
     with pytest.raises(ValueError, match=r"Fit with derived_columns=\[\]"):
-        getattr(tuned, method)(tmp_path / "model")
+        tuned.to_xgboost(tmp_path / "model")
     settings = tuned.settings_ | {
         "n_estimators": 8,
         "members": [{"derived_columns": [["sum", 0, 1]]}],
     }
     for model in (R(learning_rate=0.5), R(**settings)):
-        getattr(model.set_params(derived_columns=[]).fit(rows[0], "y"), method)(tmp_path / "model")
+        model.set_params(derived_columns=[]).fit(rows[0], "y").to_xgboost(tmp_path / "model")
 
 
 def test_the_progress_bar_names_its_stages(capsys, monkeypatch):

@@ -1,1 +1,1 @@
-"""Import from XGBoost and LightGBM, and export to ONNX."""
+"""Import from XGBoost and LightGBM, and export to ONNX and SQL."""

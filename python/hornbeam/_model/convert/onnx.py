@@ -1,14 +1,14 @@
-"""Writes a model as an ONNX graph: its inputs, one `TreeEnsemble` in 64 bits, and its link."""
+"""Writes a model's description as an ONNX graph that computes in 64 bits."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial, reduce
 from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam import _core
-from hornbeam._base.link import Link
+from hornbeam._model.convert.formula import Description, Formula, Input, Trees, plain_labels
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -19,8 +19,14 @@ _ML = "ai.onnx.ml"
 _OPSETS = {"": 18, _ML: 5}
 _IR_VERSION = 10
 _TENSOR_ATTRIBUTES = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")
-# Beyond this, 64-bit reals skip some whole numbers.
-_WHOLE_LIMIT = 2**53
+_ELEMENTS = {"text": TensorProto.STRING, "integer": TensorProto.INT64}
+_OPERATORS = {
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "greatest": "Max",
+    "power": "Pow",
+}
 
 
 class _Graph:
@@ -54,34 +60,28 @@ class _Graph:
     def add_with(
         self, n_results: int, operator: str, *operands: object, **attributes: Any
     ) -> list[str]:
-        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        names = [each if isinstance(each, str) else self.constant(each) for each in operands]
         results = [self.name(f"{operator}_{len(self.names)}") for _ in range(n_results)]
         self.nodes.append(helper.make_node(operator, names, results, **attributes))
         return results
 
-    def _constant(self, values: object) -> str:
+    def constant(self, values: object) -> str:
         name = self.name(f"constant_{len(self.names)}")
         self.constants.append(numpy_helper.from_array(np.asarray(values), name))
         return name
 
 
-def to_bytes(core: _core.Model, classes: NDArray[Any] | None, needs: Collection[str]) -> bytes:
-    """The ONNX file of a model. `needs` are its per-row arguments, which become inputs."""
-    parts, schema = _core.onnx_parts(core), core.schema
-    graph = _Graph(schema.names if schema.named else ())
-    raw = _raw_scores(graph, parts, *_features(graph, schema, parts))
-    if "offset" in needs:
-        offset = graph.input(graph.name("offset"), TensorProto.DOUBLE, core.n_outputs)
-        raw = graph.add("Add", raw, offset)
-    responses = _respond(graph, raw, _core.link_name(core), core.n_outputs)
-    if "exposure" in needs:
-        exposure = graph.input(graph.name("exposure"), TensorProto.DOUBLE, 1)
-        responses = graph.add("Mul", responses, exposure)
+def to_bytes(description: Description) -> bytes:
+    """The ONNX file of a model."""
+    inputs, responses, classes, merits = description
+    graph = _Graph([each.name for each in inputs if each.is_feature])
+    writer = _Writer(graph, inputs)
+    matrix = writer.matrix(responses)
     if classes is None:
-        graph.output("prediction", responses, TensorProto.DOUBLE, core.n_outputs)
+        graph.output("prediction", matrix, TensorProto.DOUBLE, len(responses))
     else:
-        _decide(graph, responses, classes, parts["costs"])
-        graph.output("probabilities", responses, TensorProto.DOUBLE, len(classes))
+        _decide(graph, matrix if merits is responses else writer.matrix(merits), classes)
+        graph.output("probabilities", matrix, TensorProto.DOUBLE, len(classes))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "hornbeam", graph.inputs, graph.outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
@@ -94,148 +94,151 @@ def to_bytes(core: _core.Model, classes: NDArray[Any] | None, needs: Collection[
     return bytes(model.SerializeToString())
 
 
-def _features(
-    graph: _Graph, schema: _core.Schema, parts: dict[str, Any]
-) -> tuple[str, NDArray[np.int64]]:
-    """The matrix that the trees read, and each feature's column in it."""
-    names, places = schema.names, np.arange(len(schema))
-    labels = {at: found for at in range(len(names)) if (found := schema.labels(at)) is not None}
-    if schema.named or "text" in schema.kinds:
-        columns = []
-        for at, (name, kind) in enumerate(zip(names, schema.kinds, strict=True)):
-            element = TensorProto.STRING if kind == "text" else TensorProto.DOUBLE
-            if kind != "text" and _are_huge(labels.get(at, [])):
-                element = TensorProto.INT64
-            column = graph.input(name if schema.named and name else graph.name(name), element, 1)
-            other = parts["bare_codes"].get(at, schema.other_level(at))
-            columns.append(
-                _levels(graph, column, element, labels[at], other)
-                if at in labels
-                else _numbers(graph, column, parts)
+class _Writer:
+    """Turns formulas into nodes. A value has the shape (rows, 1), unless it is one number."""
+
+    def __init__(self, graph: _Graph, inputs: Sequence[Input]) -> None:
+        self._graph, self._add = graph, graph.add
+        self._inputs = {
+            each: graph.input(
+                each.name if each.is_feature and each.name else graph.name(each.name),
+                _ELEMENTS.get(each.kind, TensorProto.DOUBLE),
+                each.width,
             )
-    else:
-        matrix = graph.input(graph.name("X"), TensorProto.DOUBLE, len(names))
-        columns = [_numbers(graph, matrix, parts)]
-        for place, (at, levels) in enumerate(labels.items(), len(names)):
-            if _are_huge(levels):
-                raise ValueError(
-                    f"cannot export to ONNX: column {names[at]!r} has levels beyond 2**53, which "
-                    "a matrix of reals cannot hold. Fit on a table."
-                )
-            column, places[at] = graph.add("Gather", matrix, [at], axis=1), place
-            bare = parts["bare_codes"].get(at)
-            columns.append(_levels(graph, column, TensorProto.DOUBLE, levels, bare))
-    return graph.add("Concat", *columns, axis=1), places
+            for each in inputs
+        }
+        self._values: dict[Formula, str] = {}
+        # What several formulas draw on: the totals of trees, or the positions of keys.
+        self._shared: dict[object, str] = {}
+
+    def matrix(self, formulas: Sequence[Formula]) -> str:
+        return self._add("Concat", *map(self._column, formulas), axis=1)
+
+    def _column(self, formula: Formula) -> str:
+        value = self._value(formula)
+        if _varies(formula):
+            return value
+        n_rows = self._add("Shape", next(iter(self._inputs.values())), end=1)
+        return self._add("Expand", value, self._add("Concat", n_rows, [1], axis=0))
+
+    def _value(self, formula: Formula) -> str:
+        if formula not in self._values:
+            self._values[formula] = self._write(formula)
+        return self._values[formula]
+
+    def _write(self, formula: Formula) -> str:
+        add, operation, detail = self._add, formula.operation, formula.detail
+        values = map(self._value, formula.operands)
+        match operation:
+            case "constant":
+                return self._graph.constant(detail)
+            case "input":
+                return self._inputs[detail]
+            case "element":
+                return add("Gather", self._inputs[detail[0]], [detail[1]], axis=1)
+            case "abs" | "cos" | "exp" | "floor" | "log" | "sin" | "sqrt":
+                return add(operation.title(), *values)
+            case "subtract" | "multiply" | "divide" | "greatest" | "power":
+                return add(_OPERATORS[operation], *values)
+            case "sum":
+                # The Sum operator does not promise an order.
+                return reduce(partial(add, "Add"), values)
+            case "if_less":
+                return add("Where", add("Less", next(values), next(values)), *values)
+            case "if_missing":
+                return add("Where", add("IsNaN", next(values)), *values)
+            case "nan_as_missing":
+                return next(values)
+            case "lookup":
+                return add("Gather", detail.values, self._find(formula.operands[0], detail.keys))
+            case "steps":
+                return self._steps(next(values), *detail)
+            case "trees":
+                return add("Gather", self._totals(detail[0], formula.operands), [detail[1]], axis=1)
+            case "quantile":
+                return self._quantile(formula.operands, *detail)
+        assert_never(operation)
+
+    def _find(self, key: Formula, keys: NDArray[Any]) -> str:
+        """Each row's position among the values of a `Table`."""
+        if (shared := (key, id(keys))) in self._shared:
+            return self._shared[shared]
+        kind, n_keys = key.detail.kind if key.operation == "input" else None, len(keys)
+        element, places = _ELEMENTS.get(kind or "", TensorProto.DOUBLE), np.arange(n_keys)
+        if kind == "text" and "" not in keys:
+            # ONNX has no null text, so the empty string stands for it.
+            keys, places = np.append(keys, ""), np.append(places, n_keys + 1)
+        if not len(keys):
+            found = self._graph.constant(n_keys)
+        else:
+            found = self._add(
+                "LabelEncoder",
+                self._column(key),
+                domain=_ML,
+                keys_tensor=numpy_helper.from_array(
+                    keys.astype(helper.tensor_dtype_to_np_dtype(element))
+                ),
+                values_tensor=numpy_helper.from_array(places),
+                default_tensor=numpy_helper.from_array(np.array([n_keys])),
+            )
+        if element == TensorProto.DOUBLE:
+            found = self._add("Where", self._add("IsNaN", self._value(key)), n_keys + 1, found)
+        self._shared[shared] = found
+        return found
+
+    def _steps(self, value: str, edges: NDArray[np.float64], heights: NDArray[np.float64]) -> str:
+        """A binary search, which finds one bit of the count of edges at a time."""
+        n_bits = max(len(edges), 1).bit_length()
+        # No value is at or above NaN.
+        padded = self._graph.constant(np.r_[np.nan, edges, np.full(2**n_bits, np.nan)][: 2**n_bits])
+        count = self._add("Expand", 0, self._add("Shape", value))
+        for bit in reversed(range(n_bits)):
+            further = self._add("Add", count, 1 << bit)
+            is_past = self._add("GreaterOrEqual", value, self._add("Gather", padded, further))
+            count = self._add("Where", is_past, further, count)
+        return self._add("Gather", heights, count)
+
+    def _totals(self, trees: Trees, columns: Sequence[Formula]) -> str:
+        if trees in self._shared:
+            return self._shared[trees]
+        # A matrix is passed whole, which is quicker than taking it apart.
+        blocks: dict[Input | Formula, int] = {}
+        places, width = [], 0
+        for column in columns:
+            block, place = column.detail if column.operation == "element" else (column, 0)
+            if block not in blocks:
+                blocks[block] = width
+                width += block.width if isinstance(block, Input) else 1
+            places.append(blocks[block] + place)
+        parts = [self._inputs[b] if isinstance(b, Input) else self._column(b) for b in blocks]
+        features = np.take(places, trees.attributes["nodes_featureids"])
+        attributes = {
+            name: numpy_helper.from_array(values) if name in _TENSOR_ATTRIBUTES else values.tolist()
+            for name, values in (trees.attributes | {"nodes_featureids": features}).items()
+            if len(values)
+        }
+        matrix = self._add("Concat", *parts, axis=1)
+        self._shared[trees] = self._add(
+            "TreeEnsemble", matrix, domain=_ML, n_targets=trees.n_totals, **attributes
+        )
+        return self._shared[trees]
+
+    def _quantile(
+        self, operands: Sequence[Formula], weights: NDArray[np.float64], level: float
+    ) -> str:
+        add, matrix = self._add, self.matrix(operands)
+        values, order = self._graph.add_with(2, "TopK", matrix, [len(operands)], largest=0)
+        is_past = add("GreaterOrEqual", add("CumSum", add("Gather", weights, order), 1), level)
+        first = add("ArgMax", add("Cast", is_past, to=TensorProto.INT32), axis=1)
+        return add("GatherElements", values, first, axis=1)
 
 
-def _are_huge(labels: Collection[Any]) -> bool:
-    return any(abs(label) > _WHOLE_LIMIT for label in labels)
+def _varies(formula: Formula) -> bool:
+    """Whether its value has a row for each row of the inputs."""
+    return formula.operation in ("input", "element", "trees") or any(map(_varies, formula.operands))
 
 
-def _numbers(graph: _Graph, values: str, parts: dict[str, Any]) -> str:
-    if parts["missing_within"] is None:
-        return values
-    is_zero = graph.add("LessOrEqual", graph.add("Abs", values), parts["missing_within"])
-    return graph.add("Where", is_zero, np.nan, values)
-
-
-def _levels(graph: _Graph, column: str, element: int, labels: list[Any], other: int | None) -> str:
-    """Each row's level plus 1, or 0 if it is missing.
-
-    Ids and imported bare codes have a level for `other` labels. It is -1 if they count as missing.
-    """
-    if not labels:
-        return graph.add("Expand", 0.0, graph.add("Shape", column))
-    values, is_coded = np.arange(len(labels)) + 1.0, other is not None
-    if is_coded and element == TensorProto.STRING:
-        # ONNX has no null text, so the empty string stands for it.
-        is_coded = False
-        if "" not in labels:
-            labels, values = [*labels, ""], np.append(values, 0.0)
-    keys = column
-    if is_coded and other == -1:
-        # LightGBM rounds a code toward zero.
-        keys = graph.add("Where", graph.add("Greater", keys, -1.0), graph.add("Abs", keys), keys)
-    levels = graph.add(
-        "LabelEncoder",
-        graph.add("Floor", keys) if is_coded else keys,
-        domain=_ML,
-        keys_tensor=numpy_helper.from_array(
-            np.array(labels, dtype=helper.tensor_dtype_to_np_dtype(element))
-        ),
-        values_tensor=numpy_helper.from_array(values),
-        default_tensor=numpy_helper.from_array(np.array([0.0 if other is None else other + 1.0])),
-    )
-    if not is_coded:
-        return levels
-    return graph.add("Where", graph.add("IsNaN", column), 0.0, levels)
-
-
-def _raw_scores(
-    graph: _Graph, parts: dict[str, Any], features: str, places: NDArray[np.int64]
-) -> str:
-    base_scores, weights, trees = parts["base_scores"], parts["median_weights"], parts["trees"]
-    if not len(trees["tree_roots"]):
-        return graph.add("Expand", [base_scores], _one_column(graph, features))
-    trees["nodes_featureids"] = places[trees["nodes_featureids"]]
-    attributes = {
-        name: numpy_helper.from_array(values) if name in _TENSOR_ATTRIBUTES else values.tolist()
-        for name, values in trees.items()
-        if len(values)
-    }
-    n_totals = len(weights or base_scores)
-    totals = graph.add("TreeEnsemble", features, domain=_ML, n_targets=n_totals, **attributes)
-    if weights is None:
-        return graph.add("Add", graph.add("Div", totals, parts["divisor"]), base_scores)
-    values, order = graph.add_with(2, "TopK", totals, [n_totals], largest=0)
-    passed = graph.add("CumSum", graph.add("Gather", _whole(weights), order), 1)
-    is_past_half = graph.add("GreaterOrEqual", passed, _whole(weights).sum() / 2)
-    first = graph.add("ArgMax", graph.add("Cast", is_past_half, to=TensorProto.INT32), axis=1)
-    return graph.add("GatherElements", values, first, axis=1)
-
-
-def _one_column(graph: _Graph, matrix: str) -> str:
-    return graph.add("Concat", graph.add("Shape", matrix, end=1), [1], axis=0)
-
-
-def _whole(weights: list[float]) -> NDArray[np.float64]:
-    """The weights as whole numbers, whose sums are exact, so that a tie stays a tie."""
-    _, exponent = np.frexp(max(weights) * len(weights))
-    return np.asarray(np.rint(np.ldexp(weights, 50 - exponent)), dtype=np.float64)
-
-
-def _respond(graph: _Graph, raw: str, link: Link, n_outputs: int) -> str:
-    match link:
-        case "Identity" | "Shares":
-            return graph.add("Identity", raw)
-        case "Log":
-            return graph.add("Exp", raw)
-        case "Softmax":
-            return graph.add("Softmax", raw)
-        case "Logistic":
-            return _sigmoid(graph, graph.add("Mul", raw, [-1.0, 1.0]))
-        case "Logit" | "OneAgainstRest":
-            return _sigmoid(graph, raw)
-        case "Hinge":
-            return graph.add("Where", graph.add("Greater", raw, 0.0), [0.0, 1.0], [1.0, 0.0])
-        case "Sorted":
-            return graph.add_with(2, "TopK", raw, [n_outputs], largest=0)[0]
-    assert_never(link)
-
-
-def _sigmoid(graph: _Graph, raw: str) -> str:
-    # The Sigmoid operator rounds a small probability to zero.
-    return graph.add("Div", 1.0, graph.add("Add", 1.0, graph.add("Exp", graph.add("Neg", raw))))
-
-
-def _decide(
-    graph: _Graph, probabilities: str, classes: NDArray[Any], costs: list[float] | None
-) -> None:
-    merits = probabilities
-    if costs is not None:
-        merits = graph.add("MatMul", probabilities, -np.reshape(costs, (len(classes), -1)))
-    labels = np.array(classes.tolist()) if classes.dtype.kind == "O" else classes
-    if labels.dtype.kind not in "biuf":
-        labels = np.array([str(label) for label in classes], dtype=object)
+def _decide(graph: _Graph, merits: str, classes: NDArray[Any]) -> None:
+    labels = plain_labels(classes)
     chosen = graph.add("Gather", labels, graph.add("ArgMax", merits, axis=1, keepdims=0))
     graph.output("label", chosen, helper.np_dtype_to_tensor_dtype(labels.dtype))
