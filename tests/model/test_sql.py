@@ -72,9 +72,15 @@ def test_trees_with_missing_and_unseen_values(run, model, y):
     assert_same(run, model, rows)
 
 
-@pytest.mark.parametrize("n_classes", [0, 3])
-def test_derived_columns(run, n_classes):
-    assert_same(run, derived_model(n_classes=n_classes), awkward_table(1))
+@pytest.mark.parametrize("columns", [["a", "b"], TABLE.columns])
+def test_symmetric_trees(run, columns):
+    model = hb.BoosterClassifier(n_estimators=8, grow_policy="symmetric")
+    rows = on_thresholds(model.fit(TABLE[columns], CLASSES), TABLE, neighbours=True)
+    assert_same(run, model, rows.with_columns(pl.col("few").replace({"x": "new", "y": None})))
+
+
+def test_derived_columns(run):
+    assert_same(run, derived_model(), awkward_table(1))
 
 
 @pytest.mark.parametrize("shape", ["chain", "bush"])

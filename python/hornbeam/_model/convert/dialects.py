@@ -1,7 +1,8 @@
 """How each database spells names, values and the reading of a column."""
 
 import math
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from hornbeam._model.convert.formula import refusal
 
@@ -20,6 +21,9 @@ class Dialect:
     # Ends a subquery, so that the planner does not copy its expressions to each place of use.
     fence: ClassVar[str] = ""
     greatest: ClassVar[str] = "GREATEST"
+    brackets: ClassVar[str] = "[]"
+    # Whether it works on many rows at once, so that arithmetic is quicker than branches.
+    is_vectorised: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self._generator = Grammar.get_or_raise(self.name).generator()
@@ -35,6 +39,18 @@ class Dialect:
     def real(self, value: float) -> str:
         text = "NULL" if math.isnan(value) else f"'{float(value)!r}'"
         return f"{text}::float8"
+
+    def array(self, values: Sequence[Any]) -> str:
+        if not isinstance(values[0], float):
+            return f"ARRAY[{', '.join(map(self.literal, values))}]"
+        # As one string, which is far quicker to plan than a constant for each value.
+        items = ",".join("NULL" if math.isnan(value) else repr(value) for value in values)
+        return f"('{self.brackets[0]}{items}{self.brackets[1]}'::float8[])"
+
+    def table(self, columns: Mapping[str, Sequence[Any]]) -> str:
+        """A query that gives these columns."""
+        items = (f"unnest({self.array(values)}) AS {name}" for name, values in columns.items())
+        return f"SELECT {', '.join(items)}"
 
     def nan_as_null(self, value: str) -> str:
         return f"NULLIF({value}, 'NaN'::float8)"
@@ -59,6 +75,7 @@ class Dialect:
 
 class DuckDB(Dialect):
     name = "duckdb"
+    is_vectorised = True
 
     def real(self, value: float) -> str:
         if not math.isfinite(value):
@@ -72,6 +89,7 @@ class Postgres(Dialect):
     name = "postgres"
     most_columns = 1664
     fence = " OFFSET 0"
+    brackets = "{}"
 
     def identifier(self, name: str) -> str:
         if len(name.encode()) > 63:
@@ -98,6 +116,11 @@ class SQLite(Dialect):
             # Its parser can round the shortest spelling to a neighbour, so spare digits are given.
             return f"{value:.1f}" if value == int(value) and abs(value) < 1e15 else f"{value:.17e}"
         return "NULL" if math.isnan(value) else "9e999" if value > 0 else "-9e999"
+
+    def table(self, columns: Mapping[str, Sequence[Any]]) -> str:
+        rows = (", ".join(map(self.literal, row)) for row in zip(*columns.values(), strict=True))
+        values = ", ".join(f"({row})" for row in rows)
+        return f"WITH listed({', '.join(columns)}) AS (VALUES {values}) SELECT * FROM listed"
 
     def nan_as_null(self, value: str) -> str:
         return value

@@ -32,6 +32,8 @@ from hornbeam._model.convert.sql_trees import cases
 _MOST_TERMS = 100
 _MOST_JOINS = 60
 _MOST_NESTED = 8
+# The time that DuckDB takes to plan a sum grows with the square of its length.
+_MOST_TREES = 6
 # A larger table is quicker to join than to search with CASE.
 _MOST_CASES = 64
 _SIGNS = {"subtract": "-", "multiply": "*", "divide": "/"}
@@ -220,7 +222,7 @@ class _Query:
                 value = self._stored(operands[0])
                 return self._store(_joined(self._steps(value.text, *detail), [value]))
             case "trees":
-                return self._total(*detail, operands)
+                return self._total(operands, *detail)
             case "quantile":
                 return self._quantile(list(map(self._stored, operands)), *detail)
         assert_never(operation)
@@ -238,11 +240,11 @@ class _Query:
         def call(texts: Sequence[str]) -> str:
             return f"{self._dialect.greatest}({', '.join(texts)})" if len(texts) > 1 else texts[0]
 
-        return _joined(_in_groups([value.text for value in values], call), values)
+        return _joined(_in_groups([value.text for value in values], call, _MOST_TERMS), values)
 
     def _look_up(self, formula: Formula) -> _Value:
         key, real = self._stored(formula.operands[0]), self._dialect.real
-        keys = list(map(self._dialect.literal, formula.detail.keys.tolist()))
+        keys = formula.detail.keys.tolist()
 
         def choose(table: Table, found: str) -> _Value:
             other, missing = map(real, table.values[-2:])
@@ -250,7 +252,9 @@ class _Query:
             return _joined(found.format(other if other == missing else absent), [key])
 
         if len(keys) <= _MOST_CASES:
-            pairs = zip(keys, map(real, formula.detail.values), strict=False)
+            pairs = zip(
+                map(self._dialect.literal, keys), map(real, formula.detail.values), strict=False
+            )
             whens = "".join(f"WHEN {label} THEN {value} " for label, value in pairs)
             rest = choose(formula.detail, "{}")
             return _joined(f"CASE {key.text} {whens}ELSE {rest.text} END", [rest]) if keys else rest
@@ -259,12 +263,11 @@ class _Query:
             stage += 1
         group = self._lookups[formula.operands, id(formula.detail.keys)]
         name, fields = f"t{len(self._joins[stage])}", [f"v{at}" for at in range(len(group))]
-        columns = [map(real, each.detail.values[:-2].tolist()) for each in group]
-        rows = ", ".join(f"({', '.join(row)})" for row in zip(keys, *columns, strict=True))
-        self._joins[stage].append(
-            f"\nLEFT JOIN ({_listed(['k', *fields], rows)} SELECT * FROM listed) AS {name} "
-            f"ON {name}.k = {key.text}"
-        )
+        columns = {
+            f: each.detail.values[:-2].tolist() for f, each in zip(fields, group, strict=True)
+        }
+        table = self._dialect.table({"k": keys} | columns)
+        self._joins[stage].append(f"\nLEFT JOIN ({table}) AS {name} ON {name}.k = {key.text}")
         for each, field in zip(group, fields, strict=True):
             found = f"CASE WHEN {name}.k IS NULL THEN {{}} ELSE {name}.{field} END"
             self._values[each] = self._store(choose(each.detail, found), stage)
@@ -284,28 +287,32 @@ class _Query:
         whens = "".join(f"WHEN {value} < {real(edge)} THEN {part} " for edge, part in pairs)
         return f"CASE {whens}ELSE {last} END"
 
-    def _total(self, trees: Trees, at: int, operands: Sequence[Formula]) -> _Value:
+    def _total(self, operands: Sequence[Formula], trees: Trees, at: int) -> _Value:
         if trees not in self._cases:
             values = list(map(self._stored, operands))
             for place in trees.categories:
                 code = values[place]
                 values[place] = self._store(_joined(f"CAST({code.text} AS INTEGER)", [code]))
-            texts = cases(trees, [value.text for value in values], self._dialect.real)
-            self._cases[trees] = texts, _joined("", values).reads
+            reads = _joined("", values).reads
+            shared: dict[str, _Value] = {}
+
+            def share(text: str) -> str:
+                if text not in shared:
+                    shared[text] = self._store(_Value(text, reads, 1))
+                return shared[text].text
+
+            texts = cases(trees, [value.text for value in values], self._dialect, share)
+            self._cases[trees] = texts, _joined("", [*values, *shared.values()]).reads
         texts, reads = self._cases[trees]
-        return self._store(_Value(_sum(texts[at] or [self._dialect.real(0)], "\n    + "), reads, 1))
+        terms = texts[at] or [self._dialect.real(0)]
+        return self._store(_Value(_sum(terms, "\n    + ", _MOST_TREES), reads, 1))
 
     def _quantile(self, values: list[_Value], weights: NDArray[np.float64], level: float) -> _Value:
         real = self._dialect.real
         rows = ", ".join(f"({v.text}, {real(w)})" for v, w in zip(values, weights, strict=True))
         passed = "SELECT v, sum(w) OVER (ORDER BY v) AS passed FROM listed"
         least = f"SELECT min(v) FROM ({passed}) AS sums WHERE passed >= {real(level)}"
-        return self._store(_joined(f"({_listed(['v', 'w'], rows)} {least})", values))
-
-
-def _listed(fields: Sequence[str], rows: str) -> str:
-    """SQLite can name the columns of VALUES in no other way."""
-    return f"WITH listed({', '.join(fields)}) AS (VALUES {rows})"
+        return self._store(_joined(f"(WITH listed(v, w) AS (VALUES {rows}) {least})", values))
 
 
 def _joined(text: str, parts: Sequence[_Value]) -> _Value:
@@ -322,11 +329,11 @@ def _mark_read(value: _Value, stage: int) -> None:
         column.last_read = max(column.last_read, stage)
 
 
-def _sum(terms: Sequence[str], sign: str = " + ") -> str:
-    return _in_groups(terms, lambda group: f"({sign.join(group)})")
+def _sum(terms: Sequence[str], sign: str = " + ", size: int = _MOST_TERMS) -> str:
+    return _in_groups(terms, lambda group: f"({sign.join(group)})", size)
 
 
-def _in_groups(terms: Sequence[str], combine: Callable[[Sequence[str]], str]) -> str:
-    while len(terms) > _MOST_TERMS:
-        terms = [combine(terms[at : at + _MOST_TERMS]) for at in range(0, len(terms), _MOST_TERMS)]
+def _in_groups(terms: Sequence[str], combine: Callable[[Sequence[str]], str], size: int) -> str:
+    while len(terms) > size:
+        terms = [combine(terms[at : at + size]) for at in range(0, len(terms), size)]
     return combine(terms)

@@ -1,23 +1,31 @@
-"""Trees as `CASE` expressions."""
+"""Trees as SQL expressions."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hornbeam._model.convert.dialects import Dialect
 from hornbeam._model.convert.formula import Trees
 
 _AT_LEAST, _MEMBER = 2, 6
 # SQLite's parser has a stack of 100 entries, and each CASE within a CASE takes six.
 _MOST_NESTED = 8
+# Each depth doubles an array of leaves.
+_MOST_BITS = 10
 
 # A position, and whether that is among the leaves.
 _Child = tuple[int, int]
 
 
-def cases(trees: Trees, columns: Sequence[str], real: Callable[[float], str]) -> list[list[str]]:
-    """For each total, an expression for each of its trees. A category's column holds integers."""
+def cases(
+    trees: Trees, columns: Sequence[str], dialect: Dialect, share: Callable[[str], str]
+) -> list[list[str]]:
+    """For each total, an expression for each of its trees. A category's column holds integers.
+
+    `share` names an expression that many trees may need, so that it is computed once.
+    """
     lists = {name: values.tolist() for name, values in trees.attributes.items()}
-    modes, leaves = lists["nodes_modes"], lists["leaf_weights"]
+    modes, leaves, real = lists["nodes_modes"], lists["leaf_weights"], dialect.real
     if_true: list[_Child] = list(
         zip(lists["nodes_truenodeids"], lists["nodes_trueleafs"], strict=True)
     )
@@ -68,10 +76,24 @@ def cases(trees: Trees, columns: Sequence[str], real: Callable[[float], str]) ->
         whens = "".join(f"WHEN {' AND '.join(tests)} THEN {result} " for tests, result in tested)
         return f"CASE {whens}ELSE {last} END" if tested else last
 
+    def indexed(root: int) -> str | None:
+        """A symmetric tree as an array of leaves, with a bit of the index from each depth."""
+        level: list[_Child] = [(root, 0)]
+        bits: list[str] = []
+        while tests := {condition(at, True) for at, is_leaf in level if not is_leaf}:
+            if len(tests) > 1 or len(bits) == _MOST_BITS:
+                return None
+            # The first bit also adds 1, from which arrays count.
+            bit = f"(({tests.pop()}) IS TRUE)::INT2"
+            bits.append(share(f"{bit} * {len(level)}" if bits else f"{bit} + 1"))
+            level = [c if c[1] else side[c[0]] for side in (if_false, if_true) for c in level]
+        return f"{dialect.array([leaves[at] for at, _ in level])}[{' + '.join(bits)}]"
+
     totals: list[list[str]] = [[] for _ in range(trees.n_totals)]
     for root in lists["tree_roots"]:
         leaf = (root, 0)
         while not leaf[1]:
             leaf = if_true[leaf[0]]
-        totals[lists["leaf_targetids"][leaf[0]]].append(case((root, 0), 1))
+        text = indexed(root) if dialect.is_vectorised else None
+        totals[lists["leaf_targetids"][leaf[0]]].append(text or case((root, 0), 1))
     return totals
