@@ -25,7 +25,7 @@ def members(kind):
             yield name, member
 
 
-@pytest.mark.parametrize("name", ["hornbeam", "plot", "stats", "dask"])
+@pytest.mark.parametrize("name", ["hornbeam", "plot", "stats", "dask", "xgboost", "lightgbm"])
 def test_every_public_name_has_a_docstring(name):
     module = hb if name == "hornbeam" else getattr(hb, name)
     public = {each: getattr(module, each) for each in module.__all__ if not each.startswith("_")}

@@ -38,8 +38,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from hornbeam import dask as dask
+    from hornbeam import lightgbm as lightgbm
     from hornbeam import plot as plot
     from hornbeam import stats
+    from hornbeam import xgboost as xgboost
     from hornbeam._adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam._bagging.estimators import BaggingClassifier, BaggingRegressor
     from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
@@ -80,7 +82,7 @@ else:
 
     def __getattr__(name: str) -> object:
         # `dask` and `plot` are not in `__all__`, because they need extras.
-        if name in ("dask", "plot", "stats"):
+        if name in ("dask", "lightgbm", "plot", "stats", "xgboost"):
             return import_module(f"hornbeam.{name}")
         for home, names in _HOMES.items():
             if name in names:

@@ -22,9 +22,9 @@ pub fn log_loss(n_classes: usize) -> Box<dyn Loss> {
 /// Rows taken through every step at once, in the first-level cache.
 const TILE: usize = 256;
 /// Keeps Hessians positive, and the score of a class with no rows finite.
-const TINY: f64 = 1e-16;
+pub(super) const TINY: f64 = 1e-16;
 /// A row whose probability is within this of its label no longer steers a split.
-const FITTED: f64 = 1.0 / 64.0;
+pub(super) const FITTED: f64 = 1.0 / 64.0;
 
 /// A label of probability p has variance p(1 − p), which is half its gradient's expected size.
 fn label_dispersion(gradient: f64, hessian: f64) -> f64 {

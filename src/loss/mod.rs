@@ -9,6 +9,7 @@ mod geometric_mean;
 mod huber;
 mod link;
 mod log_loss;
+mod logistic;
 mod metric;
 mod properties;
 mod quantile;

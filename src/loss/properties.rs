@@ -30,6 +30,8 @@ pub enum ValidTargets {
     Any,
     NonNegative,
     Positive,
+    /// From 0 to 1.
+    Share,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

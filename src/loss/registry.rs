@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Loss, LossFunction, absolute_error, custom, huber, log_loss, quantile, ranking, squared_error,
-    tweedie,
+    Loss, LossFunction, absolute_error, custom, huber, log_loss, logistic, quantile, ranking,
+    squared_error, tweedie,
 };
 use crate::error::{Error, Result};
 
@@ -18,6 +18,7 @@ pub const REGISTRY: &[Registration] = &[
     tweedie::POISSON,
     tweedie::GAMMA,
     tweedie::TWEEDIE,
+    logistic::LOGISTIC,
     log_loss::LOG_LOSS,
     ranking::NDCG,
     ranking::PAIRWISE,

@@ -128,6 +128,11 @@ impl Model {
         self.costs.clone().into_iter().try_fold(model, Self::with_costs)
     }
 
+    /// The same model with only these of its trees, which must all exist.
+    pub fn with_trees(&self, trees: std::ops::Range<usize>) -> Result<Self> {
+        self.rebuilt(Arc::clone(&self.schema), self.derived.clone(), self.trees[trees].to_vec())
+    }
+
     /// Combines the trees in another way than by their sum.
     pub fn combined_by(self, combination: Combination) -> Result<Self> {
         validate::check_combination(&combination, &self.base_scores, &self.trees)

@@ -8,7 +8,7 @@ use super::Model;
 use super::ranks::{rank_splits, splits_on};
 use crate::data::{
     Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin, Schema,
-    Spellings,
+    Spellings, Zeros,
 };
 use crate::error::{Error, Result};
 use crate::tree::{Rule, Split, Tree};
@@ -37,12 +37,16 @@ impl Model {
     ///
     /// Features are matched by name if both schemas have names, and otherwise by position.
     pub fn widened(&self, other: &Schema) -> Result<Self> {
-        if self.schema.conventions != Conventions::default() {
+        if self.schema.conventions.zeros == Zeros::Missing {
             return Err(Error::Value(
-                "init_model was imported, and reads its input by another library's rules. Pass its \
-                 predict_raw as offset= instead."
+                "init_model was imported with zero_as_missing, which training cannot follow. Pass \
+                 its predict_raw as offset= instead."
                     .into(),
             ));
+        }
+        // An imported model keeps its maker's codes for the levels, so it can take no more.
+        if self.schema.conventions != Conventions::default() {
+            return self.with_trees(0..self.trees.len());
         }
         let by_name: HashMap<_, _> = other.features.iter().map(|each| (&each.name, each)).collect();
         let (mut schema, mut recodings) = (Schema::clone(&self.schema), Vec::new());

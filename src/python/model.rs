@@ -108,6 +108,21 @@ impl PyModel {
         Ok(Self(py.detach(|| self.0.widened(schema.reader.schema()))?))
     }
 
+    fn with_trees(&self, start: usize, stop: usize) -> PyResult<Self> {
+        let stop = stop.min(self.0.trees().len());
+        Ok(Self(self.0.with_trees(start.min(stop)..stop)?))
+    }
+
+    #[getter]
+    fn base_scores(&self) -> Vec<f64> {
+        self.0.base_scores().to_vec()
+    }
+
+    #[getter]
+    fn absent_is_missing(&self) -> bool {
+        self.0.schema().conventions.zeros != crate::data::Zeros::Plain
+    }
+
     fn with_levels_for_ranks(&self, py: Python<'_>) -> PyResult<Option<Self>> {
         Ok(py.detach(|| self.0.with_levels_for_ranks())?.map(Self))
     }

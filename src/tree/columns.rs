@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::Site;
+use crate::kernels::math::ln;
 use crate::runtime::random::Key;
 
 /// The place of a feature that its tree did not draw.
@@ -96,10 +97,24 @@ fn shuffle(n_features: usize, count: usize, key: Key) -> Arc<[u32]> {
     places.into()
 }
 
+/// Keeps `count` of the features that have a place, drawn without replacement with chances in
+/// proportion to their weights (Efraimidis and Spirakis, 2006).
+fn draw_weighted(places: &[u32], weights: &[f64], count: usize, key: Key) -> Arc<[u32]> {
+    let wait = |at: usize| (-ln(1.0 - key.uniform(at as u64)) / weights[at], at);
+    let drawn_before = (0..places.len()).filter(|&at| places[at] != UNDRAWN);
+    let mut waits = Vec::from_iter(drawn_before.filter(|&at| weights[at] > 0.0).map(wait));
+    waits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut kept = vec![UNDRAWN; places.len()];
+    waits.iter().take(count).zip(0..).for_each(|(&(_, at), place)| kept[at] = place);
+    kept.into()
+}
+
 pub struct ColumnSample {
     /// The features of the tree, of a level and of a node.
     counts: [usize; 3],
     of_tree: FeatureSet,
+    /// Empty if all features have the same chance.
+    weights: Vec<f64>,
     key: Key,
 }
 
@@ -110,7 +125,15 @@ impl ColumnSample {
         let node = share_of(level, shares.node);
         let places = (node < n_features).then(|| shuffle(n_features, tree, key));
         let of_tree = FeatureSet { places, ..FeatureSet::default() };
-        Self { counts: [tree, level, node], of_tree, key }
+        Self { counts: [tree, level, node], of_tree, weights: Vec::new(), key }
+    }
+
+    /// A feature of weight 0 is never drawn. Columns beyond `weights` get their mean.
+    pub fn weighted(n_features: usize, weights: &[f64], shares: ColumnShares, key: Key) -> Self {
+        let (counts, mut all) = (Self::new(n_features, shares, key).counts, weights.to_vec());
+        all.resize(n_features, weights.iter().sum::<f64>() / weights.len() as f64);
+        let places = Some(draw_weighted(&vec![0; n_features], &all, counts[0], key));
+        Self { counts, of_tree: FeatureSet { places, ..FeatureSet::default() }, weights: all, key }
     }
 
     pub fn of_tree(&self) -> &FeatureSet {
@@ -122,6 +145,12 @@ impl ColumnSample {
         let [tree, level, node] = self.counts;
         let steps = [(tree, level, self.key.child(site.depth.into())), (level, node, site.key)];
         let steps = steps.into_iter().filter(|(from, kept, _)| kept < from);
+        if !self.weights.is_empty() {
+            let places = steps.fold(self.of_tree.places.clone()?, |places, (_, kept, key)| {
+                draw_weighted(&places, &self.weights, kept, key)
+            });
+            return Some(FeatureSet { places: Some(places), ..FeatureSet::default() });
+        }
         self.of_tree.places.as_ref().map(|places| FeatureSet {
             places: Some(Arc::clone(places)),
             draws: steps.map(|(from, kept, key)| Draw::new(from, kept, key)).collect(),

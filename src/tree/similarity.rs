@@ -119,6 +119,13 @@ impl Similarity {
         Self { min_hessian: 1.0, ..self }
     }
 
+    /// The same, but a child must also have `least` of a node's `n_rows`. A histogram holds no
+    /// counts, so they are estimated from the Hessians and rounded, as in LightGBM.
+    pub fn with_rows(self, least: usize, n_rows: usize, total: Pair) -> Self {
+        let of_rows = (least as f64 - 0.5) * total.hessian as f64 / n_rows.max(1) as f64;
+        Self { min_hessian: self.min_hessian.max(of_rows), ..self }
+    }
+
     pub fn scorer<C: Cell>(&self, total: C, bounds: Bounds) -> Scorer<C> {
         let ratios = self.ratio_bounds(bounds);
         let (g, h) = self.terms(total.unpack());

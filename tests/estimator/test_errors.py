@@ -58,7 +58,7 @@ SETTINGS = [
         "objective must be one of 'log_loss', 'binary:logistic', 'multi:softprob', "
         "'multi:softmax', not 'huber'. It may also be a function.",
     ),
-    (R(n_estimators=5, early_stopping_rounds=2), ValueError, f"early_stopping_rounds {NO_ROWS}"),
+    (R(n_estimators=5, log_every=2), ValueError, f"log_every {NO_ROWS}"),
     (R(n_estimators=5, eval_metric="mae"), ValueError, f"eval_metric {NO_ROWS}"),
     (
         C(base_score=1),

@@ -435,8 +435,6 @@ def test_what_xgboost_alone_can_do_is_refused_by_name():
         hb.Model.from_xgboost(xgb.XGBRegressor(n_estimators=1, missing=0).fit(CODES, SIGNAL))
     with pytest.raises(TypeError, match="expected a path"):
         hb.Model.from_xgboost(3)
-    with pytest.raises(ValueError, match="init_model was imported"):
-        hb.BoosterRegressor().fit(X, SIGNAL, init_model=hb.Model.from_xgboost(xgboost(X, SIGNAL)))
 
 
 def test_a_claim_of_countless_features_is_not_believed(tmp_path):

@@ -15,15 +15,17 @@ from hornbeam._base.progress import Report, progress_bar
 from hornbeam._base.settings import Setting, given_settings, resolve_seed
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.binned_sample import draw_sample
+from hornbeam._booster.callbacks import logger
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
-from hornbeam._booster.continuing import line_up, line_up_stored, open_model
+from hornbeam._booster.continuing import check_dense, line_up, line_up_stored, open_model
 from hornbeam._booster.derived import check_unused, found_texts, named_dates, named_texts
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
 from hornbeam._booster.parameters import Parameters
 from hornbeam._booster.settings import EVALUATION_ONLY, check_all_apply, stored_bins
+from hornbeam._booster.stopping import stop_on_holdout
 from hornbeam._booster.stored_problem import (
     check_bins,
     check_class_weights,
@@ -177,6 +179,8 @@ class _Booster(Parameters, Staged):
         job.zones = rows.declared.zones
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
+                entries = evaluation_entries(eval_set, per_set)
+                check_dense(job.earlier, [X, *(entry for entry, _ in entries)])
                 start, rows = line_up(job.earlier, X, rows, threads)
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
@@ -237,7 +241,9 @@ class _Booster(Parameters, Staged):
     def _binning_plan(self, job: Job, time: object, has_eval_set: bool) -> BinningPlan:
         """How to bin a source. Settings that cannot apply are refused before it is read."""
         classify = is_classifier(self)
-        check_all_apply(job.given, 2 if classify else 0, has_eval_set)
+        # A source that turns out to fit in memory can spare rows for early stopping.
+        can_evaluate = has_eval_set or "early_stopping_rounds" in job.given
+        check_all_apply(job.given, 2 if classify else 0, can_evaluate)
         check_class_weight(self._class_weight)
         bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
         return BinningPlan(
@@ -294,7 +300,11 @@ class _Booster(Parameters, Staged):
             is_shared = start.trees_in_round == 1
             strategy = "multi_output_tree" if is_shared else "one_output_per_tree"
             given.setdefault("multi_strategy", strategy)
-        check_all_apply(given, problem.n_classes, bool(problem.evaluation))
+        can_hold_out = isinstance(problem, TableProblem) and not problem.evaluation
+        holds_out = can_hold_out and "early_stopping_rounds" in given
+        check_all_apply(given, problem.n_classes, holds_out or bool(problem.evaluation))
+        if "log_every" in given:
+            given = given | {"callbacks": [logger(given["log_every"]), *given.get("callbacks", [])]}
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
         loss = cap_outliers(loss, job) if caps else loss
         features = FeatureLookup(
@@ -321,6 +331,8 @@ class _Booster(Parameters, Staged):
         )
         if job.is_self_tuning:
             run = tune(trainer, given, seed)
+        elif holds_out:
+            run = stop_on_holdout(trainer.following(given), given, seed)
         else:
             plain = trainer.following(given)
             run = plain.train(given, plain.loss.problem.training, loss.problem.evaluation)

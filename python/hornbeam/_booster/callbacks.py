@@ -38,6 +38,17 @@ def by_name(metrics: Sequence[str], sets: Sequence[Sequence[Any]]) -> dict[str, 
     }
 
 
+def logger(period: int) -> Callback:
+    """A callback that prints the metrics of every so many rounds."""
+
+    def log(round_: int, metrics: dict[str, dict[str, float]]) -> None:
+        if round_ % period == 0:
+            cells = (f"{on}-{k}:{v:.5f}" for on, own in metrics.items() for k, v in own.items())
+            print(f"[{round_}]", *cells, sep="\t", flush=True)
+
+    return log
+
+
 def ask_to_stop(
     callbacks: Sequence[Callback], round_: int, metrics: Sequence[str], latest: list[list[float]]
 ) -> bool:

@@ -1,4 +1,4 @@
-"""Monotone and interaction constraints, from the forms that users give to feature positions."""
+"""Constraints and weights on features, from the forms that users give to feature positions."""
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._base.settings import Real
 from hornbeam._input.lists import refuse_list
 from hornbeam._input.problem import Problem
 from hornbeam._input.selection import Index, positions
@@ -28,6 +29,21 @@ class Monotone:
         if not is_collection(given) or isinstance(given, Set) or hasattr(given, "items"):
             raise TypeError(f"{name} must be {form}, not {value!r}.")
         return [_direction(name, each) for each in given]
+
+
+class FeatureWeights:
+    """A weight by column, or one for each feature."""
+
+    def check(self, name: str, value: Any) -> dict[Any, float] | list[float]:
+        weight = Real(at_least=0)
+        if isinstance(value, Mapping):
+            return {column_of(name, key): weight.check(name, each) for key, each in value.items()}
+        if not is_collection(value) or isinstance(value, Set) or hasattr(value, "items"):
+            raise TypeError(
+                f"{name} must be a dict from column to weight, or a weight for each feature, "
+                f"not {value!r}."
+            )
+        return [weight.check(name, each) for each in value]
 
 
 class ColumnList:
@@ -79,9 +95,10 @@ def column_of(name: str, value: object) -> str | int:
 def resolve_constraints(
     given: Mapping[str, Any], problem: Problem, features: "FeatureLookup"
 ) -> dict[str, Any]:
-    """Both constraints as the trainer takes them."""
-    name = "interaction_constraints"
+    """Both constraints, and any feature weights, as the trainer takes them."""
+    name, weights = "interaction_constraints", given.get("feature_weights")
     return {
+        **({} if weights is None else {"feature_weights": _weights(weights, features)}),
         "monotone_constraints": _directions(given.get("monotone_constraints"), features, problem),
         name: [sorted(features.find_with_parts(group, name)) for group in given.get(name, [])],
     }
@@ -143,6 +160,24 @@ class FeatureLookup:
         """As `find`, followed by the parts of the embeddings and tags among them."""
         found, lists = self.find(chosen, setting), self.lists
         return found + [part for at in found if at in lists for part in range(*lists[at])]
+
+
+def _weights(given: Any, features: FeatureLookup) -> list[float]:
+    name, schema, weights = "feature_weights", features.schema, given
+    if isinstance(given, dict):
+        by_feature = dict(zip(features.find(list(given), name), given.values(), strict=True))
+        weights = [by_feature.get(feature, 1.0) for feature in range(len(schema))]
+    if len(weights) != len(schema):
+        raise ValueError(
+            f"{name} has {len(weights):,} weights for {len(schema):,} features. "
+            "Give one for each feature, or a dict by column."
+        )
+    if not any(weights):
+        raise ValueError(f"{name} is 0 for every feature, so no tree could split.")
+    with_parts = [*weights, *[0.0] * (schema.width - len(schema))]
+    for at, (first, end) in features.lists.items():
+        with_parts[first:end] = [weights[at]] * (end - first)
+    return with_parts
 
 
 def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[int]:

@@ -27,8 +27,8 @@ class BoosterRegressor(_Booster, TreeRegressor):
     [-2.65, 2.6, 2.6, -1.75]
     """,
         """
-        "squared_error" by default; "absolute_error", "huber", "quantile", "poisson", "gamma" or
-        "tweedie".
+        "squared_error" by default; "absolute_error", "huber", "quantile", "poisson", "gamma",
+        "tweedie" or, for shares from 0 to 1, "logistic".
     quantile_alpha, huber_slope, tweedie_variance_power : float, optional
         Each belongs to one objective. `quantile_alpha` may list several levels.""",
     )

@@ -26,7 +26,7 @@ class Properties(TypedDict):
     n_outputs: int
     scope: Literal["row_wise", "whole_set"]
     leaf_rule: Literal["newton", "line_search", "smoothed_line_search"]
-    valid_targets: Literal["any", "non_negative", "positive"]
+    valid_targets: Literal["any", "non_negative", "positive", "share"]
     metric: str
     max_delta_step: float
 
@@ -154,7 +154,9 @@ def prepare_loss(
     for label, rows in _named_sets(problem):
         if rows.n_offsets:
             check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_classes, label)
-        if properties["valid_targets"] != "any":
+        if properties["valid_targets"] == "share":
+            _check_shares(label, rows, name)
+        elif properties["valid_targets"] != "any":
             _check_amounts(label, rows, name, properties["valid_targets"] == "non_negative")
 
     if "max_delta_step" not in given:
@@ -197,10 +199,24 @@ def _check_settings(
             f"exposure applies to the objectives 'poisson', 'gamma' and 'tweedie', not to "
             f"{name!r}. Choose one of them, or use offset=."
         )
+    if properties["link"] == "Logit" and not 0 < given.get("base_score", 0.5) < 1:
+        raise ValueError(
+            f"base_score is a share, and must be above 0 and below 1 with objective={name!r}, "
+            f"not {given['base_score']!r}."
+        )
     if has_log_link and given.get("base_score", 1) <= 0:
         raise ValueError(
             f"base_score is a mean, and must be above 0 with objective={name!r}, "
             f"not {given['base_score']!r}."
+        )
+
+
+def _check_shares(label: str, rows: RowSet, name: str) -> None:
+    targets = rows.counted_targets()
+    if len(outside := targets[(targets < 0) | (targets > 1)]):
+        raise ValueError(
+            f"{label}a target is {outside[0]:g}, but objective={name!r} fits shares from 0 to 1. "
+            "Rescale the target, or choose another objective."
         )
 
 

@@ -24,8 +24,9 @@ _SHARED_DOC = """
     effort : {"quick", "normal", "best"}, optional
         The work that a booster spends on tuning itself, "normal" by default. "quick" gives one
         small booster, and "best" a mean of many. It never depends on the clock.
-    learning_rate : float, optional
-        Scales every leaf. XGBoost's default is 0.3.
+    learning_rate : float, list or callable, optional
+        Scales every leaf. XGBoost's default is 0.3. With `n_estimators`, it may be a schedule: a
+        rate for each round, or ``f(round)``.
     max_depth : int, optional
         The depth of each tree, 6 by default. 0 means no limit.
     max_leaves : int, optional
@@ -38,15 +39,23 @@ _SHARED_DOC = """
         After growth, a split with less gain is pruned unless one below it stays. 0 by default.
     min_child_weight : float, optional
         The least sum of weighted Hessians in a leaf, 1 by default.
+    min_child_samples : int, optional
+        The fewest rows in a leaf, estimated from its share of its parent's Hessians, as in
+        LightGBM. It needs `n_estimators`, and the rows in memory.
     max_delta_step : float, optional
         The largest size of a leaf before the learning rate. 0 means no limit, which is the
         default except for Poisson (0.7), gamma (1.5) and Tweedie (1).
     subsample : float, optional
         The share of rows drawn for each round, 1 by default.
+    subsample_freq : int, optional
+        The rounds that share one draw of the rows, 1 by default.
     sampling_method : {"uniform", "gradient_based"}, optional
         Whether every row has the same chance, or one that follows its gradient.
     colsample_bytree, colsample_bylevel, colsample_bynode : float, optional
         The share of features drawn at each stage, from those of the stage before. 1 by default.
+    feature_weights : dict or sequence, optional
+        Each feature's relative chance in those draws: by column, where the rest have 1, or for
+        each feature. One of weight 0 is never drawn.
     split_noise : float, optional
         In a symmetric tree, each threshold loses a random share of its gain, up to this. 0 by
         default.
@@ -92,9 +101,12 @@ _SHARED_DOC = """
         warning that names their rows. By default, only a booster that tunes itself does.
     early_stopping_rounds : int, optional
         Stop after this many rounds without a better last metric on the last evaluation set, and
-        keep the rounds up to the best.
+        keep the rounds up to the best. With no `eval_set`, the best round is found on a fifth of
+        the rows, and the model is then fitted on them all.
     eval_metric : str, callable or a list of them, optional
         Names, or functions ``f(y, prediction)``. By default, the loss.
+    log_every : int, optional
+        Print the metrics of every so many rounds.
     callbacks : callable or a list of them, optional
         Called as ``f(round, metrics)`` after each round. Returning True stops training.
     {common}
@@ -133,7 +145,7 @@ def with_shared_doc(own: str, parameters: str = "") -> str:
 class Parameters:
     n_estimators: int | None = None
     effort: str | None = None
-    learning_rate: float | None = None
+    learning_rate: float | Sequence[float] | Callable[[int], float] | None = None
     max_depth: int | None = None
     max_leaves: int | None = None
     grow_policy: str | None = None
@@ -141,12 +153,15 @@ class Parameters:
     reg_alpha: float | None = None
     gamma: float | None = None
     min_child_weight: float | None = None
+    min_child_samples: int | None = None
     max_delta_step: float | None = None
     subsample: float | None = None
+    subsample_freq: int | None = None
     sampling_method: str | None = None
     colsample_bytree: float | None = None
     colsample_bylevel: float | None = None
     colsample_bynode: float | None = None
+    feature_weights: Mapping[str, float] | Mapping[int, float] | Sequence[float] | None = None
     split_noise: float | None = None
     max_bin: int | None = None
     tree_method: str | None = None
@@ -165,6 +180,7 @@ class Parameters:
     cap_outliers: bool | None = None
     early_stopping_rounds: int | None = None
     eval_metric: str | Function | Sequence[str | Function] | None = None
+    log_every: int | None = None
     callbacks: Callback | Sequence[Callback] | None = None
     features: ColumnSelection = None
     ignore: ColumnSelection = None

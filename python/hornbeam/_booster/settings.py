@@ -7,10 +7,11 @@ from hornbeam import _core
 from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS, MOST_DEPTH, MOST_ESTIMATORS
 from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
 from hornbeam._booster.callbacks import Callbacks
-from hornbeam._booster.constraints import ColumnList, Interactions, Monotone
+from hornbeam._booster.constraints import ColumnList, FeatureWeights, Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
 from hornbeam._booster.drift import RECENCY, TREND
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
+from hornbeam._booster.schedule import Rate, is_schedule
 from hornbeam._metrics.builtin import metric_setting
 
 _SHARE = Real(above=0, at_most=1)
@@ -71,7 +72,14 @@ class _Members:
         ]
 
 
+# These reach the trainer only if they are given, so that older checkpoints still match their fits.
+_OPTIONAL = {"min_child_samples": Setting(Integer(0)), "subsample_freq": Setting(Integer(1))}
+
 SHARED = _TRAINER | {
+    **_OPTIONAL,
+    "learning_rate": Setting(Rate(), _TRAINER["learning_rate"].default),
+    "feature_weights": Setting(FeatureWeights()),
+    "log_every": Setting(Integer(1)),
     "derived_columns": _DERIVED,
     "members": Setting(_Members()),
     "effort": one_of("normal", "quick", "best"),
@@ -96,8 +104,8 @@ CLASSIFIER = (
     }
 )
 
-# These choose the number of rounds and have no other effect on the model.
-EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric")
+# These at most choose the number of rounds, and have no other effect on the model.
+EVALUATION_ONLY = ("early_stopping_rounds", "eval_metric", "log_every")
 
 
 def with_implied(given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -123,7 +131,15 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
         )
     if "n_estimators" in given and given.get("effort", "normal") != "normal":
         raise ValueError("effort applies to a booster that tunes itself. Leave out n_estimators.")
-    if "n_estimators" in given and not has_eval_set:
+    if "n_estimators" not in given:
+        if is_schedule(given.get("learning_rate")):
+            raise ValueError("a schedule for learning_rate needs n_estimators.")
+        if given.get("min_child_samples"):
+            raise ValueError(
+                "min_child_samples needs n_estimators, since a booster that tunes itself tries "
+                "trees that cannot keep to it. Give n_estimators, or use min_child_weight."
+            )
+    elif not has_eval_set:
         for name in EVALUATION_ONLY:
             if name in given:
                 raise ValueError(
@@ -153,6 +169,14 @@ def _check_growth(given: Mapping[str, Any]) -> None:
         raise ValueError(
             f"multi_strategy='multi_output_tree' needs tree_method='hist', not {method!r}."
         )
+    has_vectors = given.get("multi_strategy") == "multi_output_tree"
+    if given.get("min_child_samples") and (method == "exact" or is_symmetric or has_vectors):
+        raise ValueError(
+            "min_child_samples does not apply to tree_method='exact', grow_policy='symmetric' or "
+            "multi_strategy='multi_output_tree'. Use min_child_weight."
+        )
+    if "subsample_freq" in given and "subsample" not in given:
+        raise ValueError("subsample_freq needs subsample, the share of rows to draw.")
     if "split_outputs" in given and given.get("multi_strategy") != "multi_output_tree":
         raise ValueError("split_outputs applies only to multi_strategy='multi_output_tree'.")
     if method == "exact" and "max_bin" in given:
@@ -189,8 +213,10 @@ def stored_bins(given: Mapping[str, Any]) -> int:
     return _core.fine_bins(bins) if settings["tree_method"] == "approx" else bins
 
 
-def trainer_record(settings: Mapping[str, Any]) -> dict[str, Any]:
+def trainer_record(settings: Mapping[str, Any], rounds_before: int = 0) -> dict[str, Any]:
     """These settings' part of the trainer's JSON."""
-    return {name: settings[name] for name in _TRAINER} | {
-        "max_bin": settings["max_bin"] or _BINS["hist"]
-    }
+    record = {name: settings[name] for name in _TRAINER}
+    record |= {name: settings[name] for name in _OPTIONAL if settings.get(name)}
+    if isinstance(rates := record["learning_rate"], list):
+        record |= {"learning_rate": 1.0, "schedule": [1.0] * rounds_before + rates}
+    return record | {"max_bin": settings["max_bin"] or _BINS["hist"]}

@@ -23,6 +23,7 @@ from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.drift import trend_model, weighted_by_recency
 from hornbeam._booster.extension import Extension
 from hornbeam._booster.objectives import Loss
+from hornbeam._booster.schedule import is_schedule, listed_rates
 from hornbeam._booster.settings import stored_bins, trainer_record, with_defaults
 from hornbeam._booster.subsample import Subsample
 from hornbeam._input.problem import Examples, Problem, RowSet
@@ -202,6 +203,9 @@ class Trainer:
     ) -> tuple[dict[str, Any], dict[str, Any], Metrics]:
         """The settings with their defaults, their JSON form for the core, and the metrics."""
         settings = with_defaults(self.loss.defaults | dict(chosen), self.declared)
+        if is_schedule(rate := settings["learning_rate"]):
+            n_rounds = settings["n_estimators"]
+            settings["learning_rate"] = listed_rates(rate, self.rounds_before, n_rounds)
         wanted = settings["eval_metric"] or [self.loss.properties["metric"]]
         metrics = Metrics(wanted, settings, self.loss.problem, eval_sets)
         shared = {"metrics": metrics.records, **self.fixed, **self.loss.record}
@@ -214,7 +218,8 @@ class Trainer:
             listed = [*self.always_derived, *(own["derived_columns"] or [])]
             listed = [*(each for each in texts if each not in listed), *listed]
             derived = to_recipes(listed, self.features, self.fixed, self.is_timed)
-            return trainer_record(own) | shared | {"derived_columns": derived, "members": members}
+            record = trainer_record(own, self.rounds_before)
+            return record | shared | {"derived_columns": derived, "members": members}
 
         members = [record_of(settings | own, []) for own in settings["members"] or []]
         record = record_of(settings, members)

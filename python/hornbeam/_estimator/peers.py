@@ -22,6 +22,7 @@ _NAMES = {
     "huber_slope": "alpha",
     "max_delta_step": "max_tree_output max_leaf_output",
     "subsample max_samples": "bagging_fraction sub_row",
+    "subsample_freq": "bagging_freq",
     "sampling_method": "bootstrap_type data_sample_strategy",
     "colsample_bytree": "feature_fraction sub_feature",
     "colsample_bylevel": "rsm",
@@ -41,6 +42,7 @@ _NAMES = {
     "memory_limit": "used_ram_limit",
     "random_state": "seed random_seed",
     "verbose": "verbosity silent logging_level verbose_eval",
+    "log_every": "metric_period metric_freq",
     "y": "label",
     "sample_weight": "weight",
     "offset": "base_margin init_score",
@@ -65,10 +67,10 @@ _NOTES = {
 }
 _NEEDLESS = {
     "enable_categorical": "columns of text and categories are read as they are",
+    "missing": "only NaN and null are missing, so put those in the place of that value",
     "use_label_encoder": "labels of any type are read as they are",
     "device device_type gpu_id task_type predictor": "hornbeam runs on the CPU",
     "deterministic force_col_wise force_row_wise": "a seed gives the same model on any threads",
-    "subsample_freq bagging_freq": "rows that are sampled are drawn anew for each round",
     "allow_writing_files train_dir": "a fit leaves no logs behind",
     "use_best_model": "early stopping keeps the best round",
 }

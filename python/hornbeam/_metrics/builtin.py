@@ -241,7 +241,8 @@ class Metrics:
                 self.records.append(metric_record(metric, task, settings, classes, sets))
             else:
                 self.records.append({"custom": {"greater_is_better": greater_is_better(metric)}})
-                self._scorers[position] = [
+                # A metric may bring a function of the flat predictions for each set.
+                self._scorers[position] = getattr(metric, "_scorers", None) or [
                     scorer(metric, label, rows, classes) for label, rows in sets.items()
                 ]
 

@@ -41,11 +41,14 @@ impl Booster<'_> {
     /// Adds a tree for each output, or one for them all, and returns their share of the model.
     pub fn round(&mut self, round: usize) -> Result<Vec<Tree>> {
         let Self { settings, store, grower, n_members } = self;
+        let rate = settings.schedule.get(round).copied().unwrap_or(settings.learning_rate);
+        let drawn_in = round - round % settings.subsample_freq.unwrap_or(1);
         store.for_each_tree(|first_output, rows| {
-            let key = Key::new(settings.seed).child(round as u64).child(first_output as u64);
-            let gradients = differentiate(rows, settings, key.child(ROWS))?;
+            let [key, rows_key] = [round, drawn_in]
+                .map(|at| Key::new(settings.seed).child(at as u64).child(first_output as u64));
+            let gradients = differentiate(rows, settings, rows_key.child(ROWS))?;
             let mut tree = grower.grow(rows, &gradients, first_output, key)?;
-            tree.shrink(settings.learning_rate / *n_members)?;
+            tree.shrink(rate / *n_members)?;
             tree.add_to_scores(rows, *n_members)
         })
     }

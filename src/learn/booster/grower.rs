@@ -102,11 +102,11 @@ impl<'a> TreeGrower<'a> {
     }
 
     fn columns(&self, key: Key) -> ColumnSample {
-        ColumnSample::new(
-            self.catalog.n_codes.len(),
-            self.settings.column_shares(),
-            key.child(COLUMNS),
-        )
+        let (n_columns, shares) = (self.catalog.n_codes.len(), self.settings.column_shares());
+        match &self.settings.feature_weights[..] {
+            [] => ColumnSample::new(n_columns, shares, key.child(COLUMNS)),
+            weights => ColumnSample::weighted(n_columns, weights, shares, key.child(COLUMNS)),
+        }
     }
 
     fn search_exactly(
@@ -160,6 +160,7 @@ impl<'a> TreeGrower<'a> {
                 criterion: Similarity::new(settings.penalties(), units),
                 noise: gradients.noise.in_units(units),
                 max_depth: settings.depth_limit(),
+                min_child_rows: settings.min_child_samples,
             };
             HistogramFinder::new(search, rows, total(gradients.totals))
         });

@@ -63,6 +63,9 @@ pub struct Settings {
     pub function: Option<LossFunction>,
     pub n_estimators: usize,
     pub learning_rate: f64,
+    /// The rate of each round, where it takes the place of `learning_rate`.
+    #[serde(default)]
+    pub schedule: Vec<f64>,
     /// Zero means no limit.
     pub max_depth: u32,
     /// Zero means no limit. A symmetric tree takes none.
@@ -83,7 +86,16 @@ pub struct Settings {
     pub reg_alpha: f64,
     pub gamma: f64,
     pub min_child_weight: f64,
+    /// For the search by histogram, of one output at a time, on rows in memory.
+    #[serde(default)]
+    pub min_child_samples: usize,
     pub subsample: f64,
+    /// The rounds that share one draw of the rows.
+    #[serde(default)]
+    pub subsample_freq: Option<usize>,
+    /// Each feature's chance in the draws of columns, or empty for equal chances.
+    #[serde(default)]
+    pub feature_weights: Vec<f64>,
     pub sampling_method: SamplingMethod,
     pub colsample_bytree: f64,
     pub colsample_bylevel: f64,
@@ -166,6 +178,7 @@ impl Settings {
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
         let needs_memory = match self.tree_method {
             TreeMethod::Exact => "tree_method='exact'",
+            _ if self.min_child_samples > 0 => "min_child_samples",
             _ if !self.derived_columns.is_empty() && self.derivation.is_none() => "derived_columns",
             _ if shards.max_bin() == self.stored_bins() => return Ok(()),
             _ => {

@@ -68,6 +68,10 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
     fn target(&self, site: Site) -> Option<Target<C>> {
         let (Search { binning, columns, constraints, criterion, max_depth, .. }, node) =
             (self.search, &self.nodes[site.id]);
+        let criterion = match self.search.min_child_rows {
+            0 => criterion,
+            least => criterion.with_rows(least, self.rows.n_rows(site.id), node.total.unpack()),
+        };
         if site.depth >= max_depth || self.scans && !criterion.can_split(node.total.unpack()) {
             return None;
         }
