@@ -26,11 +26,10 @@ impl<Owner> Deref for Span<Owner> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: the caller of `borrow` vouches for the bytes. Only an empty span may be null.
         if self.len == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.start, self.len) }
+            return &[];
         }
+        // SAFETY: the caller of `borrow` vouches for the bytes. Only an empty span may be null.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
     }
 }
