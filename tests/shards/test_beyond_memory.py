@@ -492,9 +492,9 @@ def test_a_large_search_resumes_within_its_last_fit(limit, saved, tmp_path, monk
     while not hasattr(model, "model_"):
         assert len(rounds) < 200, "the fit gets no further"
         with suppress(KeyboardInterrupt):
-            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=2)
+            model.fit(TRAIN.lazy(), "value", checkpoint=tmp_path / "progress", checkpoint_every=10)
     assert saved(model) == expected
-    assert rounds[:2] == [2, 4]
+    assert rounds[:2] == [10, 20]
 
 
 @pytest.mark.usefixtures("all_large")

@@ -53,6 +53,8 @@ _CLAIMS: dict[object, tuple[int, float, int]] = {}
 def check_start(threads: int) -> None:
     """Under `ulimit -v` or `ulimit -d`, the stacks of threads count although they are not used."""
     n_bytes = _START_BYTES + threads * _THREAD_BYTES
+    if any(free < n_bytes for free in free_address_space()):
+        return_freed_memory()
     if (free := min(free_address_space(), default=math.inf)) < n_bytes:
         raise MemoryError(
             f"it takes about {megabytes(n_bytes)} to start training with n_jobs={threads}, and "

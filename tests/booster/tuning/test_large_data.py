@@ -70,7 +70,10 @@ CASES = {
     "two targets": (R(), {"y": ["value", "count"]}),
     "groups": (C(), {"y": "flag", "groups": "weight"}),
     "time": (R(), {"y": "value", "time": "at"}),
-    "groups and time": (C(), {"y": "flag", "groups": "weight", "time": "at"}),
+    "groups and time": (
+        C(derived_columns=[["statistics", "item"]], text_features=["note"]),
+        {"y": "flag", "groups": "weight", "time": "at"},
+    ),
 }
 
 
@@ -177,7 +180,8 @@ def test_no_row_sees_the_targets_that_it_must_not(monkeypatch, arguments):
 
 def test_more_rows_than_the_sample_give_a_better_model():
     def loss(rows):
-        return log_loss(NEW["flag"], C(features=FEATURES).fit(rows, "flag").predict_proba(NEW))
+        model = C(features=FEATURES[:-1]).fit(rows, "flag")
+        return log_loss(NEW["flag"], model.predict_proba(NEW))
 
     assert loss(TRAIN) < 0.93 * loss(TRAIN[:SAMPLE])
 

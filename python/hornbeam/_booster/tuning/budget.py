@@ -45,9 +45,9 @@ class Budget:
         return self.rounds * max(1 / math.sqrt(self.stretch), 0.4)
 
 
-_ALWAYS = ("symmetric", "deep", "cautious", "plain", "shared", "shallow", "apart")
+_ALWAYS = ("symmetric", "cautious", "plain", "shared", "shallow", "apart")
 BUDGETS = {
     "quick": Budget(100, 1, 1, 1, 1, 1, _ALWAYS),
-    "normal": Budget(1000, 4, 4, 1, 2, 10, (*_ALWAYS, "forest")),
-    "best": Budget(10_000, 12, 6, 5, 5, 10, (*_ALWAYS, "forest", "random", "additive"), 3),
+    "normal": Budget(1000, 4, 4, 1, 2, 10, (*_ALWAYS, "deep", "forest")),
+    "best": Budget(10_000, 12, 6, 5, 5, 10, (*_ALWAYS, "deep", "forest", "random", "additive"), 3),
 }

@@ -13,6 +13,8 @@ Settings = dict[str, Any]
 _DEEPEST_SYMMETRIC = 8
 _ROWS_FOR_MORE_DEPTH = 100_000
 _CAUTIOUS_FEATURES = 10
+# Among fewer, a draw of rows or features adds more noise than averaging takes away.
+_ROWS_TO_DRAW, _FEATURES_TO_DRAW = 500, 7
 # On more rows, finer trials are dear, and flatter a candidate beside the others.
 _ROWS_FOR_FINER_TRIALS = 30_000
 # A symmetric tree visits every feature at every node, even those that a sparse table leaves empty.
@@ -111,11 +113,12 @@ def candidates_for(
     forest |= {"reg_lambda": hessian * (0.5 if has_many_classes else 2)}
     forest |= {"min_child_weight": hessian * (0.05 if has_many_classes else 0.2)}
     additive = random | {"max_depth": 2, "colsample_bylevel": 0.3, "subsample": 0.6}
-    candidates += [
-        CandidateSettings("random", random, rate_multiplier),
+    candidates += [CandidateSettings("random", random, rate_multiplier)]
+    varied = [
         CandidateSettings("forest", forest, rate_multiplier, DerivedTier.NONE, 3),
         CandidateSettings("additive", additive, rate_multiplier, DerivedTier.SINGLE),
     ]
+    candidates += varied if n_rows >= _ROWS_TO_DRAW and n_features >= _FEATURES_TO_DRAW else []
     rules_out_symmetric = any(map(_rules_out_symmetric, [given, *given.get("members", [])]))
     rules_out_symmetric |= n_features > _WIDEST_SYMMETRIC
     if policy := given.get("grow_policy", "depthwise" if rules_out_symmetric else None):

@@ -92,7 +92,7 @@ def select(
         trials = [Trial(a.candidate, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
         folds += spare
 
-    trials.sort(key=lambda trial: _plainer_first(trial.loss, [trial]))
+    trials.sort(key=lambda trial: _plainer_first(trial.loss, [trial], final))
     if runner.has_drifted(folds[0]):
         trials = [replace(trial, min_total_rate=_TOTAL_RATE_AFTER_DRIFT) for trial in trials]
     elif can_test_against_constant(trainer, given, trials[0]):
@@ -104,16 +104,17 @@ def select(
             trials, runner.log_likelihood_ratio(folds, (constant, trials[0].loss))
         )
     count = affordable_members(trials[0], given, budget)
-    mix = runner.best_mix(trials, folds, min(count, budget.mixed))
+    mix = runner.best_mix(trials, folds, final, min(count, budget.mixed))
     members = mix * (count // len(mix))
     derived = [final[member.candidate.tier] for member in members]
     common = runner.common | {"derived_columns": max(derived, key=len)}
     return SearchResult(members, common, derived, budget)
 
 
-def _plainer_first(loss: float, trials: list[Trial]) -> tuple[float, float]:
+def _plainer_first(loss: float, trials: list[Trial], columns: ColumnsByTier) -> tuple[float, float]:
     """A sort key by which a tie goes to the model with fewer kinds of derived column."""
-    tier = fmean(trial.candidate.tier for trial in trials)
+    # A tier that adds no column counts as the one before it.
+    tier = fmean(columns.index(columns[trial.candidate.tier]) for trial in trials)
     return loss + _TIE * tier * abs(loss), tier
 
 
@@ -178,7 +179,9 @@ class _Runner:
         share = min(n_validation / count_units(rows), 1)
         return log_likelihood_ratio(self.trainer, self.given, rows, share, losses)
 
-    def best_mix(self, trials: list[Trial], folds: list[TrialFold], count: int) -> list[Trial]:
+    def best_mix(
+        self, trials: list[Trial], folds: list[TrialFold], columns: ColumnsByTier, count: int
+    ) -> list[Trial]:
         """A trial for each member, commonest first, such that their mean predicts best.
 
         `trials` must be sorted, best first.
@@ -203,7 +206,7 @@ class _Runner:
         def expected(mix: tuple[int, ...]) -> tuple[float, float]:
             apart = fmean(of_mix[(k,) * count] for k in mix)
             loss = apart + _MIXING_GAIN_KEPT * (of_mix[mix] - apart)
-            return _plainer_first(loss, [trials[k] for k in mix])
+            return _plainer_first(loss, [trials[k] for k in mix], columns)
 
         best = min(mixes, key=expected)
         return [trials[k] for k, times in Counter(best).most_common() for _ in range(times)]
