@@ -102,7 +102,8 @@ def awkward_table(seed, zone="Europe/London"):
     odd = [0.0, -0.0, np.nan, np.inf, -np.inf][: 5 if seed else 3]
     a, b = np.where(rng.random((2, n)) < 0.2, rng.choice(odd, (2, n)), rng.normal(size=(2, n)))
     days = ["2024-03-31", "2024-10-27", "2024-02-29", "2100-03-01", "1969-12-31", "3024-03-28"]
-    at = rng.choice(np.array(days, "datetime64[ms]"), n) + rng.integers(-50, 50, n) * 1_800_000
+    at = rng.choice(np.array(days, "datetime64[ms]"), n)
+    at += rng.integers(-50, 50, n) * np.timedelta64(30, "m")
     at += (
         rng.choice([0, -500, 1], n) + rng.integers(900, size=n) * (rng.random(n) < 0.5) * 86_400_000
     )

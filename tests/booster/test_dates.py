@@ -43,7 +43,7 @@ def instants(zone, seed=0, n=3000):
 def daily(mean, n=1200):
     rng, day = np.random.default_rng(0), np.arange(n)
     x, noise = rng.normal(size=(2, n))
-    table = pl.DataFrame({"at": np.datetime64("2019-01-07") + day, "x": x})
+    table = pl.DataFrame({"at": np.datetime64("2019-01-07") + day.astype("m8[D]"), "x": x})
     table = table.with_columns(y=mean(day, x) + noise)
     return table[: n * 4 // 5], table[n * 4 // 5 :]
 
@@ -94,7 +94,7 @@ def test_far_and_missing_dates(part):
 
 def test_a_difference_goes_beyond_the_dates_of_training():
     waits = np.arange(200) % 9
-    at = np.datetime64("2020-01-01") + np.arange(200)
+    at = np.datetime64("2020-01-01") + np.arange(200).astype("m8[D]")
     table = pl.DataFrame({"at": at, "due": at + waits, "y": waits})
     settings = MEMORISE | {"unused_features": ["at", "due"]}
     model = R(**settings, derived_columns=[["difference", "due", "at"]]).fit(table, "y")
