@@ -106,7 +106,7 @@ def awkward_table(seed, zone="Europe/London"):
     at += rng.integers(-50, 50, n) * np.timedelta64(30, "m")
     at += (
         rng.choice([0, -500, 1], n) + rng.integers(900, size=n) * (rng.random(n) < 0.5) * 86_400_000
-    )
+    ).astype("m8[ms]")
     table = pl.DataFrame(
         {
             "a": a,
