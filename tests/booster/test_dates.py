@@ -95,7 +95,7 @@ def test_far_and_missing_dates(part):
 def test_a_difference_goes_beyond_the_dates_of_training():
     waits = np.arange(200) % 9
     at = np.datetime64("2020-01-01") + np.arange(200).astype("m8[D]")
-    table = pl.DataFrame({"at": at, "due": at + waits, "y": waits})
+    table = pl.DataFrame({"at": at, "due": at + waits.astype("m8[D]"), "y": waits})
     settings = MEMORISE | {"unused_features": ["at", "due"]}
     model = R(**settings, derived_columns=[["difference", "due", "at"]]).fit(table, "y")
     assert error(model, table.with_columns(pl.col("at", "due") + dt.timedelta(9000))) < 1e-3

@@ -101,7 +101,7 @@ def _calendar(instant: Formula, part: str, changes: list[int], offsets: list[int
         # 1970 began on a Thursday.
         return (days + 3) % 7 + 1
     day_of_era = days % _ERA_DAYS
-    firsts = _days_to(np.datetime64("1970") + np.arange(401))
+    firsts = _days_to(np.datetime64("1970") + np.arange(401).astype("m8[Y]"))
     if part == "year":
         return days // _ERA_DAYS * 400 + steps(day_of_era, firsts[1:-1], 1970 + np.arange(400))
     day = day_of_era - steps(day_of_era, firsts[1:-1], firsts[:-1])
@@ -110,7 +110,7 @@ def _calendar(instant: Formula, part: str, changes: list[int], offsets: list[int
     # Every year is counted as a leap year, by skipping 29 February where there is none.
     skipped = steps(day_of_era, firsts[1:-1], 366 - np.diff(firsts))
     day = if_less(day, 59, day, day + skipped)
-    months = _days_to(np.datetime64("1972-01") + np.arange(12)) - firsts[2]
+    months = _days_to(np.datetime64("1972-01") + np.arange(12).astype("m8[M]")) - firsts[2]
     if part == "day of month":
         return day - steps(day, months[1:], months - 1)
     assert part == "month", f"no formula for {part!r}"
