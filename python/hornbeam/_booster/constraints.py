@@ -162,16 +162,25 @@ class FeatureLookup:
         return found + [part for at in found if at in lists for part in range(*lists[at])]
 
 
-def _weights(given: Any, features: FeatureLookup) -> list[float]:
-    name, schema, weights = "feature_weights", features.schema, given
+def _for_each_feature(
+    given: Any, features: FeatureLookup, name: str, noun: str, default: float
+) -> list[Any]:
+    """From a list, or from a dict by column in which the others get `default`."""
+    n_features = len(features.schema)
     if isinstance(given, dict):
         by_feature = dict(zip(features.find(list(given), name), given.values(), strict=True))
-        weights = [by_feature.get(feature, 1.0) for feature in range(len(schema))]
-    if len(weights) != len(schema):
+        return [by_feature.get(feature, default) for feature in range(n_features)]
+    if len(given) != n_features:
         raise ValueError(
-            f"{name} has {len(weights):,} weights for {len(schema):,} features. "
+            f"{name} has {len(given):,} {noun} for {n_features:,} features. "
             "Give one for each feature, or a dict by column."
         )
+    return list(given)
+
+
+def _weights(given: Any, features: FeatureLookup) -> list[float]:
+    name, schema = "feature_weights", features.schema
+    weights = _for_each_feature(given, features, name, "weights", 1.0)
     if not any(weights):
         raise ValueError(f"{name} is 0 for every feature, so no tree could split.")
     with_parts = [*weights, *[0.0] * (schema.width - len(schema))]
@@ -183,15 +192,8 @@ def _weights(given: Any, features: FeatureLookup) -> list[float]:
 def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[int]:
     if not given:
         return []
-    name, schema, directions = "monotone_constraints", features.schema, given
-    if isinstance(given, dict):
-        by_feature = dict(zip(features.find(list(given), name), given.values(), strict=True))
-        directions = [by_feature.get(feature, 0) for feature in range(len(schema))]
-    if len(directions) != len(schema):
-        raise ValueError(
-            f"{name} has {len(directions):,} directions for {len(schema):,} features. "
-            "Give one for each feature, or a dict by column."
-        )
+    name, schema = "monotone_constraints", features.schema
+    directions = _for_each_feature(given, features, name, "directions", 0)
     constrained = [feature for feature, direction in enumerate(directions) if direction]
     if constrained and problem.n_classes > 2:
         raise ValueError(

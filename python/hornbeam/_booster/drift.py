@@ -64,14 +64,10 @@ def weighted_by_recency(rows: Examples, recency: Line, features: FeatureLookup) 
     """Rows that are spread evenly over time keep about their total weight."""
     times = rows.table.values(_date_feature("recency", recency, features))
     shares = _OLDEST + (1 - _OLDEST) * progress(recency, times)
-    weights = (recency["power"] + 1) * (1 - _OLDEST) * weights_of(rows)
+    weights = (recency["power"] + 1) * (1 - _OLDEST) * rows.every_weight
     for _ in range(recency["power"]):
         weights = weights * shares
     return rows._replace(weights=weights)
-
-
-def weights_of(rows: Examples) -> NDArray[np.float64]:
-    return np.ones(rows.n_rows) if rows.weights is None else rows.weights
 
 
 def trend_model(trend: Line, features: FeatureLookup, link: str, n_rows: int) -> _core.Model:

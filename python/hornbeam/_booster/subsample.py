@@ -29,10 +29,15 @@ _RARE_SHARE = 0.1
 # Groups and copies are drawn whole, if a sample then has so many of them.
 _FEWEST_UNITS = 1000
 
+# What is drawn from a block: its first row, features, per-row arrays and count of rows with weight.
+_Piece = tuple[int, bytes, list[Any], int]
+
 
 @dataclass(frozen=True)
 class Subsample:
     """`numbers` are the rows' positions among all, and `keys` are those of a table in memory.
+
+    `growth` is the number of training rows with weight for each row of the sample.
 
     Every row has a slot, which is a period and a fold in it. Its target statistics come from the
     earlier periods, which end at `edges`, and from the other folds.
@@ -45,6 +50,7 @@ class Subsample:
     edges: NDArray[np.float64]
     n_folds: int
     seed: int
+    growth: float
 
     def slots(self, block: Block) -> NDArray[np.uint8]:
         slots = (mixed(self.unit_of(block), self.seed + 1) % self.n_folds).astype(np.uint8)
@@ -69,7 +75,7 @@ def draw_training(
     rows = problem.training
     keys = RowKeys.of(problem.per_row) if isinstance(problem, TableProblem) else NO_KEYS
     draw = _Draw(rows, keys, problem.n_classes, seed, threads, peers)
-    numbers, (_, sample, own_keys) = draw.take(_number_of, draw.even_rates)
+    numbers, (_, sample, own_keys) = draw.take_evenly()
     repeats = find_repeats(sample, threads, ids)
     unit_of = partial(_unit_of, _identifying(repeats), repeats.grain == "record", threads)
     is_related = own_keys.groups is not None or repeats.grain != "row"
@@ -88,7 +94,7 @@ def draw_training(
     own = with_groups_and_times(TableProblem(sample, [], problem.classes, problem.sources, per_row))
     edges = _edges(own_keys)
     n_folds = _N_FOLDS if own_keys.groups is not None or not len(edges) else 1
-    return Subsample(own, numbers, keys, unit_of, edges, n_folds, seed)
+    return Subsample(own, numbers, keys, unit_of, edges, n_folds, seed, draw.n_rows / sample.n_rows)
 
 
 def draw_evaluation(
@@ -100,7 +106,7 @@ def draw_evaluation(
         if isinstance(rows, Examples) and not is_sampled(rows):
             return rows
         draw = _Draw(rows, NO_KEYS, problem.n_classes, seed, threads, peers)
-        sample = draw.take(_number_of, draw.even_rates)[1].rows
+        sample = draw.take_evenly()[1].rows
         rates = draw.rates_for(sample)
         return draw.take(_number_of, rates)[1].rows if rates.max() > draw.share else sample
 
@@ -133,7 +139,7 @@ def _edges(keys: RowKeys) -> NDArray[np.float64]:
     return np.unique(times[np.arange(count) * len(times) // count])[1:]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Draw:
     """Draws each stratum at a rate of its own. Numbers have two: zero, and any other."""
 
@@ -144,9 +150,13 @@ class _Draw:
     threads: int
     peers: _core.Peers | None
 
+    def __post_init__(self) -> None:
+        # Those that have weight, which a pass over them counts.
+        self.n_rows = self.rows.n_rows
+
     @property
     def share(self) -> float:
-        return min(sample_size(self.rows.schema.width) / self.rows.n_rows, 1.0)
+        return min(sample_size(self.rows.schema.width) / self.n_rows, 1.0)
 
     @property
     def even_rates(self) -> NDArray[np.float64]:
@@ -155,22 +165,35 @@ class _Draw:
     def rates_for(self, even: Examples) -> NDArray[np.float64]:
         """Higher for a stratum of which an even sample has too few rows to learn from."""
         counts = np.bincount(self._strata(even), minlength=len(self.even_rates))
-        wanted = _RARE_SHARE * self.share * self.rows.n_rows / len(counts)
+        wanted = _RARE_SHARE * self.share * self.n_rows / len(counts)
         rates = np.clip(self.share * wanted / np.maximum(counts, 1), self.share, 1)
         # It is no loss that a number is seldom zero.
         return rates if self.n_classes else np.array([self.share, rates[1]])
+
+    def take_evenly(self) -> tuple[Hashes, Block]:
+        """Rows of no weight must not shrink the sample, so it is drawn again if there are any."""
+        share, pieces = self.share, self._pieces(_number_of, self.even_rates)
+        self.n_rows = sum(n_weighted for *_, n_weighted in pieces)
+        return self._join(pieces) if share == self.share else self.take(_number_of, self.even_rates)
 
     def take(
         self, key_of: Callable[[Block], Hashes], rates: NDArray[np.float64]
     ) -> tuple[Hashes, Block]:
         """The numbers of the rows, and the rows. Weights make up for a higher rate."""
+        return self._join(self._pieces(key_of, rates))
+
+    def _pieces(
+        self, key_of: Callable[[Block], Hashes], rates: NDArray[np.float64]
+    ) -> list[_Piece]:
         blocks = blocks_of(self.rows, self.threads, self.keys)
         own = [self._piece(block, key_of, rates) for block in blocks]
-        pieces = sorted(piece for pieces in gather(own, self.peers) for piece in pieces)
+        return sorted(piece for pieces in gather(own, self.peers) for piece in pieces)
+
+    def _join(self, pieces: list[_Piece]) -> tuple[Hashes, Block]:
         subset = _core.Subset()
-        for _, values, _ in pieces:
+        for _, values, _, _ in pieces:
             subset.append_bytes(values)
-        columns = zip(*(arrays for *_, arrays in pieces), strict=True)
+        columns = zip(*(arrays for _, _, arrays, _ in pieces), strict=True)
         numbers, targets, weights, offsets, groups, times = map(_joined, columns)
         weights = None if (weights == 1).all() else weights
         rows = Examples(subset.take_table(self.rows.schema), targets, weights, offsets=offsets)
@@ -183,19 +206,18 @@ class _Draw:
 
     def _piece(
         self, block: Block, key_of: Callable[[Block], Hashes], rates: NDArray[np.float64]
-    ) -> tuple[int, bytes, list[Any]]:
+    ) -> _Piece:
         rows, own_rates = block.rows, rates[self._strata(block.rows)]
         is_taken = mixed(key_of(block), self.seed) >> np.uint64(11) < own_rates * 2.0**53
-        if rows.weights is not None:
-            is_taken &= rows.weights > 0
-        taken, subset = np.flatnonzero(is_taken), _core.Subset()
+        has_weight = rows.every_weight > 0
+        taken, subset = np.flatnonzero(is_taken & has_weight), _core.Subset()
         subset.add(rows.table, taken.astype(np.uint32), self.threads)
         weights = self.share / own_rates[taken]
         weights *= 1 if rows.weights is None else rows.weights[taken]
         targets, offsets, groups, times = _at(taken, [rows.targets, rows.offsets, *block.keys])
         numbers = (block.first_row + taken).astype(np.uint64)
         arrays = [numbers, targets, weights, offsets, groups, times]
-        return block.first_row, subset.to_bytes(), arrays
+        return block.first_row, subset.to_bytes(), arrays, int(has_weight.sum())
 
 
 def _at(rows: NDArray[np.intp], arrays: Iterable[Any]) -> list[Any]:

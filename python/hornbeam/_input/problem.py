@@ -99,6 +99,10 @@ class Examples(NamedTuple):
         return self.table.n_rows
 
     @property
+    def every_weight(self) -> NDArray[np.float64]:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
     def native(self) -> "Examples":
         return self
 

@@ -22,7 +22,7 @@ def make_folds(
 ) -> list[Fold]:
     """Every fold has rows of positive weight on both sides."""
     rows = problem.training
-    is_live = np.ones(rows.n_rows, np.bool_) if rows.weights is None else rows.weights > 0
+    is_live = rows.every_weight > 0
     if isinstance(cv, numbers.Number):
         count = Integer(2, MOST_FOLDS).check("cv", cv)
         if is_live.sum() < 2:

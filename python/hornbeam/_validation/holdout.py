@@ -29,7 +29,7 @@ def splits(
 ) -> list[tuple[Examples, Examples]]:
     """The training and validation rows of each of `Splitter.holdouts` that has both."""
     rows = problem.training
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    weights = rows.every_weight
     # A few rows of one group or one time can still be divided at random.
     advice = _ADVICE if np.count_nonzero(weights) >= _FEWEST_ROWS else None
     folds = Splitter(problem, seed, advice).holdouts(count, classes)

@@ -99,7 +99,7 @@ def ordered_sum(values: _Floats) -> float:
 
 def _by_unit(rows: Examples, chosen: NDArray[np.bool_] | None) -> tuple[_Floats, _Floats]:
     """The total weight of each unit or counted row, and how many observations it stands for."""
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    weights = rows.every_weight
     weights = weights if chosen is None else weights * chosen
     if rows.units is not None:
         weights = np.bincount(rows.units, weights, rows.n_rows).astype(np.float64)
@@ -109,7 +109,7 @@ def _by_unit(rows: Examples, chosen: NDArray[np.bool_] | None) -> tuple[_Floats,
 
 def weights_without_copies(rows: Examples) -> _Floats:
     """Each unit's rows of one target and exposure give all their weight to the first of them."""
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
+    weights = rows.every_weight
     if rows.units is None:
         return weights
     keys: list[NDArray[Any]] = [rows.targets, rows.units]

@@ -215,3 +215,17 @@ def test_a_dataset_refuses_what_needs_values(name):
     data = hb.Dataset(TRAIN, "value", features=FEATURES)
     with pytest.raises(ValueError, match="needs values, where a Dataset has only bins"):
         R(n_estimators=2, **GIVEN[name]).fit(data)
+
+
+@pytest.mark.parametrize("n_weighted", [30, 500])
+@pytest.mark.parametrize("as_source", [lambda table: table, batches], ids=["table", "stream"])
+def test_rows_of_no_weight_neither_shrink_the_sample_nor_lengthen_the_fit(n_weighted, as_source):
+    table = TRAIN.with_columns(weight=(pl.int_range(N) < n_weighted).cast(pl.Float64))
+    model = R(features=["price", "income"], memory_limit="1kB")
+    alone = clone(model).fit(table.head(n_weighted), "value")
+    model.fit(as_source(table), "value", sample_weight="weight")
+    errors = [
+        np.mean((each.predict(NEW) - NEW["value"].to_numpy()) ** 2) for each in (model, alone)
+    ]
+    assert errors[0] <= 1.03 * errors[1]
+    assert model.settings_["n_estimators"] <= 1.5 * alone.settings_["n_estimators"]

@@ -105,7 +105,7 @@ def choose_columns(
 
 def _most_relevant(categories: list[int], rows: Examples, count: int) -> list[int]:
     """The `count` whose levels' mean targets differ most, and any more that clearly differ."""
-    weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights / rows.weights.max()
+    weights = rows.every_weight / rows.every_weight.max()
     if rows.targets.dtype == np.uint16:
         commonest = np.argsort(-np.bincount(rows.targets, weights), kind="stable")
         responses = [rows.targets == each for each in commonest[:_SCREENED_RESPONSES]]

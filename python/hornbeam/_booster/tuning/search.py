@@ -26,12 +26,12 @@ _UNITS_TO_REPEAT = 100
 
 def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     """Choose what `given` leaves open, and fit that on every training row."""
-    local, n_rows = _in_memory(trainer, seed), trainer.loss.problem.training.n_rows
+    local = _in_memory(trainer, seed)
     given = {**_for_sample(trainer, given), **with_implied(given)}
     dates = temporal.choose(local, given)
     given |= dates.settings
     local, trainer = (temporal.with_objective(each, dates.settings) for each in (local, trainer))
-    growth = n_rows / local.loss.problem.training.n_rows
+    growth = 1.0 if trainer.sample is None else trainer.sample.growth
     budget = replace(BUDGETS[given.get("effort", "normal")], growth=growth)
     result = _search(dates.for_trials(local, given), given, seed, budget)
     trainer = trainer.following(given)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._booster.derived import Recipe, fault_of, from_recipes
-from hornbeam._booster.drift import Line, progress, weights_of
+from hornbeam._booster.drift import Line, progress
 from hornbeam._booster.objectives import prepare_loss
 from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.candidates import Settings, candidates_for
@@ -147,7 +147,7 @@ def _drift_changes(
 
 def _known(rows: Examples, feature: int) -> NDArray[np.float64]:
     """The dates of the rows that have weight, in order."""
-    times = rows.table.values(feature)[weights_of(rows) > 0]
+    times = rows.table.values(feature)[rows.every_weight > 0]
     return np.sort(times[np.isfinite(times)])
 
 
@@ -203,7 +203,7 @@ class _Backtests:
         self.possible = set(self._columns)
         if clock == trainer.time_feature:
             self.possible |= _drift_changes(trainer, given, rows, clock)
-        times, weights = rows.table.values(clock), weights_of(rows)
+        times, weights = rows.table.values(clock), rows.every_weight
         # A row without a date is never later than a cut, so it is always trained on.
         are_later = [times > known[int(cut * len(known)) - 1] for cut in _CUTS]
         folds = [
@@ -300,7 +300,7 @@ class _Backtests:
     def _trend(self, plan: Plan, rows: Examples) -> Line:
         """Backfitting: trees that cannot see the time, then a Newton step for the line, in turn."""
         pilot = self._pilot(plan | {"hidden"}) | _TREND_PILOT
-        line, weights, trend = self._line(rows), weights_of(rows), None
+        line, weights, trend = self._line(rows), rows.every_weight, None
         shares = progress(line, rows.table.values(self.clock))
         for _ in range(_TREND_PASSES):
             trainer = self._trainer(plan).following({"trend": trend})
