@@ -160,3 +160,12 @@ def test_settings_without_effect_are_accepted_in_silence(capfd):
 def test_a_setting_that_cannot_be_honoured_is_refused_by_name(kind, name, value):
     with pytest.raises(ValueError, match=f"cannot honour {name}={value!r}"):
         kind(**{name: value}).fit(X, targets("number")[0])
+
+
+def test_each_range_of_rounds_predicts_as_its_own_model():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    rows = xgb.DMatrix(X, X[:, 0])
+    booster = xgb.train({}, rows, 6)
+    for stop in (2, 2, 4, 2, 6):
+        found = booster.predict(rows, iteration_range=(0, stop))
+        assert_allclose(found, xgb.train({}, rows, stop).predict(rows))

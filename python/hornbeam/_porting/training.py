@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,9 @@ AfterRound = Callable[[int, list[list[float]], list[Array]], bool]
 _RANKING = ("ndcg", "pairwise")
 # By link, the prediction whose raw score is zero.
 _NEUTRAL = {"Log": 1.0, "Logistic": 0.5, "Logit": 0.5}
+# After early stopping, every prediction asks for the same rounds. Copying them takes far longer
+# than predicting a row.
+_LATEST_PARTS: WeakKeyDictionary[Model, tuple[tuple[int, int], Model]] = WeakKeyDictionary()
 
 
 class Rows(NamedTuple):
@@ -117,5 +121,9 @@ def n_rounds(model: Model) -> int:
 def only_rounds(model: Model, start: int, stop: int) -> Model:
     if start == 0 and stop >= n_rounds(model):
         return model
-    step = model._native.trees_in_round
-    return with_core(model, model._native.with_trees(start * step, stop * step))
+    rounds, part = _LATEST_PARTS.get(model, (None, model))
+    if rounds != (start, stop):
+        step = model._native.trees_in_round
+        part = with_core(model, model._native.with_trees(start * step, stop * step))
+        _LATEST_PARTS[model] = (start, stop), part
+    return part
