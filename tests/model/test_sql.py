@@ -79,6 +79,23 @@ def test_symmetric_trees(run, columns):
     assert_same(run, model, rows.with_columns(pl.col("few").replace({"x": "new", "y": None})))
 
 
+@pytest.mark.parametrize("depth", [1, 7, 8])
+def test_symmetric_trees_whose_index_fills_a_byte(run, depth):
+    rows = pl.DataFrame(RNG.normal(size=(2000, 8)))
+    model = hb.BoosterRegressor(n_estimators=2, max_depth=depth, grow_policy="symmetric")
+    model.fit(rows, (rows.to_numpy() > 0).sum(axis=1))
+    assert model.trees_to_frame()["depth"].max() == depth
+    assert_same(run, model, on_thresholds(model, rows))
+
+
+@pytest.mark.parametrize("n_levels", [62, 63, 64])
+def test_levels_at_the_end_of_a_mask(run, n_levels):
+    codes = np.arange(20 * n_levels) % n_levels
+    rows = pl.DataFrame({"level": [f"m{code:02}" for code in codes]})
+    model = hb.DecisionTreeRegressor(cp=0).fit(rows, RNG.normal(size=n_levels)[codes])
+    assert_same(run, model, rows)
+
+
 def test_derived_columns(run):
     assert_same(run, derived_model(), awkward_table(1))
 

@@ -18,6 +18,8 @@ except ModuleNotFoundError as error:
 _ML = "ai.onnx.ml"
 _OPSETS = {"": 18, _ML: 5}
 _IR_VERSION = 10
+# TreeEnsemble's BRANCH_LT.
+_LESS = 1
 _TENSOR_ATTRIBUTES = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")
 _ELEMENTS = {"text": TensorProto.STRING, "integer": TensorProto.INT64}
 _OPERATORS = {
@@ -152,7 +154,7 @@ class _Writer:
             case "lookup":
                 return add("Gather", detail.values, self._find(formula.operands[0], detail.keys))
             case "steps":
-                return self._steps(next(values), *detail)
+                return self._steps(self._column(formula.operands[0]), *detail)
             case "trees":
                 return add("Gather", self._totals(detail[0], formula.operands), [detail[1]], axis=1)
             case "quantile":
@@ -187,16 +189,26 @@ class _Writer:
         return found
 
     def _steps(self, value: str, edges: NDArray[np.float64], heights: NDArray[np.float64]) -> str:
-        """A binary search, which finds one bit of the count of edges at a time."""
-        n_bits = max(len(edges), 1).bit_length()
-        # No value is at or above NaN.
-        padded = self._graph.constant(np.r_[np.nan, edges, np.full(2**n_bits, np.nan)][: 2**n_bits])
-        count = self._add("Expand", 0, self._add("Shape", value))
-        for bit in reversed(range(n_bits)):
-            further = self._add("Add", count, 1 << bit)
-            is_past = self._add("GreaterOrEqual", value, self._add("Gather", padded, further))
-            count = self._add("Where", is_past, further, count)
-        return self._add("Gather", heights, count)
+        """A binary search as one tree, which starts and runs far sooner than a chain of nodes."""
+        # A full tree, in which node i has the children 2i + 1 and 2i + 2.
+        depth = max(len(edges), 1).bit_length()
+        n_nodes = 2**depth - 1
+        splits = np.r_[edges, np.full(n_nodes - len(edges), np.inf)]
+        by_level = [splits[2**up - 1 :: 2 ** (up + 1)] for up in reversed(range(depth))]
+        tree = {
+            "tree_roots": np.array([0]),
+            "nodes_featureids": np.zeros(n_nodes, int),
+            "nodes_modes": np.full(n_nodes, _LESS, np.uint8),
+            "nodes_splits": np.concatenate(by_level),
+            "leaf_targetids": np.zeros(n_nodes + 1, int),
+            "leaf_weights": np.pad(heights, (0, n_nodes - len(edges)), "edge"),
+        }
+        for side, first in (("true", 1), ("false", 2)):
+            children = 2 * np.arange(n_nodes) + first
+            is_leaf = (children >= n_nodes).astype(int)
+            tree[f"nodes_{side}nodeids"] = children - is_leaf * n_nodes
+            tree[f"nodes_{side}leafs"] = is_leaf
+        return self._ensemble(value, tree, 1)
 
     def _totals(self, trees: Trees, columns: Sequence[Formula]) -> str:
         if trees in self._shared:
@@ -212,16 +224,18 @@ class _Writer:
             places.append(blocks[block] + place)
         parts = [self._inputs[b] if isinstance(b, Input) else self._column(b) for b in blocks]
         features = np.take(places, trees.attributes["nodes_featureids"])
+        attributes = trees.attributes | {"nodes_featureids": features}
+        matrix = self._add("Concat", *parts, axis=1)
+        self._shared[trees] = self._ensemble(matrix, attributes, trees.n_totals)
+        return self._shared[trees]
+
+    def _ensemble(self, matrix: str, arrays: dict[str, NDArray[Any]], n_totals: int) -> str:
         attributes = {
             name: numpy_helper.from_array(values) if name in _TENSOR_ATTRIBUTES else values.tolist()
-            for name, values in (trees.attributes | {"nodes_featureids": features}).items()
+            for name, values in arrays.items()
             if len(values)
         }
-        matrix = self._add("Concat", *parts, axis=1)
-        self._shared[trees] = self._add(
-            "TreeEnsemble", matrix, domain=_ML, n_targets=trees.n_totals, **attributes
-        )
-        return self._shared[trees]
+        return self._add("TreeEnsemble", matrix, domain=_ML, n_targets=n_totals, **attributes)
 
     def _quantile(
         self, operands: Sequence[Formula], weights: NDArray[np.float64], level: float

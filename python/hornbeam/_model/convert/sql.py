@@ -5,7 +5,9 @@ passes on those that later stages need. Expressions are put together as text, si
 of a large model would take minutes to build.
 """
 
+import functools
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,7 +34,8 @@ from hornbeam._model.convert.sql_trees import cases
 _MOST_TERMS = 100
 _MOST_JOINS = 60
 _MOST_NESTED = 8
-# The time that DuckDB takes to plan a sum grows with the square of its length.
+# DuckDB plans a sum in a time that grows with its depth times its size, so it gets short sums of
+# trees as columns.
 _MOST_TREES = 6
 # A larger table is quicker to join than to search with CASE.
 _MOST_CASES = 64
@@ -99,7 +102,7 @@ class _Query:
         self._columns: list[_Column] = []
         self._joins: defaultdict[int, list[str]] = defaultdict(list)
         self._values: dict[Formula, _Value] = {}
-        self._cases: dict[Trees, tuple[list[list[str]], frozenset[_Column]]] = {}
+        self._cases: dict[Trees, list[list[str]]] = {}
         formulas = in_order(roots)
         self._uses = Counter([*roots, *(each for f in formulas for each in f.operands)])
         # Lookups in the same keys share a join.
@@ -293,19 +296,20 @@ class _Query:
             for place in trees.categories:
                 code = values[place]
                 values[place] = self._store(_joined(f"CAST({code.text} AS INTEGER)", [code]))
-            reads = _joined("", values).reads
-            shared: dict[str, _Value] = {}
+            share = functools.cache(lambda text: self._store_text(text).text)
+            self._cases[trees] = cases(trees, [each.text for each in values], self._dialect, share)
+        terms = self._cases[trees][at] or [self._dialect.real(0)]
+        if self._dialect.is_vectorised:
+            groups = (
+                terms[start : start + _MOST_TREES] for start in range(0, len(terms), _MOST_TREES)
+            )
+            terms = [self._store_text("\n    + ".join(group)).text for group in groups]
+        return self._store_text(_sum(terms, "\n    + ", _MOST_TREES))
 
-            def share(text: str) -> str:
-                if text not in shared:
-                    shared[text] = self._store(_Value(text, reads, 1))
-                return shared[text].text
-
-            texts = cases(trees, [value.text for value in values], self._dialect, share)
-            self._cases[trees] = texts, _joined("", [*values, *shared.values()]).reads
-        texts, reads = self._cases[trees]
-        terms = texts[at] or [self._dialect.real(0)]
-        return self._store(_Value(_sum(terms, "\n    + ", _MOST_TREES), reads, 1))
+    def _store_text(self, text: str) -> _Value:
+        """A column for an expression in other columns, which holds none of the user's text."""
+        reads = frozenset(self._columns[int(at)] for at in re.findall(r"\bc(\d+)", text))
+        return self._store(_Value(text, reads, 1))
 
     def _quantile(self, values: list[_Value], weights: NDArray[np.float64], level: float) -> _Value:
         real = self._dialect.real

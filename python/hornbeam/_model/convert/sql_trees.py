@@ -12,6 +12,8 @@ _AT_LEAST, _MEMBER = 2, 6
 _MOST_NESTED = 8
 # Each depth doubles an array of leaves.
 _MOST_BITS = 10
+# The levels that fit in a signed 64-bit mask.
+_MASK_BITS = 63
 
 # A position, and whether that is among the leaves.
 _Child = tuple[int, int]
@@ -47,14 +49,25 @@ def cases(
     def condition(at: int, outcome: bool) -> str:
         column = columns[lists["nodes_featureids"][at]]
         if modes[at] == _MEMBER:
-            # A character for each level. DuckDB would turn each long IN into a join.
             levels = sets[at][:-1].astype(np.intp)
+            if dialect.is_vectorised and np.all(levels < _MASK_BITS):
+                bit = share(
+                    f"CASE WHEN {column} < {_MASK_BITS} THEN 1::INT8 << {column} ELSE 0 END"
+                )
+                mask = sum(1 << level for level in set(levels.tolist()))
+                return f"{bit} & {mask} {'<>' if outcome else '='} 0"
+            # A character for each level. DuckDB would turn each long IN into a join.
             marks = "".join(np.where(np.bincount(levels), "1", "0"))
             return f"substr('{marks}', {column} + 1, 1) {'=' if outcome else '<>'} '1'"
-        sign = ">=" if (modes[at] == _AT_LEAST) == outcome else "<"
-        test = f"{column} {sign} {real(lists['nodes_splits'][at])}"
-        takes_missing = lists["nodes_missing_value_tracks_true"][at] == outcome
-        return f"({test} OR {column} IS NULL)" if takes_missing else test
+        is_above, split = (modes[at] == _AT_LEAST) == outcome, lists["nodes_splits"][at]
+        comparison = f"{'>=' if is_above else '<'} {real(split)}"
+        if lists["nodes_missing_value_tracks_true"][at] != outcome:
+            return f"{column} {comparison}"
+        if dialect.is_vectorised and split > -np.inf:
+            # An infinity that passes the test stands for NULL, which saves a second test.
+            filled = share(f"coalesce({column}, {real(np.inf if is_above else -np.inf)})")
+            return f"{filled} {comparison}"
+        return f"({column} {comparison} OR {column} IS NULL)"
 
     def branches(child: _Child, depth: int) -> list[tuple[list[str], str]]:
         """Conditions and results, of which the first that holds counts. The last has none."""
@@ -79,15 +92,22 @@ def cases(
     def indexed(root: int) -> str | None:
         """A symmetric tree as an array of leaves, with a bit of the index from each depth."""
         level: list[_Child] = [(root, 0)]
-        bits: list[str] = []
+        path: list[str] = []
         while tests := {condition(at, True) for at, is_leaf in level if not is_leaf}:
-            if len(tests) > 1 or len(bits) == _MOST_BITS:
+            if len(tests) > 1 or len(path) == _MOST_BITS:
                 return None
-            # The first bit also adds 1, from which arrays count.
-            bit = f"(({tests.pop()}) IS TRUE)::INT2"
-            bits.append(share(f"{bit} * {len(level)}" if bits else f"{bit} + 1"))
-            level = [c if c[1] else side[c[0]] for side in (if_false, if_true) for c in level]
-        return f"{dialect.array([leaves[at] for at, _ in level])}[{' + '.join(bits)}]"
+            path += tests
+            level = [c if c[1] else side[c[0]] for c in level for side in (if_false, if_true)]
+        # In one order for all trees, a test tends to be the same bit, so that more are shared.
+        order = np.argsort(path)
+        values = np.reshape([leaves[at] for at, _ in level], (2,) * len(path)).transpose(order)
+        kind = "UTINYINT" if len(path) < 8 else "INT2"
+        flags = [share(f"(({path[at]}) IS TRUE)::{kind}") for at in order[::-1]]
+        # The lowest bit also adds 1, from which arrays count. An OR is quicker than a sum.
+        index = share(f"{flags[0]} + 1")
+        if higher := [share(f"{flag} * {2 << at}") for at, flag in enumerate(flags[1:])]:
+            index += f" + ({' | '.join(higher)})"
+        return f"{dialect.array(values.ravel().tolist())}[{index}]"
 
     totals: list[list[str]] = [[] for _ in range(trees.n_totals)]
     for root in lists["tree_roots"]:
