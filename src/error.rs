@@ -15,6 +15,11 @@ pub enum Error {
     /// What could not be allocated.
     #[error("there is not enough memory for {0}")]
     Memory(String),
+    #[error(
+        "init_model was fitted on other bins, or has derived columns. Beyond memory, a model can \
+         only be continued on the rows that it was fitted on."
+    )]
+    OtherBins,
     #[error("interrupted")]
     Interrupted,
 }

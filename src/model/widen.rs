@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::Model;
 use super::ranks::{rank_splits, splits_on};
 use crate::data::{
-    Conventions, Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin, Schema,
-    Spellings, Zeros,
+    Derived, Feature, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin, Schema, Spellings,
+    Zeros,
 };
 use crate::error::{Error, Result};
 use crate::tree::{Rule, Split, Tree};
@@ -45,7 +45,7 @@ impl Model {
             ));
         }
         // An imported model keeps its maker's codes for the levels, so it can take no more.
-        if self.schema.conventions != Conventions::default() {
+        if self.schema.conventions.has_foreign_labels() {
             return self.with_trees(0..self.trees.len());
         }
         let by_name: HashMap<_, _> = other.features.iter().map(|each| (&each.name, each)).collect();

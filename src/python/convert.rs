@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 use super::model::PyModel;
-use crate::data::{Derived, KeyPart, NEAR_ZERO, Term, Zeros};
+use crate::data::{Derived, KeyPart, Term};
 use crate::error::Error;
 use crate::model::export::{self, Encoding, Ensemble};
 use crate::model::import::{self, LabelTypes};
@@ -114,7 +114,10 @@ pub fn export_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py
     parts.set_item("base_scores", model.base_scores())?;
     parts.set_item("costs", model.costs())?;
     parts.set_item("bare_codes", others.into_py_dict(py)?)?;
-    parts.set_item("missing_within", (conventions.zeros == Zeros::Missing).then_some(NEAR_ZERO))?;
+    parts.set_item(
+        "missing_within",
+        conventions.zeros.missing_range().map(|all| all.into_inner()),
+    )?;
     Ok(parts)
 }
 

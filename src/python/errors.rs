@@ -8,6 +8,8 @@ use pyo3::prelude::*;
 
 use crate::error::Error;
 
+pyo3::create_exception!(hornbeam._core, OtherBinsError, PyValueError);
+
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
@@ -22,6 +24,7 @@ impl From<Error> for PyErr {
                 source.raw_os_error(),
             )),
             Error::Memory(_) => PyMemoryError::new_err(error.to_string()),
+            Error::OtherBins => OtherBinsError::new_err(error.to_string()),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         }
     }
@@ -34,5 +37,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let panic = py.get_type::<PanicException>();
     panic.setattr("__bases__", (py.get_type::<PyRuntimeError>(),))?;
     panic.setattr("__module__", "hornbeam._core")?;
+    module.add("OtherBinsError", py.get_type::<OtherBinsError>())?;
     module.add("PanicException", panic)
 }

@@ -73,7 +73,7 @@ mod _core {
         spool::PySpool,
         stages::PyStages,
         table::{PySchema, PyTable},
-        training_rows::{extremes, find_repeats, sample_rows},
+        training_rows::{count_weighted, extremes, find_repeats, sample_rows},
     };
 
     /// The instruction set in use: "avx512", "avx2" or "portable".

@@ -118,11 +118,6 @@ impl PyModel {
         self.0.base_scores().to_vec()
     }
 
-    #[getter]
-    fn absent_is_missing(&self) -> bool {
-        self.0.schema().conventions.zeros != crate::data::Zeros::Plain
-    }
-
     fn with_levels_for_ranks(&self, py: Python<'_>) -> PyResult<Option<Self>> {
         Ok(py.detach(|| self.0.with_levels_for_ranks())?.map(Self))
     }

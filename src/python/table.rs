@@ -12,7 +12,7 @@ use pyo3::types::PyString;
 use super::columns::{PySparseMatrix, sources};
 use super::revision::{self, PyProfile, PyRevisions};
 use super::{job, numpy, reader};
-use crate::data::{Feature, FeatureKind, Labels, Origin, RawColumn, Reader, Schema, Table};
+use crate::data::{Feature, FeatureKind, Labels, Origin, RawColumn, Reader, Schema, Table, Zeros};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -81,6 +81,12 @@ impl PySchema {
     #[getter]
     fn named(&self) -> bool {
         self.reader.schema().named
+    }
+
+    /// The booster's `missing=` by which rows are read.
+    #[getter]
+    fn missing(&self) -> Option<f64> {
+        self.reader.schema().conventions.zeros.marker()
     }
 
     /// Whether an underscore in a name may have been a space.
@@ -188,14 +194,17 @@ pub struct PyTable(pub Table);
 #[pymethods]
 impl PyTable {
     #[staticmethod]
+    #[pyo3(signature = (columns, names, categorical, threads, missing=None))]
     fn learn(
         columns: &Bound<'_, PyAny>,
         names: Option<Vec<String>>,
         categorical: Vec<usize>,
         threads: usize,
+        missing: Option<f64>,
     ) -> PyResult<Self> {
+        let zeros = Zeros::of_marker(missing);
         if let Ok(matrix) = columns.cast::<PySparseMatrix>() {
-            let matrix = Arc::clone(&matrix.get().0);
+            let matrix = Arc::clone(&matrix.get().0).under(zeros);
             return run(columns.py(), categorical.len() * matrix.n_rows(), threads, |workers| {
                 Table::learn_sparse(matrix, &categorical, workers).map(Self)
             });
@@ -204,7 +213,7 @@ impl PyTable {
         let n_texts = sources.iter().filter(|source| matches!(source, RawColumn::Text(_))).count();
         let n_categories = n_texts + categorical.len();
         run(columns.py(), n_categories * n_rows(&sources), threads, |workers| {
-            Table::learn(sources, names, &categorical, workers).map(Self)
+            Ok(Self(Table::learn(sources, names, &categorical, workers)?.under(zeros)))
         })
     }
 

@@ -48,6 +48,17 @@ pub fn find_repeats<'py>(
     Ok((grain, ids, units, counts))
 }
 
+#[pyfunction]
+pub fn count_weighted(
+    py: Python<'_>,
+    rows: PyRowSource<'_>,
+    threads: usize,
+    peers: Option<&PyPeers>,
+) -> PyResult<usize> {
+    let source = rows.borrow()?;
+    run_among(py, threads, peers, |peers, monitor| store::count_weighted(source, peers, monitor))
+}
+
 /// Lists of (value, rows): the greatest weights, then each target's greatest and its negation's.
 #[pyfunction]
 pub fn extremes(

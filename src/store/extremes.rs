@@ -1,4 +1,4 @@
-//! The greatest and least targets, and the greatest weights, wherever the rows are.
+//! The number of rows with weight, and their extreme targets and weights, wherever they are.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,14 @@ impl Greatest {
         }
         self.0.truncate(most);
     }
+}
+
+pub fn count_weighted(source: RowSource<'_>, peers: Peers<'_>, monitor: &Monitor) -> Result<usize> {
+    let (set, lanes) = passing(source, Vec::new());
+    let of_segment = |Visit { rows, .. }: Visit<'_>| {
+        Ok((0..rows.n_rows).filter(|&row| rows.weight_of(row) > 0.0).count())
+    };
+    set.reduce(&lanes, monitor, peers, &of_segment, &|a, b| a + b)
 }
 
 /// Of the rows that have weight: the `most` greatest weights, and then for each numeric target its

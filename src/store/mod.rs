@@ -28,7 +28,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use constant::typical_deviation;
-pub use extremes::extremes;
+pub use extremes::{count_weighted, extremes};
 pub use round::RoutedTree;
 pub use sample::{Sample, block_of, sample};
 pub use set::RowSource;

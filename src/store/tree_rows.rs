@@ -33,6 +33,8 @@ pub struct TreeRows<'a> {
     is_thinned: bool,
     scale: Option<Scale>,
     routes: Vec<Route>,
+    /// By node, its rows in all shards when they were last counted.
+    sizes: Vec<usize>,
 }
 
 /// A segment on which the tree's recorded steps have been replayed.
@@ -76,7 +78,16 @@ impl<'a> TreeRows<'a> {
     ) -> Self {
         kept.resize_with(store.training().segments.len(), Mutex::default);
         let sample = RowSample { share: 1.0, key: Key::new(0) };
-        Self { store, output, kept, sample, is_thinned: false, scale: None, routes: Vec::new() }
+        Self {
+            store,
+            output,
+            kept,
+            sample,
+            is_thinned: false,
+            scale: None,
+            routes: Vec::new(),
+            sizes: Vec::new(),
+        }
     }
 
     pub fn store(&self) -> &'a Store<'a> {
@@ -410,8 +421,15 @@ impl BinnedRows for TreeRows<'_> {
         self.store.training().whole_table().is_some()
     }
 
+    fn count_rows(&mut self) -> Result<()> {
+        if !self.is_in_memory() {
+            self.sizes = self.reduce(&|ready| Ok(ready.groups.sizes.clone()), &add_each)?;
+        }
+        Ok(())
+    }
+
     fn n_rows(&self, node: NodeId) -> usize {
-        lock(&self.kept[0]).groups.sizes[node]
+        if self.is_in_memory() { lock(&self.kept[0]).groups.sizes[node] } else { self.sizes[node] }
     }
 
     fn batch_bytes(&self) -> usize {

@@ -24,6 +24,27 @@ def test_no_leaf_has_fewer_rows_than_min_child_samples(subsample):
     assert model.trees_to_frame()["rows"].min() == 17
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"subsample": 0.5}, {"grow_policy": "lossguide", "max_leaves": 9}]
+)
+@pytest.mark.parametrize("limit", ["1kB", "1GB"])
+def test_min_child_samples_gives_the_same_trees_from_shards(settings, limit):
+    rows, y = np.tile(X, (250, 1)), np.tile(Y > 1, 250)
+    weights = np.arange(len(y)) % 7
+    model = hb.BoosterClassifier(n_estimators=3, min_child_samples=4000, **settings)
+    expected = model.fit(rows, y, weights).trees_to_frame()
+    model.set_params(memory_limit=limit).fit(hb.Dataset(rows, y, weights))
+    assert model.trees_to_frame().equals(expected)
+
+
+def test_a_booster_that_tunes_itself_keeps_to_min_child_samples():
+    model = R(effort="quick", min_child_samples=40).fit(X, Y)
+    assert model.trees_to_frame()["rows"].min() >= 40
+    classes = np.digitize(Y, np.quantile(Y, np.arange(1, 30) / 30))
+    model = hb.BoosterClassifier(effort="quick", min_child_samples=40).fit(X, classes)
+    assert model.settings_["multi_strategy"] == "one_output_per_tree"
+
+
 def test_a_schedule_is_one_fit_after_another(tmp_path):
     first = R(n_estimators=2, learning_rate=0.5).fit(X, Y)
     expected = R(n_estimators=1, learning_rate=0.1).fit(X, Y, init_model=first).predict(X)
@@ -93,18 +114,18 @@ def test_an_imported_model_is_continued(library):
     assert model.evals_result_["validation_0"]["rmse"][-1] == pytest.approx(loss, rel=1e-5)
 
 
-def test_a_model_from_xgboost_is_not_continued_on_sparse_rows():
+def test_a_model_from_xgboost_is_continued_on_sparse_rows():
     imported = hb.Model.from_xgboost(xgboost.XGBRegressor(n_estimators=1).fit(X, Y))
-    with pytest.raises(ValueError, match="Pass dense rows"):
-        R(n_estimators=1).fit(sparse.csr_matrix(X), Y, init_model=imported)
-    with pytest.raises(ValueError, match="Pass dense rows"):
-        R(n_estimators=1).fit(X, Y, init_model=imported, eval_set=[(sparse.csr_matrix(X), Y)])
+    found, expected = (
+        R(n_estimators=2).fit(rows, Y, init_model=imported, eval_set=[(rows, Y)]).evals_result_
+        for rows in (sparse.csr_matrix(X), np.where(X == 0, np.nan, X))
+    )
+    assert found == expected
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"n_estimators": None, "min_child_samples": 5}, "needs n_estimators"),
         ({"n_estimators": None, "learning_rate": [0.1]}, "needs n_estimators"),
         ({"min_child_samples": 5, "grow_policy": "symmetric"}, "does not apply"),
         ({"learning_rate": [0.1]}, "1 rates for 2 rounds"),

@@ -110,6 +110,21 @@ def test_a_fit_that_stops_early_keeps_its_last_score():
     assert result.curves["rmse"][-1] == pytest.approx(result.scores["rmse"].mean())
 
 
+def test_a_booster_stops_early_within_each_folds_training_rows():
+    model = hb.BoosterRegressor(n_estimators=200, early_stopping_rounds=2, eval_metric="mae")
+    result = hb.cv(model, X, Y, SPLITS)
+    fits = [clone(model).fit(X[kept], Y[kept]) for kept, _ in SPLITS]
+    curves = [
+        [np.abs(stage - Y[held]).mean() for stage in fitted.staged_predict(X[held])]
+        for fitted, (_, held) in zip(fits, SPLITS, strict=True)
+    ]
+    longest = max(map(len, curves))
+    means = np.mean([np.pad(each, (0, longest - len(each)), "edge") for each in curves], axis=0)
+    assert longest < 200
+    assert_allclose(result.curves["mae"], means)
+    assert result.best_iteration == means.argmin()
+
+
 def test_folds_that_lack_a_class_have_curves_too():
     model = hb.BoosterClassifier(n_estimators=3)
     result = hb.cv(model, X, np.arange(N) == 0, SPLITS, ["auc", "log_loss"])

@@ -88,6 +88,14 @@ def use_workers(monkeypatch, count):
 # The same model
 
 
+def test_missing_and_min_child_samples(client, same_file):
+    values = np.round(np.random.default_rng(0).normal(size=(3000, 3)) * 2)
+    table = pd.DataFrame(values, columns=list("abc")).eval("y = a * b + (c == 0)")
+    model = hb.BoosterRegressor(**SMALL, missing=0, min_child_samples=150, cap_outliers=True)
+    fitted = hbd.fit(clone(model), divided(table), "y", client=client)
+    same_file(fitted, model.fit(table, "y"))
+
+
 def test_workers_agree_on_what_a_column_is(client, same_file, tmp_path):
     row = np.arange(600)
     table = pd.DataFrame(

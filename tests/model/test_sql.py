@@ -144,6 +144,12 @@ def test_a_matrix_and_an_imported_model(run):
     assert_close(result["prediction"], model.predict(matrix), 1e-12)
 
 
+@pytest.mark.parametrize("marker", [0, -999.9])
+def test_a_marker_of_missing_values(run, marker):
+    rows = pl.DataFrame({"a": np.where(ROW % 4, Y, marker)})
+    assert_same(run, hb.BoosterRegressor(n_estimators=3, missing=marker).fit(rows, Y), rows)
+
+
 def test_names_and_labels_stay_text(run):
     names = ['say "a"', "b'; -- {0} %s \\", "c0", "prediction"]
     rows = TABLE.rename(dict(zip(TABLE.columns, names, strict=True))).with_columns(select=ROW)

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
+from scipy import sparse
 from support_porting import SCRIPTS, data
 
 import hornbeam.lightgbm as lgb
@@ -89,6 +90,28 @@ def test_xgboost_reads_the_saved_model(name, tmp_path):
         assert loaded.best_iteration == ours.best_iteration < loaded.num_boosted_rounds() - 1
         assert_allclose(loaded.predict(library.DMatrix(HELD)), ours.inplace_predict(HELD))
     assert_allclose(pickle.loads(pickle.dumps(ours)).inplace_predict(X), ours.inplace_predict(X))
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0, 2])
+@pytest.mark.parametrize("names", [None, list("abcd")])
+def test_sparse_matrices_are_read_as_xgboost_reads_them(missing, names):
+    matrix, y = sparse.csr_matrix(X), targets("number")[0]
+    matrix.data[matrix.data == 1] = 0
+
+    def predictions(library):
+        rows = library.DMatrix(matrix, y, missing=missing, feature_names=names)
+        model = library.train({"max_depth": 3}, rows, 2)
+        model = library.train({"max_depth": 3}, rows, 2, xgb_model=model)
+        return model.predict(rows.slice(range(0, len(y), 2)))
+
+    assert_allclose(predictions(xgb), predictions(xgboost), atol=1e-4)
+
+
+def test_a_sparse_matrix_too_large_to_be_dense():
+    row = np.arange(200_000)
+    matrix = sparse.csr_matrix((np.zeros(len(row)), (row, row % 2)), (len(row), 200_000))
+    model = xgb.XGBRegressor(n_estimators=1, learning_rate=1).fit(matrix, row % 2)
+    assert_allclose(model.predict(matrix[:4]), [0, 1, 0, 1], atol=1e-4)
 
 
 def test_the_missing_value_applies_to_tables():

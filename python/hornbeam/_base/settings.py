@@ -55,6 +55,16 @@ class Real:
         return f"{name} must be a finite number{limits}, not {value!r}."
 
 
+class Marker:
+    """A number that stands for a missing value. It may be NaN or infinite."""
+
+    def check(self, name: str, value: object) -> float:
+        if isinstance(value, float | np.floating) and not math.isfinite(value):
+            return float(value)
+        # It is matched in 32 bits.
+        return Real(at_least=-3.4028235e38, at_most=3.4028235e38).check(name, value)
+
+
 class Flag:
     """True or False."""
 

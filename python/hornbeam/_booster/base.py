@@ -18,7 +18,7 @@ from hornbeam._booster.binned_sample import draw_sample
 from hornbeam._booster.callbacks import logger
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
-from hornbeam._booster.continuing import check_dense, line_up, line_up_stored, open_model
+from hornbeam._booster.continuing import line_up, line_up_stored, open_model
 from hornbeam._booster.derived import check_unused, found_texts, named_dates, named_texts
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
@@ -140,8 +140,7 @@ class _Booster(Parameters, Staged):
         per_row |= {"offset": offset, "exposure": exposure}
         per_set = {"sample_weight": sample_weight_eval_set}
         per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
-        if init_model is not None:
-            job.earlier = open_model(init_model, classify=is_classifier(self))
+        self._start_from(job, init_model)
 
         if isinstance(X, Dataset):
             if ordered := [name for name in ("groups", "time") if per_row[name] is not None]:
@@ -164,23 +163,26 @@ class _Booster(Parameters, Staged):
             X, per_row = read
         return self._fit_table(job, X, per_row, eval_set, per_set)
 
+    def _start_from(self, job: Job, init_model: object) -> None:
+        if init_model is not None:
+            job.earlier = open_model(init_model, classify=is_classifier(self))
+            job.adopt_missing(job.earlier._schema, "init_model")
+
     def _fit_table(
         self, job: Job, X: object, per_row: dict[str, object], eval_set: object, per_set: PerSet
     ) -> Self:
         # As a frame, a stream runs only once, however often its columns are read.
         frame, threads = as_frame(X), job.threads
         X, columns = (X, None) if frame is None else (frame, frame.keys)
-        monotone = job.given.get("monotone_constraints")
+        monotone, missing = job.given.get("monotone_constraints"), job.given.get("missing")
         texts, start = named_texts(job.given), None
         kept = self._time_as_feature(job, per_row.get("time"))
         rows = self._read_training(
-            X, per_row, threads, monotone=monotone, text_features=texts, kept=kept
+            X, per_row, threads, monotone=monotone, text_features=texts, kept=kept, missing=missing
         )
         job.zones = rows.declared.zones
         with progress_bar(self.verbose, type(self).__name__, "round") as report:
             if job.earlier is not None:
-                entries = evaluation_entries(eval_set, per_set)
-                check_dense(job.earlier, [X, *(entry for entry, _ in entries)])
                 start, rows = line_up(job.earlier, X, rows, threads)
             gathered = self._gather_sets(job, rows, eval_set, per_set)
             if gathered is None:
@@ -201,9 +203,9 @@ class _Booster(Parameters, Staged):
                 problem = with_related_rows(problem, threads)
             try:
                 return self._train(job, problem, columns, start, report)
-            except ValueError as error:
+            except _core.OtherBinsError:
                 # Only the core can tell whether the earlier splits fall between these bins.
-                if gathered is None and str(error).startswith("init_model was fitted on other"):
+                if gathered is None:
                     raise sets_too_large(job.memory_limit, _OTHER_ROWS) from None
                 raise
 
@@ -256,6 +258,7 @@ class _Booster(Parameters, Staged):
             keeps_values=job.needs_values,
             texts=named_texts(job.given),
             kept=self._time_as_feature(job, time),
+            missing=job.given.get("missing"),
         )
 
     def _obstacle(self, given: Mapping[str, Any]) -> str | None:
@@ -266,6 +269,7 @@ class _Booster(Parameters, Staged):
         if obstacle := self._obstacle(job.given) or (is_binned(rows) and obstacle_to_bins(job)):
             raise ValueError(f"{obstacle}, or fit on a table.")
         job.given, job.zones = check_bins(rows, job.given), rows.zones
+        job.adopt_missing(rows.schema, "the Dataset")
         if is_binned(rows):
             check_selection(rows, self._selection)
         check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))

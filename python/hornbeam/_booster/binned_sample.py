@@ -38,7 +38,8 @@ def draw_sample(
     """It has all the rows if they are few, and always those that `caps` would change."""
     training = problem.training
     n_features = min(training.schema.width, _MOST_FEATURES)
-    share = min(_MOST_ROWS, _MOST_VALUES // n_features) / training.n_rows
+    n_rows = _core.count_weighted(training.native, threads, peers)
+    share = min(_MOST_ROWS, _MOST_VALUES // n_features) / n_rows
     selection = {"share": share, "caps": caps, "n_features": n_features, "max_bin": max_bin}
     table, numbers, (targets, offsets, weights), ranges = _core.sample_rows(
         training.native, json.dumps(selection), threads, peers
@@ -46,5 +47,5 @@ def draw_sample(
     own = None if (weights == 1).all() else weights
     shifts = offsets if len(offsets) else None
     rows = Examples.of_flat(table, targets, own, shifts, problem.n_classes > 0)
-    ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * training.n_rows]
+    ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * n_rows]
     return RowSample(rows, numbers, ids)

@@ -1,7 +1,7 @@
 """Gives new rows and the model that a fit continues one schema."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from hornbeam import _core
@@ -10,7 +10,6 @@ from hornbeam._input import ParsedInput, read_prediction_with, read_training
 from hornbeam._input.frames import Frame
 from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.per_row import sources_of, split_columns
-from hornbeam._input.sparse import is_sparse
 from hornbeam._input.zones import has_datetime_levels
 from hornbeam._model.model import Model
 from hornbeam._shards.stored import StoredRows
@@ -35,16 +34,6 @@ def open_model(init_model: object, *, classify: bool) -> Model:
         kind = "numbers" if classify else "classes"
         raise ValueError(f"init_model predicts {kind}. Continue it with an estimator of its kind.")
     return init_model
-
-
-def check_dense(model: Model, sets: Iterable[object]) -> None:
-    """Each set is its rows, or a tuple that starts with them."""
-    firsts = (each[0] if isinstance(each, list | tuple) and each else each for each in sets)
-    if model._native.absent_is_missing and any(map(is_sparse, firsts)):
-        raise ValueError(
-            "init_model was imported, and takes an absent sparse entry as missing, which training "
-            "cannot. Pass dense rows, with NaN for those entries."
-        )
 
 
 def line_up(
@@ -81,6 +70,7 @@ def line_up(
             monotone=ranked,
             threads=threads,
             like=old,
+            missing=new.missing,
         )
         rows = replace(rows, table=again.table)
     core = model._native.widened(rows.table.schema)
@@ -96,8 +86,8 @@ def line_up_stored(model: Model, rows: StoredRows) -> _core.Model:
     _check_needs(model, rows.summary.sources)
     _check_features(model._schema, rows.schema)
     core = model._native.widened(rows.schema)
-    if core.absent_is_missing:
-        raise ValueError("init_model was imported from XGBoost. Continue it on rows in memory.")
+    if core.schema.missing is None and rows.schema.missing is not None:
+        raise ValueError("the Dataset has missing=, but init_model has not. Give both the same.")
     if core.schema != rows.schema:
         raise ValueError(
             "init_model has categories that the shards lack, or its features in another order. "

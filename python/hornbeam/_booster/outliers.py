@@ -45,7 +45,7 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     # A ranker's queries each have a scale of their own, and so may a custom loss's targets.
     if problem.training.groups is not None or callable(objective):
         ends = []
-    training, n_rows = problem.training, problem.training.n_rows
+    training, n_rows = problem.training, _count(problem.training, job)
     options = [list(_isolating(*pair, n_rows)) for pair in zip(ends[::2], ends[1::2], strict=True)]
     gathered = [next(bounds for bounds, n in each if n <= _MOST_GATHERED) for each in options]
     caps = {"targets": gathered, "weight": _weight_cap(weights, n_rows)}
@@ -57,6 +57,10 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
             training = training.capped(caps)
     evaluation = [_capped_set(rows, at, caps, job) for at, rows in enumerate(problem.evaluation)]
     return replace(loss, problem=replace(problem, training=training, evaluation=evaluation))
+
+
+def _count(rows: RowSet, job: Job) -> int:
+    return _core.count_weighted(rows.native, job.threads, job.cluster.peers)
 
 
 def _extremes(rows: RowSet, job: Job) -> list[_End]:
@@ -172,9 +176,10 @@ def _report(sample: RowSample, caps: Mapping[str, Any]) -> bool:
 def _capped_set(rows: RowSet, position: int, caps: Mapping[str, Any], job: Job) -> RowSet:
     """An evaluation set keeps every target that is within the training rows' bounds."""
     ends, bounds, is_changed = _extremes(rows, job)[1:] if caps["targets"] else [], [], False
+    n_rows = _count(rows, job)
     for (least, most), high, low in zip(caps["targets"], ends[::2], ends[1::2], strict=False):
         high, low = _beyond(high, most), _beyond(low, -least)
-        bounds.append(next(_isolating(high, low, rows.n_rows))[0])
+        bounds.append(next(_isolating(high, low, n_rows))[0])
         is_changed |= bounds[-1] != (-low[0][0], high[0][0])
     if not is_changed:
         return rows

@@ -41,7 +41,7 @@ _SHARED_DOC = """
         The least sum of weighted Hessians in a leaf, 1 by default.
     min_child_samples : int, optional
         The fewest rows in a leaf, estimated from its share of its parent's Hessians, as in
-        LightGBM. It needs `n_estimators`, and the rows in memory.
+        LightGBM. It does not apply to the exact search, symmetric trees or vector leaves.
     max_delta_step : float, optional
         The largest size of a leaf before the learning rate. 0 means no limit, which is the
         default except for Poisson (0.7), gamma (1.5) and Tweedie (1).
@@ -96,6 +96,10 @@ _SHARED_DOC = """
     members : list of dicts, optional
         The model is the mean of a booster for each, and they take the rounds in turn. A dict holds
         the settings in which its booster differs.
+    missing : float, optional
+        A number, such as -999, that stands for a missing value in numeric features, as NaN and null
+        always do. With any value, even NaN, the absent entries of a sparse matrix are missing too.
+        The model keeps the rule. By default it is that of `init_model` or of the `Dataset`, if any.
     cap_outliers : bool, optional
         Whether to draw in a few targets or weights that lie far beyond all the others, with a
         warning that names their rows. By default, only a booster that tunes itself does.
@@ -177,6 +181,7 @@ class Parameters:
     trend: Mapping[str, Any] | None = None
     recency: Mapping[str, Any] | None = None
     members: Sequence[Mapping[str, Any]] | None = None
+    missing: float | None = None
     cap_outliers: bool | None = None
     early_stopping_rounds: int | None = None
     eval_metric: str | Function | Sequence[str | Function] | None = None

@@ -5,7 +5,16 @@ from typing import Any
 
 from hornbeam import _core
 from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS, MOST_DEPTH, MOST_ESTIMATORS
-from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, default_settings, one_of
+from hornbeam._base.settings import (
+    Choice,
+    Flag,
+    Integer,
+    Marker,
+    Real,
+    Setting,
+    default_settings,
+    one_of,
+)
 from hornbeam._booster.callbacks import Callbacks
 from hornbeam._booster.constraints import ColumnList, FeatureWeights, Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
@@ -83,6 +92,7 @@ SHARED = _TRAINER | {
     "derived_columns": _DERIVED,
     "members": Setting(_Members()),
     "effort": one_of("normal", "quick", "best"),
+    "missing": Setting(Marker()),
     "cap_outliers": Setting(Flag()),
     "monotone_constraints": Setting(Monotone()),
     "interaction_constraints": Setting(Interactions()),
@@ -134,11 +144,6 @@ def check_all_apply(given: Mapping[str, Any], n_classes: int, has_eval_set: bool
     if "n_estimators" not in given:
         if is_schedule(given.get("learning_rate")):
             raise ValueError("a schedule for learning_rate needs n_estimators.")
-        if given.get("min_child_samples"):
-            raise ValueError(
-                "min_child_samples needs n_estimators, since a booster that tunes itself tries "
-                "trees that cannot keep to it. Give n_estimators, or use min_child_weight."
-            )
     elif not has_eval_set:
         for name in EVALUATION_ONLY:
             if name in given:

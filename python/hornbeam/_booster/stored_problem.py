@@ -42,8 +42,6 @@ def obstacle_to_shards(given: Mapping[str, Any]) -> str | None:
     """Why these settings need their rows in memory, and the way out, if they do."""
     if given.get("tree_method") == "exact":
         return "tree_method='exact' needs every row in memory. Use 'hist' or 'approx'"
-    if given.get("min_child_samples"):
-        return "min_child_samples needs every row in memory. Use min_child_weight"
     if (objective := given.get("objective")) and properties_of(objective)["scope"] == "whole_set":
         if callable(objective):
             return "an objective that is a function needs every row in memory. Use a built-in one"

@@ -29,8 +29,8 @@ _RARE_SHARE = 0.1
 # Groups and copies are drawn whole, if a sample then has so many of them.
 _FEWEST_UNITS = 1000
 
-# What is drawn from a block: its first row, features, per-row arrays and count of rows with weight.
-_Piece = tuple[int, bytes, list[Any], int]
+# What is drawn from a block: its first row, features and per-row arrays.
+_Piece = tuple[int, bytes, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def draw_training(
     rows = problem.training
     keys = RowKeys.of(problem.per_row) if isinstance(problem, TableProblem) else NO_KEYS
     draw = _Draw(rows, keys, problem.n_classes, seed, threads, peers)
-    numbers, (_, sample, own_keys) = draw.take_evenly()
+    numbers, (_, sample, own_keys) = draw.take(_number_of, draw.even_rates)
     repeats = find_repeats(sample, threads, ids)
     unit_of = partial(_unit_of, _identifying(repeats), repeats.grain == "record", threads)
     is_related = own_keys.groups is not None or repeats.grain != "row"
@@ -106,7 +106,7 @@ def draw_evaluation(
         if isinstance(rows, Examples) and not is_sampled(rows):
             return rows
         draw = _Draw(rows, NO_KEYS, problem.n_classes, seed, threads, peers)
-        sample = draw.take_evenly()[1].rows
+        sample = draw.take(_number_of, draw.even_rates)[1].rows
         rates = draw.rates_for(sample)
         return draw.take(_number_of, rates)[1].rows if rates.max() > draw.share else sample
 
@@ -151,8 +151,7 @@ class _Draw:
     peers: _core.Peers | None
 
     def __post_init__(self) -> None:
-        # Those that have weight, which a pass over them counts.
-        self.n_rows = self.rows.n_rows
+        self.n_rows = _core.count_weighted(self.rows.native, self.threads, self.peers)
 
     @property
     def share(self) -> float:
@@ -170,30 +169,17 @@ class _Draw:
         # It is no loss that a number is seldom zero.
         return rates if self.n_classes else np.array([self.share, rates[1]])
 
-    def take_evenly(self) -> tuple[Hashes, Block]:
-        """Rows of no weight must not shrink the sample, so it is drawn again if there are any."""
-        share, pieces = self.share, self._pieces(_number_of, self.even_rates)
-        self.n_rows = sum(n_weighted for *_, n_weighted in pieces)
-        return self._join(pieces) if share == self.share else self.take(_number_of, self.even_rates)
-
     def take(
         self, key_of: Callable[[Block], Hashes], rates: NDArray[np.float64]
     ) -> tuple[Hashes, Block]:
         """The numbers of the rows, and the rows. Weights make up for a higher rate."""
-        return self._join(self._pieces(key_of, rates))
-
-    def _pieces(
-        self, key_of: Callable[[Block], Hashes], rates: NDArray[np.float64]
-    ) -> list[_Piece]:
         blocks = blocks_of(self.rows, self.threads, self.keys)
         own = [self._piece(block, key_of, rates) for block in blocks]
-        return sorted(piece for pieces in gather(own, self.peers) for piece in pieces)
-
-    def _join(self, pieces: list[_Piece]) -> tuple[Hashes, Block]:
+        pieces = sorted(piece for pieces in gather(own, self.peers) for piece in pieces)
         subset = _core.Subset()
-        for _, values, _, _ in pieces:
+        for _, values, _ in pieces:
             subset.append_bytes(values)
-        columns = zip(*(arrays for _, _, arrays, _ in pieces), strict=True)
+        columns = zip(*(arrays for _, _, arrays in pieces), strict=True)
         numbers, targets, weights, offsets, groups, times = map(_joined, columns)
         weights = None if (weights == 1).all() else weights
         rows = Examples(subset.take_table(self.rows.schema), targets, weights, offsets=offsets)
@@ -209,15 +195,14 @@ class _Draw:
     ) -> _Piece:
         rows, own_rates = block.rows, rates[self._strata(block.rows)]
         is_taken = mixed(key_of(block), self.seed) >> np.uint64(11) < own_rates * 2.0**53
-        has_weight = rows.every_weight > 0
-        taken, subset = np.flatnonzero(is_taken & has_weight), _core.Subset()
+        taken, subset = np.flatnonzero(is_taken & (rows.every_weight > 0)), _core.Subset()
         subset.add(rows.table, taken.astype(np.uint32), self.threads)
         weights = self.share / own_rates[taken]
         weights *= 1 if rows.weights is None else rows.weights[taken]
         targets, offsets, groups, times = _at(taken, [rows.targets, rows.offsets, *block.keys])
         numbers = (block.first_row + taken).astype(np.uint64)
         arrays = [numbers, targets, weights, offsets, groups, times]
-        return block.first_row, subset.to_bytes(), arrays, int(has_weight.sum())
+        return block.first_row, subset.to_bytes(), arrays
 
 
 def _at(rows: NDArray[np.intp], arrays: Iterable[Any]) -> list[Any]:

@@ -114,6 +114,18 @@ class Job:
         was_derived = self.earlier is not None and _core.derived_sources(self.earlier._native)
         return self.derives or bool(was_derived or self.given.keys() & {"trend", "recency"})
 
+    def adopt_missing(self, schema: _core.Schema, owner: str) -> None:
+        """Take the `missing` of a model or of shards, and refuse a setting that differs."""
+        own = self.given.get("missing", schema.missing)
+        # As text, NaN equals itself.
+        if own != schema.missing and str(own) != str(schema.missing):
+            raise ValueError(
+                f"this fit has missing={own}, but {owner} was made with missing={schema.missing}. "
+                "Give both the same."
+            )
+        if own is not None:
+            self.given["missing"] = own
+
     @property
     def known_classes(self) -> Any:
         return None if self.earlier is None else self.earlier._classes

@@ -67,7 +67,6 @@ _NOTES = {
 }
 _NEEDLESS = {
     "enable_categorical": "columns of text and categories are read as they are",
-    "missing": "only NaN and null are missing, so put those in the place of that value",
     "use_label_encoder": "labels of any type are read as they are",
     "device device_type gpu_id task_type predictor": "hornbeam runs on the CPU",
     "deterministic force_col_wise force_row_wise": "a seed gives the same model on any threads",

@@ -99,6 +99,11 @@ class Examples(NamedTuple):
         return self.table.n_rows
 
     @property
+    def n_weighted(self) -> int:
+        """The number of rows that count, since those of weight zero do not."""
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
     def every_weight(self) -> NDArray[np.float64]:
         return np.ones(self.n_rows) if self.weights is None else self.weights
 

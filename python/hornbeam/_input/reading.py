@@ -82,6 +82,7 @@ def read_training(
     threads: int,
     like: _core.Schema | None = None,
     kept: Collection[str] = (),
+    missing: float | None = None,
 ) -> ParsedInput:
     """Read training rows, and learn their schema.
 
@@ -90,11 +91,12 @@ def read_training(
     Positions count the columns of X as it was passed. `monotone` holds the checked constraints.
     `text_features` names the strings to read as text, and None decides by their values.
     A category of datetimes takes the labels that `like` has for the same instants.
+    `missing` is the booster's setting, which the schema then keeps.
     """
     frame = as_frame(X)
     X = X if frame is None else frame
     rows = learn_rows(
-        X, per_row, features, ignore, categorical_features, monotone, threads, like, kept
+        X, per_row, features, ignore, categorical_features, monotone, threads, like, kept, missing
     )
     table = rows.table
     if not for_trees:
@@ -126,6 +128,7 @@ def learn_rows(
     threads: int,
     like: _core.Schema | None,
     kept: Collection[str] = (),
+    missing: float | None = None,
 ) -> ParsedInput:
     """`read_training`, without the revisions and the search for leaks, which need every row."""
     frame = as_frame(X)
@@ -136,7 +139,7 @@ def learn_rows(
         _refuse_empty(*matrix.shape)
         marked = positions(categorical_features, range(matrix.shape[1]), "categorical_features")
         arguments = read_arguments(per_row, None, matrix.shape[0])
-        table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads)
+        table = _core.Table.learn(_matrix_columns(matrix), None, marked, threads, missing)
         return ParsedInput(table, arguments, Declared(marked))
 
     dates = {name for name in taken if name in kept and frame.holds_dates(name)}
@@ -158,7 +161,7 @@ def learn_rows(
             twin = like.names.index(names[at]) if like.named else at
             vectors[at] = in_zone_of(like.known_texts(twin), vector)
     check_labels(vectors, set(categorical))
-    table = _core.Table.learn(list(map(as_column, vectors)), names, categorical, threads)
+    table = _core.Table.learn(list(map(as_column, vectors)), names, categorical, threads, missing)
     declared = Declared.of(frame, table.schema, set(categorical), monotone)
     label_types = _label_types(frame, [names[at] for at in categorical])
     is_chosen = features is not None or ignore is not None

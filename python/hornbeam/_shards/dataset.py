@@ -7,7 +7,7 @@ from typing import Any, Self
 from hornbeam import _core
 from hornbeam._base.limits import DEFAULT_BINS, MOST_BINS
 from hornbeam._base.memory import resolve_memory_limit
-from hornbeam._base.settings import Flag, Integer
+from hornbeam._base.settings import Flag, Integer, Marker
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input.class_weight import ClassWeight, check_class_weight
 from hornbeam._shards.source import Selection
@@ -36,6 +36,8 @@ class Dataset:
         The columns to use, or to leave out.
     categorical_features : list of str or int, optional
         Columns to treat as categories, though they hold integers or text that reads as numbers.
+    missing : float, optional
+        A number that stands for a missing value, as in the boosters.
     max_bin : int, optional
         The most bins for a numeric feature, 256 by default.
     class_weight : dict or "balanced", optional
@@ -81,6 +83,7 @@ class Dataset:
         features: _Columns = None,
         ignore: _Columns = None,
         categorical_features: _Columns = None,
+        missing: float | None = None,
         max_bin: int | None = None,
         class_weight: ClassWeight = None,
         directories: _Path | Iterable[_Path] | None = None,
@@ -93,10 +96,10 @@ class Dataset:
         per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
         selection = Selection(features, ignore, categorical_features)
         if reference is None:
-            plan = _binning_plan(selection, max_bin, class_weight)
+            plan = _binning_plan(selection, max_bin, class_weight, missing)
         else:
             shaping = {**vars(selection), "max_bin": max_bin, "class_weight": class_weight}
-            plan = _plan_like(reference, shaping)
+            plan = _plan_like(reference, shaping | {"missing": missing})
             named = reference._stored.summary.sources
             per_row = {k: named.get(k) if v is None else v for k, v in per_row.items()}
         writer = Writer(
@@ -161,11 +164,14 @@ class Dataset:
         )
 
 
-def _binning_plan(selection: Selection, max_bin: object, class_weight: object) -> BinningPlan:
+def _binning_plan(
+    selection: Selection, max_bin: object, class_weight: object, missing: object
+) -> BinningPlan:
     check_class_weight(class_weight)
     bins = DEFAULT_BINS if max_bin is None else Integer(2, MOST_BINS).check("max_bin", max_bin)
     classify = None if class_weight is None else True
-    return BinningPlan(selection, bins, classify, class_weight, notes_orders=True)
+    marker = None if missing is None else Marker().check("missing", missing)
+    return BinningPlan(selection, bins, classify, class_weight, notes_orders=True, missing=marker)
 
 
 def _plan_like(reference: object, shaping: Mapping[str, object]) -> BinningPlan:

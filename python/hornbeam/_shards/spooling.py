@@ -72,9 +72,10 @@ class BinningPlan:
     by_position: bool = False
     # Whether the batches are kept as they came too, so that columns can be derived from them.
     keeps_values: bool = False
-    # As `text_features` and `kept` in `read_training`.
+    # As `text_features`, `kept` and `missing` in `read_training`.
     texts: Sequence[object] | None = ()
     kept: Sequence[str] = ()
+    missing: float | None = None
 
     @property
     def wide(self) -> list[str]:
@@ -87,7 +88,9 @@ class BinningPlan:
         selection, summary = _selection_like(reference.schema), reference.summary
         classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
         plan = cls(selection, reference.shards.max_bin, classify, reference=reference)
-        return replace(plan, keeps_values=reference.raw is not None)
+        return replace(
+            plan, keeps_values=reference.raw is not None, missing=reference.schema.missing
+        )
 
 
 class Writer:
@@ -295,8 +298,8 @@ class Writer:
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
         like = None if reference is None else reference.schema
         chosen = selection.features, selection.ignore, selection.categorical_features
-        kept = self._binning_plan.kept
-        rows = learn_rows(X, per_row, *chosen, self._monotone, self._threads, like, kept)
+        kept, missing = self._binning_plan.kept, self._binning_plan.missing
+        rows = learn_rows(X, per_row, *chosen, self._monotone, self._threads, like, kept, missing)
         rows = rows.with_texts(as_frame(X), self._texts, selection.categorical_features)
         self._check_lists(rows.table.schema, start)
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)

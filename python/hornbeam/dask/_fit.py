@@ -5,10 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from distributed import Client, get_client
-from sklearn.base import is_classifier
 
 from hornbeam._base.progress import progress_bar
-from hornbeam._booster.continuing import open_model
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._model import file
@@ -106,8 +104,7 @@ def fit(
     sets = [partition(source, per_row), *_evaluation_sets(eval_set, per_set, per_row)]
 
     job, has_sets = estimator._job(), len(sets) > 1
-    if init_model is not None:
-        job.earlier = open_model(init_model, classify=is_classifier(estimator))
+    estimator._start_from(job, init_model)
     obstacle = estimator._obstacle(job.given) or _obstacle_to_workers(job.given)
     if obstacle is not None and not job.needs_values:
         raise refusal(obstacle)

@@ -19,12 +19,9 @@ _HARMLESS = ("silent", "nthread", "enable_categorical")
 
 
 def _dense(matrix: Any) -> Array:
-    """With NaN for each absent entry, since our booster would take that for zero."""
+    """With NaN for each absent entry."""
     if 4 * matrix.shape[0] * matrix.shape[1] > resolve_memory_limit(None):
-        raise refusal(
-            "absent entries as missing values in so large a sparse matrix",
-            "hornbeam's own boosters keep it sparse, and take them as zeros.",
-        )
+        raise refusal("feature_names for so large a sparse matrix", "Leave them out.")
     cells, dense = matrix.tocoo(copy=True), np.full(matrix.shape, np.nan, np.float32)
     cells.sum_duplicates()
     dense[cells.row, cells.col] = cells.data
@@ -32,12 +29,19 @@ def _dense(matrix: Any) -> Array:
 
 
 def _features(data: Any, missing: float | None) -> Any:
-    """A table, or a matrix in 32 bits, in which only NaN and null are missing."""
+    """A table, or a matrix in 32 bits, with NaN or null in the place of `missing`.
+
+    The booster's own `missing` cannot do this, since it belongs to a model and not to each matrix.
+    """
     if isinstance(data, str | os.PathLike) or hasattr(data, "reset"):
         raise refusal("a file or an iterator as data", "Pass an array or a table.")
+    if is_sparse(data):
+        data = data.tocsr()
+        values = _features(data.data, missing).ravel()
+        return type(data)((values, data.indices, data.indptr), data.shape)
     is_table = hasattr(data, "columns")
     if not is_table:
-        data = _dense(data) if is_sparse(data) else np.asarray(data, np.float32)
+        data = np.asarray(data, np.float32)
         data = data[:, None] if data.ndim == 1 else data
     if missing is None or np.isnan(missing):
         return data
@@ -140,10 +144,10 @@ class DMatrix:
 
     def _rows(self) -> Rows:
         X, names = self._data, self.feature_names
-        if names is not None and isinstance(X, np.ndarray):
+        if names is not None and not hasattr(X, "columns"):
             import polars as pl
 
-            X = pl.DataFrame(X, schema=list(names), orient="row")
+            X = pl.DataFrame(_dense(X) if is_sparse(X) else X, schema=list(names), orient="row")
         elif names is not None and hasattr(X, "iloc") and list(X.columns) != names:
             X = X.set_axis(names, axis=1)
         label, weight, margin = (self._info.get(name) for name in _BY_ROW)

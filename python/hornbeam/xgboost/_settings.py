@@ -99,6 +99,8 @@ def plan(params: Any, dtrain: DMatrix, is_custom: bool) -> Plan:
     metrics = list(dict.fromkeys(rest.pop("eval_metric", usual)))
     check_honoured(rest, _HARMLESS, _ONLY)
 
+    # The absent entries of a sparse matrix are then missing.
+    settings["missing"] = float("nan")
     settings.setdefault("max_bin", getattr(dtrain, "_max_bin", None) or 256)
     if ours != "poisson":
         settings.setdefault("max_delta_step", 0)

@@ -177,7 +177,7 @@ fn sort_column<T>(
     form: impl Fn(Vec<Entry>) -> Vec<T>,
 ) -> (Ranking, Sorted<T>) {
     if let Some(stored) = table.stored(feature).filter(|stored| stored.rows.len() <= most) {
-        return sort_sparse(stored.iter(), 0.0);
+        return sort_sparse(stored.iter(), stored.absent);
     }
     let n_levels = table.schema().features[feature].n_levels();
     let mut values = vec![0.0; table.n_rows()];

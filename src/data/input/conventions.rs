@@ -1,4 +1,6 @@
-//! How a model imported from another library reads its input, where that differs from our way.
+//! How a model reads its input, if it was imported from another library or fitted with `missing=`.
+
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,7 @@ pub struct Conventions {
     pub underscored: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Zeros {
     /// Zero is a number, and an absent sparse entry is zero.
     #[default]
@@ -26,6 +28,8 @@ pub enum Zeros {
     AbsentAreMissing,
     /// In a numeric feature, everything within [`NEAR_ZERO`] of zero is missing.
     Missing,
+    /// In a numeric feature this number is missing, and an absent sparse entry stands for it.
+    Marked(f64),
 }
 
 /// The codes by which another library knows a category's levels. A matrix holds these.
@@ -41,6 +45,11 @@ pub struct Coding {
 }
 
 impl Conventions {
+    /// Whether names or levels are matched as another library matches them.
+    pub fn has_foreign_labels(&self) -> bool {
+        self.underscored || !self.codings.is_empty()
+    }
+
     pub fn coding(&self, feature: usize) -> Option<&Coding> {
         let found = self.codings.binary_search_by_key(&feature, |coding| coding.feature);
         found.ok().map(|at| &self.codings[at])
@@ -58,10 +67,54 @@ impl Conventions {
 }
 
 impl Zeros {
-    /// A numeric feature's value, as the trees see it.
+    /// The rule of a booster's `missing=`.
+    pub fn of_marker(missing: Option<f64>) -> Self {
+        match missing {
+            None => Self::Plain,
+            Some(marker) if marker.is_nan() => Self::AbsentAreMissing,
+            Some(marker) => Self::Marked(marker),
+        }
+    }
+
+    /// The `missing=` that gives this rule, if one does.
+    pub fn marker(self) -> Option<f64> {
+        match self {
+            Self::Plain | Self::Missing => None,
+            Self::AbsentAreMissing => Some(f64::NAN),
+            Self::Marked(marker) => Some(marker),
+        }
+    }
+
+    /// The numbers that are missing. As in XGBoost, a marker is matched in 32 bits, so that it is
+    /// found in a column of either width.
+    pub fn missing_range(self) -> Option<RangeInclusive<f64>> {
+        match self {
+            Self::Plain | Self::AbsentAreMissing => None,
+            Self::Missing => Some(-NEAR_ZERO..=NEAR_ZERO),
+            Self::Marked(marker) => {
+                let narrow = marker as f32;
+                let end = |neighbour: f32, inwards: fn(f64) -> f64| {
+                    let tie = f64::midpoint(narrow.into(), neighbour.into());
+                    if tie as f32 == narrow { tie } else { inwards(tie) }
+                };
+                Some(end(narrow.next_down(), f64::next_up)..=end(narrow.next_up(), f64::next_down))
+            }
+        }
+    }
+
+    /// What an absent sparse entry of a numeric feature reads as.
+    pub fn absent(self) -> f64 {
+        if self == Self::Plain { 0.0 } else { f64::NAN }
+    }
+
+    /// Replaces those of a feature's values that are missing by NaN.
     #[inline]
-    pub fn read(self, value: f64) -> f64 {
-        if self == Self::Missing && value.abs() <= NEAR_ZERO { f64::NAN } else { value }
+    pub fn mask(self, feature: &Feature, values: &mut [f64]) {
+        if let Some(range) = self.missing_range().filter(|_| feature.is_plain_number()) {
+            for value in values {
+                *value = if range.contains(value) { f64::NAN } else { *value };
+            }
+        }
     }
 }
 

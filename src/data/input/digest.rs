@@ -17,9 +17,11 @@ impl Table {
     }
 
     fn hash(&self, feature: usize) -> u64 {
+        let absent = self.absent();
         let add = |sum: u64, (row, value): (usize, f64)| {
             let bits = if value.is_nan() { f64::NAN.to_bits() } else { value.to_bits() };
-            sum.wrapping_add(if value == 0.0 { 0 } else { Key::new(row as u64).bits(bits) })
+            let is_absent = if value.is_nan() { absent.is_nan() } else { value == absent };
+            sum.wrapping_add(if is_absent { 0 } else { Key::new(row as u64).bits(bits) })
         };
         if let Some(stored) = self.stored(feature) {
             return stored.iter().fold(0, add);

@@ -117,8 +117,9 @@ impl Table {
     pub fn revised(&self, revisions: &[(usize, Revision)]) -> Result<Self> {
         let (mut schema, mut columns) = (Schema::clone(self.schema()), Vec::new());
         for (at, revision) in revisions {
-            let values_of_levels;
+            let mut values_of_levels;
             (schema.features[*at], values_of_levels) = revision.apply(&schema.features[*at])?;
+            schema.conventions.zeros.mask(&schema.features[*at], &mut values_of_levels);
             if matches!(revision, Revision::Empty) {
                 continue;
             }
@@ -149,6 +150,9 @@ impl Table {
     }
 
     pub fn has_values(&self, feature: usize) -> bool {
+        if let Some(stored) = self.stored(feature).filter(|stored| stored.absent.is_nan()) {
+            return stored.values.iter().any(|value| !value.is_nan());
+        }
         self.n_rows() > 0 && !self.value(feature, 0).is_nan() || {
             let mut values = [0.0; TILE_ROWS];
             spans(0..self.n_rows(), TILE_ROWS).any(|rows| {

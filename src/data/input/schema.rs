@@ -81,7 +81,8 @@ impl Schema {
 
     /// The first version of the shard format that can hold this schema.
     pub fn format_version(&self) -> u32 {
-        if self.features.iter().all(|feature| feature.origin == Origin::Typed) { 1 } else { 2 }
+        let are_typed = self.features.iter().all(|feature| feature.origin == Origin::Typed);
+        if are_typed && self.conventions == Conventions::default() { 1 } else { 2 }
     }
 
     /// Checks a schema that came from a file.

@@ -19,12 +19,14 @@ const RUN_ENTRIES: usize = 1 << 15;
 /// Compressed columns with fewer than one entry in this many places are turned to read their rows.
 const SEARCHED_SPARSITY: usize = 256;
 
-/// The values of a column that are not zero. NaN is among them.
+/// The values of a column that a sparse matrix holds. NaN may be among them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stored<'a> {
     /// Strictly increasing.
     pub rows: &'a [u32],
     pub values: &'a [f64],
+    /// The value of every other row: zero or NaN.
+    pub absent: f64,
 }
 
 impl Stored<'_> {
@@ -34,7 +36,7 @@ impl Stored<'_> {
 
     fn among(self, rows: &Range<usize>) -> impl Iterator<Item = (usize, f64)> {
         let first = self.rows.partition_point(|&row| (row as usize) < rows.start);
-        let rest = Self { rows: &self.rows[first..], values: &self.values[first..] };
+        let rest = Self { rows: &self.rows[first..], values: &self.values[first..], ..self };
         rest.iter().take_while(|&(row, _)| row < rows.end)
     }
 
@@ -121,7 +123,7 @@ impl SparseMatrix {
     }
 
     /// The same entries, under a schema's rule for zeros.
-    pub(in crate::data) fn under(self: Arc<Self>, zeros: Zeros) -> Arc<Self> {
+    pub fn under(self: Arc<Self>, zeros: Zeros) -> Arc<Self> {
         if zeros == self.zeros {
             return self;
         }
@@ -136,10 +138,13 @@ impl SparseMatrix {
         })
     }
 
-    /// Fills `out` with a column's values from `first_row` on. Its zeros stay zeros.
+    /// Fills `out` with a column's values from `first_row` on, as a dense copy would hold them.
     pub(in crate::data) fn read(&self, column: usize, first_row: usize, out: &mut [f64]) {
-        let absent = if self.zeros == Zeros::AbsentAreMissing { f64::NAN } else { 0.0 };
-        self.column(column).read(first_row, absent, out);
+        self.column(column).read(first_row, self.zeros.marker().unwrap_or(0.0), out);
+    }
+
+    pub(in crate::data) fn zeros(&self) -> Zeros {
+        self.zeros
     }
 
     pub fn n_rows(&self) -> usize {
@@ -176,13 +181,21 @@ impl SparseMatrix {
         let end = self.columns.get(run).map_or(self.n_columns, |&(next, _)| next);
         let lines = lines.get_or_init(|| self.regroup(Axis::Columns, *first..end).sorted());
         let span = lines.span(column - first);
-        Stored { rows: &lines.indices[span.clone()], values: &lines.values[span] }
+        Stored {
+            rows: &lines.indices[span.clone()],
+            values: &lines.values[span],
+            absent: self.zeros.absent(),
+        }
     }
 
     /// Calls `visit(row, column, value)` on the entries of some rows, in any order.
     #[inline]
     pub fn for_each_in_rows(&self, rows: Range<usize>, mut visit: impl FnMut(usize, usize, f64)) {
-        let mut visit = |row, column, value| visit(row, column, self.zeros.read(value));
+        let missing = self.zeros.missing_range();
+        let mut visit = |row, column, value| {
+            let is_missing = missing.as_ref().is_some_and(|range| range.contains(&value));
+            visit(row, column, if is_missing { f64::NAN } else { value });
+        };
         if self.axis == Axis::Rows {
             return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
         }
@@ -203,8 +216,14 @@ impl SparseMatrix {
 
     /// Dense copies of some columns, which must increase, in the type of the values.
     pub(in crate::data) fn dense_columns(&self, columns: &[usize]) -> Vec<Chunk> {
-        if columns.is_empty() {
-            return Vec::new();
+        if columns.is_empty() || self.zeros.marker().is_some() {
+            // That type may not hold the marker.
+            let copy = |&column: &usize| {
+                let mut values = vec![0.0; self.n_rows];
+                self.read(column, 0, &mut values);
+                Chunk::owning(values)
+            };
+            return columns.iter().map(copy).collect();
         }
         let Chunk { ref bytes, element, start, stride, .. } = self.values;
         let size = element.size();
@@ -248,7 +267,11 @@ impl SparseMatrix {
         let given = if is_turned { 0..self.starts.len() - 1 } else { lines.clone() };
         let turned =
             |line, index| if is_turned { (index, line) } else { (line - lines.start, index) };
-        let is_kept = |value| value != 0.0 || self.zeros == Zeros::AbsentAreMissing;
+        let like_absent = match self.zeros {
+            Zeros::Plain | Zeros::Missing => Some(0.0..=0.0),
+            Zeros::AbsentAreMissing | Zeros::Marked(_) => self.zeros.missing_range(),
+        };
+        let is_kept = |value| !like_absent.as_ref().is_some_and(|range| range.contains(&value));
         // Each line's start is counted one place late, and moves to its end as the line is filled.
         let mut starts = vec![0; n_lines + 2];
         self.for_each_given(given.clone(), |line, index, _, value| {

@@ -22,6 +22,8 @@ pub struct Table {
     overlay: Vec<(usize, Chunk)>,
     /// The strings of features that are read as text, or may yet be, in order of position.
     strings: Vec<(usize, FreeText)>,
+    /// The schema's rule, unless `columns` hold values that have been read by it already.
+    zeros: Zeros,
     n_rows: usize,
 }
 
@@ -39,6 +41,7 @@ enum TableColumns {
 impl Table {
     fn new(schema: Arc<Schema>, columns: TableColumns, n_rows: usize) -> Self {
         Self {
+            zeros: schema.conventions.zeros,
             schema,
             columns: Arc::new(columns),
             overlay: Vec::new(),
@@ -49,6 +52,12 @@ impl Table {
 
     pub fn with_strings(self, strings: Vec<(usize, FreeText)>) -> Self {
         Self { strings, ..self }
+    }
+
+    /// A table that [`Table::learn`] has just made, under a rule for missing values.
+    pub fn under(mut self, zeros: Zeros) -> Self {
+        Arc::make_mut(&mut self.schema).conventions.zeros = zeros;
+        Self { zeros, ..self }
     }
 
     /// Lets go of the strings that are not read as text, which may be a copy made for this table.
@@ -120,8 +129,9 @@ impl Table {
             features[at] = feature;
             dense.push((at, column));
         }
-        let (schema, n_rows) = (Arc::new(Schema::new(features, false)), matrix.n_rows());
-        Ok(Self::new(schema, TableColumns::Sparse { matrix, dense }, n_rows))
+        let (schema, zeros) = (Arc::new(Schema::new(features, false)), matrix.zeros());
+        let n_rows = matrix.n_rows();
+        Ok(Self::new(schema, TableColumns::Sparse { matrix, dense }, n_rows).under(zeros))
     }
 
     /// As [`Table::conform`], from a sparse matrix. The caller keeps [`Schema::non_numeric`], since
@@ -185,7 +195,7 @@ impl Table {
         columns: Vec<Column>,
         n_rows: usize,
     ) -> Self {
-        Self::new(schema, TableColumns::Separate(columns), n_rows)
+        Self { zeros: Zeros::Plain, ..Self::new(schema, TableColumns::Separate(columns), n_rows) }
     }
 
     /// Numeric columns named `x0`, `x1` and so on.
@@ -279,15 +289,12 @@ impl Table {
                 None => matrix.read(feature, first_row, out),
             },
         }
-        let zeros = self.schema.conventions.zeros;
-        if zeros == Zeros::Missing && self.schema.features[feature].kind == FeatureKind::Number {
-            out.iter_mut().for_each(|value| *value = zeros.read(*value));
-        }
+        self.zeros.mask(&self.schema.features[feature], out);
     }
 
     /// What an absent entry of a sparse matrix reads as, in a numeric feature.
     pub fn absent(&self) -> f64 {
-        if self.schema.conventions.zeros == Zeros::Plain { 0.0 } else { f64::NAN }
+        self.schema.conventions.zeros.absent()
     }
 
     /// One value, as [`Table::read`] gives it.
@@ -297,7 +304,7 @@ impl Table {
         value[0]
     }
 
-    /// The values other than zero of a numeric feature of a sparse table, and else `None`. The
+    /// The stored values of a numeric feature of a sparse table, and else `None`. The
     /// first call, or the first [`Table::read`], turns compressed rows into columns.
     pub fn stored(&self, feature: usize) -> Option<Stored<'_>> {
         let TableColumns::Sparse { matrix, dense } = &*self.columns else { return None };

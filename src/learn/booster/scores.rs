@@ -35,7 +35,7 @@ pub fn resume(
                 .chunks(TREES_IN_PASS)
                 .try_for_each(|trees| add(store, (set, source), trees))?;
         } else {
-            return Err(other_bins());
+            return Err(Error::OtherBins);
         }
     }
     Ok(())
@@ -48,15 +48,7 @@ pub fn add(
 ) -> Result<()> {
     let catalog = Arc::clone(store.catalog());
     let routed = trees.iter().map(|tree| routed(tree, &catalog.binning, source.table().is_some()));
-    store.replay(set, &routed.collect::<Option<Vec<_>>>().ok_or_else(other_bins)?)
-}
-
-fn other_bins() -> Error {
-    Error::Value(
-        "init_model was fitted on other bins, or has derived columns. Beyond memory, a model can \
-         only be continued on the rows that it was fitted on."
-            .into(),
-    )
+    store.replay(set, &routed.collect::<Option<Vec<_>>>().ok_or(Error::OtherBins)?)
 }
 
 /// A split that divides a bin needs the rows' values.

@@ -178,7 +178,6 @@ impl Settings {
     pub(super) fn check_for_shards(&self, shards: &Shards) -> Result<()> {
         let needs_memory = match self.tree_method {
             TreeMethod::Exact => "tree_method='exact'",
-            _ if self.min_child_samples > 0 => "min_child_samples",
             _ if !self.derived_columns.is_empty() && self.derivation.is_none() => "derived_columns",
             _ if shards.max_bin() == self.stored_bins() => return Ok(()),
             _ => {

@@ -58,26 +58,31 @@ pub fn bits_of(value: f64) -> u64 {
     if value.is_nan() { f64::NAN.to_bits() } else { (value + 0.0).to_bits() }
 }
 
-/// A hash of each row's values in some features. A zero adds nothing, so it takes no time if absent.
+/// A hash of each row's values in some features. Absent entries take no time.
 pub fn hash_rows(table: &Table, features: &[usize], workers: Workers) -> Result<Vec<u64>> {
-    let add = |hash: &mut u64, key: Key, value: f64| {
-        *hash = hash.wrapping_add(if value == 0.0 { 0 } else { key.bits(bits_of(value)) });
-    };
+    let term = |key: Key, value: f64| if value == 0.0 { 0 } else { key.bits(bits_of(value)) };
+    let add = |hash: &mut u64, term: u64| *hash = hash.wrapping_add(term);
+    let mut of_empty_row = 0;
     let (mut hashes, mut dense) = (vec![0; table.n_rows()], Vec::new());
     for &feature in features {
         let key = Key::new(feature as u64);
         match table.stored(feature) {
             Some(stored) => {
-                stored.iter().for_each(|(row, value)| add(&mut hashes[row], key, value))
+                let absent = term(key, stored.absent);
+                add(&mut of_empty_row, absent);
+                for (row, value) in stored.iter() {
+                    add(&mut hashes[row], term(key, value).wrapping_sub(absent));
+                }
             }
             None => dense.push((feature, key)),
         }
     }
     workers.change_spans(&mut hashes, |rows, hashes| {
+        hashes.iter_mut().for_each(|hash| add(hash, of_empty_row));
         let mut values = vec![0.0; rows.len()];
         for &(feature, key) in &dense {
             table.read_identity(feature, rows.start, &mut values);
-            hashes.iter_mut().zip(&values).for_each(|(hash, &value)| add(hash, key, value));
+            hashes.iter_mut().zip(&values).for_each(|(hash, &value)| add(hash, term(key, value)));
         }
     });
     workers.check().map(|()| hashes)

@@ -107,8 +107,12 @@ fn objective(model: &Model) -> Result<(Value, &'static str)> {
     if matches!(model.combination(), Combination::WeightedMedian(_)) {
         return Err(refusal("it cannot take a median of trees"));
     }
-    if model.schema().conventions.zeros == Zeros::Missing {
-        return Err(refusal("its files have no zero_as_missing"));
+    match model.schema().conventions.zeros {
+        Zeros::Missing => return Err(refusal("its files have no zero_as_missing")),
+        Zeros::Marked(marker) => {
+            return Err(refusal(format!("its files have no missing={marker}")));
+        }
+        Zeros::Plain | Zeros::AbsentAreMissing => {}
     }
     let mut splits = model.trees().iter().flat_map(Tree::splits);
     let with_other = splits.find_map(|split| {

@@ -68,11 +68,14 @@ impl<'a, C: Cell, R: BinnedRows> HistogramFinder<'a, C, R> {
     fn target(&self, site: Site) -> Option<Target<C>> {
         let (Search { binning, columns, constraints, criterion, max_depth, .. }, node) =
             (self.search, &self.nodes[site.id]);
+        if site.depth >= max_depth {
+            return None;
+        }
         let criterion = match self.search.min_child_rows {
             0 => criterion,
             least => criterion.with_rows(least, self.rows.n_rows(site.id), node.total.unpack()),
         };
-        if site.depth >= max_depth || self.scans && !criterion.can_split(node.total.unpack()) {
+        if self.scans && !criterion.can_split(node.total.unpack()) {
             return None;
         }
         let features =
@@ -159,6 +162,9 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
     }
 
     fn search_root(&mut self, root: Site, found: &mut Vec<Option<Proposal>>) -> Result<()> {
+        if self.search.min_child_rows > 0 {
+            self.rows.count_rows()?;
+        }
         self.search(Vec::from_iter(self.target(root).map(Family::alone)), root.id, found)
     }
 
@@ -176,6 +182,10 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
             node.split.split.route(self.search.binning, node.parent, node.children[0].id)
         };
         self.rows.split(batch.iter().map(route).collect())?;
+        let may_grow = |node: &Expansion<Proposal>| node.children[0].depth < self.search.max_depth;
+        if self.search.min_child_rows > 0 && batch.iter().any(may_grow) {
+            self.rows.count_rows()?;
+        }
 
         let first = self.nodes.len();
         let mut families = Vec::with_capacity(batch.len());

@@ -40,7 +40,10 @@ pub trait BinnedRows {
     /// peers may have to join, and so requests must come one at a time.
     fn is_in_memory(&self) -> bool;
 
-    /// How many rows a node has, if they are in memory.
+    /// Counts every node's rows, which takes a pass unless they are in memory.
+    fn count_rows(&mut self) -> Result<()>;
+
+    /// How many rows a node has, if they are in memory or have been counted since it was made.
     fn n_rows(&self, node: NodeId) -> usize;
 
     /// The memory for the parents' histograms in one batch.

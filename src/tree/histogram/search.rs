@@ -23,7 +23,6 @@ pub struct Search<'a> {
     pub criterion: Similarity,
     pub noise: Noise,
     pub max_depth: u32,
-    /// Zero unless the rows are in memory.
     pub min_child_rows: usize,
 }
 

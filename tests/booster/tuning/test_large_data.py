@@ -217,7 +217,7 @@ def test_a_dataset_refuses_what_needs_values(name):
         R(n_estimators=2, **GIVEN[name]).fit(data)
 
 
-@pytest.mark.parametrize("n_weighted", [30, 500])
+@pytest.mark.parametrize("n_weighted", [3, 30, 500])
 @pytest.mark.parametrize("as_source", [lambda table: table, batches], ids=["table", "stream"])
 def test_rows_of_no_weight_neither_shrink_the_sample_nor_lengthen_the_fit(n_weighted, as_source):
     table = TRAIN.with_columns(weight=(pl.int_range(N) < n_weighted).cast(pl.Float64))

@@ -165,6 +165,7 @@ def may_share_trees(given: Mapping[str, Any], n_classes: int) -> bool:
         n_classes > _MOST_CLASSES_APART
         and given.get("multi_strategy") != "one_output_per_tree"
         and given.get("tree_method", "hist") == "hist"
+        and not given.get("min_child_samples")
     )
 
 
@@ -201,5 +202,6 @@ def _rules_out_symmetric(given: Mapping[str, Any]) -> bool:
     return bool(
         given.get("tree_method") == "exact"
         or given.get("max_leaves")
+        or given.get("min_child_samples")
         or not 1 <= given.get("max_depth", 1) <= _DEEPEST_SYMMETRIC
     )

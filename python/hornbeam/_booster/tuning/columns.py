@@ -56,7 +56,7 @@ def choose_columns(
     features, directions = trainer.features, trainer.fixed["monotone_constraints"]
     levels = {at: count for at, count in enumerate(features.n_levels) if count is not None}
     categories = [at for at in levels if levels[at] > 2]
-    affordable = _MOST_CATEGORIES * _VALUES // (rows.n_rows * len(features.schema))
+    affordable = _MOST_CATEGORIES * _VALUES // (rows.n_weighted * len(features.schema))
     affordable = min(max(affordable, _FEWEST_CATEGORIES), _MOST_CATEGORIES)
     if len(categories) > affordable:
         categories = _most_relevant(categories, rows, affordable)
@@ -93,7 +93,7 @@ def choose_columns(
     doubtful: list[Recipe] = []
     has_many_classes = trainer.loss.problem.n_classes > 2
     for recipe in suggested:
-        if "slopes" in recipe and rows.n_rows > _ROWS_OF_A_LEVEL * levels[recipe["slopes"][0]]:
+        if "slopes" in recipe and rows.n_weighted > _ROWS_OF_A_LEVEL * levels[recipe["slopes"][0]]:
             continue
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
             is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)

@@ -89,7 +89,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int, budget: Budge
     if FEW_UNITS <= count_units(rows) < _UNITS_TO_REPEAT and len(folds) == count:
         folds += _folds(trainer, given, seed + 1, count, strata)
     hessian = observation_hessian(trainer, given, rows)
-    size = round(rows.n_rows * budget.growth), rows.schema.width
+    size = round(rows.n_weighted * budget.growth), rows.schema.width
     candidates = candidates_for(given, size, problem.n_classes, hessian)
     candidates = afforded(candidates, budget, size[0])
     return selection.select(trainer, given, hessian, candidates, folds, budget)

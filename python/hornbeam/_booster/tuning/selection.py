@@ -50,7 +50,7 @@ def count_folds(rows: Examples, strata: NDArray[np.uint16] | None) -> int:
         # It is the rows outside the commonest class that tell the trials apart.
         commonest = np.bincount(strata, rows.weights).argmax()
         size = min(size, _ROWS_PER_MINORITY_ROW * count_units(rows, strata != commonest))
-    size = min(size, rows.n_rows)
+    size = min(size, rows.n_weighted)
     return _ALL_FOLDS if size < 1000 else 4 if size < 15_000 else 2 if size < 120_000 else 1
 
 
@@ -129,7 +129,9 @@ class _Runner:
     @property
     def common(self) -> Settings:
         problem = self.trainer.loss.problem
-        bins = bins_for((problem.training.n_rows, problem.training.schema.width), problem.n_classes)
+        rows = problem.training
+        assert isinstance(rows, Examples)
+        bins = bins_for((rows.n_weighted, rows.schema.width), problem.n_classes)
         return {"max_bin": bins} if self.given.get("tree_method", "hist") == "hist" else {}
 
     def run(self, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:

@@ -270,7 +270,7 @@ class _Backtests:
             hessian = observation_hessian(self._trainer(plan), given, self.rows)
             self._hessians[is_log] = hessian
         hessian = self._hessians[is_log]
-        features, size = self.trainer.features, (self.rows.n_rows, self.rows.schema.width)
+        features, size = self.trainer.features, (self.rows.n_weighted, self.rows.schema.width)
         # An embedding would make these fits slow, and on many levels they would overfit at once.
         crowded = (at for at, count in enumerate(features.n_levels) if (count or 0) > _MOST_LEVELS)
         left_out = [*features.lists, *crowded]

@@ -35,15 +35,15 @@ class Features:
     ----------
     bare_codes : mapping
         For each category that was imported without labels, the level of any other code, or -1.
-    missing_within : float, optional
-        Numbers so close to zero are missing.
+    missing_within : pair of floats, optional
+        Numbers from the first to the second are missing.
     """
 
     def __init__(
         self,
         schema: _core.Schema,
         bare_codes: Mapping[int, int] | None = None,
-        missing_within: float | None = None,
+        missing_within: tuple[float, float] | None = None,
     ) -> None:
         self.names, self._schema, self._bare_codes = schema.names, schema, bare_codes or {}
         self.labels = {
@@ -77,8 +77,11 @@ class Features:
             self._given = read(self.inputs[0])
         self._numbers = self._given
         if missing_within is not None:
+            low, high = missing_within
+            others = {at for at, kind in enumerate(kinds) if kind != "numeric"}
             self._numbers = [
-                if_less(missing_within, apply("abs", value), value, np.nan) for value in self._given
+                x if at in others else if_less(x, low, x, if_less(high, x, x, np.nan))
+                for at, x in enumerate(self._given)
             ]
 
     def __len__(self) -> int:

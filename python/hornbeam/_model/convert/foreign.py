@@ -23,8 +23,8 @@ def read_xgboost(
         booster, all_rounds = source.get_booster(), bool(all_rounds)
         if source.missing is not None and not np.isnan(source.missing):
             raise ValueError(
-                f"cannot import an estimator with missing={source.missing!r}: hornbeam takes only "
-                "NaN and null as missing. Import its get_booster(), and replace that value by NaN."
+                f"cannot import an estimator with missing={source.missing!r}: its trees do not "
+                "keep that value. Import its get_booster(), and replace the value by NaN."
             )
     save = getattr(booster, "save_raw", None)
     data = _read(source, "XGBoost") if save is None else bytes(save("ubj"))

@@ -1,4 +1,4 @@
-//! The edges of a sparse column, from its stored values and the weight that they leave to zero.
+//! The edges of a sparse column, from its stored values and the weight that they leave to the rest.
 //! They are those of its dense copy, because the sketch comes to hold the same multiset.
 
 use super::{Sketch, SketchSampling, TileWeights, between_all};
@@ -54,19 +54,19 @@ impl StoredSketcher {
         exact_pass.edges().unwrap_or(edges)
     }
 
-    /// Visits the stored values that have any weight, and then all the zeros as one.
+    /// Visits the stored values that have any weight, and then all the absent ones as one.
     fn for_each(&self, stored: Stored<'_>, mut visit: impl FnMut(f64, Weight)) {
-        let mut zeros = self.total;
+        let mut rest = self.total;
         for (row, value) in stored.iter() {
             let weight = self.rows[row];
-            zeros.units -= weight.units;
-            zeros.in_sample -= weight.in_sample;
+            rest.units -= weight.units;
+            rest.in_sample -= weight.in_sample;
             if weight.units > 0 {
                 visit(value, weight);
             }
         }
-        if zeros.units > 0 {
-            visit(0.0, zeros);
+        if rest.units > 0 {
+            visit(stored.absent, rest);
         }
     }
 }

@@ -45,8 +45,12 @@ pub fn from_stored(bins: &FeatureBins, stored: Stored<'_>, n_rows: usize) -> Opt
     (stored.rows.len() * ROWS_PER_ENTRY < n_rows).then(|| {
         let entries = stored.iter().map(|(row, value)| (row, code_of(edges, value)));
         BinnedColumn {
-            codes: Codes::Sparse(SparseCodes::new(code_of(edges, 0.0), stored.rows.len(), entries)),
-            has_missing: stored.values.iter().any(|value| value.is_nan()),
+            codes: Codes::Sparse(SparseCodes::new(
+                code_of(edges, stored.absent),
+                stored.rows.len(),
+                entries,
+            )),
+            has_missing: stored.absent.is_nan() || stored.values.iter().any(|value| value.is_nan()),
         }
     })
 }

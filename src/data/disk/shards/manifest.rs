@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::part::Part;
-use crate::data::{Binning, Conventions, Schema};
+use crate::data::{Binning, Schema};
 
 const BLOCK_BYTES: usize = 4 << 20;
 const MIN_BLOCK_ROWS: usize = 1 << 12;
@@ -72,7 +72,7 @@ impl Manifest {
     pub fn validate(&self) -> Result<(), &'static str> {
         let Self { schema, binning, layout, n_codes, spans, parts, .. } = self;
         let require = |holds: bool, what| if holds { Ok(()) } else { Err(what) };
-        let is_plain = schema.conventions == Conventions::default();
+        let is_plain = !schema.conventions.has_foreign_labels();
         require(is_plain && !schema.features.is_empty() && schema.validate().is_ok(), "schema")?;
         require(binning.suits(schema, self.max_bin), "bins")?;
         let mut counts = binning.features.iter().map(|bins| bins.n_bins()).zip(n_codes);

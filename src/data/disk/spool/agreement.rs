@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Spool;
 use super::kinds::{Seen, SpooledFeature, check_names};
-use crate::data::{OutcomeLayout, Schema};
+use crate::data::{OutcomeLayout, Schema, Zeros};
 use crate::error::{Error, Result};
 use crate::runtime::Peers;
 
@@ -17,6 +17,7 @@ pub struct Outline {
     /// Empty if there was no batch.
     pub features: Vec<Seen>,
     pub named: bool,
+    pub zeros: Zeros,
     /// `None` if there is no row.
     pub layout: Option<OutcomeLayout>,
     /// The key and the length of each run, in order.
@@ -36,6 +37,7 @@ impl Outline {
         let own = Self {
             features: spool.features.iter().map(SpooledFeature::seen).collect(),
             named: spool.named,
+            zeros: spool.zeros,
             layout: spool.layout,
             runs: runs.collect(),
         };
@@ -78,7 +80,9 @@ impl Outline {
 
     pub fn schema(&self) -> Arc<Schema> {
         let features = self.features.iter().map(|seen| seen.feature.clone()).collect();
-        Arc::new(Schema::new(features, self.named))
+        let mut schema = Schema::new(features, self.named);
+        schema.conventions.zeros = self.zeros;
+        Arc::new(schema)
     }
 
     pub fn n_rows(&self) -> usize {

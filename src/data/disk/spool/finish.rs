@@ -137,7 +137,8 @@ impl Spool {
         let as_typed = Reader::new(outline.schema());
         let mut values_of_levels = BTreeMap::new();
         for (at, revision) in finishing.revisions {
-            let (feature, values) = revision.apply(&outline.features[*at].feature)?;
+            let (feature, mut values) = revision.apply(&outline.features[*at].feature)?;
+            outline.zeros.mask(&feature, &mut values);
             outline.features[*at].feature = feature;
             values_of_levels.insert(*at, values);
         }

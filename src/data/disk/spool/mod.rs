@@ -21,7 +21,7 @@ pub use finish::Finishing;
 
 use crate::data::binning::tiles::{TILE_FEATURES, TILE_ROWS, spans};
 use crate::data::disk::shards::narrow::Narrow;
-use crate::data::{OutcomeLayout, Table, Targets};
+use crate::data::{OutcomeLayout, Table, Targets, Zeros};
 use crate::error::{Error, Result};
 use crate::runtime::Workers;
 use agreement::Outline;
@@ -36,6 +36,7 @@ pub struct Spool {
     /// Empty until the first batch.
     features: Vec<SpooledFeature>,
     named: bool,
+    zeros: Zeros,
     /// `None` until the first row.
     layout: Option<OutcomeLayout>,
     /// The highest provisional class plus one.
@@ -58,6 +59,7 @@ impl Spool {
         Self {
             features: Vec::new(),
             named: false,
+            zeros: Zeros::Plain,
             layout: None,
             n_classes: 0,
             pending: Vec::new(),
@@ -111,7 +113,7 @@ impl Spool {
             return Err(Error::Value("a batch has no features".into()));
         }
         if self.features.is_empty() {
-            self.named = schema.named;
+            (self.named, self.zeros) = (schema.named, schema.conventions.zeros);
             self.features.extend(schema.features.iter().map(SpooledFeature::new));
         }
         let known = self.features.iter().map(SpooledFeature::feature);
