@@ -76,7 +76,7 @@ def main() -> int:
     grid = [*alone, *itertools.combinations(PAIRED, 2), *FURTHER_PAIRS]
     grid = [names for names in grid if any(text in f"<{' + '.join(names)}>" for text in args.only)]
     tasks = [task for task in TASKS if any(text in task.name for text in args.loss)]
-    print(f"{'':36}", *(f"{task.objective[:3]}/{task.table[:3]}" for task in tasks))
+    print(f"{'':36}", *(f"{task.name[:3]}/{task.table[:3]}" for task in tasks))
     figures = []
     with joblib.Parallel(args.jobs) as parallel:
         for names in grid:

@@ -128,11 +128,11 @@ def few_rows(case: Case, n_rows: int) -> Case:
 
 def rare_class(case: Case, n_positive: int) -> Case | None:
     """Class 1 keeps a few of its rows, and the test rows are weighted to match."""
-    is_rare = (case.train["y"] == 1).to_numpy()
+    is_rare = case.train.select(case.task.is_positive).to_series().to_numpy()
     if not case.task.has_classes or is_rare.sum() <= n_positive:
         return None
     kept = np.flatnonzero(~is_rare | (np.cumsum(is_rare) <= n_positive))
-    factor = pl.when(y=1).then(n_positive / is_rare.sum()).otherwise(1)
+    factor = pl.when(case.task.is_positive).then(n_positive / is_rare.sum()).otherwise(1)
     return replace(case.training_rows(kept), test=case.test.with_columns(pl.col("w") * factor))
 
 

@@ -11,26 +11,38 @@ import lightgbm
 import numpy as np
 import polars as pl
 from sklearn import metrics
+from sklearn.multioutput import MultiOutputClassifier
 
 import hornbeam as hb
 
 RIVALS = ("constant", "plain", "LightGBM")
 _QUANTILE, _POWER = 0.8, 1.5
+_LABELS = (("sex", "Female"), ("race", "Black"), ("workclass", "Federal-gov"))
 
 
 @dataclass(frozen=True)
 class Task:
-    """`lightgbm` is that library's name for the objective."""
+    """`lightgbm` is that library's name for the objective.
+
+    `labels` makes a multi-label task, in which each of these columns is on where it has that value.
+    So that the hazards see one target, the labels are further bits of the class in `y`.
+    """
 
     table: str
     objective: str
     lightgbm: str
     target: str | None = None
     settings: dict[str, float] = field(default_factory=dict)
+    labels: tuple[tuple[str, str], ...] = ()
 
     @property
     def name(self) -> str:
-        return f"{self.objective}/{self.table}"
+        return f"{'labels' if self.labels else self.objective}/{self.table}"
+
+    @property
+    def is_positive(self) -> pl.Expr:
+        """The rows of class 1, or those whose first label is on."""
+        return (pl.col("y") % 2 if self.labels else pl.col("y")) == 1
 
     @property
     def has_classes(self) -> bool:
@@ -42,11 +54,19 @@ class Task:
 
     def rows(self, data: Path) -> pl.DataFrame:
         """The features, the target `y`, and a weight `w` of 1."""
-        return _read(data, self.table, self.target, self.has_classes)
+        rows = _read(data, self.table, self.target, self.has_classes)
+        for bit, (name, value) in enumerate(self.labels, 1):
+            is_on = pl.col(f"x_{name}").eq_missing(value).cast(pl.Int64)
+            rows = rows.with_columns(pl.col("y") + is_on * 2**bit).drop(f"x_{name}")
+        return rows
+
+    def _targets(self, rows: pl.DataFrame) -> np.ndarray:
+        y = rows["y"].to_numpy()
+        return y[:, None] >> np.arange(len(self.labels) + 1) & 1 if self.labels else y
 
     def loss(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> float:
         """The test loss of "untuned" or of a rival. It is infinite if the rival refuses."""
-        y, weights = train["y"].to_numpy(), train["w"].to_numpy()
+        y, weights = self._targets(train), train["w"].to_numpy()
         with warnings.catch_warnings(action="ignore"):
             estimator, X, new = self._prepared(model, train, test)
             try:
@@ -69,6 +89,7 @@ class Task:
         frame = pl.concat([X, new]).to_pandas().astype(dict.fromkeys(texts, "category"))
         if self.has_classes:
             estimator = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1)
+            estimator = OneForEachLabel(estimator) if self.labels else estimator
         else:
             alpha = _QUANTILE if self.objective == "quantile" else _huber_slope(train)
             estimator = lightgbm.LGBMRegressor(
@@ -79,9 +100,12 @@ class Task:
     def _score(
         self, predicted: Any, classes: Any, train: pl.DataFrame, test: pl.DataFrame
     ) -> float:
-        y, weights = test["y"].to_numpy(), test["w"].to_numpy()
+        y, weights = self._targets(test), test["w"].to_numpy()
         if not np.isfinite(predicted).all():
             return np.inf
+        if self.labels:
+            own = np.maximum(np.where(y, predicted, 1 - predicted), 1e-15)
+            return float(np.average(-np.log(own).mean(axis=1), weights=weights))
         if self.has_classes:
             is_seen = np.isin(y, classes)
             own = predicted[is_seen, np.searchsorted(classes, y[is_seen])]
@@ -100,6 +124,18 @@ class Task:
             "quantile": np.maximum(_QUANTILE * errors, (_QUANTILE - 1) * errors),
         }
         return float(np.average(losses[self.objective], weights=weights))
+
+
+class OneForEachLabel(MultiOutputClassifier):
+    """LightGBM has no multi-label objective."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        shares = [
+            each.predict_proba(X)[:, : len(each.classes_)] @ each.classes_
+            for each in self.estimators_
+        ]
+        # A label of one class is kept from certainty, as in hornbeam.
+        return np.clip(np.column_stack(shares), 1e-6, 1 - 1e-6)
 
 
 def _huber_slope(train: pl.DataFrame) -> float:
@@ -126,4 +162,5 @@ TASKS = [
     Task("adult", "log_loss", "binary"),
     Task("magic", "log_loss", "binary"),
     Task("covertype", "log_loss", "multiclass"),
+    Task("adult", "log_loss", "binary", labels=_LABELS),
 ]

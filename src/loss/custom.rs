@@ -3,9 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{
-    Loss, Properties, Registration, Scope, Scored, ScoredSet, SquaredError, Task, log_loss,
-};
+use super::{Loss, Properties, Registration, Scope, Scored, ScoredSet, SquaredError, Task};
 use crate::error::{Error, Result};
 use crate::kernels::math::power_of_two;
 use crate::runtime::Monitor;
@@ -17,7 +15,7 @@ pub const CUSTOM: Registration = Registration {
     build: |settings| {
         let usual = match settings.n_classes {
             0 => settings.for_each_target(SquaredError),
-            n_classes => log_loss(n_classes),
+            _ => settings.log_loss(),
         };
         Ok(Box::new(Custom { function: settings.function.clone(), usual: usual.properties() }))
     },

@@ -24,15 +24,17 @@ pub enum Link {
     OneAgainstRest,
     /// One raw score, which is positive for the second of two classes. Probabilities are 0 or 1.
     Hinge,
+    /// One raw score for each label: the log odds that it is on. A row may have any number on.
+    Labels,
 }
 
 impl Link {
-    /// The classes that `n_outputs` raw scores tell apart, or `None` in regression.
+    /// The classes or labels that `n_outputs` raw scores tell apart, or `None` in regression.
     pub fn n_classes(self, n_outputs: usize) -> Option<usize> {
         match self {
             Self::Identity | Self::Log | Self::Sorted | Self::Logit => None,
             Self::Logistic | Self::Hinge => Some(2),
-            Self::Softmax | Self::Shares | Self::OneAgainstRest => Some(n_outputs),
+            Self::Softmax | Self::Shares | Self::OneAgainstRest | Self::Labels => Some(n_outputs),
         }
     }
 
@@ -41,7 +43,7 @@ impl Link {
         match self {
             Self::Identity | Self::Shares | Self::Sorted | Self::Hinge => prediction,
             Self::Log | Self::Softmax => math::ln(prediction),
-            Self::Logistic | Self::Logit | Self::OneAgainstRest => {
+            Self::Logistic | Self::Logit | Self::OneAgainstRest | Self::Labels => {
                 super::Logistic::log_odds(prediction)
             }
         }
@@ -59,7 +61,7 @@ impl Link {
                 out.copy_from_slice(raw);
                 out.chunks_exact_mut(n_outputs).for_each(|row| row.sort_by(f64::total_cmp));
             }
-            Self::Logit | Self::OneAgainstRest => {
+            Self::Logit | Self::OneAgainstRest | Self::Labels => {
                 vectorised!(for (share, &score) in out.iter_mut().zip(raw) {
                     *share = math::sigmoid(score);
                 })

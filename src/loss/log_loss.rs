@@ -1,6 +1,7 @@
-//! Log loss, for two classes and for many.
+//! Log loss, for two classes, for many, and for several labels.
 
-use super::{Link, Loss, Properties, Registration, Scored, ScoredSet, Task};
+use super::logistic::ShareLoss;
+use super::{Link, Loss, LossSettings, Properties, Registration, Scored, ScoredSet, Task};
 use crate::data::TargetTotals;
 use crate::error::Result;
 use crate::kernels::cell::Real;
@@ -12,8 +13,15 @@ pub const LOG_LOSS: Registration = Registration {
     names: &["log_loss", "binary:logistic", "multi:softprob", "multi:softmax"],
     task: Task::Classification,
     settings: &[],
-    build: |settings| Ok(log_loss(settings.n_classes)),
+    build: |settings| Ok(settings.log_loss()),
 };
+
+impl LossSettings {
+    /// Several target columns are labels, and one holds classes.
+    pub(super) fn log_loss(&self) -> Box<dyn Loss> {
+        if self.n_targets > 1 { self.for_each_target(Label) } else { log_loss(self.n_classes) }
+    }
+}
 
 pub fn log_loss(n_classes: usize) -> Box<dyn Loss> {
     if n_classes == 2 { Box::new(Logistic) } else { Box::new(Softmax { n_classes }) }
@@ -58,6 +66,30 @@ impl Loss for Logistic {
             *gradient = p - f64::from(class);
             *hessian = (p * (1.0 - p)).greater(TINY);
         });
+    }
+
+    fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {
+        label_dispersion(gradient, hessian)
+    }
+}
+
+/// One of several labels, whose target is a number: 0 or 1.
+struct Label;
+
+/// Where a label starts if no training row has it on, as in XGBoost. New rows still may.
+const RAREST_LABEL: f64 = 1e-6;
+
+impl Loss for Label {
+    fn properties(&self) -> Properties {
+        Properties { link: Link::Labels, ..Logistic.properties() }
+    }
+
+    fn initial_scores(&self, totals: &TargetTotals) -> Vec<f64> {
+        vec![Logistic::log_odds(totals.mean(0).clamp(RAREST_LABEL, 1.0 - RAREST_LABEL))]
+    }
+
+    fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
+        ShareLoss.differentiate(rows, gradients, hessians);
     }
 
     fn dispersion(&self, gradient: f64, hessian: f64) -> f64 {

@@ -14,7 +14,7 @@ pub const LOGISTIC: Registration = Registration {
     build: |settings| Ok(settings.for_each_target(ShareLoss)),
 };
 
-struct ShareLoss;
+pub(super) struct ShareLoss;
 
 impl Loss for ShareLoss {
     fn properties(&self) -> Properties {

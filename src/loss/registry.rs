@@ -81,7 +81,7 @@ impl TryFrom<Value> for Objective {
 #[derive(Deserialize)]
 pub struct LossSettings {
     pub objective: Objective,
-    /// Zero unless the target is a class.
+    /// Zero unless the target is a class, or several labels.
     pub n_classes: usize,
     pub n_targets: usize,
     #[serde(default)]

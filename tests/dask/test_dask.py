@@ -384,6 +384,20 @@ def test_a_large_source_is_tuned_on_the_workers(
 
 
 @pytest.mark.usefixtures("all_large")
+@pytest.mark.parametrize("settings", [SMALL, QUICK], ids=["plain", "tuned"])
+def test_several_labels(client, same_file, settings):
+    table = AMOUNTS.assign(large=ROWS.amount > ROWS.amount.median(), heavy=ROWS.weight > 1)
+    table, labels = table.drop(columns=["amount", "weight"]), ["large", "heavy"]
+    model, source = hb.BoosterClassifier(**settings), dd.from_pandas(table, npartitions=2)
+    expected = clone(model).fit(table, labels)
+    same_file(hbd.fit(model, source, labels, client=client), expected)
+    same_file(hbd.fit(model, source.drop(columns=labels), source[labels], client=client), expected)
+    found = hbd.predict(model, source).compute(scheduler="synchronous")
+    assert list(found.columns) == labels
+    np.testing.assert_array_equal(found, expected.predict(table), strict=True)
+
+
+@pytest.mark.usefixtures("all_large")
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [

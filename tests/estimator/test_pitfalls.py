@@ -640,3 +640,35 @@ def test_batch_and_single_rows_agree_under_every_loss(mode):
     model = mode.fit(mode.booster(n_estimators=3), table)
     singly = np.concatenate([scores(model, table[row : row + 1]) for row in range(0, 200, 10)])
     assert_array_equal(singly, scores(model, table)[::10])
+
+
+CLASSIFYING_BOOSTERS = [family for family in TREES if family.estimator is hb.BoosterClassifier]
+
+
+@only(CLASSIFYING_BOOSTERS)
+def test_labels_that_are_never_always_or_once_on(family):
+    X, y = family.numeric()
+    labels = np.c_[y, 0 * y, 0 * y + 1, np.arange(len(y)) == 7]
+    shares = family.plain().fit(X, labels).predict_proba(X)
+    assert ((shares[:, 0] > 0.5) == y).mean() > 0.8
+    assert_allclose(shares[:, 1:].mean(axis=0), [0, 1, 0], atol=0.01)
+    assert 0 < shares.min() <= shares.max() < 1
+    for rows in (slice(1), slice(3), slice(None)):
+        constant = labels[rows, 1:3]
+        assert_array_equal(family.plain().fit(X[rows], constant).predict(X[rows]), constant)
+
+
+@only(CLASSIFYING_BOOSTERS)
+def test_labels_meet_awkward_features_and_weights(family):
+    table = pl.DataFrame({"level": ["a", "b", None] * 70, "x": [np.inf, -np.inf, np.nan] * 70})
+    labels = np.tile([[1, 0], [1, 1], [0, 0]], (70, 1))
+    for name in table.columns:
+        model = family.exact().fit(table[[name]], labels, np.arange(210) % 7)
+        assert_array_equal(model.predict(table), labels)
+
+
+@only(CLASSIFYING_BOOSTERS)
+def test_a_leaked_label_is_refused(family):
+    table = family.table().with_columns(z=pl.col("a") > 0)
+    with pytest.raises(ValueError, match=r"'z'.*ignore="):
+        family.plain().fit(table.drop("y"), table["y", "z"])

@@ -69,7 +69,8 @@ def assert_kept(model, rows, folder):
 
 def last_if_binary(model, rows):
     values = responses(model, rows)
-    return values[:, 1] if len(getattr(model, "classes_", ())) == 2 else values
+    is_binary = len(getattr(model, "classes_", ())) == 2 and model.predict(rows).ndim == 1
+    return values[:, 1] if is_binary else values
 
 
 @pytest.mark.filterwarnings("ignore:.*booster=dart")

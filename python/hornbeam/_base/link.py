@@ -3,5 +3,14 @@
 from typing import Literal
 
 Link = Literal[
-    "Identity", "Logistic", "Softmax", "Shares", "Log", "Sorted", "Logit", "OneAgainstRest", "Hinge"
+    "Identity",
+    "Logistic",
+    "Softmax",
+    "Shares",
+    "Log",
+    "Sorted",
+    "Logit",
+    "OneAgainstRest",
+    "Hinge",
+    "Labels",
 ]

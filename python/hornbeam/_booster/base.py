@@ -299,14 +299,15 @@ class _Booster(Parameters, Staged):
         given, seed, threads = job.given, job.seed, job.threads
         if named_texts(given) is None and (found := found_texts(problem.training.schema)):
             given["text_features"] = found
-        if start is not None and start.n_trees and problem.n_classes > 2:
+        if start is not None and start.n_trees and problem.n_classes and problem.n_outputs > 1:
             # A search may have chosen it, and would choose it anew for these classes.
             is_shared = start.trees_in_round == 1
             strategy = "multi_output_tree" if is_shared else "one_output_per_tree"
             given.setdefault("multi_strategy", strategy)
         can_hold_out = isinstance(problem, TableProblem) and not problem.evaluation
         holds_out = can_hold_out and "early_stopping_rounds" in given
-        check_all_apply(given, problem.n_classes, holds_out or bool(problem.evaluation))
+        n_classes = 2 if problem.is_multilabel else problem.n_classes
+        check_all_apply(given, n_classes, holds_out or bool(problem.evaluation))
         if "log_every" in given:
             given = given | {"callbacks": [logger(given["log_every"]), *given.get("callbacks", [])]}
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)

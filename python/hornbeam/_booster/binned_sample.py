@@ -46,6 +46,6 @@ def draw_sample(
     )
     own = None if (weights == 1).all() else weights
     shifts = offsets if len(offsets) else None
-    rows = Examples.of_flat(table, targets, own, shifts, problem.n_classes > 0)
+    rows = Examples.of_flat(table, targets, own, shifts, problem.n_codes > 0)
     ids = [at for at, width in enumerate(ranges) if width >= _ID_RANGE * n_rows]
     return RowSample(rows, numbers, ids)

@@ -195,7 +195,7 @@ def _directions(given: Any, features: FeatureLookup, problem: Problem) -> list[i
     name, schema = "monotone_constraints", features.schema
     directions = _for_each_feature(given, features, name, "directions", 0)
     constrained = [feature for feature, direction in enumerate(directions) if direction]
-    if constrained and problem.n_classes > 2:
+    if constrained and problem.n_codes > 2:
         raise ValueError(
             f"{name} applies to two classes, but the target has {problem.n_classes}: their "
             "probabilities cannot all rise together. Leave it out."

@@ -45,6 +45,7 @@ def line_up(
     """
     old, new = model._schema, rows.table.schema
     _check_needs(model, rows.per_row)
+    _check_target(model, len(rows.per_row["y"].columns))
     _check_features(old, new)
     names, kinds = new.names, new.kinds
     twins = old.names if old.named and new.named else names
@@ -84,6 +85,7 @@ def line_up(
 def line_up_stored(model: Model, rows: StoredRows) -> _core.Model:
     """The model on the schema of shards, which cannot be read again to suit it."""
     _check_needs(model, rows.summary.sources)
+    _check_target(model, rows.n_targets)
     _check_features(model._schema, rows.schema)
     core = model._native.widened(rows.schema)
     if core.schema.missing is None and rows.schema.missing is not None:
@@ -102,6 +104,12 @@ def _check_needs(model: Model, given: Collection[str]) -> None:
             raise ValueError(f"init_model was fitted with an {name}. Pass {name}= again.")
         if name in given and name not in model._needs:
             raise ValueError(f"init_model was fitted without an {name}. Leave {name}= out.")
+
+
+def _check_target(model: Model, n_targets: int) -> None:
+    if model._classes is not None and model._is_multilabel != (n_targets > 1):
+        kind = "a column for each label" if model._is_multilabel else "one column of classes"
+        raise ValueError(f"init_model was fitted on {kind}. Give y in that form, or fit afresh.")
 
 
 def _check_features(old: _core.Schema, new: _core.Schema) -> None:

@@ -48,7 +48,10 @@ class BoosterRegressor(_Booster, TreeRegressor):
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoosterClassifier(_Booster, StagedClassifier):
     __doc__ = with_shared_doc(
-        """Boosted trees that predict one of two or more classes.
+        """Boosted trees that predict one of two or more classes, or any number of labels.
+
+    Several columns of 0 and 1 in `y` are labels. `classes_` then holds their names or positions,
+    every prediction has a column for each, and `score` is the share of rows with all of them right.
 
     >>> import hornbeam as hb
     >>> import polars as pl
@@ -69,6 +72,11 @@ class BoosterClassifier(_Booster, StagedClassifier):
 
     class_weight: ClassWeight = None
     scale_pos_weight: float | None = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _refit_settings(self, run: Run, seed: int) -> dict[str, Any]:
         return super()._refit_settings(run, seed) | {"class_weight": self.class_weight}

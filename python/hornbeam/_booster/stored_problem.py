@@ -15,6 +15,7 @@ from hornbeam._booster.trainer import Job
 from hornbeam._input.class_weight import class_factors
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
+from hornbeam._input.multilabel import refuse_class_weights
 from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.problem import (
     UNKNOWN_TO_START,
@@ -91,9 +92,9 @@ def read_stored_problem(
 ) -> Problem:
     """The levels of `rows` are ranked by `orders` already. Those of the sets are ranked here."""
     known, reader = job.known_classes, job.reader
-    if classify and known is None:
+    if classify and known is None and rows.n_targets == 1:
         check_are_classes(rows.classes.labels, rows.classes.counts, "the target")
-    classes = None if not classify else rows.classes.labels if known is None else known
+    classes = None if not classify else rows.labels if known is None else known
     training = rows.as_numbers() if classes is None else rows.as_classes(classes, UNKNOWN_TO_START)
     evaluation: list[RowSet] = []
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
@@ -123,7 +124,7 @@ def read_stored_problem(
 
 def _check_room_for_metrics(eval_rows: StoredRows, classes: NDArray[Any] | None, job: Job) -> None:
     task: Task = "regression" if classes is None else "classification"
-    n_scores = eval_rows.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
+    n_scores = len(classes) if classes is not None and len(classes) > 2 else eval_rows.n_targets
     n_bytes = eval_rows.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
     is_over = n_bytes > max(job.memory_limit, _ALLOWED_BYTES)
     for position, metric in enumerate(job.given.get("eval_metric", [])):
@@ -182,6 +183,8 @@ def check_class_weights(rows: StoredRows, class_weight: object, scale_pos_weight
     """Refuse class weights that differ from the Dataset's. An estimator may give none."""
     if class_weight is None and scale_pos_weight == 1:
         return
+    if rows.n_targets > 1:
+        refuse_class_weights(class_weight, scale_pos_weight)
     classes = rows.classes
     factors = class_factors(classes.labels, lambda: classes.totals, class_weight, scale_pos_weight)
     if factors is not None and factors.tolist() != rows.class_factors:

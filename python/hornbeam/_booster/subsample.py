@@ -74,7 +74,7 @@ def draw_training(
     """`ids` are as in `find_repeats`."""
     rows = problem.training
     keys = RowKeys.of(problem.per_row) if isinstance(problem, TableProblem) else NO_KEYS
-    draw = _Draw(rows, keys, problem.n_classes, seed, threads, peers)
+    draw = _Draw(rows, keys, problem.n_codes, seed, threads, peers)
     numbers, (_, sample, own_keys) = draw.take(_number_of, draw.even_rates)
     repeats = find_repeats(sample, threads, ids)
     unit_of = partial(_unit_of, _identifying(repeats), repeats.grain == "record", threads)
@@ -105,7 +105,7 @@ def draw_evaluation(
     def sample_of(rows: RowSet) -> Examples:
         if isinstance(rows, Examples) and not is_sampled(rows):
             return rows
-        draw = _Draw(rows, NO_KEYS, problem.n_classes, seed, threads, peers)
+        draw = _Draw(rows, NO_KEYS, problem.n_codes, seed, threads, peers)
         sample = draw.take(_number_of, draw.even_rates)[1].rows
         rates = draw.rates_for(sample)
         return draw.take(_number_of, rates)[1].rows if rates.max() > draw.share else sample

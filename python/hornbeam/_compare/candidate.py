@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 from hornbeam._compare.study import Positions, Study, Swaps, levels_of, stand_ins, take
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.offsets import NEEDED_AGAIN
+from hornbeam._input.per_row import Columns
 from hornbeam._input.raw import select_columns
 from hornbeam._input.selection import choose_features, positions
 
@@ -61,7 +62,7 @@ class Candidate:
         if self.is_own:
             chosen = model.features
             ignored = [frame.names[at] for at in positions(model.ignore, frame.keys, "ignore")]
-            named = {per_row[name].column for name in ["y", *self._keywords]}
+            named = {c.column for name in ["y", *self._keywords] for c in per_row[name].columns}
             ignored += [name for name in study.reserved if name not in named]
             self._template.set_params(ignore=list(dict.fromkeys(ignored)) or None)
         else:
@@ -69,12 +70,13 @@ class Candidate:
             self.X = select_columns(frame, kept)
         if per_row["y"].column is None:
             features = choose_features(frame, chosen, None, [*ignored, *study.reserved])
-            refuse_leak(frame, features, per_row["y"], None)
+            for target in per_row["y"].columns:
+                refuse_leak(frame, features, target, None)
 
     def fit(self, training: Positions) -> "FittedCandidate":
         problem, model = self.study.problem, clone(self._template)
         y, present, labels = self._argument("y", training), None, None
-        if problem.classes is not None:
+        if problem.classes is not None and not problem.is_multilabel:
             targets = problem.training.targets[training].astype(np.intp)
             present, codes = np.unique(targets, return_inverse=True)
             if len(present) == 1:
@@ -99,7 +101,11 @@ class Candidate:
 
     def _argument(self, name: str, rows: Positions) -> Any:
         given = self.study.problem.per_row[name]
-        return given.column if self.is_own and given.column is not None else given.values[rows]
+        if self.is_own and given.column is not None:
+            return given.names
+        if self.is_own and given.titles:
+            return Columns.titled(given.values[rows].T, given.titles)
+        return given.values[rows]
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class FittedCandidate:
     """A candidate on one fold. `model` is None if the training rows are all of one class.
 
     `present` holds the positions of the training rows' classes, and `labels` what the model calls
-    them. Both are None in regression.
+    them. Both are None in regression and with several labels.
     """
 
     candidate: Candidate
@@ -161,8 +167,12 @@ class FittedCandidate:
         return values, costs | {"n_replaced": int(n_replaced)}
 
     def _alike(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
-        is_number = self.present is None
-        values = self._means(own, n_rows) if is_number else self._shares(own, n_rows, method)
+        if self.candidate.study.problem.is_multilabel:
+            values = self._of_labels(own)
+        elif self.present is None:
+            values = self._means(own, n_rows)
+        else:
+            values = self._shares(own, n_rows, method)
         if not np.isfinite(values).all():
             raise ValueError("a prediction is NaN or infinite.")
         return values
@@ -173,6 +183,13 @@ class FittedCandidate:
         if means.size != n_rows:
             raise TypeError(f"it must predict one number a row, but gives the shape {means.shape}.")
         return means.ravel()
+
+    def _of_labels(self, own: Any) -> NDArray[np.float64]:
+        if isinstance(own, list):
+            # scikit-learn's trees give an array for each label, with a column for each class seen.
+            pairs = zip(own, self.model.classes_, strict=True)
+            own = np.column_stack([shares @ classes for shares, classes in pairs])
+        return np.asarray(own, dtype=np.float64)
 
     def _shares(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
         shares = np.zeros((n_rows, self.candidate.study.problem.n_classes))

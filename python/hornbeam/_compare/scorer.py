@@ -59,9 +59,8 @@ class MetricScorer:
     def score(self, predicted: NDArray[np.float64], validation: Positions) -> float:
         """NaN if the metric is undefined for want of a class among these rows."""
         table, targets, weights, *_ = self._problem.training
-        rows = Examples(
-            table, targets[validation], None if weights is None else weights[validation]
-        )
+        truth: NDArray[Any] = np.asfortranarray(targets[validation])
+        rows = Examples(table, truth, None if weights is None else weights[validation])
         try:
             with _in_our_words():
                 if isinstance(self._metric, str):
@@ -69,7 +68,8 @@ class MetricScorer:
                     return _core.score_predictions(record, columns, rows.targets, rows.weights)
                 return scorer(self._metric, "X", rows, self._problem.classes)(predicted.ravel())
         except ValueError:
-            if len(np.unique(rows.targets)) < self._problem.n_classes:
+            n_kinds = min(len(np.unique(each)) for each in np.atleast_2d(rows.targets.T))
+            if n_kinds < (2 if self._problem.is_multilabel else self._problem.n_classes):
                 return math.nan
             raise
 

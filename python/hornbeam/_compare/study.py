@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hornbeam._input import ParsedInput, read_training
 from hornbeam._input.frames import Frame, as_frame
+from hornbeam._input.per_row import split_columns
 from hornbeam._input.problem import TableProblem, no_exposure, read_problem
 from hornbeam._input.queries import collected
 from hornbeam._input.raw import is_arrow, read_raw, take_rows
@@ -55,6 +56,8 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
     if per_row["y"] is None:
         raise ValueError("y is None. Give the target's values, or its column name.")
     frame = as_frame(collected(X))
+    if classify:
+        per_row = split_columns(X if frame is None else frame, per_row, ["labels"])
     reserved = named_columns(per_row, frame)
     if frame is not None:
         reserved += [frame.names[at] for at in positions(ignore, frame.keys, "ignore")]

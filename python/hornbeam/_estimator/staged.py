@@ -40,7 +40,7 @@ class Staged(TreeEstimator):
         """
         model, classes = self._model, self._model._classes
         stages, adjustment = self._stages(X, exposure=exposure, offset=offset)
-        if classes is None or model._needs:
+        if classes is None or model._needs or model._is_multilabel:
             return (model._decide(_responses(model, each, adjustment)) for each in stages)
         return (classes[stage.predict_class().reshape(-1)] for stage in stages)
 

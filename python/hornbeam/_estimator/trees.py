@@ -18,6 +18,7 @@ from hornbeam._estimator.docs import documented_as
 from hornbeam._input import ParsedInput, read_evaluation, read_training
 from hornbeam._input.eval_sets import PerSet
 from hornbeam._input.frames import refuse_dataset
+from hornbeam._input.multilabel import read_labels
 from hornbeam._input.per_row import each_column, split_columns
 from hornbeam._input.problem import TableProblem, read_problem
 from hornbeam._input.queries import collected
@@ -146,17 +147,26 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         )
 
     def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:
-        takes_several = self.__sklearn_tags__().target_tags.multi_output
-        return split_columns(X, per_row, ["offset", "y"] if takes_several else ["offset"])
+        tags, wide = self.__sklearn_tags__(), ["offset"]
+        if tags.target_tags.multi_output:
+            wide.append("y")
+        elif tags.classifier_tags and tags.classifier_tags.multi_label:
+            wide.append("labels")
+        return split_columns(X, per_row, wide)
 
     def _read_truth(self, X: Any, per_row: dict[str, object]) -> tuple[Any, dict[str, object]]:
-        columns = self._spread(X, per_row)
-        if named := {k: columns[k] for k, value in each_column(columns) if isinstance(value, str)}:
+        columns, model = self._spread(X, per_row), self._model
+        named = {k: columns[k] for k, value in each_column(columns) if isinstance(value, str)}
+        if model._is_multilabel:
+            named["y"] = columns["y"]
+        if named:
             # X is read twice, and a lazy query need not give its rows in the same order each time.
             X = collected(X)
             threads = resolve_threads(self.n_jobs)
-            rows = read_evaluation(X, named, self._model._schema, threads=threads)
+            rows = read_evaluation(X, named, model._schema, threads=threads)
             per_row |= {name: each.values for name, each in rows.per_row.items()}
+            if model._is_multilabel:
+                per_row["y"] = read_labels(rows.per_row["y"], model.classes_)
         return X, per_row
 
     def _pack(self) -> dict[str, Any]:
@@ -211,6 +221,7 @@ class TreeClassifier(Classifier, TreeEstimator):
         Returns
         -------
         ndarray of shape (n_rows,)
+            After a fit on several labels, 0 or 1 in the shape (n_rows, n_labels).
         """
         return self._model.predict(X, offset=offset, n_jobs=self.n_jobs, _owner=type(self).__name__)
 

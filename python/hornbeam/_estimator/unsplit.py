@@ -58,4 +58,6 @@ def _is_one_class(model: _core.Model, n_rows: int) -> bool:
     if model.n_classes is None:
         return False
     shares = model.respond(np.array([_core.expected_values(model, 1)]))
-    return bool((1 - shares.max()) * n_rows < _FEWEST_IN_OTHER_CLASSES)
+    is_multilabel = _core.link_name(model) == "Labels"
+    others = np.minimum(shares, 1 - shares).max() if is_multilabel else 1 - shares.max()
+    return bool(others * n_rows < _FEWEST_IN_OTHER_CLASSES)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam._base.settings import Real
+from hornbeam._input.multilabel import refuse_class_weights
 from hornbeam._input.problem import TableProblem
 
 ClassWeight = Mapping[Any, float] | str | None
@@ -32,7 +33,9 @@ def weigh_classes(
 ) -> TableProblem:
     """Multiply each training row's weight by its class's. Evaluation sets keep their own."""
     rows, classes = problem.training, problem.classes
-    if classes is None:
+    if problem.is_multilabel:
+        refuse_class_weights(class_weight, scale_pos_weight)
+    if classes is None or problem.is_multilabel:
         return problem
     factors = class_factors(
         classes,

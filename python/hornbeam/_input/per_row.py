@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, SupportsInt
@@ -15,6 +15,7 @@ from hornbeam import _core
 from hornbeam._base.limits import check_are_classes, check_class_count
 from hornbeam._input.alignment import check_aligned
 from hornbeam._input.frames import Frame, as_frame, is_series
+from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import (
     Array,
     Vector,
@@ -39,6 +40,15 @@ ColumnNames = str | list[str] | None
 class Columns(tuple[Any, ...]):
     """An unread argument of several columns, each a name or values. See `split_columns`."""
 
+    # The names that the values had, if they came as a table of their own.
+    titles: tuple[str, ...] = ()
+
+    @classmethod
+    def titled(cls, columns: Iterable[Any], titles: Iterable[str]) -> Columns:
+        titled = cls(columns)
+        titled.titles = tuple(titles)
+        return titled
+
 
 @dataclass(frozen=True, eq=False)
 class PerRow:
@@ -62,6 +72,8 @@ class PerRow:
     # Where these rows start, if they are one batch of many.
     first_row: int | None = None
     others: tuple[PerRow, ...] = ()
+    # See `Columns`.
+    titles: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.vector)
@@ -232,10 +244,23 @@ def split_columns(
 ) -> dict[str, object]:
     """Turn each argument in `wide` into `Columns`, if it has several.
 
-    Only the caller knows which may: to a classifier, `y=["a", "b"]` is two labels, not two names.
+    Only the caller knows which may. "labels" stands for the `y` of a classifier, to which
+    `["a", "b"]` may be the classes of two rows and not two names.
     """
     check_aligned(X, per_row)
+    if "labels" in wide and not _lists_classes(X, per_row.get("y")):
+        wide = [*wide, "y"]
     return {name: _split(X, name, v) if name in wide else v for name, v in per_row.items()}
+
+
+def _lists_classes(X: object, y: object) -> bool:
+    """Whether a list of strings has a repeat or one for each row, as names seldom do."""
+    if not (isinstance(y, list | tuple) and y and all(isinstance(each, str) for each in y)):
+        return False
+    if isinstance(y, Columns):
+        return False
+    shape = getattr(X.table if isinstance(X, Frame) else X, "shape", ())
+    return len(set(y)) < len(y) or shape[:1] == (len(y),)
 
 
 def _split(X: object, name: str, value: Any) -> object:
@@ -246,7 +271,9 @@ def _split(X: object, name: str, value: Any) -> object:
         if len(frame.names) < 2:
             return value
         frame.load(frame.names)
-        return Columns(to_numpy(frame.vector(column)) for column in frame.names)
+        return Columns.titled((to_numpy(frame.vector(each)) for each in frame.names), frame.names)
+    if is_sparse(value):
+        value = value.toarray()
     is_listed = isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
     if is_listed and (table := as_frame(X)) is not None and any(each in table for each in value):
         return Columns(value) if len(value) > 1 else value[0]
@@ -261,7 +288,9 @@ def each_column(per_row: Mapping[str, object]) -> Iterator[tuple[str, Any]]:
 
 
 def map_columns(change: Callable[[Any], object], value: object) -> object:
-    return Columns(map(change, value)) if isinstance(value, Columns) else change(value)
+    if isinstance(value, Columns):
+        return Columns.titled(map(change, value), value.titles)
+    return change(value)
 
 
 def read_per_row(argument: str, values: object, n_rows: int, X: Frame | None = None) -> PerRow:
@@ -271,7 +300,7 @@ def read_per_row(argument: str, values: object, n_rows: int, X: Frame | None = N
             read_per_row(f"{argument}[{at}]" if at else argument, each, n_rows, X)
             for at, each in enumerate(values)
         )
-        return replace(first, others=tuple(others))
+        return replace(first, others=tuple(others), titles=values.titles)
     if isinstance(values, str) and X is not None:
         return PerRow(X.vector(values), label_of(argument, values), values)
     if is_instance(values, "polars", "LazyFrame", "Expr"):

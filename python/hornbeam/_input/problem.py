@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam import _core
 from hornbeam._input import ParsedInput, PerRow, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_arguments, naming_set
+from hornbeam._input.multilabel import label_names, label_strata, read_labels
 from hornbeam._input.per_row import ColumnNames, sources_of, split_columns
 
 UNKNOWN_TO_START = "init_model lacks. Drop those rows, or fit afresh"
@@ -169,7 +170,8 @@ class Examples(NamedTuple):
 class Problem:
     """Everything a fit was given to learn from.
 
-    `classes` is None for regression. `sources` has the columns that each argument was read from.
+    `classes` is None for regression, and names the columns of a multi-label target. `sources` has
+    the columns that each argument was read from.
     """
 
     training: RowSet
@@ -185,6 +187,21 @@ class Problem:
     @property
     def n_targets(self) -> int:
         return self.training.n_targets
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.classes is not None and self.n_targets > 1
+
+    @property
+    def n_codes(self) -> int:
+        """The number of classes, if each row's target is the position of one. Otherwise 0."""
+        return 0 if self.is_multilabel else self.n_classes
+
+    def strata(self, rows: Examples) -> NDArray[Any] | None:
+        """The classes by which a classifier's rows are divided evenly."""
+        if self.is_multilabel:
+            return label_strata(rows.targets, rows.weights)
+        return rows.targets if self.n_classes else None
 
     @property
     def n_outputs(self) -> int:
@@ -222,7 +239,12 @@ def read_problem(
 ) -> TableProblem:
     """`known` holds the classes of a model that is continued."""
     target = rows.per_row["y"]
-    if known is None:
+    classes: NDArray[Any] | None
+    targets: NDArray[Any]
+    if classify and target.others:
+        classes = label_names(target) if known is None else known
+        targets = read_labels(target, classes)
+    elif known is None:
         classes, targets = target.classes() if classify else (None, rows.per_row["y"].numbers())
     else:
         classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
@@ -246,7 +268,10 @@ def read_eval_set(
     """Read one evaluation set."""
     per_row = split_columns(X, per_row, ["offset", "y"] if training.n_targets > 1 else ["offset"])
     held = read_evaluation(X, per_row, training.schema, threads=threads)
-    truth = held.per_row["y"].numbers() if classes is None else held.per_row["y"].codes_in(classes)
+    target = held.per_row["y"]
+    if classes is not None and training.n_targets > 1:
+        return examples_of(held, read_labels(target, classes))
+    truth = target.numbers() if classes is None else target.codes_in(classes)
     check_target_count(truth.shape, training.n_targets)
     return examples_of(held, truth)
 

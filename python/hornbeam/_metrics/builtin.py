@@ -78,7 +78,7 @@ def _needs(wanted: str, holds: Callable[[_Values], _Values]) -> _Fault:
 
 
 def _one_class(y: _Values, use: _Use) -> str | None:
-    return "all its rows are of one class" if y.min() == y.max() else None
+    return "all its rows are of one class" if np.all(y.min(axis=0) == y.max(axis=0)) else None
 
 
 def exponent_fault(relevance: _Values, settings: _Settings) -> str | None:
@@ -273,7 +273,14 @@ def metric_record(
 ) -> object:
     """The core's form of a named metric, which must be defined on each of `sets`."""
     metric, use = _parse(task, name, settings)
-    if classes is not None and len(classes) != 2 and use.number is not None:
+    is_multilabel = any(rows.n_targets > 1 for rows in sets.values())
+    if (
+        classes is not None
+        and len(classes) != 2
+        and use.number is not None
+        and sets
+        and not is_multilabel
+    ):
         raise ValueError(
             f"eval_metric {name!r} applies to two classes, but the target has {len(classes)}. "
             "Leave out the threshold."

@@ -48,13 +48,15 @@ def scorer(function: _Function, label: str, rows: RowSet, classes: _Array | None
     n_rows = len(targets)
     weights = np.ones(n_rows) if weights is None else weights
     live = np.flatnonzero(weights)
-    truth = targets[live] if classes is None else classes[targets[live].astype(np.intp)]
+    is_multilabel, truth = classes is not None and targets.ndim > 1, targets[live]
+    if classes is not None:
+        truth = truth.astype(np.intp) if is_multilabel else classes[truth.astype(np.intp)]
     truth, weights = _read_only(truth), _read_only(weights[live])
 
     if rows.groups is not None:
         call = _query_mean(function, label, truth, weights, rows.groups[live])
     else:
-        options = _class_options(function, classes)
+        options = _class_options(function, classes, is_multilabel)
         if (weights != 1).any():
             _check_takes_weights(function, label)
             options["sample_weight"] = weights
@@ -63,6 +65,9 @@ def scorer(function: _Function, label: str, rows: RowSet, classes: _Array | None
 
     def score(flat: NDArray[np.float64]) -> float:
         predicted: _Array = flat.reshape(n_rows, -1)[live]
+        if is_multilabel:
+            predicted = (predicted > 0.5).astype(np.intp) if takes_labels else predicted
+            return _number(call(predicted), name, label)
         if classes is not None and takes_labels:
             return _number(call(classes[predicted.argmax(axis=1)]), name, label)
         if predicted.shape[1] == 1 or (classes is not None and len(classes) == 2):
@@ -95,18 +100,26 @@ def _query_mean(
     return mean
 
 
-def _class_options(function: _Function, classes: _Array | None) -> dict[str, object]:
+def _class_options(
+    function: _Function, classes: _Array | None, is_multilabel: bool
+) -> dict[str, object]:
     """What scikit-learn's metrics must be told about the classes, unless the user has told them."""
     if classes is None or not _from_sklearn(function):
         return {}
     bound = getattr(function, "keywords", {})
     options: dict[str, object] = {}
-    if len(classes) == 2 and bound.get("average", "binary") == "binary":
+    is_binary = len(classes) == 2 and not is_multilabel
+    if is_binary and bound.get("average", "binary") == "binary":
         options["pos_label"] = classes[1]
-    if _wants_probabilities(function):
+    if _wants_probabilities(function) and not is_multilabel:
         options |= {"labels": classes, "multi_class": "ovr"}
     parameters = _parameters(function)
-    if len(classes) > 2 and "average" in parameters and parameters["average"].default == "binary":
+    if (
+        len(classes) > 1
+        and not is_binary
+        and "average" in parameters
+        and parameters["average"].default == "binary"
+    ):
         options["average"] = "macro"
     return {key: value for key, value in options.items() if key in parameters and key not in bound}
 

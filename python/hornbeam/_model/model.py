@@ -39,7 +39,7 @@ class Model(Explainable, Expressible):
     Attributes
     ----------
     classes_ : ndarray
-        The class labels. Only a classifier has them.
+        The class labels, or a multi-label target's columns. Only a classifier has them.
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only a model fitted on a table has them.
@@ -111,7 +111,8 @@ class Model(Explainable, Expressible):
 
         Returns
         -------
-        ndarray of shape (n_rows,), or (n_rows, n_outputs) in regression with several outputs
+        ndarray of shape (n_rows,), or (n_rows, n_outputs) with several outputs or labels
+            A label is 1 where its probability is above a half, and otherwise 0.
         """
         if self._needs or exposure is not None or offset is not None:
             responses = self._predict_with(
@@ -121,6 +122,8 @@ class Model(Explainable, Expressible):
         table, threads = self._read(X, n_jobs, _owner)
         if self._classes is None:
             return _flat_if_single(self._native.predict(table, threads))
+        if self._is_multilabel:
+            return self._decide(self._native.predict(table, threads))
         return self._classes.take(self._native.predict_class(table, threads).ravel())
 
     def predict_proba(
@@ -320,7 +323,8 @@ class Model(Explainable, Expressible):
         -------
         str
             A query that gives the `keep` columns, then `prediction`, and then for a classifier
-            `probability_<label>` for each class. Several outputs are `prediction_0` and so on.
+            `probability_<label>` for each class. Several outputs are `prediction_0` and so on,
+            and the labels of a multi-label model are `prediction_<label>`.
 
         Raises
         ------
@@ -413,7 +417,8 @@ class Model(Explainable, Expressible):
 
     def __repr__(self) -> str:
         n_classes = self._native.n_classes
-        task = "regression" if n_classes is None else _count(n_classes, "class", "classes")
+        words = ("label", "labels") if self._is_multilabel else ("class", "classes")
+        task = "regression" if n_classes is None else _count(n_classes, *words)
         return (
             f"<hornbeam.Model: {task}, {_count(self.n_features_in_, 'feature', 'features')}, "
             f"{_count(self.n_trees, 'tree', 'trees')}, "
@@ -459,6 +464,10 @@ class Model(Explainable, Expressible):
         return {"holds": "tree model", "model": {"core": self._native, **dict(fields)}}
 
     @property
+    def _is_multilabel(self) -> bool:
+        return _core.link_name(self._native) == "Labels"
+
+    @property
     def _beside(self) -> tuple[Any, ...]:
         """The constructor's arguments after the core."""
         return self._classes, self._needs, self._label_types
@@ -474,6 +483,7 @@ class Model(Explainable, Expressible):
             n_outputs=self._native.n_outputs,
             needs=self._needs,
             methods={name: getattr(self, name) for name in methods},
+            is_multilabel=self._is_multilabel,
         )
 
     def _explained(self, n_jobs: int | None) -> tuple["Model", int | None, str]:
@@ -493,6 +503,8 @@ class Model(Explainable, Expressible):
     def _decide(self, responses: NDArray[np.float64]) -> NDArray[Any]:
         if self._classes is None:
             return _flat_if_single(responses)
+        if self._is_multilabel:
+            return (responses > 0.5).astype(np.int64)
         labels: NDArray[Any] = self._classes[responses.argmax(axis=1)]
         return labels
 

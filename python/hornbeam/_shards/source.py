@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeGuard
 
-import numpy as np
-
 from hornbeam._input.batches import Batch, batches_of, batches_of_query, count_rows
 from hornbeam._input.frames import Frame, as_frame
-from hornbeam._input.per_row import each_column, map_columns, read_per_row, split_columns
+from hornbeam._input.per_row import Columns, each_column, map_columns, read_per_row, split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
 from hornbeam._input.stacked import require_columns, stack, stack_values
@@ -81,17 +79,22 @@ class BatchSource:
         return X, {**self.per_row, "y": self._joined_targets(batches)}
 
     def _joined_targets(self, batches: list[Batch]) -> object:
-        parts, start = [], 0
+        parts, titles, start = [], set(), 0
         for X, y in batches:
             target = read_per_row("y", self._paired(X, y)["y"], count_rows(X))
             parts.append(target.starting_at(start).columns)
+            titles.add(target.titles)
             start += count_rows(X)
         if len(set(map(len, parts))) > 1:
             raise ValueError(
                 "y has more columns in some batches than in others. Give it one shape."
             )
+        if len(titles) > 1 and "labels" in self.wide:
+            raise ValueError(
+                "y has other columns in some batches, or in another order. Give it one form."
+            )
         targets = [stack_values(column) for column in zip(*parts, strict=True)]
-        return targets[0] if len(targets) == 1 else np.column_stack(targets)
+        return targets[0] if len(targets) == 1 else Columns.titled(targets, titles.pop())
 
     def _paired(self, X: object, y: object) -> dict[str, object]:
         return {} if y is None else split_columns(X, {"y": y}, self.wide)

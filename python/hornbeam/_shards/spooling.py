@@ -22,6 +22,7 @@ from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.free_text import text_in_pages
 from hornbeam._input.ids import common_in_pages
 from hornbeam._input.leaks import copies_of_target, refuse_copies, sole_value
+from hornbeam._input.multilabel import label_names, read_labels, refuse_class_weights
 from hornbeam._input.per_row import count_codes, map_columns, series_name, sources_of
 from hornbeam._input.problem import Examples, examples_of, no_exposure
 from hornbeam._input.reading import learn_rows, named_columns, targets_by_value
@@ -80,7 +81,7 @@ class BinningPlan:
     @property
     def wide(self) -> list[str]:
         """The per-row arguments that may have several columns."""
-        return ["offset"] if self.classify else ["offset", "y"]
+        return ["offset", "labels" if self.classify else "y"]
 
     @classmethod
     def like(cls, reference: StoredRows) -> "BinningPlan":
@@ -154,6 +155,7 @@ class Writer:
         summary, runs = self._gathered(peers)
         _check_whole(summary, sum(runs.values()), self._binning_plan.classify)
         plan, factors, codes = self._binning_plan, None, None
+        self._stores_codes &= summary.n_targets == 1
         if isinstance(classes := summary.classes, ClassSummary):
             factors = class_factors(
                 classes.labels, lambda: classes.totals, plan.class_weight, plan.scale_pos_weight
@@ -249,8 +251,8 @@ class Writer:
             X, per_row = _as_array(X, per_row)
         rows = self._learn(X, per_row, place[1])
         classes, numbers = self._targets(rows)
-        if self._summary is None and isinstance(numbers, str):
-            self._stores_codes = True
+        if self._summary is None:
+            self._stores_codes = isinstance(numbers, str)
         targets = classes if self._stores_codes else numbers
         if isinstance(targets, str):
             raise ValueError(targets)
@@ -267,6 +269,7 @@ class Writer:
             has_weight=given.weights is None or bool(given.weights.any()),
             has_exposure=stored.weights is None or bool(stored.weights.any()),
             label_types=rows.label_types,
+            labels=_attempt(rows.per_row["y"], _labels) if given.n_targets > 1 else None,
         )
         self._summary = summary if self._summary is None else self._summary.merged(summary)
         weights = stored.weights
@@ -350,6 +353,12 @@ class Writer:
         """The targets read as classes and as numbers. A reading that fails is its error message."""
         target, classify = rows.per_row["y"], self._binning_plan.classify
         target.refuse_missing()
+        if classify and target.others:
+            plan = self._binning_plan
+            refuse_class_weights(plan.class_weight, plan.scale_pos_weight)
+            return "y has several columns in some batches.", read_labels(
+                target, label_names(target)
+            )
         if classify:
             return target.classes(), "the Dataset was made for a classifier. Use one."
         if classify is not None:
@@ -432,6 +441,11 @@ def _classes(target: PerRow) -> tuple[NDArray[Any], NDArray[np.uint16]]:
     return target.classes()
 
 
+def _labels(target: PerRow) -> list[Any]:
+    read_labels(target, names := label_names(target))
+    return list(names.tolist())
+
+
 def _attempt(target: PerRow, read: Callable[[PerRow], _T]) -> _T | str:
     try:
         return read(target)
@@ -462,7 +476,8 @@ def _check_whole(summary: Summary, n_rows: int, classify: bool | None) -> None:
     """The checks that need every batch to have been seen."""
     for feature, target_name, sole in summary.copies:
         refuse_copies([feature], target_name, n_rows, sole)
-    if isinstance(summary.classes, str) and (classify or isinstance(summary.numbers, str)):
+    needs_classes = (classify and summary.n_targets == 1) or isinstance(summary.numbers, str)
+    if isinstance(summary.classes, str) and needs_classes:
         raise ValueError(summary.classes)
     if not summary.has_weight:
         raise ValueError("sample_weight is zero in every row. Give some row a positive weight.")

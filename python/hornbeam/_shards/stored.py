@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.record import decode
+from hornbeam._input.multilabel import label_order
 from hornbeam._input.per_row import UNTRAINED, codes_among
 from hornbeam._input.problem import Examples, RowSet
 from hornbeam._shards.raw_batches import RawBatches
@@ -69,6 +70,16 @@ class StoredRows:
         return self.summary.classes
 
     @property
+    def labels(self) -> NDArray[Any]:
+        """The classes, or the labels of a multi-label target."""
+        if self.n_targets == 1:
+            return self.classes.labels
+        labels = self.summary.labels or "the Dataset is too old to hold labels. Make it again."
+        if isinstance(labels, str):
+            raise ValueError(labels)
+        return np.array(labels, dtype=object if isinstance(labels[0], str) else None)
+
+    @property
     def numbers(self) -> NumberSummary:
         if isinstance(self.summary.numbers, str):
             raise ValueError(self.summary.numbers)
@@ -84,7 +95,11 @@ class StoredRows:
 
     def as_classes(self, known: NDArray[Any], lack: str = UNTRAINED) -> StoredRows:
         """With each target read as its position in `known`."""
-        labels = self.classes.labels
+        labels = self.labels
+        if self.n_targets > 1:
+            if list(label_order(labels, known)) != list(range(len(known))):
+                raise ValueError(f"y must have its labels in the order {known.tolist()}.")
+            return self.as_numbers()
         codes = codes_among(labels, known, "the target", lack)
         stored = np.arange(len(labels)) if self.stores_codes else labels
         values = stored.astype(np.float64)

@@ -99,8 +99,9 @@ def _outputs(gathered: Gathered, n_rows: int, plan: BinningPlan) -> int:
     """The number of targets, or about the number of classes."""
     X, per_row = gathered
     target, frame = {"y": per_row["y"]}, as_frame(X)
-    if not plan.classify:
-        return len(list(each_column(split_columns(X, target, ["y"]))))
+    target = split_columns(X, target, plan.wide)
+    if (n_targets := len(list(each_column(target)))) > 1 or not plan.classify:
+        return n_targets
     names = named_columns(target, frame)
     if frame is not None:
         frame.load(names)

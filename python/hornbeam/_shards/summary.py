@@ -68,6 +68,8 @@ class Summary:
         Whether any row has weight: as given, and after dropping those without exposure.
     label_types : dict
         The integer types of the first batch's categories: see `Model._label_types`.
+    labels : list, str or None
+        The names or positions of several target columns, or else why they are not labels.
     """
 
     columns: list[object] | None
@@ -80,6 +82,7 @@ class Summary:
     has_weight: bool
     has_exposure: bool
     label_types: dict[str, str] = field(default_factory=dict)
+    labels: list[Any] | str | None = None
 
     def merged(self, other: "Summary") -> "Summary":
         if (self.n_targets, self.sources) != (other.n_targets, other.sources):
@@ -92,10 +95,15 @@ class Summary:
                 check_class_count(len(classes.labels), "the target")
             except ValueError as error:
                 classes = str(error)
+        labels = self.labels
+        if labels != other.labels and not isinstance(labels, str):
+            fault = "y has other columns in some batches, or in another order. Give it one form."
+            labels = other.labels if isinstance(other.labels, str) else fault
         copied = {feature: sole for feature, _, sole in other.copies}
         return replace(
             self,
             classes=classes,
+            labels=labels,
             numbers=_merged(self.numbers, other.numbers),
             copies=[
                 [feature, name, sole if sole == copied[feature] else None]
@@ -108,8 +116,8 @@ class Summary:
 
     def record(self) -> object:
         """In JSON's types."""
-        # Left out if empty, since the first format lacks it.
-        fields = [(k, v) for k, v in vars(self).items() if v or k != "label_types"]
+        # Left out if empty, since the first format lacks them.
+        fields = [(k, v) for k, v in vars(self).items() if v or k not in ("label_types", "labels")]
         return encode(
             {k: vars(v) if isinstance(v, ClassSummary | NumberSummary) else v for k, v in fields}
         )

@@ -53,7 +53,7 @@ class Splitter:
 
     def __init__(self, problem: TableProblem, seed: int, advice: str | None) -> None:
         rows = self._rows = problem.training
-        self._seed, self._classes = seed, rows.targets if problem.n_classes else None
+        self._seed, self._classes = seed, problem.strata(rows)
         self._live = np.arange(rows.n_rows) if rows.weights is None else rows.weights.nonzero()[0]
         self._groups, self._time = (
             ranks if ranks is not None and ranks.any() else None

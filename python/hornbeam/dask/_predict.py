@@ -71,7 +71,8 @@ def predict(
     check_method(signature, method, per_row)
     axes = _axes(signature, method)
     labels = signature.classes if method == "predict" else None
-    empty = np.empty((0, *map(len, axes)), np.float64 if labels is None else labels.dtype)
+    dtype = np.float64 if labels is None else np.int64 if signature.is_multilabel else labels.dtype
+    empty = np.empty((0, *map(len, axes)), dtype)
 
     predictor = _Predictor(model, method, empty)
     key = f"hornbeam_model-{uuid.uuid4().hex}"
@@ -132,7 +133,7 @@ def _axes(signature: Signature, method: str) -> list[Sequence[Any]]:
     if classes is None and signature.n_outputs > 1:
         axes.append([f"output_{at}" for at in range(signature.n_outputs)])
     has_several = method == "predict_proba" or signature.n_outputs > 1
-    if classes is not None and method != "predict" and has_several:
+    if classes is not None and (method != "predict" or signature.is_multilabel) and has_several:
         axes.append(list(classes))
     return axes
 

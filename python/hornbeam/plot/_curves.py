@@ -17,6 +17,7 @@ from hornbeam._estimator.ensemble import Ensemble
 from hornbeam._estimator.staged import Staged
 from hornbeam._gradient_boosting import _GradientBoosting
 from hornbeam._input import read_evaluation
+from hornbeam._input.multilabel import read_labels
 from hornbeam.plot._features import collected
 from hornbeam.plot._style import BLUE, GREY, ORANGE, colour, legend, name_axis, new_axes
 from hornbeam.plot._text import number
@@ -156,9 +157,13 @@ def _scored(model: Any, X: object, y: object) -> dict[str, dict[str, Any]]:
         raise ValueError("give both X and y, or neither.")
     X, classes = collected(X), model._model._classes
     threads = resolve_threads(model.n_jobs)
-    target = read_evaluation(X, {"y": y}, model._model._schema, threads=threads).per_row["y"]
+    is_multilabel = model._model._is_multilabel
+    given = model._spread(X, {"y": y}) if is_multilabel else {"y": y}
+    target = read_evaluation(X, given, model._model._schema, threads=threads).per_row["y"]
     if classes is not None:
-        labels = classes[target.codes_in(classes)]
+        labels = (
+            read_labels(target, classes) if is_multilabel else classes[target.codes_in(classes)]
+        )
         errors = [np.mean(stage != labels) for stage in model.staged_predict(X)]
     else:
         values = target.numbers()

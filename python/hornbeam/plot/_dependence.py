@@ -68,7 +68,8 @@ def partial_dependence(
     if output is not None:
         outputs = [choose_output(fitted, output)]
     else:
-        outputs = [1] if fitted._native.n_classes == 2 else list(range(len(names)))
+        is_binary = fitted._native.n_classes == 2 and not fitted._is_multilabel
+        outputs = [1] if is_binary else list(range(len(names)))
     if len(features) == 2 and len(outputs) > 1:
         raise ValueError(f"a heat map shows one of the {len(names)} outputs. Give output=.")
     frame = fitted.partial_dependence(

@@ -37,7 +37,7 @@ def partition(
     y: object = None,
     features: object = None,
     *,
-    output: int = 0,
+    output: int | str = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """Colour the plane of two features by the prediction, and draw the rows on it.
@@ -54,8 +54,8 @@ def partition(
         One target, which colours the rows.
     features : pair of str or int, optional
         The horizontal and the vertical feature. By default, the two most important.
-    output : int, default=0
-        Which output, in a regression that has several.
+    output : int or str, default=0
+        Which output, in a regression that has several, or which label of a multi-label model.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -64,7 +64,9 @@ def partition(
     """
     fitted = model_of(model)
     pair = _pair(fitted, features)
-    classes = class_names(fitted)
+    classes = [] if fitted._is_multilabel else class_names(fitted)
+    if fitted._is_multilabel and output == 0:
+        output = fitted.classes_[0]
     output = 0 if classes else choose_output(fitted, output)
     threads = resolve_threads(getattr(model, "n_jobs", None))
     rows = read_evaluation(collected(X), {"y": y}, fitted._schema, threads=threads)
@@ -95,6 +97,7 @@ def partition(
         surface = fitted._native.predict(cells, threads)[:, output].reshape(shape)
         mesh = _draw_surface(ax, xs, ys, surface, points, target)
         label = "rate" if "exposure" in fitted._needs else "prediction"
+        label = f"probability of {fitted.classes_[output]}" if fitted._is_multilabel else label
         ax.figure.colorbar(mesh, ax=ax, label=label)
     if fitted.n_trees == 1:
         regions = fitted._native.apply(cells, threads).reshape(shape)
@@ -126,7 +129,11 @@ def _pair(model: Model, features: object) -> list[Feature]:
 def _target(model: Model, y: PerRow | None) -> NDArray[Any] | None:
     if y is None:
         return None
-    return y.numbers() if model._classes is None else y.codes_in(model._classes)
+    return (
+        y.numbers()
+        if model._classes is None or model._is_multilabel
+        else y.codes_in(model._classes)
+    )
 
 
 def _thresholds(model: Model, pair: list[Feature]) -> list[Floats]:

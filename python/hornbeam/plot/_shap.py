@@ -61,7 +61,9 @@ def shap_summary(
     sample = spread_rows(_table(fitted, X).n_rows, Integer(1).check("max_rows", max_rows))
     X = _take(X, sample)
     values = _explain(model, X)
-    if output is None and values.shape[2] > (1 if fitted._classes is None else 2):
+    if output is None and values.shape[2] > (
+        1 if fitted._classes is None or fitted._is_multilabel else 2
+    ):
         return _stacked_bars(fitted, np.abs(values).mean(axis=0), most, ax)
     column, sign = _column(fitted, output, default=-1)
     values = sign * values[:, :, column]

@@ -6,7 +6,12 @@ from hornbeam._base.settings import Integer
 from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._model.model import Model
 
-_RAW_SCALES = {"Logistic": "log odds", "Softmax": "raw score", "Log": "log of the prediction"}
+_RAW_SCALES = {
+    "Logistic": "log odds",
+    "Labels": "log odds",
+    "Softmax": "raw score",
+    "Log": "log of the prediction",
+}
 
 
 def model_of(subject: object) -> Model:

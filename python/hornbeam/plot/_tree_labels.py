@@ -84,7 +84,7 @@ class Predictions:
         return [wrap(self._classes[best], 18), figures], fill
 
     def _of_several(self, values: Any) -> tuple[list[str], Colour]:
-        if self._model._classes is None:
+        if self._model._classes is None or self._model._is_multilabel:
             lines = [number(value, signed=self._adds) for value in values[:_MOST_VALUES]]
             return lines + ["…"] * (len(values) > _MOST_VALUES), tint(BLUE, 0.15)
         best = int(values.argmax())

@@ -88,7 +88,7 @@ class DMatrix:
             if value is None:
                 continue
             if name in (*_BY_ROW, "feature_weights"):
-                values = np.asarray(value, float)
+                values = np.asarray(value.toarray() if is_sparse(value) else value, float)
                 self._info[name] = values.ravel() if values.shape[1:] == (1,) else values
             elif name in ("group", "qid"):
                 self._queries = queries_of(value) if name == "group" else np.asarray(value)

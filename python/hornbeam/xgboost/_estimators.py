@@ -189,10 +189,12 @@ class XGBClassifier(ClassifierMixin, _XGBModel):  # type: ignore[misc]
     _defaults = _SHARED | {"objective": "binary:logistic"}
 
     def predict(self, X: Any, *, output_margin: bool = False, **options: Any) -> Array:
-        """Predict the most probable class, or with `output_margin` the raw scores."""
+        """Predict a class, or 0 or 1 for each label, or with `output_margin` the raw scores."""
         if output_margin:
             return self._predict(X, output_margin=True, **options)
-        labels: Array = self.predict_proba(X, **options).argmax(axis=1)
+        shares = self.predict_proba(X, **options)
+        is_multilabel = self._booster.model_._is_multilabel
+        labels: Array = (shares > 0.5).astype(float) if is_multilabel else shares.argmax(axis=1)
         return labels
 
     def predict_proba(self, X: Any, **options: Any) -> Array:
@@ -207,8 +209,9 @@ class XGBClassifier(ClassifierMixin, _XGBModel):  # type: ignore[misc]
 
     @property
     def n_classes_(self) -> int:
-        """The number of classes."""
-        return len(self.get_booster().model_.classes_)
+        """The number of classes, which is 2 if there are several labels."""
+        model = self.get_booster().model_
+        return 2 if model._is_multilabel else len(model.classes_)
 
     def _for_labels(self, params: dict[str, Any], dtrain: DMatrix) -> dict[str, Any]:
         if (count := len(np.unique(dtrain.get_label()))) <= 2:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 from sklearn.model_selection import StratifiedKFold
 
 from hornbeam._model.model import Model
@@ -126,7 +127,9 @@ class _Fit:
     def _custom_scores(self, responses: Array, data: DMatrix) -> list[tuple[str, float]]:
         if self.metric is None:
             return []
-        if self.obj is not None:
+        if self.plan.n_classes and np.ndim(label := data._info["label"]) > 1 and label.shape[1] > 1:
+            predictions = responses if self.obj is None else logit(responses)
+        elif self.obj is not None:
             predictions = raw_of(responses, self.plan.n_classes)
         elif self.plan.objective == "multi:softmax":
             predictions = responses.argmax(axis=1)

@@ -1,5 +1,6 @@
 //! What each row must predict.
 
+use std::borrow::Cow;
 use std::ops::{Add, Range};
 
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,14 @@ impl<'a> Targets<'a> {
     #[inline]
     pub fn values(self) -> &'a [f64] {
         self.columns().column(0)
+    }
+
+    /// The classes, or a label's column of 0 and 1 as two classes.
+    pub fn as_classes(self) -> Cow<'a, [u16]> {
+        match self {
+            Self::Values(_) => self.values().iter().map(|&y| u16::from(y > 0.0)).collect(),
+            Self::Classes(classes) => Cow::Borrowed(classes),
+        }
     }
 
     /// Panics on numbers, likewise.

@@ -59,7 +59,7 @@ impl History {
         match &settings.metrics[position] {
             Measure::Mean(metric) => store.evaluate(set, metric),
             Measure::Curve(curve) => store.read_scores(set, |rows| {
-                Ok(curve.area(rows.link, rows.scores, rows.targets.classes(), rows.weights))
+                Ok(curve.score(rows.link, rows.scores, rows.targets, rows.weights))
             }),
             Measure::List(metric) => store.read_scores(set, |rows| {
                 let groups = rows.groups.ok_or_else(|| lacks("groups"))?;

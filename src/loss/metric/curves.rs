@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::predictions;
+use crate::data::Targets;
 use crate::kernels::math::sort_key;
 use crate::loss::Link;
 
@@ -25,15 +26,33 @@ struct Mass {
 }
 
 impl Curve {
-    /// With many classes, each stands against the rest and counts by its weight. At least two
-    /// classes must have some. `scores` is (outputs, rows).
-    pub fn area(
+    /// The area for classes, or the plain mean of the areas of those labels that have one. A label
+    /// needs weight both on and off. If none has that, the result is what chance gives the AUC.
+    pub fn score(
         self,
         link: Link,
         scores: &[&[f64]],
-        classes: &[u16],
+        targets: Targets<'_>,
         weights: Option<&[f64]>,
     ) -> f64 {
+        let Targets::Values(labels) = targets else {
+            return self.area(link, scores, targets.classes(), weights);
+        };
+        let of_label = |label: usize| {
+            let classes = Targets::numbers(labels.column(label)).as_classes();
+            let is_live = |&row: &usize| weights.is_none_or(|weights| weights[row] > 0.0);
+            let mut live = (0..classes.len()).filter(is_live).map(|row| classes[row]);
+            let first = live.next()?;
+            live.any(|class| class != first)
+                .then(|| self.area(link, &[scores[label]], &classes, weights))
+        };
+        let areas: Vec<f64> = (0..scores.len()).into_par_iter().filter_map(of_label).collect();
+        if areas.is_empty() { 0.5 } else { areas.iter().sum::<f64>() / areas.len() as f64 }
+    }
+
+    /// With many classes, each stands against the rest and counts by its weight. At least two
+    /// classes must have some. `scores` is (outputs, rows).
+    fn area(self, link: Link, scores: &[&[f64]], classes: &[u16], weights: Option<&[f64]>) -> f64 {
         let against_rest = |class: usize, scores: &[f64], stride: usize| {
             let side = |positive: bool| {
                 let rows = classes.iter().zip(scores.iter().step_by(stride)).enumerate();

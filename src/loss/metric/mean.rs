@@ -53,6 +53,7 @@ impl Metric {
         weights: Option<&[f64]>,
     ) -> ExactSum {
         if targets.n_columns() > 1 {
+            let link = if link == Link::Labels { Link::Logistic } else { link };
             let of_target = |(scores, y)| self.sum(link, scores, Targets::numbers(y), weights);
             let targets = scores.chunks(1).zip(targets.columns().iter());
             return targets.map(of_target).fold(ExactSum::default(), Add::add);
@@ -116,10 +117,10 @@ impl Metric {
                 #[inline(always)]
                 |y, mean| tweedie(y, mean.greater(LEAST_MEAN), power),
             ),
-            Self::LogLoss => log_losses(link, scores, targets.classes()),
-            Self::Error => misses(link, scores, targets.classes(), 0.0),
+            Self::LogLoss => log_losses(link, scores, &targets.as_classes()),
+            Self::Error => misses(link, scores, &targets.as_classes(), 0.0),
             Self::ErrorAt(probability) => {
-                misses(link, scores, targets.classes(), Logistic::log_odds(probability))
+                misses(link, scores, &targets.as_classes(), Logistic::log_odds(probability))
             }
         }
     }

@@ -10,17 +10,18 @@ use crate::loss::{Link, Logistic};
 const LEAST_PROBABILITY: f64 = f64::EPSILON;
 
 impl Measure {
-    /// `predicted` holds one column of means, or a column of probabilities for each class. Metrics
-    /// of lists, and the caller's own, give `None`.
+    /// `predicted` holds one column of means, or a column of probabilities for each class or
+    /// label. Metrics of lists, and the caller's own, give `None`.
     pub fn of_predictions(
         &self,
         predicted: &[&[f64]],
         targets: Targets<'_>,
         weights: Option<&[f64]>,
     ) -> Option<f64> {
+        let has_labels = targets.n_columns() > 1;
         match self {
             Self::Mean(metric) => {
-                let (link, scores) = scores_for(metric, predicted);
+                let (link, scores) = scores_for(metric, predicted, has_labels);
                 let scores: Vec<_> = scores.iter().map(Vec::as_slice).collect();
                 let weight = weights.map_or(targets.n_rows() as f64, |weights| {
                     weights.iter().copied().collect::<ExactSum>().value()
@@ -29,8 +30,9 @@ impl Measure {
                 Some(metric.finish(&sum, weight, targets.n_columns()))
             }
             Self::Curve(curve) => {
-                let scores = if predicted.len() == 2 { &predicted[1..] } else { predicted };
-                Some(curve.area(Link::Shares, scores, targets.classes(), weights))
+                let is_binary = predicted.len() == 2 && !has_labels;
+                let scores = if is_binary { &predicted[1..] } else { predicted };
+                Some(curve.score(Link::Shares, scores, targets, weights))
             }
             Self::List(_) | Self::Custom { .. } => None,
         }
@@ -38,11 +40,14 @@ impl Measure {
 }
 
 /// The predictions on the scale that `metric` reads.
-fn scores_for(metric: &Metric, predicted: &[&[f64]]) -> (Link, Vec<Vec<f64>>) {
+fn scores_for(metric: &Metric, predicted: &[&[f64]], has_labels: bool) -> (Link, Vec<Vec<f64>>) {
     let each = |columns: &[&[f64]], score: fn(f64) -> f64| {
         columns.iter().map(|column| column.iter().copied().map(score).collect()).collect()
     };
     match metric {
+        Metric::LogLoss | Metric::Error | Metric::ErrorAt(_) if has_labels => {
+            (Link::Labels, each(predicted, Logistic::log_odds))
+        }
         Metric::LogLoss => (Link::Softmax, each(predicted, |p| ln(p.max(LEAST_PROBABILITY)))),
         Metric::ErrorAt(_) => (Link::Logistic, each(&predicted[1..], Logistic::log_odds)),
         _ => (Link::Identity, each(predicted, |value| value)),

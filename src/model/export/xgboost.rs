@@ -124,7 +124,7 @@ fn objective(model: &Model) -> Result<(Value, &'static str)> {
     let plain = |name| json!({"name": name, "reg_loss_param": {"scale_pos_weight": "1"}});
     Ok(match model.link() {
         Link::Identity => (plain("reg:squarederror"), "0"),
-        Link::Logistic | Link::OneAgainstRest => (plain("binary:logistic"), "0.5"),
+        Link::Logistic | Link::OneAgainstRest | Link::Labels => (plain("binary:logistic"), "0.5"),
         Link::Logit => (plain("reg:logistic"), "0.5"),
         Link::Hinge => (json!({"name": "binary:hinge"}), "0"),
         Link::Log => {

@@ -82,7 +82,7 @@ fn assemble(
 /// The link of a regressor that was given a classifier's objective, and so predicts probabilities.
 fn as_regressor(link: Link) -> Parsed<Link> {
     match link {
-        Link::Logistic | Link::OneAgainstRest => Ok(Link::Logit),
+        Link::Logistic | Link::OneAgainstRest | Link::Labels => Ok(Link::Logit),
         Link::Softmax => Err("it is a regressor that predicts the probabilities of several \
                               classes. Import its Booster, and use predict_proba"
             .into()),

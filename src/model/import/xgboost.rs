@@ -210,7 +210,8 @@ fn link_of(objective: &str, n_outputs: usize, version: [u32; 3]) -> Parsed<Link>
         | "rank:map" => Link::Identity,
         "reg:expectileerror" if is_single => Link::Identity,
         "binary:logistic" if is_single => Link::Logistic,
-        "binary:logistic" | "reg:logistic" => Link::Logit,
+        "binary:logistic" => Link::Labels,
+        "reg:logistic" => Link::Logit,
         "binary:hinge" if is_single => Link::Hinge,
         "multi:softprob" | "multi:softmax" => Link::Softmax,
         "count:poisson" | "reg:gamma" | "reg:tweedie" | "survival:cox" | "survival:aft" => {
@@ -230,7 +231,9 @@ fn base_scores(text: &str, link: Link, n_outputs: usize) -> Parsed<Vec<f64>> {
         Ok(match link {
             Link::Softmax => stored.into(),
             // XGBoost's own 32-bit steps, which lose digits near 1.
-            Link::Logistic | Link::Logit => -Link::Log.score_of((1.0 / stored - 1.0).into()),
+            Link::Logistic | Link::Logit | Link::Labels => {
+                -Link::Log.score_of((1.0 / stored - 1.0).into())
+            }
             _ => link.score_of(stored.into()),
         })
     };

@@ -92,7 +92,8 @@ def log_likelihood_ratio(
         validation_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
     )
     if trainer.loss.problem.n_classes:
-        return n_validation * (before - after)
+        # The loss is a mean over the labels, if there are several.
+        return n_validation * rows.n_targets * (before - after)
     if (is_event := events(given, rows)) is not None:
         n_events = validation_share * effective_units(rows, is_event)
         n_validation = min(n_validation, _ROWS_FOR_AN_EVENT[given["objective"]] * n_events)

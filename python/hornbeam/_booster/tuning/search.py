@@ -82,7 +82,7 @@ def _search(trainer: Trainer, given: Mapping[str, Any], seed: int, budget: Budge
     problem = trainer.loss.problem
     rows = problem.training
     assert isinstance(rows, Examples)
-    strata = rows.targets if problem.n_classes else events(given, rows)
+    strata = problem.strata(rows) if problem.n_classes else events(given, rows)
     strata = None if strata is None else strata.astype(np.uint16)
     count = max(selection.count_folds(rows, strata), budget.fewest_folds)
     folds = _folds(trainer, given, seed, count, strata)

@@ -125,7 +125,7 @@ def describe(
             total(share * -cost for share, cost in zip(responses, costs, strict=True))
             for costs in np.reshape(parts["costs"], (len(responses), -1)).T
         ]
-    return Description(inputs, responses, classes, merits)
+    return Description(inputs, responses, classes, merits, link == "Labels")
 
 
 def with_offset(
@@ -193,7 +193,7 @@ def respond(raw: list[Formula], link: Link) -> list[Formula]:
             return [each / whole for each in odds]
         case "Logistic":
             return [_sigmoid(raw[0] * -1), _sigmoid(raw[0])]
-        case "Logit" | "OneAgainstRest":
+        case "Logit" | "OneAgainstRest" | "Labels":
             return list(map(_sigmoid, raw))
         case "Hinge":
             return [if_less(0, raw[0], 0, 1), if_less(0, raw[0], 1, 0)]

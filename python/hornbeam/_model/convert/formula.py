@@ -91,6 +91,8 @@ class Description(NamedTuple):
     responses: list[Formula]
     classes: NDArray[Any] | None
     merits: list[Formula]
+    # Whether each of `classes` is decided by itself, on a probability above a half.
+    is_multilabel: bool = False
 
 
 class Table(NamedTuple):

@@ -75,14 +75,20 @@ class _Graph:
 
 def to_bytes(description: Description) -> bytes:
     """The ONNX file of a model."""
-    inputs, responses, classes, merits = description
+    inputs, responses, classes, merits, is_multilabel = description
     graph = _Graph([each.name for each in inputs if each.is_feature])
     writer = _Writer(graph, inputs)
     matrix = writer.matrix(responses)
     if classes is None:
         graph.output("prediction", matrix, TensorProto.DOUBLE, len(responses))
     else:
-        _decide(graph, matrix if merits is responses else writer.matrix(merits), classes)
+        if is_multilabel:
+            is_on = graph.add(
+                "Cast", graph.add("Greater", matrix, np.array(0.5)), to=TensorProto.INT64
+            )
+            graph.output("label", is_on, TensorProto.INT64, len(classes))
+        else:
+            _decide(graph, matrix if merits is responses else writer.matrix(merits), classes)
         graph.output("probabilities", matrix, TensorProto.DOUBLE, len(classes))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "hornbeam", graph.inputs, graph.outputs, graph.constants),

@@ -70,11 +70,18 @@ def to_sql(
     if not path or not all(path):
         raise ValueError(f"table must be a name such as 'orders' or 'shop.orders', not {table!r}.")
     kept = _names("keep", [keep] if isinstance(keep, str) else keep)
-    _, responses, classes, merits = description
+    _, responses, classes, merits, is_multilabel = description
     query = _Query(DIALECTS[dialect](), responses if merits is responses else responses + merits)
     outputs = [(name, query.source(name)) for name in kept]
     if classes is not None:
-        outputs.append(("prediction", query.decision(merits, classes)))
+        if is_multilabel:
+            outputs += zip(
+                [f"prediction_{label}" for label in classes],
+                map(query.is_on, responses),
+                strict=True,
+            )
+        else:
+            outputs.append(("prediction", query.decision(merits, classes)))
         names = [f"probability_{label}" for label in classes]
     elif len(responses) > 1:
         names = [f"prediction_{at}" for at in range(len(responses))]
@@ -123,6 +130,10 @@ class _Query:
             is_stored = self._uses[formula] > 1 or value.depth >= _MOST_NESTED
             self._values[formula] = self._store(value) if is_stored else value
         return self._values[formula]
+
+    def is_on(self, probability: Formula) -> _Value:
+        value = self._stored(probability)
+        return _joined(f"CASE WHEN {value.text} > 0.5 THEN 1 ELSE 0 END", [value])
 
     def decision(self, merits: Sequence[Formula], classes: NDArray[Any]) -> _Value:
         values = list(map(self._stored, merits))

@@ -132,7 +132,7 @@ def _output(
 ) -> tuple[_Convert, pl.DataType]:
     """How the method's array becomes a series, and that series' type."""
     classes = signature.classes
-    if method == "predict" and classes is not None:
+    if method == "predict" and classes is not None and not signature.is_multilabel:
         if label is not None:
             raise ValueError("predict gives a class. Use label= with method='predict_proba'.")
         dtype = _labels(None, classes).dtype
@@ -150,7 +150,9 @@ def _output(
             position = _position(label, outputs, labels)
     elif label is not None:
         raise ValueError(f"this model's {method} has one output. Leave label= out.")
-    nested: pl.DataType = pl.Float64()
+    nested: pl.DataType = (
+        pl.Int64() if method == "predict" and classes is not None else pl.Float64()
+    )
     for fields in axes:
         nested = pl.Struct(dict.fromkeys(fields, nested))
     return partial(_numbers, axes, position), nested
@@ -177,6 +179,6 @@ def _numbers(axes: list[list[str]], position: int | None, values: NDArray[Any]) 
     if position is not None:
         values = values[..., position]
     if not axes:
-        return pl.Series(values=values, dtype=pl.Float64)
+        return pl.Series(values=values, dtype=pl.Int64 if values.dtype.kind == "i" else pl.Float64)
     fields = {name: _numbers(axes[:-1], at, values) for at, name in enumerate(axes[-1])}
     return pl.DataFrame(fields).to_struct()

@@ -21,3 +21,5 @@ class Signature(NamedTuple):
     needs: Mapping[str, ColumnNames]
     # Each takes a Polars frame of the features. A later `fit` must not change them.
     methods: Mapping[str, Callable[..., NDArray[Any]]]
+    # Whether `predict` gives 0 or 1 for each of `classes`.
+    is_multilabel: bool = False
