@@ -15,6 +15,22 @@ class OneQueryRanker(hb.BoosterRanker):
         return super().fit(X, y, sample_weight, groups=0, **arguments)
 
 
+class RisingSurvival(hb.BoosterSurvival):
+    """Its event comes the sooner the higher `y` is, so that its risk rises with `y`."""
+
+    def _read_problem(self, *arguments):
+        problem = super()._read_problem(*arguments)
+        training, *evaluation = (
+            rows._replace(targets=np.exp(-np.arcsinh(rows.targets)))
+            for rows in [problem.training, *problem.evaluation]
+        )
+        return replace(problem, training=training, evaluation=evaluation)
+
+
+class Survival(Family):
+    pass
+
+
 class Ranking(Family):
     def target(self, signal, n_classes=2):
         return np.digitize(signal, np.quantile(signal, [0.5, 0.8]))
@@ -35,6 +51,17 @@ RANKER = Ranking(
     BOOSTER_REGRESSOR.endless_settings,
     plain_weights_differ="a repeated row takes another place in its query",
 )
+SURVIVALS = [
+    Survival(
+        RisingSurvival,
+        BOOSTER_REGRESSOR.plain_settings | own,
+        BOOSTER_REGRESSOR.exact_settings | own,
+        BOOSTER_REGRESSOR.sampling_settings,
+        BOOSTER_REGRESSOR.endless_settings,
+        variant=f"-{own['objective']}",
+    )
+    for own in ({"objective": "cox"}, {"objective": "aft", "aft_loss_distribution_scale": 1})
+]
 # A high rate leaves the search as it is, and makes the last fit short.
 TUNED = [
     replace(
@@ -92,14 +119,14 @@ def family_named(name):
 class ExactFit:
     """A fit of a few rows, which must tell their targets apart.
 
-    Rankers and linear regressors are held only to the order of the targets, since they do not
-    give back their values.
+    Rankers, survival models and linear regressors are held only to the order of the targets,
+    since they do not give back their values.
     """
 
     def __init__(self, family, X, y):
         self.model = family.exact().fit(X, y)
         self._outputs = {target: target for target in y}
-        if isinstance(family, Ranking | Linear) and not family.classifies:
+        if isinstance(family, Ranking | Survival | Linear) and not family.classifies:
             self._outputs = dict(sorted(zip(y, self.model.predict(X), strict=True)))
             assert (np.diff(list(self._outputs.values())) > 1e-3).all()
         self.assert_predicts(X, y)

@@ -14,6 +14,7 @@ __all__ = [
     "BoosterClassifier",
     "BoosterRanker",
     "BoosterRegressor",
+    "BoosterSurvival",
     "Dataset",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from hornbeam._bagging.estimators import BaggingClassifier, BaggingRegressor
     from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
     from hornbeam._booster.ranker import BoosterRanker
+    from hornbeam._booster.survival import BoosterSurvival
     from hornbeam._compare.comparison import compare
     from hornbeam._compare.cross_validation import cv
     from hornbeam._decision_tree.estimators import DecisionTreeClassifier, DecisionTreeRegressor
@@ -66,6 +68,7 @@ else:
         "_bagging.estimators": ["BaggingClassifier", "BaggingRegressor"],
         "_booster.estimators": ["BoosterClassifier", "BoosterRegressor"],
         "_booster.ranker": ["BoosterRanker"],
+        "_booster.survival": ["BoosterSurvival"],
         "_compare.comparison": ["compare"],
         "_compare.cross_validation": ["cv"],
         "_decision_tree.estimators": ["DecisionTreeClassifier", "DecisionTreeRegressor"],

@@ -17,6 +17,7 @@ mod ranking;
 mod registry;
 mod residuals;
 mod squared_error;
+mod survival;
 #[cfg(test)]
 mod testing;
 mod tweedie;
@@ -37,6 +38,7 @@ pub use ranking::{Gain, Queries};
 pub use registry::{LossSettings, Objective, REGISTRY, Registration, Task};
 pub use residuals::{Gathered, Residuals, Sums, Terms};
 pub use squared_error::SquaredError;
+pub use survival::{Aft, Distribution, RiskSets, SurvivalMetric, Ties};
 pub use weighted_quantile::{WholeWeights, interpolated_quantile, weighted_quantile};
 
 use crate::data::{FloatColumns, TargetTotals, Targets};

@@ -32,6 +32,8 @@ pub enum ValidTargets {
     Positive,
     /// From 0 to 1.
     Share,
+    /// A time, then perhaps whether an event ended it, and the earliest that it may have.
+    Durations,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Loss, LossFunction, absolute_error, custom, huber, log_loss, logistic, quantile, ranking,
-    squared_error, tweedie,
+    squared_error, survival, tweedie,
 };
 use crate::error::{Error, Result};
 
@@ -22,6 +22,10 @@ pub const REGISTRY: &[Registration] = &[
     log_loss::LOG_LOSS,
     ranking::NDCG,
     ranking::PAIRWISE,
+    survival::COX,
+    survival::AFT,
+    survival::XGBOOST_COX,
+    survival::XGBOOST_AFT,
     custom::CUSTOM,
 ];
 
@@ -32,6 +36,9 @@ pub enum Task {
     Regression,
     Classification,
     Ranking,
+    Survival,
+    /// With XGBoost's meanings, which only its own interface offers.
+    XgboostSurvival,
     /// No estimator names it: the user passes a function.
     Custom,
 }

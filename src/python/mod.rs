@@ -30,6 +30,7 @@ mod shards;
 mod span;
 mod spool;
 mod stages;
+mod survival;
 mod table;
 mod training_rows;
 mod watcher;
@@ -72,6 +73,7 @@ mod _core {
         shards::PyShards,
         spool::PySpool,
         stages::PyStages,
+        survival::{baseline_hazard, chances_above},
         table::{PySchema, PyTable},
         training_rows::{count_weighted, extremes, find_repeats, sample_rows},
     };

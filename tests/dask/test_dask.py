@@ -96,6 +96,18 @@ def test_missing_and_min_child_samples(client, same_file):
     same_file(fitted, model.fit(table, "y"))
 
 
+def test_survival(client, same_file):
+    x, noise, end = np.random.default_rng(0).normal(size=(3, 1500))
+    table = pd.DataFrame(
+        {"x": x, "days": np.exp(np.minimum(x + noise, end)), "died": x + noise < end}
+    )
+    model = hb.BoosterSurvival(objective="aft", **SMALL)
+    fitted = hbd.fit(clone(model), divided(table), "days", event="died", client=client)
+    same_file(fitted, model.fit(table, "days", event="died"))
+    with pytest.raises(ValueError, match="'cox' needs every row in memory"):
+        hbd.fit(hb.BoosterSurvival(**SMALL), divided(table), "days", event="died", client=client)
+
+
 def test_workers_agree_on_what_a_column_is(client, same_file, tmp_path):
     row = np.arange(600)
     table = pd.DataFrame(

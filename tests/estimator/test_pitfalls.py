@@ -22,15 +22,17 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support import BOOSTER_VARIANTS, saved_bytes, scores
-from support_pitfalls import BAGGINGS, LINEARS, RANKER, TUNED, UNPENALISED, ExactFit
+from support_pitfalls import BAGGINGS, LINEARS, RANKER, SURVIVALS, TUNED, UNPENALISED, ExactFit
 
 import hornbeam as hb
 
 # Each of these gives one `Model`.
-MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, RANKER]
+MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, RANKER, *SURVIVALS]
 TREES = [*MODELS, *TUNED, *BAGGINGS]
 FAMILIES = [*TREES, *LINEARS]
-REGRESSORS = [family for family in FAMILIES if not family.classifies and family is not RANKER]
+# These predict an order, and not the target.
+ORDERING = [RANKER, *SURVIVALS]
+REGRESSORS = [family for family in FAMILIES if not family.classifies and family not in ORDERING]
 PENALISED = [family for family in LINEARS if "alpha" in family.plain_settings]
 
 # A few rows are separable, and descent is cut short.
@@ -122,6 +124,9 @@ def test_many_levels(family, tmp_path):
     if family is RANKER:
         model = hb.BoosterRanker(n_estimators=8).fit(table, "y", groups=row // 10)
         assert model.score(table.with_columns(id=pl.lit("new")), "y", groups=row // 10) == 1
+    elif family in SURVIVALS:
+        model = family.plain().fit(table, "y")
+        assert np.corrcoef(model.predict(table.with_columns(id=pl.lit("new"))), row % 3)[0, 1] > 0.9
     else:
         model = family.plain().fit(table, "y")
         assert_allclose(model.predict(table.with_columns(id=pl.lit("new"))), row % 3, atol=0.3)
@@ -240,7 +245,10 @@ def test_one_huge_target_does_not_loosen_the_lasso(family):
 def test_one_huge_weight_does_not_blur_the_rest(family):
     y = OUTLYING[:, 1]
     model = converged(family).fit(OUTLYING, y, np.r_[1e9, np.ones(200)])
-    assert_allclose(model.predict(OUTLYING), y, atol=1e-4)
+    predicted = model.predict(OUTLYING)
+    if family in SURVIVALS:
+        predicted = (predicted - predicted.min()) / np.ptp(predicted)
+    assert_allclose(predicted, y, atol=1e-4)
 
 
 @pytest.mark.parametrize(("relevance", "weight"), [(1e9, 1), (1, 1e9)], ids=["target", "weight"])
@@ -330,6 +338,9 @@ def test_a_lazy_frame_runs_once(family):
     model = family.exact().fit(shuffled, "y")
     if family is RANKER:
         assert model.score(shuffled, "y", groups=0) > 0.95
+    elif family in SURVIVALS:
+        # Taken as it is, a greater `y` is a later time.
+        assert model.score(shuffled, "y") == 0
     elif family in LINEARS:
         assert model.score(shuffled, "y") > 0.7
     else:
@@ -376,7 +387,8 @@ def test_a_first_nan_follows_the_rows_in_a_ranker(how, n_low):
     assert missing == (low if n_low > 100 else high)
 
 
-@only(TREES)
+# The booster sizes a child by its Hessians, which in Cox's model are its expected events.
+@only([family for family in TREES if family.variant != "-cox"])
 @pytest.mark.parametrize("y", [[0, 1, 1, 1], [1, 1, 1, 0]])
 @pytest.mark.parametrize("x", [[-2, -1, 1, 2], [1, 2, 3, 4], [-4, -3, -2, -1]])
 def test_a_first_nan_follows_the_larger_child(family, x, y):
@@ -408,7 +420,7 @@ def test_names_survive_as_plain_text(family, tmp_path):
     assert_array_equal(scores(loaded, table.lazy()), scores(model, table))
 
 
-@only([*support.FAMILIES, RANKER, *TUNED])
+@only([*support.FAMILIES, *ORDERING, *TUNED])
 def test_names_survive_in_rules_and_exports(family, tmp_path):
     model, _ = fit_on_names(family, **{"derived_columns": []} if family in TUNED else {})
     model.to_onnx(tmp_path / "model.onnx")
@@ -420,7 +432,7 @@ def test_names_survive_in_rules_and_exports(family, tmp_path):
         assert all(f"if {name} < " in model.rules() for name in NAMES)
 
 
-@only([*support.FAMILIES, RANKER, *TUNED, *BAGGINGS, *PENALISED])
+@only([*support.FAMILIES, *ORDERING, *TUNED, *BAGGINGS, *PENALISED])
 def test_names_are_drawn_as_plain_text(family):
     """Bagging has no plot that names a feature, but its members have."""
     if family in LINEARS:

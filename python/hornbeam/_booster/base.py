@@ -46,7 +46,7 @@ from hornbeam._input.class_weight import check_class_weight
 from hornbeam._input.eval_sets import PerSet, evaluation_entries
 from hornbeam._input.frames import as_frame
 from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
-from hornbeam._model.model import model_of
+from hornbeam._model.model import Model, model_of
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan
@@ -351,9 +351,12 @@ class _Booster(Parameters, Staged):
         rounds_before = trainer.rounds_before + bool(settings.get("trend"))
         results = {"settings_": settings, **_scores(run, rounds_before)}
         model = model_of(problem, run.model.with_levels_for_ranks() or run.model)
-        return self._keep(
-            model, results, problem.columns if isinstance(problem, TableProblem) else None
-        )
+        names = problem.columns if isinstance(problem, TableProblem) else None
+        return self._keep(self._finished(model, trainer, run), results, names)
+
+    def _finished(self, model: Model, trainer: Trainer, run: Run) -> Model:
+        """The model with whatever this estimator keeps beside the trees."""
+        return model
 
     @property
     def _selection(self) -> Selection:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from hornbeam import _core
+from hornbeam._base.baseline import QUANTILES
 from hornbeam._base.link import Link
 from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting
 from hornbeam._booster.custom_objective import Differentiate, differentiator
@@ -26,7 +27,7 @@ class Properties(TypedDict):
     n_outputs: int
     scope: Literal["row_wise", "whole_set"]
     leaf_rule: Literal["newton", "line_search", "smoothed_line_search"]
-    valid_targets: Literal["any", "non_negative", "positive", "share"]
+    valid_targets: Literal["any", "non_negative", "positive", "share", "durations"]
     metric: str
     max_delta_step: float
 
@@ -98,8 +99,18 @@ RANKING_SETTINGS = {
     "ndcg_exp_gain": Setting(Flag(), True),
 }
 
+SURVIVAL_SETTINGS = {
+    "objective": Setting(_names("survival"), "cox"),
+    "aft_loss_distribution": Setting(Choice({name: name for name in QUANTILES})),
+    "aft_loss_distribution_scale": Setting(Real(above=0)),
+}
+
 # The defaults of the objectives' own settings. That of `huber_slope` depends on the targets.
-_DEFAULTS = {"quantile_alpha": [0.5], "tweedie_variance_power": 1.5}
+_DEFAULTS = {
+    "quantile_alpha": [0.5],
+    "tweedie_variance_power": 1.5,
+    "aft_loss_distribution": "normal",
+}
 
 
 @dataclass(frozen=True)
@@ -125,6 +136,10 @@ class Loss:
     record: dict[str, Any]
     properties: Properties
     function: Differentiate | None
+
+    @property
+    def is_survival(self) -> bool:
+        return self.properties["valid_targets"] == "durations"
 
 
 def prepare_loss(
@@ -156,7 +171,7 @@ def prepare_loss(
             check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_classes, label)
         if properties["valid_targets"] == "share":
             _check_shares(label, rows, name)
-        elif properties["valid_targets"] != "any":
+        elif properties["valid_targets"] in ("non_negative", "positive"):
             _check_amounts(label, rows, name, properties["valid_targets"] == "non_negative")
 
     if "max_delta_step" not in given:

@@ -43,7 +43,8 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     objective = job.given.get("objective")
     weights, *ends = _extremes(problem.training, job)
     # A ranker's queries each have a scale of their own, and so may a custom loss's targets.
-    if problem.training.groups is not None or callable(objective):
+    # A survival loss reads only the order of the times, or their logarithms.
+    if problem.training.groups is not None or callable(objective) or loss.is_survival:
         ends = []
     training, n_rows = problem.training, _count(problem.training, job)
     options = [list(_isolating(*pair, n_rows)) for pair in zip(ends[::2], ends[1::2], strict=True)]

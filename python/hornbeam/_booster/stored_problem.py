@@ -27,7 +27,7 @@ from hornbeam._input.problem import (
 from hornbeam._input.revisions import constrained_features
 from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
-from hornbeam._metrics.builtin import Task, needs_every_row
+from hornbeam._metrics.builtin import SURVIVAL_OBJECTIVES, Task, needs_every_row
 from hornbeam._shards.dataset import Dataset
 from hornbeam._shards.source import Selection
 from hornbeam._shards.spooling import BinningPlan
@@ -124,6 +124,7 @@ def read_stored_problem(
 
 def _check_room_for_metrics(eval_rows: StoredRows, classes: NDArray[Any] | None, job: Job) -> None:
     task: Task = "regression" if classes is None else "classification"
+    task = "survival" if job.given.get("objective") in SURVIVAL_OBJECTIVES else task
     n_scores = len(classes) if classes is not None and len(classes) > 2 else eval_rows.n_targets
     n_bytes = eval_rows.n_rows * (_BYTES_FOR_A_ROW + n_scores * _BYTES_FOR_A_SCORE)
     is_over = n_bytes > max(job.memory_limit, _ALLOWED_BYTES)

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam._compare.study import Positions, Study, Swaps, levels_of, stand_ins, take
+from hornbeam._input.durations import unpack
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.offsets import NEEDED_AGAIN
 from hornbeam._input.per_row import Columns
@@ -56,6 +57,11 @@ class Candidate:
                 f"{type(model).__name__} has no predict_proba, which the metric needs. "
                 "Pass metric='error', or leave out the model."
             )
+        if "predict_survival" in methods and not hasattr(model, "predict_survival"):
+            raise ValueError(
+                f"{type(model).__name__} has no predict_survival, which the metric needs. "
+                "Pass metric='concordance', or leave out the model."
+            )
         if (frame := study.frame) is None:
             return
         chosen, ignored = None, []
@@ -63,6 +69,8 @@ class Candidate:
             chosen = model.features
             ignored = [frame.names[at] for at in positions(model.ignore, frame.keys, "ignore")]
             named = {c.column for name in ["y", *self._keywords] for c in per_row[name].columns}
+            if study.task == "survival":
+                named -= {each.column for each in per_row["y"].columns}
             ignored += [name for name in study.reserved if name not in named]
             self._template.set_params(ignore=list(dict.fromkeys(ignored)) or None)
         else:
@@ -76,6 +84,8 @@ class Candidate:
     def fit(self, training: Positions) -> "FittedCandidate":
         problem, model = self.study.problem, clone(self._template)
         y, present, labels = self._argument("y", training), None, None
+        if self.study.task == "survival":
+            y = _structured(problem.training.targets[training])
         if problem.classes is not None and not problem.is_multilabel:
             targets = problem.training.targets[training].astype(np.intp)
             present, codes = np.unique(targets, return_inverse=True)
@@ -159,7 +169,8 @@ class FittedCandidate:
         values = {}
         for method in candidate.methods:
             start = perf_counter()
-            own = None if self.model is None else getattr(self.model, method)(X, **arguments)
+            given = (X, candidate.study.times) if method == "predict_survival" else (X,)
+            own = None if self.model is None else getattr(self.model, method)(*given, **arguments)
             seconds = perf_counter() - start
             values[method] = self._alike(own, len(rows), method)
         n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
@@ -167,6 +178,8 @@ class FittedCandidate:
         return values, costs | {"n_replaced": int(n_replaced)}
 
     def _alike(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
+        if method == "predict_survival":
+            return np.asarray(own)
         if self.candidate.study.problem.is_multilabel:
             values = self._of_labels(own)
         elif self.present is None:
@@ -202,6 +215,16 @@ class FittedCandidate:
             chosen = np.searchsorted(self.labels, np.ravel(own))
             shares[np.arange(n_rows), self.present[chosen]] = 1
         return shares
+
+
+def _structured(targets: NDArray[Any]) -> NDArray[Any]:
+    """Times and events as scikit-survival takes them. Only our own models take a third column."""
+    if targets.shape[1:] == (3,):
+        return targets
+    times, is_event, _ = unpack(targets)
+    y = np.empty(len(times), [("event", np.bool_), ("time", np.float64)])
+    y["event"], y["time"] = is_event, times
+    return y
 
 
 def _route(model: Any, argument: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from hornbeam._base.settings import resolve_seed
-from hornbeam._compare.folds import are_classifiers, mean_and_std, run_folds, score_table
+from hornbeam._compare.folds import mean_and_std, run_folds, score_table, task_of
 from hornbeam._compare.scorer import scorers_by_heading
 from hornbeam._compare.study import read_study
 from hornbeam._estimator.trees import Seed
@@ -20,6 +20,8 @@ def compare(
     cv: object = 5,
     metric: object = None,
     *,
+    event: object = None,
+    earliest: object = None,
     sample_weight: object = None,
     offset: object = None,
     exposure: object = None,
@@ -46,6 +48,8 @@ def compare(
     metric : str, function or list of them, optional
         Anything that the booster's `eval_metric` takes. By default log loss for classes, Poisson
         deviance with an exposure, and otherwise RMSE.
+    event, earliest : array or str, optional
+        For survival models, as in `BoosterSurvival.fit`. The default metric is then Harrell's C.
     sample_weight : array or str, optional
         Weighs both the fits and the loss.
     offset, exposure : array or str, optional
@@ -83,9 +87,9 @@ def compare(
     """
     named = _by_name(models)
     per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-    per_row |= {"groups": groups, "time": time}
-    study = read_study(X, per_row, ignore, classify=are_classifiers(named))
-    scorers = scorers_by_heading(metric, study.problem, {})
+    per_row |= {"groups": groups, "time": time, "event": event, "earliest": earliest}
+    study = read_study(X, per_row, ignore, task_of(named))
+    scorers = scorers_by_heading(metric, study, {})
     outcomes = run_folds(named, study, study.folds(cv, resolve_seed(random_state)), scorers)
     folds = score_table([outcome.row for outcome in outcomes], scorers)
     report = folds.group_by("model", maintain_order=True).agg(

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from hornbeam._base.settings import resolve_seed
 from hornbeam._booster.base import _Booster
-from hornbeam._compare.folds import Outcome, are_classifiers, mean_and_std, run_folds, score_table
+from hornbeam._compare.folds import Outcome, mean_and_std, run_folds, score_table, task_of
 from hornbeam._compare.scorer import MetricScorer, scorers_by_heading
 from hornbeam._compare.study import read_study
 from hornbeam._estimator.staged import Staged
@@ -53,6 +53,8 @@ def cv(
     cv: object = 5,
     metric: object = None,
     *,
+    event: object = None,
+    earliest: object = None,
     sample_weight: object = None,
     offset: object = None,
     exposure: object = None,
@@ -69,7 +71,7 @@ def cv(
         Any with scikit-learn's interface, pipelines included. It is cloned.
     metric : str, function or list of them, optional
         By default a booster's `eval_metric`, or else as in `compare`.
-    X, y, cv, sample_weight, offset, exposure, groups, time, ignore, random_state
+    X, y, cv, event, earliest, sample_weight, offset, exposure, groups, time, ignore, random_state
         As in `compare`.
 
     Returns
@@ -91,8 +93,8 @@ def cv(
     """
     name, settings = type(estimator).__name__, {}
     per_row = {"y": y, "sample_weight": sample_weight, "offset": offset, "exposure": exposure}
-    per_row |= {"groups": groups, "time": time}
-    study = read_study(X, per_row, ignore, classify=are_classifiers({name: estimator}))
+    per_row |= {"groups": groups, "time": time, "event": event, "earliest": earliest}
+    study = read_study(X, per_row, ignore, task_of({name: estimator}))
     has_rounds = isinstance(estimator, Staged) and estimator.n_estimators is not None
     if isinstance(estimator, _Booster):
         if metric is None:
@@ -100,7 +102,7 @@ def cv(
         if has_rounds and estimator.early_stopping_rounds is None and not estimator.callbacks:
             # The fit would have no rows to compute it on.
             estimator = clone(estimator).set_params(eval_metric=None)
-    scorers = scorers_by_heading(metric, study.problem, settings)
+    scorers = scorers_by_heading(metric, study, settings)
     has_shares = study.problem.classes is not None and hasattr(estimator, "predict_proba")
     method = "predict_proba" if has_shares else "predict"
     folds = study.folds(cv, resolve_seed(random_state))
@@ -109,7 +111,8 @@ def cv(
     scores = score_table([outcome.row for outcome in outcomes], scorers).drop("model")
     predictions = _out_of_fold(outcomes, method, study.problem.training.table.n_rows)
     estimators = [outcome.fitted.model for outcome in outcomes]
-    if not has_rounds:
+    # Only the last round has a baseline, from which survival curves follow.
+    if not has_rounds or any(each.method == "predict_survival" for each in scorers.values()):
         return CrossValidation(scores, predictions, estimators)
     curves = _curves(outcomes, scorers)
     *_, (heading, last) = scorers.items()

@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 
 import polars as pl
 from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
 
 from hornbeam._base.errors import naming
 from hornbeam._compare.candidate import Candidate, FittedCandidate, Predicted
 from hornbeam._compare.scorer import MetricScorer
 from hornbeam._compare.study import Positions, Study
+from hornbeam._metrics.builtin import Task
+
+_KINDS = {"classification": "classifier", "regression": "regressor", "survival": "survival model"}
 
 
 class Outcome(NamedTuple):
@@ -21,22 +26,35 @@ class Outcome(NamedTuple):
     row: dict[str, Any]
 
 
-def are_classifiers(models: Mapping[str, Any]) -> bool:
-    kinds: dict[bool, str] = {}
+def task_of(models: Mapping[str, Any]) -> Task:
+    tasks: dict[Task, str] = {}
     for name, model in models.items():
-        is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
-        if not (is_estimator and (is_classifier(model) or is_regressor(model))):
+        if (task := _task_of(model)) is None:
             raise TypeError(
                 f"model {name!r} must be a classifier or a regressor with scikit-learn's "
-                f"interface, such as BoosterRegressor(), not {model!r}."
+                f"interface, such as BoosterRegressor(), or a survival model, not {model!r}."
             )
-        kinds.setdefault(is_classifier(model), name)
-    if len(kinds) > 1:
+        tasks.setdefault(task, name)
+    if len(tasks) > 1:
+        first, second, *_ = (f"{tasks[task]!r} is a {_KINDS[task]}" for task in sorted(tasks))
         raise TypeError(
-            f"model {kinds[True]!r} is a classifier and {kinds[False]!r} is a regressor, so they "
-            "have no loss in common. Compare models of one kind."
+            f"model {first} and {second}, so they have no loss in common. Compare models of one "
+            "kind."
         )
-    return True in kinds
+    return next(iter(tasks))
+
+
+def _task_of(model: Any) -> Task | None:
+    if isinstance(model, type) or not hasattr(model, "__sklearn_tags__"):
+        return None
+    last = model[-1] if isinstance(model, Pipeline) else model
+    last = last.estimator if isinstance(last, BaseSearchCV) else last
+    # The second is scikit-survival's.
+    if hasattr(last, "predict_survival") or hasattr(last, "predict_survival_function"):
+        return "survival"
+    return (
+        "classification" if is_classifier(model) else "regression" if is_regressor(model) else None
+    )
 
 
 def run_folds(
@@ -74,8 +92,8 @@ def score_table(rows: Sequence[dict[str, Any]], headings: Iterable[str]) -> pl.D
         table = table.with_columns(pl.when(score.is_not_nan().all().over("fold")).then(score))
         if table[heading].is_null().all():
             raise ValueError(
-                f"metric {heading!r} is undefined on every fold, because each lacks a class. "
-                "Use fewer folds, or another metric."
+                f"metric {heading!r} is undefined on every fold, because each lacks a class or an "
+                "event. Use fewer folds, or another metric."
             )
     return table
 

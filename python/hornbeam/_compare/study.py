@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hornbeam._input import ParsedInput, read_training
+from hornbeam._input.durations import as_target, check_durations
 from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.per_row import split_columns
 from hornbeam._input.problem import TableProblem, no_exposure, read_problem
@@ -17,6 +19,8 @@ from hornbeam._input.raw import is_arrow, read_raw, take_rows
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import positions
 from hornbeam._input.vectors import as_vector, is_instance, missing_rows, to_numpy
+from hornbeam._metrics.builtin import Task
+from hornbeam._metrics.survival import brier_times
 from hornbeam._validation.folds import make_folds
 
 Positions = NDArray[np.intp]
@@ -35,6 +39,12 @@ class Study:
     frame: Frame | None
     reserved: list[str]
     problem: TableProblem
+    task: Task
+
+    @cached_property
+    def times(self) -> NDArray[np.float64]:
+        """Those at which every fold's survival curves are scored."""
+        return brier_times(*self.problem.training.outcomes())
 
     def folds(self, cv: object, seed: int) -> list[tuple[Positions, Positions]]:
         """Each fold's training and validation rows. A row of weight 0 is in neither."""
@@ -52,12 +62,19 @@ class Study:
         ]
 
 
-def read_study(X: object, per_row: Mapping[str, object], ignore: object, classify: bool) -> Study:
+def read_study(X: object, per_row: Mapping[str, object], ignore: object, task: Task) -> Study:
     if per_row["y"] is None:
         raise ValueError("y is None. Give the target's values, or its column name.")
     frame = as_frame(collected(X))
-    if classify:
-        per_row = split_columns(X if frame is None else frame, per_row, ["labels"])
+    source, per_row = X if frame is None else frame, dict(per_row)
+    event, earliest = per_row.pop("event"), per_row.pop("earliest")
+    if task == "survival":
+        per_row["y"] = as_target(source, per_row["y"], event, earliest)
+        per_row = split_columns(source, per_row, ["y"])
+    elif event is not None or earliest is not None:
+        raise ValueError("event and earliest apply to survival models, such as BoosterSurvival().")
+    if task == "classification":
+        per_row = split_columns(source, per_row, ["labels"])
     reserved = named_columns(per_row, frame)
     if frame is not None:
         reserved += [frame.names[at] for at in positions(ignore, frame.keys, "ignore")]
@@ -71,13 +88,15 @@ def read_study(X: object, per_row: Mapping[str, object], ignore: object, classif
     except (TypeError, ValueError):  # A pipeline may take columns that hornbeam cannot read.
         table = read_training(np.arange(sample.n_rows)[:, None], {}, threads=1).table
     problem = read_problem(
-        ParsedInput(table, sample.per_row), None, {}, classify=classify, threads=1
+        ParsedInput(table, sample.per_row), None, {}, classify=task == "classification", threads=1
     )
+    if task == "survival":
+        check_durations(problem.training.targets)
     # This gives a row without exposure the weight 0.
     training = problem.training.without_exposure()
     if training.weights is not None and not training.weights.any():
         raise no_exposure()
-    return Study(sample.X, frame, reserved, replace(problem, training=training))
+    return Study(sample.X, frame, reserved, replace(problem, training=training), task)
 
 
 def take(X: Any, rows: Positions, swaps: Swaps | None = None) -> Any:

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.settings import Setting, Several
-from hornbeam._input.problem import Problem, RowSet
+from hornbeam._input.problem import Examples, Problem, RowSet
 from hornbeam._metrics.custom import Scorer, greater_is_better, name_of, scorer
+from hornbeam._metrics.survival import aft_record, brier_scorer, inexact, no_pair
 
-Task = Literal["regression", "classification", "ranking"]
+Task = Literal["regression", "classification", "ranking", "survival"]
+SURVIVAL_OBJECTIVES = ("cox", "aft", "xgboost_cox", "xgboost_aft")
 _Settings = Mapping[str, Any]
 _Values = NDArray[Any]
 
@@ -113,6 +115,24 @@ def _slope(use: _Use) -> object:
     return use.number_or("huber_slope", 1.0)
 
 
+def _in_range(use: _Use) -> object:
+    if use.settings.get("objective") != "xgboost_aft":
+        raise ValueError(
+            "eval_metric 'interval-regression-accuracy' applies only to hornbeam.xgboost's "
+            "'survival:aft'. Use 'concordance' instead."
+        )
+    return {"mean": "in_range"}
+
+
+def _aft(use: _Use) -> object:
+    if not use.settings.get("aft_loss_distribution_scale"):
+        raise ValueError(
+            "eval_metric 'aft' needs objective='aft' and its scale. Use 'concordance' instead."
+        )
+    return aft_record(use.settings)
+
+
+_LESS_IS_BETTER = {"custom": {"greater_is_better": False}}
 _NOT_NEGATIVE = _needs("of at least 0", lambda y: y >= 0)
 _POSITIVE = _needs("above 0", lambda y: y > 0)
 _SHARE = _Number("a number above 0 and below 1", lambda x: 0 < x < 1)
@@ -159,6 +179,14 @@ _METRICS: dict[Task, tuple[_Metric, ...]] = {
             _TOP,
         ),
         _Metric(("map",), lambda use: _list({"kind": "map", "top": use.top}, use), number=_TOP),
+    ),
+    "survival": (
+        _Metric(("concordance",), lambda _: {"survival": "concordance"}, lambda y, _: no_pair(y)),
+        _Metric(("integrated_brier",), lambda _: _LESS_IS_BETTER, lambda y, _: inexact(y)),
+        _Metric(("cox",), lambda _: {"survival": "cox"}, lambda y, _: inexact(y)),
+        _Metric(("aft", "aft-nloglik"), _aft),
+        _Metric(("cox-nloglik",), lambda _: {"survival": "xgboost_cox"}, lambda y, _: inexact(y)),
+        _Metric(("interval-regression-accuracy",), _in_range),
     ),
 }
 
@@ -229,6 +257,7 @@ class Metrics:
         classes = problem.classes
         task: Task = "regression" if classes is None else "classification"
         task = task if problem.training.groups is None else "ranking"
+        task = "survival" if settings.get("objective") in SURVIVAL_OBJECTIVES else task
         sets = {
             f"eval_set[{position}]" if problem.evaluation else "the internal holdout": rows
             for position, rows in enumerate(eval_sets)
@@ -239,6 +268,8 @@ class Metrics:
         for position, metric in enumerate(metrics):
             if isinstance(metric, str):
                 self.records.append(metric_record(metric, task, settings, classes, sets))
+                if metric == "integrated_brier":
+                    self._scorers[position] = [brier_scorer(rows, settings) for rows in eval_sets]
             else:
                 self.records.append({"custom": {"greater_is_better": greater_is_better(metric)}})
                 # A metric may bring a function of the flat predictions for each set.
@@ -261,7 +292,7 @@ def needs_every_row(metric: object, task: Task, settings: _Settings) -> bool:
     if not isinstance(metric, str):
         return True
     declared, use = _parse(task, metric, settings)
-    return isinstance(record := declared.record(use), dict) and "curve" in record
+    return isinstance(record := declared.record(use), dict) and "mean" not in record
 
 
 def metric_record(
@@ -286,6 +317,9 @@ def metric_record(
             "Leave out the threshold."
         )
     for label, rows in sets.items():
+        # Shards know only the extremes of their targets, which say nothing of the events.
+        if task == "survival" and not isinstance(rows, Examples):
+            continue
         if fault := metric.fault(rows.counted_targets(), use):
             raise UndefinedMetric(
                 f"eval_metric {name!r} is undefined on {label}: {fault}. "

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.baseline import Baseline
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input import read_prediction
 from hornbeam._input.lists import refuse_lists
@@ -55,7 +56,15 @@ class Model(Explainable, Expressible):
     ['yes', 'no']
     """
 
-    __slots__ = ("__weakref__", "_classes", "_label_types", "_native", "_needs", "_schema")
+    __slots__ = (
+        "__weakref__",
+        "_baseline",
+        "_classes",
+        "_label_types",
+        "_native",
+        "_needs",
+        "_schema",
+    )
     _native: _core.Model
     _schema: _core.Schema
     _classes: NDArray[Any] | None
@@ -63,6 +72,8 @@ class Model(Explainable, Expressible):
     _needs: dict[str, ColumnNames]
     # NumPy's name for the type of each category of integers, unless int64. XGBoost insists on it.
     _label_types: dict[str, str]
+    # Only a survival model has one.
+    _baseline: Baseline | None
 
     def __init__(
         self,
@@ -70,6 +81,7 @@ class Model(Explainable, Expressible):
         classes: NDArray[Any] | None = None,
         needs: Mapping[str, ColumnNames] | None = None,
         label_types: Mapping[str, str] | None = None,
+        baseline: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
@@ -80,6 +92,7 @@ class Model(Explainable, Expressible):
         object.__setattr__(self, "_needs", check_needs(needs or {}))
         types = {str(name): str(kind) for name, kind in dict(label_types or {}).items()}
         object.__setattr__(self, "_label_types", types)
+        object.__setattr__(self, "_baseline", None if baseline is None else Baseline.read(baseline))
         object.__setattr__(self, "_native", core)
         object.__setattr__(self, "_schema", core.schema)
         object.__setattr__(self, "_classes", labels)
@@ -168,6 +181,64 @@ class Model(Explainable, Expressible):
             With two classes, the log odds of `classes_[1]` alone.
         """
         return _flat_if_single(self._native.predict_raw(*self._read(X, n_jobs, _owner)))
+
+    def predict_survival(
+        self,
+        X: object,
+        times: object,
+        *,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
+    ) -> NDArray[np.float64]:
+        """Predict the chance that a survival model's event comes after each of some times.
+
+        Parameters
+        ----------
+        X : array or table
+        times : number or list of numbers
+            In the units of the training times.
+        offset : array, number or str, optional
+            As in `predict`.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_times)
+            Cox's curves stay level after the last event in training.
+        """
+        baseline = self._survival_baseline()
+        return baseline.survival(
+            self.predict(X, offset=offset, n_jobs=n_jobs, _owner=_owner), times
+        )
+
+    def predict_time(
+        self,
+        X: object,
+        q: object = 0.5,
+        *,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
+    ) -> NDArray[np.float64]:
+        """Predict the time by which a survival model's event has come with the chance `q`.
+
+        Parameters
+        ----------
+        X : array or table
+        q : number or list of numbers, default 0.5
+            Above 0 and below 1. The default gives the median.
+        offset : array, number or str, optional
+            As in `predict`.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_levels) for a list
+            In Cox's model, a time after the last event in training is unknown, and is infinity.
+        """
+        baseline = self._survival_baseline()
+        return baseline.time(self.predict(X, offset=offset, n_jobs=n_jobs, _owner=_owner), q)
 
     def apply(
         self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
@@ -419,6 +490,7 @@ class Model(Explainable, Expressible):
         n_classes = self._native.n_classes
         words = ("label", "labels") if self._is_multilabel else ("class", "classes")
         task = "regression" if n_classes is None else _count(n_classes, *words)
+        task = task if self._baseline is None else "survival"
         return (
             f"<hornbeam.Model: {task}, {_count(self.n_features_in_, 'feature', 'features')}, "
             f"{_count(self.n_trees, 'tree', 'trees')}, "
@@ -460,7 +532,7 @@ class Model(Explainable, Expressible):
 
     def _describe(self) -> file.Record:
         """A file's record of the model, which holds the constructor's arguments by name."""
-        fields = zip(("classes", "needs", "label_types"), self._beside, strict=True)
+        fields = zip(("classes", "needs", "label_types", "baseline"), self._beside, strict=True)
         return {"holds": "tree model", "model": {"core": self._native, **dict(fields)}}
 
     @property
@@ -470,7 +542,12 @@ class Model(Explainable, Expressible):
     @property
     def _beside(self) -> tuple[Any, ...]:
         """The constructor's arguments after the core."""
-        return self._classes, self._needs, self._label_types
+        return (
+            self._classes,
+            self._needs,
+            self._label_types,
+            self._baseline and vars(self._baseline),
+        )
 
     def _signature(self) -> Signature:
         methods = ["predict", "predict_raw", "shap_values"]
@@ -488,6 +565,11 @@ class Model(Explainable, Expressible):
 
     def _explained(self, n_jobs: int | None) -> tuple["Model", int | None, str]:
         return self, n_jobs, _OWNER
+
+    def _survival_baseline(self) -> Baseline:
+        if self._baseline is None:
+            raise TypeError("only a model that BoosterSurvival fitted has survival curves.")
+        return self._baseline
 
     def _predict_with(
         self, X: object, given: Mapping[str, object], n_jobs: int | None, owner: str

@@ -12,6 +12,7 @@ from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
 from hornbeam._booster.objectives import properties_of
 from hornbeam._booster.ranker import BoosterRanker
 from hornbeam._model.model import Model
+from hornbeam._porting import survival
 from hornbeam._porting.settings import refusal
 
 Array = NDArray[Any]
@@ -91,7 +92,9 @@ def fit_rounds(
             raise refusal(f"initial scores {what}", "Leave them out.")
         base = 0.0 if earlier is None else np.squeeze(earlier._native.base_scores)
         offsets = [
-            np.zeros(np.shape(rows.y)) if rows.margin is None else np.asarray(rows.margin) - base
+            np.zeros((len(rows.y), *np.shape(training.margin)[1:]))
+            if rows.margin is None
+            else np.asarray(rows.margin) - base
             for rows in [training, *sets]
         ]
         arguments |= {"offset": offsets[0], "offset_eval_set": offsets[1:] or None}
@@ -101,6 +104,8 @@ def fit_rounds(
     if earlier is not None:
         given["base_score"] = None
     kind: Any = BoosterClassifier if n_classes else BoosterRegressor
+    if objective in survival.OBJECTIVES:
+        kind = survival.PortedSurvival
     if objective in _RANKING:
         if any(rows.groups is None for rows in [training, *sets]):
             raise ValueError("ranking needs the queries of the training rows and of every set.")

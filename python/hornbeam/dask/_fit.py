@@ -8,6 +8,7 @@ from distributed import Client, get_client
 
 from hornbeam._base.progress import progress_bar
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
+from hornbeam._booster.survival import BoosterSurvival
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._model import file
 from hornbeam._model.model import Model
@@ -23,7 +24,7 @@ from hornbeam.dask._partitions import (
 from hornbeam.dask._supervisor import refusal, supervise
 from hornbeam.dask._work import Instructions
 
-_Estimator = TypeVar("_Estimator", BoosterClassifier, BoosterRegressor)
+_Estimator = TypeVar("_Estimator", BoosterClassifier, BoosterRegressor, BoosterSurvival)
 
 # The least time between the snapshots that the client gets. At 0 it gets one for every round.
 SNAPSHOT_SECONDS = 5.0
@@ -35,6 +36,8 @@ def fit(
     y: object = None,
     sample_weight: object = None,
     *,
+    event: str | None = None,
+    earliest: str | None = None,
     client: Client | None = None,
     eval_set: object = None,
     sample_weight_eval_set: Sequence[object] | None = None,
@@ -53,7 +56,7 @@ def fit(
 
     Parameters
     ----------
-    estimator : BoosterClassifier or BoosterRegressor
+    estimator : BoosterClassifier, BoosterRegressor or BoosterSurvival
         Its `n_jobs` and `memory_limit` apply to each worker, and are by default that worker's
         threads and 40% of its memory. Its callbacks and progress bar run in this process.
     source : Dask DataFrame, Dask array or list of Parquet paths
@@ -64,6 +67,8 @@ def fit(
         As in the estimator's `fit`.
     groups, time : str or Dask collection, optional
         The same.
+    event, earliest : str, optional
+        For `BoosterSurvival`, the names of those columns. With arrays, make them columns of `y`.
     client : distributed.Client, optional
         By default, the current one. All its running workers take part.
     eval_set : list, optional
@@ -83,14 +88,23 @@ def fit(
     RuntimeError
         If no worker is left, workers keep dying, or scattered rows are lost.
     """
-    if not isinstance(estimator, BoosterClassifier | BoosterRegressor):
+    if not isinstance(estimator, BoosterClassifier | BoosterRegressor | BoosterSurvival):
         raise TypeError(
-            "only BoosterClassifier and BoosterRegressor train on a cluster, not "
+            "only BoosterClassifier, BoosterRegressor and BoosterSurvival train on a cluster, not "
             f"{type(estimator).__name__}. Fit it on a table in one process."
         )
     check_distributed(source)
     if y is None:
         raise ValueError("fit requires y. Give the target's column name, or a Dask collection.")
+    more: list[str] = [name for name in (event, earliest) if name is not None]
+    if more:
+        is_named = all(isinstance(name, str) for name in (y, event, *more))
+        if not (is_named and isinstance(estimator, BoosterSurvival)):
+            raise TypeError(
+                "event and earliest apply to BoosterSurvival, and name columns as y must. With "
+                "arrays, give a y with the columns time, event and perhaps earliest."
+            )
+        y = [y, *more]
     per_row: dict[str, object] = {
         "y": y,
         "sample_weight": sample_weight,

@@ -23,6 +23,7 @@ from hornbeam.plot._dependence import partial_dependence
 from hornbeam.plot._importance import importance
 from hornbeam.plot._partition import partition
 from hornbeam.plot._shap import shap_summary, shap_waterfall
+from hornbeam.plot._survival import survival
 from hornbeam.plot._tree import tree
 
 __all__ = [
@@ -34,5 +35,6 @@ __all__ = [
     "pruning",
     "shap_summary",
     "shap_waterfall",
+    "survival",
     "tree",
 ]

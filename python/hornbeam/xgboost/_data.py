@@ -14,7 +14,8 @@ from hornbeam._porting.settings import check_honoured, refusal
 from hornbeam._porting.training import Array, Rows, queries_of
 
 _NOTHING = np.empty(0, np.float32)
-_BY_ROW = ("label", "weight", "base_margin")
+_BOUNDS = ("label_lower_bound", "label_upper_bound")
+_BY_ROW = ("label", "weight", "base_margin", *_BOUNDS)
 _HARMLESS = ("silent", "nthread", "enable_categorical")
 
 
@@ -58,6 +59,17 @@ def _features(data: Any, missing: float | None) -> Any:
     return pl.DataFrame(data).with_columns(pl.when(numbers != missing).then(numbers))
 
 
+def _durations(lower: Array | None, upper: Array | None) -> Array:
+    """The columns time, event and earliest. An infinite upper bound marks a censored row."""
+    if lower is None or upper is None or lower.shape != upper.shape:
+        raise ValueError(
+            "objective='survival:aft' needs label_lower_bound and label_upper_bound in every "
+            "DMatrix, each with a value for every row."
+        )
+    is_event, lower = upper != np.inf, np.where(lower == -np.inf, 0, lower)
+    return np.column_stack([np.where(is_event, upper, lower), is_event, lower])
+
+
 class DMatrix:
     """Rows with their labels, weights, margins and queries.
 
@@ -96,6 +108,14 @@ class DMatrix:
                 setattr(self, name, list(value))
             else:
                 check_honoured({name: value}, _HARMLESS, {})
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        """Set one of the constructor's keywords, such as "label_lower_bound"."""
+        self.set_info(**{field: data})
+
+    def get_float_info(self, field: str) -> Array:
+        """Return what was set under this name, or an empty array."""
+        return self._info.get(field, _NOTHING).astype(np.float32).ravel()
 
     def set_label(self, label: Any) -> None:
         """Set the labels."""
@@ -142,7 +162,7 @@ class DMatrix:
         part._info = {k: v[at] if k in _BY_ROW else v for k, v in self._info.items()}
         return part
 
-    def _rows(self) -> Rows:
+    def _rows(self, objective: str | None = None) -> Rows:
         X, names = self._data, self.feature_names
         if names is not None and not hasattr(X, "columns"):
             import polars as pl
@@ -150,7 +170,11 @@ class DMatrix:
             X = pl.DataFrame(_dense(X) if is_sparse(X) else X, schema=list(names), orient="row")
         elif names is not None and hasattr(X, "iloc") and list(X.columns) != names:
             X = X.set_axis(names, axis=1)
-        label, weight, margin = (self._info.get(name) for name in _BY_ROW)
+        label, weight, margin, lower, upper = (self._info.get(name) for name in _BY_ROW)
+        if objective == "survival:cox" and label is not None:
+            label = np.column_stack([np.abs(label), label > 0])
+        elif objective == "survival:aft":
+            label = _durations(lower, upper)
         return Rows(X, label, weight, margin, self._queries)
 
 

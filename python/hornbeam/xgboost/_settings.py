@@ -26,6 +26,7 @@ AS_THEY_ARE = (
     *("monotone_constraints", "interaction_constraints"),
 )
 _PAIRS = ("lambdarank_num_pair_per_sample", "ndcg_exp_gain")
+_ERRORS = ("aft_loss_distribution", "aft_loss_distribution_scale")
 # Each with our name, its default metric, and the settings that have an effect only with it.
 _OBJECTIVES: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "reg:squarederror": ("squared_error", "rmse", ()),
@@ -39,6 +40,8 @@ _OBJECTIVES: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "binary:logistic": ("log_loss", "logloss", ("scale_pos_weight",)),
     "multi:softprob": ("log_loss", "mlogloss", ()),
     "multi:softmax": ("log_loss", "mlogloss", ()),
+    "survival:cox": ("xgboost_cox", "cox-nloglik", ()),
+    "survival:aft": ("xgboost_aft", "aft-nloglik", _ERRORS),
     "rank:ndcg": ("ndcg", "ndcg", _PAIRS),
     "rank:pairwise": ("pairwise", "ndcg", _PAIRS),
 }
@@ -93,6 +96,8 @@ def plan(params: Any, dtrain: DMatrix, is_custom: bool) -> Plan:
     settings |= {name: rest.pop(name) for name in AS_THEY_ARE if name in rest}
     if ours == "tweedie":
         metric += f"@{settings.get('tweedie_variance_power', 1.5)}"
+    elif own is _ERRORS:
+        settings = {"aft_loss_distribution_scale": 1.0, "base_score": 0.5} | settings
     elif own is _PAIRS:
         metric += f"@{settings.get('lambdarank_num_pair_per_sample', 32)}"
     usual = [] if as_number(rest.pop("disable_default_eval_metric", 0)) else [metric]
@@ -125,7 +130,7 @@ def plan(params: Any, dtrain: DMatrix, is_custom: bool) -> Plan:
 
 
 def _count_classes(objective: str, num_class: int, dtrain: DMatrix) -> int:
-    if "label" not in dtrain._info:
+    if "label" not in dtrain._info and objective != "survival:aft":
         raise ValueError("the training DMatrix has no label. Pass label= when you make it.")
     is_multi = objective.startswith("multi:")
     if is_multi and num_class < 3:

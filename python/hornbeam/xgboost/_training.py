@@ -99,7 +99,7 @@ class _Fit:
         self, rates: list[float], watch: Callable[[int, _Scores], bool] | None = None
     ) -> None:
         settings = self.plan.settings | {"n_estimators": len(rates), "learning_rate": rates}
-        training, n_classes = self.dtrain._rows(), self.plan.n_classes
+        training, n_classes = self.dtrain._rows(self.plan.objective), self.plan.n_classes
         if (obj := self.obj) is not None:
             # XGBoost leaves the weights to the objective.
             training = training._replace(weight=None)
@@ -117,7 +117,7 @@ class _Fit:
             settings,
             n_classes,
             training,
-            [data._rows() for data, _ in self.evals],
+            [data._rows(self.plan.objective) for data, _ in self.evals],
             self.plan.metrics,
             after_round if self.evals or watch else None,
             wants_predictions=self.metric is not None,

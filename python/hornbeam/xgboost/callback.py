@@ -7,7 +7,7 @@ __all__ = ["EarlyStopping", "EvaluationMonitor", "LearningRateScheduler", "Train
 
 # By set and metric, a score for each round. In `cv` it is a mean and a standard deviation.
 _Log = dict[str, dict[str, list[Any]]]
-_RISING = ("auc", "pre", "map", "ndcg")
+_RISING = ("auc", "pre", "map", "ndcg", "interval-regression-accuracy")
 
 
 class TrainingCallback:

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::Settings;
 use crate::error::{Error, Result};
-use crate::loss::{Measure, Queries, predictions};
+use crate::loss::{Measure, Queries, RiskSets, predictions};
 use crate::store::Store;
 
 pub struct History {
@@ -14,15 +14,19 @@ pub struct History {
     pub best_round: Option<usize>,
     /// Each set's, gathered when a metric first needs them.
     queries: Vec<OnceLock<Queries>>,
+    /// Likewise, for each set and metric.
+    risk_sets: Vec<Vec<OnceLock<RiskSets>>>,
 }
 
 impl History {
     pub(super) fn new(store: &Store<'_>, settings: &Settings) -> Self {
         let n_sets = store.n_evaluation_sets();
+        let of_metrics = |_| settings.metrics.iter().map(|_| OnceLock::new()).collect();
         Self {
             metrics: vec![vec![Vec::new(); settings.metrics.len()]; n_sets],
             best_round: None,
             queries: (0..n_sets).map(|_| OnceLock::new()).collect(),
+            risk_sets: (0..n_sets).map(of_metrics).collect(),
         }
     }
 
@@ -66,6 +70,8 @@ impl History {
                 let queries = self.queries[set].get_or_init(|| Queries::new(groups, rows.weights));
                 Ok(metric.mean(queries, rows.scores[0], rows.targets.values(), rows.weights))
             }),
+            Measure::Survival(metric) => store
+                .read_scores(set, |rows| Ok(metric.score(rows, &self.risk_sets[set][position]))),
             Measure::Custom { .. } => store.read_scores(set, |rows| {
                 let function =
                     settings.metric_function.as_ref().ok_or_else(|| lacks("its code"))?;

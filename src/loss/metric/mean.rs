@@ -12,7 +12,7 @@ use crate::kernels::cell::Real;
 use crate::kernels::math::{exp, ln};
 use crate::kernels::{ExactSum, vectorised};
 use crate::loss::log_loss::log_sum_exp;
-use crate::loss::{Link, Logistic, quantile};
+use crate::loss::{Aft, Link, Logistic, quantile};
 
 /// Stands in for a mean that is not positive, which a model without a log link can predict.
 const LEAST_MEAN: f64 = 1e-16;
@@ -41,6 +41,10 @@ pub enum Metric {
     Error,
     /// The same, when the second of two classes needs more than this probability.
     ErrorAt(f64),
+    /// The negative log-likelihood of times to an event.
+    Aft(Aft),
+    /// The share of rows whose predicted time is in their range. Here alone, greater is better.
+    InRange,
 }
 
 impl Metric {
@@ -52,6 +56,15 @@ impl Metric {
         targets: Targets<'_>,
         weights: Option<&[f64]>,
     ) -> ExactSum {
+        let of_durations = match self {
+            Self::Aft(aft) => Some(aft.terms(scores[0], targets, weights)),
+            Self::InRange => Some(Aft::hits(scores[0], targets)),
+            _ => None,
+        };
+        if let Some(terms) = of_durations {
+            let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+            return terms.iter().zip(0..).map(|(term, row)| term * weight(row)).collect();
+        }
         if targets.n_columns() > 1 {
             let link = if link == Link::Labels { Link::Logistic } else { link };
             let of_target = |(scores, y)| self.sum(link, scores, Targets::numbers(y), weights);
@@ -85,7 +98,8 @@ impl Metric {
 
     /// The metric, from [`Self::sum`] over rows of this total weight.
     pub fn finish(&self, sum: &ExactSum, weight: f64, n_targets: usize) -> f64 {
-        let mean = sum.value() / (weight * n_targets as f64);
+        let n_terms = if matches!(self, Self::Aft(_) | Self::InRange) { 1 } else { n_targets };
+        let mean = sum.value() / (weight * n_terms as f64);
         if matches!(self, Self::Rmse | Self::Rmsle) { mean.sqrt() } else { mean }
     }
 
@@ -117,6 +131,7 @@ impl Metric {
                 #[inline(always)]
                 |y, mean| tweedie(y, mean.greater(LEAST_MEAN), power),
             ),
+            Self::Aft(_) | Self::InRange => unreachable!("these read all the target columns"),
             Self::LogLoss => log_losses(link, scores, &targets.as_classes()),
             Self::Error => misses(link, scores, &targets.as_classes(), 0.0),
             Self::ErrorAt(probability) => {

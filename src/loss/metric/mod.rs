@@ -15,7 +15,7 @@ pub use curves::Curve;
 pub use lists::ListMetric;
 pub use mean::Metric;
 
-use super::Link;
+use super::{Link, SurvivalMetric};
 use crate::error::Result;
 
 /// Anything that can score an evaluation set.
@@ -25,6 +25,7 @@ pub enum Measure {
     Mean(Metric),
     Curve(Curve),
     List(ListMetric),
+    Survival(SurvivalMetric),
     /// A function of the caller's.
     Custom {
         greater_is_better: bool,
@@ -34,7 +35,8 @@ pub enum Measure {
 impl Measure {
     pub fn greater_is_better(&self) -> bool {
         match *self {
-            Self::Mean(_) => false,
+            Self::Mean(ref metric) => *metric == Metric::InRange,
+            Self::Survival(metric) => metric.greater_is_better(),
             Self::Curve(_) | Self::List(_) => true,
             Self::Custom { greater_is_better } => greater_is_better,
         }

@@ -1,10 +1,12 @@
 //! Scores finished predictions, for models that give no raw scores.
 
+use std::sync::OnceLock;
+
 use super::{Measure, Metric};
 use crate::data::Targets;
 use crate::kernels::ExactSum;
 use crate::kernels::math::ln;
-use crate::loss::{Link, Logistic};
+use crate::loss::{Link, Logistic, ScoredSet};
 
 /// Keeps the log loss finite where a model rules out the true class. scikit-learn's is the same.
 const LEAST_PROBABILITY: f64 = f64::EPSILON;
@@ -33,6 +35,11 @@ impl Measure {
                 let is_binary = predicted.len() == 2 && !has_labels;
                 let scores = if is_binary { &predicted[1..] } else { predicted };
                 Some(curve.score(Link::Shares, scores, targets, weights))
+            }
+            Self::Survival(metric) => {
+                let (link, scores) = (Link::Identity, predicted);
+                let rows = ScoredSet { link, targets, scores, weights, groups: None };
+                Some(metric.score(rows, &OnceLock::new()))
             }
             Self::List(_) | Self::Custom { .. } => None,
         }

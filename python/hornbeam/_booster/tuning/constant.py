@@ -13,7 +13,9 @@ from hornbeam import _core
 from hornbeam._booster.trainer import Cluster, Trainer
 from hornbeam._booster.tuning.candidates import Settings
 from hornbeam._booster.tuning.trials import Trial
+from hornbeam._input.durations import unpack
 from hornbeam._input.problem import Examples
+from hornbeam._metrics.builtin import SURVIVAL_OBJECTIVES
 from hornbeam._validation.repeats import count_units, effective_units, ordered_sum
 
 # The final fit's total rate (rounds times learning rate) is capped by this polynomial in the log
@@ -54,7 +56,12 @@ def observation_hessian(trainer: Trainer, given: Mapping[str, Any], rows: Exampl
 
 
 def events(given: Mapping[str, Any], rows: Examples) -> NDArray[np.bool_] | None:
-    """Where counts or amounts may be zero, the nonzero rows, which determine the rate."""
+    """Where counts or amounts may be zero, the nonzero rows, which determine the rate.
+
+    In survival, they are the rows that are not censored.
+    """
+    if given.get("objective") in SURVIVAL_OBJECTIVES:
+        return unpack(rows.targets)[1]
     if given.get("objective") not in _ROWS_FOR_AN_EVENT:
         return None
     return np.asarray(rows.targets.reshape(rows.n_rows, -1).any(axis=1))
@@ -71,7 +78,8 @@ def _rounded(value: float) -> float:
 
 def can_test_against_constant(trainer: Trainer, given: Mapping[str, Any], trial: Trial) -> bool:
     """An eval_set stops the final fit by itself, and only a built-in loss has a likelihood."""
-    is_custom = any(map(callable, given.get("eval_metric", [])[-1:]))
+    last = given.get("eval_metric", [])[-1:]
+    is_custom = any(map(callable, last)) or last == ["integrated_brier"]
     return not (trainer.loss.problem.evaluation or is_custom or trial.runs[0].is_greater_better)
 
 
@@ -91,6 +99,8 @@ def log_likelihood_ratio(
     n_validation = (
         validation_share * effective * math.sqrt(math.sqrt(count_units(rows) / effective))
     )
+    if trainer.loss.is_survival:
+        return n_validation * (before - after)
     if trainer.loss.problem.n_classes:
         # The loss is a mean over the labels, if there are several.
         return n_validation * rows.n_targets * (before - after)

@@ -139,7 +139,10 @@ def _drift_changes(
     allowed = {
         "hidden": True,
         "log": is_single and is_amount and is_free,
-        "trend": is_single and has_mean and not (directions and directions[clock]),
+        "trend": is_single
+        and has_mean
+        and not loss.is_survival
+        and not (directions and directions[clock]),
         "recency": "recency" not in given,
     }
     return {change for change, is_allowed in allowed.items() if is_allowed}
