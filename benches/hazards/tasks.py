@@ -138,6 +138,42 @@ class OneForEachLabel(MultiOutputClassifier):
         return np.clip(np.column_stack(shares), 1e-6, 1 - 1e-6)
 
 
+class SurvivalTask(Task):
+    """A censored row's `y` is negative. The loss is the integrated Brier score."""
+
+    @property
+    def has_log_link(self) -> bool:
+        return True
+
+    def rows(self, data: Path) -> pl.DataFrame:
+        info = json.loads((data / "survival" / "index.json").read_text())[self.table]
+        time, event = info["target"], info["event"]
+        y = (pl.col(time) + 0.5) * (2 * pl.col(event).cast(pl.Float64) - 1)
+        features = pl.exclude(time, event, "test").name.prefix("x_")
+        table = pl.read_parquet(data / "survival" / f"{self.table}.parquet")
+        return table.select(features, y=y, w=1.0)
+
+    def loss(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> float:
+        # LightGBM has no survival model.
+        if model == "LightGBM":
+            return np.inf
+        if (train["y"] < 0).all():
+            return np.nan
+        rounds = {"untuned": None, "plain": 100, "constant": 0}[model]
+        estimator = hb.BoosterSurvival(objective=self.objective, n_estimators=rounds, n_jobs=1)
+        train, test = (
+            rows.with_columns(y=abs(pl.col("y")), ended=pl.col("y") > 0) for rows in (train, test)
+        )
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                estimator.fit(train, "y", "w", event="ended")
+            except ValueError:
+                if model == "untuned":
+                    raise
+                return np.inf
+            return estimator.integrated_brier_score(test, "y", "w", event="ended")
+
+
 def _huber_slope(train: pl.DataFrame) -> float:
     return float((train["y"] - train["y"].median()).abs().median()) or 1.0
 
@@ -162,5 +198,7 @@ TASKS = [
     Task("adult", "log_loss", "binary"),
     Task("magic", "log_loss", "binary"),
     Task("covertype", "log_loss", "multiclass"),
+    SurvivalTask("flchain", "cox", ""),
+    SurvivalTask("support2", "aft", ""),
     Task("adult", "log_loss", "binary", labels=_LABELS),
 ]

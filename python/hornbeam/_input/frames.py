@@ -266,8 +266,9 @@ def is_dataset(X: object) -> bool:
 def refuse_dataset(X: object) -> None:
     if is_dataset(X):
         raise TypeError(
-            "a Dataset holds bins and not values, so it serves only to fit BoosterClassifier and "
-            "BoosterRegressor, and to evaluate a fit on another Dataset. Pass a table."
+            "a Dataset holds bins and not values, so it serves only to fit BoosterClassifier, "
+            "BoosterRegressor and BoosterSurvival, and to evaluate a fit on another Dataset. Pass "
+            "a table."
         )
 
 
