@@ -42,8 +42,8 @@ def on_thresholds(model, X, neighbours=False):
     return rows if table is X else rows.to_numpy()
 
 
-def run_onnx(model, X, folder, **per_row):
-    model.to_onnx(folder / "model.onnx")
+def run_onnx(model, X, folder, coverage=None, **per_row):
+    model.to_onnx(folder / "model.onnx", **{"coverage": coverage} if coverage else {})
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     graph = onnx.load(folder / "model.onnx").graph
     # onnxruntime prints a warning for each constant that nothing reads.

@@ -73,6 +73,12 @@ TUNED = [
     )
     for family in BOOSTERS
 ]
+INTERVALS = replace(
+    BOOSTER_REGRESSOR,
+    plain_settings={"n_estimators": 4, "intervals": True},
+    exact_settings=BOOSTER_REGRESSOR.exact_settings | {"intervals": True},
+    variant="-intervals",
+)
 BAGGINGS = [
     Family(
         bagging,
@@ -112,7 +118,9 @@ LINEARS = [
 
 def family_named(name):
     return next(
-        each for each in [*FAMILIES, *TUNED, *BAGGINGS, RANKER, *LINEARS] if each.name == name
+        each
+        for each in [*FAMILIES, *TUNED, *BAGGINGS, INTERVALS, RANKER, *LINEARS]
+        if each.name == name
     )
 
 

@@ -11,12 +11,13 @@ import lightgbm
 import numpy as np
 import polars as pl
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.multioutput import MultiOutputClassifier
 
 import hornbeam as hb
 
 RIVALS = ("constant", "plain", "LightGBM")
-_QUANTILE, _POWER = 0.8, 1.5
+_QUANTILE, _POWER, _COVERAGE = 0.8, 1.5, 0.8
 _LABELS = (("sex", "Female"), ("race", "Black"), ("workclass", "Federal-gov"))
 
 
@@ -174,6 +175,55 @@ class SurvivalTask(Task):
             return estimator.integrated_brier_score(test, "y", "w", event="ended")
 
 
+class IntervalScore(Task):
+    """The interval score (Gneiting and Raftery, 2007). LightGBM's quantiles are conformalised."""
+
+    def loss(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> float:
+        (low, high), y = self._bounds(model, train, test), test["y"].to_numpy()
+        misses = np.maximum(low - y, 0) + np.maximum(y - high, 0)
+        return float(np.average(high - low + 2 / (1 - _COVERAGE) * misses, weights=test["w"]))
+
+    @property
+    def name(self) -> str:
+        return f"intervals/{self.table}"
+
+    def _bounds(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> Any:
+        y, weights = train["y"].to_numpy(), train["w"].to_numpy()
+        with warnings.catch_warnings(action="ignore"):
+            estimator, X, new = self._prepared(model, train, test)
+            if model != "LightGBM":
+                estimator.set_params(intervals=True)
+                try:
+                    estimator.fit(X, y, sample_weight=None if (weights == 1).all() else weights)
+                except ValueError:
+                    if model == "untuned":
+                        raise
+                    return -np.inf, np.inf
+                return estimator.predict_interval(new, _COVERAGE).T
+            is_held, fitted = np.random.default_rng(0).permutation(len(y)) % 5 == 0, []
+            for alpha in (0.5 - _COVERAGE / 2, 0.5 + _COVERAGE / 2):
+                own = clone(estimator).set_params(objective="quantile", alpha=alpha)
+                fitted.append(own.fit(X[~is_held], y[~is_held], weights[~is_held]))
+            low, high = (each.predict(X) for each in fitted)
+            misses = np.maximum(low - y, y - high)[is_held]
+            margin = np.quantile(misses, _COVERAGE, weights=weights[is_held], method="inverted_cdf")
+            return fitted[0].predict(new) - margin, fitted[1].predict(new) + margin
+
+
+class Misses(IntervalScore):
+    """The share of targets outside the interval. Every rival has a quarter more than is nominal."""
+
+    def loss(self, model: str, train: pl.DataFrame, test: pl.DataFrame) -> float:
+        if model != "untuned":
+            return 1.25 * (1 - _COVERAGE)
+        (low, high), y = self._bounds(model, train, test), test["y"].to_numpy()
+        return float(np.average((y < low) | (high < y), weights=test["w"]))
+
+    @property
+    def name(self) -> str:
+        return f"misses/{self.table}"
+
+
 def _huber_slope(train: pl.DataFrame) -> float:
     return float((train["y"] - train["y"].median()).abs().median()) or 1.0
 
@@ -201,4 +251,6 @@ TASKS = [
     SurvivalTask("flchain", "cox", ""),
     SurvivalTask("support2", "aft", ""),
     Task("adult", "log_loss", "binary", labels=_LABELS),
+    IntervalScore("california", "squared_error", "quantile"),
+    Misses("california", "squared_error", "quantile"),
 ]

@@ -19,6 +19,7 @@ mod summary;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod trim;
 mod validate;
 mod widen;

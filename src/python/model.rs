@@ -122,6 +122,10 @@ impl PyModel {
         Ok(py.detach(|| self.0.with_levels_for_ranks())?.map(Self))
     }
 
+    fn with_thresholds_from(&self, py: Python<'_>, table: &PyTable) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.with_thresholds_from(&table.0))?))
+    }
+
     fn trimmed(&self, py: Python<'_>) -> PyResult<Option<Self>> {
         Ok(py.detach(|| self.0.trimmed())?.map(Self))
     }

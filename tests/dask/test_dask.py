@@ -108,6 +108,16 @@ def test_survival(client, same_file):
         hbd.fit(hb.BoosterSurvival(**SMALL), divided(table), "days", event="died", client=client)
 
 
+@pytest.mark.parametrize("per_row", [{}, {"groups": "town"}])
+def test_intervals(client, same_file, per_row):
+    model, table = hb.BoosterRegressor(**SMALL, intervals=True), AMOUNTS.dropna(subset="town")
+    fitted = hbd.fit(clone(model), divided(table), "amount", client=client, **per_row)
+    same_file(fitted, model.fit(table, "amount", **per_row))
+    bounds = hbd.predict(fitted, divided(table), "predict_interval").compute()
+    assert bounds.columns.tolist() == ["lower", "upper"]
+    assert (bounds.to_numpy() == model.predict_interval(table)).all()
+
+
 def test_workers_agree_on_what_a_column_is(client, same_file, tmp_path):
     row = np.arange(600)
     table = pd.DataFrame(

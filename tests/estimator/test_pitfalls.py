@@ -22,12 +22,21 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from support import BOOSTER_VARIANTS, saved_bytes, scores
-from support_pitfalls import BAGGINGS, LINEARS, RANKER, SURVIVALS, TUNED, UNPENALISED, ExactFit
+from support_pitfalls import (
+    BAGGINGS,
+    INTERVALS,
+    LINEARS,
+    RANKER,
+    SURVIVALS,
+    TUNED,
+    UNPENALISED,
+    ExactFit,
+)
 
 import hornbeam as hb
 
 # Each of these gives one `Model`.
-MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, RANKER, *SURVIVALS]
+MODELS = [*support.FAMILIES, *BOOSTER_VARIANTS, INTERVALS, RANKER, *SURVIVALS]
 TREES = [*MODELS, *TUNED, *BAGGINGS]
 FAMILIES = [*TREES, *LINEARS]
 # These predict an order, and not the target.
@@ -572,7 +581,7 @@ def test_no_sampling_setting_is_idle(family):
         assert not np.allclose(scores(family.plain(**{name: value}).fit(X, y), X), plain), name
 
 
-@only(taking("early_stopping_rounds"))
+@only([family for family in taking("early_stopping_rounds") if family is not INTERVALS])
 def test_five_rounds_saved_and_five_more_are_ten(family, tmp_path):
     table = family.table()
     family.sampling(n_estimators=5).fit(table, "y").save(tmp_path / "model")

@@ -462,3 +462,19 @@ def test_the_script_draws_the_pictures_that_the_docs_hold(tmp_path):
     runpy.run_path(tmp_path / "examples" / "pictures.py")
     drawn, held = ({path.name for path in top.glob("docs/images/*")} for top in (tmp_path, ROOT))
     assert drawn == held
+
+
+@pytest.mark.parametrize("time", ["day", None])
+def test_a_forecast_shows_its_bands_in_order(assert_tidy, time):
+    days = np.random.default_rng(0).permutation(60)
+    rows = pl.DataFrame({"day": pl.Series(days).cast(pl.Date), "x": days % 7, "y": days % 9})
+    model = hb.BoosterRegressor(n_estimators=3, intervals=True, ignore="day").fit(rows, "y")
+    ax = hb.plot.forecast(model, rows, "y", time=time, coverage=[0.5, 0.9])
+    predictions, (lower, upper) = model.predict(rows), model.predict_interval(rows, 0.9).T
+    order = np.argsort(predictions if time is None else days)
+    assert ax.lines[0].get_ydata().tolist() == predictions[order].tolist()
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*lower, *upper}
+    held = np.mean((lower <= days % 9) & (days % 9 <= upper))
+    assert legend_names(ax)[1] == f"90% interval (holds {held:.0%})"
+    assert_tidy(ax)
+    assert legend_names(hb.plot.forecast(model.model_, rows)) == ["prediction", "80% interval"]

@@ -20,6 +20,7 @@ from hornbeam._booster.checkpoint import Checkpoint, check_interval
 from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
 from hornbeam._booster.derived import check_unused, found_texts, named_dates, named_texts
+from hornbeam._booster.intervals import check_intervals, fit_intervals
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
@@ -199,7 +200,7 @@ class _Booster(Parameters, Staged):
                 problem = replace(problem, evaluation=cast("list[Examples]", in_shards.evaluation))
             else:
                 problem = self._read_problem(rows, gathered, per_set, job.known_classes, threads)
-            if job.derives and not _is_sampled(job, problem):
+            if job.splits_rows and not _is_sampled(job, problem):
                 problem = with_related_rows(problem, threads)
             try:
                 return self._train(job, problem, columns, start, report)
@@ -311,6 +312,8 @@ class _Booster(Parameters, Staged):
         if "log_every" in given:
             given = given | {"callbacks": [logger(given["log_every"]), *given.get("callbacks", [])]}
         loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
+        if given.get("intervals"):
+            check_intervals(loss, start is not None)
         loss = cap_outliers(loss, job) if caps else loss
         features = FeatureLookup(
             problem.training.schema, columns, job.zones, is_binned(problem.training)
@@ -350,7 +353,8 @@ class _Booster(Parameters, Staged):
             settings["features"] = features.schema.names
         rounds_before = trainer.rounds_before + bool(settings.get("trend"))
         results = {"settings_": settings, **_scores(run, rounds_before)}
-        model = model_of(problem, run.model.with_levels_for_ranks() or run.model)
+        intervals = fit_intervals(trainer, settings, seed) if given.get("intervals") else None
+        model = model_of(problem, run.model.with_levels_for_ranks() or run.model, intervals)
         names = problem.columns if isinstance(problem, TableProblem) else None
         return self._keep(self._finished(model, trainer, run), results, names)
 
@@ -423,7 +427,7 @@ def _is_sampled(job: Job, problem: Problem) -> bool:
 
 
 def _subsample(job: Job, problem: Problem) -> Subsample | None:
-    if not (job.derives and _is_sampled(job, problem)):
+    if not (job.splits_rows and _is_sampled(job, problem)):
         return None
     ids, peers = None, job.cluster.peers
     if isinstance(problem.training, Examples):

@@ -12,7 +12,7 @@ from hornbeam import _core
 from hornbeam._input.problem import Examples, Problem
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
-_MOST_FEATURES = 4000
+MOST_FEATURES = 4000
 # A column of whole numbers may be a row id if its range is this share of the row count.
 _ID_RANGE = 0.5
 
@@ -34,12 +34,13 @@ def draw_sample(
     threads: int,
     peers: _core.Peers | None,
     caps: Mapping[str, Any] = NO_CAPS,
+    size: int | None = None,
 ) -> RowSample:
-    """It has all the rows if they are few, and always those that `caps` would change."""
+    """It has about `size` rows, or all if they are few, and always those that `caps` changes."""
     training = problem.training
-    n_features = min(training.schema.width, _MOST_FEATURES)
+    n_features = min(training.schema.width, MOST_FEATURES)
     n_rows = _core.count_weighted(training.native, threads, peers)
-    share = min(_MOST_ROWS, _MOST_VALUES // n_features) / n_rows
+    share = (size or min(_MOST_ROWS, _MOST_VALUES // n_features)) / n_rows
     selection = {"share": share, "caps": caps, "n_features": n_features, "max_bin": max_bin}
     table, numbers, (targets, offsets, weights), ranges = _core.sample_rows(
         training.native, json.dumps(selection), threads, peers

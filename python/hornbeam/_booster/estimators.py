@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from hornbeam._booster import settings
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.parameters import with_shared_doc
 from hornbeam._booster.trainer import Run
+from hornbeam._estimator.docs import documented_as
+from hornbeam._estimator.intervals import IntervalRegressor
 from hornbeam._estimator.staged import StagedClassifier
-from hornbeam._estimator.trees import TreeRegressor
 from hornbeam._input.class_weight import ClassWeight
+from hornbeam._model.intervals import Floats
+from hornbeam._model.model import Model
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoosterRegressor(_Booster, TreeRegressor):
+class BoosterRegressor(_Booster, IntervalRegressor):
     __doc__ = with_shared_doc(
         """Boosted trees that predict a number.
 
@@ -30,7 +34,10 @@ class BoosterRegressor(_Booster, TreeRegressor):
         "squared_error" by default; "absolute_error", "huber", "quantile", "poisson", "gamma",
         "tweedie" or, for shares from 0 to 1, "logistic".
     quantile_alpha, huber_slope, tweedie_variance_power : float, optional
-        Each belongs to one objective. `quantile_alpha` may list several levels.""",
+        Each belongs to one objective. `quantile_alpha` may list several levels.
+    intervals : bool, optional
+        Whether to calibrate `predict_interval` and `predict_quantiles`, by further fits that each
+        hold out some rows. It sets `coverage_`, and does not change `predict`.""",
     )
 
     _declared = settings.REGRESSOR
@@ -38,6 +45,15 @@ class BoosterRegressor(_Booster, TreeRegressor):
     quantile_alpha: float | Sequence[float] | None = None
     huber_slope: float | None = None
     tweedie_variance_power: float | None = None
+    intervals: bool | None = None
+
+    @documented_as(Model.predict_quantiles)
+    def predict_quantiles(
+        self, X: object, q: ArrayLike, *, exposure: object = None, offset: object = None
+    ) -> Floats:
+        """Predict quantiles of the target, after a fit with `intervals=True`. They never cross."""
+        options = {"exposure": exposure, "offset": offset, **self._run_options}
+        return self._model.predict_quantiles(X, q, **options)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

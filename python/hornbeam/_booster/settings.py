@@ -104,6 +104,7 @@ SHARED = _TRAINER | {
 }
 
 REGRESSOR = SHARED | REGRESSION_SETTINGS | {"eval_metric": metric_setting("regression")}
+REGRESSOR["intervals"] = Setting(Flag())
 
 CLASSIFIER = (
     SHARED

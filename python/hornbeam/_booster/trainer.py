@@ -109,10 +109,15 @@ class Job:
         return self.is_self_tuning or any(map(self.given.get, ("derived_columns", "text_features")))
 
     @property
+    def splits_rows(self) -> bool:
+        """Whether the fit needs to know which rows are related, and a sample if they are many."""
+        return self.derives or bool(self.given.get("intervals"))
+
+    @property
     def needs_values(self) -> bool:
         """Whether the fit reads more of the features than their bins."""
         was_derived = self.earlier is not None and _core.derived_sources(self.earlier._native)
-        return self.derives or bool(was_derived or self.given.keys() & {"trend", "recency"})
+        return self.splits_rows or bool(was_derived or self.given.keys() & {"trend", "recency"})
 
     def adopt_missing(self, schema: _core.Schema, owner: str) -> None:
         """Take the `missing` of a model or of shards, and refuse a setting that differs."""

@@ -65,16 +65,21 @@ class TreeEstimator(Explainable, Expressible, Estimator):
         return self._model.trees_to_frame()
 
     @documented_as(Model.to_onnx)
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+    def to_onnx(self, path: str | os.PathLike[str], *, coverage: float | None = None) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. It needs the `onnx` extra."""
-        self._model.to_onnx(path)
+        self._model.to_onnx(path, coverage=coverage)
 
     @documented_as(Model.to_sql)
     def to_sql(
-        self, table: str | Sequence[str], dialect: str = "duckdb", keep: str | Sequence[str] = ()
+        self,
+        table: str | Sequence[str],
+        dialect: str = "duckdb",
+        keep: str | Sequence[str] = (),
+        *,
+        coverage: float | None = None,
     ) -> str:
         """Write the model as one `SELECT` over a table. This needs the `sql` extra."""
-        return self._model.to_sql(table, dialect, keep)
+        return self._model.to_sql(table, dialect, keep, coverage=coverage)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

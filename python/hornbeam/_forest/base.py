@@ -17,6 +17,7 @@ from hornbeam._estimator.ensemble import Ensemble, out_of_bag_results, rows_not_
 from hornbeam._estimator.trees import ColumnSelection, Seed, TreeEstimator
 from hornbeam._estimator.unsplit import check_node_sizes
 from hornbeam._forest.features import ForestFit, resolve_max_features, search_max_features
+from hornbeam._forest.intervals import later_intervals
 from hornbeam._input import read_evaluation, read_training
 from hornbeam._input.class_weight import ClassWeight, weigh_classes
 from hornbeam._input.eval_sets import PerSet
@@ -168,7 +169,10 @@ class _Forest(_Parameters, Ensemble, TreeEstimator):
             "_out_of_bag": out_of_bag_results(fit.scores, rows.targets, rows.weights),
             "_training": fit.record,
         }
-        return self._keep(model_of(problem, fit.model), results, problem.columns)
+        intervals = None
+        if not problem.n_classes and plan.leaves_rows_out:
+            intervals = later_intervals(fit, rows, plan, growth["criterion"] == "poisson")
+        return self._keep(model_of(problem, fit.model, intervals), results, problem.columns)
 
     def _keep(
         self, model: Model, results: Mapping[str, object], columns: list[str] | None = None

@@ -11,7 +11,8 @@ from hornbeam._base.settings import Choice, Real, words
 from hornbeam._base.threads import resolve_threads
 from hornbeam._estimator.docs import common_parameters, documented_as
 from hornbeam._estimator.ensemble import Floats
-from hornbeam._estimator.trees import TreeClassifier, TreeRegressor
+from hornbeam._estimator.intervals import IntervalRegressor
+from hornbeam._estimator.trees import TreeClassifier
 from hornbeam._forest.base import _Forest
 from hornbeam._input import read_prediction
 from hornbeam._input.class_weight import ClassWeight
@@ -61,7 +62,7 @@ _DOC = """{summary}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestRegressor(_Forest, TreeRegressor):
+class RandomForestRegressor(_Forest, IntervalRegressor):
     __doc__ = _DOC.format(
         summary="A random forest that predicts a number, or its quantiles.",
         own="""criterion : {"squared_error", "poisson"}, default="squared_error"

@@ -1,12 +1,12 @@
 """The fitted trees of any family, ready to serve. Importing this needs NumPy alone."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hornbeam import _core
 from hornbeam._base.baseline import Baseline
@@ -16,10 +16,12 @@ from hornbeam._input.lists import refuse_lists
 from hornbeam._input.offsets import NEEDED_AGAIN, Adjustment, read_adjusted
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.problem import Problem
+from hornbeam._input.queries import collected
 from hornbeam._model import file
 from hornbeam._model.explain import Explainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
+from hornbeam._model.intervals import REPORTED, Intervals, central_levels, check_levels
 from hornbeam._model.nodes import node_frame, word_frame
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 _OWNER = "the model"
 _UNADJUSTED = Adjustment()
+# A forest gives a function, so that it calibrates only when it must.
+_Calibration = Intervals | Callable[[], Intervals | None] | None
 
 
 class Model(Explainable, Expressible):
@@ -59,6 +63,7 @@ class Model(Explainable, Expressible):
     __slots__ = (
         "__weakref__",
         "_baseline",
+        "_calibration",
         "_classes",
         "_label_types",
         "_native",
@@ -74,6 +79,7 @@ class Model(Explainable, Expressible):
     _label_types: dict[str, str]
     # Only a survival model has one.
     _baseline: Baseline | None
+    _calibration: _Calibration
 
     def __init__(
         self,
@@ -82,6 +88,7 @@ class Model(Explainable, Expressible):
         needs: Mapping[str, ColumnNames] | None = None,
         label_types: Mapping[str, str] | None = None,
         baseline: Mapping[str, Any] | None = None,
+        intervals: _Calibration | dict[str, Any] = None,
     ) -> None:
         if not isinstance(core, _core.Model):
             raise TypeError("a Model comes from Model.load(path) or a fitted estimator's model_.")
@@ -93,6 +100,8 @@ class Model(Explainable, Expressible):
         types = {str(name): str(kind) for name, kind in dict(label_types or {}).items()}
         object.__setattr__(self, "_label_types", types)
         object.__setattr__(self, "_baseline", None if baseline is None else Baseline.read(baseline))
+        calibration = Intervals(**intervals) if isinstance(intervals, dict) else intervals
+        object.__setattr__(self, "_calibration", calibration)
         object.__setattr__(self, "_native", core)
         object.__setattr__(self, "_schema", core.schema)
         object.__setattr__(self, "_classes", labels)
@@ -162,6 +171,82 @@ class Model(Explainable, Expressible):
             return self._predict_with(X, {"offset": offset}, n_jobs, _owner)
         table, threads = self._read(X, n_jobs, _owner)
         return self._native.predict(table, threads)
+
+    def predict_interval(
+        self,
+        X: object,
+        coverage: float = 0.8,
+        *,
+        exposure: object = None,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
+    ) -> NDArray[np.float64]:
+        """Predict a range that holds the target in a given share of rows.
+
+        This needs a regression forest, or a booster that was fitted with `intervals=True`.
+
+        Parameters
+        ----------
+        X : array, table or dict
+        coverage : float, default 0.8
+            Above 0 and below 1. The target is as likely to be above the range as below it.
+        exposure, offset : array, number or str, optional
+            As in `predict`.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bound, which both belong to the range.
+        """
+        return self.predict_quantiles(
+            X,
+            central_levels(coverage),
+            exposure=exposure,
+            offset=offset,
+            n_jobs=n_jobs,
+            _owner=_owner,
+        )
+
+    def predict_quantiles(
+        self,
+        X: object,
+        q: ArrayLike,
+        *,
+        exposure: object = None,
+        offset: object = None,
+        n_jobs: int | None = None,
+        _owner: str = _OWNER,
+    ) -> NDArray[np.float64]:
+        """Predict quantiles of the target, for a model that has intervals. They never cross.
+
+        Parameters
+        ----------
+        X : array, table or dict
+        q : float or list of float
+            Levels above 0 and below 1.
+        exposure, offset : array, number or str, optional
+            As in `predict`.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_rows, len(q)), or (n_rows,) if `q` is one number
+        """
+        intervals, levels = self._require_intervals(_owner), check_levels(q)
+        trees = intervals.trees
+        # Saving leaves each set of trees only the labels that it needs, so each reads X for itself.
+        is_read_twice = trees is not None and trees.schema != self._schema
+        X = collected(X) if is_read_twice else X
+        given = {"exposure": exposure, "offset": offset}
+        table, threads, adjustment = self._read_with(X, given, n_jobs, _owner)
+        predictions = self._respond(self._native.predict_raw(table, threads), adjustment)[:, 0]
+        if trees is not None and is_read_twice:
+            table = read_prediction(X, trees.schema, threads=threads, owner=_owner, warn=False)
+        factors = 1.0 if trees is None else trees.predict(table, threads)[:, 0]
+        quantiles = intervals.quantiles(predictions, factors, levels)
+        return quantiles if np.ndim(q) else quantiles[:, 0]
 
     def predict_raw(
         self, X: object, *, n_jobs: int | None = None, _owner: str = _OWNER
@@ -356,7 +441,7 @@ class Model(Explainable, Expressible):
         core = self._native.without_unused_categories() or self._native
         _core.to_xgboost(core, self._label_types, os.fsdecode(path), bool(allow_rounding))
 
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+    def to_onnx(self, path: str | os.PathLike[str], *, coverage: float | None = None) -> None:
         """Write the model as an ONNX graph that computes in 64 bits. This needs the `onnx` extra.
 
         The graph takes one matrix `X` or, after a fit on a table, a column for each feature. It
@@ -366,6 +451,8 @@ class Model(Explainable, Expressible):
         ----------
         path : str or path
             A file that is already there is replaced only once the new one is whole.
+        coverage : float, optional
+            For a model with intervals: also give `lower` and `upper`, as `predict_interval` does.
 
         Raises
         ------
@@ -374,10 +461,15 @@ class Model(Explainable, Expressible):
         """
         from hornbeam._model.convert.onnx import to_bytes
 
-        _core.write_file(os.fsdecode(path), to_bytes(self._formulas()))
+        _core.write_file(os.fsdecode(path), to_bytes(self._formulas(coverage)))
 
     def to_sql(
-        self, table: str | Sequence[str], dialect: str = "duckdb", keep: str | Sequence[str] = ()
+        self,
+        table: str | Sequence[str],
+        dialect: str = "duckdb",
+        keep: str | Sequence[str] = (),
+        *,
+        coverage: float | None = None,
     ) -> str:
         """Write the model as one `SELECT` over a table. This needs the `sql` extra.
 
@@ -389,6 +481,8 @@ class Model(Explainable, Expressible):
         dialect : {"duckdb", "postgres", "sqlite"}, default "duckdb"
         keep : list of str, optional
             Columns of the table to give as they are, such as a key.
+        coverage : float, optional
+            For a model with intervals: also give `lower` and `upper`, as `predict_interval` does.
 
         Returns
         -------
@@ -404,7 +498,7 @@ class Model(Explainable, Expressible):
         """
         from hornbeam._model.convert.sql import to_sql
 
-        return to_sql(self._formulas(), table, dialect, keep)
+        return to_sql(self._formulas(coverage), table, dialect, keep)
 
     @staticmethod
     def from_xgboost(path: object, *, all_rounds: bool | None = None) -> "Model":
@@ -482,6 +576,16 @@ class Model(Explainable, Expressible):
         return self._native.feature_importances()
 
     @property
+    def coverage_(self) -> "pl.DataFrame":
+        """The `coverage` and mean `width` on held-out rows, for some `nominal` coverages."""
+        if (intervals := self._intervals) is None:
+            raise AttributeError("a model without intervals has no coverage_.")
+        import polars as pl
+
+        coverage, width = intervals.measured
+        return pl.DataFrame({"nominal": REPORTED, "coverage": coverage, "width": width})
+
+    @property
     def n_trees(self) -> int:
         """The number of trees. A round of boosting adds one for each output."""
         return self._native.n_trees
@@ -521,19 +625,38 @@ class Model(Explainable, Expressible):
 
     def _trimmed(self) -> "Model":
         """What is written out: the same predictions, without the labels that they do not need."""
-        core = self._native.trimmed()
-        return self if core is None else Model(core, *self._beside)
+        core, intervals = self._native.trimmed() or self._native, self._intervals
+        arguments: tuple[Any, ...] = (*self._beside, intervals and intervals.trimmed())
+        return Model(core, *arguments)
 
-    def _formulas(self) -> "Description":
+    @property
+    def _intervals(self) -> Intervals | None:
+        return self._calibration() if callable(self._calibration) else self._calibration
+
+    def _require_intervals(self, owner: str = _OWNER) -> Intervals:
+        if (intervals := self._intervals) is None:
+            raise ValueError(
+                f"{owner} has no intervals. Fit a BoosterRegressor with intervals=True, or a "
+                "RandomForestRegressor that leaves rows out of bag."
+            )
+        return intervals
+
+    def _formulas(self, coverage: float | None = None) -> "Description":
         """What ONNX and SQL are written from."""
         from hornbeam._model.convert.description import describe
 
-        return describe(self._trimmed()._native, self._classes, self._needs)
+        core, interval = self._native.trimmed() or self._native, None
+        if coverage is not None:
+            interval = self._require_intervals().trimmed(), central_levels(coverage)
+        return describe(core, self._classes, self._needs, interval)
 
     def _describe(self) -> file.Record:
         """A file's record of the model, which holds the constructor's arguments by name."""
         fields = zip(("classes", "needs", "label_types", "baseline"), self._beside, strict=True)
-        return {"holds": "tree model", "model": {"core": self._native, **dict(fields)}}
+        record = {"core": self._native, **dict(fields)}
+        if (intervals := self._intervals) is not None:
+            record["intervals"] = vars(intervals)
+        return {"holds": "tree model", "model": record}
 
     @property
     def _is_multilabel(self) -> bool:
@@ -541,7 +664,7 @@ class Model(Explainable, Expressible):
 
     @property
     def _beside(self) -> tuple[Any, ...]:
-        """The constructor's arguments after the core."""
+        """The constructor's arguments after the core, but for the intervals of these very trees."""
         return (
             self._classes,
             self._needs,
@@ -553,6 +676,8 @@ class Model(Explainable, Expressible):
         methods = ["predict", "predict_raw", "shap_values"]
         if self._classes is not None:
             methods.insert(1, "predict_proba")
+        if self._calibration is not None:
+            methods.append("predict_interval")
         return Signature(
             names=self._schema.names if self._schema.named else None,
             n_features=self.n_features_in_,
@@ -635,7 +760,7 @@ def _count(number: int, one: str, many: str) -> str:
     return f"{number:,} {one if number == 1 else many}"
 
 
-def model_of(problem: Problem, core: _core.Model) -> Model:
+def model_of(problem: Problem, core: _core.Model, intervals: _Calibration = None) -> Model:
     """A learner's trees, with the problem's labels and the arguments that prediction needs."""
     needs = {name: problem.sources[name] for name in NEEDED_AGAIN if name in problem.sources}
-    return Model(core, problem.classes, needs, problem.label_types)
+    return Model(core, problem.classes, needs, problem.label_types, intervals=intervals)

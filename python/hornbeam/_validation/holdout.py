@@ -42,8 +42,7 @@ def splits(
     folds = [f for f in folds if f.training is None or len(f.held) <= 2 * len(f.training)] or folds
 
     def sides(fold: Fold) -> tuple[Examples, Examples]:
-        held = fold.held_shares(rows.n_rows)
-        kept = 1 - held if fold.training is None else np.bincount(fold.training, None, len(held))
+        kept, held = fold.kept_shares(rows.n_rows), fold.held_shares(rows.n_rows)
         whole = rows._replace(uncapped_weights=None)
         return whole._replace(weights=weights * kept), whole._replace(weights=weights * held)
 

@@ -42,6 +42,12 @@ class Fold(NamedTuple):
         """How much of each row is held out."""
         return np.bincount(self.held, self.shares, n_rows).astype(np.float64)
 
+    def kept_shares(self, n_rows: int) -> NDArray[np.float64]:
+        """How much of each row is trained on."""
+        if self.training is None:
+            return 1 - self.held_shares(n_rows)
+        return np.bincount(self.training, None, n_rows).astype(np.float64)
+
 
 class Splitter:
     """Splits the live rows, which are those of positive weight, and keeps related rows together.

@@ -20,6 +20,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.query import check_method
 from hornbeam._model.expression.signature import Signature
+from hornbeam._model.intervals import BOUNDS
 from hornbeam._model.model import Model
 from hornbeam.dask._partitions import (
     Files,
@@ -50,6 +51,7 @@ def predict(
         Any fitted hornbeam model. Fitting it again does not change the result.
     source : Dask DataFrame, Dask array or list of Parquet paths
     method : {"predict", "predict_proba", "predict_raw", "decision_function", "shap_values"}
+        A model with intervals also has "predict_interval", which gives those of 80%.
     client : distributed.Client, optional
         The model is sent to its cluster now, once. Without it the model is a part of the result's
         graph, which any scheduler can run.
@@ -130,6 +132,8 @@ def _axes(signature: Signature, method: str) -> list[Sequence[Any]]:
     classes = signature.classes
     if method == "shap_values":
         axes.append(signature.names or [f"x{at}" for at in range(signature.n_features or 0)])
+    if method == "predict_interval":
+        axes.append(BOUNDS)
     if classes is None and signature.n_outputs > 1:
         axes.append([f"output_{at}" for at in range(signature.n_outputs)])
     has_several = method == "predict_proba" or signature.n_outputs > 1

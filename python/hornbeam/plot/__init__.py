@@ -20,6 +20,7 @@ except ModuleNotFoundError as error:
 from hornbeam.plot._coefficients import coefficient_path
 from hornbeam.plot._curves import learning_curve, pruning
 from hornbeam.plot._dependence import partial_dependence
+from hornbeam.plot._forecast import forecast
 from hornbeam.plot._importance import importance
 from hornbeam.plot._partition import partition
 from hornbeam.plot._shap import shap_summary, shap_waterfall
@@ -28,6 +29,7 @@ from hornbeam.plot._tree import tree
 
 __all__ = [
     "coefficient_path",
+    "forecast",
     "importance",
     "learning_curve",
     "partial_dependence",

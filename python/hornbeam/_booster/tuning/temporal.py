@@ -187,6 +187,16 @@ def with_objective(trainer: Trainer, settings: Mapping[str, Any]) -> Trainer:
     return replace(trainer, loss=prepare_loss(settings, trainer.loss.problem))
 
 
+def refitted_trend(trainer: Trainer, settings: Settings, rows: Examples) -> Line | None:
+    """The trend of these settings as the search would fit it to these rows, if they span time."""
+    (clock,) = trainer.features.find([settings["trend"]["column"]], "trend")
+    if not len(known := _known(rows, clock)) or not np.ptp(_span(known)):
+        return None
+    given = {name: value for name, value in settings.items() if name not in ("trend", "recency")}
+    given["derived_columns"] = [x for x in given.get("derived_columns", []) if x[0] == "calendar"]
+    return _Backtests(trainer.on(rows), given, {clock: known})._trend(frozenset(), rows)
+
+
 class _Backtests:
     """Rolling backtests in the order of the first of `dates`, which has each one's values."""
 

@@ -1,5 +1,6 @@
 """A model as formulas: its inputs, its trees and its link. ONNX and SQL are written from this."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
@@ -26,6 +27,8 @@ from hornbeam._model.convert.formula import (
     total,
     tree_totals,
 )
+from hornbeam._model.convert.intervals import bounds
+from hornbeam._model.intervals import Floats, Intervals
 
 
 class Features:
@@ -46,11 +49,7 @@ class Features:
         missing_within: tuple[float, float] | None = None,
     ) -> None:
         self.names, self._schema, self._bare_codes = schema.names, schema, bare_codes or {}
-        self.labels = {
-            at: np.array(labels, dtype=object)
-            for at in range(len(schema))
-            if (labels := schema.labels(at)) is not None
-        }
+        self.labels = _labels_of(schema)
         kinds, lists = schema.kinds, schema.lists
         for at, kind in enumerate(kinds):
             if kind == "tags":
@@ -87,6 +86,12 @@ class Features:
     def __len__(self) -> int:
         return len(self._given)
 
+    def with_labels_of(self, schema: _core.Schema) -> "Features":
+        """The same inputs, for trees that have kept other labels."""
+        other = copy.copy(self)
+        other._schema, other.labels = schema, _labels_of(schema)
+        return other
+
     def number(self, at: int) -> Formula:
         return self._numbers[at]
 
@@ -111,10 +116,24 @@ class Features:
         return self.coded(at, range(1, len(self.labels[at]) + 1), 0)
 
 
+def _labels_of(schema: _core.Schema) -> dict[int, NDArray[Any]]:
+    return {
+        at: np.array(labels, dtype=object)
+        for at in range(len(schema))
+        if (labels := schema.labels(at)) is not None
+    }
+
+
 def describe(
-    core: _core.Model, classes: NDArray[Any] | None, needs: Mapping[str, ColumnNames]
+    core: _core.Model,
+    classes: NDArray[Any] | None,
+    needs: Mapping[str, ColumnNames],
+    interval: tuple[Intervals, Floats] | None = None,
 ) -> Description:
-    """A tree model. `needs` are its per-row arguments, which become inputs."""
+    """A tree model. `needs` are its per-row arguments, which become inputs.
+
+    With `interval`, it also gives the quantiles at that pair of levels.
+    """
     parts = _core.export_parts(core)
     features = Features(core.schema, parts["bare_codes"], parts["missing_within"])
     inputs, link = list(features.inputs), _core.link_name(core)
@@ -125,7 +144,15 @@ def describe(
             total(share * -cost for share, cost in zip(responses, costs, strict=True))
             for costs in np.reshape(parts["costs"], (len(responses), -1)).T
         ]
-    return Description(inputs, responses, classes, merits, link == "Labels")
+    if interval is None:
+        return Description(inputs, responses, classes, merits, link == "Labels")
+    factor = constant(1)
+    if (trees := interval[0].trees) is not None:
+        raw = _raw_scores(_core.export_parts(trees), features.with_labels_of(trees.schema))
+        (factor,) = respond(raw, _core.link_name(trees))
+    return Description(
+        inputs, responses, classes, merits, extras=bounds(*interval, responses[0], factor)
+    )
 
 
 def with_offset(

@@ -4,7 +4,7 @@ A missing value spreads through arithmetic, as NaN does in ONNX and NULL in SQL.
 compared by identity, and one that is used in several places is computed once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -93,6 +93,8 @@ class Description(NamedTuple):
     merits: list[Formula]
     # Whether each of `classes` is decided by itself, on a probability above a half.
     is_multilabel: bool = False
+    # Further outputs, by name.
+    extras: Mapping[str, Formula] = {}
 
 
 class Table(NamedTuple):

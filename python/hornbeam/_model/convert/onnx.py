@@ -75,7 +75,7 @@ class _Graph:
 
 def to_bytes(description: Description) -> bytes:
     """The ONNX file of a model."""
-    inputs, responses, classes, merits, is_multilabel = description
+    inputs, responses, classes, merits, is_multilabel, extras = description
     graph = _Graph([each.name for each in inputs if each.is_feature])
     writer = _Writer(graph, inputs)
     matrix = writer.matrix(responses)
@@ -90,6 +90,8 @@ def to_bytes(description: Description) -> bytes:
         else:
             _decide(graph, matrix if merits is responses else writer.matrix(merits), classes)
         graph.output("probabilities", matrix, TensorProto.DOUBLE, len(classes))
+    for name, formula in extras.items():
+        graph.output(name, writer.matrix([formula]), TensorProto.DOUBLE, 1)
     model = helper.make_model(
         helper.make_graph(graph.nodes, "hornbeam", graph.inputs, graph.outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],

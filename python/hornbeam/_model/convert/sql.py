@@ -70,8 +70,9 @@ def to_sql(
     if not path or not all(path):
         raise ValueError(f"table must be a name such as 'orders' or 'shop.orders', not {table!r}.")
     kept = _names("keep", [keep] if isinstance(keep, str) else keep)
-    _, responses, classes, merits, is_multilabel = description
-    query = _Query(DIALECTS[dialect](), responses if merits is responses else responses + merits)
+    _, responses, classes, merits, is_multilabel, extras = description
+    roots = [*responses, *([] if merits is responses else merits), *extras.values()]
+    query = _Query(DIALECTS[dialect](), roots)
     outputs = [(name, query.source(name)) for name in kept]
     if classes is not None:
         if is_multilabel:
@@ -88,6 +89,7 @@ def to_sql(
     else:
         names = ["prediction"]
     outputs += zip(names, map(query.value, responses), strict=True)
+    outputs += [(name, query.value(formula)) for name, formula in extras.items()]
     for name, count in Counter(name for name, _ in outputs).items():
         if count > 1:
             raise ValueError(

@@ -21,6 +21,7 @@ class Expressible:
         method: str = "predict",
         *,
         label: object = None,
+        coverage: float | None = None,
         columns: Sequence[str | pl.Expr] | None = None,
         exposure: str | float | pl.Expr | None = None,
         offset: str | float | pl.Expr | Sequence[str | pl.Expr] | None = None,
@@ -31,9 +32,12 @@ class Expressible:
         ----------
         method : {"predict", "predict_proba", "predict_raw", "decision_function", "shap_values"}
             The result is named after it. Several values for a row make a struct, with a field
-            for each class, output or feature.
+            for each class, output or feature. A model with intervals also has "predict_interval",
+            whose fields are `lower` and `upper`.
         label : object, optional
             A class, or the position of a regression's output: gives its field alone.
+        coverage : float, optional
+            That of "predict_interval", 0.8 by default.
         columns : list of str or polars.Expr, optional
             One for each feature, in order. By default, the columns of the features' names. A
             model fitted on an array needs them.
@@ -56,7 +60,7 @@ class Expressible:
         from hornbeam._model.expression.query import express
 
         given = {"exposure": exposure, "offset": offset}
-        return express(self._signature(), method, label, columns, given)
+        return express(self._signature(), method, label, columns, given, coverage)
 
     def _signature(self) -> Signature:
         raise NotImplementedError

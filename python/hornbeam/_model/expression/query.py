@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam._base.errors import first_few
 from hornbeam._model.expression.signature import Signature
+from hornbeam._model.intervals import BOUNDS, central_levels
 
 # The methods that an offset or exposure is no part of.
 _UNADJUSTED = ("predict_raw", "shap_values")
@@ -26,8 +27,15 @@ def express(
     label: object,
     columns: Sequence[str | pl.Expr] | None,
     given: Mapping[str, object],
+    coverage: float | None = None,
 ) -> pl.Expr:
     check_method(signature, method, given)
+    predict = signature.methods[method]
+    if coverage is not None:
+        if method != "predict_interval":
+            raise ValueError("coverage applies only to method='predict_interval'. Leave it out.")
+        central_levels(coverage)
+        predict = partial(predict, coverage=coverage)
     inputs = _features(signature, columns)
     names = signature.names or [f"x{position}" for position in range(len(inputs))]
     arguments = {}
@@ -35,7 +43,7 @@ def express(
         arguments[name] = slice(len(inputs), len(inputs) + len(parts))
         inputs += parts
     convert, dtype = _output(signature, method, label, names)
-    batch = _Batch(signature.methods[method], names, arguments, convert, dtype)
+    batch = _Batch(predict, names, arguments, convert, dtype)
     # Numbered, because one column may serve twice.
     rows = pl.struct(each.alias(str(position)) for position, each in enumerate(inputs))
     return rows.map_batches(batch, dtype, is_elementwise=True).alias(method)
@@ -139,7 +147,7 @@ def _output(
         return partial(_labels, dtype), dtype
 
     # Each axis after the rows is a level of struct. The last axis, of outputs, is the outermost.
-    axes = [list(names)] if method == "shap_values" else []
+    axes = {"shap_values": [list(names)], "predict_interval": [list(BOUNDS)]}.get(method, [])
     position = None
     if method == "predict_proba" or signature.n_outputs > 1:
         outputs = np.arange(signature.n_outputs) if classes is None else classes
@@ -148,6 +156,8 @@ def _output(
             axes.append([f"output_{each}" if classes is None else str(each) for each in labels])
         else:
             position = _position(label, outputs, labels)
+    elif label is not None and method == "predict_interval":
+        axes, position = [], _position(label, np.array(BOUNDS), list(BOUNDS))
     elif label is not None:
         raise ValueError(f"this model's {method} has one output. Leave label= out.")
     nested: pl.DataType = (
