@@ -8,7 +8,7 @@ mod input;
 
 pub use binning::binned::{BinnedColumn, Codes};
 pub use binning::bins::{Binning, FeatureBins};
-pub use binning::panels::{CELL_GROUP, Panel, PanelCodes, Panels};
+pub use binning::panels::{CELL_GROUP, Field, Panel, PanelCodes, Panels};
 pub use binning::ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel, SparseRows};
 pub use binning::tiles::workers_for;

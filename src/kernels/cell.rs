@@ -67,7 +67,13 @@ pub struct Packed {
 impl Packed {
     #[inline(always)]
     pub fn new(gradient: i64, hessian: i64) -> Self {
-        bytemuck::cast((gradient << 32) + hessian)
+        bytemuck::cast(Self::word(gradient, hessian))
+    }
+
+    /// The same as an integer, over which loops vectorise.
+    #[inline(always)]
+    pub fn word(gradient: i64, hessian: i64) -> i64 {
+        (gradient << 32).wrapping_add(hessian)
     }
 }
 
@@ -77,7 +83,8 @@ const _: () = assert!(cfg!(target_endian = "little"));
 impl AddAssign for Packed {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
-        *bytemuck::cast_mut::<Self, i64>(self) += bytemuck::cast::<Self, i64>(other);
+        let word = bytemuck::cast_mut::<Self, i64>(self);
+        *word = word.wrapping_add(bytemuck::cast(other));
     }
 }
 

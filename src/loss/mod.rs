@@ -50,7 +50,7 @@ use crate::runtime::Monitor;
 pub struct ScoredSet<'a> {
     pub link: Link,
     pub targets: Targets<'a>,
-    /// Shape (outputs, rows), offsets included. Those of a row of weight 0 mean nothing.
+    /// Shape (outputs, rows), offsets included.
     pub scores: &'a [&'a [f64]],
     pub weights: Option<&'a [f64]>,
     /// Each row's query. Only a whole set has them.

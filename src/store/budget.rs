@@ -8,8 +8,8 @@ use crate::data::{BlockSpan, Panels};
 
 /// The bytes of a row's gradient and Hessian, at both precisions.
 const DERIVATIVE_BYTES: usize = 24;
-/// The bytes of a row's place in its node, with room for the nodes' spans.
-const PARTITION_BYTES: usize = 3;
+/// The bytes of a row's slot and its place in a list, with room for the nodes' spans.
+const PARTITION_BYTES: usize = 4;
 /// The parents, children and open nodes of one batch, in batches' worth of histograms.
 const BATCHES_HELD: usize = 3;
 
@@ -65,7 +65,7 @@ impl Budget {
         let (spans, outcome_bytes): (Vec<&[BlockSpan]>, Vec<usize>) =
             sets.iter().map(shape).unzip();
         let column_bytes: usize = n_codes.iter().map(|&n| 1 + usize::from(n > 256)).sum();
-        let panel_bytes: usize = panels.dense.iter().map(|panel| panel.row_stride()).sum();
+        let panel_bytes = panels.row_bytes();
         let [partition_bytes, derivative_bytes] =
             [PARTITION_BYTES, DERIVATIVE_BYTES].map(|bytes| bytes * demands.tree_width);
         let score_bytes = |set: usize| {

@@ -173,7 +173,7 @@ impl Store<'_> {
     fn derivative_sums(&self, output: usize) -> Result<[f64; 3]> {
         let add = |[a, b, c]: [ExactSum; 3], [x, y, z]: [ExactSum; 3]| [a + x, b + y, c + z];
         let of_segment = |Visit { segment, rows, .. }: Visit<'_>| {
-            self.with_differentiator(output, segment, &rows, |differentiate| {
+            self.with_differentiator(output, &segment.floats, &rows, |differentiate| {
                 let sums = rows.blocks().map(|block| -> [ExactSum; 3] {
                     let [mut gradients, mut hessians] = [(); 2].map(|()| vec![0.0; block.len()]);
                     differentiate(block, &mut gradients, &mut hessians);

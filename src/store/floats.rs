@@ -65,6 +65,14 @@ impl Floats {
         Self { len, spill, contents: RwLock::default() }
     }
 
+    pub fn holding(held: Vec<f64>) -> Self {
+        Self {
+            len: held.len(),
+            spill: None,
+            contents: RwLock::new(Contents { held, spilled: None }),
+        }
+    }
+
     pub fn read(&self) -> Result<Reading<'_>> {
         let contents = self.contents.read().unwrap_or_else(PoisonError::into_inner);
         let fetched = contents.held.is_empty().then(|| self.fetch(contents.spilled)).transpose()?;

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::partition::RowPartition;
+use super::groups::Block;
 use crate::data::{Entry, PanelCodes};
 use crate::error::Result;
 use crate::kernels::cell::{Cell, RowCells};
@@ -24,30 +24,28 @@ const TASKS_PER_THREAD: usize = 4;
 pub struct HistogramInput<'a> {
     pub codes: &'a PanelCodes,
     pub cells: RowCells<'a>,
-    pub blocks: &'a [RowPartition],
-    /// By node: its rows in all blocks.
-    pub sizes: &'a [usize],
+    pub blocks: &'a [Block],
     pub monitor: &'a Monitor,
 }
 
-pub fn rows_of(blocks: &[RowPartition], node: NodeId) -> impl Iterator<Item = usize> {
-    blocks.iter().flat_map(move |members| {
-        members.of(node).iter().map(|&offset| members.first_row() + usize::from(offset))
+pub fn rows_of(blocks: &[Block], node: NodeId) -> impl Iterator<Item = usize> {
+    blocks.iter().flat_map(move |Block { lists, .. }| {
+        lists.of(node).iter().map(|&offset| lists.first_row() + usize::from(offset))
     })
 }
 
+pub fn count_rows(blocks: &[Block], node: NodeId) -> usize {
+    blocks.iter().map(|block| block.lists.of(node).len()).sum()
+}
+
 impl HistogramInput<'_> {
-    fn row_work(&self, blocks: &[RowPartition], node: NodeId, part: &Part<'_>) -> usize {
+    fn row_work(&self, blocks: &[Block], node: NodeId, part: &Part<'_>) -> usize {
         let updates = match part.as_sparse() {
             Some(panel) => SPARSE_WORK * panel.n_entries / self.cells.packed.len(),
-            None => part.features.len(),
-        };
-        let n_rows = match blocks.len() == self.blocks.len() {
-            true => self.sizes[node],
-            false => blocks.iter().map(|members| members.of(node).len()).sum(),
+            None => part.n_fields,
         };
         // Gathering a row costs about as much as four updates.
-        n_rows * (updates + 4)
+        count_rows(blocks, node) * (updates + 4)
     }
 
     pub fn build_all<'a, C: Cell, T: Send, U: Send>(
@@ -96,14 +94,16 @@ impl HistogramInput<'_> {
         })
     }
 
-    fn add<C: Cell>(&self, blocks: &[RowPartition], node: NodeId, part: &Part<'_>, sums: &mut [C]) {
-        let lists = blocks.iter().map(|members| (members.first_row(), members.of(node)));
+    fn add<C: Cell>(&self, blocks: &[Block], node: NodeId, part: &Part<'_>, sums: &mut [C]) {
+        let lists = blocks.iter().map(|Block { lists, .. }| (lists.first_row(), lists.of(node)));
         if part.as_sparse().is_some() {
             let entries = self.codes.sparse[part.panel_index].entries();
             sparse_histogram::accumulate(entries, self.cells, lists, sums);
         } else {
             let codes = part.codes(self.codes.of(part.panel_index));
-            histogram::accumulate(codes, self.cells, lists, sums);
+            part.through_joint_cells(sums, |sums| {
+                histogram::accumulate(codes, self.cells, lists, sums)
+            });
         }
     }
 
@@ -121,7 +121,7 @@ impl HistogramInput<'_> {
 
     fn build<'a, C: Cell>(
         &self,
-        blocks: &[RowPartition],
+        blocks: &[Block],
         node: NodeId,
         part: &'a Part<'_>,
         grain: usize,

@@ -6,9 +6,11 @@
 
 mod budget;
 mod constant;
+mod drawn;
 mod evaluation;
 mod extremes;
 mod floats;
+mod groups;
 mod histograms;
 mod partition;
 mod residuals;
@@ -16,6 +18,7 @@ mod round;
 mod sample;
 mod segment_rows;
 mod set;
+mod slots;
 mod tree_rows;
 mod variance_sampling;
 mod workspace;
@@ -34,6 +37,7 @@ pub use sample::{Sample, block_of, sample};
 pub use set::RowSource;
 pub use tree_rows::TreeRows;
 pub use variance_sampling::Importances;
+pub use workspace::Measures;
 
 use self::budget::{Budget, Demands};
 use self::floats::Spill;
@@ -46,6 +50,7 @@ use crate::kernels::cell::Pair;
 use crate::loss::{Loss, Properties, Scope};
 use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Peers};
+use crate::tree::fixed_point::Scale;
 
 const TRAINING: usize = 0;
 /// The memory for the parents' histograms in one batch, where more would only leave the cache.
@@ -80,6 +85,8 @@ pub struct Purpose<'a> {
     /// The outputs that one tree adds to.
     pub tree_width: usize,
     pub samples_by_gradient: bool,
+    /// Whether splits read the table's values, and not only their bins.
+    pub reads_values: bool,
     /// For a table in memory: the bins to use, if they are chosen already.
     pub binning: Option<&'a Binning>,
     /// The features that get no histograms.
@@ -98,11 +105,13 @@ pub struct Catalog {
     pub observations: f64,
 }
 
-/// The rows that one round trains on: each with chance `share`, by its global row number.
+/// The rows that one round trains on: each with chance `share`, by its global row number. Those
+/// that are drawn by gradient have that chance on average.
 #[derive(Clone, Copy)]
 pub struct RowSample {
     pub share: f64,
     pub key: Key,
+    pub by_gradient: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -145,6 +154,7 @@ pub struct Store<'a> {
     loss: Box<dyn Loss>,
     properties: Properties,
     tree_width: usize,
+    reads_values: bool,
     monitor: &'a Monitor,
     peers: Peers<'a>,
     catalog: Arc<Catalog>,
@@ -157,6 +167,8 @@ pub struct Store<'a> {
     negligible: f64,
     /// For each output at the start of the round, under a smoothed line search.
     typical_residuals: Vec<f64>,
+    /// Each output's latest scale, before and after any sampling by gradient.
+    scales: Mutex<Vec<[Scale; 2]>>,
     /// The buffers of finished trees, for the next to reuse.
     workspaces: Mutex<Vec<Vec<Mutex<Workspace>>>>,
 }
@@ -241,6 +253,7 @@ impl<'a> Store<'a> {
             loss,
             properties,
             tree_width: purpose.tree_width,
+            reads_values: purpose.reads_values,
             monitor,
             peers,
             catalog: Arc::new(Catalog { binning, n_codes, panels, totals, observations }),
@@ -250,6 +263,7 @@ impl<'a> Store<'a> {
             lanes,
             batch_bytes,
             typical_residuals: Vec::new(),
+            scales: Mutex::new(vec![Default::default(); n_outputs]),
             workspaces: Mutex::default(),
         })
     }

@@ -1,17 +1,15 @@
-//! Which rows are in which node.
-//!
-//! Rows are cut into blocks, and each block keeps its own rows grouped by node. A row is then named
-//! by 16 bits, the codes that a split reads stay in cache, and blocks need no merging.
+//! A block's rows, listed by node. A row is named by its 16-bit offset in the block.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
 use super::segment_rows::Rows;
-use crate::data::{Codes, SparseCodes, Table};
+use crate::data::{Codes, Table};
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::kernels::prefetch_all;
+use crate::kernels::routing::WORD;
 use crate::tree::histogram::{Route, RouteTest};
-use crate::tree::{NodeId, ROOT, Split};
+use crate::tree::{NodeId, Split};
 
 const MIN_BLOCK_ROWS: usize = 1 << 12;
 pub const MAX_BLOCK_ROWS: usize = 1 << 14;
@@ -41,35 +39,27 @@ impl Scratch {
         offsets: &mut [u16],
         first_row: usize,
         codes: &Codes,
-        goes_left: &[bool],
+        goes_left: impl Fn(u16) -> bool + Copy,
     ) -> usize {
         match codes {
             Codes::Byte(codes) => {
-                let (codes, goes_left) = (&codes[first_row..], &goes_left.as_chunks::<256>().0[0]);
+                let codes = &codes[first_row..];
                 partition(
                     offsets,
-                    move |at| goes_left[usize::from(codes[usize::from(at)])],
+                    move |at| goes_left(codes[usize::from(at)].into()),
                     &mut self.right,
                 )
             }
             Codes::Wide(codes) => {
                 let codes = &codes[first_row..];
-                partition(
-                    offsets,
-                    move |at| goes_left[usize::from(codes[usize::from(at)])],
-                    &mut self.right,
-                )
+                partition(offsets, move |at| goes_left(codes[usize::from(at)]), &mut self.right)
             }
-            Codes::Sparse(SparseCodes { default, rows, codes }) => {
-                let position = |offset: usize| {
-                    rows.partition_point(|&row| (row as usize) < first_row + offset)
-                };
-                let stored = position(offsets[0].into())
-                    ..position(usize::from(offsets[offsets.len() - 1]) + 1);
-                let by_default = goes_left[usize::from(*default)];
-                for (&row, &code) in rows[stored.clone()].iter().zip(&codes[stored.clone()]) {
-                    self.differs[row as usize - first_row] =
-                        goes_left[usize::from(code)] != by_default;
+            Codes::Sparse(column) => {
+                let [first, last] = [offsets[0], offsets[offsets.len() - 1]].map(usize::from);
+                let stored = column.between(first_row + first..first_row + last + 1);
+                let by_default = goes_left(column.default);
+                for (row, code) in stored.clone() {
+                    self.differs[row - first_row] = goes_left(code) != by_default;
                 }
                 let differs = &self.differs[..];
                 let n_left = partition(
@@ -77,7 +67,7 @@ impl Scratch {
                     move |at| differs[usize::from(at)] != by_default,
                     &mut self.right,
                 );
-                rows[stored].iter().for_each(|&row| self.differs[row as usize - first_row] = false);
+                stored.for_each(|(row, _)| self.differs[row - first_row] = false);
                 n_left
             }
         }
@@ -109,7 +99,7 @@ impl Scratch {
 }
 
 /// Some of one block's rows, grouped by node.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct RowPartition {
     first_row: usize,
     /// From `first_row`. They increase within a leaf.
@@ -119,32 +109,20 @@ pub struct RowPartition {
 }
 
 impl RowPartition {
-    /// Puts the rows that `belongs` accepts, by offset, in the root.
-    #[inline(always)]
-    pub fn restart(&mut self, rows: Range<usize>, belongs: impl Fn(usize) -> bool) {
-        self.offsets.resize(rows.len(), 0);
-        let mut count = 0;
-        for offset in 0..rows.len() {
-            self.offsets[count] = offset as u16;
-            count += usize::from(belongs(offset));
-        }
-        self.place(rows.start, count);
-    }
-
-    pub fn restart_with_all(&mut self, rows: Range<usize>) {
-        self.offsets.clear();
-        self.offsets.extend(0..rows.len() as u16);
-        self.place(rows.start, rows.len());
-    }
-
-    fn place(&mut self, first_row: usize, count: usize) {
+    /// Makes room for nodes of these sizes, and no others. Returns where each begins, and the
+    /// offsets to fill in, with room for a word's rows more.
+    pub fn arrange(&mut self, first_row: usize, sizes: &[(NodeId, u16)]) -> (Vec<u16>, &mut [u16]) {
         self.first_row = first_row;
         self.spans.clear();
-        self.spans.insert(ROOT, [0, count as u16]);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.of(ROOT).is_empty()
+        self.spans.resize(sizes.iter().fold(0, |len, &(node, _)| len.max(node + 1)), [0, 0]);
+        let (mut starts, mut end) = (Vec::with_capacity(sizes.len()), 0);
+        for &(node, size) in sizes {
+            self.spans[node] = [end, end + size];
+            starts.push(end);
+            end += size;
+        }
+        self.offsets.resize(self.offsets.len().max(usize::from(end) + WORD), 0);
+        (starts, &mut self.offsets)
     }
 
     #[inline]
@@ -169,14 +147,23 @@ impl RowPartition {
                     continue;
                 }
                 let rows = &mut self.offsets[start.into()..end.into()];
+                let (first_row, codes) = (self.first_row, &set.columns[route.feature].codes);
                 let n_left = match &route.test {
-                    RouteTest::Codes(goes_left) => {
-                        let codes = &set.columns[route.feature].codes;
-                        scratch.divide(rows, self.first_row, codes, goes_left)
+                    RouteTest::Range(right) => {
+                        let (start, len) = (right.start as u32, right.len() as u32);
+                        scratch.divide(rows, first_row, codes, move |code| {
+                            u32::from(code).wrapping_sub(start) >= len
+                        })
+                    }
+                    RouteTest::Subset(goes_left) => {
+                        let goes_left = &goes_left[..];
+                        scratch.divide(rows, first_row, codes, move |code| {
+                            goes_left[usize::from(code)]
+                        })
                     }
                     RouteTest::Values(split) => {
                         let table = set.table.expect("the exact search has a table");
-                        scratch.divide_values(rows, self.first_row, table, split)
+                        scratch.divide_values(rows, first_row, table, split)
                     }
                 };
                 let middle = start + n_left as u16;
@@ -188,9 +175,6 @@ impl RowPartition {
 
     /// Adds each leaf's value to its rows' scores. `scores` is this block's.
     pub fn add_leaves(&self, leaves: &[(NodeId, f64)], scores: &mut [f64]) {
-        if self.is_empty() {
-            return;
-        }
         prefetch_all(scores);
         for &(leaf, value) in leaves {
             self.of(leaf).iter().for_each(|&offset| scores[usize::from(offset)] += value);

@@ -1,12 +1,12 @@
 //! The rows' scores: how they start, and how a round begins from them.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
+use super::floats::Floats;
+use super::groups::Groups;
 use super::segment_rows::Rows;
-use super::set::{Segment, Visit};
-use super::workspace::{add_tree, scale_rows};
+use super::set::Visit;
+use super::workspace::{Writer, scale_rows};
 use super::{RowSource, Store, TRAINING, TreeRows, add_each, lock};
 use crate::data::FloatColumns;
 use crate::error::Result;
@@ -61,7 +61,7 @@ impl Store<'_> {
                             (0..tree.nodes.len()).filter(|&at| tree.nodes[at].split.is_none());
                         let leaves: Vec<(NodeId, f64)> =
                             leaves.map(|at| (at, tree.value(at)[own])).collect();
-                        add_tree(&rows, routes, &leaves, scores);
+                        Groups::of_all(&rows).add_tree(routes, &rows, &leaves, scores);
                     }
                 })
             })
@@ -96,12 +96,12 @@ impl Store<'_> {
     }
 
     /// The position of the loss's prepared columns among a training segment's floats.
-    fn prepared_slot(&self) -> usize {
+    pub(super) fn prepared_slot(&self) -> usize {
         self.properties.n_outputs
     }
 
-    /// The position of each row's factor from gradient-based sampling, after the prepared columns.
-    pub(super) fn factor_slot(&self) -> usize {
+    /// The position of each row's importance for gradient-based sampling, after the prepared columns.
+    pub(super) fn importance_slot(&self) -> usize {
         self.prepared_slot() + 1
     }
 
@@ -166,12 +166,12 @@ impl Store<'_> {
     pub(super) fn with_differentiator<T>(
         &self,
         output: usize,
-        segment: &Segment,
+        floats: &[Floats],
         rows: &Rows<'_>,
-        task: impl FnOnce(&(dyn Fn(Range<usize>, &mut [f64], &mut [f64]) + Sync)) -> T,
+        task: impl FnOnce(&Writer<'_>) -> T,
     ) -> Result<T> {
-        let (scores, n_prepared) = (segment.floats[output].read()?, self.properties.n_prepared);
-        let prepared = (n_prepared > 0).then(|| segment.floats[self.prepared_slot()].read());
+        let (scores, n_prepared) = (floats[output].read()?, self.properties.n_prepared);
+        let prepared = (n_prepared > 0).then(|| floats[self.prepared_slot()].read());
         let prepared = prepared.transpose()?;
         let prepared = prepared.as_deref().map(|values| FloatColumns::new(values, n_prepared));
         let scores = &*scores;

@@ -38,7 +38,7 @@ pub struct Segment {
     outcomes: OnceLock<BlockOutcomes>,
     panel_codes: OnceLock<PanelCodes>,
     /// Each output's scores. Training rows then have the loss's prepared columns, and their
-    /// factors from sampling by gradient.
+    /// importances for sampling by gradient.
     pub floats: Vec<Floats>,
 }
 
@@ -107,8 +107,7 @@ impl Segment {
 #[derive(Default)]
 pub struct Spare {
     pub panel_codes: Option<PanelCodes>,
-    /// For each output of a tree.
-    pub workspaces: Vec<Workspace>,
+    pub workspace: Workspace,
 }
 
 #[derive(Default)]

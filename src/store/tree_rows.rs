@@ -8,39 +8,51 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+use super::drawn::Drawn;
+use super::floats::Floats;
+use super::groups::{Groups, tips};
 use super::histograms::{self, HistogramInput};
 use super::residuals::StreamedResiduals;
 use super::segment_rows::Rows;
-use super::set::{Features, Segment, Visit};
-use super::workspace::{self, Derivatives, Groups, Workspace, higher_peaks, scale_rows};
+use super::set::{Features, Segment, Spare, Visit};
+use super::workspace::{Derivatives, Filling, Measures, TILE_ROWS, Workspace, Writer, scale_rows};
 use super::{Importances, NodeSums, RowSample, Store, TRAINING, add_each, lock};
 use crate::data::PanelCodes;
 use crate::error::Result;
 use crate::kernels::cell::{Cell, Pair};
+use crate::kernels::vectorised;
 use crate::loss::{Gathered, LeafRule, Residuals};
 use crate::runtime::random::Key;
 use crate::tree::NodeId;
-use crate::tree::fixed_point::{Scale, Sizes, Totals};
+use crate::tree::fixed_point::Scale;
 use crate::tree::histogram::{BinnedRows, Histogram, Layout, Request, Route};
 
-/// The methods are called in the order given here, with those of [`BinnedRows`] after `round`.
+/// The methods are called in the order given here, with those of [`BinnedRows`] before `leaf_sums`.
 pub struct TreeRows<'a> {
     store: &'a Store<'a>,
     output: usize,
     /// For each training segment, the parts that it keeps.
     pub(super) kept: Vec<Mutex<Workspace>>,
     sample: RowSample,
-    is_thinned: bool,
-    scale: Option<Scale>,
+    /// The importance from which a row is drawn for certain, once rows are sampled by gradient.
+    threshold: Option<f64>,
+    /// Whether the tree is grown on a copy of its sample.
+    is_copied: bool,
+    scale: Scale,
     routes: Vec<Route>,
-    /// By node, its rows in all shards when they were last counted.
+    /// How many of the routes came in the latest batch.
+    n_latest: usize,
+    /// By node, its rows in the sample, if they have been counted.
     sizes: Vec<usize>,
 }
 
-/// A segment on which the tree's recorded steps have been replayed.
+/// A segment that has the tree's sample and derivatives.
 struct Ready<'a> {
     segment: &'a Segment,
+    /// The segment's own, or else those of the copy of its sample.
     rows: Rows<'a>,
+    floats: &'a [Floats],
+    copied_codes: Option<&'a PanelCodes>,
     derivatives: &'a mut Derivatives,
     groups: &'a mut Groups,
     spare_codes: &'a mut Option<PanelCodes>,
@@ -53,23 +65,6 @@ fn features_of(routes: &[Route]) -> Features {
     features.into()
 }
 
-/// The segment's own derivatives and groups where it keeps them, and otherwise the spare ones.
-fn choose<'w>(
-    segment: &Segment,
-    kept: &'w mut Workspace,
-    spare: &'w mut Workspace,
-) -> (&'w mut Derivatives, &'w mut Groups) {
-    (
-        if segment.keeps.derivatives { &mut kept.derivatives } else { &mut spare.derivatives },
-        if segment.keeps.partition { &mut kept.groups } else { &mut spare.groups },
-    )
-}
-
-fn spare_of(workspaces: &mut Vec<Workspace>, count: usize) -> &mut [Workspace] {
-    workspaces.resize_with(workspaces.len().max(count), Workspace::default);
-    workspaces
-}
-
 impl<'a> TreeRows<'a> {
     pub(super) fn new(
         store: &'a Store<'a>,
@@ -77,15 +72,17 @@ impl<'a> TreeRows<'a> {
         mut kept: Vec<Mutex<Workspace>>,
     ) -> Self {
         kept.resize_with(store.training().segments.len(), Mutex::default);
-        let sample = RowSample { share: 1.0, key: Key::new(0) };
+        let sample = RowSample { share: 1.0, key: Key::new(0), by_gradient: false };
         Self {
             store,
             output,
             kept,
             sample,
-            is_thinned: false,
-            scale: None,
+            threshold: None,
+            is_copied: false,
+            scale: Scale::default(),
             routes: Vec::new(),
+            n_latest: 0,
             sizes: Vec::new(),
         }
     }
@@ -94,106 +91,111 @@ impl<'a> TreeRows<'a> {
         self.store
     }
 
-    /// Draws the sample and computes its weighted gradients and Hessians. Returns their peaks.
-    pub fn differentiate(&mut self, sample: RowSample) -> Result<[f64; 2]> {
-        self.sample = sample;
-        let of_segment = |Visit { index, segment, rows, spare }: Visit<'_>| {
-            let kept = &mut *lock(&self.kept[index]);
-            let (derivatives, groups) =
-                choose(segment, kept, &mut spare_of(&mut spare.workspaces, 1)[0]);
-            self.with_writer(segment, &rows, |write| {
-                derivatives.fill(&rows, groups, self.may_drop(), write)
-            })
-        };
-        self.store.reduce(TRAINING, &of_segment, &higher_peaks)
-    }
-
-    pub fn measure(&self, peaks: [f64; 2]) -> Result<[Sizes; 2]> {
-        let negligible = self.store.negligible;
-        let of_segment =
-            |ready: Ready<'_>| Ok(ready.derivatives.measure(&ready.rows, peaks, negligible));
-        self.reduce(&of_segment, &|a: [Sizes; 2], b| [a[0] + b[0], a[1] + b[1]])
-    }
-
-    /// Counts the rows by their importance to all the outputs of one tree. `totals` holds, for each
-    /// output, the summed sizes of its gradients and of its Hessians.
-    pub fn importances(outputs: &[Self], totals: &[[f64; 2]]) -> Result<Importances> {
-        let of_segment = |visit: Visit<'_>| {
-            let mut counts = Importances::default();
-            counts.count(&Self::importance_of_each(outputs, totals, visit)?.1);
-            Ok(counts)
-        };
-        outputs[0].store.reduce(TRAINING, &of_segment, &Add::add)
-    }
-
-    /// Keeps each row with chance importance / `threshold`, and divides its gradients and Hessians
-    /// by that chance. Returns each output's new peaks, which are then measured again.
-    pub fn thin(
-        outputs: &mut [Self],
-        totals: &[[f64; 2]],
-        threshold: f64,
-        key: Key,
-    ) -> Result<Vec<[f64; 2]>> {
-        let store = outputs[0].store;
-        let of_segment = |visit: Visit<'_>| {
-            let (Visit { index, segment, rows, spare }, mut factors) =
-                Self::importance_of_each(outputs, totals, visit)?;
-            factors.par_iter_mut().enumerate().with_min_len(rows.block_rows).for_each(
-                |(row, factor)| {
-                    let chance = (*factor / threshold).min(1.0);
-                    let is_drawn = key.uniform(rows.first_row + row as u64) < chance;
-                    *factor = if is_drawn { 1.0 / chance } else { 0.0 };
-                },
-            );
-            if !segment.keeps.derivatives {
-                segment.floats[store.factor_slot()]
-                    .change(|kept| kept.copy_from_slice(&factors))?;
-            }
-            let thin = |(output, spare): (&Self, &mut Workspace)| {
-                let kept = &mut *lock(&output.kept[index]);
-                let (derivatives, groups) = choose(segment, kept, spare);
-                derivatives.fill(&rows, groups, true, |block, gradients, hessians| {
-                    scale_rows(gradients, hessians, factors[block].iter().copied());
+    /// Draws the sample, and computes and rounds its weighted gradients and Hessians. Returns
+    /// `None` if they are not all finite.
+    pub fn differentiate(&mut self, sample: RowSample) -> Result<Option<(Scale, Measures)>> {
+        let (store, stage) = (self.store, usize::from(self.threshold.is_some()));
+        (self.sample, self.scale) = (sample, lock(&store.scales)[self.output][stage]);
+        self.is_copied = self.copy_sample()?;
+        loop {
+            let of_segment = |visit: Visit<'_>| {
+                self.open(visit, |Ready { rows, floats, derivatives, groups, .. }| {
+                    let filling =
+                        Filling { negligible: Some(store.negligible), ..self.filling(&rows) };
+                    self.with_writer(floats, &rows, |write| {
+                        derivatives.fill(&rows, Some(groups), filling, write)
+                    })
                 })
             };
-            Ok(outputs.iter().zip(&mut spare.workspaces).map(thin).collect())
-        };
-        let higher = |a: Vec<_>, b| super::merge_each(a, b, higher_peaks);
-        let peaks = store.reduce(TRAINING, &of_segment, &higher)?;
-        outputs.iter_mut().for_each(|output| output.is_thinned = true);
-        Ok(peaks)
+            let measures = store.reduce(TRAINING, &of_segment, &Add::add)?;
+            if !measures.sizes.iter().all(|sizes| sizes.peak.is_finite()) {
+                return Ok(None);
+            }
+            let revised = self.scale.revised(measures.sizes);
+            if std::mem::replace(&mut self.scale, revised) == revised {
+                lock(&store.scales)[self.output][stage] = revised;
+                self.sizes = vec![measures.n_sampled];
+                return Ok(Some((revised, measures)));
+            }
+        }
     }
 
-    pub fn round(&mut self, scale: Scale) -> Result<Totals> {
-        let of_segment = |Ready { rows, derivatives, .. }: Ready<'_>| {
-            Ok(derivatives.round(&rows, Some(scale), self.store.repeats(&rows), |_, _, _| ()))
+    /// Copies the sample's rows, if they are in memory and few enough, and returns whether it did.
+    fn copy_sample(&self) -> Result<bool> {
+        let (store, RowSample { share, key, by_gradient }) = (self.store, self.sample);
+        let panels = &store.catalog.panels;
+        // The outputs of one tree would each need a copy.
+        let may_copy =
+            store.tree_width == 1 && !store.reads_values && by_gradient == self.threshold.is_some();
+        let table = store
+            .training()
+            .whole_table()
+            .filter(|_| may_copy && Drawn::is_worthwhile(share, panels));
+        let Some((segment, all)) = table else { return Ok(false) };
+        let (drawn, mut no_spare) = (&mut lock(&self.kept[0]).drawn, None);
+        let codes = (panels, segment.panel_codes(panels, &all, &mut no_spare, store.monitor)?);
+        let floats = (
+            &segment.floats[..],
+            &[self.output, store.prepared_slot(), store.importance_slot()][..],
+        );
+        match self.threshold {
+            None => drawn.draw(&all, move |row| key.uniform(row as u64) < share, floats, codes)?,
+            Some(threshold) => {
+                let importances = &*segment.floats[store.importance_slot()].read()?;
+                drawn.draw(
+                    &all,
+                    move |row| key.uniform(row as u64) < importances[row] / threshold,
+                    floats,
+                    codes,
+                )?;
+            }
+        }
+        Ok(!drawn.numbers.is_empty())
+    }
+
+    /// Finds each row's importance to all the outputs of one tree, and counts the rows by it. It is
+    /// the norm of its gradients and Hessians, each as a share of its total in `totals`.
+    pub fn importances(outputs: &[Self], totals: &[[f64; 2]]) -> Result<Importances> {
+        let store = outputs[0].store;
+        let of_segment = |Visit { segment, rows, .. }: Visit<'_>| {
+            segment.floats[store.importance_slot()].change(|squares| {
+                squares.fill(0.0);
+                for (output, &totals) in outputs.iter().zip(totals) {
+                    output.with_writer(&segment.floats, &rows, |write| {
+                        add_squares(write, totals, squares)
+                    })?;
+                }
+                let of_block = |mut counts: Importances, squares: &mut [f64]| {
+                    vectorised!(for square in squares.iter_mut() {
+                        *square = square.sqrt();
+                    });
+                    counts.count(squares);
+                    counts
+                };
+                let counts =
+                    squares.par_chunks_mut(rows.block_rows).fold(Importances::default, of_block);
+                Ok(counts.reduce(Importances::default, Add::add))
+            })?
         };
-        let totals = self.reduce(&of_segment, &Add::add)?;
-        self.scale = Some(scale);
-        Ok(totals)
+        store.reduce(TRAINING, &of_segment, &Add::add)
+    }
+
+    /// When it is next differentiated, each row is kept with chance importance / `threshold`, and
+    /// its gradient and Hessian are divided by that chance.
+    pub fn thin(&mut self, threshold: f64) {
+        self.threshold = Some(threshold);
     }
 
     /// Applies all of a tree's splits to outputs that took no part in its search. In memory, those
-    /// whose sample is the first's copy its partition.
-    pub fn split_together(
-        outputs: &mut [&mut Self],
-        routes: impl Fn() -> Vec<Route>,
-    ) -> Result<()> {
+    /// whose sample is the first's copy its groups.
+    pub fn split_together(outputs: &mut [&mut Self], routes: &[Route]) -> Result<()> {
+        outputs.iter_mut().for_each(|rows| rows.split(routes.to_vec()));
         let [first, others @ ..] = outputs else { return Ok(()) };
-        let groups = |rows: &Self| rows.is_in_memory().then(|| lock(&rows.kept[0]).groups.clone());
-        let before = groups(first);
-        first.split(routes())?;
-        let change = before.zip(groups(first));
-        for rows in others {
-            if let Some((before, after)) = &change {
-                let own = &mut lock(&rows.kept[0]).groups;
-                if own == before {
-                    own.clone_from(after);
-                }
-            }
-            rows.split(routes())?;
-        }
-        Ok(())
+        let lead = |ready: Ready<'_>| {
+            let others = others.iter_mut().filter_map(|rows| rows.kept[0].get_mut().ok());
+            ready.groups.lead(routes, &ready.rows, others.map(|kept| &mut kept.groups));
+        };
+        first.with_whole_table(lead).map(drop)
     }
 
     /// Every row's 51-bit gradient and Hessian. The table must be in memory.
@@ -201,13 +203,20 @@ impl<'a> TreeRows<'a> {
         let kept = lock(&self.kept[0]);
         let cells = kept.derivatives.cells();
         let rows = (cells.gradients, cells.hessians).into_par_iter().with_min_len(1 << 14);
-        rows.map(|(&gradient, &hessian)| Pair { gradient, hessian }).collect()
+        let cells: Vec<_> = rows.map(|(&gradient, &hessian)| Pair { gradient, hessian }).collect();
+        if !self.is_copied {
+            return cells;
+        }
+        let mut all = vec![Pair::default(); self.store.training().segments[0].n_rows()];
+        kept.drawn.numbers.iter().zip(cells).for_each(|(&row, cell)| all[row as usize] = cell);
+        all
     }
 
     /// Each leaf's 51-bit sums of gradients and Hessians.
     pub fn leaf_sums(&self, leaves: &[NodeId]) -> Result<Vec<NodeSums>> {
-        let of_segment =
-            |ready: Ready<'_>| Ok(ready.derivatives.leaf_sums(&ready.rows, ready.groups, leaves));
+        let of_segment = |Ready { rows, derivatives, groups, .. }: Ready<'_>| {
+            Ok(groups.leaf_sums(&self.routes, &rows, derivatives.cells(), leaves))
+        };
         self.reduce(&of_segment, &add_each)
     }
 
@@ -217,19 +226,30 @@ impl<'a> TreeRows<'a> {
         if store.properties.leaf_rule == LeafRule::Newton {
             return Ok(None);
         }
-        let unit = self.scale.map_or(0.0, |scale| scale.units::<Pair>().hessian);
-        let gather = |Ready { segment, rows, derivatives, groups, .. }: Ready<'_>| {
-            let (scores, hessians) = (segment.floats[output].read()?, derivatives.cells().hessians);
+        let unit = self.scale.units::<Pair>().hessian;
+        let (mut tips_of, mut nodes) = (vec![Vec::new(); leaves.len()], Vec::new());
+        for (tip, leaf) in tips(&self.routes, leaves.iter().copied()) {
+            tips_of[leaf].push(tip);
+            nodes.push(tip);
+        }
+        let gather = |Ready { floats, rows, derivatives, groups, .. }: Ready<'_>| {
+            let (scores, hessians) = (floats[output].read()?, derivatives.cells().hessians);
             let scores = &*scores;
-            let of_leaf = |&leaf: &NodeId| {
-                let mut residuals = Vec::with_capacity(groups.sizes[leaf]);
+            groups.list(&self.routes, &rows, &nodes);
+            let of_leaf = |tips: &Vec<NodeId>| {
+                let size = |&tip: &NodeId| histograms::count_rows(&groups.blocks, tip);
+                let mut residuals = Vec::with_capacity(tips.iter().map(size).sum());
+                let own = tips.iter().flat_map(|&tip| histograms::rows_of(&groups.blocks, tip));
                 // The Hessian is the row's weight in this tree, with any that sampling gave it.
-                residuals.extend(histograms::rows_of(&groups.sample, leaf).map(|row| {
-                    (rows.residual(output, row, scores[row]), hessians[row] as f64 * unit)
-                }));
+                own.for_each(|row| {
+                    residuals.push((
+                        rows.residual(output, row, scores[row]),
+                        hessians[row] as f64 * unit,
+                    ))
+                });
                 residuals
             };
-            Ok(leaves.par_iter().map(of_leaf).collect::<Vec<_>>())
+            Ok(tips_of.par_iter().map(of_leaf).collect::<Vec<_>>())
         };
         let typical = store.typical_residual(output);
         let best =
@@ -246,11 +266,12 @@ impl<'a> TreeRows<'a> {
     }
 
     /// Adds the finished tree to the scores of all rows, in the sample or not, and of the
-    /// evaluation sets. Parents come before their children in `routes`.
-    pub fn add_tree(&mut self, routes: &[Route], leaves: &[(NodeId, f64)]) -> Result<()> {
-        let (store, features) = (self.store, features_of(routes));
+    /// evaluation sets.
+    pub fn add_tree(&mut self, leaves: &[(NodeId, f64)]) -> Result<()> {
+        let (store, routes, features) = (self.store, &self.routes, features_of(&self.routes));
         for (set, of_set) in store.sets.iter().enumerate() {
-            let is_grouped = |segment: &Segment| set == TRAINING && segment.keeps.partition;
+            let is_grouped =
+                |segment: &Segment| set == TRAINING && segment.keeps.partition && !self.is_copied;
             let features = |index: usize| {
                 let is_placed = is_grouped(&of_set.segments[index])
                     && !lock(&self.kept[index]).groups.has_rest();
@@ -258,103 +279,88 @@ impl<'a> TreeRows<'a> {
             };
             store.pass(set, &features, &|| (), &|(), Visit { index, segment, rows, .. }| {
                 segment.floats[self.output].change(|scores| match is_grouped(segment) {
-                    true => lock(&self.kept[index]).groups.add_tree(&rows, routes, leaves, scores),
-                    false => workspace::add_tree(&rows, routes, leaves, scores),
+                    true => lock(&self.kept[index]).groups.add_tree(routes, &rows, leaves, scores),
+                    false => Groups::of_all(&rows).add_tree(routes, &rows, leaves, scores),
                 })
             })?;
         }
         Ok(())
     }
 
-    fn may_drop(&self) -> bool {
-        self.sample.share < 1.0 || self.is_thinned
+    fn filling<'r>(&self, rows: &Rows<'r>) -> Filling<'r> {
+        let may_drop = rows.weights.is_some() || self.sample.share < 1.0 && !self.is_copied;
+        Filling { scale: self.scale, repeats: self.store.repeats(rows), negligible: None, may_drop }
     }
 
-    /// Gives `task` the function that writes a block's gradients and Hessians, before rounding.
+    /// Gives `task` the function that writes the sample's gradients and Hessians, before rounding.
     fn with_writer<T>(
         &self,
-        segment: &Segment,
+        floats: &[Floats],
         rows: &Rows<'_>,
-        task: impl FnOnce(&(dyn Fn(Range<usize>, &mut [f64], &mut [f64]) + Sync)) -> T,
+        task: impl FnOnce(&Writer<'_>) -> T,
     ) -> Result<T> {
-        let (store, RowSample { share, key }) = (self.store, self.sample);
-        let factors =
-            self.is_thinned.then(|| segment.floats[store.factor_slot()].read()).transpose()?;
-        let factors = factors.as_deref();
-        store.with_differentiator(self.output, segment, rows, |differentiate| {
-            task(&|block, gradients, hessians| {
-                differentiate(block.clone(), gradients, hessians);
-                if share < 1.0 {
-                    let drawn = |row| f64::from(key.uniform(rows.first_row + row as u64) < share);
-                    scale_rows(gradients, hessians, block.clone().map(drawn));
+        let (store, RowSample { share, key, by_gradient }) = (self.store, self.sample);
+        let (is_copied, is_uniform) = (self.is_copied, share < 1.0 && !by_gradient);
+        let importances = self.threshold.map(|_| floats[store.importance_slot()].read());
+        let importances = importances.transpose()?;
+        let (thinning, first_row) = (importances.as_deref().zip(self.threshold), rows.first_row);
+        let draw = move |row: usize| key.uniform(first_row + row as u64);
+        store.with_differentiator(self.output, floats, rows, |differentiate| {
+            task(&|tile: Range<usize>, gradients, hessians| {
+                differentiate(tile.clone(), gradients, hessians);
+                if is_uniform && !is_copied {
+                    scale_rows(
+                        gradients,
+                        hessians,
+                        tile.clone().map(move |row| f64::from(draw(row) < share)),
+                    );
                 }
-                if let Some(factors) = factors {
-                    scale_rows(gradients, hessians, factors[block].iter().copied());
+                if let Some((importances, threshold)) = thinning {
+                    let factor = move |(row, importance): (usize, &f64)| {
+                        let chance = (importance / threshold).min(1.0);
+                        if is_copied | (draw(row) < chance) { 1.0 / chance } else { 0.0 }
+                    };
+                    scale_rows(
+                        gradients,
+                        hessians,
+                        tile.clone().zip(&importances[tile]).map(factor),
+                    );
                 }
             })
         })
     }
 
-    /// Repeats the steps whose results the segment has not kept, and takes the latest routes.
-    fn catch_up(
-        &self,
-        segment: &Segment,
-        rows: &Rows<'_>,
-        (derivatives, groups): (&mut Derivatives, &mut Groups),
-    ) -> Result<()> {
-        let repeats = self.store.repeats(rows);
-        if !segment.keeps.partition {
-            self.with_writer(segment, rows, |write| {
-                derivatives.fill(rows, groups, self.may_drop(), write)
-            })?;
-            derivatives.round(rows, self.scale, repeats, |_, _, _| ());
-        } else if !segment.keeps.derivatives {
-            self.with_writer(segment, rows, |write| {
-                derivatives.round(rows, self.scale, repeats, write)
-            })?;
+    /// Gives `task` the segment's own derivatives and groups where it keeps them, and otherwise the
+    /// spare ones.
+    fn open<T>(&self, visit: Visit<'_>, task: impl FnOnce(Ready<'_>) -> T) -> T {
+        let Visit { index, segment, rows, spare: Spare { workspace, panel_codes: spare_codes } } =
+            visit;
+        let Workspace { derivatives, groups, drawn } = &mut *lock(&self.kept[index]);
+        let derivatives =
+            if segment.keeps.derivatives { derivatives } else { &mut workspace.derivatives };
+        let groups = if segment.keeps.partition { groups } else { &mut workspace.groups };
+        if self.is_copied && !self.routes.is_empty() {
+            drawn.copy_columns(&rows, &features_of(groups.pending(&self.routes)));
         }
-        groups.follow(&self.routes, rows);
-        Ok(())
+        let (rows, floats, copied_codes) = match self.is_copied {
+            true => (drawn.rows(), &drawn.floats, drawn.panel_codes.as_ref()),
+            false => (rows, &segment.floats, None),
+        };
+        task(Ready { segment, rows, floats, copied_codes, derivatives, groups, spare_codes })
     }
 
-    /// Each row's importance: the norm of its gradients and Hessians, each as a share of its total.
-    /// Each output's derivatives are left in the workspace at its position.
-    fn importance_of_each<'v>(
-        outputs: &[Self],
-        totals: &[[f64; 2]],
-        visit: Visit<'v>,
-    ) -> Result<(Visit<'v>, Vec<f64>)> {
-        let (segment, rows) = (visit.segment, &visit.rows);
-        let mut squares = vec![0.0; rows.n_rows];
-        let spares = spare_of(&mut visit.spare.workspaces, outputs.len());
-        for ((output, totals), spare) in outputs.iter().zip(totals).zip(spares) {
-            let kept = &mut *lock(&output.kept[visit.index]);
-            let (derivatives, groups) = choose(segment, kept, spare);
-            output.catch_up(segment, rows, (derivatives, groups))?;
-            rows.blocks().zip(squares.par_chunks_mut(rows.block_rows)).for_each(
-                |(block, squares)| {
-                    let parts = derivatives.unrounded(block).into_iter().zip(totals);
-                    for (values, &total) in parts.filter(|&(_, &total)| total > 0.0) {
-                        crate::kernels::vectorised!(for (sum, value) in
-                            squares.iter_mut().zip(values)
-                        {
-                            *sum += (value / total) * (value / total);
-                        });
-                    }
-                },
-            );
-        }
-        squares.par_iter_mut().with_min_len(rows.block_rows).for_each(|sum| *sum = sum.sqrt());
-        Ok((visit, squares))
-    }
-
+    /// Draws and differentiates again, unless the segment has kept the results.
     fn visit<T>(&self, visit: Visit<'_>, task: impl FnOnce(Ready<'_>) -> T) -> Result<T> {
-        let Visit { index, segment, rows, spare } = visit;
-        let kept = &mut *lock(&self.kept[index]);
-        let (derivatives, groups) =
-            choose(segment, kept, &mut spare_of(&mut spare.workspaces, 1)[0]);
-        self.catch_up(segment, &rows, (derivatives, groups))?;
-        Ok(task(Ready { segment, rows, derivatives, groups, spare_codes: &mut spare.panel_codes }))
+        self.open(visit, |ready| {
+            let (keeps, rows) = (ready.segment.keeps, &ready.rows);
+            if !(keeps.partition && keeps.derivatives) {
+                let afresh = (!keeps.partition).then_some(&mut *ready.groups);
+                self.with_writer(ready.floats, rows, |write| {
+                    ready.derivatives.fill(rows, afresh, self.filling(rows), write)
+                })?;
+            }
+            Ok(task(ready))
+        })
     }
 
     /// Runs `task` on all the training rows, if they are one table in memory.
@@ -396,25 +402,51 @@ impl<'a> TreeRows<'a> {
         self.store.merge_lanes(lanes, merge)
     }
 
-    fn source<'r>(&'r self, ready: Ready<'r>) -> Result<HistogramInput<'r>> {
+    fn source<'r>(&'r self, ready: Ready<'r>, nodes: &[NodeId]) -> Result<HistogramInput<'r>> {
         let Store { catalog, monitor, .. } = self.store;
-        let codes =
-            ready.segment.panel_codes(&catalog.panels, &ready.rows, ready.spare_codes, monitor)?;
+        let codes = match ready.copied_codes {
+            Some(codes) => codes,
+            None => ready.segment.panel_codes(
+                &catalog.panels,
+                &ready.rows,
+                ready.spare_codes,
+                monitor,
+            )?,
+        };
+        ready.groups.list(&self.routes, &ready.rows, nodes);
         Ok(HistogramInput {
             codes,
             cells: ready.derivatives.cells(),
-            blocks: &ready.groups.sample,
-            sizes: &ready.groups.sizes,
+            blocks: &ready.groups.blocks,
             monitor,
         })
     }
 }
 
+/// Adds the squares of each row's gradient and Hessian, as shares of their totals.
+fn add_squares(write: &Writer<'_>, totals: [f64; 2], squares: &mut [f64]) {
+    let tiles = squares.par_chunks_mut(TILE_ROWS).enumerate();
+    tiles.for_each_init(
+        || [[0.0; TILE_ROWS]; 2],
+        |[gradients, hessians], (index, squares)| {
+            let (first, len) = (index * TILE_ROWS, squares.len());
+            write(first..first + len, &mut gradients[..len], &mut hessians[..len]);
+            for (values, total) in
+                [gradients, hessians].into_iter().zip(totals).filter(|&(_, total)| total > 0.0)
+            {
+                vectorised!(for (sum, value) in squares.iter_mut().zip(&*values) {
+                    *sum += (value / total) * (value / total);
+                });
+            }
+        },
+    );
+}
+
 impl BinnedRows for TreeRows<'_> {
     /// The rows move in the next pass, so a level of the tree takes only one.
-    fn split(&mut self, routes: Vec<Route>) -> Result<()> {
+    fn split(&mut self, routes: Vec<Route>) {
+        self.n_latest = routes.len();
         self.routes.extend(routes);
-        self.with_whole_table(|_| ()).map(drop)
     }
 
     fn is_in_memory(&self) -> bool {
@@ -422,14 +454,19 @@ impl BinnedRows for TreeRows<'_> {
     }
 
     fn count_rows(&mut self) -> Result<()> {
-        if !self.is_in_memory() {
-            self.sizes = self.reduce(&|ready| Ok(ready.groups.sizes.clone()), &add_each)?;
+        let count =
+            |ready: Ready<'_>| Ok(ready.groups.count(&self.routes, &ready.rows, self.n_latest));
+        let rights = self.reduce(&count, &add_each)?;
+        self.sizes.resize(2 * self.routes.len() + 1, 0);
+        for (route, right) in self.routes[self.routes.len() - self.n_latest..].iter().zip(rights) {
+            (self.sizes[route.left], self.sizes[route.left + 1]) =
+                (self.sizes[route.node] - right, right);
         }
         Ok(())
     }
 
     fn n_rows(&self, node: NodeId) -> usize {
-        if self.is_in_memory() { lock(&self.kept[0]).groups.sizes[node] } else { self.sizes[node] }
+        self.sizes[node]
     }
 
     fn batch_bytes(&self) -> usize {
@@ -445,14 +482,18 @@ impl BinnedRows for TreeRows<'_> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
+        let mut nodes = Vec::from_iter(requests.iter().map(|request| request.node));
+        nodes.dedup();
         if self.is_in_memory() {
-            let build = |ready: Ready<'_>| self.source(ready)?.build_all(layout, requests, finish);
+            let build =
+                |ready: Ready<'_>| self.source(ready, &nodes)?.build_all(layout, requests, finish);
             return self.with_whole_table(build)?.expect("the rows are in memory");
         }
         let wanted: Vec<_> = requests.iter().map(|r| (r.node, &layout.parts[r.part])).collect();
         let start = || wanted.iter().map(|(_, part)| part.zeroed::<C>()).collect::<Vec<_>>();
-        let lanes =
-            self.pass(true, &start, &|sums, ready| self.source(ready)?.add_all(&wanted, sums))?;
+        let lanes = self.pass(true, &start, &|sums, ready| {
+            self.source(ready, &nodes)?.add_all(&wanted, sums)
+        })?;
         let sums = histograms::total(&wanted, lanes, self.store.peers)?;
         let finish =
             |(request, sums): (Request<T>, _)| finish(request.context, Histogram::Dense(sums));

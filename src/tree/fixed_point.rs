@@ -4,6 +4,10 @@
 //! over any subset of rows can then overflow. Each row is rounded twice: finely, for leaf values,
 //! and coarsely, for packed histograms. The coarse form is used only if it resolves a typical row.
 //! Everything here follows from reductions that do not depend on the order of rows.
+//!
+//! The scale seldom changes from one tree to the next, so rows are measured and rounded in one
+//! pass, with the last tree's. If the measures then call for another, the pass is repeated. Until
+//! they agree, the sums may wrap around.
 
 use std::ops::Add;
 
@@ -34,6 +38,8 @@ pub fn peak(values: &[f64]) -> f64 {
 /// A summary of the magnitudes of gradients, or of Hessians.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Sizes {
+    /// The largest, or NaN if any value is.
+    pub peak: f64,
     /// In units of [`measure_bits`].
     sum: i128,
     nonzero: u64,
@@ -46,33 +52,33 @@ fn measure_bits(peak: f64) -> i64 {
 }
 
 impl Sizes {
-    /// Measures up to 2²² values, none of which is above `peak`.
-    pub fn of(values: &[f64], peak: f64, negligible: f64) -> Self {
-        let scale = power_of_two(measure_bits(peak));
+    /// Measures up to 2²² values, with so many binary places.
+    fn of(values: &[f64], bits: i64, negligible: f64) -> Self {
+        let scale = power_of_two(bits);
         vectorised!({
-            let (mut sum, mut nonzero, mut exponent_sum) = (0, 0, 0);
+            let (mut sum, mut nonzero, mut exponent_sum) = (0i64, 0, 0);
             for value in values {
                 let size = value.abs();
-                sum += round_to_int(size * scale);
+                sum = sum.wrapping_add(round_to_int(size * scale));
                 // All ones or all zeros. A branch here would stop the loop from vectorising.
                 let counts = -i64::from(size > 0.0);
                 nonzero -= counts;
                 exponent_sum += exponent(size.greater(negligible)) & counts;
             }
-            Self { sum: sum.into(), nonzero: nonzero as u64, exponent_sum }
+            Self { peak: peak(values), sum: sum.into(), nonzero: nonzero as u64, exponent_sum }
         })
     }
 
     /// The sum of the magnitudes.
-    pub fn total(self, peak: f64) -> f64 {
-        self.sum as f64 * power_of_two(-measure_bits(peak))
+    pub fn total(self) -> f64 {
+        self.sum as f64 * power_of_two(-measure_bits(self.peak))
     }
 
     /// The binary places of a packed cell.
-    fn packed_bits(self, peak: f64) -> i64 {
+    fn packed_bits(self) -> i64 {
         match self.sum {
             0 => 0,
-            sum => (30 - exponent(sum as f64 * HEADROOM) + measure_bits(peak)).min(960),
+            sum => (30 - exponent(sum as f64 * HEADROOM) + measure_bits(self.peak)).min(960),
         }
     }
 
@@ -91,6 +97,8 @@ impl Add for Sizes {
 
     fn add(self, other: Self) -> Self {
         Self {
+            // Keeps a NaN, which `max` would hide.
+            peak: std::cmp::max_by(self.peak, other.peak, f64::total_cmp),
             sum: self.sum + other.sum,
             nonzero: self.nonzero + other.nonzero,
             exponent_sum: self.exponent_sum + other.exponent_sum,
@@ -116,13 +124,20 @@ impl Add for Totals {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { fine: self.fine + other.fine, packed: self.packed + other.packed }
+        let [gradient, hessian] =
+            [(self.fine.gradient, other.fine.gradient), (self.fine.hessian, other.fine.hessian)]
+                .map(|(a, b)| a.wrapping_add(b));
+        let mut packed = self.packed;
+        packed += other.packed;
+        Self { fine: Pair { gradient, hessian }, packed }
     }
 }
 
 /// How one tree's rows are rounded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Scale {
+    /// The binary places with which the sizes of gradients and of Hessians are summed.
+    measure_bits: [i64; 2],
     /// The binary places of a packed gradient and of a packed Hessian.
     bits: [i64; 2],
     /// Whether histograms may use packed cells.
@@ -130,10 +145,23 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// Each argument is for gradients, then Hessians.
-    pub fn choose(peaks: [f64; 2], sizes: [Sizes; 2]) -> Self {
-        let bits = [0, 1].map(|part| sizes[part].packed_bits(peaks[part]));
-        Self { bits, packs: sizes[0].resolved_by(bits[0]) && sizes[1].resolved_by(bits[1]) }
+    pub fn measure(&self, gradients: &[f64], hessians: &[f64], negligible: f64) -> [Sizes; 2] {
+        [0, 1]
+            .map(|part| Sizes::of([gradients, hessians][part], self.measure_bits[part], negligible))
+    }
+
+    /// A better scale for the rows that this one measured, or else the same.
+    pub fn revised(self, sizes: [Sizes; 2]) -> Self {
+        let measure_bits = sizes.map(|sizes| measure_bits(sizes.peak));
+        if measure_bits != self.measure_bits {
+            return Self { measure_bits, ..self };
+        }
+        let bits = sizes.map(Sizes::packed_bits);
+        Self {
+            measure_bits,
+            bits,
+            packs: sizes[0].resolved_by(bits[0]) && sizes[1].resolved_by(bits[1]),
+        }
     }
 
     pub fn units<C: Cell>(&self) -> Units {
@@ -170,10 +198,10 @@ impl Scale {
             [0, FINE_BITS].map(|more| self.bits.map(|bits| power_of_two(bits + more)));
         // Without packing, the packed sums could overflow.
         let coarse = if self.packs { coarse } else { [0.0; 2] };
-        let n_rows = packed.len();
+        let (n_rows, packed) = (packed.len(), bytemuck::cast_slice_mut::<Packed, i64>(packed));
         let (gradients, hessians) = (&mut gradients[..n_rows], &mut hessians[..n_rows]);
         let repeats = if REPEATS { &repeats[..n_rows] } else { repeats };
-        let (mut gradient, mut hessian, mut total) = (0, 0, Packed::default());
+        let (mut gradient, mut hessian, mut total) = (0i64, 0i64, 0i64);
         for row in 0..n_rows {
             let count = if REPEATS { repeats[row].greater(1.0) } else { 1.0 };
             let round = |value: f64| {
@@ -189,12 +217,12 @@ impl Scale {
             let least = if h > 0.0 { count } else { 0.0 };
             gradients[row] = round(g * fine[0]);
             hessians[row] = round((h * fine[1]).greater(least));
-            packed[row] = Packed::new(round(g * coarse[0]), round((h * coarse[1]).greater(least)));
-            gradient += gradients[row];
-            hessian += hessians[row];
-            total += packed[row];
+            packed[row] = Packed::word(round(g * coarse[0]), round((h * coarse[1]).greater(least)));
+            gradient = gradient.wrapping_add(gradients[row]);
+            hessian = hessian.wrapping_add(hessians[row]);
+            total = total.wrapping_add(packed[row]);
         }
-        Totals { fine: Pair { gradient, hessian }, packed: total }
+        Totals { fine: Pair { gradient, hessian }, packed: bytemuck::cast(total) }
     }
 }
 
@@ -204,11 +232,9 @@ mod tests {
     use crate::runtime::random::Key;
 
     fn rounded(gradients: &[f64], hessians: &[f64], repeats: Option<&[f64]>) -> (Scale, Totals) {
-        let peaks = [peak(gradients), peak(hessians)];
-        let scale = Scale::choose(
-            peaks,
-            [Sizes::of(gradients, peaks[0], 0.0), Sizes::of(hessians, peaks[1], 0.0)],
-        );
+        let revise = |scale: Scale| scale.revised(scale.measure(gradients, hessians, 0.0));
+        let scale = revise(revise(Scale::default()));
+        assert_eq!(revise(scale), scale);
         let [mut g, mut h] =
             [gradients, hessians].map(|values| bytemuck::cast_slice(values).to_vec());
         let totals =

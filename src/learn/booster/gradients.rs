@@ -4,7 +4,7 @@ use super::Settings;
 use crate::error::{Error, Result};
 use crate::kernels::math::ln;
 use crate::runtime::random::Key;
-use crate::store::{RowSample, TreeRows};
+use crate::store::{Measures, RowSample, TreeRows};
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
 use crate::tree::histogram::Noise;
 
@@ -40,50 +40,30 @@ pub fn differentiate(
     let (loss, catalog) = (rows[0].store().loss(), rows[0].store().catalog());
     let by_gradient = settings.samples_by_gradient();
     let share = if by_gradient { 1.0 } else { settings.subsample };
-    let measure = |rows: &mut TreeRows<'_>| {
-        let peaks = rows.differentiate(RowSample { share, key })?;
-        Magnitudes::of(rows, peaks)
+    let sample = RowSample { share: settings.subsample, key, by_gradient };
+    let differentiate = |rows: &mut [TreeRows<'_>]| {
+        let each = rows.iter_mut().map(|rows| rows.differentiate(sample));
+        each.map(|found| found?.ok_or_else(overflow)).collect::<Result<Vec<_>>>()
     };
-    let mut magnitudes = rows.iter_mut().map(measure).collect::<Result<Vec<_>>>()?;
+    let mut measured = differentiate(rows)?;
     if by_gradient {
-        let totals: Vec<_> = magnitudes.iter().map(Magnitudes::totals).collect();
+        let totals = Vec::from_iter(measured.iter().map(|(_, own)| own.sizes.map(Sizes::total)));
         let threshold = TreeRows::importances(rows, &totals)?.threshold(settings.subsample);
-        let peaks = TreeRows::thin(rows, &totals, threshold, key)?;
-        let again = rows.iter().zip(peaks).map(|(rows, peaks)| Magnitudes::of(rows, peaks));
-        magnitudes = again.collect::<Result<_>>()?;
+        rows.iter_mut().for_each(|rows| rows.thin(threshold));
+        measured = differentiate(rows)?;
     }
     let weight = catalog.totals.weight() * share;
     // A row drawn by its gradient stands for those that were not.
     let row_weight = catalog.totals.weight() / catalog.observations * (share / settings.subsample);
-    let round = |(rows, magnitudes): (&mut TreeRows<'_>, Magnitudes)| {
-        let scale = Scale::choose(magnitudes.peaks, magnitudes.sizes);
-        let [gradient, hessian] = magnitudes.totals().map(|total| total / weight);
+    let describe = |(scale, Measures { sizes, totals, .. })| {
+        let [gradient, hessian] = sizes.map(|sizes| sizes.total() / weight);
         let noise = Noise {
             row_hessian: row_weight * hessian,
             dispersion: row_weight * loss.dispersion(gradient, hessian),
         };
-        Ok(Gradients { scale, totals: rows.round(scale)?, noise, size: magnitudes.totals()[0] })
+        Gradients { scale, totals, noise, size: sizes[0].total() }
     };
-    rows.iter_mut().zip(magnitudes).map(round).collect()
-}
-
-/// The largest and the summed sizes of one output's gradients, then of its Hessians.
-struct Magnitudes {
-    peaks: [f64; 2],
-    sizes: [Sizes; 2],
-}
-
-impl Magnitudes {
-    fn of(rows: &TreeRows<'_>, peaks: [f64; 2]) -> Result<Self> {
-        if !peaks.iter().all(|peak| peak.is_finite()) {
-            return Err(overflow());
-        }
-        Ok(Self { peaks, sizes: rows.measure(peaks)? })
-    }
-
-    fn totals(&self) -> [f64; 2] {
-        [0, 1].map(|part| self.sizes[part].total(self.peaks[part]))
-    }
+    Ok(measured.into_iter().map(describe).collect())
 }
 
 pub fn overflow() -> Error {

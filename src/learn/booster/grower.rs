@@ -18,7 +18,7 @@ use crate::store::{Catalog, NodeSums, TreeRows};
 use crate::tree::exact::{NewtonSearch, SortedColumns};
 use crate::tree::fixed_point::Totals;
 use crate::tree::histogram::{
-    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Route, Search, Spares,
+    BinnedRows, HistogramFinder, JointFinder, Layout, Proposal, Recut, Search, Spares,
 };
 use crate::tree::similarity::Similarity;
 use crate::tree::{Branch, ColumnSample, Constraints, Node, NodeId, Shape, Split, Tree, grow};
@@ -36,8 +36,7 @@ pub struct TreeGrower<'a> {
 /// A tree that is not yet part of any scores.
 pub struct GrownTree {
     tree: Tree,
-    /// Its splits and each output's leaves, under the node numbers that the store knows.
-    routes: Vec<Route>,
+    /// Each output's leaves, under the node numbers that the store knows.
     leaves: Vec<Vec<(NodeId, f64)>>,
 }
 
@@ -54,7 +53,7 @@ impl GrownTree {
     pub fn add_to_scores(self, rows: &mut [TreeRows<'_>], factor: f64) -> Result<Tree> {
         for (rows, mut leaves) in rows.iter_mut().zip(self.leaves) {
             leaves.iter_mut().for_each(|(_, value)| *value *= factor);
-            rows.add_tree(&self.routes, &leaves)?;
+            rows.add_tree(&leaves)?;
         }
         Ok(self.tree)
     }
@@ -97,7 +96,9 @@ impl<'a> TreeGrower<'a> {
             true => self.search::<Packed>(drawn, |totals| totals.packed, key)?,
             false => self.search::<Pair>(drawn, |totals| totals.fine, key)?,
         };
-        TreeRows::split_together(&mut others, || routes(&shape, &self.catalog.binning))?;
+        if !others.is_empty() {
+            TreeRows::split_together(&mut others, &routes(&shape, &self.catalog.binning))?;
+        }
         self.finish(shape, rows, gradients, first_output)
     }
 
@@ -132,7 +133,7 @@ impl<'a> TreeGrower<'a> {
             key.child(NODES),
             self.monitor,
         )?;
-        rows.split(routes(&shape, search.binning))?;
+        rows.split(routes(&shape, search.binning));
         Ok(shape)
     }
 
@@ -142,9 +143,9 @@ impl<'a> TreeGrower<'a> {
         total: fn(Totals) -> C,
         key: Key,
     ) -> Result<Shape<Proposal>> {
-        let (Catalog { binning, n_codes, panels, .. }, settings) = (&*self.catalog, self.settings);
+        let (Catalog { binning, panels, .. }, settings) = (&*self.catalog, self.settings);
         let columns = &self.columns(key);
-        let layout = &Layout::new(panels, &self.spares, n_codes, columns.of_tree());
+        let layout = &Layout::new(panels, &self.spares, columns.of_tree());
         let (rows, gradients) = &outputs[0];
         let recut =
             |max_bins| Recut::new(&**rows, layout, binning, total(gradients.totals), max_bins);
@@ -227,7 +228,6 @@ impl<'a> TreeGrower<'a> {
         }
 
         let (binning, leaves) = (&self.catalog.binning, shape.leaves());
-        let routes = routes(&shape, binning);
         let mut values = Vec::with_capacity(rows.len());
         for (rows, output) in rows.iter().zip(&leaf_values.outputs) {
             let mut of_nodes = match rows.line_search(&leaves)? {
@@ -253,6 +253,6 @@ impl<'a> TreeGrower<'a> {
         });
         let of_output =
             |values: &Vec<f64>| leaves.iter().map(|&leaf| (leaf, values[leaf])).collect();
-        Ok(GrownTree { tree, routes, leaves: values.iter().map(of_output).collect() })
+        Ok(GrownTree { tree, leaves: values.iter().map(of_output).collect() })
     }
 }

@@ -164,6 +164,7 @@ impl Settings {
         Purpose {
             max_bin: self.stored_bins(),
             tree_width: self.tree_width(loss),
+            reads_values: self.tree_method == TreeMethod::Exact,
             samples_by_gradient: self.samples_by_gradient(),
             binning: None,
             skipped: &[],

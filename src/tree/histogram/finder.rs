@@ -162,9 +162,6 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
     }
 
     fn search_root(&mut self, root: Site, found: &mut Vec<Option<Proposal>>) -> Result<()> {
-        if self.search.min_child_rows > 0 {
-            self.rows.count_rows()?;
-        }
         self.search(Vec::from_iter(self.target(root).map(Family::alone)), root.id, found)
     }
 
@@ -181,9 +178,12 @@ impl<C: Cell, R: BinnedRows> SplitFinder for HistogramFinder<'_, C, R> {
         let route = |node: &Expansion<Proposal>| {
             node.split.split.route(self.search.binning, node.parent, node.children[0].id)
         };
-        self.rows.split(batch.iter().map(route).collect())?;
+        self.rows.split(batch.iter().map(route).collect());
         let may_grow = |node: &Expansion<Proposal>| node.children[0].depth < self.search.max_depth;
-        if self.search.min_child_rows > 0 && batch.iter().any(may_grow) {
+        // Beyond memory, counting takes a pass of its own.
+        if (self.rows.is_in_memory() || self.search.min_child_rows > 0)
+            && batch.iter().any(may_grow)
+        {
             self.rows.count_rows()?;
         }
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use bytemuck::{Pod, Zeroable};
 
 use super::Listed;
-use crate::data::{CELL_GROUP, Panel, Panels, SparsePanel};
+use crate::data::{CELL_GROUP, Field, Panel, Panels, SparsePanel};
 use crate::kernels::cell::Cell;
 use crate::kernels::histogram::{ROW_BYTES, RowCodes};
 use crate::kernels::vectorised;
@@ -35,6 +35,17 @@ pub struct Part<'a> {
     spares: &'a Spares,
     /// In a dense panel, each feature and its cells: one for each code, then padding.
     pub features: Vec<(usize, Range<usize>)>,
+    /// The codes that are read from a row of a dense panel. Each has a stride of cells.
+    pub n_fields: usize,
+    /// The fields that hold several features, whose own cells come after those of all the fields.
+    joints: Vec<Joint>,
+    n_cells: usize,
+}
+
+struct Joint {
+    cells: Range<usize>,
+    /// Each digit's number of codes and, if the tree uses its feature, where that one's cells start.
+    digits: Vec<(usize, Option<usize>)>,
 }
 
 enum Storage<'a> {
@@ -49,40 +60,62 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     /// `spares` has an entry for each panel.
-    pub fn new(
-        panels: &'a Panels,
-        spares: &'a [Spares],
-        n_codes: &[usize],
-        used: &FeatureSet,
-    ) -> Self {
-        let size = |panel: &Panel| panel.features.len() * panel.stride;
+    pub fn new(panels: &'a Panels, spares: &'a [Spares], used: &FeatureSet) -> Self {
+        let size = |panel: &Panel| panel.fields.len() * panel.stride;
         let dense = |(panel_index, panel): (usize, &'a Panel)| {
             // Most panels of a wide table are like its first, and take turns with the same memory.
             let is_usual = size(panel) == size(&panels.dense[0]);
             let spares = &spares[if is_usual { 0 } else { panel_index }];
-            let (mut features, mut selection) = (Vec::new(), [0; ROW_BYTES]);
-            for (position, &feature) in
-                panel.features.iter().enumerate().filter(|&(_, &feature)| used.contains(feature))
-            {
+            let is_used = |field: &Field| field.iter().any(|&(feature, _)| used.contains(feature));
+            let n_fields = panel.fields.iter().filter(|field| is_used(field)).count();
+            let (mut features, mut joints) = (Vec::new(), Vec::new());
+            let (mut selection, mut n_cells) = ([0; ROW_BYTES], n_fields * panel.stride);
+            let fields = panel.fields.iter().enumerate().filter(|(_, field)| is_used(field));
+            for (index, (position, field)) in fields.enumerate() {
                 for byte in 0..panel.code_bytes {
-                    selection[features.len() * panel.code_bytes + byte] =
+                    selection[index * panel.code_bytes + byte] =
                         (position * panel.code_bytes + byte) as u8;
                 }
-                let start = features.len() * panel.stride;
-                features
-                    .push((feature, start..start + n_codes[feature].next_multiple_of(CELL_GROUP)));
+                let start = index * panel.stride;
+                if let [(feature, n_codes)] = field[..] {
+                    features.push((feature, start..start + n_codes.next_multiple_of(CELL_GROUP)));
+                    continue;
+                }
+                let place = |&(feature, n_codes): &(usize, usize)| {
+                    let own = used.contains(feature).then(|| {
+                        let first = n_cells;
+                        n_cells += n_codes.next_multiple_of(CELL_GROUP);
+                        features.push((feature, first..n_cells));
+                        first
+                    });
+                    (n_codes, own)
+                };
+                let len: usize = field.iter().map(|&(_, n_codes)| n_codes).product();
+                joints.push(Joint {
+                    cells: start..start + len,
+                    digits: field.iter().map(place).collect(),
+                });
             }
-            let storage = Storage::Dense {
-                panel,
-                selection: (features.len() < panel.features.len()).then_some(selection),
-            };
-            (!features.is_empty()).then_some(Part { panel_index, storage, spares, features })
+            let selection = (n_fields < panel.fields.len()).then_some(selection);
+            let storage = Storage::Dense { panel, selection };
+            (n_fields > 0).then_some(Part {
+                panel_index,
+                storage,
+                spares,
+                features,
+                n_fields,
+                joints,
+                n_cells,
+            })
         };
-        let sparse = |(panel_index, (panel, spares))| Part {
+        let sparse = |(panel_index, (panel, spares)): (_, (&'a SparsePanel, _))| Part {
             panel_index,
             storage: Storage::Sparse(panel),
             spares,
             features: Vec::new(),
+            n_fields: 0,
+            joints: Vec::new(),
+            n_cells: panel.owners.len(),
         };
         let sparse =
             panels.sparse.iter().zip(&spares[panels.dense.len()..]).enumerate().map(sparse);
@@ -93,10 +126,7 @@ impl<'a> Layout<'a> {
 
 impl Part<'_> {
     pub fn n_cells(&self) -> usize {
-        match self.storage {
-            Storage::Dense { panel, .. } => self.features.len() * panel.stride,
-            Storage::Sparse(panel) => panel.owners.len(),
-        }
+        self.n_cells
     }
 
     pub fn as_sparse(&self) -> Option<&SparsePanel> {
@@ -123,9 +153,43 @@ impl Part<'_> {
             bytes,
             row_stride: panel.row_stride(),
             selection,
-            n_features: self.features.len(),
+            n_features: self.n_fields,
             wide_stride: (panel.code_bytes == 2).then_some(panel.stride),
         }
+    }
+
+    /// Lets `add` add rows to the fields' cells, and adds the joint ones to those of their features.
+    pub fn through_joint_cells<C: Cell>(&self, cells: &mut [C], add: impl FnOnce(&mut [C])) {
+        self.joints.iter().for_each(|joint| cells[joint.cells.clone()].fill(C::default()));
+        add(cells);
+        let (fields, features) =
+            cells.split_at_mut(self.joints.last().map_or(0, |last| last.cells.end));
+        let skipped = fields.len();
+        vectorised!(for joint in &self.joints {
+            // Each digit in turn is summed out, which leaves the joint cells of the later ones.
+            let mut left = &mut fields[joint.cells.clone()];
+            for &(n_codes, start) in &joint.digits {
+                let run = left.len() / n_codes;
+                if let Some(start) = start {
+                    for (sum, cells) in
+                        features[start - skipped..].iter_mut().zip(left.chunks_exact(run))
+                    {
+                        let mut own = *sum;
+                        for &cell in cells {
+                            own += cell;
+                        }
+                        *sum = own;
+                    }
+                }
+                let (first, others) = left.split_at_mut(run);
+                for cells in others.chunks_exact(run) {
+                    for (sum, &cell) in first.iter_mut().zip(cells) {
+                        *sum += cell;
+                    }
+                }
+                left = first;
+            }
+        });
     }
 
     pub fn spans(&self) -> impl Iterator<Item = Range<usize>> {

@@ -34,22 +34,23 @@ pub struct Request<T> {
 /// The rows of one tree, wherever they are kept. They all start in the root.
 pub trait BinnedRows {
     /// Sends each node's rows to its children.
-    fn split(&mut self, routes: Vec<Route>) -> Result<()>;
+    fn split(&mut self, routes: Vec<Route>);
 
     /// Whether the rows are one table in memory. If not, each request is a pass over shards that
     /// peers may have to join, and so requests must come one at a time.
     fn is_in_memory(&self) -> bool;
 
-    /// Counts every node's rows, which takes a pass unless they are in memory.
+    /// Counts the rows of the latest splits' children, whose parents must have been counted.
     fn count_rows(&mut self) -> Result<()>;
 
-    /// How many rows a node has, if they are in memory or have been counted since it was made.
+    /// How many rows a node has, if it is the root or has been counted.
     fn n_rows(&self, node: NodeId) -> usize;
 
     /// The memory for the parents' histograms in one batch.
     fn batch_bytes(&self) -> usize;
 
-    /// Builds each histogram and passes it to `finish` at once, while it is still in cache.
+    /// Builds each histogram and passes it to `finish` at once, while it is still in cache. The
+    /// requests for one node must follow one another.
     fn histograms<'a, C: Cell, T: Send, U: Send>(
         &self,
         layout: &'a Layout<'_>,

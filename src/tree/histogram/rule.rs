@@ -1,5 +1,7 @@
 //! A split in terms of bins, and its two translations: for binned rows, and for raw values.
 
+use std::ops::Range;
+
 use crate::data::{Binning, FeatureBins};
 use crate::tree::{Constraints, NodeId, Rule, Split};
 
@@ -18,6 +20,7 @@ pub struct BinSplit {
 }
 
 /// All that a row store needs to send one node's rows on.
+#[derive(Clone)]
 pub struct Route {
     pub node: NodeId,
     /// The right child is the next node.
@@ -26,11 +29,25 @@ pub struct Route {
     pub test: RouteTest,
 }
 
+#[derive(Clone)]
 pub enum RouteTest {
+    /// The codes that go right. That of a missing value follows the highest bin's.
+    Range(Range<usize>),
     /// Whether each code goes left, that of a missing value included.
-    Codes(Vec<bool>),
+    Subset(Vec<bool>),
     /// For the exact search, whose thresholds lie between any two values.
     Values(Split),
+}
+
+impl RouteTest {
+    #[inline]
+    pub fn sends_left(&self, code: u16) -> bool {
+        match self {
+            Self::Range(right) => !right.contains(&code.into()),
+            Self::Subset(goes_left) => goes_left[usize::from(code)],
+            Self::Values(_) => unreachable!("a split between values reads no codes"),
+        }
+    }
 }
 
 impl BinSplit {
@@ -41,14 +58,18 @@ impl BinSplit {
 
     pub fn route(&self, binning: &Binning, node: NodeId, left: NodeId) -> Route {
         let missing = binning.features[self.feature].n_bins();
-        // Covering every byte spares the kernel a bounds check.
-        let mut goes_left = vec![false; (missing + 1).max(256)];
-        match &self.rule {
-            BinRule::Below(bin) => goes_left[..*bin].fill(true),
-            BinRule::OneOf(bins) => bins.iter().for_each(|&bin| goes_left[usize::from(bin)] = true),
-        }
-        goes_left[missing] = self.missing_left;
-        Route { node, left, feature: self.feature, test: RouteTest::Codes(goes_left) }
+        let test = match &self.rule {
+            BinRule::Below(bin) => {
+                RouteTest::Range(*bin..missing + usize::from(!self.missing_left))
+            }
+            BinRule::OneOf(bins) => {
+                let mut goes_left = vec![false; missing + 1];
+                bins.iter().for_each(|&bin| goes_left[usize::from(bin)] = true);
+                goes_left[missing] = self.missing_left;
+                RouteTest::Subset(goes_left)
+            }
+        };
+        Route { node, left, feature: self.feature, test }
     }
 
     /// A split on raw values in terms of bins, if it divides no bin.

@@ -1,5 +1,7 @@
 //! Which columns keep only the codes that differ from a default. No result depends on the choice.
 
+use std::ops::Range;
+
 use crate::data::{BinnedColumn, Codes, FeatureBins, Stored};
 use crate::error::Result;
 use crate::kernels::vectorised;
@@ -30,6 +32,16 @@ impl SparseCodes {
             codes.push(code);
         }
         Self { default, rows, codes }
+    }
+
+    /// The listed rows in this range, with their codes.
+    pub fn between(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, u16)> + Clone {
+        let position = |row| self.rows.partition_point(|&listed| (listed as usize) < row);
+        let listed = position(rows.start)..position(rows.end);
+        self.rows[listed.clone()]
+            .iter()
+            .zip(&self.codes[listed])
+            .map(|(&row, &code)| (row as usize, code))
     }
 }
 
