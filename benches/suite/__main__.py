@@ -1,4 +1,4 @@
-"""Time hornbeam beside its peers, and make the tables of docs/performance.md. Linux only.
+"""Time hornbeam beside its peers, for docs/internals/performance.md. Linux only.
 
     python benches/suite DATA [--table NAME ...] [--write] [filters]
 
@@ -20,7 +20,7 @@ from measuring import line
 from tables import FORMS, SHAPES, Shape
 from workloads import WORKLOADS
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[2] / "docs" / "internals" / "performance.md"
 TABLES = {"targets": targets, "interfaces": interfaces, "growth": growth, "threads": threads}
 
 

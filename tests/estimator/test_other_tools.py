@@ -1,4 +1,4 @@
-"""What docs/other-tools.md claims beyond its examples, which run with the other pages'."""
+"""What docs/reference/other-tools.md claims beyond its examples."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""How large a problem may be. `docs/limits.md` states these."""
+"""How large a problem may be. `docs/reference/limits.md` states these."""
 
 from typing import Any
 

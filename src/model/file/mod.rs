@@ -1,4 +1,4 @@
-//! The model file, which `docs/model-file.md` describes.
+//! The model file, which `docs/internals/model-file.md` describes.
 //!
 //! A model always gives the same bytes. Any bytes give a valid model or an error that says what is
 //! wrong with them, in memory bounded by a multiple of their length.

@@ -1,5 +1,5 @@
 //! Binned rows in column-wise blocks, in memory or striped over directories. The files are described
-//! in docs/shard-format.md.
+//! in docs/internals/shard-format.md.
 
 mod caps;
 mod decode;
