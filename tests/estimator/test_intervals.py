@@ -93,6 +93,12 @@ def test_claims_that_are_mostly_zero():
     assert np.mean(y <= model.predict_quantiles(X, 0.99)) == pytest.approx(0.99, abs=0.005)
 
 
+def test_a_single_event():
+    X, y = np.arange(200)[:, None], np.r_[1e3, np.zeros(199)]
+    quantiles = booster(objective="poisson").fit(X, y).predict_quantiles(X, [0.9, 0.9999])
+    assert np.isfinite(quantiles).all() and not quantiles[:, 0].any()
+
+
 @pytest.mark.parametrize(
     "objective", ["absolute_error", "huber", "quantile", "gamma", "logistic", squared_error]
 )

@@ -31,7 +31,7 @@ _PERIODS, _BACKTESTS = 10, 6
 # Further folds are left out once so many observations have been held out.
 _ENOUGH_UNITS = 30_000
 # Pairs of the fewest observations, and the number of small folds that they need.
-_SMALL_FOLDS, _CLOSER_FITS = 20, ((10_000, 1), (2000, 2), (100, 4))
+_SMALL_FOLDS, _CLOSER_FITS = 20, ((10_000, 1), (2000, 2), (100, 3))
 _SPREAD = {
     "n_estimators": 100,
     "early_stopping_rounds": 8,

@@ -23,6 +23,9 @@ _MOST_KNOTS = 16
 MOST_BINS, _ROWS_OF_A_BIN = 10, 500
 # The spread is learnt from errors that are capped, so that a few wild ones do not decide it.
 _CAPPED_LEVEL, _RATIOS = 0.98, (0.05, 8.0)
+_LARGEST_ERROR = 1e6
+# The folds' models have 80% of the rows, the closer ones 95%, and the final one all.
+_SHARE_OF_THE_WAY = 0.75
 
 
 class HeldOut(NamedTuple):
@@ -61,9 +64,13 @@ def calibrate(
 
     curve = _spread_curve(predictions, sizes, weights, n_units, link == "Log" and low == 0)
     usual = np.maximum(curve.at(predictions), np.finfo(float).tiny)
-    trees, factors = fit_factors(np.clip(sizes / usual, *_RATIOS))
-    errors = (targets - predictions) / (usual * factors)
-    gain = 1.0 if closer is None else _relative_error(rows, held, closer, usual * factors)
+    trees, factors = fit_factors(
+        np.maximum(np.minimum(sizes, _RATIOS[1] * usual) / usual, _RATIOS[0])
+    )
+    # A model that has seen only zeros gives next to no spread.
+    spreads = np.maximum(usual * factors, sizes / _LARGEST_ERROR)
+    errors = (targets - predictions) / spreads
+    gain = 1.0 if closer is None else _relative_error(rows, held, closer, spreads)
     is_zero = (targets == 0) & (low == 0)
 
     def intervals_of(chosen: NDArray[np.bool_], gain: float = 1.0) -> Intervals:
@@ -109,17 +116,16 @@ def _relative_error(rows: Examples, held: HeldOut, closer: HeldOut, spreads: Flo
     if n_units < FEW_UNITS:
         return 1.0
     old, new = (
-        np.abs(rows.targets[numbers] - each.predictions[at]) / spreads[places[0]]
+        np.abs(rows.targets[numbers] - each.predictions[at])
         for each, at in zip((held, closer), places, strict=True)
     )
-    # Only the errors that are near an interval's bounds decide whether it covers.
-    low, high = _weighted_quantiles(old, weights, np.array([0.4, 0.95]))
-    gains = np.clip(old, low, high) - np.clip(new, low, high)
-    if (gain := _mean(gains, weights)) <= 0:
+    # Square roots, so that the usual errors decide this and not the few large ones.
+    own = spreads[places[0]]
+    old, new = (np.sqrt(np.minimum(each, _RATIOS[1] * own) / own) for each in (old, new))
+    if (gain := _mean(old - new, weights) / (size := _mean(old, weights) or np.inf)) <= 0:
         return 1.0
-    noise = _mean(np.square(gains - gain), weights) / n_units
-    size = _mean(old * ((low <= old) & (old <= high)), weights)
-    return 1 / (1 + gain / size / (1 + noise / gain / gain))
+    noise = _mean(np.square((old - new) / size - gain), weights) / n_units
+    return 1 / (1 + 2 * gain / _SHARE_OF_THE_WAY / (1 + noise / gain / gain))
 
 
 def _mean(values: NDArray[np.float64 | np.bool_], weights: Floats) -> float:
