@@ -10,6 +10,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 from support import saved_bytes
 
 import hornbeam as hb
@@ -118,6 +119,12 @@ def test_aft_estimates_its_scale_and_predicts_its_distribution(errors):
     assert_allclose(model.predict_survival(NEW, times), law.sf(np.log(times)), 1e-9, 1e-300)
     assert_allclose(model.predict_time(NEW, [0.1, 0.5]), np.exp(law.ppf([0.1, 0.5])))
     assert model.predict_survival(NEW[:1], [0, np.inf]).tolist() == [[1, 0]]
+
+
+def test_copies_of_rows_do_not_shrink_the_scale():
+    once, often = (fit(pl.concat([TABLE[:200]] * n), objective="aft").settings_ for n in (1, 6))
+    name = "aft_loss_distribution_scale"
+    assert often[name] == pytest.approx(once[name], rel=0.1)
 
 
 def test_coxs_median_is_the_first_time_at_which_the_curve_reaches_one_half():
@@ -258,6 +265,26 @@ def test_all_events_at_one_time(objective, rounds):
 def test_a_bad_target_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         hb.BoosterSurvival(objective="aft").fit([[0], [1], [2]], **{"y": [1, 2, 3]} | arguments)
+
+
+def test_a_forgotten_event_is_refused():
+    with pytest.raises(ValueError, match="needs event here too"):
+        fit().score(NEW, "days")
+    with pytest.raises(ValueError, match=r"eval_set\[0\]: it must have event"):
+        hb.BoosterSurvival().fit(X, DAYS, event=EVENT, eval_set=(X, DAYS))
+
+
+def test_one_absurd_time_does_not_flatten_the_curves():
+    spoilt = TABLE.with_columns(days=np.where(np.arange(600) == EVENT.argmax(), 1e12, DAYS))
+    model = hb.BoosterSurvival(objective="aft", effort="quick")
+    with pytest.warns(UserWarning, match="Isolated extreme values") as caught:
+        model.fit(spoilt, "days", event="event")
+    assert len(caught) == 1
+    assert model.integrated_brier_score(NEW, "days", event="event") < 0.113
+
+
+def test_it_keeps_scikit_learns_contract():
+    check_estimator(hb.BoosterSurvival(n_estimators=2), on_skip=None)
 
 
 def test_cross_validation_scores_each_fold_as_its_model_does():

@@ -27,13 +27,15 @@ class Baseline:
     """An event comes after time t if a standard error exceeds (level(t) + risk) / `scale`.
 
     With accelerated failure time, the level is the logarithm of the time. In Cox's model it is that
-    of the cumulative baseline hazard, which steps up to `levels` at `times`.
+    of the cumulative baseline hazard, which steps up to `levels` at `times`. `has_event` says
+    whether the fit was told which rows are censored, as its scoring then must be.
     """
 
     distribution: str = "extreme"
     scale: float = 1.0
     times: _Floats | None = None
     levels: _Floats | None = None
+    has_event: bool = True
 
     @classmethod
     def of_cox(cls, risks: _Floats, targets: _Floats, weights: _Floats | None) -> "Baseline":

@@ -20,7 +20,7 @@ from hornbeam._input.problem import Examples, Problem, TableProblem
 from hornbeam._metrics.survival import aft_record
 from hornbeam._shards.stored import is_binned
 from hornbeam._validation.holdout import splits, with_related_rows
-from hornbeam._validation.repeats import count_units, ordered_sum
+from hornbeam._validation.repeats import count_units, find_repeats, ordered_sum
 
 SCALE = "aft_loss_distribution_scale"
 
@@ -64,8 +64,11 @@ def _sample(job: Job, problem: Problem) -> TableProblem:
             "setting, or leave out n_estimators."
         )
     if is_binned(rows) or not (job.derives or is_related):
-        binned = draw_sample(problem, stored_bins(job.given), job.threads, peers).rows
-        return TableProblem(binned, [], None, {}, {})
+        binned = draw_sample(problem, stored_bins(job.given), job.threads, peers)
+        # A copy of a held-out row among the training rows would hide its error.
+        return TableProblem(
+            find_repeats(binned.rows, job.threads, binned.ids).rows, [], None, {}, {}
+        )
     if is_sampled(rows):
         return draw_training(problem, None, job.seed, job.threads, peers).problem
     assert isinstance(problem, TableProblem)

@@ -43,9 +43,12 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     objective = job.given.get("objective")
     weights, *ends = _extremes(problem.training, job)
     # A ranker's queries each have a scale of their own, and so may a custom loss's targets.
-    # A survival loss reads only the order of the times, or their logarithms.
-    if problem.training.groups is not None or callable(objective) or loss.is_survival:
+    # Cox's loss reads only the order of the times.
+    if problem.training.groups is not None or callable(objective) or objective == "cox":
         ends = []
+    if loss.is_survival:
+        # Only the time can be an outlier.
+        ends[2:] = [end[:1] for end in ends[2:]]
     training, n_rows = problem.training, _count(problem.training, job)
     options = [list(_isolating(*pair, n_rows)) for pair in zip(ends[::2], ends[1::2], strict=True)]
     gathered = [next(bounds for bounds, n in each if n <= _MOST_GATHERED) for each in options]

@@ -18,7 +18,8 @@ from hornbeam._base.progress import Report
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.aft_scale import SCALE, estimate_scale
 from hornbeam._booster.base import _Booster
-from hornbeam._booster.objectives import SURVIVAL_SETTINGS, Loss
+from hornbeam._booster.objectives import SURVIVAL_SETTINGS, Loss, prepare_loss
+from hornbeam._booster.outliers import cap_outliers
 from hornbeam._booster.settings import SHARED, check_all_apply
 from hornbeam._booster.trainer import Job, Run, Trainer
 from hornbeam._estimator.docs import documented_as
@@ -248,9 +249,16 @@ class BoosterSurvival(_Booster):
         per_row = {"y": as_target(X, y, event, earliest), "sample_weight": sample_weight}
         with naming_durations():
             threads = resolve_threads(self.n_jobs)
-            read = read_evaluation(X, self._spread(X, per_row), schema, threads=threads)
+            read = read_evaluation(
+                X, self._spread(X, per_row), schema, threads=threads, owner=type(self).__name__
+            )
             rows = examples_of(read, read.per_row["y"].numbers())
         check_durations(rows.targets)
+        if rows.n_targets == 1 and self._model._survival_baseline().has_event:
+            raise ValueError(
+                "the model was fitted with event, so it needs event here too. If no row is "
+                "censored, pass event=1."
+            )
         return X, rows
 
     def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:
@@ -298,6 +306,9 @@ class BoosterSurvival(_Booster):
                 _check_rows(rows, job)
         if job.given["objective"] == "aft" and SCALE not in job.given:
             check_all_apply(job.given, 0, has_eval_set=True)
+            if job.given.get("cap_outliers", job.is_self_tuning):
+                # One absurd time would otherwise set the scale.
+                problem = cap_outliers(prepare_loss(job.given | {SCALE: 1.0}, problem), job).problem
             job.given[SCALE] = estimate_scale(job, problem, partial(self._pilot, job))
         return super()._train(job, problem, columns, start, report)
 
@@ -323,7 +334,8 @@ class BoosterSurvival(_Booster):
             risks = run.model.predict_raw(rows.table, trainer.threads).ravel()
             shifted = risks if rows.offsets is None else risks + rows.offsets
             baseline = Baseline.of_cox(shifted, *rows.outcomes())
-        return Model(**model._describe()["model"] | {"baseline": vars(baseline)})
+        fields = vars(baseline) | {"has_event": trainer.loss.problem.n_targets > 1}
+        return Model(**model._describe()["model"] | {"baseline": fields})
 
 
 def with_targets(eval_set: object, event: object, earliest: object) -> list[object]:

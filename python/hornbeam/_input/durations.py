@@ -3,8 +3,10 @@
 The last two may be left out. The time is when the event was seen, or else when observation ended.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,16 @@ from numpy.typing import NDArray
 from hornbeam._input.per_row import Columns, split_columns
 
 _Floats = NDArray[np.float64]
+
+_WORDINGS = {
+    r"\by\[1\]": "event",
+    r"\by\[2\]": "earliest",
+    r", or use a classifier": "",
+    r"Pass y=.*, or leave the column out": "Pass its name in place of its values, or leave it out",
+    r"y has the shape .*, but the training rows have \d targets": (
+        "it must have event and earliest just where the training rows do, as in (X, y, event)"
+    ),
+}
 
 
 def as_target(X: object, y: Any, event: object = None, earliest: object = None) -> object:
@@ -40,13 +52,12 @@ def as_target(X: object, y: Any, event: object = None, earliest: object = None) 
 
 @contextmanager
 def naming_durations() -> Iterator[None]:
-    """In messages, call the later columns of `y` what the user called them."""
+    """Reword the messages about a regressor's targets, which suit a time and an event badly."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        if "y[" in (message := str(error)):
-            message = message.replace("y[1]", "event").replace("y[2]", "earliest")
-            error.args = (message,)
+        message = reduce(lambda text, pair: re.sub(*pair, text), _WORDINGS.items(), str(error))
+        error.args = error.args if message == str(error) else (message,)
         raise
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam._adaboost import _AdaBoost
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
+from hornbeam._booster.survival import BoosterSurvival
 from hornbeam._decision_tree.estimators import _DecisionTree
 from hornbeam._estimator.ensemble import Ensemble
 from hornbeam._estimator.staged import Staged
@@ -105,6 +106,8 @@ def learning_curve(
         )
     check_is_fitted(model)
     is_recorded = X is None and y is None
+    if not is_recorded and isinstance(model, BoosterSurvival):
+        raise ValueError("X and y do not apply to a survival model. Fit it with eval_set=.")
     by_metric = _recorded(model) if is_recorded else _scored(model, X, y)
     metric = list(by_metric)[-1] if metric is None else metric
     if metric not in by_metric:

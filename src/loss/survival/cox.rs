@@ -46,12 +46,12 @@ pub enum Ties {
 }
 
 /// The events at one time.
+#[derive(Clone, Copy)]
 struct Tie {
     /// The weight of the events, over the steps in which they leave the risk set.
     step_weight: f64,
     n_steps: u32,
-    /// One of the events.
-    row: u32,
+    period: u32,
 }
 
 /// Period p runs from the p-th distinct time of an event to the next. Period 0 is at risk for no
@@ -59,7 +59,9 @@ struct Tie {
 pub struct RiskSets {
     /// For each row, twice its period, and one more if it is an event.
     cells: Vec<u32>,
-    ties: Vec<Tie>,
+    last_period: u32,
+    /// In order. Those of a single event of weight 1 are left out, as they may be nearly all.
+    listed: Vec<Tie>,
 }
 
 impl RiskSets {
@@ -72,28 +74,39 @@ impl RiskSets {
         // Not in parallel: a thread that waited here could take up a task that needs the result.
         by_time.sort_unstable();
 
-        let (mut cells, mut ties) = (vec![0; targets.n_rows()], Vec::new());
+        let (mut cells, mut listed, mut period) = (vec![0; targets.n_rows()], Vec::new(), 0);
         for together in by_time.chunk_by(|a, b| a.0 == b.0) {
             let rows = together.iter().map(|&(_, row)| row);
             let events = rows.clone().filter(|&row| durations.is_event(row as usize));
-            if let Some(row) = events.clone().next() {
+            if events.clone().next().is_some() {
+                period += 1;
                 let weights = events.map(weight);
                 let repeats = |own: f64| if own % 1.0 == 0.0 { own.min(MOST_REPEATS) } else { 1.0 };
                 let steps =
                     if rule == Ties::Efron { weights.clone().map(repeats).sum() } else { 1.0 };
                 let step_weight = weights.sum::<f64>() / steps;
-                ties.push(Tie { step_weight, n_steps: steps as u32, row });
+                if (step_weight, steps) != (1.0, 1.0) {
+                    listed.push(Tie { step_weight, n_steps: steps as u32, period });
+                }
             }
             for row in rows.map(|row| row as usize) {
-                cells[row] = 2 * ties.len() as u32 + u32::from(durations.is_event(row));
+                cells[row] = 2 * period + u32::from(durations.is_event(row));
             }
         }
-        ties.shrink_to_fit();
-        Self { cells, ties }
+        Self { cells, last_period: period, listed }
+    }
+
+    /// The events that begin each period after the first.
+    fn ties(&self) -> impl Iterator<Item = Tie> {
+        let mut listed = self.listed.iter().copied().peekable();
+        (1..=self.last_period).map(move |period| {
+            let single = Tie { step_weight: 1.0, n_steps: 1, period };
+            listed.next_if(|tie| tie.period == period).unwrap_or(single)
+        })
     }
 
     pub fn event_weight(&self) -> f64 {
-        self.ties.iter().map(|tie| tie.step_weight * f64::from(tie.n_steps)).sum()
+        self.ties().map(|tie| tie.step_weight * f64::from(tie.n_steps)).sum()
     }
 
     /// Writes each row's hazard ratio, relative to the highest score. Returns that score and, for
@@ -111,7 +124,7 @@ impl RiskSets {
         vectorised!(for (ratio, &score) in ratios.iter_mut().zip(scores) {
             *ratio = exp((score - highest).greater(-WIDEST_GAP));
         });
-        let mut sums = vec![[0.0; 2]; self.ties.len() + 1];
+        let mut sums = vec![[0.0; 2]; self.last_period as usize + 1];
         let of_cells = sums.as_flattened_mut();
         for (row, (&cell, ratio)) in self.cells.iter().zip(&*ratios).enumerate() {
             of_cells[cell as usize] += weights.map_or(1.0, |weights| weights[row]) * ratio;
@@ -129,7 +142,7 @@ impl RiskSets {
     fn accumulate(&self, sums: &mut [[f64; 2]]) {
         let mut hazard = 0.0;
         sums[0] = [0.0; 2];
-        for (period, tie) in sums[1..].iter_mut().zip(&self.ties) {
+        for (period, tie) in sums[1..].iter_mut().zip(self.ties()) {
             let mut of_event = hazard;
             for (share, at_risk) in tie.steps(*period) {
                 let step = tie.step_weight / at_risk;
@@ -153,15 +166,14 @@ impl RiskSets {
     /// The negative log partial likelihood.
     pub fn loss(&self, scores: &[f64], weights: Option<&[f64]>) -> f64 {
         let (highest, sums) = self.at_risk(scores, weights, &mut vec![0.0; scores.len()]);
-        let of_tie = |(tie, &sums): (&Tie, _)| {
+        let of_tie = |(tie, &sums): (Tie, _)| {
             tie.step_weight * tie.steps(sums).map(|(_, at_risk)| ln(at_risk)).sum::<f64>()
         };
         let of_event = |row: usize| {
             weights.map_or(1.0, |all| all[row]) * (scores[row] - highest).greater(-WIDEST_GAP)
         };
         let events = (0..scores.len()).filter(|&row| self.cells[row] % 2 == 1);
-        self.ties.iter().zip(&sums[1..]).map(of_tie).sum::<f64>()
-            - events.map(of_event).sum::<f64>()
+        self.ties().zip(&sums[1..]).map(of_tie).sum::<f64>() - events.map(of_event).sum::<f64>()
     }
 
     /// Each distinct time of an event, with the logarithm of the cumulative hazard up to and
@@ -174,10 +186,14 @@ impl RiskSets {
     ) -> (Vec<f64>, Vec<f64>) {
         let (highest, mut sums) = self.at_risk(scores, weights, &mut vec![0.0; scores.len()]);
         self.accumulate(&mut sums);
-        let point = |(tie, [hazard, _]): (&Tie, &[f64; 2])| {
-            (targets.values()[tie.row as usize], ln(hazard.max(f64::MIN_POSITIVE)) - highest)
-        };
-        self.ties.iter().zip(&sums[1..]).map(point).unzip()
+        let mut times = vec![0.0; self.last_period as usize];
+        for (&cell, &time) in self.cells.iter().zip(targets.values()) {
+            if cell % 2 == 1 {
+                times[cell as usize / 2 - 1] = time;
+            }
+        }
+        let level = |[hazard, _]: &[f64; 2]| ln(hazard.max(f64::MIN_POSITIVE)) - highest;
+        (times, sums[1..].iter().map(level).collect())
     }
 }
 

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typing import Any
 
 from hornbeam._booster.tuning.budget import BUDGETS, Budget
+from hornbeam._metrics.builtin import SURVIVAL_OBJECTIVES
 
 Settings = dict[str, Any]
 
@@ -43,7 +44,8 @@ class DerivedTier(IntEnum):
     SINGLE = 1
     # Arithmetic, slopes, and the linear column of one output.
     LIKELY = 2
-    # Those that help some tables and harm others: crosses, and the linear columns of many classes.
+    # Those that help some tables and harm others: crosses, and the linear columns of many classes
+    # or of survival.
     DOUBTFUL = 3
 
 
@@ -78,6 +80,9 @@ def candidates_for(
         "split_noise": 0.3,
         "subsample": 1.0,
     }
+    # The time of an event is so noisy a target that every candidate gains by drawing rows.
+    if given.get("objective") in SURVIVAL_OBJECTIVES and n_rows >= _ROWS_TO_DRAW:
+        symmetric["subsample"] = 0.6
     deep: Settings = symmetric | {
         "grow_policy": "depthwise",
         "max_depth": 10,

@@ -91,12 +91,13 @@ def choose_columns(
 
     likely: list[Recipe] = []
     doubtful: list[Recipe] = []
-    has_many_classes = trainer.loss.problem.n_classes > 2
+    # These get several linear columns, none of which is fitted to the loss itself.
+    has_many_lines = trainer.loss.problem.n_classes > 2 or trainer.loss.is_survival
     for recipe in suggested:
         if "slopes" in recipe and rows.n_weighted > _ROWS_OF_A_LEVEL * levels[recipe["slopes"][0]]:
             continue
         if fault_of(recipe, features, trainer.fixed, trainer.is_timed) is None:
-            is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_classes)
+            is_doubtful = "statistics" in recipe or ("linear" in recipe and has_many_lines)
             (doubtful if is_doubtful else likely).append(recipe)
     by_tier: tuple[list[Recipe], ...] = ([], likely, likely + doubtful)
     hidden = from_recipes([{"statistics": [at]} for at in ids], features)
