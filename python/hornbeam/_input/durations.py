@@ -6,7 +6,6 @@ The last two may be left out. The time is when the event was seen, or else when 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,9 @@ def naming_durations() -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        message = reduce(lambda text, pair: re.sub(*pair, text), _WORDINGS.items(), str(error))
+        message = str(error)
+        for pattern, wording in _WORDINGS.items():
+            message = re.sub(pattern, wording, message)
         error.args = error.args if message == str(error) else (message,)
         raise
 
