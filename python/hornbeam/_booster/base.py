@@ -65,12 +65,14 @@ _OTHER_ROWS = (
 
 class _Booster(Parameters, Staged):
     _declared: ClassVar[Mapping[str, Setting]]
-    _results = ("settings_", "best_iteration_", "best_score_", "evals_result_")
+    _results = ("settings_", "best_iteration_", "best_score_", "evals_result_", "_caps")
 
     settings_: dict[str, Any]
     best_iteration_: int | None
     best_score_: float | None
     evals_result_: dict[str, dict[str, list[float]]]
+    # `Loss.caps`. Version 0.1.0 kept no record of them.
+    _caps: list[list[Any]] | None = None
 
     def fit(
         self,
@@ -352,11 +354,16 @@ class _Booster(Parameters, Staged):
             # A fit that does not tune itself takes the time as a feature only if it is listed.
             settings["features"] = features.schema.names
         rounds_before = trainer.rounds_before + bool(settings.get("trend"))
-        results = {"settings_": settings, **_scores(run, rounds_before)}
+        results = {"settings_": settings, "_caps": list(loss.caps), **_scores(run, rounds_before)}
         intervals = fit_intervals(trainer, settings, seed) if given.get("intervals") else None
         model = model_of(problem, run.model.with_levels_for_ranks() or run.model, intervals)
         names = problem.columns if isinstance(problem, TableProblem) else None
         return self._keep(self._finished(model, trainer, run), results, names)
+
+    def _keep(
+        self, model: Model, results: Mapping[str, object], columns: list[str] | None = None
+    ) -> Self:
+        return super()._keep(model, {"_caps": None, **results}, columns)
 
     def _finished(self, model: Model, trainer: Trainer, run: Run) -> Model:
         """The model with whatever this estimator keeps beside the trees."""

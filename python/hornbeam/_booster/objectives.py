@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict
 
@@ -129,6 +129,8 @@ class Loss:
         Among them the default `eval_metric`.
     function : callable or None
         What the trainer calls for a custom objective.
+    caps : sequence
+        For each target or weight whose outliers were capped: its name, least and greatest value.
     """
 
     problem: Problem
@@ -136,6 +138,7 @@ class Loss:
     record: dict[str, Any]
     properties: Properties
     function: Differentiate | None
+    caps: Sequence[list[Any]] = ()
 
     @property
     def is_survival(self) -> bool:

@@ -53,14 +53,16 @@ def cap_outliers(loss: Loss, job: Job) -> Loss:
     options = [list(_isolating(*pair, n_rows)) for pair in zip(ends[::2], ends[1::2], strict=True)]
     gathered = [next(bounds for bounds, n in each if n <= _MOST_GATHERED) for each in options]
     caps = {"targets": gathered, "weight": _weight_cap(weights, n_rows)}
+    capped: list[list[Any]] = []
     if caps["weight"] is not None or any(len(each) > 1 for each in options):
         sample = draw_sample(problem, stored_bins(job.given), job.threads, job.cluster.peers, caps)
         check = _Check(sample, has_log_link=loss.properties["link"] == "Log")
         caps["targets"] = [check.choose(at, each) for at, each in enumerate(options)]
-        if _report(sample, caps):
+        if capped := _report(sample, caps):
             training = training.capped(caps)
     evaluation = [_capped_set(rows, at, caps, job) for at, rows in enumerate(problem.evaluation)]
-    return replace(loss, problem=replace(problem, training=training, evaluation=evaluation))
+    problem = replace(problem, training=training, evaluation=evaluation)
+    return replace(loss, problem=problem, caps=capped)
 
 
 def _count(rows: RowSet, job: Job) -> int:
@@ -158,8 +160,8 @@ def _column(values: NDArray[Any], at: int) -> NDArray[Any]:
     return values if values.ndim == 1 else values[:, at]
 
 
-def _report(sample: RowSample, caps: Mapping[str, Any]) -> bool:
-    """Warn of the rows that these caps change, and return whether there are any."""
+def _report(sample: RowSample, caps: Mapping[str, Any]) -> list[list[Any]]:
+    """Warn of the rows that these caps change, and return `Loss.caps`."""
     rows, changes = sample.rows, []
     for at, (low, high) in enumerate(caps["targets"]):
         values = _column(rows.targets, at)
@@ -174,7 +176,12 @@ def _report(sample: RowSample, caps: Mapping[str, Any]) -> bool:
     if notes:
         more = len(notes) - _MOST_VALUES
         _warn(", ".join(notes[:_MOST_VALUES]) + (f" and {more:,} more" if more > 0 else ""))
-    return bool(notes)
+    bounds = [*caps["targets"], (0, caps["weight"])]
+    return [
+        [name, float(low), float(high)]
+        for (name, old, new), (low, high) in zip(changes, bounds, strict=False)
+        if (old != new).any()
+    ]
 
 
 def _capped_set(rows: RowSet, position: int, caps: Mapping[str, Any], job: Job) -> RowSet:

@@ -182,7 +182,7 @@ class BoosterRanker(_Booster):
         per_row = {"y": y, "sample_weight": row_weights(sample_weight, queries), "groups": groups}
         read = read_evaluation(X, per_row, self._model._schema, threads=threads).per_row
         relevance = read["y"].amounts()
-        _check_gains(relevance, self.settings_)
+        check_gains(relevance, self.settings_)
         return _core.score_lists(
             json.dumps(ndcg_record(self.settings_, top)),
             scores,
@@ -239,7 +239,7 @@ class BoosterRanker(_Booster):
             for name, usual in default_settings(RANKING_SETTINGS).items()
         }
         if pairs["objective"] == "ndcg":
-            _check_gains(problem.training.outcomes()[0], pairs)
+            check_gains(problem.training.outcomes()[0], pairs)
         loss = prepare_loss(pairs | given, problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
         defaults = loss.defaults | {"base_score": 0.0}
@@ -261,6 +261,6 @@ def _in_queries(rows: Examples, groups: PerRow) -> Examples:
     return rows._replace(groups=query_numbers(groups))
 
 
-def _check_gains(relevance: NDArray[Any], settings: Mapping[str, Any]) -> None:
+def check_gains(relevance: NDArray[Any], settings: Mapping[str, Any]) -> None:
     if fault := exponent_fault(relevance, settings):
         raise ValueError(f"NDCG is undefined: {fault}.")

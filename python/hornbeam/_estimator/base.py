@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
 from hornbeam._base.settings import Flag
 from hornbeam._estimator.peers import answering_peers, explain, refuse_unknown
+from hornbeam._estimator.review import Reviewable
 from hornbeam._model import file
 from hornbeam._model.model import unpickle
 
@@ -22,7 +23,7 @@ _RUN_ONLY = ("n_jobs", "memory_limit", "verbose")
 _FITTED = "fitted state"
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(Reviewable):
     """A family lists its fitted attributes, and converts any that are not plain data."""
 
     # What its file says that it holds.

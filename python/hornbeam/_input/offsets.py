@@ -63,15 +63,8 @@ def read_adjusted(
     warn: bool = True,
 ) -> tuple[_core.Table, Adjustment]:
     """Read rows, with each needed argument from `given` or else from the columns named in fit."""
-    for name, value in given.items():
-        if value is not None and name not in needs:
-            raise ValueError(f"{owner} was fitted without an {name}. Leave {name}= out.")
     X = wrap_mapping(X)
-    per_row = {
-        name: _in_table(X, name, source, owner) if given.get(name) is None else given[name]
-        for name, source in needs.items()
-    }
-    per_row = split_columns(X, per_row, ["offset"])
+    per_row = with_needs(X, given, needs, owner)
     rows = read_prediction_with(X, per_row, model.schema, threads=threads, owner=owner, warn=warn)
     offsets = exposure = None
     if "offset" in needs:
@@ -82,6 +75,20 @@ def read_adjusted(
     if "exposure" in needs:
         exposure = rows.per_row["exposure"].amounts()[:, None]
     return rows.table, Adjustment(offsets, exposure)
+
+
+def with_needs(
+    X: object, given: Mapping[str, object], needs: Mapping[str, ColumnNames], owner: str
+) -> dict[str, object]:
+    """The arguments that were given, and the columns of X for any others that the model needs."""
+    per_row = {name: value for name, value in given.items() if value is not None}
+    for name in NEEDED_AGAIN:
+        if name in per_row and name not in needs:
+            raise ValueError(f"{owner} was fitted without an {name}. Leave {name}= out.")
+    for name, source in needs.items():
+        if name not in per_row:
+            per_row[name] = _in_table(X, name, source, owner)
+    return split_columns(X, per_row, ["offset"])
 
 
 def _in_table(X: object, name: str, source: ColumnNames, owner: str) -> object:

@@ -292,11 +292,14 @@ def examples_of(rows: ParsedInput, targets: NDArray[np.float64] | NDArray[np.uin
     weights = given["sample_weight"].weights() if "sample_weight" in given else None
     exposure = given["exposure"].amounts() if "exposure" in given else None
     offsets = given["offset"].numbers() if "offset" in given else None
-    if exposure is not None and len(
-        impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]
-    ):
+    if exposure is not None:
+        check_exposure(given["exposure"], exposure, targets)
+    return Examples(rows.table, targets, weights, exposure, offsets)
+
+
+def check_exposure(given: PerRow, exposure: NDArray[np.float64], targets: NDArray[Any]) -> None:
+    if len(impossible := np.nonzero((exposure == 0) & (targets.T > 0))[-1]):
         raise ValueError(
-            f"{given['exposure'].label} is 0 in row {given['exposure'].row(impossible[0]):,}, "
+            f"{given.label} is 0 in row {given.row(impossible[0]):,}, "
             "where the target is positive. Drop such rows, or give them an exposure."
         )
-    return Examples(rows.table, targets, weights, exposure, offsets)

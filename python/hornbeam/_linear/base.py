@@ -16,6 +16,7 @@ from hornbeam._input import ParsedInput, read_evaluation
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._linear.columns import Floats
 from hornbeam._linear.design import Design
+from hornbeam._linear.moments import moments_of
 from hornbeam._model import format_1
 from hornbeam._model.model import check_needs
 
@@ -25,7 +26,14 @@ class LinearEstimator(Estimator):
 
     _holds = "linear model"
     _fitted_if = "_design"
-    _converted: ClassVar[tuple[str, ...]] = ("coef_", "intercept_", "_design", "_classes", "_needs")
+    _converted: ClassVar[tuple[str, ...]] = (
+        "coef_",
+        "intercept_",
+        "_design",
+        "_classes",
+        "_needs",
+        "_drift_record",
+    )
 
     features: ColumnSelection
     ignore: ColumnSelection
@@ -35,6 +43,9 @@ class LinearEstimator(Estimator):
     _design: Design
     _classes: NDArray[Any] | None
     _needs: dict[str, ColumnNames]
+    # A sample of the training rows after a fit, and only their moments after loading. A model that
+    # version 0.1.0 saved has neither.
+    _drift_record: Any = None
 
     @property
     def coef_names_(self) -> list[str]:
@@ -61,6 +72,12 @@ class LinearEstimator(Estimator):
         return self._design.schema.names if self._design.schema.named else None
 
     @property
+    def _moments(self) -> dict[str, Any] | None:
+        record = self._drift_record
+        is_ready = record is None or type(record) is dict
+        return record if is_ready else moments_of(record, self._design.schema)
+
+    @property
     def _threads(self) -> int:
         return resolve_threads(getattr(self, "n_jobs", None))
 
@@ -81,6 +98,7 @@ class LinearEstimator(Estimator):
             "terms": self._design.record,
             "classes": self._classes,
             "needs": self._needs,
+            "moments": self._moments,
         }
 
     def _unpack(self, results: Mapping[str, Any]) -> None:
@@ -109,6 +127,7 @@ class LinearEstimator(Estimator):
             intercept_=float(intercept[0]) if classes is None else intercept,
             _classes=classes,
             _needs=dict(needs),
+            _drift_record=results.get("sample", results.get("moments")),
             _design=design,
         )
         return self

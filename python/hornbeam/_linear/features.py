@@ -90,6 +90,16 @@ class Features:
             self._refuse_faults(features)
         return product
 
+    def copy_rows(self, rows: Positions) -> Any:
+        """These rows as a matrix if X is one of numbers, which is quicker, and else as a table."""
+        is_matrix = type(self._X) is np.ndarray or is_sparse(self._X)
+        is_matrix = is_matrix and set(self.schema.kinds) == {"numeric"}
+        if is_matrix and (matrix := self._matrix(range(len(self.schema)))) is not None:
+            return matrix[rows]
+        subset = _core.Subset()
+        subset.add(self.table, rows.astype(np.uint32), 1)
+        return subset.take_table(self.schema)
+
     def level_order(self, feature: int) -> list[int]:
         """A category's codes in the order that its type declares, or else in that of its labels."""
         labels: list[Any] = self.schema.labels(feature) or []

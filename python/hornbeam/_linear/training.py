@@ -23,6 +23,7 @@ from hornbeam._linear.base import LinearEstimator
 from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.design import Design
 from hornbeam._linear.features import Features, named_in, one_source
+from hornbeam._linear.moments import draw_sample
 from hornbeam._linear.rounding import without_rounding
 
 # With fewer values than this, reading on one thread takes less time than counting the cores.
@@ -125,6 +126,7 @@ class Trainable(LinearEstimator):
         """
         sources = sources_of(training.per_row)
         needs = {name: sources[name] for name in NEEDED_AGAIN if name in sources}
+        results = {**results, "sample": draw_sample(training.features, training.weights)}
         return self._become(training.design, training.classes, needs, coef, intercept, results)
 
 

@@ -1,6 +1,6 @@
 """Kaplan and Meier's estimate of survival, and the integrated Brier score."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -42,22 +42,27 @@ def brier_times(targets: _Floats, weights: _Floats | None) -> _Floats:
 def integrated_brier(
     survival: _Floats, times: _Floats, targets: _Floats, weights: _Floats | None
 ) -> float:
-    """The mean squared error of `survival`, which has a column for each of evenly spaced `times`.
+    """The mean squared error of `survival`, with a column for each of evenly spaced `times`."""
+    weights = np.ones(len(targets)) if weights is None else weights
+    scores = [ordered_sum(weights * own) for own in brier_errors(survival, times, targets, weights)]
+    trapezia = np.add(scores[:-1], scores[1:]) / 2
+    return ordered_sum(trapezia) / len(trapezia) / ordered_sum(weights)
+
+
+def brier_errors(
+    survival: _Floats, times: _Floats, targets: _Floats, weights: _Floats
+) -> Iterator[_Floats]:
+    """For each time, the rows' squared errors.
 
     A row whose state is known counts also for those censored before it (Graf and others, 1999).
     """
     observed, is_event, _ = unpack(targets)
-    weights = np.ones(len(observed)) if weights is None else weights
     steps, chances = kaplan_meier(targets, weights, of_censoring=True)
     factors = np.append(1, np.divide(1, chances, np.zeros(len(chances)), where=chances > 0))
     of_event = is_event * factors[np.searchsorted(steps, observed, "left")]
     of_survivor = factors[np.searchsorted(steps, times, "right")]
-    scores = [
-        ordered_sum(weights * np.where(observed > time, factor * (1 - own) ** 2, of_event * own**2))
-        for time, factor, own in zip(times, of_survivor, survival.T, strict=True)
-    ]
-    trapezia = np.add(scores[:-1], scores[1:]) / 2
-    return ordered_sum(trapezia) / len(trapezia) / ordered_sum(weights)
+    for time, factor, own in zip(times, of_survivor, survival.T, strict=True):
+        yield np.where(observed > time, factor * (1 - own) ** 2, of_event * own**2)
 
 
 def brier_scorer(rows: RowSet, settings: Mapping[str, Any]) -> Scorer:

@@ -48,15 +48,26 @@ def partial_dependence(
         held.append((at, values[indices].tolist()))
         columns[names[at]] = shown.gather(indices)
 
-    offsets = _flat(adjustment.offsets, (table.n_rows, model.n_outputs))
-    exposure = _flat(adjustment.exposure, (table.n_rows, 1))
-    means = _core.partial_dependence(model, table, held, offsets, exposure, threads)
-    outputs = means.reshape(points.shape[1], -1).T
+    outputs = mean_predictions(model, table, held, adjustment, threads)
     for name, output in zip(output_names(classes, len(outputs)), outputs, strict=True):
         while name in columns:
             name += "_"
         columns[name] = pl.Series(output)
     return pl.DataFrame(columns)
+
+
+def mean_predictions(
+    model: _core.Model,
+    table: _core.Table,
+    held: list[tuple[int, list[float]]],
+    adjustment: Adjustment,
+    threads: int | None,
+) -> _Floats:
+    """Of shape (outputs, points). `held` gives some features their value at each point."""
+    offsets = _flat(adjustment.offsets, (table.n_rows, model.n_outputs))
+    exposure = _flat(adjustment.exposure, (table.n_rows, 1))
+    means = _core.partial_dependence(model, table, held, offsets, exposure, threads)
+    return means.reshape(len(held[0][1]), -1).T
 
 
 def _flat(values: _Floats | None, shape: tuple[int, int]) -> _Floats | None:

@@ -90,7 +90,7 @@ def partial_dependence(
         return _heat_map(features, points, means[0], label, ax)
 
     seen = read_prediction(X, fitted._schema, threads=1).values(features[0].position)
-    draw, is_new = _lines if features[0].labels is None else _levels, ax is None
+    draw, is_new = draw_lines if features[0].labels is None else draw_levels, ax is None
     ax, handles = draw(features[0], points[0], means, seen, label, ax)
     if len(outputs) > 1:
         legend(ax, handles, names, beside=is_new)
@@ -102,7 +102,7 @@ def _encode(model: Model, feature: Feature, column: pl.Series) -> Floats:
     return read_prediction(column.to_frame(), schema, threads=1).values(0)
 
 
-def _lines(
+def draw_lines(
     feature: Feature, grid: Floats, means: list[Floats], seen: Floats, label: str, ax: Axes | None
 ) -> tuple[Axes, list[Any]]:
     ax, order = ax or new_axes(5.6, 3.8), np.argsort(grid)
@@ -121,7 +121,7 @@ def _lines(
     return ax, lines
 
 
-def _levels(
+def draw_levels(
     feature: Feature, grid: Floats, means: list[Floats], seen: Floats, label: str, ax: Axes | None
 ) -> tuple[Axes, list[Any]]:
     # Code 0 stands for a missing value.

@@ -16,6 +16,7 @@ def importance(model: object, *, max_features: int = 20, ax: Axes | None = None)
     ----------
     model : fitted estimator, Model or polars.DataFrame
         A frame is the result of `oob_permutation_importance`, and is drawn with standard errors.
+        It may also be a report's `importance`, which a linear model has too.
     max_features : int, default=20
         The most features to draw.
     ax : matplotlib.axes.Axes, optional
@@ -25,7 +26,9 @@ def importance(model: object, *, max_features: int = 20, ax: Axes | None = None)
     matplotlib.axes.Axes
     """
     most, errors = Integer(1).check("max_features", max_features), None
-    if isinstance(model, pl.DataFrame):
+    if isinstance(model, pl.DataFrame) and model.columns == ["feature", "share"]:
+        names, values, label = model["feature"].to_list(), model["share"].to_numpy(), "share"
+    elif isinstance(model, pl.DataFrame):
         if not {"feature", "importance", "std_error"} <= set(model.columns):
             raise ValueError(
                 "a frame must have the columns feature, importance and std_error, as that of "

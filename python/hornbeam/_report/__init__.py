@@ -1,0 +1,1 @@
+"""The report of a fitted estimator: its frames, and the page that shows them."""

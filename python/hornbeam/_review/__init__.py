@@ -1,0 +1,1 @@
+"""How a fitted estimator does on rows that it has not seen, as numbers and words."""

@@ -1,0 +1,199 @@
+"""Features whose values differ from those of training, as far as the model can tell."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from hornbeam import _core
+from hornbeam._base.errors import first_few
+from hornbeam._estimator.ensemble import Ensemble
+from hornbeam._input import read_prediction
+from hornbeam._linear.base import LinearEstimator
+from hornbeam._model.model import Model
+from hornbeam._model.nodes import Nodes
+from hornbeam._model.rules import format_value
+from hornbeam._review.scored import Floats, Scored, tree_models
+
+DRIFT_ROWS = 5000
+_MOST_TREES, _MOST_NODES, _MOST_MEMBERS, _DEPTH = 200, 400_000, 20, 8
+# A change counts if it is beyond chance, among some hundreds of tests, and is at least what Cohen
+# calls a small effect: a fifth of a standard deviation.
+_STANDARD_ERRORS, _LEAST_EFFECT = 4.5, 0.2
+_SCHEMA = {
+    "feature": pl.String,
+    "kind": pl.String,
+    "measure": pl.String,
+    "training": pl.Float64,
+    "now": pl.Float64,
+    "drifted": pl.Boolean,
+}
+
+
+class _Mean(NamedTuple):
+    value: float
+    variance: float
+    n_rows: float
+
+    @classmethod
+    def of_share(cls, share: float, n_rows: float) -> "_Mean":
+        return cls(share, max(share * (1 - share), 0), n_rows)
+
+
+class _Check(NamedTuple):
+    feature: int
+    kind: str
+    measure: str
+    then: _Mean
+    now: _Mean
+
+    @property
+    def strength(self) -> float:
+        """Above 1 if the change is both large enough and beyond chance."""
+        then, now = self.then, self.now
+        # The larger variance serves for both, since a few rows may well show none.
+        spread = max(then.variance, now.variance) ** 0.5
+        least = max(_LEAST_EFFECT, _STANDARD_ERRORS * (1 / then.n_rows + 1 / now.n_rows) ** 0.5)
+        gap = abs(now.value - then.value)
+        return gap / (spread * least) if spread else np.inf if gap > 1e-9 * abs(now.value) else 0
+
+
+def drift_table(rows: Scored) -> pl.DataFrame:
+    """The unseen levels, and then each feature's clearest change, the strongest first."""
+    if rows.table is None:
+        return pl.DataFrame(schema=_SCHEMA)
+    names, origins, sample = (
+        rows.table.schema.names,
+        rows.table.schema.origins,
+        rows.sample(DRIFT_ROWS),
+    )
+    records: list[tuple[Any, ...]] = []
+    for at, unseen in rows.unseen.items():
+        # Saving drops the levels that no split needs, and those now look unseen too.
+        is_sure = origins.get(at) != "trimmed"
+        what = "an unseen level" if is_sure else "a level that is unseen or that no split uses"
+        measure = f"rows with {what}, such as {first_few(unseen.examples)}"
+        records.append(
+            (names[at], "unseen", measure, 0.0 if is_sure else None, unseen.share, is_sure)
+        )
+    checks = (
+        _of_moments(sample) if isinstance(rows.estimator, LinearEstimator) else _of_splits(sample)
+    )
+    strongest: dict[int, _Check] = {}
+    for check in sorted(checks, key=lambda check: -check.strength):
+        strongest.setdefault(check.feature, check)
+    for at, (_, kind, measure, then, now) in strongest.items():
+        is_drifted = bool(strongest[at].strength > 1)
+        records.append((names[at], kind, measure, then.value, now.value, is_drifted))
+    return pl.DataFrame(records, _SCHEMA, orient="row")
+
+
+def _of_moments(rows: Scored) -> Iterator[_Check]:
+    if (moments := rows.estimator._moments) is None:
+        return
+    assert rows.table is not None
+    schema, count, n_rows = rows.table.schema, moments["count"], len(rows)
+    for at, (mean, deviation, variance) in enumerate(moments["numbers"].T):
+        values = rows.table.values(at)
+        if (shares := moments["levels"].get(str(at))) is not None:
+            now = np.bincount(values.astype(np.intp), minlength=len(shares)) / n_rows
+            labels: Sequence[Any] = schema.labels(at) or []
+            for code in np.argsort(-abs(now - shares), kind="stable")[:10]:
+                means = _Mean.of_share(shares[code], count), _Mean.of_share(now[code], n_rows)
+                yield _Check(at, "share", f"rows with {labels[code]!r}", *means)
+            continue
+        then, gaps = _Mean(mean, variance, count), abs(values - mean)
+        shift = _Check(at, "mean", "mean", then, _Mean(values.mean(), values.var(), n_rows))
+        yield shift
+        # A shift widens the gaps too, and is the plainer thing to report.
+        if shift.strength <= 1 and variance:
+            then = _Mean(deviation, variance, count)
+            now_gap = _Mean(gaps.mean(), gaps @ gaps / n_rows, n_rows)
+            check = _Check(at, "spread", "mean distance from the training mean", then, now_gap)
+            yield from [check] * int(check.strength > 1)
+
+
+def _of_splits(rows: Scored) -> Iterator[_Check]:
+    """Compare the shares of rows that go left, at the splits that the most rows reach."""
+    estimator, found = rows.estimator, list[tuple[float, _Check]]()
+    # Forests draw rows by weight, so their nodes' counts stand for no population but the weighted.
+    weights = rows.weights if isinstance(estimator, Ensemble) and np.ptp(rows.weights) else None
+    # The counts say nothing of the features if the draws went by class or by gradient too.
+    is_by_class = weights is not None and getattr(estimator, "class_weight", None) is not None
+    if is_by_class or _draws_by_gradient(getattr(estimator, "settings_", {})):
+        return iter(())
+    for model in tree_models(estimator)[:_MOST_MEMBERS]:
+        native = model._native
+        count = min(_MOST_TREES, max(1, _MOST_NODES * native.n_trees // max(native.n_nodes, 1)))
+        table = read_prediction(rows.X, model._schema, threads=rows.threads, warn=False)
+        first = _first_trees(native, count)
+        for index, leaves in enumerate(first.apply(table, rows.threads).T):
+            found += _of_tree(model, Nodes(first, index), leaves, weights)
+    # Far from the root, a change may be due to the features that were split on above.
+    reach: dict[int, float] = {}
+    for share, check in found:
+        reach[check.feature] = max(share, reach.get(check.feature, 0))
+    return (check for share, check in found if share > 0.8 * reach[check.feature])
+
+
+def _draws_by_gradient(settings: Mapping[str, Any]) -> bool:
+    each = [{**settings, **own} for own in settings.get("members") or [{}]]
+    return any(x.get("sampling_method") == "gradient_based" and x["subsample"] < 1 for x in each)
+
+
+def _first_trees(native: _core.Model, count: int) -> _core.Model:
+    """Whole rounds, which are all that a model can be cut into."""
+    rounds = -(-count // native.trees_in_round)
+    return native.with_trees(0, min(rounds * native.trees_in_round, native.n_trees))
+
+
+def _of_tree(
+    model: Model, nodes: Nodes, leaves: Any, weights: Floats | None
+) -> Iterator[tuple[float, _Check]]:
+    """A check of each split near the root, with how far it is free of the other features."""
+    now, schema = np.bincount(leaves, weights, minlength=len(nodes.left)), model._schema
+    then = nodes.rows if weights is None else nodes.cover
+    # The rows of equal weight that would tell as much as a unit of these weights.
+    worth = 1 if weights is None else weights.sum() / (weights @ weights)
+    splits = np.flatnonzero(nodes.left >= 0)
+    for depth in range(int(nodes.depth.max()) - 1, -1, -1):
+        own = splits[nodes.depth[splits] == depth]
+        now[own] = now[nodes.left[own]] + now[nodes.left[own] + 1]
+    # A symmetric tree repeats a split across a level, and those nodes together hold every row.
+    pooled: dict[tuple[Any, ...], list[int]] = {}
+    # The nodes that are reached by splits on the root's feature alone.
+    direct = {0}
+    splits = splits[(nodes.feature[splits] < len(schema)) & (nodes.depth[splits] < _DEPTH)]
+    for node in sorted(splits.tolist(), key=nodes.depth.__getitem__):
+        at, cut = int(nodes.feature[node]), nodes.threshold[node]
+        if node in direct and at == nodes.feature[0]:
+            direct |= {nodes.left[node], nodes.left[node] + 1}
+        cut = tuple(nodes.levels(node)) if np.isnan(cut) else cut
+        key = at, cut, bool(nodes.missing_left[node]), nodes.depth[node]
+        pooled.setdefault(key, []).append(node)
+    for (at, cut, missing_left, _), same in pooled.items():
+        n_then, n_now, left = then[same].sum(), now[same].sum(), nodes.left[same]
+        if not n_now or n_then <= then[0] / 4:
+            continue
+        reach, measure = n_then / then[0], _test(schema, at, cut, missing_left)
+        if reach < 0.995:
+            measure += f", in a branch with {reach:.0%} of the training rows"
+        before = _Mean.of_share(then[left].sum() / n_then, nodes.rows[same].sum())
+        after = _Mean.of_share(now[left].sum() / n_now, n_now * worth)
+        check = _Check(at, "share", measure, before, after)
+        yield 1 if at == nodes.feature[0] and direct.issuperset(same) else reach, check
+
+
+def _test(schema: _core.Schema, at: int, cut: Any, missing_left: bool) -> str:
+    tests = []
+    if isinstance(cut, tuple):
+        labels = schema.labels(at, cut[:3]) or []
+        more = f" or {len(cut) - 3:,} more" * (len(cut) > 3)
+        tests += [f"with {first_few(labels)}{more}"] * bool(labels)
+    elif cut > -np.inf:
+        kind = schema.kinds[at]
+        tests.append(
+            f"below {cut:.6g}" if kind == "numeric" else f"before {format_value(cut, kind)}"
+        )
+    return "rows " + " or ".join(tests + ["with no value"] * missing_left)
