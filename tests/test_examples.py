@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 
+import polars as pl
 import pytest
 from support import ROOT
 
@@ -12,6 +13,14 @@ import hornbeam as hb
 
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# The files that the guides tell a reader to download, and our copies of their columns.
+DOWNLOADS = {
+    "bike-sharing-dataset.csv": "raw/bike_sharing",
+    "coffee_analysis.csv": "raw/coffee_ratings",
+    "cs-training.csv": "arena/give_me_credit",
+    "diamonds.csv": "diamonds",
+    "rotterdam.csv": "survival/rotterdam",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -29,8 +38,19 @@ def blocks(page):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:mlflow")
 @pytest.mark.filterwarnings("ignore:.*Any type hint is inferred:UserWarning")
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page):
-    exec(compile("\n".join(blocks(page)), page.name, "exec"), {})
+def test_the_code_on_a_page_runs(page, request, tmp_path):
+    code = "\n".join(blocks(page))
+    for name, copy in DOWNLOADS.items():
+        if f'"{name}"' in code:
+            folder = request.getfixturevalue("real_data")
+            pl.read_parquet(folder / f"{copy}.parquet").write_csv(name)
+    is_guide = page.parent.name == "guides"
+    if is_guide:
+        shutil.rmtree("examples")  # Its reader may have no clone.
+    exec(compile(code, page.name, "exec"), {})
+    if is_guide:
+        shown = re.findall(r"\]\(images/(.+?)\)", page.read_text(encoding="utf-8"))
+        assert set(shown) == {path.name for path in tmp_path.glob("*.png")}
 
 
 @pytest.mark.parametrize("name", [name for name in hb.__all__ if not name.startswith("_")])
