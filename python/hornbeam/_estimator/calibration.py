@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._input.problem import Examples
+from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._model.intervals import LEVELS, REPORTED, Curve, Floats, Intervals, central_levels
 from hornbeam._validation.repeats import FEW_UNITS, effective_units, ordered_sum
 
@@ -132,21 +133,15 @@ def _mean(values: NDArray[np.float64 | np.bool_], weights: Floats) -> float:
     return ordered_sum(values * weights) / ordered_sum(weights)
 
 
-def _weighted_quantiles(values: Floats, weights: Floats, levels: Floats | float) -> Floats:
-    order = np.argsort(values, kind="stable")
-    totals = np.cumsum(weights[order])
-    return np.asarray(values[order[np.searchsorted(totals, levels * totals[-1])]])
-
-
 def _capped_mean(sizes: Floats, weights: Floats) -> float:
-    return _mean(np.minimum(sizes, _weighted_quantiles(sizes, weights, _CAPPED_LEVEL)), weights)
+    return _mean(np.minimum(sizes, weighted_quantiles(sizes, weights, _CAPPED_LEVEL)), weights)
 
 
 def _bins(
     predictions: Floats, weights: Floats, count: int
 ) -> tuple[Floats, list[NDArray[np.intp]]]:
     """The edges and the rows of up to `count` bins of about equal weight. None is empty."""
-    tops = np.unique(_weighted_quantiles(predictions, weights, np.arange(1, count) / max(count, 1)))
+    tops = np.unique(weighted_quantiles(predictions, weights, np.arange(1, count) / max(count, 1)))
     distinct = np.unique(predictions)
     tops = tops[tops < distinct[-1]]
     # Halfway to the next, since the final model's predictions are near these but not the same.

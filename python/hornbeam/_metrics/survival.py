@@ -10,6 +10,7 @@ from hornbeam._base.baseline import Baseline
 from hornbeam._input.durations import unpack
 from hornbeam._input.problem import RowSet
 from hornbeam._metrics.custom import Scorer
+from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._validation.repeats import ordered_sum
 
 _Floats = NDArray[np.float64]
@@ -35,7 +36,7 @@ def kaplan_meier(
 
 
 def brier_times(targets: _Floats, weights: _Floats | None) -> _Floats:
-    ends = np.quantile(unpack(targets)[0], _SPAN, weights=weights, method="inverted_cdf")
+    ends = weighted_quantiles(unpack(targets)[0], weights, _SPAN)
     return np.linspace(ends[0], ends[1], _N_TIMES)
 
 

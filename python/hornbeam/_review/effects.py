@@ -14,6 +14,7 @@ from hornbeam._linear.base import LinearEstimator
 from hornbeam._linear.design import Term
 from hornbeam._linear.features import Features
 from hornbeam._linear.probabilities import class_probabilities
+from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._model.dependence import mean_predictions
 from hornbeam._model.display import decode
 from hornbeam._review.scored import Floats, Scored, tree_models
@@ -73,7 +74,7 @@ def effect_grid(table: _core.Table, at: int) -> Floats:
         return distinct
     # A value that fills most rows, as zero often does, must leave some points for the others.
     weights, levels = np.minimum(counts, len(values) / _POINTS), np.linspace(0.03, 0.97, _POINTS)
-    return np.unique(np.quantile(distinct, levels, weights=weights, method="inverted_cdf"))
+    return np.unique(weighted_quantiles(distinct, weights, levels))
 
 
 def mean_effect(rows: Scored, at: int, grid: Floats) -> Floats:

@@ -14,6 +14,7 @@ from hornbeam._booster.ranker import check_gains
 from hornbeam._linear.families import Family
 from hornbeam._linear.regression import GLM, LinearRegression
 from hornbeam._metrics.builtin import ndcg_record
+from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._metrics.survival import brier_errors, brier_times, inexact, kaplan_meier, no_pair
 from hornbeam._model.intervals import REPORTED, central_levels
 from hornbeam._review.curves import Ordered, divide
@@ -121,7 +122,7 @@ def _of_number(rows: Scored, y: Floats, predicted: Floats, level: float | None) 
     sizes = _sizes(rows)
 
     def flat_at(level: float) -> Floats:
-        rate = np.quantile(y / sizes, level, weights=rows.weights * sizes, method="inverted_cdf")
+        rate = weighted_quantiles(y / sizes, rows.weights * sizes, level)
         return np.asarray(rate * sizes)
 
     def beside(name: str, loss: Callable[[Floats], Floats], flat: Floats) -> Metric:
