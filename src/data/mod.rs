@@ -13,7 +13,8 @@ pub use binning::ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel, SparseRows};
 pub use binning::tiles::workers_for;
 pub use derived::{
-    Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term, calendar, text,
+    Background, Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term,
+    calendar, text,
 };
 pub use disk::shards::{
     BlockOutcomes, BlockSpan, Caps, Destination, Fetched, OutcomeLayout, Shards, Wanted,

@@ -6,8 +6,8 @@ use super::compiled::Tile;
 use super::testing::{Random, branch, leaf, schema, tree};
 use super::*;
 use crate::data::{
-    Axis, Chunk, Element, FeatureKind, KeyPart, KeySpace, Labels, Lookup, SparseMatrix, Statistic,
-    Table, Term,
+    Axis, Background, Chunk, Element, FeatureKind, KeyPart, KeySpace, Labels, Lookup, SparseMatrix,
+    Statistic, Table, Term,
 };
 use crate::runtime::{Monitor, Workers, pool};
 use crate::tree::Rule;
@@ -38,10 +38,13 @@ fn items(random: &mut Random) -> Vec<Derived> {
     let many = KeyPart::Levels { feature: 3, n_levels: 400 };
     let buckets = |feature| KeyPart::Buckets { feature, edges: vec![-1.0, 0.0, 0.5] };
     vec![
-        Derived::Ratio(0, 2),
+        Derived::Ratio(0, 2, Background::default()),
         lookup(vec![few()], 3, 1, random),
-        Derived::Product(4, 0),
-        Derived::Linear(vec![term(5, 0.3), term(0, -0.7), term(4, 0.1), term(5, 1e-3)]),
+        Derived::Product(4, 0, Background::default()),
+        Derived::Linear(
+            vec![term(5, 0.3), term(0, -0.7), term(4, 0.1), term(5, 1e-3)],
+            Background::default(),
+        ),
         lookup(vec![buckets(2), few(), buckets(4)], 1, 2, random),
         lookup(vec![many, buckets(0), few()], 2, 40, random),
     ]
@@ -66,11 +69,11 @@ fn naive_key(space: &KeySpace, row: &[f64]) -> u64 {
 fn naive(item: &Derived, place: usize, row: &[f64]) -> f64 {
     match item {
         Derived::Text(_) | Derived::Calendar(..) => unreachable!("these models have no such item"),
-        Derived::Difference(a, b) => row[*a] - row[*b],
-        Derived::Ratio(a, b) if row[*b] == 0.0 => row[*a] * f64::INFINITY,
-        Derived::Ratio(a, b) => row[*a] / row[*b],
-        Derived::Product(a, b) => row[*a] * row[*b],
-        Derived::Linear(terms) => terms
+        Derived::Difference(a, b, _) => row[*a] - row[*b],
+        Derived::Ratio(a, b, _) if row[*b] == 0.0 => row[*a] * f64::INFINITY,
+        Derived::Ratio(a, b, _) => row[*a] / row[*b],
+        Derived::Product(a, b, _) => row[*a] * row[*b],
+        Derived::Linear(terms, _) => terms
             .iter()
             .filter(|term| !row[term.feature].is_nan())
             .fold(0.0, |sum, t| sum + t.weight * (row[t.feature].clamp(t.low, t.high) - t.centre)),
@@ -271,8 +274,10 @@ fn naive_shares(derived: &[Derived], row: &[f64]) -> Columns {
         )
     };
     let of_column = |(item, _): (&Derived, usize)| {
-        let Derived::Linear(terms) = item else { return equal(&item.sources()) };
-        let parts = terms.iter().map(|&term| naive(&Derived::Linear(vec![term]), 0, row));
+        let Derived::Linear(terms, _) = item else { return equal(&item.sources()) };
+        let parts = terms
+            .iter()
+            .map(|&term| naive(&Derived::Linear(vec![term], Background::default()), 0, row));
         let (sum, size) = (parts.clone().sum::<f64>(), parts.clone().map(f64::abs).sum::<f64>());
         let mut shares = vec![0.0; N_FEATURES];
         for (term, part) in terms.iter().zip(parts) {
@@ -330,7 +335,7 @@ fn stumps(derived: Vec<Derived>, columns: &[u32]) -> Result<Model> {
 #[test]
 fn a_linear_columns_credit_follows_the_signs_of_its_terms() {
     let terms = vec![term(0, 3.0), term(2, -1.0), term(4, 4.0)];
-    let model = stumps(vec![Derived::Linear(terms)], &[7]).unwrap();
+    let model = stumps(vec![Derived::Linear(terms, Background::default())], &[7]).unwrap();
     let row = vec![1.25, 0.0, 1.25, 0.0, f64::NAN, 0.0, 0.0];
     // The terms are 3, -1 and 0, and the stump is 0.5 above its mean.
     let values = explained(&model, &Table::from_row(model.schema(), row), Order::Single);
@@ -339,10 +344,12 @@ fn a_linear_columns_credit_follows_the_signs_of_its_terms() {
 
 #[test]
 fn importances_go_to_the_sources() {
-    let linear = Derived::Linear(vec![term(0, 3.0), term(4, -1.0)]);
+    let linear = Derived::Linear(vec![term(0, 3.0), term(4, -1.0)], Background::default());
     let counts =
         lookup(vec![KeyPart::Levels { feature: 1, n_levels: 5 }], 2, 1, &mut Random::new(0));
-    let model = stumps(vec![counts, linear, Derived::Ratio(0, 2)], &[6, 8, 9, 10]).unwrap();
+    let model =
+        stumps(vec![counts, linear, Derived::Ratio(0, 2, Background::default())], &[6, 8, 9, 10])
+            .unwrap();
     let expected = [1.25, 1.0, 0.5, 0.0, 0.25, 0.0, 1.0].map(|gain| gain / 4.0);
     assert_close(&model.feature_importances(), &expected);
 }
@@ -429,12 +436,12 @@ fn the_file_keeps_them_and_damage_never_panics() {
 
 #[test]
 fn faulty_items_are_refused() {
-    let linear = |term| Derived::Linear(vec![term]);
+    let linear = |term| Derived::Linear(vec![term], Background::default());
     let keyed = |part| lookup(vec![part], 1, 1, &mut Random::new(0));
     let faults = [
-        (Derived::Ratio(0, 7), "a feature that the model lacks"),
-        (Derived::Product(0, 1), "arithmetic on a category"),
-        (Derived::Linear(vec![]), "no terms"),
+        (Derived::Ratio(0, 7, Background::default()), "a feature that the model lacks"),
+        (Derived::Product(0, 1, Background::default()), "arithmetic on a category"),
+        (Derived::Linear(vec![], Background::default()), "no terms"),
         (linear(term(0, f64::NAN)), "not finite"),
         (linear(Term { low: 3.0, ..term(0, 1.0) }), "out of order"),
         (keyed(KeyPart::Levels { feature: 1, n_levels: 4 }), "does not match"),
@@ -445,12 +452,17 @@ fn faulty_items_are_refused() {
         let error = stumps(vec![item], &[]).err().unwrap().to_string();
         assert!(error.contains(fault), "'{error}' does not say '{fault}'");
     }
-    assert!(stumps(vec![Derived::Ratio(0, 2)], &[8]).is_err());
+    assert!(stumps(vec![Derived::Ratio(0, 2, Background::default())], &[8]).is_err());
 }
 
 #[test]
 fn export_names_a_derived_column_in_use() {
-    let derived = || vec![Derived::Product(0, 2), Derived::Ratio(4, 5)];
+    let derived = || {
+        vec![
+            Derived::Product(0, 2, Background::default()),
+            Derived::Ratio(4, 5, Background::default()),
+        ]
+    };
     let model = stumps(derived(), &[0, 8]).unwrap();
     let export = |model: &Model| {
         export::to_xgboost(model, &Default::default(), export::Encoding::Json, false)

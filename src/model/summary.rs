@@ -57,7 +57,7 @@ impl Model {
 
 /// Equal shares, except that the terms of a linear column share by the width of their ranges.
 fn fixed_shares(item: &Derived) -> Vec<(usize, f64)> {
-    if let Derived::Linear(terms) = item {
+    if let Derived::Linear(terms, _) = item {
         let total: f64 = terms.iter().map(|term| term.reach()).sum();
         if total.is_normal() {
             return terms.iter().map(|term| (term.feature, term.reach() / total)).collect();

@@ -100,9 +100,19 @@ impl Model {
         let space = KeySpace::new(lookup.space().parts().iter().map(recode).collect())?;
         let (statistics, keys) = (lookup.statistics().into(), lookup.keys().into());
         let values = lookup.values().into();
-        Ok(Derived::Lookup(
-            Lookup::new(space, statistics, keys, values, lookup.default_row())?.into(),
-        ))
+        let lookup = Lookup::new(space, statistics, keys, values, lookup.default_row())?;
+        let mut recoded = Derived::Lookup(lookup.into());
+        if let Some(background) = item.background() {
+            let by_source = item.sources().into_iter().zip(background.by_source());
+            let moved = by_source.flat_map(|(at, values)| {
+                values.iter().map(move |&value| match recodings[at].old.get(value as usize) {
+                    Some(&level) if !value.is_nan() => level.into(),
+                    _ => value,
+                })
+            });
+            recoded.set_background(moved.collect());
+        }
+        Ok(recoded)
     }
 }
 

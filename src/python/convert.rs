@@ -56,14 +56,14 @@ pub fn to_xgboost(
 /// An item of derived columns as a tuple, of which the first field is its kind.
 fn derived_parts<'py>(py: Python<'py>, item: &Derived) -> PyResult<Bound<'py, PyTuple>> {
     match item {
-        Derived::Ratio(a, b) => ("ratio", a, b).into_pyobject(py),
-        Derived::Product(a, b) => ("product", a, b).into_pyobject(py),
-        Derived::Difference(a, b) => ("difference", a, b).into_pyobject(py),
+        Derived::Ratio(a, b, _) => ("ratio", a, b).into_pyobject(py),
+        Derived::Product(a, b, _) => ("product", a, b).into_pyobject(py),
+        Derived::Difference(a, b, _) => ("difference", a, b).into_pyobject(py),
         Derived::Text(text) => ("text", text.feature).into_pyobject(py),
         Derived::Calendar(feature, part, zone) => {
             ("calendar", feature, part.name(), zone.offsets()).into_pyobject(py)
         }
-        Derived::Linear(terms) => {
+        Derived::Linear(terms, _) => {
             let fields =
                 |term: &Term| (term.feature, term.low, term.high, term.centre, term.weight);
             ("linear", Vec::from_iter(terms.iter().map(fields))).into_pyobject(py)

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{KeySpace, require};
+use super::{Background, KeySpace, require};
 use crate::error::Result;
 
 /// Keys index an array directly if it has at most this many slots for each row of the table.
@@ -20,18 +20,19 @@ pub enum Statistic {
     MeanOf(u32),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lookup {
     space: KeySpace,
     statistics: Vec<Statistic>,
     keys: Vec<u64>,
     /// Of shape (keys + 1, width). The last row is the default.
     rows: Vec<f32>,
+    pub(super) background: Background,
     index: OnceLock<Index>,
 }
 
 /// Each key's row.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Index {
     Direct(Vec<u32>),
     Hashed(HashMap<u64, u32>),
@@ -66,7 +67,14 @@ impl Lookup {
         )?;
         values.reserve_exact(width);
         values.extend_from_slice(default);
-        Ok(Self { space, statistics, keys, rows: values, index: OnceLock::new() })
+        Ok(Self {
+            space,
+            statistics,
+            keys,
+            rows: values,
+            background: Background::default(),
+            index: OnceLock::new(),
+        })
     }
 
     pub fn space(&self) -> &KeySpace {
@@ -102,6 +110,7 @@ impl Lookup {
             statistics: places.iter().map(|&place| self.statistics[place]).collect(),
             keys: self.keys.clone(),
             rows: rows.flat_map(|row| places.iter().map(|&place| row[place])).collect(),
+            background: self.background.clone(),
             index: OnceLock::new(),
         }
     }

@@ -4,6 +4,7 @@
 //! `schema.features.len() + i` is derived column `i`. A value depends on its own row alone, and has
 //! the same bits at every instruction set.
 
+mod background;
 pub mod calendar;
 mod deriver;
 mod keys;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use background::Background;
 pub use deriver::{DerivedTile, Deriver};
 pub use keys::{KeyPart, KeySpace};
 pub use lookup::{Lookup, Statistic};
@@ -33,15 +35,15 @@ const TASK_ROWS: usize = 8 * TILE_ROWS;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Derived {
     /// The first feature over the second, in which −0 counts as 0: a sparse matrix drops the sign.
-    Ratio(usize, usize),
-    Product(usize, usize),
+    Ratio(usize, usize, Background),
+    Product(usize, usize, Background),
     /// The sum of the terms, in order.
-    Linear(Vec<Term>),
+    Linear(Vec<Term>, Background),
     Lookup(Arc<Lookup>),
     Text(Arc<text::TextColumns>),
     Calendar(usize, calendar::Part, calendar::Zone),
     /// The first feature less the second.
-    Difference(usize, usize),
+    Difference(usize, usize, Background),
 }
 
 /// `weight * (clamp(x, low, high) - centre)`, or zero where `x` is missing.
@@ -92,9 +94,11 @@ impl Derived {
     /// The features that it reads, in increasing order and once each.
     pub fn sources(&self) -> Vec<usize> {
         let mut sources = match self {
-            Self::Ratio(a, b) | Self::Product(a, b) | Self::Difference(a, b) => vec![*a, *b],
+            Self::Ratio(a, b, _) | Self::Product(a, b, _) | Self::Difference(a, b, _) => {
+                vec![*a, *b]
+            }
             Self::Calendar(feature, ..) => vec![*feature],
-            Self::Linear(terms) => terms.iter().map(|term| term.feature).collect(),
+            Self::Linear(terms, _) => terms.iter().map(|term| term.feature).collect(),
             Self::Lookup(lookup) => lookup.space().parts().iter().map(KeyPart::feature).collect(),
             Self::Text(text) => vec![text.feature],
         };
@@ -108,7 +112,7 @@ impl Derived {
         match self {
             Self::Ratio(..) | Self::Product(..) | Self::Difference(..) => 2,
             Self::Calendar(..) => 20,
-            Self::Linear(terms) => terms.len(),
+            Self::Linear(terms, _) => terms.len(),
             Self::Lookup(lookup) => 4 * lookup.space().parts().len() + lookup.width(),
             Self::Text(_) => 1000,
         }
@@ -136,7 +140,7 @@ impl Derived {
         }
         let is_number = |&source: &usize| schema.features[source].n_levels().is_none();
         require(sources.iter().all(is_number), "it does arithmetic on a category")?;
-        let Self::Linear(terms) = self else { return Ok(()) };
+        let Self::Linear(terms, _) = self else { return Ok(()) };
         terms.iter().try_for_each(|&Term { low, high, centre, weight, .. }| {
             let are_finite = [low, high, centre, weight].iter().all(|number| number.is_finite());
             require(are_finite, "a term holds a number that is not finite")?;
@@ -201,7 +205,7 @@ impl Derived {
     }
 
     /// Fills `out`, of shape (width, rows), from each source's values in those rows.
-    fn evaluate<'a>(
+    pub fn evaluate<'a>(
         &self,
         (table, rows): (&Table, Range<usize>),
         source: impl Fn(usize) -> &'a [f64],
@@ -209,17 +213,19 @@ impl Derived {
         out: &mut [f64],
     ) {
         match self {
-            Self::Ratio(a, b) => {
+            Self::Ratio(a, b, _) => {
                 vectorised!(combine(source(*a), source(*b), out, |a, b| a / (b + 0.0)))
             }
-            Self::Product(a, b) => vectorised!(combine(source(*a), source(*b), out, |a, b| a * b)),
-            Self::Difference(a, b) => {
+            Self::Product(a, b, _) => {
+                vectorised!(combine(source(*a), source(*b), out, |a, b| a * b))
+            }
+            Self::Difference(a, b, _) => {
                 vectorised!(combine(source(*a), source(*b), out, |a, b| a - b))
             }
             Self::Calendar(feature, part, zone) => {
                 out.iter_mut().zip(source(*feature)).for_each(|(slot, &x)| *slot = part.of(x, zone))
             }
-            Self::Linear(terms) => vectorised!(sum_terms(terms, &source, out)),
+            Self::Linear(terms, _) => vectorised!(sum_terms(terms, &source, out)),
             Self::Lookup(lookup) => {
                 keys.resize(out.len() / lookup.width(), 0);
                 lookup.space().keys_of(source, keys);

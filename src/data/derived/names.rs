@@ -36,14 +36,14 @@ impl Derived {
             Statistic::Count | Statistic::Mean => String::new(),
         };
         match self {
-            Self::Ratio(a, b) => format!("{} / {}", name(*a), name(*b)),
-            Self::Product(a, b) => format!("{} * {}", name(*a), name(*b)),
-            Self::Linear(terms) if terms[0].feature >= schema.columns().len() => {
+            Self::Ratio(a, b, _) => format!("{} / {}", name(*a), name(*b)),
+            Self::Product(a, b, _) => format!("{} * {}", name(*a), name(*b)),
+            Self::Linear(terms, _) if terms[0].feature >= schema.columns().len() => {
                 format!("linear score of {}", name(schema.owners()[terms[0].feature]))
             }
-            Self::Difference(a, b) => format!("{} - {}", name(*a), name(*b)),
+            Self::Difference(a, b, _) => format!("{} - {}", name(*a), name(*b)),
             Self::Calendar(feature, part, _) => format!("{} of {}", part.name(), name(*feature)),
-            Self::Linear(terms) => {
+            Self::Linear(terms, _) => {
                 let mut terms: Vec<&Term> = terms.iter().collect();
                 terms.sort_by(|a, b| b.reach().total_cmp(&a.reach()));
                 let named = terms.iter().take(NAMED_TERMS).map(|term| name(term.feature));

@@ -65,9 +65,9 @@ fn names_are_readable_and_distinct() {
     let term =
         |feature| Term { feature, low: 0.0, high: feature as f64, centre: 0.0, weight: -1.0 };
     let items = [
-        Derived::Ratio(0, 1),
-        Derived::Product(2, 3),
-        Derived::Linear((0..4).map(term).collect()),
+        Derived::Ratio(0, 1, Background::default()),
+        Derived::Product(2, 3, Background::default()),
+        Derived::Linear((0..4).map(term).collect(), Background::default()),
         lookup(vec![levels(0, 1)], &[Statistic::Count, Statistic::MeanOf(0), Statistic::MeanOf(1)]),
         lookup(vec![levels(0, 1), levels(1, 1)], &[Statistic::Mean; 3]),
     ];

@@ -4,7 +4,7 @@ use super::Recipe;
 use super::quantiles::{Quantiles, sample_indices};
 use super::screening::{Candidates, Division, pairs};
 use super::view::{TrainingView, gather};
-use crate::data::{Derived, Term};
+use crate::data::{Background, Derived, Term};
 use crate::kernels::search::EdgeSearch;
 use crate::kernels::vectorised;
 
@@ -23,7 +23,7 @@ pub fn sum(view: &TrainingView<'_>, a: usize, b: usize, factor: f64) -> Derived 
         let (low, high) = (finite.clone().fold(centre, f64::min), finite.fold(centre, f64::max));
         Term { feature, low: low + 0.0, high: high + 0.0, centre, weight }
     };
-    Derived::Linear([(a, 1.0), (b, factor)].map(term).into())
+    Derived::Linear([(a, 1.0), (b, factor)].map(term).into(), Background::default())
 }
 
 /// Divides rows by the quantiles of their values.

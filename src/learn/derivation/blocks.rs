@@ -91,7 +91,10 @@ impl BlockDerivation {
         let derivation = Arc::make_mut(&mut self.derivation);
         for (placed, tally) in derivation.recipes.iter_mut().zip(&mut self.tallies) {
             if let Some(tally) = tally {
-                let items = vec![tally.finish(TYPICAL, &units, peers)?];
+                let mut items = vec![tally.finish(TYPICAL, &units, peers)?];
+                if let Some(background) = placed.fitted.items[0].background() {
+                    items[0].set_background(background.clone());
+                }
                 let columns = TrainingColumns::Shared(Vec::new());
                 placed.fitted = Arc::new(Fitted { items, columns });
             }

@@ -3,7 +3,7 @@
 
 use super::quantiles::{Quantiles, sample_indices};
 use super::view::{N_FOLDS, TrainingView};
-use crate::data::{Derived, Term};
+use crate::data::{Background, Derived, Term};
 use crate::error::Result;
 use crate::linear::{Cholesky, Line};
 use crate::runtime::Workers;
@@ -53,7 +53,7 @@ pub fn fit(
     let of_response = |at: usize| {
         let weighted = terms.iter().zip(&slopes[N_FOLDS][at]);
         let weighted = weighted.map(|(&term, slope)| Term { weight: term.weight * slope, ..term });
-        let item = Derived::Linear(weighted.collect());
+        let item = Derived::Linear(weighted.collect(), Background::default());
         item.check(view.table.schema()).ok()?;
         let mut values = vec![0.0; folds.len()];
         for (place, column) in columns.iter().enumerate() {

@@ -32,10 +32,11 @@ pub use suggest::{Screening, suggest};
 pub use tally::Slots;
 pub use view::TrainingView;
 
+use self::quantiles::typical;
 use self::slopes::Slopes;
 use self::statistics::TargetStatistics;
 use crate::data::calendar::{Part, Zone};
-use crate::data::{Chunk, Derived, Schema, Table};
+use crate::data::{Background, Chunk, Derived, Schema, Table};
 use crate::error::Result;
 use crate::runtime::Workers;
 use crate::runtime::random::Key;
@@ -125,10 +126,10 @@ impl Recipe {
             let columns = item.columns_of(view.table, workers)?;
             shared(vec![item], columns)
         };
-        match *self {
-            Self::Ratio(a, b) => computed(Derived::Ratio(a, b)),
-            Self::Product(a, b) => computed(Derived::Product(a, b)),
-            Self::Difference(a, b) => computed(Derived::Difference(a, b)),
+        let mut fitted = match *self {
+            Self::Ratio(a, b) => computed(Derived::Ratio(a, b, Background::default())),
+            Self::Product(a, b) => computed(Derived::Product(a, b, Background::default())),
+            Self::Difference(a, b) => computed(Derived::Difference(a, b, Background::default())),
             Self::Calendar(feature, part, ref zone) => {
                 computed(Derived::Calendar(feature, part, zone.clone()))
             }
@@ -157,7 +158,14 @@ impl Recipe {
                 let (item, columns) = text::fit(view, feature, &folds, workers)?;
                 shared(vec![item], columns)
             }
+        }?;
+        for item in &mut fitted.items {
+            if item.takes_background(view.table.schema()) {
+                let sources = item.sources().into_iter();
+                item.set_background(sources.flat_map(|at| typical(&view.values(at))).collect());
+            }
         }
+        Ok(fitted)
     }
 }
 

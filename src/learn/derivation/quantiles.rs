@@ -1,5 +1,6 @@
 //! The quantiles of a column's finite values, estimated from a sample.
 
+use crate::data::Background;
 use crate::runtime::random::Key;
 
 const MOST_VALUES: usize = 1 << 15;
@@ -56,6 +57,16 @@ impl Quantiles {
         edges.dedup();
         edges
     }
+}
+
+/// A source's part of a [`Background`]. A level, or a missing value, fills as much of it as of the
+/// column.
+pub fn typical(values: &[f64]) -> [f64; Background::SIZE] {
+    let sample = sample_indices(values.len(), 64 * Background::SIZE).map(|at| values[at] + 0.0);
+    let mut sorted = Vec::from_iter(sample.map(|x| if x.is_nan() { f64::NAN } else { x }));
+    sorted.sort_unstable_by(f64::total_cmp);
+    let middle = |at| (2 * at + 1) * sorted.len() / (2 * Background::SIZE);
+    std::array::from_fn(|at| sorted.get(middle(at)).copied().unwrap_or(f64::NAN))
 }
 
 /// A systematic sample of at most `most` indices below `len`: one from each equal stretch, at a

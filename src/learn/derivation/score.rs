@@ -3,7 +3,7 @@
 use super::linear::standardised;
 use super::ridge::{Design, Lanes, Problem};
 use super::view::{N_FOLDS, Response, TrainingView};
-use crate::data::{Chunk, Derived, Origin, Term};
+use crate::data::{Background, Chunk, Derived, Origin, Term};
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -65,7 +65,10 @@ pub fn fit(
             weight: term.weight * f64::from(lanes[N_FOLDS]),
             ..term
         };
-        let item = Derived::Linear(terms.iter().zip(&slopes).map(weighted).collect());
+        let item = Derived::Linear(
+            terms.iter().zip(&slopes).map(weighted).collect(),
+            Background::default(),
+        );
         item.check(schema).ok()?;
         let left_out = |(row, &fold): (usize, &u8)| {
             let mut sum = 0.0;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::data::calendar::{Part, Zone};
 use crate::data::text::TextColumns;
-use crate::data::{Derived, KeyPart, KeySpace, Lookup, Statistic, Term};
+use crate::data::{Background, Derived, KeyPart, KeySpace, Lookup, Statistic, Term};
 use crate::error::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -41,11 +41,11 @@ fn read_bytes<'a, D: Deserializer<'a>>(deserializer: D) -> std::result::Result<V
 impl Item {
     pub fn of(derived: &Derived) -> Self {
         match derived {
-            Derived::Ratio(a, b) => Self::Ratio(*a, *b),
-            Derived::Product(a, b) => Self::Product(*a, *b),
-            Derived::Difference(a, b) => Self::Difference(*a, *b),
+            Derived::Ratio(a, b, _) => Self::Ratio(*a, *b),
+            Derived::Product(a, b, _) => Self::Product(*a, *b),
+            Derived::Difference(a, b, _) => Self::Difference(*a, *b),
             Derived::Calendar(feature, part, zone) => Self::Calendar(*feature, *part, zone.clone()),
-            Derived::Linear(terms) => Self::Linear(terms.clone()),
+            Derived::Linear(terms, _) => Self::Linear(terms.clone()),
             Derived::Text(text) => Self::Text(Arc::clone(text)),
             Derived::Lookup(lookup) => {
                 let keys = lookup.keys();
@@ -64,11 +64,11 @@ impl Item {
     /// The item is still to be checked against the schema.
     pub fn restore(self) -> Result<Derived> {
         Ok(match self {
-            Self::Ratio(a, b) => Derived::Ratio(a, b),
-            Self::Product(a, b) => Derived::Product(a, b),
-            Self::Difference(a, b) => Derived::Difference(a, b),
+            Self::Ratio(a, b) => Derived::Ratio(a, b, Background::default()),
+            Self::Product(a, b) => Derived::Product(a, b, Background::default()),
+            Self::Difference(a, b) => Derived::Difference(a, b, Background::default()),
             Self::Calendar(feature, part, zone) => Derived::Calendar(feature, part, zone),
-            Self::Linear(terms) => Derived::Linear(terms),
+            Self::Linear(terms) => Derived::Linear(terms, Background::default()),
             Self::Text(text) => Derived::Text(text),
             Self::Lookup { parts, statistics, key_gaps: mut keys, default, values } => {
                 for at in 1..keys.len() {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::derived::Item;
 use super::malformed;
 use super::section::{self, Section};
-use crate::data::Schema;
-use crate::error::Result;
+use crate::data::{Background, Schema};
+use crate::error::{Error, Result};
 use crate::loss::Link;
 use crate::model::{Combination, Model};
 use crate::runtime::Workers;
@@ -33,6 +33,8 @@ pub struct Head {
 pub enum Extra {
     Combination(Combination),
     Costs(Vec<f64>),
+    /// That of the item at this place among the derived columns.
+    Background(usize, Background),
 }
 
 impl Extra {
@@ -40,21 +42,31 @@ impl Extra {
         [Self::Combination(combination)].into_iter().chain(costs.map(Self::Costs)).collect()
     }
 
-    fn add_to(self, model: Model) -> Result<Model> {
+    fn add_to(self, mut model: Model) -> Result<Model> {
         match self {
             Self::Combination(combination) => model.combined_by(combination),
             Self::Costs(costs) => model.with_costs(costs),
+            Self::Background(place, background) => {
+                let item = model.derived.get_mut(place);
+                let item = item.ok_or_else(|| Error::Value("a background has no column".into()))?;
+                item.set_background(background);
+                item.check_background(&model.schema).map(|()| model)
+            }
         }
     }
 }
 
 pub fn pack(model: &Model, workers: Workers) -> Result<Vec<Vec<u8>>> {
+    let mut extras = Extra::list(model.combination.clone(), model.costs.clone());
+    for (place, item) in model.derived.iter().enumerate() {
+        extras.extend(item.background().map(|own| Extra::Background(place, own.clone())));
+    }
     let head = Head {
         schema: Arc::clone(&model.schema),
         derived: model.derived.iter().map(Item::of).collect(),
         link: model.link,
         base_scores: model.base_scores.clone(),
-        extras: Extra::list(model.combination.clone(), model.costs.clone()),
+        extras,
     };
     let mut sections = workers.map(batches(&model.trees), section::pack_trees)?;
     sections.insert(0, section::pack(&head)?);

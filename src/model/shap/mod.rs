@@ -5,6 +5,7 @@
 //! added in order, so neither threads nor the other rows of a call can change a result.
 
 mod dependence;
+mod effects;
 mod features;
 mod pass;
 mod plan;
@@ -27,7 +28,7 @@ use crate::runtime::Workers;
 use features::UsedFeatures;
 use pass::Pass;
 use plan::TreePlan;
-use sharing::{Shares, Sharing};
+use sharing::{Row, Sharing};
 
 /// The sizes of tile that the pass is compiled for.
 const TILE_LANES: [usize; 3] = [4, 16, 32];
@@ -127,7 +128,7 @@ impl Model {
                 };
                 let source = |feature| explainer.used.deriver.column(feature, &tile);
                 let value_of = |feature| source(feature).expect("a tile has every source")[lane];
-                cells.write_shared(sharing, value_of, sum, &mut scratch, out);
+                cells.write_shared(sharing, table, value_of, sum, &mut scratch, out);
             }
             Ok(())
         })?;
@@ -153,7 +154,7 @@ impl Model {
         // Built outside the lock, so that it can be interrupted and no pool waits on another.
         let used = UsedFeatures::of(self);
         let trees = workers.map(&self.trees, |tree| Ok(TreePlan::new(tree, &used.slots)))?;
-        let sharing = Sharing::of(self, &used);
+        let sharing = Sharing::of(self, &used, divisor);
         Ok(self.explainer.get_or_init(|| Explainer { used, sharing, trees, divisor }))
     }
 }
@@ -251,18 +252,20 @@ impl SumLayout {
     fn write_shared(
         self,
         sharing: &Sharing,
+        table: &Table,
         value_of: impl Fn(usize) -> f64,
         sum: impl Fn(usize) -> f64,
-        (shares, by_slot): &mut (Shares, Vec<f64>),
+        (row, by_slot): &mut (Row, Vec<f64>),
         out: &mut [f64],
     ) {
         let n_rows = if self.order == Order::Pairs { self.n_slots } else { 1 };
         by_slot.resize(n_rows * self.n_slots * self.n_outputs, 0.0);
         self.write(0..self.n_slots, self.n_slots, sum, by_slot);
-        sharing.find_shares(value_of, shares);
+        sharing.find_shares(&value_of, &mut row.shares);
+        sharing.move_main_effects(table, value_of, self.order, row, out);
         match self.order {
-            Order::Single => sharing.add_singles(shares, by_slot, out),
-            Order::Pairs => sharing.add_pairs(shares, by_slot, out),
+            Order::Single => sharing.add_singles(&row.shares, by_slot, out),
+            Order::Pairs => sharing.add_pairs(&row.shares, by_slot, out),
         }
     }
 }

@@ -66,7 +66,7 @@ impl TreePlan {
             leaves: Vec::with_capacity((n_splits + 1) * tree.width()),
             words: Vec::new(),
             points: Vec::new(),
-            expected: expected_values(tree),
+            expected: node_means(tree)[..tree.width()].to_vec(),
             first_output: tree.first_output,
             depth: 0,
         };
@@ -151,7 +151,7 @@ impl TreePlan {
 }
 
 /// Two siblings' shares of their cover. They are equal where no training row came.
-fn shares(tree: &Tree, children: [usize; 2]) -> [f64; 2] {
+pub fn shares(tree: &Tree, children: [usize; 2]) -> [f64; 2] {
     // A custom loss can leave a negative cover, and a file any float.
     let covers = children.map(|child| tree.nodes[child].cover);
     let covers = covers.map(|cover| if cover > 0.0 { cover.min(f64::MAX / 2.0) } else { 0.0 });
@@ -159,7 +159,8 @@ fn shares(tree: &Tree, children: [usize; 2]) -> [f64; 2] {
     if total > 0.0 { covers.map(|cover| cover / total) } else { [0.5; 2] }
 }
 
-fn expected_values(tree: &Tree) -> Vec<f64> {
+/// The expected output below each node, of shape (nodes, width).
+pub fn node_means(tree: &Tree) -> Vec<f64> {
     let (width, mut means) = (tree.width(), tree.values.clone());
     for (index, node) in tree.nodes.iter().enumerate().rev() {
         let Some(split) = &node.split else { continue };
@@ -171,5 +172,5 @@ fn expected_values(tree: &Tree) -> Vec<f64> {
                 left_share * means[at] + right_share * means[at + width];
         }
     }
-    means[..width].to_vec()
+    means
 }

@@ -4,11 +4,18 @@
 //! In a row, each slot has shares among the features that add up to 1. With these as the rows of
 //! `W`, SHAP values `v` become `Wᵀ v` and interaction values `M` become `Wᵀ M W`. So the first keep
 //! their sum, and the second stay symmetric with rows that add up to the first.
+//!
+//! Shares alone cannot say that one source raised the output while another lowered it by as much.
+//! So a column's main effect is divided by what each source did, as `effects.rs` finds it, and only
+//! the rest of its value follows the shares.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 
+use super::Order;
+use super::effects::{Coalitions, MainEffect, add_scaled};
 use super::features::UsedFeatures;
-use crate::data::{Derived, Term};
+use crate::data::{Background, Derived, Table, Term};
 use crate::model::Model;
 
 /// Keeps a linear column's shares small where its terms cancel: their sizes add up to less than 2.
@@ -20,7 +27,18 @@ enum Recipients {
     Terms(Vec<Term>),
 }
 
+/// An item whose columns' main effects are divided among its sources.
+struct Divided {
+    item: Derived,
+    sources: Vec<usize>,
+    /// The number of its first column.
+    first: usize,
+    /// Those of its columns that trees use: the place in the item, the slot and the main effect.
+    columns: Vec<(usize, usize, MainEffect)>,
+}
+
 pub struct Sharing {
+    divided: Vec<Divided>,
     slots: Vec<Recipients>,
     /// Every feature that can get a share, in increasing order.
     features: Vec<usize>,
@@ -31,9 +49,46 @@ pub struct Sharing {
 /// For each slot, the features with their shares in one row.
 pub type Shares = Vec<Vec<(usize, f64)>>;
 
+/// Working space for one row.
+#[derive(Default)]
+pub struct Row {
+    pub shares: Shares,
+    coalitions: Coalitions,
+    /// Of shape (sources, outputs).
+    parts: Vec<f64>,
+}
+
+impl Divided {
+    /// A short item without a background is from an earlier release, and has only its shares.
+    fn list(model: &Model, used: &UsedFeatures, divisor: f64) -> Vec<Self> {
+        let (schema, mut is_wanted) = (model.schema(), model.columns_in_use());
+        let (mut list, mut first) = (Vec::new(), schema.features.len());
+        is_wanted[..first].fill(false);
+        for item in model.derived() {
+            let sources = item.sources();
+            let is_long_sum = sources.len() > Background::MOST_SOURCES
+                && sources.iter().all(|&source| source < schema.columns().len());
+            let own = &mut is_wanted[first..][..item.width()];
+            if own.contains(&true) && (is_long_sum || item.background().is_some()) {
+                list.push(Self { item: item.clone(), sources, first, columns: Vec::new() });
+            } else {
+                own.fill(false);
+            }
+            first += item.width();
+        }
+        let mut effects = MainEffect::of_columns(model, &is_wanted, divisor);
+        for Self { item, first, columns, .. } in &mut list {
+            for at in (*first..*first + item.width()).filter(|&at| is_wanted[at]) {
+                columns.push((at - *first, used.slots[at] as usize, take(&mut effects[at])));
+            }
+        }
+        list
+    }
+}
+
 impl Sharing {
     /// `None` if trees split only on the user's own columns.
-    pub fn of(model: &Model, used: &UsedFeatures) -> Option<Self> {
+    pub fn of(model: &Model, used: &UsedFeatures, divisor: f64) -> Option<Self> {
         let n_features = model.schema().columns().len();
         used.features.last().filter(|&&last| last >= n_features)?;
         let owners = model.schema().owners();
@@ -44,7 +99,9 @@ impl Sharing {
         let item_of = |column: usize| column.checked_sub(owners.len()).map(|at| items[at]);
         let recipients = |&column: &usize| match item_of(column) {
             None => Recipients::Equal(vec![owners[column]]),
-            Some(Derived::Linear(terms)) if terms.iter().all(|term| term.feature < n_features) => {
+            Some(Derived::Linear(terms, _))
+                if terms.iter().all(|term| term.feature < n_features) =>
+            {
                 Recipients::Terms(terms.clone())
             }
             Some(item) => Recipients::Equal(owners_of(item.sources())),
@@ -52,7 +109,8 @@ impl Sharing {
         let plain = used.features.iter().filter(|&&column| column < owners.len());
         let features = owners_of(plain.chain(used.deriver.sources()).copied().collect());
         let slots = used.features.iter().map(recipients).collect();
-        Some(Self { slots, features, n_features, n_outputs: model.n_outputs() })
+        let divided = Divided::list(model, used, divisor);
+        Some(Self { divided, slots, features, n_features, n_outputs: model.n_outputs() })
     }
 
     /// `value_of` gives the row's value of a source.
@@ -68,6 +126,47 @@ impl Sharing {
                     let part = |term: &Term| (term.feature, term.value(value_of(term.feature)));
                     shares.extend(terms.iter().map(part));
                     share_terms(shares);
+                }
+            }
+        }
+    }
+
+    /// Adds to `out` what each source did, less what its share will give it of that, so the total
+    /// is unchanged. Where there is a background, the shares become the sizes of what each did.
+    pub fn move_main_effects(
+        &self,
+        table: &Table,
+        value_of: impl Fn(usize) -> f64,
+        order: Order,
+        Row { shares, coalitions, parts }: &mut Row,
+        out: &mut [f64],
+    ) {
+        let n_outputs = self.n_outputs;
+        let stride = n_outputs * if order == Order::Pairs { self.n_features + 1 } else { 1 };
+        let size = |parts: &[f64]| parts.iter().map(|part| part.abs()).sum::<f64>();
+        let mut total = vec![0.0; n_outputs];
+        for Divided { item, sources, first, columns } in &self.divided {
+            if let Some(background) = item.background() {
+                coalitions.evaluate((item, sources, background), table, &value_of);
+            }
+            for (place, slot, effect) in columns {
+                let shares = &mut shares[*slot];
+                if let (Derived::Linear(terms, _), None) = (item, item.background()) {
+                    parts.resize(terms.len() * n_outputs, 0.0);
+                    effect.divide_sum(terms, &value_of, parts);
+                } else {
+                    parts.resize(sources.len() * n_outputs, 0.0);
+                    coalitions.divide(*place, value_of(first + place), effect, parts);
+                    let (whole, equal) = (size(parts), 1.0 / sources.len() as f64);
+                    let share = |own| if whole.is_normal() { size(own) / whole } else { equal };
+                    shares.clear();
+                    shares.extend(sources.iter().copied().zip(parts.chunks(n_outputs).map(share)));
+                }
+                total.fill(0.0);
+                parts.chunks(n_outputs).for_each(|own| add_scaled(&mut total, 1.0, own));
+                for (&(feature, share), own) in shares.iter().zip(parts.chunks(n_outputs)) {
+                    add_scaled(&mut out[feature * stride..], 1.0, own);
+                    add_scaled(&mut out[feature * stride..], -share, &total);
                 }
             }
         }
@@ -124,8 +223,4 @@ fn share_terms(terms: &mut [(usize, f64)]) {
         let part = *share / size;
         *share = (part * lean + DAMPING * part.abs()) / (lean * lean + DAMPING);
     }
-}
-
-fn add_scaled(totals: &mut [f64], factor: f64, values: &[f64]) {
-    totals.iter_mut().zip(values).for_each(|(total, value)| *total += factor * value);
 }
