@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 import pytest
 from matplotlib.collections import QuadMesh
+from matplotlib.colors import to_rgba
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
@@ -341,6 +342,7 @@ def test_partial_dependence_is_the_models(awkward, booster, forest, assert_tidy)
 
     ax = hb.plot.partial_dependence(booster, awkward, "town")
     frame = booster.partial_dependence(awkward, "town")
+    frame = frame.sort("value", descending=True, maintain_order=True)
     assert row_names(ax) == frame["town"].to_list()
     assert_array_equal(ax.lines[0].get_xdata(), frame["value"])
     assert_tidy(ax)
@@ -406,6 +408,54 @@ def test_a_waterfall_takes_a_row_in_any_form_and_any_class(penguins):
     tree = hb.DecisionTreeClassifier().fit(rows, penguins["species"])
     ax = hb.plot.shap_waterfall(tree, rows, -1)
     assert_allclose(waterfall_end(ax), tree.predict_proba(rows)[-1].max(), rtol=1e-6)
+
+
+def test_a_waterfall_shows_the_probability(penguins, assert_tidy):
+    rows = penguins.drop_nulls()
+    for target in "sex", "species":
+        model = hb.BoosterClassifier(n_estimators=3).fit(rows, target)
+        for label, chance in zip(model.classes_, model.predict_proba(rows)[0], strict=True):
+            ax = hb.plot.shap_waterfall(model, rows, output=label)
+            assert ax.texts[-1].get_text().endswith(f"probability {100 * chance:.3g}%")
+    assert_tidy(ax)
+
+
+def test_a_summary_gives_each_level_the_colour_of_its_name(penguins, assert_tidy):
+    rows = penguins.select("species", "body_mass_g").drop_nulls()
+    ax = hb.plot.shap_summary(hb.DecisionTreeRegressor().fit(rows, "body_mass_g"), rows)
+    key = {text.get_text()[2:]: to_rgba(text.get_color()) for text in ax.artists[0].findobj(Text)}
+    assert len(set(key.values())) == 3 and list(key)[-1] == "Gentoo"
+    assert_array_equal(ax.collections[0].get_facecolors(), [key[name] for name in rows["species"]])
+    assert_tidy(ax)
+
+
+def test_a_self_tuned_curve_says_that_it_is_a_trials(penguins, assert_tidy):
+    model = hb.BoosterClassifier(effort="quick").fit(penguins.drop_nulls()[:100], "sex")
+    ax = hb.plot.learning_curve(model)
+    assert "not the final model" in ax.get_title("left") and legend_names(ax) == ["held-out rows"]
+    assert_tidy(ax)
+
+
+@pytest.mark.parametrize("mean", [0, 1e6])
+def test_rounding_error_reads_as_zero(mean):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    y = 300 * (X[:, 0] - X[:, 0].mean())
+    tree, booster = hb.DecisionTreeRegressor().fit(X, y), hb.BoosterRegressor(n_estimators=1)
+    for model in tree, booster.fit(X, y + mean):
+        assert labels(hb.plot.tree(model, max_depth=1))["node-0"] == "0\n100%"
+    assert hb.plot.shap_waterfall(tree, X).texts[0].get_text() == "0"
+
+
+def test_a_rare_class_is_drawn_whole_and_on_top(assert_tidy):
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    y = np.where((X[:, 0] > 1) & (np.arange(len(X)) % 50 == 0), "fraud", "sound")
+    ax = hb.plot.partition(hb.BoosterClassifier(n_estimators=5, max_depth=1).fit(X, y), X, y)
+    _, common, rare, *_ = ax.collections
+    assert len(rare.get_offsets()) == (y == "fraud").sum() == 5000 - len(common.get_offsets())
+    # No cell predicts the rare class, yet the shading shows where it lies.
+    *_, chances = mesh_of(ax)
+    assert 0.5 < chances[0, -1] < chances[0, 0]
+    assert_tidy(ax)
 
 
 # Every plot

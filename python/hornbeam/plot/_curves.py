@@ -83,7 +83,8 @@ def learning_curve(
 
     The curves are those that the fit recorded: the booster's `evals_result_`, gradient boosting's
     `train_score_` and `evals_result_`, AdaBoost's `estimator_errors_`, or the `oob_curve_` of a
-    forest or of bagging. A dashed line marks the round that early stopping kept.
+    forest or of bagging. A dashed line marks the round that early stopping kept. A booster
+    that tuned itself has only the curve of a trial, and the title says so.
 
     Parameters
     ----------
@@ -116,6 +117,12 @@ def learning_curve(
     before, kept = _rounds(model, curves) if is_recorded else (0, None)
 
     ax = ax or new_axes(5.2, 3.8)
+    if is_recorded and "search" in curves:
+        curves = {"held-out rows": curves["search"]}
+        title = (
+            "A trial from self-tuning, not the final model.\nGive X and y to score the final model."
+        )
+        ax.set_title(title, loc="left", size="medium")
     lines: dict[str, Artist] = {}
     for position, (name, curve) in enumerate(curves.items()):
         rounds, point = before + 1 + np.arange(len(curve)), "o" if len(curve) == 1 else ""

@@ -41,7 +41,8 @@ def partial_dependence(
     """Plot the mean prediction for `X`, with one or two features held at each point of a grid.
 
     A number or a time gives a line, with the deciles of `X` marked below it. A category gives a
-    row for each level, or for the 30 commonest. Two features give a heat map.
+    row for each level, or for the 30 commonest, from the highest prediction to the lowest. Of
+    several outputs, the one that varies most sets that order. Two features give a heat map.
 
     Parameters
     ----------
@@ -128,6 +129,7 @@ def draw_levels(
     codes, seen_codes = (np.nan_to_num(each + 1).astype(np.intp) for each in (grid, seen))
     counts = np.bincount(seen_codes, minlength=codes.max() + 1)[codes]
     kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+    kept = kept[np.argsort(-max((mean[kept] for mean in means), key=np.ptp), kind="stable")]
     ax = bar_axes(ax, [feature.text(level) for level in grid[kept]])
     dots = [
         ax.plot(mean[kept], range(len(kept)), color=colour(at), marker=marker(at), linestyle="")[0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize, TwoSlopeNorm
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
@@ -24,8 +24,9 @@ from hornbeam.plot._features import (
     collected,
     spread_rows,
 )
-from hornbeam.plot._style import GREY, INK, colour, legend, marker, new_axes, tint
+from hornbeam.plot._style import GREY, INK, colour, legend, marker, name_axis, new_axes, tint
 from hornbeam.plot._subject import choose_output, class_names, model_of
+from hornbeam.plot._text import number
 
 _MOST_CELLS = 250
 _MOST_POINTS = 5000
@@ -43,13 +44,15 @@ def partition(
     """Colour the plane of two features by the prediction, and draw the rows on it.
 
     Any other feature that the model splits on is held at its median in `X`, or at its commonest
-    level. An offset or exposure is left out.
+    level. An offset or exposure is left out. Two classes are shaded by the probability, with white
+    at its mean in `X`, so that a class shows even where it is too rare to be predicted.
 
     Parameters
     ----------
     model : fitted estimator or Model
     X : array or table
-        The rows, which also set the ranges. Of more than 5,000, a random sample is drawn.
+        The rows, which also set the ranges. Of more than 5,000, a random sample is drawn,
+        in which a rare class keeps all of its rows.
     y : array or str, optional
         One target, which colours the rows.
     features : pair of str or int, optional
@@ -82,7 +85,7 @@ def partition(
     used = set(np.flatnonzero(fitted.feature_importances_).tolist())
     cells, shape = _cells(fitted, rows.table, pair, edges), (len(edges[1]) - 1, len(edges[0]) - 1)
     xs, ys = (feature.place(own) for feature, own in zip(pair, edges, strict=True))
-    sample = spread_rows(rows.table.n_rows, _MOST_POINTS)
+    sample = _sample(target if classes and target is not None else np.zeros(rows.table.n_rows))
     points = _points(pair, [own[sample] for own in values])
     target = None if target is None else target[sample]
 
@@ -90,8 +93,13 @@ def partition(
     regions: NDArray[Any]
     if classes:
         regions = fitted._native.predict_class(cells, threads).reshape(shape)
-        tints = ListedColormap([tint(colour(at), 0.25) for at in range(len(classes))])
-        ax.pcolormesh(xs, ys, regions, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5)
+        if len(classes) == 2:
+            chances = fitted._native.predict(cells, threads)[:, 1].reshape(shape)
+            usual = float(fitted._native.predict(rows.table, threads)[:, 1].mean())
+            _draw_chances(ax, xs, ys, chances, usual, classes[1])
+        else:
+            tints = ListedColormap([tint(colour(at), 0.25) for at in range(len(classes))])
+            ax.pcolormesh(xs, ys, regions, cmap=tints, vmin=-0.5, vmax=len(classes) - 0.5)
         legend(ax, _scatter_classes(ax, points, target, len(classes)), classes, beside=is_new)
     else:
         surface = fitted._native.predict(cells, threads)[:, output].reshape(shape)
@@ -195,6 +203,16 @@ def _typical(values: Floats, is_category: bool) -> float:
     return float(np.bincount(present.astype(np.intp)).argmax())
 
 
+def _sample(codes: NDArray[Any]) -> NDArray[np.intp]:
+    """The rows to draw. Classes that need less than an equal part leave the rest to the others."""
+    by_class = sorted((np.flatnonzero(codes == code) for code in np.unique(codes)), key=len)
+    kept, left = [], _MOST_POINTS
+    for at, rows in enumerate(by_class):
+        kept.append(rows[spread_rows(len(rows), left // (len(by_class) - at))])
+        left -= len(kept[-1])
+    return np.sort(np.concatenate(kept))
+
+
 def _points(pair: list[Feature], values: list[Floats]) -> Floats:
     """The rows' places, of shape (2, rows). Those of one level are spread over its width."""
     points = np.array([feature.place(own) for feature, own in zip(pair, values, strict=True)])
@@ -213,10 +231,26 @@ def _scatter_classes(
     if codes is None:
         ax.scatter(*points, color=INK, zorder=3, **_dots(points))
         return [Patch(color=tint(colour(code), 0.25)) for code in range(n_classes)]
-    for code in np.unique(codes).tolist():
+    # The rarer a class, the later it is drawn, so that it is not buried.
+    present, counts = np.unique(codes, return_counts=True)
+    for code in present[np.argsort(-counts, kind="stable")].tolist():
         own = points[:, codes == code]
-        ax.scatter(*own, color=colour(code), marker=marker(code), zorder=3, **_dots(points))
+        ax.scatter(*own, color=colour(code), marker=marker(code), zorder=3, **_dots(own))
     return [Line2D([], [], color=colour(at), marker=marker(at), ls="") for at in range(n_classes)]
+
+
+def _draw_chances(
+    ax: Axes, xs: Floats, ys: Floats, chances: Floats, usual: float, name: str
+) -> None:
+    shades = [tint(colour(0), 0.3), tint(colour(0), 0), tint(colour(1), 0.55)]
+    usual = min(max(usual, 1e-9), 1 - 1e-9)
+    # The scale needs room on both sides of the mean, even if the plane is flat.
+    low, high = min(chances.min(), usual / 2), max(chances.max(), min(2 * usual, (1 + usual) / 2))
+    scale = LinearSegmentedColormap.from_list("chances", shades)
+    mesh = ax.pcolormesh(xs, ys, chances, cmap=scale, norm=TwoSlopeNorm(usual, low, high))
+    bar = ax.figure.colorbar(mesh, ax=ax, location="bottom", aspect=40)
+    bar.set_ticks([low, usual, high], labels=[number(low), f"mean {number(usual)}", number(high)])
+    name_axis(bar.ax.xaxis, f"probability of {name}")
 
 
 def _draw_surface(

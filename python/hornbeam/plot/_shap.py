@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba_array
+from matplotlib.offsetbox import AnnotationBbox, HPacker, TextArea
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
@@ -16,13 +17,27 @@ from hornbeam._base.settings import Integer
 from hornbeam._input import read_evaluation
 from hornbeam._input.vectors import is_instance
 from hornbeam._model.model import Model
-from hornbeam.plot._features import Floats, collected, feature_at, spread_rows
-from hornbeam.plot._style import BLUE, GREY, INK, PALE, RED, bar_axes, colour, legend, name_axis
+from hornbeam.plot._features import Feature, Floats, collected, feature_at, spread_rows
+from hornbeam.plot._style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    PALE,
+    RED,
+    bar_axes,
+    colour,
+    legend,
+    name_axis,
+)
 from hornbeam.plot._subject import choose_output, model_of, output_names, raw_scale
-from hornbeam.plot._text import number, shorten
+from hornbeam.plot._text import ROUNDING, literal, number, shorten
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#9A6FB0", "#F08A00"])
 _SWARM_BINS = 80
+_KEY_LETTERS = 66
+# None of these is on the scale from low to high.
+_LEVEL_COLOURS = (GREEN, "#882255", "#999933", INK, "#EE6677")
 
 
 def shap_summary(
@@ -36,8 +51,9 @@ def shap_summary(
 ) -> Axes:
     """Draw each row's SHAP value for each feature, the most influential features on top.
 
-    A dot's colour is the rank of the feature's value. It is grey for a category or a missing
-    value. With more than two classes or several outputs, and no `output`, each feature gets a bar
+    A dot's colour is the rank of the feature's value. A category's five most influential levels
+    have colours of their own, which are named above its dots. Other levels and missing values are
+    grey. With more than two classes or several outputs, and no `output`, each feature gets a bar
     of its mean absolute SHAP values instead.
 
     Parameters
@@ -70,20 +86,43 @@ def shap_summary(
     order = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[:most].tolist()
     features, table = [feature_at(fitted._schema, at) for at in order], _table(fitted, X)
 
-    ax = bar_axes(ax, [feature.name for feature in features], width=6.0)
+    room = 0.12 * any(feature.labels for feature in features)
+    ax = bar_axes(ax, [feature.name for feature in features], width=6.0, room=room)
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=1)
-    scale = ScalarMappable(Normalize(0, 1), _LOW_TO_HIGH.with_extremes(bad="#999999"))
+    scale = ScalarMappable(Normalize(0, 1), _LOW_TO_HIGH.with_extremes(bad=PALE))
     for row, feature in enumerate(features):
         own, inputs = values[:, feature.position], table.values(feature.position)
-        ranks = _ranks(inputs) if feature.labels is None else np.full(len(own), np.nan)
-        heights = row + _swarm(own, float(np.ptp(values[:, order])))
-        ax.scatter(own, heights, s=11, color=scale.to_rgba(ranks), linewidths=0)
+        offsets = _swarm(own, float(np.ptp(values[:, order])))
+        if feature.labels is None:
+            colours = scale.to_rgba(_ranks(inputs))
+        else:
+            colours, offsets = _mark_levels(ax, row, feature, inputs, own), 0.1 + 0.7 * offsets
+        ax.scatter(own, row + offsets, s=11, color=colours, linewidths=0)
     bar = ax.figure.colorbar(scale, ax=ax, aspect=30, fraction=0.04)
     bar.set_ticks([0, 1], labels=["low", "high"])
     bar.set_label("feature value", labelpad=-14)
     bar.outline.set_visible(False)
     name_axis(ax.xaxis, f"SHAP value: effect on the {_scale(fitted, column, sign)}")
     return ax
+
+
+def _mark_levels(ax: Axes, row: int, feature: Feature, codes: Floats, values: Floats) -> Floats:
+    """Name the most influential levels in the order of their effects, and colour each dot."""
+    levels, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    sizes = np.where(np.isnan(levels), 0, np.bincount(places, np.abs(values)))
+    named = np.argsort(-sizes, kind="stable")[: min(len(_LEVEL_COLOURS), np.count_nonzero(sizes))]
+    named = named[np.argsort((np.bincount(places, values) / counts)[named], kind="stable")]
+    colours, names = to_rgba_array([PALE] * len(levels)), []
+    texts = [feature.text(level) for level in levels[named]]
+    most = max(n for n in range(1, 41) if sum(min(len(text), n) for text in texts) <= _KEY_LETTERS)
+    for level, name, own in zip(named, texts, _LEVEL_COLOURS, strict=False):
+        colours[level] = to_rgba_array(own)
+        text = f"● {shorten(name, most)}"
+        names.append(TextArea(text, textprops={"color": own, "size": "x-small", **literal(text)}))
+    if names:
+        key, place = HPacker(children=[*names], sep=6), ax.get_yaxis_transform()
+        ax.add_artist(AnnotationBbox(key, (0.5, row - 0.36), xycoords=place, frameon=False))
+    return np.asarray(colours[places])
 
 
 def shap_waterfall(
@@ -96,6 +135,8 @@ def shap_waterfall(
     ax: Axes | None = None,
 ) -> Axes:
     """Show how one row's SHAP values lead from the expected value to the model's output.
+
+    Where the steps are on another scale, both ends also show the probability or the prediction.
 
     Parameters
     ----------
@@ -121,6 +162,7 @@ def shap_waterfall(
     X = _take(X, np.array([Integer(-n_rows, n_rows - 1).check("row", row) % n_rows]))
     [values], expected = _explain(model, X), np.atleast_1d(fitted.expected_value_)
     likeliest = 1 if len(expected) == 2 else int((expected + values.sum(axis=0)).argmax())
+    ends = fitted._native.respond(np.array([expected, expected + values.sum(axis=0)]))
     column, sign = _column(fitted, output, default=0 if fitted._classes is None else likeliest)
     values, start = sign * values[:, column], sign * float(expected[column])
 
@@ -135,28 +177,41 @@ def shap_waterfall(
         names.append(f"{n_others:,} other feature{'s' * (n_others > 1)}")
         steps = np.append(steps, values[order[most:]].sum())
     ax = bar_axes(ax, ["expected value", *names, "output"])
-    _draw_steps(ax, start, steps)
+    _draw_steps(ax, start, steps, _responses(fitted, ends, column, sign))
     name_axis(ax.xaxis, _scale(fitted, column, sign))
     return ax
 
 
-def _draw_steps(ax: Axes, start: float, steps: Floats) -> None:
+def _responses(model: Model, ends: Floats, column: int, sign: int) -> list[str]:
+    """What the start and the end of a waterfall come to, if that is not the raw score itself."""
+    if _core.link_name(model._native) in ("Identity", "Shares", "Sorted", "Hinge"):
+        return ["", ""]
+    if model._classes is None:
+        name = "rate" if "exposure" in model._needs else "prediction"
+        return [f"\n{name} {number(value, 4)}" for value in ends[:, column]]
+    # Two classes share one score.
+    at = int(sign > 0) if ends.shape[1] > model._native.n_outputs else column
+    return [f"\nprobability {number(100 * value)}%" for value in ends[:, at]]
+
+
+def _draw_steps(ax: Axes, start: float, steps: Floats, notes: list[str]) -> None:
     """Fill the rows from the top: the start, a bar for each step, and the end."""
     levels, rows = start + np.concatenate([[0], np.cumsum(steps)]), np.arange(len(steps) + 2)
+    first, last = (0.0 if abs(end) < ROUNDING * np.ptp(levels) else end for end in levels[[0, -1]])
     fills = [RED if step > 0 else BLUE for step in steps]
     ax.barh(rows[1:-1], steps, 0.65, left=levels[:-1], color=fills)
     ax.vlines(levels, rows[:-1], rows[1:], color=GREY, linewidth=0.8, zorder=0.9)
     ax.scatter(levels[[0, -1]], rows[[0, -1]], color=[PALE, INK], zorder=3)
     texts = [
-        number(start, 4),
+        number(first, 4) + notes[0],
         *(number(step, signed=True) for step in steps),
-        number(levels[-1], 4),
+        number(last, 4) + notes[1],
     ]
     ends = [start, *np.maximum(levels[:-1], levels[1:]), levels[-1]]
     for row, text, end in zip(rows, texts, ends, strict=True):
         ax.annotate(text, (end, row), (6, 0), textcoords="offset points", va="center", size="small")
     span = np.ptp(levels) or max(abs(start), 1.0)
-    ax.set_xlim(levels.min() - 0.05 * span, levels.max() + 0.25 * span)
+    ax.set_xlim(levels.min() - 0.05 * span, levels.max() + (0.45 if notes[0] else 0.25) * span)
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 

@@ -50,12 +50,15 @@ def new_axes(width: float, height: float) -> Axes:
     return ax
 
 
-def bar_axes(ax: Axes | None, names: Sequence[str], width: float = 5.0) -> Axes:
-    """Axes with a row for each name, the first on top, beside `width` inches of plot."""
+def bar_axes(ax: Axes | None, names: Sequence[str], width: float = 5.0, room: float = 0.0) -> Axes:
+    """Axes with a row for each name, the first on top, beside `width` inches of plot.
+
+    `room` adds inches to the height of each row.
+    """
     labels = [wrap(name, 40) for name in names]
     if ax is None:
         lines = max(label.count("\n") + 1 for label in labels)
-        height = 1.0 + len(labels) * (0.18 + 0.16 * lines)
+        height = 1.0 + len(labels) * (0.18 + room + 0.16 * lines)
         widest, _ = max(map(Ruler().size, labels))
         ax = new_axes(width + widest / 72, max(height, 2.2))
     ax.set_yticks(range(len(labels)), labels, **literal(*labels))

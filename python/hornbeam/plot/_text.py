@@ -14,6 +14,8 @@ from matplotlib.text import Text
 
 # At this resolution, fitting glyphs to pixels hardly changes their width.
 _RULER_DPI = 576
+# A sum that is below this share of its terms is shown as zero.
+ROUNDING = 1e-6
 
 
 def literal(*texts: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from hornbeam._model.nodes import Nodes
 from hornbeam.plot._features import Feature, feature_at
 from hornbeam.plot._style import BLUE, RED, colour, tint
 from hornbeam.plot._subject import class_names, output_names, raw_scale
-from hornbeam.plot._text import number, shorten, wrap
+from hornbeam.plot._text import ROUNDING, number, shorten, wrap
 
 # More values than this do not fit in a node.
 _MOST_VALUES = 5
@@ -35,10 +35,11 @@ class Predictions:
         self._adds = weight == 0 or not _core.trees_predict_alone(model._native)
         self._classes = [] if self._adds else class_names(model)
         self._values = nodes.values if self._adds else nodes.values / weight
-        if self._adds:
-            # A first tree's root adds nothing, but for rounding.
-            is_noise = np.abs(self._values) < 1e-12 * np.abs(self._values).max(axis=0)
-            self._values = np.where(is_noise, 0.0, self._values)
+        # Where a node's children cancel, as at a first tree's root, only rounding error is left.
+        sizes, splits = np.abs(self._values), np.flatnonzero(nodes.feature >= 0)
+        children = np.zeros_like(sizes)
+        children[splits] = np.minimum(sizes[nodes.left[splits]], sizes[nodes.left[splits] + 1])
+        self._values = np.where(sizes < ROUNDING * children, 0.0, self._values)
         if self._classes:
             totals = self._values.sum(axis=1, keepdims=True)
             self._values = self._values / np.where(totals > 0, totals, 1)
