@@ -33,6 +33,7 @@ class LinearEstimator(Estimator):
         "_classes",
         "_needs",
         "_drift_record",
+        "_totals",
     )
 
     features: ColumnSelection
@@ -46,6 +47,8 @@ class LinearEstimator(Estimator):
     # A sample of the training rows after a fit, and only their moments after loading. A model that
     # version 0.1.0 saved has neither.
     _drift_record: Any = None
+    # `Columns.totals` of the training rows. Version 0.1.0 did not keep them.
+    _totals: Floats | None = None
 
     @property
     def coef_names_(self) -> list[str]:
@@ -99,6 +102,7 @@ class LinearEstimator(Estimator):
             "classes": self._classes,
             "needs": self._needs,
             "moments": self._moments,
+            "_totals": self._totals,
         }
 
     def _unpack(self, results: Mapping[str, Any]) -> None:
@@ -121,6 +125,7 @@ class LinearEstimator(Estimator):
         n_scores = 1 if classes is None or len(classes) == 2 else len(classes)
         coef = np.array(coef, dtype=np.float64).reshape(n_scores, sum(design.widths))
         intercept = np.array(intercept, dtype=np.float64).reshape(n_scores)
+        totals = results.get("_totals")
         self.__dict__.update(
             {name: results[name] for name in self._results},
             coef_=coef[0] if classes is None else coef,
@@ -128,6 +133,7 @@ class LinearEstimator(Estimator):
             _classes=classes,
             _needs=dict(needs),
             _drift_record=results.get("sample", results.get("moments")),
+            _totals=None if totals is None else np.array(totals, float).reshape(1 + coef.shape[1]),
             _design=design,
         )
         return self

@@ -42,6 +42,17 @@ class Columns:
             product += self.dense @ coefficients[self.dense_at]
         return product
 
+    @np.errstate(all="ignore")
+    def totals(self, weights: Floats | None) -> Floats:
+        """The sum of the weights, and then each column's weighted sum."""
+        weights = np.ones(len(self.dense)) if weights is None else weights
+        totals = np.full(1 + self.shape[1], weights.sum())
+        # Unlike BLAS, this gives the same bits on any number of threads.
+        totals[1 + self.dense_at] = np.einsum("r,rc->c", weights, self.dense)
+        if self.sparse is not None:
+            totals[1 + self.sparse_at] = weights @ self.sparse
+        return totals
+
     def take(self, rows: slice | NDArray[Any]) -> "Columns":
         dense = self.dense[rows]
         # BLAS cannot read a view that skips rows of a Fortran array.

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.settings import Integer
 from hornbeam._estimator.base import Classifier, Regressor
 from hornbeam._estimator.docs import documented_as
 from hornbeam._input import read_prediction
@@ -21,6 +22,7 @@ from hornbeam._input.records import wrap_mapping
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.vectors import is_instance
 from hornbeam._linear.columns import Floats
+from hornbeam._linear.contributions import contributions
 from hornbeam._linear.families import LINKS, Link
 from hornbeam._linear.features import Features, is_surely_finite, named_in, one_source
 from hornbeam._linear.probabilities import class_probabilities
@@ -29,6 +31,9 @@ from hornbeam._linear.training import Trainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
 from hornbeam._model.model import Model
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _UNADJUSTED = Adjustment()
 
@@ -49,6 +54,55 @@ class _Predictor(Expressible, Trainable):
         coef, intercept = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
         model = describe(self._design, coef, intercept, self._classes, self._needs, self._link.name)
         return to_sql(model, table, dialect, keep)
+
+    def reasons(self, X: object, top: int = 3, label: object = None) -> "pl.DataFrame":
+        """List the features that raise each row's prediction most.
+
+        A contribution is what a feature's terms add to the score, less what they add on average
+        in the training rows. A formula's interaction is a reason of its own, named like `a:b`.
+
+        Parameters
+        ----------
+        X : array or table
+        top : int, default=3
+            The most reasons for a row. It gets fewer if fewer features raise its prediction.
+        label : class label, optional
+            By default the second of two classes, or each row's predicted class among more.
+
+        Returns
+        -------
+        polars.DataFrame
+            `row`, `rank`, `feature`, `value` and `contribution`, as in `Model.reasons`.
+        """
+        import polars as pl
+
+        from hornbeam._model.reasons import ranked, toward, value_texts
+
+        self._check_fitted()
+        top, design, classes = Integer(1).check("top", top), self._design, self._classes
+        if self._totals is None:
+            raise ValueError(
+                "reasons needs the means of the training rows, which the release that fitted this "
+                "model did not keep. Fit it again."
+            )
+        source = one_source(wrap_mapping(X))
+        table = self._read_table(source)
+        columns, coef = design.columns(Features(table, source, [])), np.atleast_2d(self.coef_)
+        scores = columns.times(coef.T) + self.intercept_ if len(coef) > 1 else None
+        # Only the differences between classes matter, whichever of them the fit held at zero.
+        coef = coef if scores is None else coef - coef.mean(axis=0)
+        groups, values = contributions(design, columns, coef, self._totals[1:] / self._totals[0])
+        if self._link.name == "inverse":
+            values = -values
+        predicted = None if classes is None else lambda: np.argmax(np.asarray(scores), axis=1)
+        own, texts = toward(values, label, classes, predicted, scores), value_texts(table, source)
+
+        def joined(group: int, rows: NDArray[np.intp]) -> pl.Series:
+            each = [pl.lit(texts(feature, rows)) for feature in groups[group]]
+            return pl.select(pl.concat_str(each, separator=", ")).to_series()
+
+        names = design.schema.names
+        return ranked(own, top, [":".join(names[at] for at in each) for each in groups], joined)
 
     @property
     def _link(self) -> Link:
@@ -71,15 +125,16 @@ class _Predictor(Expressible, Trainable):
         features, adjustment = self._read_new(X, given)
         return self._scores(features, adjustment), adjustment
 
+    def _read_table(self, source: object) -> _core.Table:
+        schema, owner = self._design.schema, type(self).__name__
+        return read_prediction(source, schema, threads=self._given_threads, owner=owner, warn=False)
+
     def _read_new(self, X: object, given: Mapping[str, object]) -> tuple[Features, Adjustment]:
         self._check_fitted()
         schema, owner = self._design.schema, type(self).__name__
         if self._is_unadjusted(given):
             source = _leanest(X, schema)
-            table = read_prediction(
-                source, schema, threads=self._given_threads, owner=owner, warn=False
-            )
-            return Features(table, source, []), _UNADJUSTED
+            return Features(self._read_table(source), source, []), _UNADJUSTED
         source = one_source(wrap_mapping(X))
         n_classes = None if self._classes is None else len(self._classes)
         outputs = _Outputs(schema, np.size(self.intercept_), n_classes)

@@ -91,6 +91,8 @@ class _SGD(_Parameters, Trainable):
         if self.__sklearn_is_fitted__():
             training = self._read_more(X, per_row)
             matrix, scaling = training.columns().matrix(), Scaling(*self._scaling)
+            if self._totals is not None and training.totals is not None:
+                training.totals += self._totals
             start = scaling.parameters(np.atleast_2d(self.coef_), self.intercept_)
             losses, baseline_loss = list(self.loss_curve_), self._benchmark
         else:

@@ -30,7 +30,7 @@ from hornbeam._linear.rounding import without_rounding
 _FEW_VALUES = 1 << 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class Training:
     """Every row that `fit` was given, those of weight zero included."""
 
@@ -43,6 +43,8 @@ class Training:
     offsets: Floats | None
     classes: NDArray[Any] | None
     per_row: Mapping[str, PerRow]
+    # `Columns.totals`, noted when the columns are computed.
+    totals: Floats | None = None
 
     @property
     def n_classes(self) -> int:
@@ -50,7 +52,9 @@ class Training:
 
     def columns(self, *, as_given: bool = False) -> Columns:
         """Compute the design's columns. `.matrix()` makes them one dense or sparse array."""
-        return without_rounding(self.design.columns(self.features, as_given=as_given), self.weights)
+        columns = self.design.columns(self.features, as_given=as_given)
+        self.totals = columns.totals(self.weights)
+        return without_rounding(columns, self.weights)
 
 
 class Trainable(LinearEstimator):
@@ -126,7 +130,8 @@ class Trainable(LinearEstimator):
         """
         sources = sources_of(training.per_row)
         needs = {name: sources[name] for name in NEEDED_AGAIN if name in sources}
-        results = {**results, "sample": draw_sample(training.features, training.weights)}
+        sample = draw_sample(training.features, training.weights)
+        results = {**results, "sample": sample, "_totals": training.totals}
         return self._become(training.design, training.classes, needs, coef, intercept, results)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._base.settings import Integer
 from hornbeam._base.threads import resolve_threads
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class _Trees(Protocol):
     _schema: _core.Schema
     _classes: NDArray[Any] | None
 
+    @property
+    def _is_multilabel(self) -> bool: ...
     def _read(
         self, X: object, n_jobs: int | None, owner: str
     ) -> tuple[_core.Table, int | None]: ...
@@ -42,10 +45,12 @@ class Explainable:
     __slots__ = ()
 
     def shap_values(self, X: object, *, n_jobs: int | None = None) -> _Floats:
-        """Divide each row's output among the features, by exact path-dependent SHAP.
+        """Divide each row's output among the features, by path-dependent SHAP.
 
         A row's values and `expected_value_` add up to a boosted model's raw score, or to a tree's
-        or forest's prediction or class shares. An offset or exposure is no part of them.
+        or forest's prediction or class shares. An offset or exposure is no part of them. They are
+        exact for the columns that the trees split on. A derived column's value is then divided
+        among its sources, which only approximates their own Shapley values.
 
         Parameters
         ----------
@@ -126,6 +131,52 @@ class Explainable:
             if values.ndim == 3
             else None,
         )
+
+    def reasons(
+        self, X: object, top: int = 3, label: object = None, *, n_jobs: int | None = None
+    ) -> pl.DataFrame:
+        """List the features that raise each row's prediction most, by their SHAP values.
+
+        Parameters
+        ----------
+        X : array or table
+        top : int, default=3
+            The most reasons for a row. It gets fewer if fewer features raise its prediction.
+        label : class label or int, optional
+            The class or label to explain, or the position of a regression's output. By default
+            the second of two classes, or each row's predicted class among more.
+        n_jobs : int, optional
+
+        Returns
+        -------
+        polars.DataFrame
+            `row` is the position in `X`, and `rank` counts from 1. `feature` is the feature's
+            name, `value` is its value as text, and `contribution` is always positive.
+
+        Examples
+        --------
+        >>> import hornbeam as hb
+        >>> tree = hb.DecisionTreeRegressor().fit([[0, 5], [1, 5]] * 20, [10, 30] * 20)
+        >>> tree.reasons([[0, 5], [1, 5]]).rows()
+        [(1, 1, 'x0', '1', 10.0)]
+        """
+        from hornbeam._input.frames import as_frame
+        from hornbeam._model.reasons import ranked, toward, value_texts
+
+        model, n_jobs, owner = self._explained(n_jobs)
+        top, native, frame = Integer(1).check("top", top), model._native, as_frame(X)
+        table, threads = model._read(X if frame is None else frame, n_jobs, owner)
+        values = np.atleast_3d(_explain(model, table, threads, pairs=False))
+        has_one_class = model._classes is not None and not model._is_multilabel
+        is_softmax = _core.link_name(native) == "Softmax"
+        own = toward(
+            values,
+            label,
+            model._classes,
+            (lambda: native.predict_class(table, threads).ravel()) if has_one_class else None,
+            values.sum(axis=1) + self.expected_value_ if is_softmax else None,
+        )
+        return ranked(own, top, model._schema.names, value_texts(table, frame))
 
     def partial_dependence(
         self,

@@ -1,6 +1,5 @@
 """Which features a model leans on, and how its mean prediction follows each."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from hornbeam import _core
 from hornbeam._input import read_prediction
 from hornbeam._input.offsets import Adjustment
 from hornbeam._linear.base import LinearEstimator
-from hornbeam._linear.design import Term
+from hornbeam._linear.contributions import features_of
 from hornbeam._linear.features import Features
 from hornbeam._linear.probabilities import class_probabilities
 from hornbeam._metrics.quantiles import weighted_quantiles
@@ -40,25 +39,9 @@ def importances(rows: Scored) -> Floats:
         variances += shares @ (parts * parts) - (shares @ parts) ** 2
     found = np.zeros(len(design.schema))
     for term, size in zip(design.terms, np.sqrt(np.maximum(variances, 0)), strict=True):
-        sources = list(set(_sources(term)))
+        sources = list(features_of(term))
         found[sources] += size / max(len(sources), 1)
     return np.asarray(found / (found.sum() or 1))
-
-
-def _sources(term: Term) -> Iterator[int]:
-    if isinstance(term, int):
-        yield term
-        return
-    for factor in term:
-        if factor.category is not None:
-            yield factor.category
-        waiting: list[Any] = list(factor.expressions)
-        while waiting:
-            name, *rest = waiting.pop()
-            if name == "feature":
-                yield rest[0]
-            elif name != "number":
-                waiting += rest[:1] if name == "polynomial" else rest
 
 
 def effect_grid(table: _core.Table, at: int) -> Floats:

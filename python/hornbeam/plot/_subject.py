@@ -1,10 +1,9 @@
 """The model that a plot is of, and its outputs."""
 
 from hornbeam import _core
-from hornbeam._base.errors import first_few
-from hornbeam._base.settings import Integer
 from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._model.model import Model
+from hornbeam._model.reasons import output_position
 
 _RAW_SCALES = {
     "Logistic": "log odds",
@@ -39,13 +38,7 @@ def output_names(model: Model) -> list[str]:
 
 def choose_output(model: Model, output: object) -> int:
     """The position of a class given by its label, or of a regression's output."""
-    if model._classes is None:
-        return Integer(0, model._native.n_outputs - 1).check("output", output)
-    for position, label in enumerate(model._classes):
-        if label == output or str(label) == output:
-            return position
-    listed = first_few(class_names(model))
-    raise ValueError(f"output must be one of the model's classes ({listed}), not {output!r}.")
+    return output_position(model._classes, model._native.n_outputs, output, "output")
 
 
 def raw_scale(model: Model, output: int) -> str:
