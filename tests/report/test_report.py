@@ -195,6 +195,15 @@ def test_intervals_are_the_textbooks_and_count_groups():
     assert width(report("lasso", copies, time="id")) > 0.6 * width(report("lasso"))
 
 
+def test_the_rows_of_a_few_groups_show_neither_drift_nor_bias():
+    copies = pl.concat([NEW[:40].with_row_index("id")] * 100)
+    plain, grouped = report("lasso", copies), report("lasso", copies, groups="id")
+    assert drifted(plain)
+    assert plain.segments["biased"].any()
+    assert not drifted(grouped)
+    assert not grouped.segments["biased"].any()
+
+
 def test_a_planted_bias_is_found_in_a_column_that_is_no_feature():
     rows = NEW.with_columns(pl.col("number") + 0.5 * (pl.col("ended").not_()))
     found = report("lasso", rows, segments="ended").segments.filter(column="ended")
@@ -271,8 +280,13 @@ def test_the_pictures_hold_the_curves():
     recall, precision = hb.plot.precision_recall(model, rows, "flag").lines[0].get_data()
     assert np.diff(recall) @ precision[1:] == pytest.approx(metrics.average_precision_score(y, p))
     assert hb.plot.lift(model, rows, "flag").lines[0].get_ydata()[-1] == pytest.approx(1)
-    actual = hb.plot.calibration(model, rows, "flag").lines[0].get_ydata()
-    assert actual.mean() == pytest.approx(y.mean(), abs=0.02)
+    # Each point is the mean prediction and the mean target of a run of rows in order.
+    order = np.argsort(p)
+    for predicted, actual in hb.plot.calibration(model, rows, "flag").lines[0].get_xydata():
+        means = np.cumsum(p[order]) / np.arange(1, len(order) + 1)
+        run, order = np.split(order, [1 + np.flatnonzero(np.isclose(means, predicted))[-1]])
+        assert actual == pytest.approx(y.to_numpy()[run].mean())
+    assert not len(order)
     assert len(hb.plot.interval_coverage(fitted("forest"), rows, "number").lines) == 8
     assert hb.plot.residuals(fitted("glm"), rows, "count").get_xlabel() == "predicted count"
     assert hb.plot.ndcg(fitted("ranker"), rows, "grade", groups="query").get_ylabel() == "NDCG"

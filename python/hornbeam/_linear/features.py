@@ -91,11 +91,14 @@ class Features:
         return product
 
     def copy_rows(self, rows: Positions) -> Any:
-        """These rows as a matrix if X is one of numbers, which is quicker, and else as a table."""
-        is_matrix = type(self._X) is np.ndarray or is_sparse(self._X)
-        is_matrix = is_matrix and set(self.schema.kinds) == {"numeric"}
-        if is_matrix and (matrix := self._matrix(range(len(self.schema)))) is not None:
-            return matrix[rows]
+        """These rows as a matrix if they are all numbers, which is quicker, and else as a table."""
+        X, schema = self._X, self.schema
+        if set(schema.kinds) == {"numeric"} and not schema.origins:
+            if isinstance(X, Frame) and schema.named:
+                return np.array([to_numpy(X.vector(name))[rows] for name in schema.names]).T
+            is_matrix = type(X) is np.ndarray or is_sparse(X)
+            if is_matrix and (matrix := self._matrix(range(len(schema)))) is not None:
+                return matrix[rows]
         subset = _core.Subset()
         subset.add(self.table, rows.astype(np.uint32), 1)
         return subset.take_table(self.schema)

@@ -62,7 +62,7 @@ def of_fit(rows: Scored, bounds: Floats | None) -> Iterator[Picture]:
         return _picture(title, caption, lambda ax: draw(rows, outputs, ax, True))
 
     on_line = "Points on the dotted line mean that predictions can be taken at face value. "
-    on_line += "Each is about a tenth of the rows, with its 95% interval."
+    on_line += "Each is a bin of the predictions, with its 95% interval."
     lifted = "The mean target among the highest predictions, as a multiple of the overall mean."
     if rows.task == "ranking":
         caption = "A constant leaves each query's rows in a random order."

@@ -23,7 +23,7 @@ _DERIVED = {
     "difference": "the differences {}",
     "linear": "a linear score of {}",
     "calendar": "the calendar parts {}",
-    "text": "a score of the words in {}",
+    "text": "columns for the words in {}",
     "score": "a linear score of the elements of {}",
 }
 _JOINS = {"ratio": " / ", "product": " × ", "difference": " − ", "calendar": ": "}
@@ -173,7 +173,8 @@ def _derived(estimator: Any) -> Iterator[str]:
     settings, names = estimator.settings_, estimator._model._schema.names
     kinds: dict[str, dict[str, None]] = {}
     for own in [settings, *(settings.get("members") or [])]:
-        for kind, *columns in own.get("derived_columns") or []:
+        texts = [["text", column] for column in own.get("text_features") or []]
+        for kind, *columns in [*texts, *(own.get("derived_columns") or [])]:
             columns = [
                 names[x] if isinstance(x, int) else x
                 for x in columns[: 2 if kind == "sum" else None]
@@ -183,7 +184,7 @@ def _derived(estimator: Any) -> Iterator[str]:
             kinds.setdefault(kind, {})[text if is_plain else f"({text})"] = None
     for kind, columns in kinds.items():
         yield f"It added {_DERIVED[kind].format(listed(list(columns)))}."
-    if not kinds:
+    if not kinds and not estimator._model._schema.lists:
         yield "It added no columns of its own."
 
 

@@ -59,11 +59,12 @@ def divide(top: Floats | float, bottom: Floats | float) -> Floats:
     return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
 
 
-def quantile_bins(values: Floats, most: int = _BINS) -> Rows:
+def quantile_bins(values: Floats, most: int = _BINS, weights: Floats | None = None) -> Rows:
     """Each value's bin. Bins are of about equal size, and equal values stay together."""
     # A value that fills a bin or more gets its own, so that it cannot swallow the rarer ones.
     edges, repeats = np.unique(
-        np.quantile(values, np.arange(most + 1) / most, method="lower"), return_counts=True
+        np.quantile(values, np.arange(most + 1) / most, weights=weights, method="inverted_cdf"),
+        return_counts=True,
     )
     starts = np.union1d(edges[:-1], edges[repeats > 1])
     starts = np.union1d(starts, np.nextafter(edges[repeats > 1], np.inf))
@@ -73,7 +74,10 @@ def quantile_bins(values: Floats, most: int = _BINS) -> Rows:
 def binned_means(rows: Scored, output: int) -> tuple[Floats, Floats, Floats, Floats]:
     """By bin of the prediction: its mean, the target's, and a 95% interval for the latter."""
     weights, sizes, actual = rows.weights, rows.exposure, rows.actual[:, output]
-    bins = quantile_bins(rows.predicted[:, output] / sizes)
+    scores = rows.predicted[:, output] / sizes
+    # Bins of equal size would put all the rows of a rare class in the last, so probabilities count.
+    stress = None if rows.task == "regression" else scores + (scores.mean() or 1)
+    bins = quantile_bins(scores, weights=stress)
     totals = np.bincount(bins, weights * sizes)
     predicted = np.bincount(bins, weights * rows.predicted[:, output]) / totals
     means = np.bincount(bins, weights * actual) / totals

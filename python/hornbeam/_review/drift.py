@@ -48,13 +48,13 @@ class _Check(NamedTuple):
     then: _Mean
     now: _Mean
 
-    @property
-    def strength(self) -> float:
+    def strength(self, group_size: float = 1) -> float:
         """Above 1 if the change is both large enough and beyond chance."""
         then, now = self.then, self.now
         # The larger variance serves for both, since a few rows may well show none.
         spread = max(then.variance, now.variance) ** 0.5
-        least = max(_LEAST_EFFECT, _STANDARD_ERRORS * (1 / then.n_rows + 1 / now.n_rows) ** 0.5)
+        error = (group_size / then.n_rows + group_size / now.n_rows) ** 0.5
+        least = max(_LEAST_EFFECT, _STANDARD_ERRORS * error)
         gap = abs(now.value - then.value)
         return gap / (spread * least) if spread else np.inf if gap > 1e-9 * abs(now.value) else 0
 
@@ -80,11 +80,13 @@ def drift_table(rows: Scored) -> pl.DataFrame:
     checks = (
         _of_moments(sample) if isinstance(rows.estimator, LinearEstimator) else _of_splits(sample)
     )
+    # A group's rows may be much alike, so at worst they tell as much as one.
+    size = len(sample) / len(np.unique(sample.keys["groups"])) if "groups" in sample.keys else 1
     strongest: dict[int, _Check] = {}
-    for check in sorted(checks, key=lambda check: -check.strength):
+    for check in sorted(checks, key=lambda check: -check.strength(size)):
         strongest.setdefault(check.feature, check)
     for at, (_, kind, measure, then, now) in strongest.items():
-        is_drifted = bool(strongest[at].strength > 1)
+        is_drifted = bool(strongest[at].strength(size) > 1)
         records.append((names[at], kind, measure, then.value, now.value, is_drifted))
     return pl.DataFrame(records, _SCHEMA, orient="row")
 
@@ -107,11 +109,11 @@ def _of_moments(rows: Scored) -> Iterator[_Check]:
         shift = _Check(at, "mean", "mean", then, _Mean(values.mean(), values.var(), n_rows))
         yield shift
         # A shift widens the gaps too, and is the plainer thing to report.
-        if shift.strength <= 1 and variance:
+        if shift.strength() <= 1 and variance:
             then = _Mean(deviation, variance, count)
             now_gap = _Mean(gaps.mean(), gaps @ gaps / n_rows, n_rows)
             check = _Check(at, "spread", "mean distance from the training mean", then, now_gap)
-            yield from [check] * int(check.strength > 1)
+            yield from [check] * int(check.strength() > 1)
 
 
 def _of_splits(rows: Scored) -> Iterator[_Check]:
@@ -193,7 +195,6 @@ def _test(schema: _core.Schema, at: int, cut: Any, missing_left: bool) -> str:
         tests += [f"with {first_few(labels)}{more}"] * bool(labels)
     elif cut > -np.inf:
         kind = schema.kinds[at]
-        tests.append(
-            f"below {cut:.6g}" if kind == "numeric" else f"before {format_value(cut, kind)}"
-        )
+        value = f"{cut:.6g}" if kind == "numeric" else format_value(cut, kind)
+        tests.append(f"{'before' if kind in ('datetime', 'time') else 'below'} {value}")
     return "rows " + " or ".join(tests + ["with no value"] * missing_left)

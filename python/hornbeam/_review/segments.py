@@ -127,7 +127,11 @@ def comparison(rows: Scored) -> tuple[str | None, _Compare]:
 
     def compare(own: Rows) -> tuple[float, float, float]:
         shares = rows.weights[own] / (rows.weights[own] @ sizes[own])
-        variance = max(shares**2 @ squares[own], least * (shares @ shares))
+        # The errors of a group, or of a span of time, may well go the same way.
+        errors = shares * (actual[own] - predicted[own])
+        by_block = np.bincount(rows.blocks[own], errors - errors.sum() * shares * sizes[own])
+        together = by_block @ by_block * bool(rows.keys)
+        variance = max(shares**2 @ squares[own], least * (shares @ shares), together)
         return float(shares @ actual[own]), float(shares @ predicted[own]), float(variance)
 
     return meaning, compare
