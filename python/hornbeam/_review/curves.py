@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._review.scored import Floats, Rows, Scored
 
 _BINS = 10
@@ -63,8 +64,7 @@ def quantile_bins(values: Floats, most: int = _BINS, weights: Floats | None = No
     """Each value's bin. Bins are of about equal size, and equal values stay together."""
     # A value that fills a bin or more gets its own, so that it cannot swallow the rarer ones.
     edges, repeats = np.unique(
-        np.quantile(values, np.arange(most + 1) / most, weights=weights, method="inverted_cdf"),
-        return_counts=True,
+        weighted_quantiles(values, weights, np.arange(most + 1) / most), return_counts=True
     )
     starts = np.union1d(edges[:-1], edges[repeats > 1])
     starts = np.union1d(starts, np.nextafter(edges[repeats > 1], np.inf))

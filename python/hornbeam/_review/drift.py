@@ -17,7 +17,7 @@ from hornbeam._model.rules import format_value
 from hornbeam._review.scored import Floats, Scored, tree_models
 
 DRIFT_ROWS = 5000
-_MOST_TREES, _MOST_NODES, _MOST_MEMBERS, _DEPTH = 200, 400_000, 20, 8
+_MOST_TREES, _MOST_NODES, _MOST_MEMBERS, _DEPTH = 1000, 400_000, 20, 8
 # A change counts if it is beyond chance, among some hundreds of tests, and is at least what Cohen
 # calls a small effect: a fifth of a standard deviation.
 _STANDARD_ERRORS, _LEAST_EFFECT = 4.5, 0.2
