@@ -34,8 +34,8 @@ pub trait Cell:
 
     fn unpack(self) -> Pair;
     fn real(half: Self::Half) -> Self::Real;
-    /// The rows' cells, if they are stored in this very form.
-    fn stored<'a>(rows: &RowCells<'a>) -> Option<&'a [Self]>;
+    /// The same cells, if this is their type.
+    fn from_packed(cells: &[Packed]) -> Option<&[Self]>;
     fn load(rows: &RowCells<'_>, row: usize) -> Self;
     fn prefetch(rows: &RowCells<'_>, row: usize);
 }
@@ -124,7 +124,7 @@ impl Cell for Pair {
         int_to_float(half)
     }
 
-    fn stored<'a>(_: &RowCells<'a>) -> Option<&'a [Self]> {
+    fn from_packed(_: &[Packed]) -> Option<&[Self]> {
         None
     }
 
@@ -155,8 +155,8 @@ impl Cell for Packed {
         half as f32
     }
 
-    fn stored<'a>(rows: &RowCells<'a>) -> Option<&'a [Self]> {
-        Some(rows.packed)
+    fn from_packed(cells: &[Packed]) -> Option<&[Self]> {
+        Some(cells)
     }
 
     #[inline(always)]

@@ -114,7 +114,7 @@ impl RowData<'_> {
         let is_run = offsets.len() >= CHUNK_ROWS
             && usize::from(offsets[offsets.len() - 1]) == offsets.len() - 1;
         let Some(cells) =
-            C::stored(&self.cells).filter(|_| is_run && self.codes.selection.is_none())
+            C::from_packed(self.cells.packed).filter(|_| is_run && self.codes.selection.is_none())
         else {
             return false;
         };

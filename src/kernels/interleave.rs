@@ -1,46 +1,55 @@
 //! Turns columns of bytes into rows.
 
+use fearless_simd::{Simd, SimdBase};
+
 use super::{prefetch, vectorised};
 
-/// Two tiles stay in the first-level cache.
-const TILE_ROWS: usize = 256;
-const MOST_COLUMNS: usize = 32;
+/// How far ahead each column is fetched, in rows.
+const AHEAD: usize = 256;
+/// The most lanes in a vector of bytes.
+const MOST_LANES: usize = 64;
 
 /// Writes the rows of at most 32 columns of equal length. A row's length is the next power of two,
 /// and its padding holds anything.
-///
-/// A perfect shuffle of a tile moves one bit of each byte's position from its column to its row.
 pub fn interleave(columns: &[&[u8]], out: &mut [u8]) {
-    let width = columns.len().next_power_of_two();
-    if width == 1 {
-        return out.copy_from_slice(columns[0]);
-    }
-    let mut buffers = [[0; TILE_ROWS * MOST_COLUMNS]; 2];
-    for (first, tile) in (0..).step_by(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * width)) {
-        let n_rows = tile.len() / width;
-        let [mut from, mut to] = buffers.each_mut().map(|buffer| &mut buffer[..tile.len()]);
-        let column = |at: usize| {
-            let column = columns[at.min(columns.len() - 1)];
-            (0..TILE_ROWS).step_by(64).for_each(|row| prefetch(column, first + TILE_ROWS + row));
-            &column[first..][..n_rows]
-        };
-        for (at, pairs) in from.chunks_exact_mut(2 * n_rows).enumerate() {
-            zip(column(at), column(at + width / 2), pairs);
-        }
-        for _ in 1..width.ilog2() {
-            zip(&from[..from.len() / 2], &from[from.len() / 2..], to);
-            std::mem::swap(&mut from, &mut to);
-        }
-        tile.copy_from_slice(from);
+    match columns.len().next_power_of_two() {
+        1 => out.copy_from_slice(columns[0]),
+        2 => vectorised!(simd => by_shuffles::<_, 2>(simd, columns, out)),
+        4 => vectorised!(simd => by_shuffles::<_, 4>(simd, columns, out)),
+        8 => vectorised!(simd => by_shuffles::<_, 8>(simd, columns, out)),
+        16 => vectorised!(simd => by_shuffles::<_, 16>(simd, columns, out)),
+        _ => vectorised!(simd => by_shuffles::<_, 32>(simd, columns, out)),
     }
 }
 
-fn zip(firsts: &[u8], seconds: &[u8], out: &mut [u8]) {
-    vectorised!(for ((pair, &first), &second) in
-        out.as_chunks_mut().0.iter_mut().zip(firsts).zip(seconds)
-    {
-        *pair = [first, second];
-    })
+/// A perfect shuffle of a vector from each column moves one bit of each byte's position from its
+/// column to its row.
+#[inline(always)]
+fn by_shuffles<S: Simd, const WIDTH: usize>(simd: S, columns: &[&[u8]], out: &mut [u8]) {
+    let (lanes, n_rows) = (S::u8s::LEN, out.len() / WIDTH);
+    let columns: [&[u8]; WIDTH] = std::array::from_fn(|at| columns[at.min(columns.len() - 1)]);
+    for (first, tile) in (0..).step_by(lanes).zip(out.chunks_exact_mut(lanes * WIDTH)) {
+        let mut vectors = [S::u8s::splat(simd, 0); WIDTH];
+        for (vector, column) in vectors.iter_mut().zip(columns) {
+            if first % MOST_LANES == 0 {
+                prefetch(column, first + AHEAD);
+            }
+            *vector = S::u8s::from_slice(simd, &column[first..][..lanes]);
+        }
+        for _ in 0..WIDTH.ilog2() {
+            let before = vectors;
+            for at in 0..WIDTH / 2 {
+                (vectors[2 * at], vectors[2 * at + 1]) =
+                    before[at].interleave(before[at + WIDTH / 2]);
+            }
+        }
+        for (vector, out) in vectors.iter().zip(tile.chunks_exact_mut(lanes)) {
+            vector.store_slice(out);
+        }
+    }
+    for row in n_rows / lanes * lanes..n_rows {
+        out[row * WIDTH..][..WIDTH].copy_from_slice(&columns.map(|column| column[row]));
+    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub mod interleave;
 pub mod math;
 mod memory;
 pub mod partition;
+pub mod root_histogram;
 pub mod routing;
 pub mod search;
 pub mod sparse_histogram;

@@ -3,13 +3,15 @@
 use rayon::prelude::*;
 
 use super::groups::Block;
-use crate::data::{Entry, PanelCodes};
+use super::segment_rows::Rows;
+use crate::data::{Entry, Panel, PanelCodes};
 use crate::error::Result;
-use crate::kernels::cell::{Cell, RowCells};
+use crate::kernels::cell::{Cell, Packed, RowCells};
+use crate::kernels::root_histogram::{self, TREES};
 use crate::kernels::{histogram, sparse_histogram};
 use crate::runtime::{Monitor, Peers};
-use crate::tree::NodeId;
 use crate::tree::histogram::{Cells, Histogram, Layout, Listed, Part, Request};
+use crate::tree::{NodeId, ROOT};
 
 /// Work is counted in updates of one cell. Less than this is done sooner than a thread wakes.
 const MIN_TASK_WORK: usize = 1 << 16;
@@ -25,6 +27,8 @@ pub struct HistogramInput<'a> {
     pub codes: &'a PanelCodes,
     pub cells: RowCells<'a>,
     pub blocks: &'a [Block],
+    /// For each dense panel, the root's cells if they were built together with other trees'.
+    pub roots: &'a [Vec<Packed>],
     pub monitor: &'a Monitor,
 }
 
@@ -127,6 +131,17 @@ impl HistogramInput<'_> {
         grain: usize,
     ) -> Result<Cells<'a, C>> {
         self.monitor.check()?;
+        let shared =
+            self.roots.get(part.panel_index).filter(|_| node == ROOT && part.is_whole_panel());
+        if let Some(fields) =
+            shared.filter(|own| !own.is_empty()).and_then(|own| C::from_packed(own))
+        {
+            let mut histogram = part.zeroed();
+            part.through_joint_cells(&mut histogram, |cells| {
+                cells[..fields.len()].copy_from_slice(fields)
+            });
+            return Ok(histogram);
+        }
         // Halving costs one more histogram to clear and add.
         if blocks.len() > 1 && self.row_work(blocks, node, part) > grain.max(8 * part.n_cells()) {
             let (first, second) = blocks.split_at(blocks.len() / 2);
@@ -142,6 +157,29 @@ impl HistogramInput<'_> {
         self.add(blocks, node, part, &mut histogram);
         Ok(histogram)
     }
+}
+
+/// The root's cells of one panel for each of several trees, or none if its codes are not bytes.
+pub fn roots_of(
+    panel: &Panel,
+    codes: &[u8],
+    rows: &Rows<'_>,
+    trees: [&[Packed]; TREES],
+) -> Vec<root_histogram::Cells> {
+    if panel.code_bytes > 1 {
+        return Vec::new();
+    }
+    let zeroed = || vec![root_histogram::Cells::default(); panel.fields.len() * panel.stride];
+    let sums = rows.blocks().with_min_len(2).fold(zeroed, |mut sums, block| {
+        let (stride, trees) = (panel.row_stride(), trees.map(|own| &own[block.clone()]));
+        root_histogram::accumulate(&codes[block.start * stride..], stride, trees, &mut sums);
+        sums
+    });
+    let add = |mut sums: Vec<root_histogram::Cells>, more: Vec<_>| {
+        sums.iter_mut().zip(more).for_each(|(sum, more)| sum.add(more));
+        sums
+    };
+    sums.reduce_with(add).unwrap_or_default()
 }
 
 /// Adds up the sums of every lane of every peer.

@@ -87,6 +87,8 @@ pub struct Purpose<'a> {
     pub samples_by_gradient: bool,
     /// Whether splits read the table's values, and not only their bins.
     pub reads_values: bool,
+    /// Whether every tree builds histograms of all the features.
+    pub uses_every_panel: bool,
     /// For a table in memory: the bins to use, if they are chosen already.
     pub binning: Option<&'a Binning>,
     /// The features that get no histograms.
@@ -155,6 +157,7 @@ pub struct Store<'a> {
     properties: Properties,
     tree_width: usize,
     reads_values: bool,
+    uses_every_panel: bool,
     monitor: &'a Monitor,
     peers: Peers<'a>,
     catalog: Arc<Catalog>,
@@ -254,6 +257,7 @@ impl<'a> Store<'a> {
             properties,
             tree_width: purpose.tree_width,
             reads_values: purpose.reads_values,
+            uses_every_panel: purpose.uses_every_panel,
             monitor,
             peers,
             catalog: Arc::new(Catalog { binning, n_codes, panels, totals, observations }),

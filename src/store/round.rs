@@ -10,6 +10,7 @@ use super::workspace::{Writer, scale_rows};
 use super::{RowSource, Store, TRAINING, TreeRows, add_each, lock};
 use crate::data::FloatColumns;
 use crate::error::Result;
+use crate::kernels::root_histogram::TREES;
 use crate::loss::{GeometricMean, LeafRule, Properties, Scope, Scored, ScoredSet};
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, Tree};
@@ -17,6 +18,8 @@ use crate::tree::{NodeId, Tree};
 /// Up to this many rows in memory, a round's trees grow side by side. Beyond it one tree keeps
 /// every thread busy, and a second would only add its own gradients to memory.
 const SIDE_BY_SIDE_ROWS: usize = 1 << 19;
+/// With fewer rows, sharing the root's histograms among trees saves less than dividing them costs.
+const FEWEST_SHARING_ROWS: usize = 1 << 12;
 
 /// A finished tree, with its splits in terms of bins. Parents come before their children.
 pub struct RoutedTree<'a> {
@@ -69,30 +72,43 @@ impl Store<'_> {
         self.pass(set, &|_| self.sets[set].all_features.clone(), &|| (), &of_segment).map(drop)
     }
 
-    /// Begins a round, and calls `grow` for each of its trees, perhaps for several at a time. It is
-    /// given the tree's first output, and the rows of each of its outputs.
-    pub fn for_each_tree<T: Send>(
+    /// Begins a round, and calls `differentiate` and then `grow` for each of its trees, perhaps for
+    /// several at a time. Each is given the tree's first output, and the rows of its outputs.
+    pub fn for_each_tree<G: Send, T: Send>(
         &mut self,
-        grow: impl Fn(usize, &mut [TreeRows<'_>]) -> Result<T> + Sync,
+        differentiate: impl Fn(usize, &mut [TreeRows<'_>]) -> Result<G> + Sync,
+        grow: impl Fn(usize, &mut [TreeRows<'_>], G) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         self.begin_round()?;
         let (store, width) = (&*self, self.tree_width);
-        let grow = |index: usize| {
+        let begin = |&first: &usize| {
             let rows = |output| {
                 TreeRows::new(store, output, lock(&store.workspaces).pop().unwrap_or_default())
             };
-            let mut rows: Vec<_> = (index * width..).take(width).map(rows).collect();
-            let grown = grow(index * width, &mut rows);
+            let mut rows: Vec<_> = (first..first + width).map(rows).collect();
+            Ok((first, differentiate(first, &mut rows)?, rows))
+        };
+        let finish = |(first, gradients, mut rows): (usize, G, Vec<TreeRows<'_>>)| {
+            let grown = grow(first, &mut rows, gradients);
             lock(&store.workspaces).extend(rows.into_iter().map(|rows| rows.kept));
             grown
         };
-        let trees = 0..self.properties.n_outputs / width;
-        match self.training().whole_table() {
-            Some((_, rows)) if rows.n_rows <= SIDE_BY_SIDE_ROWS => {
-                trees.into_par_iter().with_max_len(1).map(grow).collect()
-            }
-            _ => trees.map(grow).collect(),
-        }
+        let firsts = Vec::from_iter((0..self.properties.n_outputs).step_by(width));
+        let Some((_, rows)) =
+            self.training().whole_table().filter(|(_, rows)| rows.n_rows <= SIDE_BY_SIDE_ROWS)
+        else {
+            return firsts.iter().map(|first| finish(begin(first)?)).collect();
+        };
+        let of_group = |firsts: &[usize]| {
+            let mut trees: Vec<_> =
+                firsts.par_iter().with_max_len(1).map(begin).collect::<Result<_>>()?;
+            TreeRows::share_roots(trees.iter_mut().map(|(_, _, rows)| &mut rows[0]))?;
+            trees.into_par_iter().with_max_len(1).map(finish).collect()
+        };
+        let shares_roots = self.uses_every_panel && rows.n_rows >= FEWEST_SHARING_ROWS;
+        let groups =
+            firsts.par_chunks(if shares_roots { TREES } else { 1 }).with_max_len(1).map(of_group);
+        Ok(groups.collect::<Result<Vec<Vec<T>>>>()?.into_iter().flatten().collect())
     }
 
     /// The position of the loss's prepared columns among a training segment's floats.

@@ -19,7 +19,7 @@ use super::workspace::{Derivatives, Filling, Measures, TILE_ROWS, Workspace, Wri
 use super::{Importances, NodeSums, RowSample, Store, TRAINING, add_each, lock};
 use crate::data::PanelCodes;
 use crate::error::Result;
-use crate::kernels::cell::{Cell, Pair};
+use crate::kernels::cell::{Cell, Packed, Pair};
 use crate::kernels::vectorised;
 use crate::loss::{Gathered, LeafRule, Residuals};
 use crate::runtime::random::Key;
@@ -39,6 +39,8 @@ pub struct TreeRows<'a> {
     /// Whether the tree is grown on a copy of its sample.
     is_copied: bool,
     scale: Scale,
+    /// See [`HistogramInput::roots`].
+    roots: Vec<Vec<Packed>>,
     routes: Vec<Route>,
     /// How many of the routes came in the latest batch.
     n_latest: usize,
@@ -81,6 +83,7 @@ impl<'a> TreeRows<'a> {
             threshold: None,
             is_copied: false,
             scale: Scale::default(),
+            roots: Vec::new(),
             routes: Vec::new(),
             n_latest: 0,
             sizes: Vec::new(),
@@ -184,6 +187,31 @@ impl<'a> TreeRows<'a> {
     /// its gradient and Hessian are divided by that chance.
     pub fn thin(&mut self, threshold: f64) {
         self.threshold = Some(threshold);
+    }
+
+    /// Builds the root's histograms of a few trees together, where their rows allow it.
+    pub(super) fn share_roots<'t>(trees: impl Iterator<Item = &'t mut Self>) -> Result<()>
+    where
+        'a: 't,
+    {
+        let mut trees = Vec::from_iter(trees.filter(|rows| rows.scale.packs && !rows.is_copied));
+        let [first, _, ..] = &trees[..] else { return Ok(()) };
+        let store = first.store;
+        let Some((segment, rows)) = store.training().whole_table() else { return Ok(()) };
+        let (panels, mut no_spare) = (&store.catalog.panels, None);
+        let codes = segment.panel_codes(panels, &rows, &mut no_spare, store.monitor)?;
+        let kept = Vec::from_iter(trees.iter().map(|rows| lock(&rows.kept[0])));
+        let cells = std::array::from_fn(|tree| kept[tree % kept.len()].derivatives.cells().packed);
+        let of_panel = |(at, panel)| histograms::roots_of(panel, codes.of(at), &rows, cells);
+        let roots: Vec<_> = panels.dense.par_iter().enumerate().map(of_panel).collect();
+        drop(kept);
+        for (tree, rows) in trees.iter_mut().enumerate() {
+            rows.roots = roots
+                .iter()
+                .map(|all| all.iter().map(|cells| cells.of_tree(tree)).collect())
+                .collect();
+        }
+        Ok(())
     }
 
     /// Applies all of a tree's splits to outputs that took no part in its search. In memory, those
@@ -418,6 +446,7 @@ impl<'a> TreeRows<'a> {
             codes,
             cells: ready.derivatives.cells(),
             blocks: &ready.groups.blocks,
+            roots: &self.roots,
             monitor,
         })
     }

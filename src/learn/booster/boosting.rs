@@ -43,14 +43,20 @@ impl Booster<'_> {
         let Self { settings, store, grower, n_members } = self;
         let rate = settings.schedule.get(round).copied().unwrap_or(settings.learning_rate);
         let drawn_in = round - round % settings.subsample_freq.unwrap_or(1);
-        store.for_each_tree(|first_output, rows| {
-            let [key, rows_key] = [round, drawn_in]
-                .map(|at| Key::new(settings.seed).child(at as u64).child(first_output as u64));
-            let gradients = differentiate(rows, settings, rows_key.child(ROWS))?;
-            let mut tree = grower.grow(rows, &gradients, first_output, key)?;
-            tree.shrink(rate / *n_members)?;
-            tree.add_to_scores(rows, *n_members)
-        })
+        let key = |round: usize, output: usize| {
+            Key::new(settings.seed).child(round as u64).child(output as u64)
+        };
+        store.for_each_tree(
+            |first_output, rows| {
+                differentiate(rows, settings, key(drawn_in, first_output).child(ROWS))
+            },
+            |first_output, rows, gradients| {
+                let mut tree =
+                    grower.grow(rows, &gradients, first_output, key(round, first_output))?;
+                tree.shrink(rate / *n_members)?;
+                tree.add_to_scores(rows, *n_members)
+            },
+        )
     }
 }
 

@@ -92,10 +92,10 @@ pub fn suggest_columns(
         Members::new(settings, &views, None, false, no_resources(), monitor)?;
     boost(&mut members, &mut state, settings, None)?;
     let importances = state.finish()?.0.feature_importances();
-    let of_trees = members.boosters[0].store.for_each_tree(|_, rows| {
-        gradients::differentiate(rows, settings, Key::new(settings.seed))?;
-        Ok(Vec::from_iter(rows.iter().map(TreeRows::cells)))
-    })?;
+    let of_trees = members.boosters[0].store.for_each_tree(
+        |_, rows| gradients::differentiate(rows, settings, Key::new(settings.seed)),
+        |_, rows, _| Ok(Vec::from_iter(rows.iter().map(TreeRows::cells))),
+    )?;
     let (view, gradients) =
         (TrainingView::new(examples, link), Vec::from_iter(of_trees.into_iter().flatten()));
     suggest(screening, &view, &gradients, &importances, Workers::Pool(monitor))

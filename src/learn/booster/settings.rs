@@ -165,6 +165,7 @@ impl Settings {
             max_bin: self.stored_bins(),
             tree_width: self.tree_width(loss),
             reads_values: self.tree_method == TreeMethod::Exact,
+            uses_every_panel: self.tree_method != TreeMethod::Exact && self.colsample_bytree == 1.0,
             samples_by_gradient: self.samples_by_gradient(),
             binning: None,
             skipped: &[],

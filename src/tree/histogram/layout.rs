@@ -129,6 +129,11 @@ impl Part<'_> {
         self.n_cells
     }
 
+    /// Whether it is a dense panel with all of its fields.
+    pub fn is_whole_panel(&self) -> bool {
+        matches!(self.storage, Storage::Dense { selection: None, .. })
+    }
+
     pub fn as_sparse(&self) -> Option<&SparsePanel> {
         if let Storage::Sparse(panel) = self.storage { Some(panel) } else { None }
     }

@@ -286,3 +286,6 @@ impl Block {
 fn words_of_all(n_rows: usize) -> impl Iterator<Item = u64> {
     (0..n_rows).step_by(WORD).map(move |first| u64::MAX >> (WORD - WORD.min(n_rows - first)))
 }
+
+#[cfg(test)]
+mod tests;
