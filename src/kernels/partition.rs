@@ -2,7 +2,7 @@
 
 use fearless_simd::{Simd, SimdBase, SimdElement, SimdMask, u16x8, u32x8, u64x4};
 
-use super::vectorised;
+use super::{prefetch, vectorised};
 
 /// Items whose sides are looked up together, so that their cache misses overlap.
 const BATCH: usize = 256;
@@ -56,6 +56,7 @@ fn divide<S: Simd, T: Item>(
         }
         for (index, sides) in sides.chunks_exact(lanes).enumerate() {
             let start = first + index * lanes;
+            prefetch(items, start + 2 * BATCH);
             let group = T::Vector::<S>::from_slice(simd, &items[start..start + lanes]);
             let to_right = T::Vector::<S>::from_slice(simd, sides).simd_eq(T::from(false));
             let n_right = start - n_left;

@@ -10,8 +10,8 @@ use crate::data::Table;
 use crate::data::binning::sketch::edge_between;
 use crate::data::binning::sparse::ranks::{SlotRows, SparseRanks};
 use crate::error::{Error, Result};
-use crate::kernels::Buffer;
 use crate::kernels::math::short_sort_key;
+use crate::kernels::{Buffer, prefetch};
 use crate::runtime::Monitor;
 
 /// The rank of a missing value. It sorts last.
@@ -51,6 +51,14 @@ impl Ranking {
     pub fn threshold(&self, low: u32, high: u32) -> f64 {
         let Self::Values(values) = self else { unreachable!("a category has no thresholds") };
         edge_between(values[low as usize], values[high as usize])
+    }
+
+    /// Asks for a rank's value ahead of [`Self::threshold`].
+    #[inline]
+    pub fn prefetch(&self, rank: u32) {
+        if let Self::Values(values) = self {
+            prefetch(values, rank as usize);
+        }
     }
 }
 

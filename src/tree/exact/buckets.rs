@@ -1,4 +1,4 @@
-//! A node's rows summed into buckets: a category's levels, or ranges of a number's ranks.
+//! A node's rows summed into buckets, one for each level of a category.
 
 use super::criterion::Scoring;
 use super::cut::{NO_GAIN, NodeSearch};
@@ -11,7 +11,7 @@ pub const POOLED: u32 = MISSING - 1;
 
 pub struct Buckets {
     scoring: ImpurityScoring,
-    /// Each bucket's lowest possible rank, in increasing order. No bucket is empty.
+    /// Each bucket's rank, in increasing order. No bucket is empty.
     pub ranks: Vec<u32>,
     pub rows: Vec<u32>,
     /// Shape (buckets, width).
@@ -62,23 +62,15 @@ impl Buckets {
         }
     }
 
-    /// Puts each cell in one of `n_buckets`, by its rank, then drops the empty ones.
-    #[inline(always)]
-    pub fn fill(
-        &mut self,
-        ranks: &[u32],
-        cells: &[Pair],
-        n_buckets: usize,
-        bucket_of: impl Fn(u32) -> usize,
-        lowest_rank: impl Fn(usize) -> u32,
-    ) {
-        let width = self.scoring.width;
+    /// Puts each cell in the bucket of its level, or of missing values, then drops the empty ones.
+    pub fn fill(&mut self, ranks: &[u32], cells: &[Pair], n_levels: usize) {
+        let (width, n_buckets) = (self.scoring.width, n_levels + 1);
         self.clear();
         self.rows.resize(n_buckets, 0);
         self.sums.resize(n_buckets * width, 0);
         let counts = &mut self.rows[..];
         let counted = ranks.iter().zip(cells).map(|(&rank, &cell)| {
-            let bucket = bucket_of(rank);
+            let bucket = n_levels.min(rank as usize);
             counts[bucket] += 1;
             (bucket, cell)
         });
@@ -87,7 +79,8 @@ impl Buckets {
         self.ranks.resize(n_buckets, 0);
         let mut kept = 0;
         for bucket in 0..n_buckets {
-            (self.ranks[kept], self.rows[kept]) = (lowest_rank(bucket), self.rows[bucket]);
+            let rank = if bucket == n_levels { MISSING } else { bucket as u32 };
+            (self.ranks[kept], self.rows[kept]) = (rank, self.rows[bucket]);
             if self.scoring.sums_pairs() {
                 let sums = self.sums.as_chunks_mut::<2>().0;
                 sums[kept] = sums[bucket];
@@ -125,13 +118,12 @@ impl Buckets {
     }
 
     /// Moves buckets one by one, each to the left or, if its sign is −1, back again. Returns the
-    /// first step after which the gain is highest, and that gain, if it beats `earlier`.
+    /// first step after which the gain is highest, and that gain.
     #[inline(always)]
     pub fn best_step(
         &mut self,
         scope: NodeSearch<'_>,
         steps: impl ExactSizeIterator<Item = (usize, i64)>,
-        earlier: f64,
     ) -> Option<(usize, f64)> {
         let (width, n_steps) = (self.scoring.width, steps.len());
         self.lefts.resize((n_steps + 1) * width, 0);
@@ -160,12 +152,11 @@ impl Buckets {
                 *gain = NO_GAIN;
             }
         }
-        scope.first_best(&self.gains, earlier)
+        scope.first_best(&self.gains, NO_GAIN)
     }
 
-    /// The sums and rows on the left after `n_steps` of the last `best_step`.
-    pub fn left_after(&self, n_steps: usize) -> (&[i64], usize) {
-        let rows = n_steps.checked_sub(1).map_or(0, |last| self.left_rows[last]);
-        (&self.lefts[n_steps * self.scoring.width..][..self.scoring.width], rows)
+    /// The sums on the left after `n_steps` of the last `best_step`.
+    pub fn left_after(&self, n_steps: usize) -> &[i64] {
+        &self.lefts[n_steps * self.scoring.width..][..self.scoring.width]
     }
 }

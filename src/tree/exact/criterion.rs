@@ -19,9 +19,18 @@ pub trait Scoring: Copy {
         add_pairs(cells, sums);
     }
 
-    /// Moves the rows to the left one by one, and writes the gain after each. `cells` is spoiled.
-    fn sweep(self, cells: &mut [Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
-        self.gains(accumulate_pairs(cells, left), total, gains);
+    /// Moves the rows to the left one by one, and writes the gain after each. `room` is working
+    /// space, as long as `cells`.
+    #[inline(always)]
+    fn sweep(
+        self,
+        cells: impl Iterator<Item = Pair>,
+        room: &mut [Pair],
+        left: &mut [i64],
+        total: &[i64],
+        gains: &mut [f64],
+    ) {
+        self.gains(accumulate_pairs(cells, room, left), total, gains);
     }
 }
 
@@ -32,16 +41,20 @@ pub fn add_pairs(cells: impl Iterator<Item = Pair>, sums: &mut [i64]) {
     sums[1] += gradient;
 }
 
-/// Adds the cells to `left`, and returns its sums after each.
+/// Adds the cells to `left`, and returns its sums after each, in `room`.
 #[inline(always)]
-pub fn accumulate_pairs<'a>(cells: &'a mut [Pair], left: &mut [i64]) -> &'a [i64] {
+pub fn accumulate_pairs<'a>(
+    cells: impl Iterator<Item = Pair>,
+    room: &'a mut [Pair],
+    left: &mut [i64],
+) -> &'a [i64] {
     let mut sum = Pair { hessian: left[0], gradient: left[1] };
-    for cell in cells.iter_mut() {
-        sum += *cell;
-        *cell = sum;
+    for (after, cell) in room.iter_mut().zip(cells) {
+        sum += cell;
+        *after = sum;
     }
     left.copy_from_slice(&[sum.hessian, sum.gradient]);
-    bytemuck::cast_slice(cells)
+    bytemuck::cast_slice(room)
 }
 
 /// Keeps the nodes of a growing tree, and says which splits they may have.

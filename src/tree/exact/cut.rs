@@ -27,6 +27,7 @@ pub struct Cut {
 
 impl Cut {
     /// The split between two neighbouring ranks, of which the second may be that of a missing value.
+    #[inline]
     pub fn between(
         gain: f64,
         feature: usize,
@@ -48,6 +49,15 @@ impl Cut {
                 RankRule::OneOf(levels) => levels.binary_search(&rank).is_ok(),
                 RankRule::Nothing => false,
             }
+    }
+
+    /// [`Self::goes_left`] as one comparison, if the rule is a threshold.
+    #[inline(always)]
+    pub fn as_threshold(&self) -> Option<impl Fn(u32) -> bool + use<>> {
+        let RankRule::Between { low, .. } = self.rule else { return None };
+        // Adding one wraps a missing rank round to the lowest.
+        let lift = u32::from(self.missing_left == Some(true));
+        Some(move |rank: u32| rank.wrapping_add(lift) <= low + lift)
     }
 
     /// The same split on raw values, with its children still to be placed.
@@ -75,8 +85,15 @@ pub const NO_GAIN: f64 = f64::NEG_INFINITY;
 
 impl<S: Scoring> NodeSearch<'_, S> {
     /// Whether `gain` replaces an `earlier` one.
+    #[inline]
     pub fn beats(&self, gain: f64, earlier: f64) -> bool {
-        gain - self.scoring.rounding(gain, self.total) > earlier
+        self.lowest_tied(gain) > earlier
+    }
+
+    /// The lowest gain that is as good as `top`, but for rounding.
+    #[inline]
+    pub fn lowest_tied(&self, top: f64) -> f64 {
+        top - self.scoring.rounding(top, self.total)
     }
 
     pub fn keep_better(&self, best: &mut Option<Cut>, later: Option<Cut>) {
@@ -110,7 +127,7 @@ impl<S: Scoring> NodeSearch<'_, S> {
         if !self.beats(top, earlier) {
             return None;
         }
-        let tied = top - self.scoring.rounding(top, self.total);
+        let tied = self.lowest_tied(top);
         Some((gains.iter().position(|&gain| gain >= tied)?, top))
     }
 }

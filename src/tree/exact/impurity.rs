@@ -66,6 +66,23 @@ impl ImpurityScoring {
             }
         }
     }
+
+    /// Adds to each bucket's sums those of the buckets before it.
+    #[inline(always)]
+    pub fn accumulate(self, sums: &mut [i64]) {
+        if self.sums_pairs() {
+            let mut sum = [0, 0];
+            for pair in sums.as_chunks_mut::<2>().0 {
+                sum = [sum[0] + pair[0], sum[1] + pair[1]];
+                *pair = sum;
+            }
+        } else {
+            for first in (self.width..sums.len()).step_by(self.width) {
+                let (before, after) = sums[first - self.width..].split_at_mut(self.width);
+                after.iter_mut().zip(before).for_each(|(sum, before)| *sum += *before);
+            }
+        }
+    }
 }
 
 impl Scoring for ImpurityScoring {
@@ -78,6 +95,7 @@ impl Scoring for ImpurityScoring {
         }
     }
 
+    #[inline]
     fn rounding(self, gain: f64, total: &[i64]) -> f64 {
         let cancelled = match self.impurity {
             Impurity::SquaredError => 0,
@@ -126,11 +144,20 @@ impl Scoring for ImpurityScoring {
         });
     }
 
-    fn sweep(self, cells: &mut [Pair], left: &mut [i64], total: &[i64], gains: &mut [f64]) {
+    #[inline(always)]
+    fn sweep(
+        self,
+        cells: impl Iterator<Item = Pair>,
+        room: &mut [Pair],
+        left: &mut [i64],
+        total: &[i64],
+        gains: &mut [f64],
+    ) {
         if !self.sums_pairs() {
-            return vectorised!(self.sweep_classes(cells, left, total, gains));
+            room.iter_mut().zip(cells).for_each(|(place, cell)| *place = cell);
+            return vectorised!(self.sweep_classes(room, left, total, gains));
         }
-        self.gains(accumulate_pairs(cells, left), total, gains);
+        self.gains(accumulate_pairs(cells, room, left), total, gains);
     }
 }
 

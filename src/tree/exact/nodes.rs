@@ -2,14 +2,15 @@
 
 use super::buckets::Buckets;
 use super::criterion::{Criterion, Scoring};
-use super::cut::{Cut, NodeSearch};
+use super::cut::{Cut, NodeSearch, RankRule};
 use super::impurity::{Impurity, ImpurityScoring};
 use super::node_rows::NodeRows;
 use super::sample::{Facts, NodeSummary, Sample};
 use super::{Grown, Limits, NO_LEAF, subsets};
 use crate::data::{Entry, Ranking};
 use crate::kernels::cell::Pair;
-use crate::tree::{Expansion, Node, NodeId, ROOT, Shape, Site};
+use crate::kernels::prefetch;
+use crate::tree::{Branch, Expansion, Node, NodeId, ROOT, Shape, Site};
 
 pub struct Nodes<'a> {
     sample: &'a Sample<'a>,
@@ -80,6 +81,18 @@ impl<'a> Nodes<'a> {
             values.extend_from_slice(facts.values);
             let split = shape.branches[id].as_ref().map(|branch| {
                 let (cut, left) = (&branch.split, branch.left);
+                // Nodes are laid out in another order than they were made in, so the children's facts
+                // and the values of their thresholds would each be a cache miss.
+                for child in [left, left + 1] {
+                    prefetch(&self.summaries, child);
+                    prefetch(&self.values, child * facts.values.len());
+                    if let Some(Branch { split, .. }) = &shape.branches[child]
+                        && let RankRule::Between { low, high } = split.rule
+                    {
+                        rankings[split.feature].prefetch(low);
+                        rankings[split.feature].prefetch(high);
+                    }
+                }
                 let mut gain = [cut.gain];
                 if self.limits.guard_of(cut.feature).is_some() {
                     // The cut holds the discounted gain with which it competed.

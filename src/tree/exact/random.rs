@@ -1,14 +1,16 @@
 //! The forest's finder: a fresh draw of features at each node, on columns of ranks.
 //!
-//! A small node sorts its rows. A large one sums them into buckets over its own range of ranks, so
-//! resolution follows the node and not the column. The winning feature's rows next to the winning
-//! boundary are then sorted, so the threshold falls between the very rows where it should.
+//! A number is searched by [`few_rows`] in a small node, and by [`ranges`] in a large one.
+
+use fearless_simd::{SimdBase, u32x8};
 
 use super::buckets::Buckets;
 use super::criterion::Criterion;
-use super::cut::{Cut, NO_GAIN, NodeSearch, RankRule};
+use super::cut::{Cut, NO_GAIN, NodeSearch};
 use super::feature_sampler::FeatureSampler;
+use super::few_rows::{self, LANES, Thresholds};
 use super::nodes::Nodes;
+use super::ranges::{self, Extent, Ranges};
 use super::sample::Sample;
 use super::sweep::Sweeper;
 use super::{Grown, Guard, Limits, Outcomes, subsets};
@@ -20,20 +22,12 @@ use crate::runtime::random::Key;
 use crate::runtime::{Monitor, Workers};
 use crate::tree::{Expansion, Site, SplitFinder, grow};
 
-/// A node with no rows for more buckets than this is sorted.
-const FEWEST_BUCKETS: usize = 16;
-const MAX_BUCKETS: usize = 256;
 /// The best division of more levels than this mostly fits noise, and leaves the other features
 /// nothing to split. Such a category is cut in a random order, or as the guard divides it.
 const MAX_ORDERED_LEVELS: usize = 64;
 /// The guard's chance grows with the share of a node's variance that the levels explain, and is
 /// certain from this share on. A random order would waste so strong an effect.
 const DECISIVE_SHARE: f64 = 0.5;
-
-/// A bucket has a sum for each class, and so with many it takes more rows to repay it.
-fn rows_per_bucket(scope: NodeSearch<'_>) -> usize {
-    3 + scope.scoring.width / 12
-}
 
 /// Grows one tree on the calling thread. Each split is the best among `max_features` features,
 /// drawn by `key`; a feature that is constant in the node does not count.
@@ -53,12 +47,14 @@ pub fn grow_random(
         monitor,
         all_cells: &sample.cells,
         sampler: FeatureSampler::new(ranked, sample.cells.len()),
+        rows: Vec::new(),
         cells: Vec::new(),
         ranks: Vec::new(),
         entries: Vec::new(),
         sweeper: Sweeper::new(sample.scoring.width),
         buckets: Buckets::new(sample.scoring),
-        window: Window::default(),
+        thresholds: Thresholds::default(),
+        ranges: Ranges::default(),
     };
     let mut finder = RandomFinder { nodes: Nodes::new(&sample, limits), search };
     let shape = grow(&mut finder, limits.order(), key, monitor)?;
@@ -77,27 +73,16 @@ struct Search<'a> {
     monitor: &'a Monitor,
     all_cells: &'a [Pair],
     sampler: FeatureSampler<'a>,
+    /// The node's rows, filled up to whole blocks with the first.
+    rows: Vec<u32>,
     /// The node's cells, and its ranks in the feature being tried.
     cells: Vec<Pair>,
-    ranks: Vec<u32>,
+    ranks: Vec<[u32; LANES]>,
     entries: Vec<Entry>,
     sweeper: Sweeper,
     buckets: Buckets,
-    window: Window,
-}
-
-/// The two buckets on either side of the best boundary so far.
-#[derive(Default)]
-struct Window {
-    /// False if the best split so far is exact already.
-    is_open: bool,
-    lowest: u32,
-    span: u32,
-    /// What is on the left before the window.
-    sums: Vec<i64>,
-    rows: usize,
-    /// The node's ranks in that feature.
-    ranks: Vec<u32>,
+    thresholds: Thresholds,
+    ranges: Ranges,
 }
 
 /// A column's best cut, and whether it is only between buckets.
@@ -109,7 +94,10 @@ impl Search<'_> {
         let (rows, cells, key) = (nodes.rows().of(site.id), self.all_cells, site.key);
         self.cells.clear();
         self.cells.extend(rows.iter().map(|&row| cells[row as usize]));
-        let (mut best, mut tried) = (None::<Cut>, 0);
+        self.rows.clear();
+        self.rows.extend_from_slice(rows);
+        self.rows.extend([rows[0]; LANES - 1]);
+        let (mut best, mut needs_refining, mut tried) = (None::<Cut>, false, 0);
         self.sampler.start(rows.len());
         while let Some(feature) = self.sampler.draw(key) {
             self.monitor.check()?;
@@ -120,15 +108,17 @@ impl Search<'_> {
             };
             let Some((cut, is_coarse)) = found else { continue };
             if cut.as_ref().is_some_and(|cut| scope.beats(cut.gain, earlier)) {
-                (best, self.window.is_open) = (cut, is_coarse);
+                (best, needs_refining) = (cut, is_coarse);
             }
             tried += 1;
             if tried >= self.max_features && best.is_some() {
                 break;
             }
         }
-        if self.window.is_open {
-            best = best.and_then(|coarse| self.refine(scope, coarse));
+        if needs_refining {
+            best = best.and_then(|coarse| {
+                self.ranges.refine(scope, coarse, &self.cells, &mut self.sweeper)
+            });
         }
         Ok(best.filter(|cut| nodes.is_worth_making(site.id, cut)))
     }
@@ -143,12 +133,11 @@ impl Search<'_> {
         key: Key,
         earlier: f64,
     ) -> Option<Found> {
-        let (range, feature) =
-            (self.gather(index, rows)?, self.ranked.by_column.dense[index].feature);
+        let (extent, feature) = (self.gather(index)?, self.ranked.by_column.dense[index].feature);
         Some(match self.ranked.by_column.rankings[feature] {
             Ranking::Levels(n_levels) => match self.limits.guard_of(feature) {
                 Some(guard) => {
-                    self.sort_as(rows.iter().map(|&row| row as usize));
+                    self.sort_as(rows);
                     let Self { entries, all_cells, buckets, .. } = self;
                     (Some(guard.best(0.0, scope, feature, entries, all_cells, buckets)?), false)
                 }
@@ -157,11 +146,17 @@ impl Search<'_> {
                 }
                 None => (self.divide_levels(scope, feature, n_levels), false),
             },
-            Ranking::Values(_) if rows.len() <= FEWEST_BUCKETS * rows_per_bucket(scope) => {
+            Ranking::Values(_) if ranges::is_large(scope) => {
+                let ranks = (&mut self.ranks, extent);
+                (self.ranges.best(scope, feature, ranks, &self.cells, earlier), true)
+            }
+            Ranking::Values(_) if scope.scoring.sums_pairs() && !extent.has_missing => {
+                (self.thresholds.best(scope, feature, &self.ranks, &self.cells, earlier), false)
+            }
+            Ranking::Values(_) => {
                 self.sort();
                 (self.sweeper.best(scope, feature, &self.entries, &self.cells), false)
             }
-            Ranking::Values(_) => (self.cut_buckets(scope, feature, range, earlier), true),
         })
     }
 
@@ -174,31 +169,37 @@ impl Search<'_> {
         varies.then(|| (self.sweeper.best_sparse(scope, column, entries, self.all_cells), false))
     }
 
-    /// Reads the node's ranks. Returns the lowest and the highest present, unless all are the same.
-    fn gather(&mut self, index: usize, rows: &[u32]) -> Option<[u32; 2]> {
-        let (ranks, step) = self.ranked.dense(index, rows.len());
-        self.ranks.clear();
-        self.ranks.extend(rows.iter().map(|&row| ranks[row as usize * step]));
-        vectorised!({
-            let (mut lowest, mut highest, mut above_present) = (MISSING, 0, 0);
-            for &rank in &self.ranks {
-                (lowest, highest) = (lowest.min(rank), highest.max(rank));
-                above_present = above_present.max(rank.wrapping_add(1));
+    /// Reads the node's ranks. Returns their extent, unless all are the same.
+    #[inline]
+    fn gather(&mut self, index: usize) -> Option<Extent> {
+        let (column, step) = self.ranked.dense(index, self.cells.len());
+        let rows = self.rows.as_chunks::<LANES>().0;
+        self.ranks.resize(rows.len(), [0; LANES]);
+        let blocks = &mut self.ranks[..];
+        vectorised!(simd => {
+            let mut lowest = u32x8::splat(simd, MISSING);
+            let [mut highest, mut above_present] = [u32x8::splat(simd, 0); 2];
+            for (block, rows) in blocks.iter_mut().zip(rows) {
+                let ranks = u32x8::from_fn(simd, #[inline(always)] |lane| column[rows[lane] as usize * step]);
+                (lowest, highest) = (lowest.min(ranks), highest.max(ranks));
+                // A missing rank wraps round to zero.
+                above_present = above_present.max(ranks + 1);
+                *block = *ranks;
             }
-            (lowest < highest).then(|| [lowest, above_present - 1])
+            let (lowest, has_missing) = (lowest.reduce_min(), highest.reduce_max() == MISSING);
+            let highest = above_present.reduce_max().checked_sub(1)?;
+            (lowest < highest || has_missing).then_some(Extent { lowest, highest, has_missing })
         })
     }
 
     /// Sorts the node's ranks into entries whose rows are places in the node.
     fn sort(&mut self) {
-        self.sort_as(0..self.ranks.len());
+        few_rows::sort(&self.ranks, 0..self.cells.len(), &mut self.entries);
     }
 
-    #[inline(always)]
-    fn sort_as(&mut self, rows: impl Iterator<Item = usize>) {
-        self.entries.clear();
-        self.entries.extend(self.ranks.iter().zip(rows).map(|(&rank, row)| Entry::new(rank, row)));
-        self.entries.sort_unstable();
+    /// The same, with the table's rows.
+    fn sort_as(&mut self, rows: &[u32]) {
+        few_rows::sort(&self.ranks, rows.iter().map(|&row| row as usize), &mut self.entries);
     }
 
     fn divide_levels(
@@ -207,10 +208,8 @@ impl Search<'_> {
         feature: usize,
         n_levels: usize,
     ) -> Option<Cut> {
-        if n_levels <= 2 * self.ranks.len() {
-            let rank_of = |bucket: usize| if bucket == n_levels { MISSING } else { bucket as u32 };
-            let bucket_of = |rank: u32| n_levels.min(rank as usize);
-            self.buckets.fill(&self.ranks, &self.cells, n_levels + 1, bucket_of, rank_of);
+        if n_levels <= 2 * self.cells.len() {
+            self.buckets.fill(self.ranks.as_flattened(), &self.cells, n_levels);
         } else {
             self.sort();
             self.buckets.fill_from_runs(&self.entries, &self.cells);
@@ -225,7 +224,7 @@ impl Search<'_> {
         rows: &[u32],
         key: Key,
     ) -> Option<Cut> {
-        self.sort_as(rows.iter().map(|&row| row as usize));
+        self.sort_as(rows);
         let (key, entries, buckets) =
             (key.child(!(feature as u64)), &self.entries, &mut self.buckets);
         let share = DECISIVE_SHARE * key.child(0).uniform(0);
@@ -235,71 +234,6 @@ impl Search<'_> {
             buckets.fill_from_runs(entries, self.all_cells);
             subsets::best_shuffled(scope, feature, buckets, key)
         })
-    }
-
-    /// The best boundary between buckets, if it beats `earlier`. It then also places the window.
-    fn cut_buckets(
-        &mut self,
-        scope: NodeSearch<'_>,
-        feature: usize,
-        [lowest, highest]: [u32; 2],
-        earlier: f64,
-    ) -> Option<Cut> {
-        let most = (self.ranks.len() / rows_per_bucket(scope)).min(MAX_BUCKETS) as u32;
-        // With few ranks, each gets a bucket of its own.
-        let shift = ((highest - lowest) / most).checked_ilog2().map_or(0, |bits| bits + 1);
-        let last = ((highest - lowest) >> shift) as usize + 1;
-        let bucket_of =
-            |rank: u32| if rank == MISSING { last } else { ((rank - lowest) >> shift) as usize };
-        let rank_of = |bucket: usize| {
-            if bucket == last { MISSING } else { lowest + ((bucket as u32) << shift) }
-        };
-        self.buckets.fill(&self.ranks, &self.cells, last + 1, bucket_of, rank_of);
-
-        let n_buckets = self.buckets.len();
-        let has_missing = self.buckets.ranks[n_buckets - 1] == MISSING;
-        let mut best = None::<Cut>;
-        for missing_left in [false, true].into_iter().take(1 + usize::from(has_missing)) {
-            let bucket_at = |step: usize| {
-                if missing_left { step.checked_sub(1).unwrap_or(n_buckets - 1) } else { step }
-            };
-            let steps = (0..n_buckets - 1).map(|step| (bucket_at(step), 1));
-            let earlier = best.as_ref().map_or(earlier, |best| best.gain);
-            let Some((step, gain)) = self.buckets.best_step(scope, steps, earlier) else {
-                continue;
-            };
-            let [low, high] = [step, step + 1].map(|step| self.buckets.ranks[bucket_at(step)]);
-            if low == MISSING {
-                continue;
-            }
-            let (sums, rows) = self.buckets.left_after(step);
-            let window = &mut self.window;
-            sums.clone_into(&mut window.sums);
-            (window.rows, window.lowest, window.span) =
-                (rows, low, (high - low).saturating_add((1 << shift) - 1).min(MISSING - 1 - low));
-            best =
-                Some(Cut::between(gain, feature, [low, high], has_missing.then_some(missing_left)));
-        }
-        if best.is_some() {
-            std::mem::swap(&mut self.ranks, &mut self.window.ranks);
-        }
-        best
-    }
-
-    fn refine(&mut self, scope: NodeSearch<'_>, coarse: Cut) -> Option<Cut> {
-        if coarse.rule == RankRule::Nothing {
-            return Some(coarse);
-        }
-        let Window { lowest, span, sums, rows, ranks, .. } = &self.window;
-        let inside =
-            ranks.iter().enumerate().filter(|(_, rank)| rank.wrapping_sub(*lowest) <= *span);
-        self.entries.clear();
-        self.entries.extend(inside.map(|(place, &rank)| Entry::new(rank, place)));
-        // Two buckets of one rank each hold most of a node when the feature has few values.
-        self.entries.sort_unstable_by_key(|entry| entry.rank());
-        self.sweeper.left.copy_from_slice(sums);
-        let (gain, ranks) = self.sweeper.best_after(scope, *rows, &self.entries, &self.cells)?;
-        Some(Cut::between(gain, coarse.feature, ranks, coarse.missing_left))
     }
 }
 
@@ -326,7 +260,11 @@ impl SplitFinder for RandomFinder<'_> {
             match ranked.by_column.homes[split.feature] {
                 Home::Dense(index) => {
                     let (ranks, step) = ranked.dense(index, self.nodes.rows().of(*parent).len());
-                    self.nodes.split(expansion, |row| split.goes_left(ranks[row as usize * step]));
+                    let rank = move |row: u32| ranks[row as usize * step];
+                    match split.as_threshold() {
+                        Some(is_left) => self.nodes.split(expansion, move |row| is_left(rank(row))),
+                        None => self.nodes.split(expansion, |row| split.goes_left(rank(row))),
+                    }
                 }
                 Home::Sparse(index) => self.search.sampler.split(&mut self.nodes, expansion, index),
             }

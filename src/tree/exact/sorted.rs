@@ -3,6 +3,9 @@
 //!
 //! Sparse columns are divided many at a time, as one list, so a node meets only those in which it
 //! has an entry.
+//!
+//! A task is one list's part for a few neighbouring nodes. So threads share even a single column,
+//! and a thread takes the same nodes through list after list while their cells are in cache.
 
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -109,11 +112,12 @@ impl SortedColumns {
         let spares = || self.spares.lock().unwrap_or_else(PoisonError::into_inner);
         let mut lists = spares().pop().unwrap_or_default();
         lists.resize_with(self.ranked.dense.len() + self.sparse_lists.len(), List::default);
-        for list in &mut lists {
+        for (index, list) in lists.iter_mut().enumerate() {
             list.entries.clear();
             list.spans.clear();
+            list.spans.push(0..self.sorted(index).len());
         }
-        let goes_left = vec![false; criterion.cells().len()];
+        let goes_left = Sides(vec![0; criterion.cells().len().div_ceil(32)]);
         let mut finder = SortedFinder { columns: self, lists, goes_left, criterion, monitor };
         let shape = grow(&mut finder, order, key, monitor)?;
         spares().push(finder.lists);
@@ -166,11 +170,28 @@ impl List {
     }
 }
 
+/// Whether each row of the nodes being split goes left. It is read in scattered order, and at a bit
+/// for each row it stays in cache.
+struct Sides(Vec<u32>);
+
+impl Sides {
+    #[inline(always)]
+    fn set(&mut self, row: usize, goes_left: bool) {
+        let word = &mut self.0[row / 32];
+        *word = *word & !(1 << (row % 32)) | u32::from(goes_left) << (row % 32);
+    }
+
+    #[inline(always)]
+    fn reader(&self) -> impl Fn(usize) -> bool {
+        let words = &self.0[..];
+        move |row| words[row / 32] >> (row % 32) & 1 == 1
+    }
+}
+
 struct SortedFinder<'a, J> {
     columns: &'a SortedColumns,
     lists: Vec<List>,
-    /// By row, for the nodes being split.
-    goes_left: Vec<bool>,
+    goes_left: Sides,
     criterion: &'a mut J,
     monitor: &'a Monitor,
 }
@@ -191,6 +212,24 @@ struct Job<'a, S> {
     scopes: [Option<(NodeId, NodeSearch<'a, S>)>; 2],
 }
 
+/// The part of a list that holds some neighbouring nodes.
+struct Part<'a> {
+    list: usize,
+    spans: &'a [Range<usize>],
+    /// Where `entries` start in the list.
+    offset: usize,
+    entries: &'a mut [Entry],
+}
+
+/// What a task finds in its part of a list.
+struct Findings {
+    list: usize,
+    /// For each node that was searched.
+    cuts: Vec<Option<Cut>>,
+    /// The spans of each divided node's children, if the columns are sparse.
+    spans: Vec<(NodeId, [Range<usize>; 2])>,
+}
+
 impl<J: Criterion> SortedFinder<'_, J> {
     /// Pushes the best split of each site. `sites` gives each group's parent, if it has one.
     fn search(
@@ -208,76 +247,115 @@ impl<J: Criterion> SortedFinder<'_, J> {
             scopes: [0, 1].map(|side| sites.get(side).and_then(scope)),
         });
         let jobs: Vec<_> = jobs.filter(|job| job.scopes.iter().any(Option::is_some)).collect();
-        let n_rows: usize =
-            jobs.iter().map(|job| rows.span(job.parent.unwrap_or(ROOT)).len()).sum();
-        let is_sampled = rows.span(ROOT).len() < cells.len();
-
-        let search_list = |scratch: &mut Scratch<J>, (index, list): (usize, &mut List)| {
-            let (sorted, dense) = (columns.sorted(index), ranked.dense.get(index));
-            let mut cuts = Vec::with_capacity(2 * jobs.len());
-            if dense.is_some_and(|column| !criterion.uses(column.feature)) {
-                return Ok(cuts);
-            }
-            for job in &jobs {
-                monitor.check()?;
-                if job.parent.is_none() {
-                    let mut n_kept = sorted.len();
-                    if is_sampled {
-                        list.entries.extend_from_slice(sorted);
-                        n_kept = scratch.divide(&mut list.entries, |row| cells[row].hessian > 0);
-                    }
-                    list.spans.push(0..n_kept);
-                }
-                let span = |list: &List, node: NodeId| match dense {
-                    Some(_) => rows.span(node),
-                    None => list.spans[node].clone(),
-                };
-                if let Some(parent) = job.parent {
-                    if list.entries.is_empty() {
-                        list.entries.extend_from_slice(sorted);
-                    }
-                    let Range { start, end } = span(list, parent);
-                    let middle =
-                        start + scratch.divide(&mut list.entries[start..end], |row| goes_left[row]);
-                    if dense.is_none() {
-                        list.spans.resize(job.first, 0..0);
-                        list.spans.extend([start..middle, middle..end]);
-                    }
-                }
-                for &(node, scope) in job.scopes.iter().flatten() {
-                    let entries = &list.or(sorted)[span(list, node)];
-                    cuts.push(match dense {
-                        Some(column) => {
-                            scratch.best(criterion, scope, ranked, column.feature, entries)
-                        }
-                        None => scratch.best_sparse(criterion, scope, ranked, entries),
-                    });
-                }
-            }
-            Ok(cuts)
-        };
-        let new_scratch = || Scratch {
+        let size = |job: &Job<'_, _>| rows.span(job.parent.unwrap_or(ROOT)).len();
+        let n_rows: usize = jobs.iter().map(size).sum();
+        let n_entries = ranked.dense.len() * cells.len() + ranked.sparse.entries.len();
+        let per_list = (n_entries / lists.len().max(1)).saturating_mul(n_rows) / cells.len();
+        let min_len = |n_parts: usize| (MIN_TASK_ENTRIES * n_parts).div_ceil(per_list.max(1));
+        let new_scratch = || Scratch::<J> {
             sweeper: Sweeper::new(criterion.width()),
             levels: criterion.levels(),
             right: Vec::new(),
             stored: Vec::new(),
         };
-        let n_entries = ranked.dense.len() * cells.len() + ranked.sparse.entries.len();
-        let per_list = (n_entries / lists.len().max(1)).saturating_mul(n_rows) / cells.len();
-        let by_list = lists
-            .par_iter_mut()
-            .enumerate()
-            .with_min_len(MIN_TASK_ENTRIES.div_ceil(per_list.max(1)));
-        let mut by_list: Vec<Vec<Option<Cut>>> =
-            by_list.map_init(new_scratch, search_list).collect::<Result<_>>()?;
+        let is_used = |list: usize| {
+            ranked.dense.get(list).is_none_or(|column| criterion.uses(column.feature))
+        };
+
+        // The sorted lists are copied when first divided: by the sample, or else by the root's split.
+        let is_sampled = rows.span(ROOT).len() < cells.len();
+        if jobs.first().is_some_and(|job| job.parent == (!is_sampled).then_some(ROOT)) {
+            if is_sampled {
+                rows.of(ROOT).iter().for_each(|&row| goes_left.set(row as usize, true));
+            }
+            let by_list = lists.par_iter_mut().enumerate().with_min_len(min_len(1));
+            by_list.filter(|&(index, _)| is_used(index)).try_for_each_init(
+                new_scratch,
+                |scratch, (index, list)| {
+                    list.entries.extend_from_slice(columns.sorted(index));
+                    if is_sampled {
+                        list.spans[ROOT] = 0..scratch.divide(&mut list.entries, goes_left);
+                    }
+                    monitor.check()
+                },
+            )?;
+        }
+
+        let span = |part: &Part<'_>, job: &Job<'_, _>| match job.parent.unwrap_or(ROOT) {
+            node if part.list < ranked.dense.len() => rows.span(node),
+            node => part.spans[node].clone(),
+        };
+        let mut group_rows = 0;
+        let groups = Vec::from_iter(jobs.split_inclusive(|job| {
+            group_rows = size(job) + if group_rows < MIN_TASK_ENTRIES { group_rows } else { 0 };
+            group_rows >= MIN_TASK_ENTRIES
+        }));
+        let used = lists.iter_mut().enumerate().filter(|&(list, _)| is_used(list));
+        let mut rests = Vec::from_iter(used.map(|(list, List { entries, spans })| Part {
+            list,
+            spans,
+            offset: 0,
+            entries,
+        }));
+        let (n_used, mut tasks) = (rests.len(), Vec::with_capacity(groups.len() * rests.len()));
+        // The grower hands nodes over from left to right, which is their order in every list.
+        for &jobs in &groups {
+            for rest in &mut rests {
+                let end = span(rest, &jobs[jobs.len() - 1]).end;
+                let entries = rest.entries.split_off_mut(..end - rest.offset).unwrap_or_default();
+                tasks.push((jobs, Part { entries, ..*rest }));
+                rest.offset = end;
+            }
+        }
+
+        let tasks = tasks.into_par_iter().with_min_len(min_len(groups.len()));
+        let findings = tasks.map_init(new_scratch, |scratch, (jobs, part)| {
+            let dense = ranked.dense.get(part.list);
+            let (mut cuts, mut spans) = (Vec::with_capacity(2 * jobs.len()), Vec::new());
+            for job in jobs {
+                monitor.check()?;
+                let sides: [&[Entry]; 2] = match job.parent {
+                    None if is_sampled => [part.entries, &[]],
+                    None => [columns.sorted(part.list), &[]],
+                    Some(_) => {
+                        let Range { start, end } = span(&part, job);
+                        let entries = &mut part.entries[start - part.offset..end - part.offset];
+                        let middle = start + scratch.divide(entries, goes_left);
+                        if dense.is_none() {
+                            spans.push((job.first, [start..middle, middle..end]));
+                        }
+                        entries.split_at(middle - start).into()
+                    }
+                };
+                for (&scope, entries) in job.scopes.iter().zip(sides) {
+                    cuts.extend(scope.map(|(_, scope)| match dense {
+                        Some(column) => {
+                            scratch.best(criterion, scope, ranked, column.feature, entries)
+                        }
+                        None => scratch.best_sparse(criterion, scope, ranked, entries),
+                    }));
+                }
+            }
+            Ok(Findings { list: part.list, cuts, spans })
+        });
+        let mut findings: Vec<Findings> = findings.collect::<Result<_>>()?;
+        for Findings { list, spans, .. } in &mut findings {
+            for (left, children) in spans.drain(..) {
+                lists[*list].spans.resize(left, 0..0);
+                lists[*list].spans.extend(children);
+            }
+        }
 
         let (first_site, first_found) = (sites[0].1[0].id, found.len());
         found.resize(first_found + sites.iter().map(|(_, sites)| sites.len()).sum::<usize>(), None);
         let mut rivals: Vec<Cut> = Vec::new();
-        for (index, &(node, scope)) in
-            jobs.iter().flat_map(|job| job.scopes.iter().flatten()).enumerate()
-        {
-            rivals.extend(by_list.iter_mut().filter_map(|cuts| cuts.get_mut(index)?.take()));
+        let searched = groups.iter().enumerate().flat_map(|(group, jobs)| {
+            let scopes = jobs.iter().flat_map(|job| job.scopes.iter().flatten());
+            scopes.enumerate().map(move |(index, &scope)| (group, index, scope))
+        });
+        for (group, index, (node, scope)) in searched {
+            let by_list = &mut findings[group * n_used..][..n_used];
+            rivals.extend(by_list.iter_mut().filter_map(|found| found.cuts[index].take()));
             rivals.sort_by_key(|cut| cut.feature);
             let mut best = None;
             rivals.drain(..).for_each(|cut| scope.keep_better(&mut best, Some(cut)));
@@ -299,13 +377,14 @@ impl<J: Criterion> SortedFinder<'_, J> {
 
 impl<J: Criterion> Scratch<J> {
     #[inline(always)]
-    fn divide(&mut self, entries: &mut [Entry], goes_left: impl Fn(usize) -> bool) -> usize {
+    fn divide(&mut self, entries: &mut [Entry], sides: &Sides) -> usize {
+        let goes_left = sides.reader();
         if self.right.len() < entries.len() + SCRATCH_SLACK {
             self.right = vec![0; entries.len() + SCRATCH_SLACK];
         }
         partition(
             bytemuck::cast_slice_mut(entries),
-            |entry| goes_left(Entry(entry).row()),
+            move |entry| goes_left(Entry(entry).row()),
             &mut self.right,
         )
     }
@@ -368,16 +447,20 @@ impl<J: Criterion> SplitFinder for SortedFinder<'_, J> {
 
     fn expand(&mut self, batch: &[Expansion<Cut>], found: &mut Vec<Option<Cut>>) -> Result<()> {
         let Self { columns, lists, goes_left, criterion, .. } = self;
-        let goes_left = &mut goes_left[..];
         for expansion @ Expansion { parent, split, .. } in batch {
             if let Some(side) = columns.default_side(split) {
-                criterion.rows().of(*parent).iter().for_each(|&row| goes_left[row as usize] = side);
+                criterion
+                    .rows()
+                    .of(*parent)
+                    .iter()
+                    .for_each(|&row| goes_left.set(row as usize, side));
             }
             let node = (*parent, criterion.rows().span(*parent));
             columns.visit(lists, node, split.feature, |row, rank| {
-                goes_left[row] = split.goes_left(rank)
+                goes_left.set(row, split.goes_left(rank))
             });
-            criterion.split(expansion, |row| goes_left[row as usize]);
+            let goes_left = goes_left.reader();
+            criterion.split(expansion, move |row| goes_left(row as usize));
         }
         let sites: Vec<_> =
             batch.iter().map(|node| (Some(node.parent), &node.children[..])).collect();

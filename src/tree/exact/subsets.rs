@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 
 use super::buckets::{Buckets, POOLED};
-use super::cut::{Cut, NO_GAIN, NodeSearch, RankRule};
+use super::cut::{Cut, NodeSearch, RankRule};
 use crate::data::MISSING;
 use crate::runtime::random::Key;
 
@@ -34,7 +34,7 @@ pub fn best(scope: NodeSearch<'_>, feature: usize, buckets: &mut Buckets) -> Opt
             let level = (step + 1).trailing_zeros() as usize;
             (level, if subset(step) >> level & 1 == 1 { 1 } else { -1 })
         });
-        let (step, gain) = buckets.best_step(scope, steps, NO_GAIN)?;
+        let (step, gain) = buckets.best_step(scope, steps)?;
         let (chosen, others): (Vec<_>, Vec<_>) =
             (0..buckets.len()).partition(|level| subset(step) >> level & 1 == 1);
         Some(division(scope, feature, gain, buckets, step, [&chosen, &others], HEAVIER))
@@ -80,8 +80,7 @@ fn best_in_order(
     buckets: &mut Buckets,
     pivot: f64,
 ) -> Option<Cut> {
-    let (step, gain) =
-        buckets.best_step(scope, order.iter().map(|&bucket| (bucket, 1)), NO_GAIN)?;
+    let (step, gain) = buckets.best_step(scope, order.iter().map(|&bucket| (bucket, 1)))?;
     Some(division(scope, feature, gain, buckets, step, order.split_at(step + 1).into(), pivot))
 }
 
@@ -101,7 +100,7 @@ fn division(
     let has_pool = buckets.ranks.last() == Some(&POOLED);
     let takes_unseen = match has_pool {
         true => sides[0].contains(&(buckets.len() - 1)),
-        false => weight(buckets.left_after(step + 1).0) > pivot * weight(scope.total),
+        false => weight(buckets.left_after(step + 1)) > pivot * weight(scope.total),
     };
     let mut levels: Vec<u32> =
         sides[usize::from(takes_unseen)].iter().map(|&bucket| buckets.ranks[bucket]).collect();

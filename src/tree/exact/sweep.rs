@@ -6,10 +6,12 @@ use super::criterion::{Scoring, complement};
 use super::cut::{Cut, NO_GAIN, NodeSearch};
 use crate::data::{Entry, MISSING, SparseColumn};
 use crate::kernels::cell::Pair;
-use crate::kernels::vectorised;
+use crate::kernels::{prefetch, vectorised};
 
 /// Rows scored at a time: their cells and gains stay in the first-level cache.
 const CHUNK_ROWS: usize = 512;
+/// Cells are met in scattered order, so each is asked for this many rows before it is needed.
+const PREFETCH_ROWS: usize = 128;
 
 pub struct Sweeper {
     cells: Vec<Pair>,
@@ -168,15 +170,17 @@ impl Sweeper {
         for first in (start..end).step_by(CHUNK_ROWS) {
             let len = CHUNK_ROWS.min(end - first);
             let (these, next) = (&entries[first..][..len], &entries[first + 1..][..len]);
+            let ahead = &entries[(first + PREFETCH_ROWS).min(entries.len() - len)..][..len];
+            let gathered = these.iter().zip(ahead).map(|(entry, ahead)| {
+                prefetch(cells, ahead.row());
+                cells[entry.row()]
+            });
             if these[0].rank() == next[len - 1].rank() {
-                scope.scoring.add(these.iter().map(|entry| cells[entry.row()]), &mut self.left);
+                scope.scoring.add(gathered, &mut self.left);
                 continue;
             }
-            let (gathered, gains) = (&mut self.cells[..len], &mut self.gains[..len]);
-            for (cell, entry) in gathered.iter_mut().zip(these) {
-                *cell = cells[entry.row()];
-            }
-            scope.scoring.sweep(gathered, &mut self.left, scope.total, gains);
+            let (room, gains) = (&mut self.cells[..len], &mut self.gains[..len]);
+            scope.scoring.sweep(gathered, room, &mut self.left, scope.total, gains);
             let better = vectorised!({
                 for ((gain, this), next) in gains.iter_mut().zip(these).zip(next) {
                     *gain += if this.rank() == next.rank() { NO_GAIN } else { 0.0 };

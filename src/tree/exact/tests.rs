@@ -313,6 +313,23 @@ fn threads_and_reuse_change_nothing() {
 }
 
 #[test]
+fn a_small_node_is_split_as_if_its_rows_were_sorted() {
+    let monitor = &Monitor::default();
+    for (mut case, min_leaf_rows) in (8..=48).flat_map(cases).zip([1, 1, 3].into_iter().cycle()) {
+        // One column of ties is left, so that the finders cannot differ in the feature they try first.
+        case.columns[0].iter_mut().for_each(|value| *value = value.ln().floor());
+        case.columns[1..].iter_mut().for_each(|column| column.fill(1.0));
+        let (table, limits) = (case.table(), Limits { min_leaf_rows, ..Limits::NONE });
+        let sorted = SortedColumns::new(&table, monitor).unwrap();
+        let ranked = RankTable::new(&table, monitor).unwrap();
+        let random = grow_random(&ranked, case.outcomes(), limits, 4, Key::new(0), monitor);
+        assert!(
+            random.unwrap().tree == sorted.grow(case.outcomes(), limits, monitor).unwrap().tree
+        );
+    }
+}
+
+#[test]
 fn a_leaf_limit_takes_the_best_split_first() {
     let (monitor, case) =
         (&Monitor::default(), Case::new(Impurity::SquaredError, 0, 500, Key::new(0)));
