@@ -11,8 +11,11 @@ use hashbrown::HashSet;
 
 use super::{Buffer, prefetch};
 
-/// Walks taken together: as many as the registers hold.
+/// Rows that go down a tree together: as many as the registers hold.
 pub const LANES: usize = 8;
+/// Trees that a row goes down together. Their nodes are further out in the cache, so more walks are
+/// needed to hide the wait.
+pub const TREE_LANES: usize = 12;
 /// Steps that every row takes. Deeper nodes are seldom in cache, and the paths' lengths differ.
 const SHALLOW_STEPS: usize = 8;
 /// Steps below those between two droppings of the rows that have arrived.
@@ -22,9 +25,8 @@ const STEPS_PER_CHECK: usize = 8;
 /// Where sparse sets start, far above any bit that is stored.
 const FIRST_SPARSE: i64 = 1 << 62;
 
-/// One column's keys for a group of rows. Those of column 0 are all [`FLOOR`].
-pub type Keys = [i64; LANES];
-/// It is above no test, so a leaf can read it and keep its payload in place of a test.
+/// Every key of column 0. It is above no test, so a leaf can read it and keep its payload in place
+/// of a test.
 pub const FLOOR: i64 = i64::MIN;
 /// The key of a missing number. It is above every test, until adding one wraps it below them all.
 pub const MISSING: i64 = i64::MAX;
@@ -35,7 +37,7 @@ pub struct Step {
     /// A row goes right if its key, plus the shift, is above this. In a column of codes it goes
     /// left if this plus its key is in [`Sets`].
     test: i64,
-    /// Twice the column's offset among a group's keys, plus a shift of 0 or 1.
+    /// The column times `2 * LANES`, plus a shift of 0 or 1.
     source: u32,
     left: u32,
 }
@@ -61,9 +63,10 @@ impl Step {
         Self::new(0, payload as i64, node)
     }
 
+    /// Where the column starts among the keys of a group of `ROWS` rows, which divides `LANES`.
     #[inline(always)]
-    fn offset(&self) -> usize {
-        (self.source / 2) as usize
+    fn offset<const ROWS: usize>(&self) -> usize {
+        self.source as usize / (2 * LANES / ROWS)
     }
 }
 
@@ -128,6 +131,33 @@ pub struct Root {
     pub reads_codes: bool,
 }
 
+/// Up to [`TREE_LANES`] trees that are walked together. Spare lanes repeat the first.
+pub struct RootGroup {
+    nodes: [u32; TREE_LANES],
+    len: usize,
+    highest_node: u32,
+    depth: u32,
+    reads_codes: bool,
+}
+
+impl RootGroup {
+    /// Groups some trees, in order.
+    pub fn all(roots: &[Root]) -> Vec<Self> {
+        let group = |roots: &[Root]| Self {
+            nodes: std::array::from_fn(|lane| roots.get(lane).unwrap_or(&roots[0]).node),
+            len: roots.len(),
+            highest_node: roots.iter().map(|root| root.node).fold(0, u32::max),
+            depth: roots.iter().map(|root| root.depth).fold(0, u32::max),
+            reads_codes: roots.iter().any(|root| root.reads_codes),
+        };
+        roots.chunks(TREE_LANES).map(group).collect()
+    }
+
+    pub fn nodes(&self) -> &[u32] {
+        &self.nodes[..self.len]
+    }
+}
+
 /// A row that has yet to reach its leaf.
 #[derive(Clone, Copy, Default)]
 pub struct Pending {
@@ -157,7 +187,7 @@ impl Walk {
         first_code_column: usize,
     ) -> Self {
         let is_valid =
-            |step: &Step| step.left as usize + 1 < steps.len() && step.offset() < n_columns * LANES;
+            |step: &Step| step.left as usize + 1 < steps.len() && step.offset::<1>() < n_columns;
         assert!((1..=n_columns).contains(&first_code_column));
         assert!(steps.iter().all(is_valid));
         Self { steps, sets, n_columns, first_code: Step::new(first_code_column, 0, 0).source }
@@ -177,29 +207,27 @@ impl Walk {
         self.steps[leaf as usize].test as u64
     }
 
-    /// Finds each row's leaf in one tree. `keys` has shape (groups of rows, columns).
+    /// Finds each row's leaf in one tree. `keys` has shape (groups of rows, columns, `LANES`).
     pub fn down_one_tree(
         &self,
         root: Root,
-        keys: &[Keys],
+        keys: &[i64],
         leaves: &mut [[u32; LANES]],
         pending: &mut Vec<Pending>,
     ) {
-        assert!(keys.len() >= leaves.len() * self.n_columns);
+        assert!(keys.len() >= leaves.len() * self.n_columns * LANES);
         assert!((root.node as usize) < self.steps.len());
         match root.reads_codes {
-            true => self.walk_rows::<true>(root, keys.as_flattened(), leaves, pending),
-            false => self.walk_rows::<false>(root, keys.as_flattened(), leaves, pending),
+            true => self.walk_rows::<true>(root, keys, leaves, pending),
+            false => self.walk_rows::<false>(root, keys, leaves, pending),
         }
     }
 
-    /// Finds one row's leaf in each of some trees.
-    #[inline]
-    pub fn down_each_tree(&self, roots: &[Root; LANES], keys: &[Keys], row: usize) -> [u32; LANES] {
-        let group = &keys[row / LANES * self.n_columns..][..self.n_columns];
-        let keys = &group.as_flattened()[row % LANES..];
-        assert!(roots.iter().all(|root| (root.node as usize) < self.steps.len()));
-        match roots.iter().any(|root| root.reads_codes) {
+    /// Finds one row's leaf in each of some trees. `keys` has one for each column.
+    #[inline(always)]
+    pub fn down_each_tree(&self, roots: &RootGroup, keys: &[i64]) -> [u32; TREE_LANES] {
+        assert!(keys.len() == self.n_columns && (roots.highest_node as usize) < self.steps.len());
+        match roots.reads_codes {
             true => self.walk_trees::<true>(roots, keys),
             false => self.walk_trees::<false>(roots, keys),
         }
@@ -219,7 +247,7 @@ impl Walk {
             for _ in 0..depth.min(SHALLOW_STEPS) {
                 for (lane, node) in nodes.iter_mut().enumerate() {
                     // SAFETY: the caller checked the root, and the group has every column.
-                    *node = unsafe { self.next::<CODES>(*node, group, lane) };
+                    *node = unsafe { self.next::<CODES, LANES>(*node, group, lane) };
                 }
             }
             *leaves = nodes.map(|node| node as u32);
@@ -242,7 +270,7 @@ impl Walk {
                 for walk in pending.iter_mut() {
                     // SAFETY: the node came from `next`, and the caller checked the row's keys.
                     let node = unsafe {
-                        self.next::<CODES>(walk.node as usize, keys, walk.first_key as usize)
+                        self.next::<CODES, LANES>(walk.node as usize, keys, walk.first_key as usize)
                     };
                     prefetch(&self.steps, node);
                     walk.has_moved = node != walk.node as usize;
@@ -262,16 +290,17 @@ impl Walk {
         }
     }
 
-    #[inline(always)]
-    fn walk_trees<const CODES: bool>(&self, roots: &[Root; LANES], keys: &[i64]) -> [u32; LANES] {
-        let mut nodes = roots.map(|root| root.node as usize);
-        let mut remaining = roots.iter().map(|root| root.depth as usize).fold(0, usize::max);
+    // Apart from its caller, so that the lanes have the registers to themselves.
+    #[inline(never)]
+    fn walk_trees<const CODES: bool>(&self, roots: &RootGroup, keys: &[i64]) -> [u32; TREE_LANES] {
+        let mut nodes = roots.nodes.map(|node| node as usize);
+        let mut remaining = roots.depth as usize;
         loop {
             let stride = remaining.min(STEPS_PER_CHECK);
             for _ in 0..stride {
                 for node in &mut nodes {
                     // SAFETY: the caller checked the roots, and the keys reach the last column.
-                    *node = unsafe { self.next::<CODES>(*node, keys, 0) };
+                    *node = unsafe { self.next::<CODES, 1>(*node, keys, 0) };
                 }
             }
             remaining -= stride;
@@ -284,14 +313,19 @@ impl Walk {
     /// The node after one step, which is again a position in `steps`.
     ///
     /// # Safety
-    /// `node` must be a position in `steps`, and `keys` must reach `(n_columns - 1) * LANES`
+    /// `node` must be a position in `steps`, and `keys` must reach `(n_columns - 1) * ROWS`
     /// beyond `first_key`.
     #[inline(always)]
-    unsafe fn next<const CODES: bool>(&self, node: usize, keys: &[i64], first_key: usize) -> usize {
+    unsafe fn next<const CODES: bool, const ROWS: usize>(
+        &self,
+        node: usize,
+        keys: &[i64],
+        first_key: usize,
+    ) -> usize {
         // SAFETY: by the caller's promise, and because `new` checked each offset.
         let (step, key) = unsafe {
             let step = self.steps.get_unchecked(node);
-            (step, *keys.get_unchecked(first_key + step.offset()))
+            (step, *keys.get_unchecked(first_key + step.offset::<ROWS>()))
         };
         let mut goes_right = key.wrapping_add(i64::from(step.source & 1)) > step.test;
         if CODES {

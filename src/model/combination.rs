@@ -82,28 +82,39 @@ pub(super) fn add_leaves(
     values: &[f64],
     starts: impl Iterator<Item = usize>,
 ) {
-    #[inline(always)]
-    fn add(
-        totals: &mut [f64],
-        stride: usize,
-        width: usize,
-        values: &[f64],
-        starts: impl Iterator<Item = usize>,
-    ) {
-        for (row, start) in starts.enumerate() {
-            let totals = &mut totals[row * stride..][..width];
-            for (total, value) in totals.iter_mut().zip(&values[start..][..width]) {
-                *total += value;
-            }
-        }
-    }
     // A loop of unknown length would take longer to start than a narrow leaf takes to add.
-    match width {
-        1 => add(totals, stride, 1, values, starts),
-        2 => add(totals, stride, 2, values, starts),
-        3 => add(totals, stride, 3, values, starts),
-        4..16 => add(totals, stride, width, values, starts),
-        _ => vectorised!(add(totals, stride, width, values, starts)),
+    macro_rules! by_width {
+        ($($narrow:literal)*; $($wider:literal)*) => {
+            match width {
+                $($narrow => add_fixed::<$narrow>(totals, stride, values, starts),)*
+                $($wider => vectorised!(add_fixed::<$wider>(totals, stride, values, starts)),)*
+                _ => vectorised!(for (row, start) in starts.enumerate() {
+                    let totals = &mut totals[row * stride..][..width];
+                    for (total, value) in totals.iter_mut().zip(&values[start..][..width]) {
+                        *total += value;
+                    }
+                }),
+            }
+        };
+    }
+    by_width!(1 2 3; 4 5 6 7 8 9 10 11 12 13 14 15 16)
+}
+
+#[inline(always)]
+fn add_fixed<const WIDTH: usize>(
+    totals: &mut [f64],
+    stride: usize,
+    values: &[f64],
+    starts: impl Iterator<Item = usize>,
+) {
+    for (row, start) in starts.enumerate() {
+        let (totals, values) = (&mut totals[row * stride..][..WIDTH], &values[start..][..WIDTH]);
+        // Summed aside, so that the compiler need not fear that totals and values overlap.
+        let mut sums = [0.0; WIDTH];
+        for lane in 0..WIDTH {
+            sums[lane] = totals[lane] + values[lane];
+        }
+        totals.copy_from_slice(&sums);
     }
 }
 

@@ -165,8 +165,10 @@ impl Model {
                     slots.zip(column).for_each(|(slot, &total)| *slot = total);
                 }
             }
-            (Leaves::Vectors, Engine::Walk(walker)) if self.trees[0].width() == n_outputs => {
-                walker.add_vectors(table, rows, &mut tile.keys, totals);
+            (Leaves::Vectors, Engine::Walk(walker, lanes))
+                if self.trees[0].width() == n_outputs =>
+            {
+                walker.add_vectors(lanes, table, rows, &mut tile.keys, totals);
             }
             _ => engine.for_each_tree(table, rows, tile, |tree, leaves| {
                 self.add_tree(tree, leaves, totals);

@@ -122,6 +122,15 @@ fn every_engine_matches_the_plain_walk() {
 }
 
 #[test]
+fn leaves_of_any_width_match_the_plain_walk() {
+    for n_outputs in 2..=18 {
+        let mut random = Random::new(n_outputs as u64);
+        let model = random.model(&schema(&[None, Some(5)]), n_outputs, 30, 3);
+        assert_matches_plain(&model, &random.columns(&model.schema, 40), Workers::Inline);
+    }
+}
+
+#[test]
 fn threads_change_nothing() {
     let mut random = Random::new(0);
     let model = random.model(&schema(&[None, None, Some(30)]), 3, 20, 6);
@@ -192,7 +201,7 @@ fn small_sets_of_many_levels_stay_small() {
     let model = Model::new(schema(&[Some(100_000)]), Link::Identity, vec![0.0], trees).unwrap();
     assert_matches_plain(&model, &Random::new(0).columns(&model.schema, 100), Workers::Inline);
     Compiled::each_engine(model.trees_in(0..2_000), |engine| {
-        assert!(!matches!(engine, Engine::Walk(walker) if walker.sets().n_words() > 101_000));
+        assert!(!matches!(engine, Engine::Walk(walker, _) if walker.sets().n_words() > 101_000));
     });
 }
 

@@ -533,6 +533,47 @@ def test_a_few_rows_of_pandas_read_as_they_do_among_many(rows):
     assert learn(many[:3], categorical_features=["id"]).schema == fitted.schema
 
 
+ROW_COLUMNS = {
+    "float": np.array([0.1, NAN, -0.0]),
+    "narrow": np.array([0.1, NAN, 3], np.float32),
+    "id": [2**62, 2**62 + 1, -1],
+    "flag": [True, False, True],
+    "nullable": pd.array([2**62 + 1, None, 2**62], dtype="Int64"),
+    "text": ["b", None, "a"],
+    "parsed": ["2020-01-02", None, "2021-03-04"],
+    "integer levels": pd.Categorical([2**62 + 1, None, 2**62]),
+    "boolean levels": pd.Categorical([False, None, True]),
+    "float levels": pd.Categorical([0.5, None, 2.0]),
+    "mixed levels": pd.Categorical([1, None, "a"]),
+    "date levels": pd.Categorical(pd.to_datetime(["2020-01-02", None, "2021-03-04"])),
+    "instant": pd.to_datetime([1_001, None, 5], utc=True).tz_convert("Asia/Tokyo"),
+    "span": pd.to_timedelta([1_001, None, 5]),
+    "period": pd.PeriodIndex(["2020-01", None, "2021-03"], freq="M"),
+    "time": pd.arrays.ArrowExtensionArray(pa.array([1_001, None, 5], pa.time64("ns"))),
+    "tags": [["a", "b"], None, ["b"]],
+}
+
+
+@pytest.mark.parametrize("name", ROW_COLUMNS)
+def test_one_row_of_pandas_keeps_its_values_beside_any_other_type(name):
+    """pandas casts a row to the type that its columns have in common."""
+    for other in name, "narrow", "id", "flag", "nullable", "text":
+        many = pd.concat([pd.DataFrame({key: ROW_COLUMNS[key] for key in (name, other)})] * 20)
+        fitted = learn(many, categorical_features=[key for key in many if key == "id"])
+        for row in range(3):
+            table = read_prediction(many.iloc[[row], ::-1], fitted.schema, threads=1)
+            for at in range(fitted.schema.width):
+                assert_array_equal(table.values(at), fitted.values(at, row, row + 1), other)
+
+
+def test_one_row_of_pandas_is_refused_as_many_are():
+    fitted = learn(pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"]}))
+    with pytest.raises(ValueError, match="2 columns named 'a'"):
+        predict(pd.DataFrame([[1.0, 2.0, "x"]], columns=list("aab")), fitted)
+    with pytest.raises(TypeError, match="column 'a'"):
+        predict(pd.DataFrame({"a": [{}], "b": ["x"]}), fitted)
+
+
 def test_pandas_floats_are_matched_by_name_and_not_by_place():
     X = pd.DataFrame(np.arange(10.0).reshape(2, 5), columns=list("abcde"))
     assert_array_equal(values(learn(X, features=["e", "b"])), X[["e", "b"]])

@@ -246,3 +246,19 @@ def test_a_matrix_too_large_to_be_dense():
     booster = hb.BoosterClassifier(n_estimators=3, learning_rate=1).fit(X, y)
     assert_array_equal(booster.predict(X), y)
     assert_array_equal(booster.predict(X.tocsc()), y)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, 1.0])
+def test_compressed_columns_are_turned_in_bands_of_rows(missing):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 4, (60_001, 60)) * (rng.random((60_001, 60)) < 0.04)
+    X[20_000:45_000, :30] = 0
+    rows, columns = sparse.csr_array(X), sparse.csc_array(X)
+    model = hb.BoosterRegressor(n_estimators=10, max_depth=8, missing=missing)
+    model.fit(rows[:2000], rng.normal(size=2000))
+    # With fewer features in use, the columns would be read whole.
+    assert np.count_nonzero(model.feature_importances_) * len(X) > 16 * columns.nnz
+    unsorted = untidy(X, "csc")
+    unsorted.eliminate_zeros()
+    for matrix in columns, unsorted:
+        assert_array_equal(model.predict(matrix), model.predict(rows))

@@ -259,6 +259,18 @@ def test_one_row_with_a_level_of_its_own_is_separation():
         hb.LogisticRegression().fit(table, "y")
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_separation_is_found_in_few_steps_and_spares_the_other_coefficients(family):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=400), np.arange(400) < 20])
+    y = (rng.logistic(size=400) < X[:, 0]) * (1 - X[:, 1])
+    with pytest.warns(ConvergenceWarning, match="involves 'x1'"):
+        model = hb.GLM(family).fit(X, y)
+    assert model.n_iter_ < 18
+    assert model.predict(X[:20]).max() < 1e-7
+    assert_allclose(model.coef_[0], hb.GLM(family).fit(X[20:, :1], y[20:]).coef_[0], rtol=1e-7)
+
+
 def test_certain_rows_alone_are_not_separation():
     table = make("flag")
     outlier = table[:1].with_columns(a=1e9, y=True)

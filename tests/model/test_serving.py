@@ -163,3 +163,20 @@ print(hornbeam.Model.load(sys.argv[1]).predict_proba({row!r}).tolist())
 assert not {{"polars", "pandas", "sklearn"}} & set(sys.modules)
 """
     assert run_python(code, tmp_path / "model").strip() == str(fitted.predict_proba(row).tolist())
+
+
+@pytest.mark.parametrize("missing", [np.nan, 0.0, 3.0])
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "i2"])
+def test_a_wide_matrix_is_read_by_rows_as_it_is_by_columns(dtype, missing):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-5, 6, (300, 2000)).astype(dtype)
+    if X.dtype.kind == "f":
+        X[rng.random(X.shape) < 0.1] = np.nan
+    booster = hb.BoosterRegressor(n_estimators=14, max_depth=8, missing=missing)
+    model = booster.fit(X, rng.normal(size=len(X))).model_
+    assert np.count_nonzero(model.feature_importances_) > 256
+    for method in model.predict, model.apply:
+        expected = method(np.asfortranarray(X))
+        assert_array_equal(method(X), expected)
+        assert_array_equal(method(X[::-1, ::-1].copy()[::-1, ::-1]), expected)
+        assert_array_equal(method(X[7:8]), expected[7:8])

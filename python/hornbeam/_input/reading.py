@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -265,9 +266,12 @@ def _conform(
         _check_width(len(names), schema, owner)
     if isinstance(frame, Record):
         frame.load(taken)
-        return schema.read_row(conform_scalars(frame.scalars(names, schema.lists), schema))
-    if not taken and (block := _small_block(frame, names, schema)) is not None:
-        return _core.Table.conform(block, schema, threads)
+        return _read_record(frame, names, schema)
+    if not taken and is_instance(frame.table, "pandas", "DataFrame"):
+        if (block := _small_block(frame, names, schema)) is not None:
+            return _core.Table.conform(block, schema, threads)
+        if (row := _lone_row(frame, names, schema)) is not None:
+            return row
     frame.load([*names, *taken])
     if schema.underscored:
         refuse_categories_for_numbers(frame, names, schema.kinds)
@@ -280,11 +284,31 @@ def _conform(
     return table
 
 
+def _read_record(record: Record, names: Sequence[str], schema: _core.Schema) -> _core.Table:
+    return schema.read_row(conform_scalars(record.scalars(names, schema.lists), schema))
+
+
 def _small_block(frame: Frame, names: Sequence[str], schema: _core.Schema) -> Array | None:
     """A pandas table of the numeric features alone, if even a copy is quicker than its columns."""
-    is_apt = is_instance(frame.table, "pandas", "DataFrame") and len(frame) <= BLOCK_ROWS
-    is_apt = is_apt and frame.names == names and set(schema.kinds) == {"numeric"}
+    is_apt = len(frame) <= BLOCK_ROWS and frame.names == names and set(schema.kinds) == {"numeric"}
     return frame.as_block() if is_apt else None
+
+
+def _lone_row(frame: Frame, names: Sequence[str], schema: _core.Schema) -> _core.Table | None:
+    """A pandas table of one row, whose values come out far sooner than its columns."""
+    # An imported model checks the columns' types, and Python's times of day lack nanoseconds.
+    needs_columns = schema.underscored or schema.unlabelled or "time" in schema.kinds
+    if len(frame) != 1 or needs_columns or 4 * len(names) < len(frame.names):
+        return None
+    # Whatever fails here is converted or explained when the columns are read.
+    with suppress(Exception):
+        row = frame.table.iloc[0]
+        # In any other type, the values were cast to it, which may have merged large labels.
+        values = row if row.dtype == object else frame.table.to_numpy(dtype=object)[0]
+        record = Record(dict(zip(frame.names, values.tolist(), strict=True)))
+        if record.names == frame.names:
+            return _read_record(record, names, schema)
+    return None
 
 
 def named_columns(per_row: Mapping[str, object], frame: Frame | None) -> list[str]:

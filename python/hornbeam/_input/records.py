@@ -18,6 +18,14 @@ Scalar = None | int | float | str | tuple[str, int, int] | list[Any]
 
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECOND = dt.timedelta(microseconds=1)
+# The commonest numbers, each with a Python type that holds all of its values.
+_PLAIN_TYPES: dict[type, type[int | float]] = {
+    np.int64: int,
+    np.int32: int,
+    np.float64: float,
+    np.float32: float,
+    float: float,
+}
 _RATES = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -57,6 +65,8 @@ def wrap_mapping(X: object) -> object:
 
 
 def _as_scalar(value: Any, what: str) -> Scalar:
+    if (plain := _PLAIN_TYPES.get(type(value))) is not None:
+        return plain(value)
     if type(value).__name__ in NULL_TYPE_NAMES:
         return None
     if isinstance(value, str | bytes):

@@ -163,13 +163,14 @@ class _Search:
             gain = float(step @ self.gradient)
             is_exact = likelihood.is_quadratic and gain <= _CONVERGED * self._unit()
             change = np.zeros(1) if is_exact else self._change(step)
-            is_small = gain <= _SMALL * max(self._unit(), self.fit.deviance / basis.n_rows)
-            is_small |= self._is_within(change, 1e-9)
+            is_small = gain <= self._small_gain() or self._is_within(change, 1e-9)
             # Where a small step does no better than the last, only rounding is left.
             is_settled = gain <= _CONVERGED * self._unit() or (is_small and gain >= last)
             is_settled |= self._is_last_step(_largest(change)) or self._is_within(change, _ROUNDING)
             is_last = is_settled or self.n_steps >= self.max_steps
             length = length if is_last else self._advance(step, change, gain)
+            if length == 1 and not (is_last or is_small):
+                self._leap(step, change, gain)
             is_stuck = not length
             is_creeping = is_small and gain > last / 10
             if (is_last or is_stuck or is_creeping) and len(culprits := self._separated()):
@@ -196,6 +197,26 @@ class _Search:
         return Solution(
             basis, kept, coefficients, self.fit, triangle, status, self.n_steps, culprits
         )
+
+    def _leap(self, step: Floats, change: Floats, gain: float) -> None:
+        """Repeat a whole Newton step that left much of its slope, without a new Hessian each time.
+
+        Under separation the deviance falls exponentially, so each step is like the last, and cuts
+        the gain by a factor of only e.
+        """
+        family = self.likelihood.family
+        if family.has_edge or family.has_dispersion or np.vdot(self.fit.slopes, change) < gain / 3:
+            return
+        length = np.log(gain / self._small_gain())
+        while length > 1:
+            fit = self.likelihood.at(self.fit.scores + length * change)
+            if fit.deviance <= self.fit.deviance and np.vdot(fit.slopes, change) > 0:
+                self._move(self.coefficients + length * step, fit)
+                return
+            length /= 2
+
+    def _small_gain(self) -> float:
+        return _SMALL * max(self._unit(), self.fit.deviance / self.basis.n_rows)
 
     def _separated(self) -> Positions:
         """Columns whose coefficients rest only on outcomes that the fit has made certain."""

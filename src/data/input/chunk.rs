@@ -81,6 +81,15 @@ impl Matrix {
         }
     }
 
+    pub(in crate::data) fn read_row(&self, row: usize, columns: &[u32], out: &mut [f64]) {
+        let chunk = &self.first_column;
+        debug_assert!(row < chunk.n_rows && chunk.validity.is_none());
+        let (first, stride) =
+            (chunk.start.wrapping_add_signed(row as isize * chunk.stride), self.column_stride);
+        let position = move |&column: &u32| first.wrapping_add_signed(column as isize * stride);
+        chunk.read_at(columns.iter().map(position), None, out);
+    }
+
     fn start_of(&self, column: usize) -> usize {
         self.first_column.start.wrapping_add_signed(column as isize * self.column_stride)
     }
@@ -211,28 +220,44 @@ impl Chunk {
     /// Reads as if the chunk began at `start`.
     fn read_from<V: Value>(&self, start: usize, first_row: usize, out: &mut [V]) {
         let first = start.wrapping_add_signed(first_row as isize * self.stride);
+        let stride = self.stride;
+        let positions =
+            (0..out.len()).map(move |row| first.wrapping_add_signed(row as isize * stride));
+        // Choosing the instruction set costs more than converting a few values.
+        let is_run = out.len() >= 8 && stride == self.element.size() as isize && !self.swapped;
+        self.read_at(positions, is_run.then_some(first), out);
+        if let Some(validity) = &self.validity {
+            validity.mask(first_row, out, V::MISSING);
+        }
+    }
+
+    /// `run` is the first of the positions, if the values there can be converted as a slice.
+    #[inline(always)]
+    fn read_at<V: Value>(
+        &self,
+        at: impl Iterator<Item = usize>,
+        run: Option<usize>,
+        out: &mut [V],
+    ) {
         match self.element {
             Element::Bit => {
                 let bits: &[u8] = &self.bytes;
-                for (slot, position) in out.iter_mut().zip(first..) {
+                for (slot, position) in out.iter_mut().zip(at) {
                     *slot = V::from_signed((bits[position / 8] >> (position % 8) & 1).into());
                 }
             }
-            Element::Bool => self.convert(first, out, |x: u8| V::from_signed((x != 0).into())),
-            Element::I8 => self.convert(first, out, |x: i8| V::from_signed(x.into())),
-            Element::I16 => self.convert(first, out, |x: i16| V::from_signed(x.into())),
-            Element::I32 => self.convert(first, out, |x: i32| V::from_signed(x.into())),
-            Element::I64 => self.convert(first, out, V::from_signed),
-            Element::U8 => self.convert(first, out, |x: u8| V::from_signed(x.into())),
-            Element::U16 => self.convert(first, out, |x: u16| V::from_signed(x.into())),
-            Element::U32 => self.convert(first, out, |x: u32| V::from_signed(x.into())),
-            Element::U64 => self.convert(first, out, V::from_unsigned),
-            Element::F16 => self.convert(first, out, |x: u16| V::from_float(widen_half(x))),
-            Element::F32 => self.convert(first, out, |x: f32| V::from_float(x.into())),
-            Element::F64 => self.convert(first, out, V::from_float),
-        }
-        if let Some(validity) = &self.validity {
-            validity.mask(first_row, out, V::MISSING);
+            Element::Bool => self.convert(at, run, out, |x: u8| V::from_signed((x != 0).into())),
+            Element::I8 => self.convert(at, run, out, |x: i8| V::from_signed(x.into())),
+            Element::I16 => self.convert(at, run, out, |x: i16| V::from_signed(x.into())),
+            Element::I32 => self.convert(at, run, out, |x: i32| V::from_signed(x.into())),
+            Element::I64 => self.convert(at, run, out, V::from_signed),
+            Element::U8 => self.convert(at, run, out, |x: u8| V::from_signed(x.into())),
+            Element::U16 => self.convert(at, run, out, |x: u16| V::from_signed(x.into())),
+            Element::U32 => self.convert(at, run, out, |x: u32| V::from_signed(x.into())),
+            Element::U64 => self.convert(at, run, out, V::from_unsigned),
+            Element::F16 => self.convert(at, run, out, |x: u16| V::from_float(widen_half(x))),
+            Element::F32 => self.convert(at, run, out, |x: f32| V::from_float(x.into())),
+            Element::F64 => self.convert(at, run, out, V::from_float),
         }
     }
 
@@ -251,27 +276,27 @@ impl Chunk {
         }
     }
 
-    fn convert<T: Pod, V>(&self, first: usize, out: &mut [V], value_of: impl Fn(T) -> V) {
-        let bytes: &[u8] = &self.bytes;
+    fn convert<T: Pod, V>(
+        &self,
+        positions: impl Iterator<Item = usize>,
+        run: Option<usize>,
+        out: &mut [V],
+        value_of: impl Fn(T) -> V,
+    ) {
+        let (bytes, swapped): (&[u8], _) = (&self.bytes, self.swapped);
         let size = size_of::<T>();
-        // Choosing the instruction set costs more than converting a few values.
-        if out.len() >= 8
-            && self.stride == size as isize
-            && !self.swapped
+        if let Some(first) = run
             && let Ok(items) =
                 bytemuck::try_cast_slice::<u8, T>(&bytes[first..][..out.len() * size])
         {
             return vectorised!(convert_all(items, out, value_of));
         }
-        let (stride, swapped) = (self.stride, self.swapped);
-        let mut position = first;
-        for slot in out {
+        for (slot, position) in out.iter_mut().zip(positions) {
             let mut item: T = bytemuck::pod_read_unaligned(&bytes[position..position + size]);
             if swapped {
                 bytemuck::bytes_of_mut(&mut item).reverse();
             }
             *slot = value_of(item);
-            position = position.wrapping_add_signed(stride);
         }
     }
 }

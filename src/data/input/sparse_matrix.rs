@@ -16,8 +16,9 @@ use crate::kernels::vectorised;
 const BATCH: usize = 256;
 /// Compressed columns are copied in runs of about this many entries, each when it is first read.
 const RUN_ENTRIES: usize = 1 << 15;
-/// Compressed columns with fewer than one entry in this many places are turned to read their rows.
-const SEARCHED_SPARSITY: usize = 256;
+/// They are turned in bands of rows. A band has this many entries for each column, which repays
+/// searching the column for it.
+const BAND_ENTRIES_PER_COLUMN: usize = 512;
 
 /// The values of a column that a sparse matrix holds. NaN may be among them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +65,8 @@ pub struct SparseMatrix {
     values: Chunk,
     has_duplicates: bool,
     zeros: Zeros,
-    rows: OnceLock<Lines>,
+    /// Bands of equally many rows. Compressed rows need none.
+    rows: Vec<OnceLock<Lines>>,
     /// Each run of columns, after its first. Compressed rows make one run.
     columns: Vec<(usize, OnceLock<Lines>)>,
 }
@@ -100,8 +102,16 @@ impl SparseMatrix {
         let (n_lines, length) =
             if axis == Axis::Rows { (n_rows, n_columns) } else { (n_columns, n_rows) };
         let starts = read_starts(starts, n_lines, indices.n_rows.min(values.n_rows))?;
-        let has_duplicates = check_indices(&starts, &indices, length)?;
-        let (rows, mut columns) = (OnceLock::new(), vec![(0, OnceLock::new())]);
+        let is_in_order = are_in_order(&starts, &indices, length);
+        let has_duplicates = !is_in_order && check_indices(&starts, &indices, length)?;
+        let band_entries = RUN_ENTRIES.max(n_columns.saturating_mul(BAND_ENTRIES_PER_COLUMN));
+        let n_bands = match axis {
+            Axis::Rows => 0,
+            Axis::Columns if is_in_order => (starts[n_lines] / band_entries).max(1),
+            Axis::Columns => 1,
+        };
+        let rows = (0..n_bands).map(|_| OnceLock::new()).collect();
+        let mut columns = vec![(0, OnceLock::new())];
         for column in (1..n_columns).take_while(|_| axis == Axis::Columns) {
             if starts[column + 1] - starts[columns[columns.len() - 1].0] > RUN_ENTRIES {
                 columns.push((column, OnceLock::new()));
@@ -132,7 +142,7 @@ impl SparseMatrix {
             indices: self.indices.clone(),
             values: self.values.clone(),
             zeros,
-            rows: OnceLock::new(),
+            rows: self.rows.iter().map(|_| OnceLock::new()).collect(),
             columns: self.columns.iter().map(|(first, _)| (*first, OnceLock::new())).collect(),
             ..*self
         })
@@ -199,17 +209,16 @@ impl SparseMatrix {
         if self.axis == Axis::Rows {
             return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
         }
-        // Searching every column for each tile of rows is then quicker than turning the matrix.
-        if self.n_columns.saturating_mul(self.n_rows) / SEARCHED_SPARSITY <= self.n_entries() {
-            for column in 0..self.n_columns {
-                self.column(column).among(&rows).for_each(|(row, value)| visit(row, column, value));
-            }
-            return;
-        }
-        let lines = self.rows.get_or_init(|| self.regroup(Axis::Rows, 0..self.n_rows));
-        for row in rows {
-            for at in lines.span(row) {
-                visit(row, lines.indices[at] as usize, lines.values[at]);
+        let height = self.n_rows.div_ceil(self.rows.len()).max(1);
+        for band in rows.start / height..rows.end.div_ceil(height) {
+            let own = band * height..self.n_rows.min((band + 1) * height);
+            let lines = self.rows[band].get_or_init(|| self.regroup(Axis::Rows, own.clone()));
+            for row in rows.start.max(own.start)..rows.end.min(own.end) {
+                let span = lines.span(row - own.start);
+                for (&column, &value) in lines.indices[span.clone()].iter().zip(&lines.values[span])
+                {
+                    visit(row, column as usize, value);
+                }
             }
         }
     }
@@ -247,26 +256,63 @@ impl SparseMatrix {
 
     /// Calls `visit(line, index, position, value)` on the entries of some of the user's lines.
     #[inline]
-    fn for_each_given(&self, lines: Range<usize>, mut visit: impl FnMut(usize, usize, usize, f64)) {
-        let (mut indices, mut values, mut line) = ([0.0; BATCH], [0.0; BATCH], lines.start);
-        for batch in spans(self.starts[lines.start]..self.starts[lines.end], BATCH) {
-            self.indices.read(batch.start, &mut indices[..batch.len()]);
-            self.values.read(batch.start, &mut values[..batch.len()]);
-            for ((at, &index), &value) in batch.zip(&indices).zip(&values) {
-                while self.starts[line + 1] <= at {
-                    line += 1;
+    fn for_each_given(&self, lines: Range<usize>, visit: impl FnMut(usize, usize, usize, f64)) {
+        self.for_each_at(&[(lines.start, self.entries_of(lines))], visit);
+    }
+
+    fn entries_of(&self, lines: Range<usize>) -> Range<usize> {
+        self.starts[lines.start]..self.starts[lines.end]
+    }
+
+    /// The position of the first entry from `index` on, in a line that is in order.
+    fn seek(&self, line: usize, index: usize) -> usize {
+        let (mut span, mut found) = (self.entries_of(line..line + 1), [0.0]);
+        while !span.is_empty() {
+            let middle = span.start.midpoint(span.end);
+            self.indices.read(middle, &mut found);
+            span = if found[0] < index as f64 { middle + 1..span.end } else { span.start..middle };
+        }
+        span.start
+    }
+
+    /// As [`Self::for_each_given`], for runs of entries, each after the line in which it starts.
+    #[inline]
+    fn for_each_at(
+        &self,
+        runs: &[(usize, Range<usize>)],
+        mut visit: impl FnMut(usize, usize, usize, f64),
+    ) {
+        let (mut indices, mut values) = ([0.0; BATCH], [0.0; BATCH]);
+        for (mut line, run) in runs.iter().cloned() {
+            for batch in spans(run, BATCH) {
+                self.indices.read(batch.start, &mut indices[..batch.len()]);
+                self.values.read(batch.start, &mut values[..batch.len()]);
+                for ((at, &index), &value) in batch.zip(&indices).zip(&values) {
+                    while self.starts[line + 1] <= at {
+                        line += 1;
+                    }
+                    visit(line, index as u32 as usize, at, value);
                 }
-                visit(line, index as u32 as usize, at, value);
             }
         }
     }
 
-    /// A counting sort of the entries of some lines, or of all if the user's are the other way.
+    /// A counting sort of the entries of some lines along `axis`.
     fn regroup(&self, axis: Axis, lines: Range<usize>) -> Lines {
         let (n_lines, is_turned) = (lines.len(), axis != self.axis);
-        let given = if is_turned { 0..self.starts.len() - 1 } else { lines.clone() };
-        let turned =
-            |line, index| if is_turned { (index, line) } else { (line - lines.start, index) };
+        let length = if axis == Axis::Rows { self.n_rows } else { self.n_columns };
+        let given: Vec<_> = if !is_turned {
+            vec![(lines.start, self.entries_of(lines.clone()))]
+        } else if n_lines == length {
+            vec![(0, 0..self.n_entries())]
+        } else {
+            let run = |line| (line, self.seek(line, lines.start)..self.seek(line, lines.end));
+            (0..self.starts.len() - 1).map(run).collect()
+        };
+        let turned = |line, index| match is_turned {
+            true => (index - lines.start, line),
+            false => (line - lines.start, index),
+        };
         let like_absent = match self.zeros {
             Zeros::Plain | Zeros::Missing => Some(0.0..=0.0),
             Zeros::AbsentAreMissing | Zeros::Marked(_) => self.zeros.missing_range(),
@@ -274,13 +320,13 @@ impl SparseMatrix {
         let is_kept = |value| !like_absent.as_ref().is_some_and(|range| range.contains(&value));
         // Each line's start is counted one place late, and moves to its end as the line is filled.
         let mut starts = vec![0; n_lines + 2];
-        self.for_each_given(given.clone(), |line, index, _, value| {
+        self.for_each_at(&given, |line, index, _, value| {
             starts[turned(line, index).0 + 2] += usize::from(is_kept(value));
         });
         (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);
         let n_entries = starts[n_lines + 1];
         let (mut indices, mut values) = (vec![0; n_entries], vec![0.0; n_entries]);
-        self.for_each_given(given, |line, index, _, value| {
+        self.for_each_at(&given, |line, index, _, value| {
             if is_kept(value) {
                 let (line, index) = turned(line, index);
                 let next = &mut starts[line + 1];
@@ -360,9 +406,6 @@ fn are_in_order(starts: &[usize], indices: &Chunk, length: usize) -> bool {
 
 /// Returns whether a line holds an index twice.
 fn check_indices(starts: &[usize], indices: &Chunk, length: usize) -> Result<bool> {
-    if are_in_order(starts, indices, length) {
-        return Ok(false);
-    }
     let (mut line, mut has_duplicates) = (Vec::<f64>::new(), false);
     for span in starts.windows(2).filter(|span| span[0] < span[1]) {
         line.resize(span[1] - span[0], 0.0);

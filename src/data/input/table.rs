@@ -292,6 +292,27 @@ impl Table {
         self.zeros.mask(&self.schema.features[feature], out);
     }
 
+    /// Whether this is a matrix in which a row's values are nearer together than a column's.
+    pub fn is_row_major(&self) -> bool {
+        let TableColumns::Numbers(matrix) = &*self.columns else { return false };
+        let is_by_row =
+            matrix.column_stride.unsigned_abs() <= matrix.first_column.stride.unsigned_abs();
+        self.overlay.is_empty() && (is_by_row || self.n_rows == 1)
+    }
+
+    /// As [`Table::read`], for some features of one row of a table that [`Table::is_row_major`].
+    pub fn read_row(&self, row: usize, features: &[u32], out: &mut [f64]) {
+        let TableColumns::Numbers(matrix) = &*self.columns else {
+            unreachable!("only a matrix is read by rows")
+        };
+        matrix.read_row(row, features, out);
+        if self.zeros.missing_range().is_some() {
+            for (&feature, value) in features.iter().zip(out.chunks_mut(1)) {
+                self.zeros.mask(&self.schema.features[feature as usize], value);
+            }
+        }
+    }
+
     /// What an absent entry of a sparse matrix reads as, in a numeric feature.
     pub fn absent(&self) -> f64 {
         self.schema.conventions.zeros.absent()

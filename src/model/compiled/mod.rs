@@ -15,7 +15,7 @@ use crate::kernels::bitvector;
 use crate::tree::Tree;
 use binned::{BinnedTile, BinnedTraversal};
 use scorer::{BitvectorScorer, Masks};
-use walker::{KeyTile, Walker};
+use walker::{KeyTile, Lanes, Walker};
 
 /// With fewer rows than this the bitvector scorer never wins, so it is not built.
 const FEWEST_BITVECTOR_ROWS: usize = 24;
@@ -108,13 +108,16 @@ impl Compiled {
         {
             return Engine::Bitvector(scorer);
         }
-        Engine::Walk(self.walker.get_or_init(|| Walker::new(trees)))
+        let walker = self.walker.get_or_init(|| Walker::new(trees));
+        Engine::Walk(walker, walker.lanes_for(table))
     }
 
     /// Every form that can take these trees.
     #[cfg(test)]
     pub fn each_engine(trees: Trees<'_>, mut visit: impl FnMut(Engine<'_>)) {
-        visit(Engine::Walk(&Walker::new(trees)));
+        let walker = Walker::new(trees);
+        visit(Engine::Walk(&walker, Lanes::Rows));
+        visit(Engine::Walk(&walker, Lanes::Trees));
         BitvectorScorer::new(trees, &[]).inspect(|scorer| visit(Engine::Bitvector(scorer)));
         BinnedTraversal::new(trees, usize::MAX).inspect(|binned| visit(Engine::Binned(binned)));
     }
@@ -122,7 +125,7 @@ impl Compiled {
 
 #[derive(Clone, Copy)]
 pub enum Engine<'a> {
-    Walk(&'a Walker),
+    Walk(&'a Walker, Lanes),
     Bitvector(&'a BitvectorScorer),
     Binned(&'a BinnedTraversal),
 }
@@ -139,7 +142,7 @@ impl Engine<'_> {
     /// The most rows to give it at a time.
     pub fn tile_rows(self) -> usize {
         match self {
-            Self::Walk(walker) => walker.tile_rows(),
+            Self::Walk(walker, lanes) => walker.tile_rows(lanes),
             Self::Bitvector(_) => bitvector::ROWS,
             Self::Binned(binned) => binned.tile_rows(),
         }
@@ -154,7 +157,9 @@ impl Engine<'_> {
         visit: impl FnMut(usize, &[u32]),
     ) {
         match self {
-            Self::Walk(walker) => walker.for_each_tree(table, rows, &mut tile.keys, visit),
+            Self::Walk(walker, lanes) => {
+                walker.for_each_tree(lanes, table, rows, &mut tile.keys, visit)
+            }
             Self::Bitvector(scorer) => scorer.for_each_tree(table, rows, &mut tile.masks, visit),
             Self::Binned(binned) => binned.for_each_tree(table, rows, &mut tile.binned, visit),
         }
@@ -169,7 +174,9 @@ impl Engine<'_> {
         totals: &mut [f64],
     ) {
         match self {
-            Self::Walk(walker) => walker.add_scalars(table, rows, &mut tile.keys, totals),
+            Self::Walk(walker, lanes) => {
+                walker.add_scalars(lanes, table, rows, &mut tile.keys, totals)
+            }
             Self::Bitvector(scorer) => scorer.add_scalars(table, rows, &mut tile.masks, totals),
             Self::Binned(binned) => binned.add_scalars(table, rows, &mut tile.binned, totals),
         }

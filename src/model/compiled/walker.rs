@@ -10,9 +10,11 @@ use hashbrown::HashMap;
 
 use super::{Leaves, Trees};
 use crate::data::{Derived, DerivedTile, Deriver, FeatureKind, SparseMatrix, Table};
-use crate::kernels::Buffer;
 use crate::kernels::math::sort_key;
-use crate::kernels::walk::{FLOOR, Keys, LANES, MISSING, Pending, Root, Sets, Step, Walk};
+use crate::kernels::walk::{
+    FLOOR, LANES, MISSING, Pending, Root, RootGroup, Sets, Step, TREE_LANES, Walk,
+};
+use crate::kernels::{Buffer, vectorised};
 use crate::model::combination::add_leaves;
 use crate::tree::{Rule, Split, Tree};
 
@@ -20,6 +22,10 @@ use crate::tree::{Rule, Split, Tree};
 const TILE_ROWS: usize = 384;
 /// With fewer rows than this, each goes down several trees at once.
 const FEW_ROWS: usize = 16;
+/// So does each of many rows, if the model reads more columns than this and they are most of the work.
+const WIDE_COLUMNS: usize = 256;
+/// Roughly the cycles that converting a value takes, when a wide matrix is read by columns.
+const COLUMN_COST: usize = 8;
 /// A model that reads very many features takes fewer rows at a time. Its tile is then as large as
 /// its trees, within these bounds.
 const TILE_BYTES: [usize; 2] = [2 << 20, 8 << 20];
@@ -30,6 +36,15 @@ const UNNAMED_CODE: u32 = 1;
 #[inline(always)]
 fn number_key(value: f64) -> i64 {
     if value.is_nan() { MISSING } else { sort_key(value) }
+}
+
+/// What is walked in step.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lanes {
+    /// Several rows go down one tree, with their keys interleaved.
+    Rows,
+    /// One row goes down several trees, with its keys side by side.
+    Trees,
 }
 
 /// How one feature becomes a column of keys.
@@ -61,18 +76,34 @@ impl Encodings {
     }
 }
 
+/// Some trees in order, for either kind of [`Lanes`].
+struct Roots {
+    each: Vec<Root>,
+    groups: Vec<RootGroup>,
+}
+
+impl Roots {
+    fn new(each: Vec<Root>) -> Self {
+        Self { groups: RootGroup::all(&each), each }
+    }
+}
+
 pub struct Walker {
     encodings: Encodings,
     deriver: Deriver,
     /// The encodings of numbers, which come first.
     n_numbers: usize,
+    /// The features of the first of those, which are not derived.
+    plain_numbers: Vec<u32>,
     /// The positions in `encodings` of the features that a sparse matrix cannot give as they are.
     non_numeric: Vec<usize>,
     walk: Walk,
     tile_bytes: usize,
-    roots: Vec<Root>,
+    /// Whether converting a row's columns takes longer than walking it.
+    is_wide: bool,
+    trees: Roots,
     /// The trees of each output, if they all have width 1. A leaf's payload is then its value.
-    by_output: Vec<Vec<Root>>,
+    by_output: Vec<Roots>,
     /// Otherwise its payload is where its values start in these, which are laid out as a row's
     /// totals are. A forest's leaves have few distinct values, so these stay in cache.
     vectors: Vec<f64>,
@@ -82,10 +113,11 @@ pub struct Walker {
 pub struct KeyTile {
     values: Vec<f64>,
     derived: DerivedTile,
-    keys: Vec<Keys>,
+    /// Of shape (groups of rows, columns, rows in a group).
+    keys: Vec<i64>,
     leaves: Vec<[u32; LANES]>,
     pending: Vec<Pending>,
-    /// The keys that sparse rows have set, counted through all of `keys`.
+    /// The keys that sparse rows have set.
     written: Vec<usize>,
 }
 
@@ -128,80 +160,106 @@ impl Walker {
             feature.is_some_and(|feature| feature.kind != FeatureKind::Number)
         };
         let non_numeric = (0..encodings.used.len()).filter(is_non_numeric).collect();
-        let roots_of = |trees: Vec<u32>| trees.iter().map(|&tree| roots[tree as usize]).collect();
+        let roots_of =
+            |trees: Vec<u32>| Roots::new(trees.iter().map(|&tree| roots[tree as usize]).collect());
         let by_output = source.by_output().into_iter().map(roots_of).collect();
         let n_numbers = encodings.used.partition_point(|encoding| encoding.levels.is_none());
+        let numbers = encodings.used[..n_numbers].iter().map(|encoding| encoding.feature as u32);
+        let plain_numbers =
+            numbers.take_while(|&at| (at as usize) < schema.features.len()).collect();
+        let is_wide = encodings.used.len() > WIDE_COLUMNS.max(source.walking_cost() / COLUMN_COST);
         let walk = Walk::new(steps, sets, 1 + encodings.used.len(), 1 + n_numbers);
         let tile_bytes = (n_nodes * size_of::<Step>()).clamp(TILE_BYTES[0], TILE_BYTES[1]);
         Self {
             encodings,
             deriver,
             n_numbers,
+            plain_numbers,
             non_numeric,
             walk,
             tile_bytes,
-            roots,
+            is_wide,
+            trees: Roots::new(roots),
             by_output,
             vectors,
         }
     }
 
-    pub fn tile_rows(&self) -> usize {
-        let groups = self.tile_bytes / (self.walk.n_columns() * size_of::<Keys>());
-        groups.clamp(1, TILE_ROWS / LANES) * LANES
+    pub fn lanes_for(&self, table: &Table) -> Lanes {
+        let is_few = table.n_rows() < FEW_ROWS && table.n_rows() <= self.trees.each.len();
+        if is_few || (self.is_wide && table.is_row_major()) { Lanes::Trees } else { Lanes::Rows }
+    }
+
+    pub fn tile_rows(&self, lanes: Lanes) -> usize {
+        let rows = self.tile_bytes / (self.walk.n_columns() * size_of::<i64>());
+        match lanes {
+            Lanes::Rows => (rows / LANES).clamp(1, TILE_ROWS / LANES) * LANES,
+            Lanes::Trees => rows.clamp(1, FEW_ROWS),
+        }
     }
 
     pub fn for_each_tree(
         &self,
+        lanes: Lanes,
         table: &Table,
         rows: Range<usize>,
         tile: &mut KeyTile,
         mut visit: impl FnMut(usize, &[u32]),
     ) {
         let n_rows = rows.len();
-        self.read(table, rows, tile);
-        if n_rows >= FEW_ROWS {
-            for (tree, &root) in self.roots.iter().enumerate() {
+        if lanes == Lanes::Rows {
+            self.read::<LANES>(table, rows, tile);
+            for (tree, &root) in self.trees.each.iter().enumerate() {
                 let leaves = self.down_one_tree(root, n_rows, tile);
                 leaves.iter_mut().for_each(|leaf| *leaf -= root.node);
                 visit(tree, leaves);
             }
             return;
         }
-        let mut leaves = [[0; FEW_ROWS]; LANES];
-        for (first, roots) in (0..).step_by(LANES).zip(self.roots.chunks(LANES)) {
-            (0..n_rows).for_each(|row| {
-                self.down_each_tree(roots, row, tile, |lane, leaf| {
-                    leaves[lane][row] = leaf - roots[lane].node;
-                });
-            });
-            (0..roots.len()).for_each(|lane| visit(first + lane, &leaves[lane][..n_rows]));
+        self.read::<1>(table, rows, tile);
+        let mut leaves = [[0; FEW_ROWS]; TREE_LANES];
+        for (first, roots) in (0..).step_by(TREE_LANES).zip(&self.trees.groups) {
+            for (row, keys) in (0..n_rows).zip(tile.keys.chunks(self.walk.n_columns())) {
+                let reached = self.walk.down_each_tree(roots, keys);
+                for ((leaves, leaf), root) in leaves.iter_mut().zip(reached).zip(roots.nodes()) {
+                    leaves[row] = leaf - root;
+                }
+            }
+            (0..roots.nodes().len()).for_each(|lane| visit(first + lane, &leaves[lane][..n_rows]));
         }
     }
 
     pub fn add_scalars(
         &self,
+        lanes: Lanes,
         table: &Table,
         rows: Range<usize>,
         tile: &mut KeyTile,
         totals: &mut [f64],
     ) {
         let n_rows = rows.len();
-        self.read(table, rows, tile);
-        for (roots, totals) in self.by_output.iter().zip(totals.chunks_exact_mut(n_rows)) {
-            if n_rows >= FEW_ROWS {
-                for &root in roots {
+        let outputs = self.by_output.iter().zip(totals.chunks_exact_mut(n_rows));
+        let add = |total: f64, &leaf: &u32| total + f64::from_bits(self.walk.payload(leaf));
+        if lanes == Lanes::Rows {
+            self.read::<LANES>(table, rows, tile);
+            for (roots, totals) in outputs {
+                for &root in &roots.each {
                     let leaves = self.down_one_tree(root, n_rows, tile);
-                    for (total, &leaf) in totals.iter_mut().zip(&*leaves) {
-                        *total += f64::from_bits(self.walk.payload(leaf));
-                    }
+                    totals
+                        .iter_mut()
+                        .zip(&*leaves)
+                        .for_each(|(total, leaf)| *total = add(*total, leaf));
                 }
-                continue;
             }
-            for roots in roots.chunks(LANES) {
-                for (row, total) in totals.iter_mut().enumerate() {
-                    let add = |_, leaf| *total += f64::from_bits(self.walk.payload(leaf));
-                    self.down_each_tree(roots, row, tile, add);
+            return;
+        }
+        self.read::<1>(table, rows, tile);
+        for (roots, totals) in outputs {
+            for roots in &roots.groups {
+                for (total, keys) in totals.iter_mut().zip(tile.keys.chunks(self.walk.n_columns()))
+                {
+                    let leaves = self.walk.down_each_tree(roots, keys);
+                    *total = leaves[..roots.nodes().len()].iter().fold(*total, add);
                 }
             }
         }
@@ -209,14 +267,15 @@ impl Walker {
 
     pub fn add_vectors(
         &self,
+        lanes: Lanes,
         table: &Table,
         rows: Range<usize>,
         tile: &mut KeyTile,
         totals: &mut [f64],
     ) {
         let width = totals.len() / rows.len();
-        self.for_each_tree(table, rows, tile, |tree, leaves| {
-            let root = self.roots[tree].node;
+        self.for_each_tree(lanes, table, rows, tile, |tree, leaves| {
+            let root = self.trees.each[tree].node;
             let starts = leaves.iter().map(|&leaf| self.walk.payload(root + leaf) as usize);
             add_leaves(totals, width, width, &self.vectors, starts);
         });
@@ -228,74 +287,87 @@ impl Walker {
         &mut tile.leaves.as_flattened_mut()[..n_rows]
     }
 
-    /// Calls `visit(position, leaf)` for each of at most `LANES` trees.
-    #[inline(always)]
-    fn down_each_tree(
-        &self,
-        roots: &[Root],
-        row: usize,
-        tile: &KeyTile,
-        mut visit: impl FnMut(usize, u32),
-    ) {
-        let lanes = std::array::from_fn(|lane| *roots.get(lane).unwrap_or(&roots[0]));
-        let leaves = self.walk.down_each_tree(&lanes, &tile.keys, row);
-        (0..roots.len()).zip(leaves).for_each(|(lane, leaf)| visit(lane, leaf));
-    }
-
-    fn read(&self, table: &Table, rows: Range<usize>, tile: &mut KeyTile) {
-        let (n_columns, used) = (self.walk.n_columns(), &self.encodings.used);
-        let n_groups = rows.len().div_ceil(LANES);
-        if tile.keys.len() < n_groups * n_columns {
-            tile.keys = vec![[number_key(table.absent()); LANES]; n_groups * n_columns];
-            tile.keys.iter_mut().step_by(n_columns).for_each(|keys| *keys = [FLOOR; LANES]);
+    /// Fills the tile with keys, in groups of `ROWS` rows.
+    fn read<const ROWS: usize>(&self, table: &Table, rows: Range<usize>, tile: &mut KeyTile) {
+        let (group_len, used) = (self.walk.n_columns() * ROWS, &self.encodings.used);
+        let n_keys = rows.len().div_ceil(ROWS) * group_len;
+        if tile.keys.len() < n_keys {
+            tile.keys = vec![number_key(table.absent()); n_keys];
+            tile.keys.chunks_mut(group_len).for_each(|group| group[..ROWS].fill(FLOOR));
         }
-        tile.values.resize(rows.len(), 0.0);
         self.deriver.fill(table, rows.clone(), &mut tile.derived);
         let read = |encoding: &Encoding, tile: &mut KeyTile| {
+            tile.values.resize(rows.len(), 0.0);
             self.deriver.read(table, encoding.feature, &tile.derived, &mut tile.values);
-            self.encode(encoding, tile);
+            self.encode::<ROWS>(encoding, tile);
         };
         // A table never goes from columns back to rows, which would find stale keys.
         match table.sparse_rows(used.len()) {
             Some(matrix) => {
-                self.scatter(matrix, number_key(table.absent()), rows.clone(), tile);
+                self.scatter::<ROWS>(matrix, number_key(table.absent()), rows.clone(), tile);
                 self.non_numeric.iter().for_each(|&at| read(&used[at], tile));
                 let numbers = &used[..self.n_numbers];
                 let beyond = numbers.partition_point(|each| each.feature < matrix.n_columns());
                 numbers[beyond..].iter().for_each(|each| read(each, tile));
             }
+            None if ROWS == 1 && table.is_row_major() => {
+                self.gather(table, rows.clone(), tile);
+                used[self.plain_numbers.len()..].iter().for_each(|each| read(each, tile));
+            }
             None => used.iter().for_each(|each| read(each, tile)),
         }
     }
 
+    /// Sets the keys of the plain numbers, a row at a time.
+    fn gather(&self, table: &Table, rows: Range<usize>, tile: &mut KeyTile) {
+        tile.values.resize(self.plain_numbers.len(), 0.0);
+        for (row, keys) in rows.zip(tile.keys.chunks_mut(self.walk.n_columns())) {
+            table.read_row(row, &self.plain_numbers, &mut tile.values);
+            vectorised!(for (key, &value) in keys[1..].iter_mut().zip(&tile.values) {
+                *key = number_key(value);
+            });
+        }
+    }
+
     /// Replaces the keys of the tile's last sparse rows by those of these.
-    fn scatter(&self, matrix: &SparseMatrix, absent: i64, rows: Range<usize>, tile: &mut KeyTile) {
-        let keys = tile.keys.as_flattened_mut();
+    fn scatter<const ROWS: usize>(
+        &self,
+        matrix: &SparseMatrix,
+        absent: i64,
+        rows: Range<usize>,
+        tile: &mut KeyTile,
+    ) {
+        let keys = tile.keys.as_mut_slice();
         tile.written.drain(..).for_each(|at| keys[at] = absent);
         matrix.for_each_in_rows(rows.clone(), |row, feature, value| {
             let Some(Encoding { column, levels: None, .. }) = self.encodings.of(feature) else {
                 return;
             };
             let row = row - rows.start;
-            let at = (row / LANES * self.walk.n_columns() + column) * LANES + row % LANES;
+            let at = (row / ROWS * self.walk.n_columns() + column) * ROWS + row % ROWS;
             keys[at] = number_key(value);
             tile.written.push(at);
         });
     }
 
-    fn encode(&self, encoding: &Encoding, tile: &mut KeyTile) {
+    fn encode<const ROWS: usize>(&self, encoding: &Encoding, tile: &mut KeyTile) {
         match &encoding.levels {
-            None => self.fill_column(tile, encoding.column, number_key),
-            Some(levels) => self.fill_column(tile, encoding.column, |value| {
+            None => self.fill_column::<ROWS>(tile, encoding.column, number_key),
+            Some(levels) => self.fill_column::<ROWS>(tile, encoding.column, |value| {
                 let code = levels.codes.get(value as usize).copied().unwrap_or(UNNAMED_CODE);
                 i64::from(if value.is_nan() { MISSING_CODE } else { code })
             }),
         }
     }
 
-    fn fill_column(&self, tile: &mut KeyTile, column: usize, key: impl Fn(f64) -> i64) {
-        let groups = tile.keys.chunks_exact_mut(self.walk.n_columns());
-        for (group, values) in groups.zip(tile.values.chunks(LANES)) {
+    fn fill_column<const ROWS: usize>(
+        &self,
+        tile: &mut KeyTile,
+        column: usize,
+        key: impl Fn(f64) -> i64,
+    ) {
+        let groups = tile.keys.as_chunks_mut::<ROWS>().0.chunks_mut(self.walk.n_columns());
+        for (group, values) in groups.zip(tile.values.chunks(ROWS)) {
             for (slot, &value) in group[column].iter_mut().zip(values) {
                 *slot = key(value);
             }
