@@ -55,6 +55,9 @@ use crate::tree::fixed_point::Scale;
 const TRAINING: usize = 0;
 /// The memory for the parents' histograms in one batch, where more would only leave the cache.
 const TABLE_BATCH_BYTES: usize = 16 << 20;
+/// Up to this many rows in memory, a round's trees grow side by side. Beyond it one tree keeps
+/// every thread busy, and a second would only add its own gradients to memory.
+const SIDE_BY_SIDE_ROWS: usize = 1 << 19;
 
 impl<'a> RowSource<'a> {
     pub fn schema(self) -> &'a Arc<Schema> {
@@ -156,6 +159,8 @@ pub struct Store<'a> {
     loss: Box<dyn Loss>,
     properties: Properties,
     tree_width: usize,
+    /// Whether a round's trees grow at the same time.
+    is_side_by_side: bool,
     reads_values: bool,
     uses_every_panel: bool,
     monitor: &'a Monitor,
@@ -217,7 +222,11 @@ impl<'a> Store<'a> {
 
         let n_outputs = properties.n_outputs;
         let mut widths = vec![1; n_outputs];
-        widths.extend([properties.n_prepared, usize::from(purpose.samples_by_gradient)]);
+        let is_side_by_side =
+            sources[TRAINING].table().is_some_and(|table| table.n_rows() <= SIDE_BY_SIDE_ROWS);
+        let n_importances = if is_side_by_side { n_outputs / purpose.tree_width } else { 1 };
+        widths.push(properties.n_prepared);
+        widths.extend(vec![usize::from(purpose.samples_by_gradient); n_importances]);
         let demands =
             Demands { n_floats: widths.iter().sum(), n_outputs, tree_width: purpose.tree_width };
         let budget = Budget::new(resources.memory_limit, sources, &n_codes, &panels, demands);
@@ -256,6 +265,7 @@ impl<'a> Store<'a> {
             loss,
             properties,
             tree_width: purpose.tree_width,
+            is_side_by_side,
             reads_values: purpose.reads_values,
             uses_every_panel: purpose.uses_every_panel,
             monitor,

@@ -15,9 +15,6 @@ use crate::loss::{GeometricMean, LeafRule, Properties, Scope, Scored, ScoredSet}
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, Tree};
 
-/// Up to this many rows in memory, a round's trees grow side by side. Beyond it one tree keeps
-/// every thread busy, and a second would only add its own gradients to memory.
-const SIDE_BY_SIDE_ROWS: usize = 1 << 19;
 /// With fewer rows, sharing the root's histograms among trees saves less than dividing them costs.
 const FEWEST_SHARING_ROWS: usize = 1 << 12;
 
@@ -94,9 +91,7 @@ impl Store<'_> {
             grown
         };
         let firsts = Vec::from_iter((0..self.properties.n_outputs).step_by(width));
-        let Some((_, rows)) =
-            self.training().whole_table().filter(|(_, rows)| rows.n_rows <= SIDE_BY_SIDE_ROWS)
-        else {
+        let Some((_, rows)) = self.training().whole_table().filter(|_| self.is_side_by_side) else {
             return firsts.iter().map(|first| finish(begin(first)?)).collect();
         };
         let of_group = |firsts: &[usize]| {
@@ -116,9 +111,10 @@ impl Store<'_> {
         self.properties.n_outputs
     }
 
-    /// The position of each row's importance for gradient-based sampling, after the prepared columns.
-    pub(super) fn importance_slot(&self) -> usize {
-        self.prepared_slot() + 1
+    /// The position of the rows' importances to an output's tree, after the prepared columns. Trees
+    /// that take turns share one column.
+    pub(super) fn importance_slot(&self, output: usize) -> usize {
+        self.prepared_slot() + 1 + if self.is_side_by_side { output / self.tree_width } else { 0 }
     }
 
     /// The rows' weights, if they are counts of repeated rows.

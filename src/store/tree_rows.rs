@@ -139,12 +139,12 @@ impl<'a> TreeRows<'a> {
         let codes = (panels, segment.panel_codes(panels, &all, &mut no_spare, store.monitor)?);
         let floats = (
             &segment.floats[..],
-            &[self.output, store.prepared_slot(), store.importance_slot()][..],
+            &[self.output, store.prepared_slot(), store.importance_slot(self.output)][..],
         );
         match self.threshold {
             None => drawn.draw(&all, move |row| key.uniform(row as u64) < share, floats, codes)?,
             Some(threshold) => {
-                let importances = &*segment.floats[store.importance_slot()].read()?;
+                let importances = &*segment.floats[store.importance_slot(self.output)].read()?;
                 drawn.draw(
                     &all,
                     move |row| key.uniform(row as u64) < importances[row] / threshold,
@@ -161,7 +161,7 @@ impl<'a> TreeRows<'a> {
     pub fn importances(outputs: &[Self], totals: &[[f64; 2]]) -> Result<Importances> {
         let store = outputs[0].store;
         let of_segment = |Visit { segment, rows, .. }: Visit<'_>| {
-            segment.floats[store.importance_slot()].change(|squares| {
+            segment.floats[store.importance_slot(outputs[0].output)].change(|squares| {
                 squares.fill(0.0);
                 for (output, &totals) in outputs.iter().zip(totals) {
                     output.with_writer(&segment.floats, &rows, |write| {
@@ -329,7 +329,7 @@ impl<'a> TreeRows<'a> {
     ) -> Result<T> {
         let (store, RowSample { share, key, by_gradient }) = (self.store, self.sample);
         let (is_copied, is_uniform) = (self.is_copied, share < 1.0 && !by_gradient);
-        let importances = self.threshold.map(|_| floats[store.importance_slot()].read());
+        let importances = self.threshold.map(|_| floats[store.importance_slot(self.output)].read());
         let importances = importances.transpose()?;
         let (thinning, first_row) = (importances.as_deref().zip(self.threshold), rows.first_row);
         let draw = move |row: usize| key.uniform(first_row + row as u64);

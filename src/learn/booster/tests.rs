@@ -196,10 +196,16 @@ fn threads_and_blocks_change_nothing() {
         metrics: Vec::new(),
         ..sampled()
     };
+    let by_gradient = Settings {
+        subsample: 0.3,
+        sampling_method: SamplingMethod::GradientBased,
+        ..three_classes.clone()
+    };
     for (settings, targets) in [
         (sampled(), Targets::numbers(&y)),
         (exact(sampled()), Targets::numbers(&y)),
         (three_classes, Targets::Classes(&classes)),
+        (by_gradient, Targets::Classes(&classes)),
     ] {
         let rows = Examples::new(&table, targets, None);
         let on = |threads| pool(threads).unwrap().install(|| fit(&settings, rows, &[]).0);
