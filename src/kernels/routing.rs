@@ -333,7 +333,8 @@ impl Slotted<'_> {
     }
 
     /// Writes the offsets of the rows in each of the `wanted` slots, from the position that goes
-    /// with it, in increasing order. They come to `n_wanted`. `out` and `scratch` need room for a word's rows more.
+    /// with it, in increasing order. They come to `n_wanted`. `out` and `scratch` need room for
+    /// [`WORD`] more.
     pub fn list(self, wanted: &[(u8, u16)], n_wanted: usize, out: &mut [u16], scratch: &mut [u16]) {
         vectorised!(simd => self.list_on(simd, wanted, n_wanted, out, scratch));
     }

@@ -30,7 +30,7 @@ pub fn log_loss(n_classes: usize) -> Box<dyn Loss> {
 /// Rows taken through every step at once, in the first-level cache.
 const TILE: usize = 256;
 /// Keeps Hessians positive, and the score of a class with no rows finite.
-pub(super) const TINY: f64 = 1e-16;
+const TINY: f64 = 1e-16;
 /// A row whose probability is within this of its label no longer steers a split.
 pub(super) const FITTED: f64 = 1.0 / 64.0;
 
@@ -43,6 +43,13 @@ fn label_dispersion(gradient: f64, hessian: f64) -> f64 {
 pub struct Logistic;
 
 impl Logistic {
+    /// The gradient and the Hessian, for a target from 0 to 1.
+    #[inline(always)]
+    pub(super) fn derivatives(score: f64, target: f64) -> (f64, f64) {
+        let p = sigmoid(score);
+        (p - target, (p * (1.0 - p)).greater(TINY))
+    }
+
     pub fn log_odds(probability: f64) -> f64 {
         ln(probability.max(TINY) / (1.0 - probability).max(TINY))
     }
@@ -62,9 +69,7 @@ impl Loss for Logistic {
         vectorised!(for ((gradient, hessian), (&score, &class)) in
             gradients.iter_mut().zip(hessians).zip(inputs)
         {
-            let p = sigmoid(score);
-            *gradient = p - f64::from(class);
-            *hessian = (p * (1.0 - p)).greater(TINY);
+            (*gradient, *hessian) = Self::derivatives(score, class.into());
         });
     }
 

@@ -1,10 +1,8 @@
 //! Log loss for a target that is a share from 0 to 1, and not a class.
 
-use super::log_loss::{FITTED, TINY};
+use super::log_loss::FITTED;
 use super::{Link, Logistic, Loss, Properties, Registration, Scored, Task, ValidTargets};
 use crate::data::TargetTotals;
-use crate::kernels::cell::Real;
-use crate::kernels::math::sigmoid;
 use crate::kernels::vectorised;
 
 pub const LOGISTIC: Registration = Registration {
@@ -31,9 +29,7 @@ impl Loss for ShareLoss {
         vectorised!(for ((gradient, hessian), (&score, &share)) in
             gradients.iter_mut().zip(hessians).zip(inputs)
         {
-            let p = sigmoid(score);
-            *gradient = p - share;
-            *hessian = (p * (1.0 - p)).greater(TINY);
+            (*gradient, *hessian) = Logistic::derivatives(score, share);
         });
     }
 }

@@ -2,12 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::budget::Keeps;
 use super::residuals::{StreamedResiduals, Visitor};
 use super::segment_rows::Rows;
-use super::set::{Lanes, Set, Visit};
+use super::set::{Lanes, Set, Visit, uncached};
 use super::{RowSource, Store, TRAINING, add_each};
-use crate::data::BinnedColumn;
+
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::loss::{Gathered, LeafRule, Residuals};
@@ -43,24 +42,13 @@ fn residuals_of(rows: &Rows<'_>, output: usize) -> Vec<(f64, f64)> {
     counted.map(|(row, weight)| (rows.residual(output, row, 0.0), weight)).collect()
 }
 
-/// A set that caches nothing, for one or two passes. `columns` are a table's codes, if needed.
-pub(super) fn passing(source: RowSource<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
-    let set = match source {
-        RowSource::Memory(examples) => Set::in_memory(examples, columns, &[]),
-        RowSource::Shards(shards) => {
-            Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], &[], None)
-        }
-    };
-    (set, Lanes::new(rayon::current_num_threads()))
-}
-
 /// The median distance of the targets from their median, among those that are not on it, or else 1.
 pub fn typical_deviation(
     source: RowSource<'_>,
     peers: Peers<'_>,
     monitor: &Monitor,
 ) -> Result<f64> {
-    let (set, lanes) = passing(source, Vec::new());
+    let (set, lanes) = uncached(source, Vec::new());
     let n_targets = set.reduce(
         &lanes,
         monitor,

@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use super::floats::Floats;
 use super::segment_rows::Rows;
-use crate::data::{BinnedColumn, BlockOutcomes, Codes, FloatColumns, PanelCodes, Panels, Targets};
+use super::set::blank_column;
+use crate::data::{BinnedColumn, BlockOutcomes, Codes, PanelCodes, Panels, Targets};
 use crate::error::Result;
 use crate::kernels::routing::{WORD, keep_marked, mark};
 
@@ -66,26 +67,27 @@ impl Drawn {
         });
 
         let (values, classes) = match all.targets {
-            Targets::Values(columns) => (self.of_columns(columns), Vec::new()),
-            Targets::Classes(classes) => (Vec::new(), self.of([classes])),
+            Targets::Values(columns) => (self.gather(columns.iter()), Vec::new()),
+            Targets::Classes(classes) => (Vec::new(), self.gather([classes])),
         };
-        let (weights, offsets) =
-            (all.weights.map(|all| self.of([all])), all.offsets.map(|all| self.of_columns(all)));
+        let (weights, offsets) = (
+            all.weights.map(|all| self.gather([all])),
+            all.offsets.map(|all| self.gather(all.iter())),
+        );
         self.outcomes = BlockOutcomes { values, classes, weights, offsets };
         let copy = |(at, floats): (usize, &Floats)| match wanted.contains(&at) {
-            true => Ok(Floats::holding(self.of(floats.read()?.chunks(all.n_rows)))),
+            true => Ok(Floats::holding(self.gather(floats.read()?.chunks(all.n_rows)))),
             false => Ok(Floats::holding(Vec::new())),
         };
         self.floats = floats.iter().enumerate().map(copy).collect::<Result<_>>()?;
         self.panel_codes = Some(codes.of_rows(panels, &self.numbers, self.panel_codes.take()));
-        let blank = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
-        self.columns.resize_with(all.columns.len(), blank);
+        self.columns.resize_with(all.columns.len(), blank_column);
         self.is_copied = vec![false; all.columns.len()];
         Ok(())
     }
 
     /// The drawn rows of each column in turn.
-    fn of<'a, T: Copy + Send + Sync + 'a>(
+    fn gather<'a, T: Copy + Send + Sync + 'a>(
         &self,
         columns: impl IntoIterator<Item = &'a [T]>,
     ) -> Vec<T> {
@@ -98,10 +100,7 @@ impl Drawn {
         copy
     }
 
-    fn of_columns(&self, columns: FloatColumns<'_>) -> Vec<f64> {
-        self.of(columns.iter())
-    }
-
+    /// Copies these features' codes, unless they are copied already.
     pub fn copy_columns(&mut self, all: &Rows<'_>, features: &[usize]) {
         let mut features = features.to_vec();
         features.retain(|&feature| !std::mem::replace(&mut self.is_copied[feature], true));
@@ -118,7 +117,7 @@ impl Drawn {
                         .with_min_len(8)
                         .for_each(|(block, marks, copy)| keep_marked(&codes[block], marks, copy));
                 }
-                (Codes::Wide(codes), copy) => *copy = Codes::Wide(self.of([&codes[..]])),
+                (Codes::Wide(codes), copy) => *copy = Codes::Wide(self.gather([&codes[..]])),
                 _ => unreachable!("a column keeps its form, and none is sparse"),
             }
         });

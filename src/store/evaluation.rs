@@ -73,14 +73,7 @@ impl Store<'_> {
         set: usize,
         read: impl FnOnce(ScoredSet<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.read_set(set + 1, read)
-    }
-
-    pub(super) fn read_set<T>(
-        &self,
-        set: usize,
-        read: impl FnOnce(ScoredSet<'_>) -> Result<T>,
-    ) -> Result<T> {
+        let set = set + 1;
         let (link, outputs) = (self.properties.link, 0..self.properties.n_outputs);
         if let RowSource::Memory(examples) = self.sets[set].source
             && let Some((segment, rows)) =

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::constant::passing;
-use super::set::Visit;
+use super::set::{Visit, uncached};
 use super::{RowSource, merge_each};
 use crate::data::Targets;
 use crate::error::Result;
@@ -27,7 +26,7 @@ impl Greatest {
 }
 
 pub fn count_weighted(source: RowSource<'_>, peers: Peers<'_>, monitor: &Monitor) -> Result<usize> {
-    let (set, lanes) = passing(source, Vec::new());
+    let (set, lanes) = uncached(source, Vec::new());
     let of_segment = |Visit { rows, .. }: Visit<'_>| {
         Ok((0..rows.n_rows).filter(|&row| rows.weight_of(row) > 0.0).count())
     };
@@ -42,7 +41,7 @@ pub fn extremes(
     peers: Peers<'_>,
     monitor: &Monitor,
 ) -> Result<Vec<Greatest>> {
-    let (set, lanes) = passing(source, Vec::new());
+    let (set, lanes) = uncached(source, Vec::new());
     let of_segment = |Visit { rows, .. }: Visit<'_>| {
         let greatest = |value: &dyn Fn(usize) -> f64| {
             let mut greatest = Greatest::default();

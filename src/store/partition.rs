@@ -110,7 +110,7 @@ pub struct RowPartition {
 
 impl RowPartition {
     /// Makes room for nodes of these sizes, and no others. Returns where each begins, and the
-    /// offsets to fill in, with room for a word's rows more.
+    /// offsets to fill in, with room for [`WORD`] more.
     pub fn arrange(&mut self, first_row: usize, sizes: &[(NodeId, u16)]) -> (Vec<u16>, &mut [u16]) {
         self.first_row = first_row;
         self.spans.clear();

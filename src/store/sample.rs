@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::RowSource;
-use super::constant::passing;
 use super::segment_rows::Rows;
-use super::set::Visit;
+use super::set::{Visit, blank_column, uncached};
 use crate::data::{
     BinnedColumn, Binning, BlockOutcomes, Caps, Codes, FeatureBins, Shards, Table, Wanted,
 };
@@ -67,7 +66,7 @@ pub fn sample(
         }
         RowSource::Shards(shards) => (shards.binning().clone(), Vec::new()),
     };
-    let (set, lanes) = passing(source, columns);
+    let (set, lanes) = uncached(source, columns);
     let features: Arc<[usize]> = (0..selection.n_features).collect();
     let take = |taken: &mut Vec<Row>, Visit { rows, .. }: Visit<'_>| {
         taken.extend((0..rows.n_rows).filter_map(|row| selection.take(&rows, row)));
@@ -100,8 +99,7 @@ pub fn sample(
 /// One block of shards as a table in which each value stands for its bin, and its outcomes.
 pub fn block_of(shards: &Shards, block: usize) -> Result<(Table, BlockOutcomes)> {
     let bins = &shards.binning().features;
-    let blank = BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
-    let (mut columns, mut outcomes) = (vec![blank; bins.len()], BlockOutcomes::default());
+    let (mut columns, mut outcomes) = (vec![blank_column(); bins.len()], BlockOutcomes::default());
     let wanted = Wanted { block, features: (0..bins.len()).collect(), outcomes: true };
     shards.scan(vec![wanted]).try_for_each(|read| read?.decode(&mut columns, &mut outcomes))?;
     let column = |(column, bins): (&BinnedColumn, &FeatureBins)| {

@@ -13,7 +13,7 @@ use crate::loss::GeometricMean;
 /// Whole weights are rounded as repeated rows would be, up to this total.
 const MAX_REPEATS: f64 = (1 << 20) as f64;
 
-/// Rows are numbered from the run's first, and cut into blocks for the threads.
+/// Rows are numbered from the segment's first, and cut into blocks for the threads.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     /// The first row's number among all rows, which random draws go by.

@@ -145,6 +145,22 @@ pub struct Set<'a> {
     pub all_features: Features,
 }
 
+/// A set that caches nothing, for one or two passes. `columns` are a table's codes, if needed.
+pub fn uncached(source: RowSource<'_>, columns: Vec<BinnedColumn>) -> (Set<'_>, Lanes) {
+    let set = match source {
+        RowSource::Memory(examples) => Set::in_memory(examples, columns, &[]),
+        RowSource::Shards(shards) => {
+            Set::in_shards(shards, &vec![Keeps::default(); shards.spans().len()], &[], None)
+        }
+    };
+    (set, Lanes::new(rayon::current_num_threads()))
+}
+
+/// A buffer for a column that is yet to be read.
+pub fn blank_column() -> BinnedColumn {
+    BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false }
+}
+
 impl<'a> Set<'a> {
     pub fn in_memory(examples: Examples<'a>, columns: Vec<BinnedColumn>, widths: &[usize]) -> Self {
         let span = BlockSpan { first_row: 0, n_rows: examples.table.n_rows() };
@@ -276,8 +292,7 @@ impl<'a> Set<'a> {
     ) -> Result<Visit<'v>> {
         let segment = &self.segments[index];
         if let Some(fetched) = fetched {
-            let empty = || BinnedColumn { codes: Codes::Byte(Vec::new()), has_missing: false };
-            lane.columns.resize_with(self.all_features.len(), empty);
+            lane.columns.resize_with(self.all_features.len(), blank_column);
             fetched.decode(&mut lane.columns, &mut lane.outcomes)?;
             if segment.keeps.columns {
                 segment.columns.get_or_init(|| std::mem::take(&mut lane.columns));

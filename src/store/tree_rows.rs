@@ -217,7 +217,7 @@ impl<'a> TreeRows<'a> {
     /// Applies all of a tree's splits to outputs that took no part in its search. In memory, those
     /// whose sample is the first's copy its groups.
     pub fn split_together(outputs: &mut [&mut Self], routes: &[Route]) -> Result<()> {
-        outputs.iter_mut().for_each(|rows| rows.split(routes.to_vec()));
+        outputs.iter_mut().for_each(|rows| rows.routes.extend_from_slice(routes));
         let [first, others @ ..] = outputs else { return Ok(()) };
         let lead = |ready: Ready<'_>| {
             let others = others.iter_mut().filter_map(|rows| rows.kept[0].get_mut().ok());

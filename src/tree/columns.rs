@@ -97,15 +97,21 @@ fn shuffle(n_features: usize, count: usize, key: Key) -> Arc<[u32]> {
     places.into()
 }
 
-/// Keeps `count` of the features that have a place, drawn without replacement with chances in
+/// The order in which some (index, weight) pairs are drawn without replacement, with chances in
 /// proportion to their weights (Efraimidis and Spirakis, 2006).
-fn draw_weighted(places: &[u32], weights: &[f64], count: usize, key: Key) -> Arc<[u32]> {
-    let wait = |at: usize| (-ln(1.0 - key.uniform(at as u64)) / weights[at], at);
-    let drawn_before = (0..places.len()).filter(|&at| places[at] != UNDRAWN);
-    let mut waits = Vec::from_iter(drawn_before.filter(|&at| weights[at] > 0.0).map(wait));
+pub fn weighted_order(weights: impl Iterator<Item = (usize, f64)>, key: Key) -> Vec<usize> {
+    let wait = |(at, weight): (usize, f64)| (-ln(1.0 - key.uniform(at as u64)) / weight, at);
+    let mut waits = Vec::from_iter(weights.map(wait));
     waits.sort_by(|a, b| a.0.total_cmp(&b.0));
+    waits.into_iter().map(|(_, at)| at).collect()
+}
+
+/// Keeps `count` of the features that have a place, drawn by their weights.
+fn draw_weighted(places: &[u32], weights: &[f64], count: usize, key: Key) -> Arc<[u32]> {
+    let is_eligible = |&(at, weight): &(usize, f64)| places[at] != UNDRAWN && weight > 0.0;
+    let order = weighted_order(weights.iter().copied().enumerate().filter(is_eligible), key);
     let mut kept = vec![UNDRAWN; places.len()];
-    waits.iter().take(count).zip(0..).for_each(|(&(_, at), place)| kept[at] = place);
+    order.into_iter().take(count).zip(0..).for_each(|(at, place)| kept[at] = place);
     kept.into()
 }
 

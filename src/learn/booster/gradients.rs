@@ -2,11 +2,11 @@
 
 use super::Settings;
 use crate::error::{Error, Result};
-use crate::kernels::math::ln;
 use crate::runtime::random::Key;
 use crate::store::{Measures, RowSample, TreeRows};
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
 use crate::tree::histogram::Noise;
+use crate::tree::weighted_order;
 
 pub struct Gradients {
     pub scale: Scale,
@@ -17,16 +17,12 @@ pub struct Gradients {
 }
 
 /// Draws `count` outputs without replacement, with chances in proportion to the sizes of their
-/// gradients (Efraimidis and Spirakis, 2006). Returns whether each was drawn.
+/// gradients. Returns whether each was drawn.
 pub fn draw_outputs(gradients: &[Gradients], count: usize, key: Key) -> Vec<bool> {
     let mut is_drawn = vec![true; gradients.len()];
     if count < gradients.len() {
-        let wait = |(own, at): (&Gradients, usize)| {
-            (-ln(1.0 - key.uniform(at as u64)) / own.size.max(f64::MIN_POSITIVE), at)
-        };
-        let mut waits = Vec::from_iter(gradients.iter().zip(0..).map(wait));
-        waits.sort_by(|a, b| a.0.total_cmp(&b.0));
-        waits[count..].iter().for_each(|&(_, at)| is_drawn[at] = false);
+        let sizes = gradients.iter().map(|own| own.size.max(f64::MIN_POSITIVE)).enumerate();
+        weighted_order(sizes, key)[count..].iter().for_each(|&at| is_drawn[at] = false);
     }
     is_drawn
 }

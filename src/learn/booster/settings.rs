@@ -86,7 +86,7 @@ pub struct Settings {
     pub reg_alpha: f64,
     pub gamma: f64,
     pub min_child_weight: f64,
-    /// For the search by histogram, of one output at a time, on rows in memory.
+    /// For the search by histogram, of one output at a time.
     #[serde(default)]
     pub min_child_samples: usize,
     pub subsample: f64,

@@ -70,8 +70,7 @@ impl Start<'_> {
         let (model, first) = (self.model, if self.progress.is_some() { &[] } else { own });
         let (n_features, places) = (model.schema().features.len(), places(first, model.derived()));
         let mut trees = model.trees().to_vec();
-        let nodes = trees.iter_mut().flat_map(|tree| &mut tree.nodes);
-        for split in nodes.filter_map(|node| node.split.as_mut()) {
+        for split in trees.iter_mut().flat_map(Tree::splits_mut) {
             if let Some(column) = (split.feature as usize).checked_sub(n_features) {
                 split.feature = (n_features + places[column]) as u32;
             }

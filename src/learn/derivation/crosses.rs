@@ -4,7 +4,6 @@ use super::Recipe;
 use super::screening::{Candidates, Division, pairs};
 use super::statistics::{Cells, key_part};
 use super::view::TrainingView;
-use crate::data::KeySpace;
 use crate::error::Result;
 use crate::runtime::Workers;
 
@@ -24,8 +23,7 @@ impl Crosses {
     pub fn new(view: &TrainingView<'_>, features: &[usize], workers: Workers) -> Result<Self> {
         let part = |&feature: &usize| {
             let (part, is_discrete) = key_part(view, feature);
-            let cells = Cells::in_space(view, &KeySpace::new(vec![part])?);
-            Ok(CrossedFeature { feature, cells, is_discrete })
+            Ok(CrossedFeature { feature, cells: Cells::of_part(view, part)?, is_discrete })
         };
         workers.map(features, part).map(Self)
     }

@@ -149,7 +149,7 @@ pub fn choose<C: Candidates>(
         open.sort_by(|a, b| b.score.total_cmp(&a.score));
         open.truncate(SHORTLIST * most);
         let Some((best, rest)) = open.split_first_mut() else { break };
-        // RankScores seldom rise as others are chosen, so only the best needs scoring again.
+        // Scores seldom rise as others are chosen, so only the best needs scoring again.
         let division = candidates.divide(&best.recipe);
         best.score = gradients.score(&division).min(best.score);
         if best.score > least && rest.first().is_none_or(|next| best.score >= next.score) {

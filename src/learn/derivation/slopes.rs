@@ -70,11 +70,6 @@ fn centred([size, scores, squares, amount, products]: Moments) -> [f64; 2] {
     [products - mean * amount, (squares - mean * scores).max(0.0)]
 }
 
-fn levels_of(view: &TrainingView<'_>, category: usize) -> Result<(KeyPart, Cells)> {
-    let part = key_part(view, category).0;
-    Ok((part.clone(), Cells::in_space(view, &KeySpace::new(vec![part])?)))
-}
-
 pub struct Slopes<'a> {
     view: &'a TrainingView<'a>,
     part: KeyPart,
@@ -84,7 +79,8 @@ pub struct Slopes<'a> {
 
 impl<'a> Slopes<'a> {
     pub fn new(view: &'a TrainingView<'a>, category: usize, number: usize) -> Result<Self> {
-        let (part, levels) = levels_of(view, category)?;
+        let part = key_part(view, category).0;
+        let levels = Cells::of_part(view, part.clone())?;
         Ok(Self { view, part, levels, scores: RankScores::new(number, &view.values(number)) })
     }
 
@@ -154,7 +150,7 @@ pub fn suggest(
     workers: Workers,
 ) -> Result<Vec<Recipe>> {
     let division = |&category: &usize| {
-        let Cells { of_rows, keys } = levels_of(view, category)?.1;
+        let Cells { of_rows, keys } = Cells::of_part(view, key_part(view, category).0)?;
         Ok((category, (gather(&of_rows, places), keys.len())))
     };
     let mut divisions = workers.map(categories, division)?;

@@ -46,6 +46,10 @@ impl Cells {
         Self { of_rows, keys: distinct }
     }
 
+    pub fn of_part(view: &TrainingView<'_>, part: KeyPart) -> Result<Self> {
+        Ok(Self::in_space(view, &KeySpace::new(vec![part])?))
+    }
+
     pub fn in_space(view: &TrainingView<'_>, space: &KeySpace) -> Self {
         let mut keys = vec![0; view.table.n_rows()];
         space.keys(view.table, 0, &mut keys);

@@ -217,17 +217,17 @@ impl<'a> TrainingView<'a> {
 
     /// A random fold for each row, which is the same throughout a block.
     pub(super) fn folds(&self, key: Key) -> Vec<u8> {
-        let Some((clusters, order)) = &self.blocks else {
+        let Some((blocks, order)) = &self.blocks else {
             return (0..self.rows.len() as u64).map(|at| key.below(at, N_FOLDS) as u8).collect();
         };
         // Blocks take the folds in turn, as a few independent draws might all land in one fold.
         let mut folds = vec![0; order.last().map_or(0, |&last| last as usize + 1)];
         let mut draws = Vec::from_iter((0..).map(|at| key.bits(at)).zip(order));
         draws.sort_unstable();
-        for (turn, (_, &cluster)) in draws.into_iter().enumerate() {
-            folds[cluster as usize] = (turn % N_FOLDS) as u8;
+        for (turn, (_, &block)) in draws.into_iter().enumerate() {
+            folds[block as usize] = (turn % N_FOLDS) as u8;
         }
-        gather(&folds, clusters)
+        gather(&folds, blocks)
     }
 
     /// With times and no clusters, folds that are consecutive periods. A model of many parameters

@@ -7,5 +7,6 @@ mod held_out;
 mod weights;
 
 pub use bootstrap::{Bootstrap, Sampling};
+pub(super) use chances::running_sums;
 pub use held_out::{Ballot, HeldOut, Scores, Truth, harden, likeliest};
 pub use weights::Weighting;

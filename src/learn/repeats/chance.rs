@@ -11,6 +11,7 @@ use hashbrown::HashSet;
 use super::numbering::{Numbering, bits_of};
 use crate::data::Table;
 use crate::error::Result;
+use crate::learn::ensemble::running_sums;
 use crate::runtime::Workers;
 use crate::runtime::random::Key;
 
@@ -135,11 +136,7 @@ impl CellCounts<'_> {
     /// The draws that would give as many cells as the table has, or else all the observations.
     fn draws_for_as_many_cells(&self, factors: &[Factor]) -> f64 {
         let (n_cells, total) = (self.sizes.len(), self.total());
-        let running_sum = |sum: &mut f64, share: &f64| {
-            *sum += share;
-            Some(*sum)
-        };
-        let ends = |factor: &Factor| Vec::from_iter(factor.shares.iter().scan(0.0, running_sum));
+        let ends = |factor: &Factor| running_sums(factor.shares.iter().copied());
         let ends: Vec<_> = factors.iter().map(ends).collect();
         let draw = |index: u64| {
             ends.iter().zip(0..).fold(0, |hash, (ends, factor)| {

@@ -71,14 +71,14 @@ pub fn find(examples: Examples<'_>, ids: &[usize], workers: Workers) -> Result<R
     let Examples { table, weights, .. } = examples;
     let weight = |row: u32| weights.map_or(1.0, |weights| weights[row as usize]);
     let rows = Vec::from_iter((0..table.n_rows() as u32).filter(|&row| weight(row) > 0.0));
-    let answers = hash_outcomes(examples, &rows);
+    let outcomes = hash_outcomes(examples, &rows);
     let number = |features: &[usize]| -> Result<Cells> {
         let hashes = hash_rows(table, features, workers)?;
         // The same features at a later time are a new observation.
         let time = |row: u32| examples.times.map_or(0, |times| times[row as usize]);
         let key = |&row: &u32| Key::new(hashes[row as usize]).bits(time(row).into());
         let cells = Numbering::of(rows.iter().map(key));
-        let records = if cells.len() == rows.len() { cells.clone() } else { cells.with(&answers) };
+        let records = if cells.len() == rows.len() { cells.clone() } else { cells.with(&outcomes) };
         Ok(Cells { cells, records })
     };
 

@@ -168,10 +168,7 @@ impl Loss for Aft {
     fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
         use Distribution::{Extreme, Logistic, Normal};
         let (aft, durations) = (*self, Durations::of(rows.targets));
-        match durations.events {
-            Some(events) => gradients.copy_from_slice(events),
-            None => gradients.fill(1.0),
-        }
+        durations.write_events(gradients);
         // With the distribution as a constant, the loops have no branch.
         match self.distribution {
             Normal => vectorised!(aft.differentiate_points(Normal, rows, gradients, hessians)),

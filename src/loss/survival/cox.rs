@@ -242,10 +242,7 @@ impl Loss for Cox {
     /// The Hessian leaves out the row's own effect on its risk sets. That is slight, and the rows
     /// of a leaf move together, so the exact diagonal would be no better a guide.
     fn differentiate(&self, rows: Scored<'_>, gradients: &mut [f64], hessians: &mut [f64]) {
-        match Durations::of(rows.targets).events {
-            Some(events) => gradients.copy_from_slice(events),
-            None => gradients.fill(1.0),
-        }
+        Durations::of(rows.targets).write_events(gradients);
         let expected = rows.prepared(0);
         vectorised!(for ((gradient, hessian), &expected) in
             gradients.iter_mut().zip(hessians).zip(expected)

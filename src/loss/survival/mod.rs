@@ -43,6 +43,14 @@ impl<'a> Durations<'a> {
         self.events.is_none_or(|events| events[row] != 0.0)
     }
 
+    /// Writes 1 for each event, and 0 for each censored row.
+    fn write_events(&self, out: &mut [f64]) {
+        match self.events {
+            Some(events) => out.copy_from_slice(events),
+            None => out.fill(1.0),
+        }
+    }
+
     /// Where the range of an event begins, unless its time is exact.
     fn range_start(&self, row: usize) -> Option<f64> {
         let earliest = self.earliest?[row];

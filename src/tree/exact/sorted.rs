@@ -188,17 +188,17 @@ impl Sides {
     }
 }
 
-struct SortedFinder<'a, J> {
+struct SortedFinder<'a, C> {
     columns: &'a SortedColumns,
     lists: Vec<List>,
     goes_left: Sides,
-    criterion: &'a mut J,
+    criterion: &'a mut C,
     monitor: &'a Monitor,
 }
 
-struct Scratch<J: Criterion> {
+struct Scratch<C: Criterion> {
     sweeper: Sweeper,
-    levels: J::Levels,
+    levels: C::Levels,
     right: Vec<u64>,
     /// One sparse column's entries in a node, with their ranks.
     stored: Vec<Entry>,
@@ -230,7 +230,7 @@ struct Findings {
     spans: Vec<(NodeId, [Range<usize>; 2])>,
 }
 
-impl<J: Criterion> SortedFinder<'_, J> {
+impl<C: Criterion> SortedFinder<'_, C> {
     /// Pushes the best split of each site. `sites` gives each group's parent, if it has one.
     fn search(
         &mut self,
@@ -252,7 +252,7 @@ impl<J: Criterion> SortedFinder<'_, J> {
         let n_entries = ranked.dense.len() * cells.len() + ranked.sparse.entries.len();
         let per_list = (n_entries / lists.len().max(1)).saturating_mul(n_rows) / cells.len();
         let min_len = |n_parts: usize| (MIN_TASK_ENTRIES * n_parts).div_ceil(per_list.max(1));
-        let new_scratch = || Scratch::<J> {
+        let new_scratch = || Scratch::<C> {
             sweeper: Sweeper::new(criterion.width()),
             levels: criterion.levels(),
             right: Vec::new(),
@@ -375,7 +375,7 @@ impl<J: Criterion> SortedFinder<'_, J> {
     }
 }
 
-impl<J: Criterion> Scratch<J> {
+impl<C: Criterion> Scratch<C> {
     #[inline(always)]
     fn divide(&mut self, entries: &mut [Entry], sides: &Sides) -> usize {
         let goes_left = sides.reader();
@@ -393,8 +393,8 @@ impl<J: Criterion> Scratch<J> {
     #[inline(always)]
     fn best<'a>(
         &mut self,
-        criterion: &'a J,
-        scope: NodeSearch<'a, J::Scoring<'a>>,
+        criterion: &'a C,
+        scope: NodeSearch<'a, C::Scoring<'a>>,
         ranked: &Ranked<Entry>,
         feature: usize,
         entries: &[Entry],
@@ -409,8 +409,8 @@ impl<J: Criterion> Scratch<J> {
     /// The best cut of any of the sparse columns in a list.
     fn best_sparse<'a>(
         &mut self,
-        criterion: &'a J,
-        scope: NodeSearch<'a, J::Scoring<'a>>,
+        criterion: &'a C,
+        scope: NodeSearch<'a, C::Scoring<'a>>,
         ranked: &Ranked<Entry>,
         mut entries: &[Entry],
     ) -> Option<Cut> {
@@ -430,7 +430,7 @@ impl<J: Criterion> Scratch<J> {
     }
 }
 
-impl<J: Criterion> SplitFinder for SortedFinder<'_, J> {
+impl<C: Criterion> SplitFinder for SortedFinder<'_, C> {
     type Split = Cut;
 
     fn gain(cut: &Cut) -> f64 {
