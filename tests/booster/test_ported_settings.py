@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.model_selection import cross_val_score
 
 import hornbeam as hb
+from hornbeam._shards import size
 
 R = hb.BoosterRegressor
 RNG = np.random.default_rng(0)
@@ -94,6 +95,17 @@ def test_early_stopping_holds_rows_out_and_refits(capsys):
     assert cross_val_score(classifier, X, Y > 0, cv=2).min() > 0.6
     ranker = hb.BoosterRanker(n_estimators=300, early_stopping_rounds=3)
     assert ranker.fit(X, Y > 0, groups=np.arange(600) // 10).best_iteration_ < 100
+
+
+def test_the_derived_columns_of_a_large_table_do_not_see_the_rows_held_out(monkeypatch):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(1500, 300))
+    y = wide.sum(axis=1) / 17 + rng.normal(size=1500)
+    linear = [["linear", *range(300)]]
+    model = R(n_estimators=30, max_depth=2, early_stopping_rounds=5, derived_columns=linear)
+    unsampled = model.fit(wide, y).best_score_
+    monkeypatch.setattr(size, "_MOST_ROWS", 1490)
+    assert model.fit(wide, y).best_score_ == pytest.approx(unsampled, rel=0.03)
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])

@@ -16,7 +16,9 @@ def stop_on_holdout(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Ru
     problem = trainer.loss.problem
     assert isinstance(problem, TableProblem)
     for kept, held in splits(with_repeats(problem, trainer.threads), seed, 1):
-        trial = replace(trainer, checkpoint=None).train(given, kept, [held])
+        # Columns that were fitted to the validation rows' targets would flatter their scores.
+        sample = trainer.sample and trainer.sample.with_shares(kept, problem.training)
+        trial = replace(trainer, checkpoint=None, sample=sample).train(given, kept, [held])
         settled = {k: v for k, v in given.items() if k not in (*EVALUATION_ONLY, "callbacks")}
         settled["n_estimators"] = trial.settings["n_estimators"]
         final = trainer.train(settled, problem.training, [])

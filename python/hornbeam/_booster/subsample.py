@@ -4,7 +4,7 @@ They are drawn by hash, so they are the same in memory, from a stream and on a c
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -58,6 +58,15 @@ class Subsample:
             periods = np.searchsorted(self.edges, block.keys.times, "right")
             slots += (periods * self.n_folds).astype(np.uint8)
         return slots
+
+    def with_rows(self, rows: Examples) -> "Subsample":
+        return replace(self, problem=replace(self.problem, training=rows))
+
+    def with_shares(self, part: Examples, whole: Examples) -> "Subsample":
+        """Each row keeps the share of its weight that `part` has of `whole`, the training rows."""
+        rows = self.problem.training
+        shares = part.every_weight[self.numbers] / whole.every_weight[self.numbers]
+        return self.with_rows(rows._replace(weights=rows.every_weight * shares))
 
 
 def is_sampled(rows: RowSet) -> bool:

@@ -198,8 +198,7 @@ class Trainer:
             elif isinstance(rows, Examples):
                 trainer = trainer.on(weigh(rows))
             if (sample := self.sample) is not None:
-                problem = replace(sample.problem, training=weigh(sample.problem.training))
-                trainer = replace(trainer, sample=replace(sample, problem=problem))
+                trainer = replace(trainer, sample=sample.with_rows(weigh(sample.problem.training)))
         return trainer
 
     def on(self, rows: RowSet) -> "Trainer":
