@@ -183,6 +183,13 @@ def test_when_the_time_is_a_feature():
     assert names(R(), train.with_columns(pl.col("at").to_physical())) == ["x"]
 
 
+def test_a_stream_beyond_memory_may_list_the_time_as_a_feature():
+    table, new = daily(lambda day, x: x + day / 100)
+    settings = {"n_estimators": 5, "features": ["at", "x"]}
+    streamed = R(**settings, memory_limit="1kB").fit(table.lazy(), "y", time="at")
+    assert (streamed.predict(new) == R(**settings).fit(table, "y", time="at").predict(new)).all()
+
+
 def test_recency_is_a_weight():
     train, test = daily(lambda day, x: x * day / 300)
     seconds = train["at"].dt.epoch("s").to_numpy()

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, r2_score
 
 import hornbeam as hb
+from hornbeam._shards import size
 
 GOOD, BAD = ["superb", "lovely", "charming"], ["dreadful", "tedious", "clumsy"]
 FEW = {"n_estimators": 30, "text_features": ["review"]}
@@ -151,6 +152,15 @@ def test_the_ways_to_name_a_text_agree():
     fitted = hb.BoosterClassifier(n_estimators=30, text_features=[0]).fit(array, table["liked"])
     assert (fitted.predict_proba(array) == expected).all()
     assert hb.BoosterClassifier(text_features=[]).fit(table, "liked").word_importances().is_empty()
+
+
+def test_a_model_of_text_can_be_continued_beyond_memory(monkeypatch):
+    monkeypatch.setattr(size, "_MOST_ROWS", 300)
+    table, new = reviews(600), reviews(50, seed=1)
+    first = hb.BoosterClassifier(**FEW).fit(table, "liked")
+    more = hb.BoosterClassifier(n_estimators=3, memory_limit="1kB")
+    expected = more.fit(table, "liked", init_model=first).predict_proba(new)
+    assert (more.fit(table.lazy(), "liked", init_model=first).predict_proba(new) == expected).all()
 
 
 def test_a_model_of_text_can_be_continued(model):

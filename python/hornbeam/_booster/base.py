@@ -156,6 +156,7 @@ class _Booster(Parameters, Staged):
                     f"{repeated[0]} does not apply to a fit on a Dataset, which holds its own "
                     "target, weights, offsets and exposure. Leave it out."
                 )
+            check_selection(X._stored, self._selection)
             return self._fit_stored(job, X._stored, eval_set, per_set)
         if is_stream(X):
             has_sets = bool(evaluation_entries(eval_set, per_set))
@@ -251,6 +252,9 @@ class _Booster(Parameters, Staged):
         check_all_apply(job.given, 2 if classify else 0, can_evaluate)
         check_class_weight(self._class_weight)
         bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
+        if (texts := named_texts(job.given)) is not None and job.earlier is not None:
+            # Shards cannot be read again to suit the model, as a table can.
+            texts = [*texts, *found_texts(job.earlier._schema)]
         return BinningPlan(
             self._selection,
             bins,
@@ -259,7 +263,7 @@ class _Booster(Parameters, Staged):
             scale,
             monotone=job.given.get("monotone_constraints"),
             keeps_values=job.needs_values,
-            texts=named_texts(job.given),
+            texts=texts,
             kept=self._time_as_feature(job, time),
             missing=job.given.get("missing"),
         )
@@ -273,8 +277,6 @@ class _Booster(Parameters, Staged):
             raise ValueError(f"{obstacle}, or fit on a table.")
         job.given, job.zones = check_bins(rows, job.given), rows.zones
         job.adopt_missing(rows.schema, "the Dataset")
-        if is_binned(rows):
-            check_selection(rows, self._selection)
         check_class_weights(rows, self._class_weight, job.given.get("scale_pos_weight", 1))
         orders = constrained_orders(rows, job.given.get("monotone_constraints"))
         rows = rows.with_ranks(orders)
