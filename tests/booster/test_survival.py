@@ -280,6 +280,7 @@ def test_one_absurd_time_does_not_flatten_the_curves():
     with pytest.warns(UserWarning, match="Isolated extreme values") as caught:
         model.fit(spoilt, "days", event="event")
     assert len(caught) == 1
+    assert model._caps == [["target", DAYS.min(), np.delete(DAYS, EVENT.argmax()).max()]]
     assert model.integrated_brier_score(NEW, "days", event="event") < 0.113
 
 

@@ -104,6 +104,13 @@ def test_survival(client, same_file):
     model = hb.BoosterSurvival(objective="aft", **SMALL)
     fitted = hbd.fit(clone(model), divided(table), "days", event="died", client=client)
     same_file(fitted, model.fit(table, "days", event="died"))
+    sets = [table[:400], (table[400:800], "days"), (table[800:], "days", "died")]
+    fitted = hbd.fit(
+        clone(model), divided(table), "days", event="died", eval_set=sets, client=client
+    )
+    assert (
+        fitted.evals_result_ == model.fit(table, "days", event="died", eval_set=sets).evals_result_
+    )
     with pytest.raises(ValueError, match="'cox' needs every row in memory"):
         hbd.fit(hb.BoosterSurvival(**SMALL), divided(table), "days", event="died", client=client)
 
@@ -234,11 +241,15 @@ def test_callbacks_and_the_bar_run_once_on_the_client(client, capsys):
             seen.append(metrics["validation_0"]["rmse"])
         return round_ == 2
 
-    model = hb.BoosterRegressor(n_estimators=9, callbacks=watch, verbose=True)
+    model = hb.BoosterRegressor(n_estimators=9, callbacks=watch, log_every=2, verbose=True)
     hbd.fit(model, divided(AMOUNTS), "amount", eval_set=[AMOUNTS], client=client)
     assert model.model_.n_trees == 3
     assert seen == model.evals_result_["validation_0"]["rmse"]
-    assert "3/9" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "3/9" in printed.err
+    assert printed.out.splitlines() == [
+        f"[{at}]\tvalidation_0-rmse:{seen[at]:.5f}" for at in (0, 2)
+    ]
 
 
 def test_two_fits_at_once(client, same_file):

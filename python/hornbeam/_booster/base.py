@@ -236,8 +236,11 @@ class _Booster(Parameters, Staged):
 
     def _job(self) -> Job:
         """Check the settings."""
+        given = given_settings(self, self._declared)
+        if "log_every" in given:
+            given["callbacks"] = [logger(given["log_every"]), *given.get("callbacks", [])]
         return Job(
-            given_settings(self, self._declared),
+            given,
             resolve_seed(self.random_state),
             resolve_threads(self.n_jobs),
             resolve_memory_limit(self.memory_limit),
@@ -313,12 +316,9 @@ class _Booster(Parameters, Staged):
         holds_out = can_hold_out and "early_stopping_rounds" in given
         n_classes = 2 if problem.is_multilabel else problem.n_classes
         check_all_apply(given, n_classes, holds_out or bool(problem.evaluation))
-        if "log_every" in given:
-            given = given | {"callbacks": [logger(given["log_every"]), *given.get("callbacks", [])]}
-        loss, caps = self._loss(job, problem), given.get("cap_outliers", job.is_self_tuning)
+        loss = self._loss(job, problem)
         if given.get("intervals"):
             check_intervals(loss, start is not None)
-        loss = cap_outliers(loss, job) if caps else loss
         features = FeatureLookup(
             problem.training.schema, columns, job.zones, is_binned(problem.training)
         )
@@ -351,7 +351,7 @@ class _Booster(Parameters, Staged):
         is_searched = job.is_self_tuning and "min_child_weight" not in given
         if start is None and not is_searched:
             check_child_weight(run.model, loss.problem.training, run.settings)
-        settings = self._refit_settings(run, seed) | {"cap_outliers": caps}
+        settings = self._refit_settings(run, seed) | {"cap_outliers": job.caps_outliers}
         if trainer.time_feature is not None:
             # A fit that does not tune itself takes the time as a feature only if it is listed.
             settings["features"] = features.schema.names
@@ -392,7 +392,8 @@ class _Booster(Parameters, Staged):
         )
 
     def _loss(self, job: Job, problem: Problem) -> Loss:
-        return prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
+        loss = prepare_loss(job.given, problem, self._class_weight, job.threads, job.cluster.peers)
+        return cap_outliers(loss, job) if job.caps_outliers else loss
 
     def _refit_settings(self, run: Run, seed: int) -> dict[str, Any]:
         watching = (*EVALUATION_ONLY, "callbacks", "effort")

@@ -15,7 +15,7 @@ from hornbeam import _core
 from hornbeam._base.settings import Integer, default_settings
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
-from hornbeam._booster.objectives import RANKING_SETTINGS, Loss, prepare_loss
+from hornbeam._booster.objectives import RANKING_SETTINGS, Loss
 from hornbeam._booster.queries import (
     materialised,
     may_be_by_query,
@@ -240,7 +240,7 @@ class BoosterRanker(_Booster):
         }
         if pairs["objective"] == "ndcg":
             check_gains(problem.training.outcomes()[0], pairs)
-        loss = prepare_loss(pairs | given, problem)
+        loss = super()._loss(replace(job, given=pairs | given), problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
         defaults = loss.defaults | {"base_score": 0.0}
         return replace(loss, defaults=defaults, properties=loss.properties | {"metric": metric})

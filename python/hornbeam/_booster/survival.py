@@ -19,8 +19,7 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.aft_scale import SCALE, estimate_scale
 from hornbeam._booster.base import _Booster
 from hornbeam._booster.objectives import SURVIVAL_SETTINGS, Loss, prepare_loss
-from hornbeam._booster.outliers import cap_outliers
-from hornbeam._booster.settings import SHARED, check_all_apply
+from hornbeam._booster.settings import SHARED
 from hornbeam._booster.trainer import Job, Run, Trainer
 from hornbeam._estimator.docs import documented_as
 from hornbeam._input import read_evaluation
@@ -133,7 +132,7 @@ class BoosterSurvival(_Booster):
                 X,
                 as_target(X, y, event, earliest),
                 sample_weight,
-                eval_set=with_targets(eval_set, event, earliest),
+                eval_set=_with_targets(eval_set, event, earliest),
                 sample_weight_eval_set=sample_weight_eval_set,
                 offset_eval_set=offset_eval_set,
                 groups=groups,
@@ -304,17 +303,17 @@ class BoosterSurvival(_Booster):
         for position, rows in enumerate(problem.evaluation):
             with naming_set(position):
                 _check_rows(rows, job)
-        if job.given["objective"] == "aft" and SCALE not in job.given:
-            check_all_apply(job.given, 0, has_eval_set=True)
-            if job.given.get("cap_outliers", job.is_self_tuning):
-                # One absurd time would otherwise set the scale.
-                problem = cap_outliers(prepare_loss(job.given | {SCALE: 1.0}, problem), job).problem
-            job.given[SCALE] = estimate_scale(job, problem, partial(self._pilot, job))
         return super()._train(job, problem, columns, start, report)
 
     def _loss(self, job: Job, problem: Problem) -> Loss:
+        if job.given["objective"] == "aft" and SCALE not in job.given:
+            # Outliers are capped first, or one absurd time would set the scale.
+            unscaled = super()._loss(replace(job, given=job.given | {SCALE: 1.0}), problem)
+            job.given[SCALE] = estimate_scale(job, unscaled.problem, partial(self._pilot, job))
+            loss = replace(prepare_loss(job.given, unscaled.problem), caps=unscaled.caps)
+        else:
+            loss = super()._loss(job, problem)
         # The metric reads these too, in every small fit of a search.
-        loss = super()._loss(job, problem)
         return replace(loss, defaults=loss.defaults | _loss_settings(job))
 
     def _pilot(
@@ -338,21 +337,24 @@ class BoosterSurvival(_Booster):
         return Model(**model._describe()["model"] | {"baseline": fields})
 
 
-def with_targets(eval_set: object, event: object, earliest: object) -> list[object]:
-    """Each set as a table or as `(X, y)`. `event` and `earliest` are those of the training rows."""
+def _with_targets(eval_set: object, event: object, earliest: object) -> list[object]:
     if isinstance(eval_set, tuple) and len(eval_set) > 2 and not isinstance(eval_set[0], tuple):
         eval_set = [eval_set]
     sets = []
     for position, (entry, _) in enumerate(evaluation_entries(eval_set, {})):
-        if not isinstance(entry, list | tuple) or not 2 <= len(entry) <= 4 or is_dataset(entry[0]):
-            sets.append(entry)
-            continue
-        X, y, *own = entry
-        if not own and isinstance(y, str):
-            own = [each if isinstance(each, str) else None for each in (event, earliest)]
         with naming_set(position):
-            sets.append((X, as_target(X, y, *own)))
+            sets.append(with_target(entry, event, earliest))
     return sets
+
+
+def with_target(entry: object, event: object, earliest: object) -> object:
+    """An evaluation set as a table or as `(X, y)`. `event` and `earliest` are those of `fit`."""
+    if not isinstance(entry, list | tuple) or not 2 <= len(entry) <= 4 or is_dataset(entry[0]):
+        return entry
+    X, y, *own = entry
+    if not own and isinstance(y, str):
+        own = [each if isinstance(each, str) else None for each in (event, earliest)]
+    return X, as_target(X, y, *own)
 
 
 def _loss_settings(job: Job) -> dict[str, Any]:

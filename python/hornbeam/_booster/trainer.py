@@ -105,6 +105,10 @@ class Job:
         return "n_estimators" not in self.given
 
     @property
+    def caps_outliers(self) -> bool:
+        return bool(self.given.get("cap_outliers", self.is_self_tuning))
+
+    @property
     def derives(self) -> bool:
         return self.is_self_tuning or any(map(self.given.get, ("derived_columns", "text_features")))
 

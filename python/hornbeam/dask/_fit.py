@@ -8,7 +8,7 @@ from distributed import Client, get_client
 
 from hornbeam._base.progress import progress_bar
 from hornbeam._booster.estimators import BoosterClassifier, BoosterRegressor
-from hornbeam._booster.survival import BoosterSurvival
+from hornbeam._booster.survival import BoosterSurvival, with_target
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._model import file
 from hornbeam._model.model import Model
@@ -115,7 +115,8 @@ def fit(
     }
     per_set: dict[str, object] = {"sample_weight": sample_weight_eval_set}
     per_set |= {"offset": offset_eval_set, "exposure": exposure_eval_set}
-    sets = [partition(source, per_row), *_evaluation_sets(eval_set, per_set, per_row)]
+    sets = [partition(source, per_row)]
+    sets += _evaluation_sets(eval_set, per_set, per_row, event, earliest)
 
     job, has_sets = estimator._job(), len(sets) > 1
     estimator._start_from(job, init_model)
@@ -142,7 +143,11 @@ def fit(
 
 
 def _evaluation_sets(
-    eval_set: object, per_set: PerSet, per_row: Mapping[str, Any]
+    eval_set: object,
+    per_set: PerSet,
+    per_row: Mapping[str, Any],
+    event: str | None,
+    earliest: str | None,
 ) -> list[Partitions | Files]:
     given = {name: value for name, value in per_row.items() if value is not None}
     named = {name: value if names_columns(value) else None for name, value in given.items()}
@@ -150,6 +155,8 @@ def _evaluation_sets(
     for position, (entry, own) in enumerate(evaluation_entries(eval_set, per_set)):
         # A list of two paths is no (X, y) pair.
         is_paths = isinstance(entry, list) and parquet_paths(entry) is not None
+        if event and not is_paths and isinstance(entry, list | tuple) and names_columns(entry[1:]):
+            entry = with_target(entry, event, earliest)
         X, arguments = set_arguments(position, None if is_paths else entry, own, named)
         with naming_set(position):
             sets.append(partition(entry if is_paths else X, arguments))
