@@ -117,7 +117,12 @@ impl Tokeniser {
 /// any other is a decimal mark. A minus sign counts unless it joins two words, as in "B-52".
 pub fn first_number(text: &str) -> f64 {
     let bytes = text.as_bytes();
-    let Some(start) = bytes.iter().position(u8::is_ascii_digit) else { return f64::NAN };
+    let Some(first) = bytes.iter().position(u8::is_ascii_digit) else { return f64::NAN };
+    // A point may open the number, as in ".5", unless it ends a word or an ellipsis.
+    let start = match text[..first].strip_suffix('.') {
+        Some(rest) if !rest.ends_with(|c: char| c.is_alphanumeric() || c == '.') => rest.len(),
+        _ => first,
+    };
     let digits = |from: usize| bytes[from..].iter().take_while(|b| b.is_ascii_digit()).count();
     let mut end = start + digits(start);
     while bytes.get(end) == Some(&b',') && digits(end + 1) == 3 {
@@ -160,6 +165,8 @@ mod tests {
     fn first_numbers_by_hand() {
         let texts = ["23.4 kmpl", "$1,248.50", "2,5 kg", "B-52", "at -3 C", "7.", "190Nm@ 2000rpm"];
         assert_eq!(texts.map(first_number), [23.4, 1248.5, 2.5, 52.0, -3.0, 7.0, 190.0]);
+        let texts = [".5 kg", "$.99", "by -.25", "No.5", "well...3 days"];
+        assert_eq!(texts.map(first_number), [0.5, 0.99, -0.25, 5.0, 3.0]);
         assert!(first_number("none").is_nan());
     }
 }
