@@ -11,7 +11,7 @@ pub use binning::bins::{Binning, FeatureBins};
 pub use binning::panels::{CELL_GROUP, Field, Panel, PanelCodes, Panels};
 pub use binning::ranked::{Entry, Home, MISSING, RankTable, Ranked, Ranking};
 pub use binning::sparse::{SparseCodes, SparseColumn, SparseFeature, SparsePanel, SparseRows};
-pub use binning::tiles::workers_for;
+pub use binning::tiles::{spans, workers_for};
 pub use derived::{
     Background, Derived, DerivedTile, Deriver, KeyPart, KeySpace, Lookup, Statistic, Term,
     calendar, text,
@@ -23,7 +23,7 @@ pub use disk::spool::{Batch, Finishing, Spool};
 pub use examples::{Examples, FloatColumns, TargetTotals, Targets};
 pub use input::chunk::{Bytes, Chunk, Element, Matrix, Validity};
 pub use input::column::Tick;
-pub use input::conventions::{Coding, Conventions, NEAR_ZERO, Zeros};
+pub use input::conventions::{Coding, Conventions, NEAR_ZERO, Zeros, boundary};
 pub use input::free_text::FreeText;
 pub use input::lists::{Items, List, ListChunk, Lists};
 pub use input::origin::Origin;

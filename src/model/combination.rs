@@ -20,6 +20,11 @@ pub enum Combination {
 }
 
 impl Model {
+    /// What the sum of the trees is divided by.
+    pub fn divisor(&self) -> f64 {
+        if self.combination == Combination::Mean { self.trees.len() as f64 } else { 1.0 }
+    }
+
     /// The number of totals for a row.
     pub(super) fn n_totals(&self) -> usize {
         match self.combination {

@@ -6,8 +6,8 @@ use super::compiled::Tile;
 use super::testing::{Random, branch, leaf, schema, tree};
 use super::*;
 use crate::data::{
-    Axis, Background, Chunk, Element, FeatureKind, KeyPart, KeySpace, Labels, Lookup, SparseMatrix,
-    Statistic, Table, Term,
+    Axis, Background, Chunk, Element, FeatureKind, KeyPart, KeySpace, Labels, Lookup, Origin,
+    SparseMatrix, Statistic, Table, Term,
 };
 use crate::runtime::{Monitor, Workers, pool};
 use crate::tree::Rule;
@@ -153,9 +153,9 @@ impl Twins {
         }
         let integers = |values: Vec<u64>| {
             let bits = values.into_iter().map(f64::from_bits).collect();
-            Chunk { element: Element::U64, ..Chunk::of_f64(Arc::new(bits)) }
+            Chunk { element: Element::U64, ..Chunk::owning(bits) }
         };
-        let (starts, values) = (integers(starts), Chunk::of_f64(values.into()));
+        let (starts, values) = (integers(starts), Chunk::owning(values));
         let matrix =
             SparseMatrix::new([n_rows, N_FEATURES], axis, &starts, integers(indices), values);
         let schema = &self.model.schema;
@@ -248,6 +248,23 @@ fn sparse_and_extended_tables_predict_as_dense_ones() {
         let shap = |table: &Table| explained(model, table, Order::Single);
         assert_eq!(shap(&twins.sparse_table(axis)), shap(&twins.table()));
     }
+}
+
+#[test]
+fn a_sparse_matrix_holds_the_labels_of_ranks() {
+    let (mut twins, order) = (Twins::new(7, 1, 30, 40), [2, 0, 1]);
+    let mut schema = Schema::clone(&twins.model.schema);
+    for at in [0, 6] {
+        schema.features[at].origin = Origin::Ranks(Labels::Integers(order.into()));
+        twins.columns[at] = (0..40).map(|row| f64::from(row % 3)).collect();
+    }
+    let model = &twins.model;
+    twins.model = model.rebuilt(schema.into(), model.derived.clone(), model.trees.clone()).unwrap();
+    let expected = raw(&twins.model, &twins.table());
+    for at in [0, 6] {
+        twins.columns[at].iter_mut().for_each(|rank| *rank = order[*rank as usize] as f64);
+    }
+    assert_eq!(raw(&twins.model, &twins.sparse_table(Axis::Rows)), expected);
 }
 
 #[test]

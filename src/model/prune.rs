@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Model;
+use crate::data::Derived;
 use crate::error::Result;
 use crate::tree::Tree;
 
@@ -13,11 +14,11 @@ impl Model {
         if !is_used[n_features..].contains(&false) {
             return Ok(self);
         }
-        let (mut derived, mut first) = (Vec::new(), n_features);
+        let mut derived = Vec::new();
         let mut numbers: Vec<u32> = (0..is_used.len() as u32).collect();
-        for item in &self.derived {
-            let places: Vec<_> = (0..item.width()).filter(|place| is_used[first + place]).collect();
-            first += item.width();
+        for (item, own) in Derived::numbered(&self.derived, n_features) {
+            let places: Vec<_> =
+                (0..item.width()).filter(|place| is_used[own.start + place]).collect();
             derived.extend((!places.is_empty()).then(|| item.select(&places)));
         }
         let kept = (n_features..is_used.len()).filter(|&column| is_used[column]);

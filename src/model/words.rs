@@ -22,11 +22,10 @@ impl Model {
     pub fn word_importances(&self) -> Vec<WordImportance> {
         let gains = self.gains_by_column();
         let total = gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        let (mut found, mut end) = (Vec::new(), self.schema.features.len());
-        for item in &self.derived {
-            end += item.width();
+        let mut found = Vec::new();
+        for (item, own) in Derived::numbered(&self.derived, self.schema.features.len()) {
             let Derived::Text(text) = item else { continue };
-            let (gains, vocabulary) = (&gains[end - item.width()..end], &text.vocabulary);
+            let (gains, vocabulary) = (&gains[own], &text.vocabulary);
             let (words, mut bag) = (&vocabulary.spellings[..vocabulary.n_words], Bag::default());
             let scores_of = |word: &String| {
                 let mut scores = vec![0.0; text.n_scores()];

@@ -70,7 +70,10 @@ pub fn row_hashes<'py>(
 }
 
 #[pyclass(name = "Derivation", module = "hornbeam._core")]
-pub struct PyDerivation(pub BlockDerivation, usize);
+pub struct PyDerivation {
+    pub fitted: BlockDerivation,
+    threads: usize,
+}
 
 #[pymethods]
 impl PyDerivation {
@@ -90,21 +93,23 @@ impl PyDerivation {
         let fitted = job::run(py, threads, None, |monitor| {
             booster::derive_on_sample(&settings, (sample, sample_rows), slots, counts_rows, monitor)
         })?;
-        Ok(Self(fitted, threads))
+        Ok(Self { fitted, threads })
     }
 
     #[getter]
     fn is_tallying(&self) -> bool {
-        self.0.is_tallying()
+        self.fitted.is_tallying()
     }
 
     fn add(&mut self, block: PyExamples<'_>, slots: PyReadonlyArray1<'_, u8>) -> PyResult<()> {
         let (py, block, slots) = (slots.py(), block.borrow()?, slots.as_slice()?);
-        job::run(py, self.1, None, |monitor| self.0.add(block, slots, Workers::Pool(monitor)))
+        job::run(py, self.threads, None, |monitor| {
+            self.fitted.add(block, slots, Workers::Pool(monitor))
+        })
     }
 
     fn finish(&mut self, py: Python<'_>, peers: Option<&PyPeers>) -> PyResult<()> {
-        run_among(py, self.1, peers, |peers, _| self.0.finish(peers))
+        run_among(py, self.threads, peers, |peers, _| self.fitted.finish(peers))
     }
 
     fn training_table(
@@ -114,20 +119,22 @@ impl PyDerivation {
         slots: PyReadonlyArray1<'_, u8>,
     ) -> PyResult<PyTable> {
         let (py, slots) = (slots.py(), slots.as_slice()?);
-        job::run(py, self.1, None, |monitor| {
-            self.0.training_table(&block.0, first_row, slots, Workers::Pool(monitor)).map(PyTable)
+        job::run(py, self.threads, None, |monitor| {
+            self.fitted
+                .training_table(&block.0, first_row, slots, Workers::Pool(monitor))
+                .map(PyTable)
         })
     }
 
     /// A model to continue, for the tables that this extends.
     fn adapt(&self, model: &PyModel) -> PyResult<PyModel> {
-        Ok(PyModel(Start::on_extended(&model.0, &self.0.derivation.items)?))
+        Ok(PyModel(Start::on_extended(&model.0, &self.fitted.derivation.items)?))
     }
 
     /// New rows with their derived columns.
     fn extend(&self, py: Python<'_>, table: &PyTable) -> PyResult<PyTable> {
-        job::run(py, self.1, None, |monitor| {
-            self.0.derivation.extend(&table.0, &Cache::default(), Workers::Pool(monitor))
+        job::run(py, self.threads, None, |monitor| {
+            self.fitted.derivation.extend(&table.0, &Cache::default(), Workers::Pool(monitor))
         })
         .map(PyTable)
     }

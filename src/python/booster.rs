@@ -77,7 +77,7 @@ pub fn fit_booster(
     known_scores: Option<(usize, Vec<PyReadonlyArray1<'_, f64>>)>,
 ) -> PyResult<(PyModel, PyProgress)> {
     let mut settings: Settings = parse(settings)?;
-    settings.derivation = derivation.map(|fitted| Arc::clone(&fitted.0.derivation));
+    settings.derivation = derivation.map(|own| Arc::clone(&own.fitted.derivation));
     settings.cache = cache.map(|cache| Arc::clone(&cache.0));
     let sets = [&training].into_iter().chain(&evaluation).map(PyRowSource::borrow);
     let sets = sets.collect::<PyResult<Vec<_>>>()?;

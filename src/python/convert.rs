@@ -98,10 +98,9 @@ pub fn export_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py
     set!(tree_roots nodes_featureids nodes_modes nodes_splits nodes_missing_value_tracks_true);
     set!(nodes_truenodeids nodes_trueleafs nodes_falsenodeids nodes_falseleafs);
     set!(membership_values leaf_targetids leaf_weights);
-    let (divisor, median_weights) = match model.combination() {
-        Combination::Sum => (1.0, None),
-        Combination::Mean => (model.trees().len() as f64, None),
-        Combination::WeightedMedian(weights) => (1.0, Some(weights)),
+    let median_weights = match model.combination() {
+        Combination::Sum | Combination::Mean => None,
+        Combination::WeightedMedian(weights) => Some(weights),
     };
     let conventions = &model.schema().conventions;
     let bare = conventions.codings.iter().filter(|coding| !coding.has_labels);
@@ -109,7 +108,7 @@ pub fn export_parts<'py>(py: Python<'py>, model: &PyModel) -> PyResult<Bound<'py
     let derived = model.derived().iter().map(|item| Ok((item.width(), derived_parts(py, item)?)));
     parts.set_item("derived", derived.collect::<PyResult<Vec<_>>>()?)?;
     parts.set_item("trees", trees)?;
-    parts.set_item("divisor", divisor)?;
+    parts.set_item("divisor", model.divisor())?;
     parts.set_item("median_weights", median_weights)?;
     parts.set_item("base_scores", model.base_scores())?;
     parts.set_item("costs", model.costs())?;

@@ -98,6 +98,6 @@ pub fn labels(list: &Bound<'_, PyAny>) -> PyResult<Labels> {
 /// Each with the position of its feature.
 pub type PyRevisions = Vec<(usize, Py<PyRevision>)>;
 
-pub fn unwrap(revisions: &PyRevisions) -> Vec<(usize, Revision)> {
+pub fn cloned(revisions: &PyRevisions) -> Vec<(usize, Revision)> {
     revisions.iter().map(|(at, revision)| (*at, revision.get().0.clone())).collect()
 }

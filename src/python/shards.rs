@@ -68,7 +68,7 @@ impl PyShards {
     }
 
     fn with_ranks(&self, revisions: PyRevisions) -> PyResult<Self> {
-        Ok(Self(self.0.with_ranks(&revision::unwrap(&revisions))?))
+        Ok(Self(self.0.with_ranks(&revision::cloned(&revisions))?))
     }
 
     fn capped(&self, caps: &str) -> PyResult<Self> {

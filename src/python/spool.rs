@@ -7,7 +7,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::examples::{PyTargets, columns, optional};
-use super::job;
 use super::peers::{PyPeers, run_among};
 use super::revision::{self, PyProfile, PyRevisions};
 use super::shards::PyShards;
@@ -28,7 +27,15 @@ fn used_up() -> PyErr {
 }
 
 impl PySpool {
-    /// Runs one step on a pool. The spool is lost if it fails.
+    /// The spool is lost if `change` fails.
+    fn change<T>(&mut self, change: impl FnOnce(&mut Spool) -> PyResult<T>) -> PyResult<T> {
+        let mut spool = self.0.take().ok_or_else(used_up)?;
+        let outcome = change(&mut spool)?;
+        self.0 = Some(spool);
+        Ok(outcome)
+    }
+
+    /// As [`Self::change`], on a pool.
     fn step<T: Send>(
         &mut self,
         py: Python<'_>,
@@ -36,12 +43,11 @@ impl PySpool {
         peers: Option<&PyPeers>,
         step: impl FnOnce(&mut Spool, Peers<'_>, Workers<'_>) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let mut spool = self.0.take().ok_or_else(used_up)?;
-        let outcome = run_among(py, threads, peers, |peers, monitor| {
-            step(&mut spool, peers, Workers::Pool(monitor))
-        })?;
-        self.0 = Some(spool);
-        Ok(outcome)
+        self.change(|spool| {
+            run_among(py, threads, peers, |peers, monitor| {
+                step(spool, peers, Workers::Pool(monitor))
+            })
+        })
     }
 }
 
@@ -53,10 +59,7 @@ impl PySpool {
     }
 
     fn start_run(&mut self, py: Python<'_>, key: u64) -> PyResult<()> {
-        let mut spool = self.0.take().ok_or_else(used_up)?;
-        py.detach(|| spool.start_run(key))?;
-        self.0 = Some(spool);
-        Ok(())
+        self.change(|spool| Ok(py.detach(|| spool.start_run(key))?))
     }
 
     fn push(
@@ -71,14 +74,10 @@ impl PySpool {
         let targets = targets.borrow()?;
         let offsets = offsets.as_ref().map(columns).transpose()?;
         let batch = Batch { table, targets, weights: optional(&weights)?, offsets };
-        let mut spool = self.0.take().ok_or_else(used_up)?;
         if table.n_rows().saturating_mul(table.n_features()) < VALUES_WORTH_A_POOL {
-            py.detach(|| spool.push(batch, Workers::Inline))?;
-        } else {
-            job::run(py, threads, None, |monitor| spool.push(batch, Workers::Pool(monitor)))?;
+            return self.change(|spool| Ok(py.detach(|| spool.push(batch, Workers::Inline))?));
         }
-        self.0 = Some(spool);
-        Ok(())
+        self.step(py, threads, None, |spool, _, workers| spool.push(batch, workers))
     }
 
     fn profile(
@@ -160,7 +159,7 @@ impl PySpool {
             class_factors: class_factors.as_deref(),
             reference: reference.map(|shards| &shards.0),
             base: base.map(|shards| &shards.0),
-            revisions: &revision::unwrap(&revisions),
+            revisions: &revision::cloned(&revisions),
             destination: match directories {
                 _ if temporary => Destination::Temporary(directories.unwrap_or_default()),
                 Some(directories) => Destination::Directories { directories, overwrite },

@@ -47,9 +47,7 @@ impl PySchema {
         sources: Vec<RawColumn>,
         threads: Option<usize>,
     ) -> PyResult<PyTable> {
-        let n_categories =
-            self.reader.schema().features.iter().filter_map(Feature::n_levels).count();
-        conform(py, n_categories * n_rows(&sources), threads, |workers| {
+        conform(py, n_categories(self.reader.schema()) * n_rows(&sources), threads, |workers| {
             Table::conform(sources, &self.reader, workers)
         })
     }
@@ -256,13 +254,12 @@ impl PyTable {
     }
 
     fn profile(&self, py: Python<'_>, threads: usize) -> PyResult<PyProfile> {
-        let n_categories = self.0.schema().features.iter().filter_map(Feature::n_levels).count();
-        let n_labels = n_categories * self.0.n_rows();
+        let n_labels = n_categories(self.0.schema()) * self.0.n_rows();
         run(py, n_labels, threads, |workers| self.0.profile(workers)).map(PyProfile)
     }
 
     fn revised(&self, py: Python<'_>, revisions: PyRevisions) -> PyResult<Self> {
-        let revisions = revision::unwrap(&revisions);
+        let revisions = revision::cloned(&revisions);
         Ok(Self(py.detach(|| self.0.revised(&revisions))?))
     }
 
@@ -298,6 +295,10 @@ impl PyTable {
         self.0.read(feature, start, &mut values);
         Ok(PyArray1::from_vec(py, values))
     }
+}
+
+fn n_categories(schema: &Schema) -> usize {
+    schema.features.iter().filter_map(Feature::n_levels).count()
 }
 
 fn n_rows(sources: &[RawColumn]) -> usize {

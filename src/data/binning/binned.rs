@@ -67,13 +67,13 @@ impl Binning {
 /// One column on its way to being binned.
 struct Encoder<'a> {
     feature: usize,
-    lookup: Lookup<'a>,
+    finder: BinFinder<'a>,
     missing: u16,
     codes: Codes,
     highest: u16,
 }
 
-pub(in crate::data) enum Lookup<'a> {
+pub(in crate::data) enum BinFinder<'a> {
     Edges(EdgeSearch),
     Levels { bin_of_level: &'a [u16], missing: u16 },
 }
@@ -86,13 +86,13 @@ enum Block<'a> {
 
 impl<'a> Encoder<'a> {
     fn new(feature: usize, bins: &'a FeatureBins, table: &Table) -> Self {
-        let (lookup, missing) = (Lookup::new(bins), bins.n_bins() as u16);
+        let (finder, missing) = (BinFinder::new(bins), bins.n_bins() as u16);
         let codes = if bins.n_bins() <= BYTE_CODES {
             Codes::Byte(vec![0; table.n_rows()])
         } else {
             Codes::Wide(vec![0; table.n_rows()])
         };
-        Self { feature, lookup, missing, codes, highest: 0 }
+        Self { feature, finder, missing, codes, highest: 0 }
     }
 
     fn fits_a_byte(&self) -> bool {
@@ -121,7 +121,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-impl<'a> Lookup<'a> {
+impl<'a> BinFinder<'a> {
     pub fn new(bins: &'a FeatureBins) -> Self {
         match bins {
             FeatureBins::Number { edges } => Self::Edges(EdgeSearch::new(edges)),
@@ -164,7 +164,7 @@ fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Res
     }
     let mut tasks: Vec<_> =
         spans(0..table.n_rows(), TASK_ROWS).map(|rows| (rows, Vec::new())).collect();
-    for Encoder { feature, lookup, codes, .. } in encoders.iter_mut().map(|encoder| &mut **encoder)
+    for Encoder { feature, finder, codes, .. } in encoders.iter_mut().map(|encoder| &mut **encoder)
     {
         let blocks: Vec<_> = match codes {
             Codes::Byte(codes) => codes.chunks_mut(TASK_ROWS).map(Block::Byte).collect(),
@@ -172,7 +172,7 @@ fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Res
             Codes::Sparse(_) => unreachable!("an encoder is dense"),
         };
         for ((_, columns), block) in tasks.iter_mut().zip(blocks) {
-            columns.push((*feature, &*lookup, block));
+            columns.push((*feature, &*finder, block));
         }
     }
     let highest = workers.map(tasks, |(rows, mut columns)| {
@@ -180,9 +180,9 @@ fn fill(mut encoders: Vec<&mut Encoder>, table: &Table, workers: Workers) -> Res
         let mut highest = [0; TILE_FEATURES];
         for tile in spans(rows.clone(), TILE_ROWS) {
             let (values, bins) = (&mut values[..tile.len()], &mut bins[..tile.len()]);
-            for ((feature, lookup, block), highest) in columns.iter_mut().zip(&mut highest) {
+            for ((feature, finder, block), highest) in columns.iter_mut().zip(&mut highest) {
                 table.read(*feature, tile.start, values);
-                lookup.find(values, bins);
+                finder.find(values, bins);
                 *highest = vectorised!(block.store(tile.start - rows.start, bins)).max(*highest);
             }
         }

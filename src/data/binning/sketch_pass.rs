@@ -209,7 +209,7 @@ impl SketchPass<'_> {
             self.weigh(&tile, &mut row_weights)?;
             let (values, mut flow) = (&mut values[..tile.n_rows], ControlFlow::Break(()));
             for (at, exact_pass) in
-                exact_passes.iter_mut().enumerate().filter(|(_, c)| !c.has_failed())
+                exact_passes.iter_mut().enumerate().filter(|(_, pass)| !pass.has_failed())
             {
                 (tile.read)(at, values);
                 let rows = values.iter().zip(&row_weights.units);
@@ -246,6 +246,7 @@ impl SketchPass<'_> {
     }
 }
 
+/// Merges two lists item by item.
 pub fn each<T>(merge: impl Fn(T, T) -> T) -> impl Fn(Vec<T>, Vec<T>) -> Vec<T> {
     move |ours, theirs| ours.into_iter().zip(theirs).map(|(a, b)| merge(a, b)).collect()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Derived;
-use crate::data::{FeatureKind, Table};
+use crate::data::Table;
 
 /// The plan for some of a list's columns. If none is wanted, it holds and does nothing.
 #[derive(Default)]
@@ -35,10 +35,8 @@ impl Deriver {
         }
         let mut is_wanted = vec![false; n_features + Derived::total_width(derived)];
         wanted.into_iter().for_each(|feature| is_wanted[feature] = true);
-        let (mut items, mut columns, mut first) = (Vec::new(), Vec::new(), n_features);
-        for item in derived {
-            let own = first..first + item.width();
-            first = own.end;
+        let (mut items, mut columns) = (Vec::new(), Vec::new());
+        for (item, own) in Derived::numbered(derived, n_features) {
             if is_wanted[own.clone()].contains(&true) {
                 items.push(item.clone());
                 columns.extend(own);
@@ -106,8 +104,7 @@ impl Deriver {
         }
         for (&feature, column) in self.sources.iter().zip(out.chunks_exact_mut(rows.len())) {
             let is_read = matrix.is_some_and(|matrix| {
-                feature < matrix.n_columns()
-                    && table.schema().features[feature].kind == FeatureKind::Number
+                feature < matrix.n_columns() && table.schema().features[feature].is_plain_number()
             });
             if !is_read {
                 table.read(feature, rows.start, column);

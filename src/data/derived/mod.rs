@@ -91,6 +91,18 @@ impl Derived {
         items.iter().flat_map(|item| (0..item.width()).map(move |place| (item, place)))
     }
 
+    /// Each item of a list, with the numbers that trees give its columns.
+    pub fn numbered(
+        items: &[Self],
+        n_features: usize,
+    ) -> impl Iterator<Item = (&Self, Range<usize>)> {
+        let mut end = n_features;
+        items.iter().map(move |item| {
+            end += item.width();
+            (item, end - item.width()..end)
+        })
+    }
+
     /// The features that it reads, in increasing order and once each.
     pub fn sources(&self) -> Vec<usize> {
         let mut sources = match self {
@@ -150,10 +162,10 @@ impl Derived {
 
     /// Only its columns at some increasing places, of which there is at least one.
     pub fn select(&self, places: &[usize]) -> Self {
+        let drops_some = places.len() < self.width();
         match self {
-            _ if places.len() == self.width() => self.clone(),
-            Self::Lookup(lookup) => Self::Lookup(Arc::new(lookup.select(places))),
-            Self::Text(text) => Self::Text(Arc::new(text.select(places))),
+            Self::Lookup(lookup) if drops_some => Self::Lookup(Arc::new(lookup.select(places))),
+            Self::Text(text) if drops_some => Self::Text(Arc::new(text.select(places))),
             _ => self.clone(),
         }
     }

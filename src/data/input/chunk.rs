@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use crate::data::spans;
 use crate::kernels::vectorised;
 
 /// Memory that stays alive for as long as it is held.
@@ -81,6 +82,7 @@ impl Matrix {
         }
     }
 
+    /// Fills `out` with one row's values in some columns.
     pub(in crate::data) fn read_row(&self, row: usize, columns: &[u32], out: &mut [f64]) {
         let chunk = &self.first_column;
         debug_assert!(row < chunk.n_rows && chunk.validity.is_none());
@@ -177,12 +179,7 @@ impl Validity {
 
 impl Chunk {
     pub fn owning(values: Vec<f64>) -> Self {
-        Self::of_f64(Arc::new(values))
-    }
-
-    /// Shares the values.
-    pub fn of_f64(values: Arc<Vec<f64>>) -> Self {
-        Self::sharing(values, Element::F64)
+        Self::sharing(Arc::new(values), Element::F64)
     }
 
     /// Shares the values.
@@ -231,7 +228,8 @@ impl Chunk {
         }
     }
 
-    /// `run` is the first of the positions, if the values there can be converted as a slice.
+    /// Reads the values at some positions. If those are contiguous, `run` may give the first, so
+    /// that they are converted as a slice.
     #[inline(always)]
     fn read_at<V: Value>(
         &self,
@@ -269,10 +267,10 @@ impl Chunk {
     ) {
         const TILE: usize = 256;
         let mut tile = [Whole::Missing; TILE];
-        for first_row in rows.clone().step_by(TILE) {
-            let tile = &mut tile[..TILE.min(rows.end - first_row)];
-            self.read(first_row, tile);
-            visit(first_row, tile);
+        for rows in spans(rows, TILE) {
+            let tile = &mut tile[..rows.len()];
+            self.read(rows.start, tile);
+            visit(rows.start, tile);
         }
     }
 

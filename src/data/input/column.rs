@@ -10,6 +10,10 @@ pub(in crate::data) fn value_of_code(code: u32) -> f64 {
     if code == NO_LEVEL { f64::NAN } else { code.into() }
 }
 
+pub(in crate::data) fn value_of_level(level: Option<usize>) -> f64 {
+    level.map_or(f64::NAN, |level| level as f64)
+}
+
 /// The unit in which a column counts time.
 #[derive(Clone, Copy, Debug)]
 pub enum Tick {

@@ -55,7 +55,7 @@ impl Conventions {
         found.ok().map(|at| &self.codings[at])
     }
 
-    pub(in crate::data) fn fit(&self, features: &[Feature]) -> bool {
+    pub(in crate::data) fn suit(&self, features: &[Feature]) -> bool {
         let fits = |coding: &Coding| {
             let mut levels = coding.levels.iter().map(|&(_, level)| level).chain(coding.other);
             let n_levels = features.get(coding.feature).and_then(Feature::n_levels);
@@ -91,14 +91,7 @@ impl Zeros {
         match self {
             Self::Plain | Self::AbsentAreMissing => None,
             Self::Missing => Some(-NEAR_ZERO..=NEAR_ZERO),
-            Self::Marked(marker) => {
-                let narrow = marker as f32;
-                let end = |neighbour: f32, inwards: fn(f64) -> f64| {
-                    let tie = f64::midpoint(narrow.into(), neighbour.into());
-                    if tie as f32 == narrow { tie } else { inwards(tie) }
-                };
-                Some(end(narrow.next_down(), f64::next_up)..=end(narrow.next_up(), f64::next_down))
-            }
+            Self::Marked(marker) => Some(boundary(marker as f32)..=-boundary(-marker as f32)),
         }
     }
 
@@ -116,6 +109,18 @@ impl Zeros {
             }
         }
     }
+}
+
+/// The least 64-bit number that does not round to below `threshold` in 32 bits.
+pub fn boundary(threshold: f32) -> f64 {
+    if threshold == f32::NEG_INFINITY {
+        return f64::NEG_INFINITY;
+    }
+    // Rounding treats infinity as the next power of two.
+    let end = f64::from(f32::MAX) + f64::from(f32::MAX - f32::MAX.next_down());
+    let [below, at] = [threshold.next_down(), threshold].map(|x| f64::from(x).clamp(-end, end));
+    let middle = below.midpoint(at);
+    if (middle as f32) < threshold { middle.next_up() } else { middle }
 }
 
 impl Coding {

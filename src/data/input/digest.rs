@@ -1,6 +1,6 @@
 //! A hash of a table's values, to notice a different table. It is not cryptographic.
 
-use crate::data::Table;
+use crate::data::{Table, spans};
 use crate::error::Result;
 use crate::runtime::Workers;
 use crate::runtime::random::Key;
@@ -27,10 +27,10 @@ impl Table {
             return stored.iter().fold(0, add);
         }
         let mut block = [0.0; BLOCK_ROWS];
-        (0..self.n_rows()).step_by(BLOCK_ROWS).fold(0, |sum, first| {
-            let values = &mut block[..BLOCK_ROWS.min(self.n_rows() - first)];
-            self.read_identity(feature, first, values);
-            (first..).zip(values.iter().copied()).fold(sum, add)
+        spans(0..self.n_rows(), BLOCK_ROWS).fold(0, |sum, rows| {
+            let values = &mut block[..rows.len()];
+            self.read_identity(feature, rows.start, values);
+            rows.zip(values.iter().copied()).fold(sum, add)
         })
     }
 }

@@ -61,8 +61,9 @@ pub(in crate::data) fn pieces<'a, 'b, C: Labelled>(
     })
 }
 
-pub(in crate::data) fn find_integer(levels: &[i64], label: Option<i64>) -> Option<usize> {
-    levels.binary_search(&label?).ok()
+/// The position of a label among sorted ones.
+pub(in crate::data) fn find_text(levels: &[impl AsRef<[u8]>], label: &[u8]) -> Option<usize> {
+    levels.binary_search_by(|level| level.as_ref().cmp(label)).ok()
 }
 
 /// The code of a number among integer levels, or NaN if it is none of them.

@@ -11,7 +11,7 @@ use std::slice::from_ref;
 use std::sync::Arc;
 
 use crate::data::input::column::{Column, NO_LEVEL};
-use crate::data::input::levels::number;
+use crate::data::input::levels::{find_text, number};
 use crate::data::input::raw_column::mismatch;
 use crate::data::text::FEWEST_ROWS;
 use crate::data::{Chunk, Element, Feature, FeatureKind, Origin, Schema, TextChunk, Validity};
@@ -92,8 +92,8 @@ impl ListChunk {
         mut visit: impl FnMut(usize, usize),
     ) -> Result<()> {
         let Items::Text(items) = &self.items else { return Ok(()) };
-        let find = |label: &[u8]| tags.binary_search_by(|tag| tag.as_ref().cmp(label)).ok();
-        let codes = number(from_ref(items), workers)?.into_codes(workers, find)?;
+        let codes = number(from_ref(items), workers)?
+            .into_codes(workers, |label| find_text(tags, label))?;
         for (row, span) in self.spans.iter().enumerate() {
             let own = &codes[span.clone().unwrap_or_default()];
             own.iter().filter(|&&code| code != NO_LEVEL).for_each(|&at| visit(row, at as usize));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::data::input::chunk::Chunk;
 use crate::data::input::column::{Column, Tick};
-use crate::data::input::levels::{find_integer, number};
+use crate::data::input::levels::{find_text, number};
 use crate::data::input::text::TextChunk;
 use crate::data::{Feature, FeatureKind, Labels, Lists};
 use crate::error::{Error, Result};
@@ -52,7 +52,8 @@ impl RawColumn {
                          categorical_features."
                     ))
                 })?;
-                let codes = numbered.into_codes(workers, |label| find_integer(&levels, label))?;
+                let codes =
+                    numbered.into_codes(workers, |label| levels.binary_search(&label?).ok())?;
                 let column = Column::of_levels(codes, levels.len());
                 (FeatureKind::Category(Labels::Integers(levels)), column)
             }
@@ -141,16 +142,9 @@ pub(in crate::data) fn wrong_type(fitted: &Feature, found: &FeatureKind) -> Erro
 }
 
 pub(in crate::data) fn mismatch(fitted: &Feature, found: &str) -> Error {
-    let was = match fitted.labels() {
-        Some(labels) => FeatureKind::Category(labels.pick(0..0)).name(),
-        None => fitted.type_name(),
-    };
+    let was = fitted.labels().map_or(fitted.type_name(), |labels| labels.bare_kind().name());
     Error::Type(format!(
         "column '{}' was {was} in training, but is {found} here. Cast it to the type it had.",
         fitted.name
     ))
-}
-
-fn find_text(levels: &[String], label: &[u8]) -> Option<usize> {
-    levels.binary_search_by(|level| level.as_bytes().cmp(label)).ok()
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::data::input::chunk::{Value, Whole};
-use crate::data::input::column::{Column, NO_LEVEL, Tick, value_of_code};
+use crate::data::input::column::{Column, NO_LEVEL, Tick, value_of_code, value_of_level};
 use crate::data::input::level_index::{LevelIndex, LevelMaps};
 use crate::data::input::raw_column::{RawColumn, position_of_integer, wrong_type};
 use crate::data::{FeatureKind, FreeText, Labels, List, Schema, Table};
@@ -49,7 +49,6 @@ impl Reader {
     pub fn value(&self, position: usize, scalar: Scalar) -> Result<f64> {
         use FeatureKind::{Category, Number};
         let feature = &self.schema.features[position];
-        let code = |level: Option<usize>| level.map_or(f64::NAN, |level| level as f64);
         if let Some(coding) = self.schema.conventions.coding(position).filter(|c| !c.has_labels) {
             let decode = |number| Ok(coding.level(number).map_or(f64::NAN, f64::from));
             match scalar {
@@ -65,11 +64,13 @@ impl Reader {
                 value_of_code(self.index(position, levels).find(label.as_bytes()))
             }
             (Scalar::Integer(label), Some(Labels::Integers(levels))) => {
-                code(position_of_integer(feature, levels, label))
+                value_of_level(position_of_integer(feature, levels, label))
             }
             (Scalar::Float(label), Some(Labels::Integers(levels))) => {
                 match Whole::from_float(label) {
-                    Whole::Integer(label) => code(position_of_integer(feature, levels, label)),
+                    Whole::Integer(label) => {
+                        value_of_level(position_of_integer(feature, levels, label))
+                    }
                     _ => f64::NAN,
                 }
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::data::binning::tiles::{TILE_ROWS, spans};
 use crate::data::input::chunk::Chunk;
+use crate::data::input::column::value_of_level;
 use crate::data::input::origin::OTHER_LEVEL;
 use crate::data::{Feature, FeatureKind, Labels, Origin, Schema, Spellings, Table};
 use crate::error::{Error, Result};
@@ -54,9 +55,11 @@ impl Revision {
                 let left = left.sorted();
                 let origin = if left.is_empty() { Origin::Typed } else { Origin::Ids };
                 let other = left.other_level().filter(|_| *has_other);
-                let mut values = vec![as_value(other); labels.len()];
+                let mut values = vec![value_of_level(other); labels.len()];
                 let codes = labels.pick(kept.iter().copied()).positions_in(&left);
-                kept.iter().zip(codes).for_each(|(&level, code)| values[level] = as_value(code));
+                for (&level, code) in kept.iter().zip(codes) {
+                    values[level] = value_of_level(code);
+                }
                 // A dropped label is read as a new row's would be, so perhaps as another spelling.
                 if let (Labels::Text(all), Labels::Text(some)) = (labels, &left)
                     && !some.is_empty()
@@ -77,7 +80,7 @@ impl Revision {
                 (feature.kind, Origin::FreeText, values)
             }
             (Self::Ranked(order), FeatureKind::Category(labels)) => {
-                let ranks = labels.positions_in(order).into_iter().map(as_value).collect();
+                let ranks = labels.positions_in(order).into_iter().map(value_of_level).collect();
                 (FeatureKind::Number, Origin::Ranks(order.clone()), ranks)
             }
             (Self::Empty, _) if old.belongs_to_list() => {
@@ -88,10 +91,6 @@ impl Revision {
         };
         Ok((Feature { name: old.name.clone(), kind, origin }, values))
     }
-}
-
-fn as_value(code: Option<usize>) -> f64 {
-    code.map_or(f64::NAN, |code| code as f64)
 }
 
 /// Replaces each level's code by its value.

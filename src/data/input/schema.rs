@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::input::levels::find_text;
 use crate::data::input::origin::{OTHER_LEVEL, StoredFeature};
 use crate::data::{Conventions, Origin};
 use crate::error::{Error, Result};
@@ -102,7 +103,7 @@ impl Schema {
         if !self.has_parts_in_place() {
             return Err(Error::Value("a list's parts do not match it".into()));
         }
-        if !self.conventions.fit(&self.features) {
+        if !self.conventions.suit(&self.features) {
             return Err(Error::Value("a category's codes do not match its levels".into()));
         }
         Ok(())
@@ -115,7 +116,7 @@ impl Feature {
     }
 
     /// Whether a number in its column is its value.
-    pub(in crate::data) fn is_plain_number(&self) -> bool {
+    pub fn is_plain_number(&self) -> bool {
         matches!(self.kind, FeatureKind::Number) && self.labels().is_none() && !self.is_list()
     }
 
@@ -201,6 +202,11 @@ impl Labels {
         }
     }
 
+    /// A category with labels of this type, but none of them.
+    pub(in crate::data) fn bare_kind(&self) -> FeatureKind {
+        FeatureKind::Category(self.pick(0..0))
+    }
+
     /// Without repeats.
     pub fn sorted(self) -> Self {
         fn sorted<L: Ord>(labels: Vec<L>) -> Vec<L> {
@@ -227,7 +233,7 @@ impl Labels {
 
     pub(in crate::data) fn other_level(&self) -> Option<usize> {
         let Self::Text(labels) = self else { return None };
-        labels.binary_search_by(|label| label.as_str().cmp(OTHER_LEVEL)).ok()
+        find_text(labels, OTHER_LEVEL.as_bytes())
     }
 
     fn are_increasing(&self) -> bool {

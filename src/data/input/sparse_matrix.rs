@@ -16,8 +16,8 @@ use crate::kernels::vectorised;
 const BATCH: usize = 256;
 /// Compressed columns are copied in runs of about this many entries, each when it is first read.
 const RUN_ENTRIES: usize = 1 << 15;
-/// They are turned in bands of rows. A band has this many entries for each column, which repays
-/// searching the column for it.
+/// Compressed columns are transposed in bands of rows. A band has this many entries for each
+/// column, which repays the binary search for its part of the column.
 const BAND_ENTRIES_PER_COLUMN: usize = 512;
 
 /// The values of a column that a sparse matrix holds. NaN may be among them.
@@ -65,10 +65,10 @@ pub struct SparseMatrix {
     values: Chunk,
     has_duplicates: bool,
     zeros: Zeros,
-    /// Bands of equally many rows. Compressed rows need none.
-    rows: Vec<OnceLock<Lines>>,
-    /// Each run of columns, after its first. Compressed rows make one run.
-    columns: Vec<(usize, OnceLock<Lines>)>,
+    /// Each has equally many rows. Compressed rows need none.
+    row_bands: Vec<OnceLock<Lines>>,
+    /// Each with the number of its first column. Compressed rows make one run.
+    column_runs: Vec<(usize, OnceLock<Lines>)>,
 }
 
 /// Entries that differ from an absent one, line by line.
@@ -110,11 +110,11 @@ impl SparseMatrix {
             Axis::Columns if is_in_order => (starts[n_lines] / band_entries).max(1),
             Axis::Columns => 1,
         };
-        let rows = (0..n_bands).map(|_| OnceLock::new()).collect();
-        let mut columns = vec![(0, OnceLock::new())];
+        let row_bands = (0..n_bands).map(|_| OnceLock::new()).collect();
+        let mut column_runs = vec![(0, OnceLock::new())];
         for column in (1..n_columns).take_while(|_| axis == Axis::Columns) {
-            if starts[column + 1] - starts[columns[columns.len() - 1].0] > RUN_ENTRIES {
-                columns.push((column, OnceLock::new()));
+            if starts[column + 1] - starts[column_runs[column_runs.len() - 1].0] > RUN_ENTRIES {
+                column_runs.push((column, OnceLock::new()));
             }
         }
         let zeros = Zeros::Plain;
@@ -127,8 +127,8 @@ impl SparseMatrix {
             values,
             has_duplicates,
             zeros,
-            rows,
-            columns,
+            row_bands,
+            column_runs,
         })
     }
 
@@ -142,8 +142,8 @@ impl SparseMatrix {
             indices: self.indices.clone(),
             values: self.values.clone(),
             zeros,
-            rows: self.rows.iter().map(|_| OnceLock::new()).collect(),
-            columns: self.columns.iter().map(|(first, _)| (*first, OnceLock::new())).collect(),
+            row_bands: self.row_bands.iter().map(|_| OnceLock::new()).collect(),
+            column_runs: self.column_runs.iter().map(|run| (run.0, OnceLock::new())).collect(),
             ..*self
         })
     }
@@ -174,21 +174,22 @@ impl SparseMatrix {
         self.has_duplicates
     }
 
-    /// Whether reading some columns whole is quicker than going through the rows.
+    /// Whether reading some columns whole is quicker than going through the rows. Once true, it
+    /// stays so.
     pub(in crate::data) fn favours_columns(&self, n_wanted: usize) -> bool {
         /// Finding an entry by its row costs as much as reading this many values.
         const ENTRY_COST: usize = 16;
         let n_values = n_wanted.saturating_mul(self.n_rows);
         match self.axis {
-            Axis::Rows => self.columns[0].1.get().is_some() && n_values <= self.n_entries(),
+            Axis::Rows => self.column_runs[0].1.get().is_some() && n_values <= self.n_entries(),
             Axis::Columns => n_values / ENTRY_COST <= self.n_entries(),
         }
     }
 
     pub(in crate::data) fn column(&self, column: usize) -> Stored<'_> {
-        let run = self.columns.partition_point(|&(first, _)| first <= column);
-        let (first, lines) = &self.columns[run - 1];
-        let end = self.columns.get(run).map_or(self.n_columns, |&(next, _)| next);
+        let run = self.column_runs.partition_point(|&(first, _)| first <= column);
+        let (first, lines) = &self.column_runs[run - 1];
+        let end = self.column_runs.get(run).map_or(self.n_columns, |&(next, _)| next);
         let lines = lines.get_or_init(|| self.regroup(Axis::Columns, *first..end).sorted());
         let span = lines.span(column - first);
         Stored {
@@ -209,10 +210,10 @@ impl SparseMatrix {
         if self.axis == Axis::Rows {
             return self.for_each_given(rows, |row, column, _, value| visit(row, column, value));
         }
-        let height = self.n_rows.div_ceil(self.rows.len()).max(1);
+        let height = self.n_rows.div_ceil(self.row_bands.len()).max(1);
         for band in rows.start / height..rows.end.div_ceil(height) {
             let own = band * height..self.n_rows.min((band + 1) * height);
-            let lines = self.rows[band].get_or_init(|| self.regroup(Axis::Rows, own.clone()));
+            let lines = self.row_bands[band].get_or_init(|| self.regroup(Axis::Rows, own.clone()));
             for row in rows.start.max(own.start)..rows.end.min(own.end) {
                 let span = lines.span(row - own.start);
                 for (&column, &value) in lines.indices[span.clone()].iter().zip(&lines.values[span])
@@ -275,7 +276,7 @@ impl SparseMatrix {
         span.start
     }
 
-    /// As [`Self::for_each_given`], for runs of entries, each after the line in which it starts.
+    /// As [`Self::for_each_given`], for runs of entries, each with the line in which it starts.
     #[inline]
     fn for_each_at(
         &self,
@@ -299,9 +300,9 @@ impl SparseMatrix {
 
     /// A counting sort of the entries of some lines along `axis`.
     fn regroup(&self, axis: Axis, lines: Range<usize>) -> Lines {
-        let (n_lines, is_turned) = (lines.len(), axis != self.axis);
+        let (n_lines, is_transposed) = (lines.len(), axis != self.axis);
         let length = if axis == Axis::Rows { self.n_rows } else { self.n_columns };
-        let given: Vec<_> = if !is_turned {
+        let given: Vec<_> = if !is_transposed {
             vec![(lines.start, self.entries_of(lines.clone()))]
         } else if n_lines == length {
             vec![(0, 0..self.n_entries())]
@@ -309,7 +310,7 @@ impl SparseMatrix {
             let run = |line| (line, self.seek(line, lines.start)..self.seek(line, lines.end));
             (0..self.starts.len() - 1).map(run).collect()
         };
-        let turned = |line, index| match is_turned {
+        let place = |line, index| match is_transposed {
             true => (index - lines.start, line),
             false => (line - lines.start, index),
         };
@@ -321,14 +322,14 @@ impl SparseMatrix {
         // Each line's start is counted one place late, and moves to its end as the line is filled.
         let mut starts = vec![0; n_lines + 2];
         self.for_each_at(&given, |line, index, _, value| {
-            starts[turned(line, index).0 + 2] += usize::from(is_kept(value));
+            starts[place(line, index).0 + 2] += usize::from(is_kept(value));
         });
         (1..starts.len()).for_each(|line| starts[line] += starts[line - 1]);
         let n_entries = starts[n_lines + 1];
         let (mut indices, mut values) = (vec![0; n_entries], vec![0.0; n_entries]);
         self.for_each_at(&given, |line, index, _, value| {
             if is_kept(value) {
-                let (line, index) = turned(line, index);
+                let (line, index) = place(line, index);
                 let next = &mut starts[line + 1];
                 (indices[*next], values[*next]) = (index as u32, value);
                 *next += 1;

@@ -348,7 +348,7 @@ impl Table {
     }
 
     /// The sparse matrix, if going through its rows is quicker than reading `n_wanted` features. It
-    /// holds only the features of kind [`FeatureKind::Number`] that are within its width.
+    /// holds only the features within its width of which [`Feature::is_plain_number`] is true.
     pub fn sparse_rows(&self, n_wanted: usize) -> Option<&SparseMatrix> {
         let TableColumns::Sparse { matrix, .. } = &*self.columns else { return None };
         let is_replaced = self.overlay.first().is_some_and(|&(at, _)| at < matrix.n_columns());

@@ -9,7 +9,7 @@ use hashbrown::HashSet;
 
 use super::Trees;
 use super::scorer::{BitvectorScorer, Masks};
-use crate::data::Table;
+use crate::data::{Table, spans};
 use crate::kernels::bitvector;
 use crate::kernels::traversal::{BinnedTree, Bins, LANES, MAX_COLUMNS, PackedNode};
 use crate::tree::{Rule, Split, Tree};
@@ -83,8 +83,8 @@ impl BinnedTraversal {
         let (n_groups, n_columns) = (rows.len().div_ceil(LANES), 2 * self.n_features());
         keys.resize(n_groups * n_columns, [0; LANES]);
         nodes.resize(n_groups * self.trees.len(), [0; LANES]);
-        for first in (0..rows.len()).step_by(bitvector::ROWS) {
-            let part = rows.start + first..rows.end.min(rows.start + first + bitvector::ROWS);
+        for part in spans(rows.clone(), bitvector::ROWS) {
+            let first = part.start - rows.start;
             let keys = &mut keys[first / LANES * n_columns..];
             self.scorer.test(table, part.clone(), masks, |feature, slots, missing| {
                 let (whole, rest) = slots.as_chunks();

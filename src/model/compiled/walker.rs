@@ -9,7 +9,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::{Leaves, Trees};
-use crate::data::{Derived, DerivedTile, Deriver, FeatureKind, SparseMatrix, Table};
+use crate::data::{Derived, DerivedTile, Deriver, SparseMatrix, Table};
 use crate::kernels::math::sort_key;
 use crate::kernels::walk::{
     FLOOR, LANES, MISSING, Pending, Root, RootGroup, Sets, Step, TREE_LANES, Walk,
@@ -22,7 +22,7 @@ use crate::tree::{Rule, Split, Tree};
 const TILE_ROWS: usize = 384;
 /// With fewer rows than this, each goes down several trees at once.
 const FEW_ROWS: usize = 16;
-/// So does each of many rows, if the model reads more columns than this and they are most of the work.
+/// A model that reads more columns than this may be wide, so that a row-major matrix is read by rows.
 const WIDE_COLUMNS: usize = 256;
 /// Roughly the cycles that converting a value takes, when a wide matrix is read by columns.
 const COLUMN_COST: usize = 8;
@@ -38,7 +38,7 @@ fn number_key(value: f64) -> i64 {
     if value.is_nan() { MISSING } else { sort_key(value) }
 }
 
-/// What is walked in step.
+/// What the lanes of a walk hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lanes {
     /// Several rows go down one tree, with their keys interleaved.
@@ -76,7 +76,7 @@ impl Encodings {
     }
 }
 
-/// Some trees in order, for either kind of [`Lanes`].
+/// The roots of some trees, in order: singly for [`Lanes::Rows`], and grouped for [`Lanes::Trees`].
 struct Roots {
     each: Vec<Root>,
     groups: Vec<RootGroup>,
@@ -91,9 +91,9 @@ impl Roots {
 pub struct Walker {
     encodings: Encodings,
     deriver: Deriver,
-    /// The encodings of numbers, which come first.
+    /// How many of the encodings are of numbers, which come first.
     n_numbers: usize,
-    /// The features of the first of those, which are not derived.
+    /// The features of the leading encodings: the numbers that are not derived.
     plain_numbers: Vec<u32>,
     /// The positions in `encodings` of the features that a sparse matrix cannot give as they are.
     non_numeric: Vec<usize>,
@@ -157,7 +157,7 @@ impl Walker {
         }
         let is_non_numeric = |&at: &usize| {
             let feature = schema.features.get(encodings.used[at].feature);
-            feature.is_some_and(|feature| feature.kind != FeatureKind::Number)
+            feature.is_some_and(|feature| !feature.is_plain_number())
         };
         let non_numeric = (0..encodings.used.len()).filter(is_non_numeric).collect();
         let roots_of =

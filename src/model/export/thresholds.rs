@@ -4,8 +4,7 @@
 //! depends on which of those values the data holds. A model does not keep its data, but its
 //! thresholds are midpoints, whose digits tell how fine the data was.
 
-use crate::data::FeatureKind;
-use crate::model::import::boundary;
+use crate::data::{FeatureKind, boundary};
 
 /// From here on, 32 bits skip some whole numbers.
 const WHOLE_LIMIT: f64 = (1 << 24) as f64;

@@ -167,10 +167,8 @@ fn codes(schema: &Schema) -> Result<Vec<Option<LevelCodes>>> {
     let is_text = |kind: &FeatureKind| matches!(kind, FeatureKind::Category(Labels::Text(_)));
     let is_table = schema.named || schema.features.iter().any(|feature| is_text(&feature.kind));
     let codes = |(position, feature): (usize, &Feature)| {
-        let (FeatureKind::Category(labels), Some(n_levels)) = (&feature.kind, feature.n_levels())
-        else {
-            return Ok(None);
-        };
+        let FeatureKind::Category(labels) = &feature.kind else { return Ok(None) };
+        let n_levels = labels.len();
         // XGBoost would refuse every label of a stored list that is empty, and pandas' empty list too.
         if n_levels == 0 {
             return Ok(Some(LevelCodes { of_level: Vec::new(), labels: None, is_open: true }));
@@ -186,7 +184,7 @@ fn codes(schema: &Schema) -> Result<Vec<Option<LevelCodes>>> {
         match labels {
             Labels::Integers(all) if all.iter().all(|label| (0..=most).contains(label)) => {
                 let of_level = all.iter().map(|&label| Some(label as u32)).collect();
-                let stored = (0..=all.last().copied().unwrap_or(0)).take_while(|_| is_table);
+                let stored = 0..=all[n_levels - 1];
                 let labels = is_table.then(|| Labels::Integers(stored.collect()));
                 Ok(Some(LevelCodes { of_level, labels, is_open: true }))
             }
@@ -218,14 +216,13 @@ impl Writer<'_> {
         let n_rounds = by_output.iter().map(Vec::len).max().unwrap_or(0).max(1);
         let leaf = Node { split: None, rows: 1, cover: 1.0, impurity: 0.0 };
         let empty = Tree { nodes: vec![leaf], values: vec![0.0], first_output: 0 };
-        let divisor = if *model.combination() == Combination::Mean { n_rounds } else { 1 };
         let tree = |id: usize| {
             let (round, total) = (id / by_output.len(), id % by_output.len());
             let output_tree = by_output[total].get(round).copied();
             let output_tree = output_tree.unwrap_or(TreeOutput { tree: &empty, place: 0, total });
             let base = if round == 0 { model.base_scores()[total] } else { 0.0 };
             let values =
-                (0..output_tree.tree.nodes.len()).map(|at| output_tree.value(at) / divisor as f64);
+                (0..output_tree.tree.nodes.len()).map(|at| output_tree.value(at) / model.divisor());
             let values: Vec<_> = values.map(|value| (base + value) as f32).collect();
             if !values.iter().all(|value| value.is_finite()) {
                 return Err(refusal("a leaf's value is too large for 32 bits"));

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::categories::{Category, settle};
 use super::lightgbm_columns::categories;
 use super::{Content, Foreign, Parsed, as_regressor, assemble, entry, in_tree, number};
-use crate::data::{Conventions, Labels, NEAR_ZERO, Zeros};
+use crate::data::{Conventions, NEAR_ZERO, Zeros};
 use crate::loss::Link;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
@@ -195,8 +195,7 @@ impl Reader<'_> {
         let missing = kind & (ZERO_IS_MISSING | NAN_IS_MISSING);
         let missing_left = if missing == 0 { 0.0 <= threshold } else { kind & DEFAULT_LEFT != 0 };
         let n_labels = match self.categories.get(&feature) {
-            Some(Category::Labelled(Labels::Text(labels))) => labels.len(),
-            Some(Category::Labelled(Labels::Integers(labels))) => labels.len(),
+            Some(Category::Labelled(labels)) => labels.len(),
             _ => {
                 self.missing |= missing;
                 let first_right = match threshold.abs() <= NEAR_ZERO {

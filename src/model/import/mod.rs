@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 pub(super) use label_types::LabelType;
 pub use label_types::LabelTypes;
 pub use lightgbm::from_lightgbm;
-pub use xgboost::{boundary, from_xgboost};
+pub use xgboost::from_xgboost;
 
 use crate::loss::Link;
 use crate::tree::{Node, Rule, Split, Tree};

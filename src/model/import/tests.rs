@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::data::Table;
+use crate::data::{Table, boundary};
 use crate::model::export::{Encoding, to_xgboost};
 use crate::model::testing::{Random, schema};
 use crate::model::{Model, Order, file};

@@ -11,7 +11,7 @@ use super::{
     Content, Foreign, LabelType, LabelTypes, Parsed, WIDE, as_regressor, assemble, document, entry,
     in_tree, number,
 };
-use crate::data::{Conventions, Labels, Zeros};
+use crate::data::{Conventions, Labels, Zeros, boundary};
 use crate::loss::Link;
 use crate::model::Model;
 use crate::tree::{Rule, Tree};
@@ -122,18 +122,6 @@ struct Arrays {
 #[derive(Default, Deserialize)]
 struct TreeParameters {
     size_leaf_vector: String,
-}
-
-/// The least 64-bit number that does not round to below `threshold` in 32 bits.
-pub fn boundary(threshold: f32) -> f64 {
-    if threshold == f32::NEG_INFINITY {
-        return f64::NEG_INFINITY;
-    }
-    // Rounding treats infinity as the next power of two.
-    let end = f64::from(f32::MAX) + f64::from(f32::MAX - f32::MAX.next_down());
-    let [below, at] = [threshold.next_down(), threshold].map(|x| f64::from(x).clamp(-end, end));
-    let middle = below.midpoint(at);
-    if (middle as f32) < threshold { middle.next_up() } else { middle }
 }
 
 /// Reads JSON or UBJSON. `is_regressor` says that a regressor gave it, if the file does not.

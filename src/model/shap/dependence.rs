@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::add;
 use super::features::UsedFeatures;
-use crate::data::{DerivedTile, Table};
+use crate::data::{DerivedTile, Table, spans};
 use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::runtime::Workers;
@@ -71,10 +71,10 @@ impl Model {
         }
         let mut sums = vec![0.0; n_points * self.n_responses()];
         let blocks = sums.chunks_mut(BLOCK_POINTS * self.n_responses());
-        for (points, sums) in spans(n_points, BLOCK_POINTS).zip(blocks) {
+        for (points, sums) in spans(0..n_points, BLOCK_POINTS).zip(blocks) {
             let lefts = workers.map(&self.trees, |tree| Ok(lefts(tree, held, points.clone())))?;
             let block = Block { n_points: points.len(), lefts };
-            let parts = workers.map(spans(n_rows, TILE_ROWS), |rows| {
+            let parts = workers.map(spans(0..n_rows, TILE_ROWS), |rows| {
                 let values = used.read(table, rows.clone(), TILE_ROWS, &mut DerivedTile::default());
                 let value_of = |feature: usize, lane: usize| {
                     values[used.slots[feature] as usize * TILE_ROWS + lane]
@@ -163,8 +163,4 @@ fn fill_runs(leaves: &mut [u32], mut points: Points, leaf: u32) {
         leaves[start as usize..end as usize].fill(leaf);
         points &= Points::MAX.unbounded_shl(end);
     }
-}
-
-fn spans(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }

@@ -24,7 +24,7 @@ pub struct MainEffect {
 
 impl MainEffect {
     /// One for each column of the model, which is empty unless the column `is_wanted`.
-    pub fn of_columns(model: &Model, is_wanted: &[bool], divisor: f64) -> Vec<Self> {
+    pub fn of_columns(model: &Model, is_wanted: &[bool]) -> Vec<Self> {
         let n_outputs = model.n_outputs();
         let mut effects = vec![Self { n_outputs, ..Self::default() }; is_wanted.len()];
         for split in model.trees.iter().flat_map(|tree| tree.splits()) {
@@ -48,7 +48,7 @@ impl MainEffect {
                 for child in (left..left + 2).filter(|_| is_wanted[split.feature as usize]) {
                     // Which values of the column lead to the child, and with what chance.
                     let (mut low, mut high, mut takes_missing) = (0, effect.edges.len() + 1, true);
-                    let (mut at, mut chance) = (child, 1.0 / divisor);
+                    let (mut at, mut chance) = (child, 1.0 / model.divisor());
                     while let (1.., Some(above)) = (at, &tree.nodes[parents[at]].split) {
                         let first = above.left as usize;
                         match above.rule {

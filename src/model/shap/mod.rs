@@ -83,8 +83,6 @@ pub(super) struct Explainer {
     used: UsedFeatures,
     sharing: Option<Sharing>,
     trees: Vec<TreePlan>,
-    /// What the sum of the trees is divided by.
-    divisor: f64,
 }
 
 impl Model {
@@ -95,7 +93,7 @@ impl Model {
         for tree in &explainer.trees {
             add(&mut totals[tree.first_output..], &tree.expected);
         }
-        Ok(totals.into_iter().map(|total| total / explainer.divisor).collect())
+        Ok(totals.into_iter().map(|total| total / self.divisor()).collect())
     }
 
     /// Writes into `out`, which holds zeros in the shape that `order` names.
@@ -115,13 +113,14 @@ impl Model {
         }
         let cells = SumLayout { order, n_slots: explainer.used.features.len(), n_outputs };
         let (groups, tile_rows) = (explainer.groups(cells), explainer.tile_rows(cells));
+        let divisor = self.divisor();
         workers.map(out.chunks_mut(tile_rows * width).enumerate(), |(index, out)| {
             let rows = index * tile_rows..index * tile_rows + out.len() / width;
             let (mut tile, mut scratch) = Default::default();
             let (sums, lanes) =
                 explainer.sum_tile(table, rows, &mut tile, &groups, cells, workers)?;
             for (lane, out) in out.chunks_exact_mut(width).enumerate() {
-                let sum = |cell| sums[cell * lanes + lane] / explainer.divisor;
+                let sum = |cell| sums[cell * lanes + lane] / divisor;
                 let Some(sharing) = &explainer.sharing else {
                     cells.write(explainer.used.features.iter().copied(), n_features, sum, out);
                     continue;
@@ -139,23 +138,19 @@ impl Model {
         if let Some(explainer) = self.explainer.get() {
             return Ok(explainer);
         }
-        let divisor = match self.combination {
-            Combination::Sum => 1.0,
-            Combination::Mean => self.trees.len() as f64,
-            Combination::WeightedMedian(_) => {
-                return Err(Error::Value(
-                    "AdaBoostRegressor predicts a weighted median of its trees, which is not a sum, \
-                     so it has no exact SHAP values. Use partial_dependence, or fit a booster or a \
-                     forest."
-                        .into(),
-                ));
-            }
-        };
+        if let Combination::WeightedMedian(_) = self.combination {
+            return Err(Error::Value(
+                "AdaBoostRegressor predicts a weighted median of its trees, which is not a sum, \
+                 so it has no exact SHAP values. Use partial_dependence, or fit a booster or a \
+                 forest."
+                    .into(),
+            ));
+        }
         // Built outside the lock, so that it can be interrupted and no pool waits on another.
         let used = UsedFeatures::of(self);
         let trees = workers.map(&self.trees, |tree| Ok(TreePlan::new(tree, &used.slots)))?;
-        let sharing = Sharing::of(self, &used, divisor);
-        Ok(self.explainer.get_or_init(|| Explainer { used, sharing, trees, divisor }))
+        let sharing = Sharing::of(self, &used);
+        Ok(self.explainer.get_or_init(|| Explainer { used, sharing, trees }))
     }
 }
 

@@ -59,24 +59,23 @@ pub struct Row {
 }
 
 impl Divided {
-    /// A short item without a background is from an earlier release, and has only its shares.
-    fn list(model: &Model, used: &UsedFeatures, divisor: f64) -> Vec<Self> {
+    /// An item with few sources and no background, as in format 1, is divided by its shares alone.
+    fn list(model: &Model, used: &UsedFeatures) -> Vec<Self> {
         let (schema, mut is_wanted) = (model.schema(), model.columns_in_use());
-        let (mut list, mut first) = (Vec::new(), schema.features.len());
-        is_wanted[..first].fill(false);
-        for item in model.derived() {
+        let mut list = Vec::new();
+        is_wanted[..schema.features.len()].fill(false);
+        for (item, columns) in Derived::numbered(model.derived(), schema.features.len()) {
             let sources = item.sources();
             let is_long_sum = sources.len() > Background::MOST_SOURCES
                 && sources.iter().all(|&source| source < schema.columns().len());
-            let own = &mut is_wanted[first..][..item.width()];
+            let (first, own) = (columns.start, &mut is_wanted[columns]);
             if own.contains(&true) && (is_long_sum || item.background().is_some()) {
                 list.push(Self { item: item.clone(), sources, first, columns: Vec::new() });
             } else {
                 own.fill(false);
             }
-            first += item.width();
         }
-        let mut effects = MainEffect::of_columns(model, &is_wanted, divisor);
+        let mut effects = MainEffect::of_columns(model, &is_wanted);
         for Self { item, first, columns, .. } in &mut list {
             for at in (*first..*first + item.width()).filter(|&at| is_wanted[at]) {
                 columns.push((at - *first, used.slots[at] as usize, take(&mut effects[at])));
@@ -88,7 +87,7 @@ impl Divided {
 
 impl Sharing {
     /// `None` if trees split only on the user's own columns.
-    pub fn of(model: &Model, used: &UsedFeatures, divisor: f64) -> Option<Self> {
+    pub fn of(model: &Model, used: &UsedFeatures) -> Option<Self> {
         let n_features = model.schema().columns().len();
         used.features.last().filter(|&&last| last >= n_features)?;
         let owners = model.schema().owners();
@@ -109,7 +108,7 @@ impl Sharing {
         let plain = used.features.iter().filter(|&&column| column < owners.len());
         let features = owners_of(plain.chain(used.deriver.sources()).copied().collect());
         let slots = used.features.iter().map(recipients).collect();
-        let divided = Divided::list(model, used, divisor);
+        let divided = Divided::list(model, used);
         Some(Self { divided, slots, features, n_features, n_outputs: model.n_outputs() })
     }
 

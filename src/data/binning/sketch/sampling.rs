@@ -98,14 +98,14 @@ impl SketchSampling {
         rows.in_sample.clone_from(&rows.units);
         if let Some((total, winners)) = self.lottery {
             let key = Key::new(SEED);
-            let entrants = rows.in_sample.iter_mut().zip(first_row..);
+            let candidates = rows.in_sample.iter_mut().zip(first_row..);
             if rows.uniform {
                 // Equal weights can stay 1, since only their ratios matter.
                 let cutoff = u64::MAX / total * winners;
-                entrants.for_each(|(units, row)| *units = u64::from(key.bits(row) < cutoff));
+                candidates.for_each(|(units, row)| *units = u64::from(key.bits(row) < cutoff));
             } else {
                 let threshold = total / winners;
-                for (units, row) in entrants {
+                for (units, row) in candidates {
                     let kept = (key.below(row, threshold as usize) as u64) < *units;
                     *units = u64::from(kept) * threshold.max(*units);
                 }

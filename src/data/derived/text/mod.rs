@@ -113,12 +113,12 @@ impl TextColumns {
 
     /// Finds a string's tokens, and writes its scores.
     pub fn score(&self, text: &str, bag: &mut Bag, scores: &mut [f32]) {
+        scores.fill(0.0);
         if self.vocabulary.spellings.is_empty() {
-            return scores.fill(0.0);
+            return;
         }
         self.vocabulary.fill(text, bag);
         let n_scores = scores.len();
-        scores.fill(0.0);
         for block in bag.blocks().into_iter().filter(|_| n_scores > 0) {
             let scale = self.vocabulary.scale(block);
             for (place, score) in scores.iter_mut().enumerate() {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::pieces::Piece;
 use super::table::{STRETCH_ROWS, SpooledTable};
-use crate::data::binning::binned::Lookup;
+use crate::data::binning::binned::BinFinder;
 use crate::data::binning::tiles::{TILE_ROWS, spans};
 use crate::data::disk::shards::manifest::Manifest;
 use crate::data::disk::shards::part::{Encoded, PartEncoder};
@@ -45,7 +45,7 @@ pub fn write_blocks(
 
 struct BlockEncoder<'a> {
     columns: &'a SpooledTable<'a>,
-    lookups: Vec<Lookup<'a>>,
+    finders: Vec<BinFinder<'a>>,
     workers: Workers<'a>,
 }
 
@@ -55,12 +55,12 @@ impl<'a> BlockEncoder<'a> {
         binning: &'a Binning,
         workers: Workers<'a>,
     ) -> Result<Self> {
-        let lookups = workers.map(&binning.features, |bins| Ok(Lookup::new(bins)))?;
-        Ok(Self { columns, lookups, workers })
+        let finders = workers.map(&binning.features, |bins| Ok(BinFinder::new(bins)))?;
+        Ok(Self { columns, finders, workers })
     }
 
     fn encode(&self, piece: &Piece) -> Result<Vec<Encoded>> {
-        let n_features = self.lookups.len();
+        let n_features = self.finders.len();
         let group_len =
             (TASK_VALUES / piece.n_rows).min(n_features.div_ceil(4 * self.workers.count()));
         let tasks = spans(0..n_features, group_len).map(Some).chain([None]);
@@ -81,7 +81,7 @@ impl<'a> BlockEncoder<'a> {
                 for (tile, codes) in codes[stretch].chunks_mut(TILE_ROWS).enumerate() {
                     let values = &mut values[..codes.len()];
                     self.columns.read(raw, feature, tile * TILE_ROWS, values);
-                    self.lookups[feature].find(values, codes);
+                    self.finders[feature].find(values, codes);
                 }
             }
             Ok(encoder.codes(&codes))

@@ -190,7 +190,7 @@ pub fn check_conforms(seen: &[Seen], schema: &Schema) -> Result<()> {
     check_names(seen.iter().map(|seen| &seen.feature), schema.features.iter(), whose)?;
     let is_numeric = |kind: &FeatureKind| rank(kind) <= 1;
     for (Seen { feature, has_values, .. }, fitted) in seen.iter().zip(&schema.features) {
-        let labelled = fitted.labels().map(|labels| FeatureKind::Category(labels.pick(0..0)));
+        let labelled = fitted.labels().map(Labels::bare_kind);
         let wanted = labelled.as_ref().unwrap_or(&fitted.kind);
         let agree =
             rank(&feature.kind) == rank(wanted) || is_numeric(&feature.kind) && is_numeric(wanted);
@@ -203,10 +203,7 @@ pub fn check_conforms(seen: &[Seen], schema: &Schema) -> Result<()> {
 
 fn without_labels(kind: &FeatureKind) -> FeatureKind {
     match kind {
-        FeatureKind::Category(Labels::Text(_)) => FeatureKind::Category(Labels::Text(Vec::new())),
-        FeatureKind::Category(Labels::Integers(_)) => {
-            FeatureKind::Category(Labels::Integers(Vec::new()))
-        }
+        FeatureKind::Category(labels) => labels.bare_kind(),
         other => other.clone(),
     }
 }
