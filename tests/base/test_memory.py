@@ -104,6 +104,24 @@ def test_distinct_labels_count_and_repeated_ones_do_not(monkeypatch):
         model.fit(table, "y")
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"colsample_bytree": 1.0},
+        {"multi_strategy": "multi_output_tree"},
+        {"subsample": 0.5, "n_jobs": 2},
+    ],
+)
+def test_each_tree_that_is_held_at_one_time_counts(monkeypatch, settings):
+    X = np.random.default_rng(0).random((100_000, 10), dtype=np.float32)
+    y = (X[:, 0] * 12).astype(int)
+    model = hb.BoosterClassifier(n_estimators=1, max_depth=1, colsample_bytree=0.5, n_jobs=1)
+    monkeypatch.setattr(_needs, "free_memory", lambda: 19e6)
+    model.fit(X, y)
+    with pytest.raises(MemoryError, match="100,000 rows of 10 features"):
+        model.set_params(**settings).fit(X, y)
+
+
 def test_fits_at_the_same_time_need_their_sum(monkeypatch):
     table = _core.Table.learn(np.zeros((2, 1)), None, [], 1)
     monkeypatch.setattr(_needs, "free_memory", lambda: 1.5e9)

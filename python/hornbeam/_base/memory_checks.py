@@ -39,7 +39,12 @@ _SECONDS_BETWEEN_CHECKS = 0.04
 _RESERVE_BYTES = 32_000_000
 # Finishing a tree takes about this many times what growing it did, and at most so much a row.
 _FINISHING, _DEEPEST_ROW_BYTES = 3, 600
-_OUTPUT_BYTES, _DERIVED_BYTES = 9, 18
+# For each row: an output's score, a derived column, and a growing tree's gradients and nodes.
+_OUTPUT_BYTES, _DERIVED_BYTES, _TREE_BYTES = 9, 18, 26
+# Up to this many rows a round's trees grow side by side, and a thread begins several together.
+_SIDE_BY_SIDE_ROWS, _TREES_SHARING_ROOTS = 1 << 19, 4
+# A tree copies a sample of up to this share, if that is few codes for each row of the table.
+_MOST_COPIED_SHARE, _MOST_COPIED_CODES, _COPIED_ROW_BYTES = 0.5, 32, 28
 # The sample of values from which the bins of a group of features are found.
 _SKETCH_ROWS, _SKETCH_FEATURES = 1 << 17, 16
 _SAMPLED_ROWS, _SAMPLED_FEATURES = 4096, 64
@@ -76,21 +81,52 @@ def check_repeats(table: _core.Table) -> None:
     _require(table, table.n_rows * 40)
 
 
-def booster_bytes(table: _core.Table, n_outputs: int, settings: Mapping[str, Any]) -> float:
-    n_rows, n_features = table.n_rows, table.schema.width
+def booster_bytes(
+    table: _core.Table, n_outputs: int, settings: Mapping[str, Any], threads: int
+) -> float:
+    n_rows = table.n_rows
     for_derived = n_rows * len(settings["derived_columns"] or []) * _DERIVED_BYTES
+    threads = threads if n_rows <= _SIDE_BY_SIDE_ROWS else 0
     if settings["tree_method"] == "exact":
-        return for_derived + _check_sorted(table, n_outputs, 1)
-    for_codes = table.n_values * (2 if (settings["max_bin"] or 0) <= 256 else 4)
-    for_rows = n_rows * max(len(settings["members"] or []), 1) * (26 + _OUTPUT_BYTES * n_outputs)
-    n_sketched = min(n_rows, _SKETCH_ROWS) * min(n_features, _SKETCH_FEATURES)
-    return for_derived + max(for_codes + for_rows, 8 * min(n_sketched, table.n_values))
+        return for_derived + _check_sorted(table, n_outputs, min(max(threads, 1), n_outputs))
+    code_bytes = 2 if (settings["max_bin"] or 0) <= 256 else 4
+    row_bytes = sum(
+        _member_row_bytes({**settings, **own}, n_outputs, table.schema.width, threads)
+        for own in settings["members"] or [{}]
+    )
+    return for_derived + _binned_bytes(table, code_bytes, row_bytes)
+
+
+def _member_row_bytes(
+    settings: Mapping[str, Any], n_outputs: int, n_features: int, threads: int
+) -> float:
+    """What one booster holds for each row. `threads` is zero if its trees take turns."""
+    for_scores = _OUTPUT_BYTES * n_outputs
+    if settings["multi_strategy"] == "multi_output_tree":
+        return for_scores + _TREE_BYTES * n_outputs
+    per_thread = _TREES_SHARING_ROOTS if settings["colsample_bytree"] == 1 else 1
+    n_trees = min(max(threads * per_thread, 1), n_outputs)
+    share: float = settings["subsample"]
+    by_gradient = share < 1 and settings["sampling_method"] == "gradient_based"
+    for_importances = by_gradient * _OUTPUT_BYTES * (n_outputs if threads else 1)
+    tree_bytes: float = _TREE_BYTES
+    if share <= _MOST_COPIED_SHARE and share * n_features <= _MOST_COPIED_CODES:
+        # Sampling by gradient first differentiates all the rows.
+        tree_bytes *= 1 if by_gradient else share
+        tree_bytes += share * (_COPIED_ROW_BYTES + 2 * n_features)
+    return float(for_scores + for_importances + n_trees * tree_bytes)
+
+
+def _binned_bytes(table: _core.Table, code_bytes: int, row_bytes: float) -> float:
+    """The larger of what finding the bins takes, and what training on them does."""
+    n_sketched = min(table.n_rows, _SKETCH_ROWS) * min(table.schema.width, _SKETCH_FEATURES)
+    for_training = table.n_values * code_bytes + table.n_rows * row_bytes
+    return max(for_training, 8 * min(n_sketched, table.n_values))
 
 
 def check_plain_booster(table: _core.Table, n_outputs: int) -> None:
     """Require the least that a fit on all the rows takes, before time is spent on a sample."""
-    plain = dict.fromkeys(("derived_columns", "tree_method", "max_bin", "members"))
-    _require(table, booster_bytes(table, n_outputs, plain))
+    _require(table, _binned_bytes(table, 2, _TREE_BYTES + _OUTPUT_BYTES * n_outputs))
 
 
 def screening_bytes(table: _core.Table, n_outputs: int) -> float:

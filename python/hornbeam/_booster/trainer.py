@@ -249,7 +249,8 @@ class Trainer:
         """Reserve the memory for a fit. Rows in shards keep to `memory_limit` instead."""
         if not isinstance(rows, Examples):
             return nullcontext()
-        return claim(rows.table, booster_bytes(rows.table, self.loss.problem.n_outputs, settings))
+        n_outputs = self.loss.problem.n_outputs
+        return claim(rows.table, booster_bytes(rows.table, n_outputs, settings, self.threads))
 
     def can_score(self, chosen: Mapping[str, Any], rows: RowSet) -> bool:
         """Whether the metrics are defined on these rows. AUC needs both classes, for one."""
