@@ -18,6 +18,7 @@ from hornbeam._base import memory_checks as _needs
 from hornbeam._base.memory import cgroup_limits, free_memory
 from hornbeam._input import ids, queries
 from hornbeam._shards import size, spooling
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.source import Selection
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says what is free")
@@ -224,9 +225,7 @@ def test_workers_agree_on_labels_that_some_have_on_disk(name):
     links = [[Queue() for _ in parts] for _ in parts]
 
     def schema_of(rank):
-        writer = spooling.Writer(
-            spooling.BinningPlan(Selection(), 255, False), 1, 1, temporary=True
-        )
+        writer = spooling.Writer(BinningPlan(Selection(), 255, False), 1, 1, temporary=True)
         if parts[rank] is not None:
             writer.take(writer.open(parts[rank].iter_slices(4000), {"y": "y"}), rank)
         peers = _core.Peers(

@@ -116,7 +116,7 @@ def test_batches_are_gathered_or_kept_in_shards():
 
 
 def test_a_sample_of_shards_may_cut_an_embedding_short(monkeypatch):
-    monkeypatch.setattr("hornbeam._booster.binned_sample._MOST_FEATURES", 4)
+    monkeypatch.setattr("hornbeam._booster.binned_sample.MOST_FEATURES", 4)
     assert hb.BoosterRegressor().fit(hb.Dataset(X.drop("tags"), Y)).n_features_in_ == 2
 
 

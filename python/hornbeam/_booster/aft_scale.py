@@ -13,14 +13,15 @@ from scipy import optimize
 
 from hornbeam import _core
 from hornbeam._booster.binned_sample import draw_sample
+from hornbeam._booster.job import Job
+from hornbeam._booster.objectives import plus_offsets
 from hornbeam._booster.settings import stored_bins
 from hornbeam._booster.subsample import draw_training, is_sampled
-from hornbeam._booster.trainer import Job
 from hornbeam._input.problem import Examples, Problem, TableProblem
 from hornbeam._metrics.survival import aft_record
 from hornbeam._shards.stored import is_binned
 from hornbeam._validation.holdout import splits, with_related_rows
-from hornbeam._validation.repeats import count_units, find_repeats, ordered_sum
+from hornbeam._validation.repeats import count_units, ordered_sum
 
 SCALE = "aft_loss_distribution_scale"
 
@@ -55,7 +56,7 @@ def estimate_scale(job: Job, problem: Problem, pilot: Pilot) -> float:
 
 
 def _sample(job: Job, problem: Problem) -> TableProblem:
-    """The same rows wherever the training rows are."""
+    """The rows to estimate on, which are the same in memory, in shards and on a cluster."""
     rows, peers = problem.training, job.cluster.peers
     is_related = bool(problem.sources.keys() & {"groups", "time"})
     if is_binned(rows) and is_related:
@@ -64,11 +65,7 @@ def _sample(job: Job, problem: Problem) -> TableProblem:
             "setting, or leave out n_estimators."
         )
     if is_binned(rows) or not (job.derives or is_related):
-        binned = draw_sample(problem, stored_bins(job.given), job.threads, peers)
-        # A copy of a held-out row among the training rows would hide its error.
-        return TableProblem(
-            find_repeats(binned.rows, job.threads, binned.ids).rows, [], None, {}, {}
-        )
+        return draw_sample(problem, stored_bins(job.given), job.threads, peers).problem(job.threads)
     if is_sampled(rows):
         return draw_training(problem, None, job.seed, job.threads, peers).problem
     assert isinstance(problem, TableProblem)
@@ -80,9 +77,11 @@ def _likeliest(
 ) -> float:
     """The scale of greatest likelihood for these rows and risks, which may all shift alike."""
     arrays = [
-        [each[rows.every_weight > 0] for each in (rows.targets, rows.every_weight, shifted)]
+        [
+            each[rows.every_weight > 0]
+            for each in (rows.targets, rows.every_weight, plus_offsets(risks, rows))
+        ]
         for rows, risks in parts
-        for shifted in [risks if rows.offsets is None else risks + rows.offsets]
     ]
     targets, weights, risks = (
         np.asfortranarray(np.concatenate(x)) for x in zip(*arrays, strict=True)

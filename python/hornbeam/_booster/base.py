@@ -17,10 +17,12 @@ from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.binned_sample import draw_sample
 from hornbeam._booster.callbacks import logger
 from hornbeam._booster.checkpoint import Checkpoint, check_interval
-from hornbeam._booster.constraints import FeatureLookup, resolve_constraints
+from hornbeam._booster.constraints import resolve_constraints
 from hornbeam._booster.continuing import line_up, line_up_stored, open_model
 from hornbeam._booster.derived import check_unused, found_texts, named_dates, named_texts
+from hornbeam._booster.features import FeatureLookup
 from hornbeam._booster.intervals import check_intervals, fit_intervals
+from hornbeam._booster.job import Job
 from hornbeam._booster.lazy_sets import gather_sets, sets_too_large
 from hornbeam._booster.objectives import Loss, prepare_loss
 from hornbeam._booster.outliers import cap_outliers
@@ -37,7 +39,7 @@ from hornbeam._booster.stored_problem import (
     read_stored_problem,
 )
 from hornbeam._booster.subsample import Subsample, draw_training, is_sampled
-from hornbeam._booster.trainer import Job, Run, Trainer
+from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._booster.tuning import tune
 from hornbeam._estimator.staged import Staged
 from hornbeam._estimator.unsplit import check_child_weight
@@ -49,8 +51,8 @@ from hornbeam._input.frames import as_frame
 from hornbeam._input.problem import Examples, Problem, TableProblem, read_problem
 from hornbeam._model.model import Model, model_of
 from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.stored import StoredRows, is_binned
 from hornbeam._shards.streaming import GATHERED_SHARE
 from hornbeam._validation.holdout import with_related_rows

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._input.problem import Examples, Problem
+from hornbeam._input.problem import Examples, Problem, TableProblem
+from hornbeam._validation.repeats import find_repeats
 
 _MOST_ROWS, _MOST_VALUES = 100_000, 4_000_000
 MOST_FEATURES = 4000
@@ -26,6 +27,10 @@ class RowSample:
     rows: Examples
     numbers: NDArray[np.uint64]
     ids: list[int]
+
+    def problem(self, threads: int) -> TableProblem:
+        """A regression on these rows, whose copies a split will keep together."""
+        return TableProblem(find_repeats(self.rows, threads, self.ids).rows, [], None, {}, {})
 
 
 def draw_sample(

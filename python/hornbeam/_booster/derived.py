@@ -5,7 +5,7 @@ from typing import Any
 
 from hornbeam import _core
 from hornbeam._base.settings import Choice, Real
-from hornbeam._booster.constraints import FeatureLookup, column_of, is_collection
+from hornbeam._booster.features import FeatureLookup, column_of, is_collection
 
 # As the core takes it: the kind, with the features' positions and any factor or part.
 Recipe = dict[str, list[Any]]
@@ -64,7 +64,7 @@ def named_texts(given: Mapping[str, Any]) -> list[str | int] | None:
 
 
 def named_dates(given: Mapping[str, Any]) -> list[Any]:
-    """The columns, among other values, that these settings read as dates."""
+    """The columns that these settings read as dates. Calendar parts' names are listed too."""
     derived = given.get("derived_columns", [])
     listed = [x for kind, *own in derived if kind in ("calendar", "difference") for x in own]
     return listed + [given[name]["column"] for name in ("trend", "recency") if name in given]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.settings import Integer, Real
-from hornbeam._booster.constraints import FeatureLookup, column_of
+from hornbeam._booster.features import FeatureLookup, column_of
 from hornbeam._input.problem import Examples
 
 Line = Mapping[str, Any]

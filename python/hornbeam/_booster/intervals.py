@@ -11,9 +11,9 @@ import numpy as np
 from hornbeam import _core
 from hornbeam._booster.binned_sample import MOST_FEATURES, draw_sample
 from hornbeam._booster.constraints import resolve_constraints
-from hornbeam._booster.objectives import Loss, prepare_loss
+from hornbeam._booster.objectives import Loss, plus_offsets, prepare_loss
 from hornbeam._booster.settings import stored_bins
-from hornbeam._booster.trainer import Cluster, Trainer
+from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.candidates import CandidateSettings, Settings
 from hornbeam._booster.tuning.jobs import run_in_parallel
 from hornbeam._booster.tuning.temporal import refitted_trend
@@ -22,7 +22,7 @@ from hornbeam._estimator.calibration import FEWEST_FOR_TREES, HeldOut, calibrate
 from hornbeam._input.problem import Examples, TableProblem
 from hornbeam._model.intervals import Floats, Intervals
 from hornbeam._shards.size import sample_size
-from hornbeam._validation.repeats import effective_units, find_repeats, ordered_sum
+from hornbeam._validation.repeats import effective_units, ordered_sum
 from hornbeam._validation.splitter import Fold, Splitter
 
 _FOLDS = 5
@@ -30,8 +30,11 @@ _FOLDS = 5
 _PERIODS, _BACKTESTS = 10, 6
 # Further folds are left out once so many observations have been held out.
 _ENOUGH_UNITS = 30_000
-# Pairs of the fewest observations, and the number of small folds that they need.
-_SMALL_FOLDS, _CLOSER_FITS = 20, ((10_000, 1), (2000, 2), (100, 3))
+# A closer fit holds out one of so many folds.
+_SMALL_FOLDS = 20
+# Pairs of a least number of observations, and the closer fits that it gets.
+_CLOSER_FITS = ((10_000, 1), (2000, 2), (100, 3))
+# The booster that predicts the size of the errors.
 _SPREAD = {
     "n_estimators": 100,
     "early_stopping_rounds": 8,
@@ -45,7 +48,6 @@ _SPREAD = {
 }
 # The booster's derived columns that are quick to compute again.
 _QUICK_COLUMNS = ("calendar", "difference", "ratio", "product", "sum", "statistics")
-_MOST_LEVELS = 255
 
 
 def check_intervals(loss: Loss, is_continued: bool) -> None:
@@ -62,14 +64,12 @@ def check_intervals(loss: Loss, is_continued: bool) -> None:
 
 
 def fit_intervals(trainer: Trainer, refit: Mapping[str, Any], seed: int) -> Intervals:
-    """`refit` becomes `settings_`. Nothing else of the search is used, so they refit this too."""
+    """`refit` becomes `settings_`. Only they are read, so they also refit the same intervals."""
     trainer.announce("calibrating intervals")
     settings = {k: v for k, v in refit.items() if v is not None and k in trainer.declared}
     problem = _in_memory(trainer, settings)
     rows, loss = problem.training, prepare_loss(settings, problem)
-    # Every worker of a cluster has the same sample, and does this alone.
-    cluster = Cluster(follower=trainer.cluster.follower)
-    local = replace(trainer, loss=loss, sample=None, checkpoint=None, cluster=cluster, caches={})
+    local = replace(trainer.alone(), loss=loss, caches={})
     splitter, n_units = Splitter(problem, seed, None), effective_units(rows)
     if local.is_timed:
         # Nothing narrows these intervals, since the future is apt to be harder than the past.
@@ -101,8 +101,7 @@ def _in_memory(trainer: Trainer, settings: Settings) -> TableProblem:
         assert isinstance(problem, TableProblem)
         return replace(problem, evaluation=[])
     bins, threads, size = stored_bins(settings), trainer.threads, sample_size(width)
-    sample = draw_sample(problem, bins, threads, trainer.cluster.peers, size=size)
-    return TableProblem(find_repeats(sample.rows, threads, sample.ids).rows, [], None, {}, {})
+    return draw_sample(problem, bins, threads, trainer.cluster.peers, size=size).problem(threads)
 
 
 def _backtest(trainer: Trainer, settings: Settings, splitter: Splitter) -> HeldOut:
@@ -118,11 +117,9 @@ def _closer_fits(
 ) -> HeldOut | None:
     """A few fits of all the members, on nearly all the rows, are more like the final model."""
     count = next((count for fewest, count in _CLOSER_FITS if n_units >= fewest), 0)
-    return (
-        _held_out(trainer, splitter.folds(_SMALL_FOLDS)[:count], lambda _: settings)
-        if count
-        else None
-    )
+    if not count:
+        return None
+    return _held_out(trainer, splitter.folds(_SMALL_FOLDS)[:count], lambda _: settings)
 
 
 def _held_out(
@@ -130,9 +127,8 @@ def _held_out(
 ) -> HeldOut:
     rows = trainer.loss.problem.training
     assert isinstance(rows, Examples)
-    if not (
-        folds := [f for f in folds if len(f.held) and _without(rows, f).counted_targets().size]
-    ):
+    folds = [f for f in folds if len(f.held) and _without(rows, f).n_weighted]
+    if not folds:
         raise ValueError(
             "intervals=True has no rows to hold out: X has 1 sample, or groups and time leave none "
             "to train on. Give more rows, or leave intervals out."
@@ -141,13 +137,10 @@ def _held_out(
         partial(_predict_held, settings=settings_of(at), rows=rows, fold=fold)
         for at, fold in enumerate(folds)
     ]
-    # The user's objective runs in the user's thread.
-    is_custom = trainer.loss.function is not None
-    predictions = [job(trainer) for job in jobs] if is_custom else run_in_parallel(trainer, jobs)
     return HeldOut(
         np.concatenate([fold.held for fold in folds]).astype(np.intp),
         np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds]),
-        np.concatenate(predictions),
+        np.concatenate(run_in_parallel(trainer, jobs)),
         np.concatenate([fold.held_weights(rows.every_weight) for fold in folds]),
     )
 
@@ -157,7 +150,7 @@ def _without(rows: Examples, fold: Fold) -> Examples:
 
 
 def _one_member(settings: Settings, turn: int) -> Settings:
-    """The folds take the members in turn. One errs where their mean does, for less work."""
+    """Each fold fits one member, in turn. Its errors are like the mean's, for less work."""
     members = settings.get("members")
     if not members or isinstance(settings["learning_rate"], list):
         return settings
@@ -172,9 +165,8 @@ def _predict_held(trainer: Trainer, settings: Settings, rows: Examples, fold: Fo
         settings = settings | {"trend": refitted_trend(trainer, settings, kept)}
     trainer = trainer.on(kept).following(settings)
     model = trainer.train(settings, trainer.loss.problem.training, []).model
-    raw = model.predict_raw(rows.table, trainer.threads)
-    offsets = 0 if rows.offsets is None else rows.offsets.reshape(-1, 1)
-    return np.asarray(model.respond(raw + offsets)[fold.held, 0])
+    raw = plus_offsets(model.predict_raw(rows.table, trainer.threads), rows)
+    return np.asarray(model.respond(raw)[fold.held, 0])
 
 
 def _fit_factors(
@@ -200,9 +192,8 @@ def _fit_factors(
     sizes = sizes._replace(weights=by_row(weights))
     problem = replace(trainer.loss.problem, training=sizes)
     features = trainer.features
-    # A date would only tell which backtest a row was in, and many levels would overfit at once.
-    crowded = (at for at, count in enumerate(features.n_levels) if (count or 0) > _MOST_LEVELS)
-    unused = [*features.lists, *crowded, *(features.dates if trainer.is_timed else [])]
+    # A date would only tell which backtest a row was in.
+    unused = [*features.unfit_for_pilots, *(features.dates if trainer.is_timed else [])]
     unused += features.find(settings.get("unused_features", []), "unused_features")
     chosen: dict[str, Any] = _SPREAD | {
         "derived_columns": [

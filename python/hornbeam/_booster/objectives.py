@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.baseline import QUANTILES
 from hornbeam._base.link import Link
-from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting
+from hornbeam._base.settings import Choice, Flag, Integer, Real, Setting, words
 from hornbeam._booster.custom_objective import Differentiate, differentiator
 from hornbeam._input.class_weight import weigh_classes
 from hornbeam._input.offsets import check_offset_columns
-from hornbeam._input.problem import Problem, RowSet, TableProblem, no_exposure
+from hornbeam._input.problem import Examples, Problem, RowSet, TableProblem, no_exposure
 
 _REGISTRY = {each["names"][0]: each for each in json.loads(_core.objectives())}
 
@@ -101,7 +102,7 @@ RANKING_SETTINGS = {
 
 SURVIVAL_SETTINGS = {
     "objective": Setting(_names("survival"), "cox"),
-    "aft_loss_distribution": Setting(Choice({name: name for name in QUANTILES})),
+    "aft_loss_distribution": Setting(words(*QUANTILES)),
     "aft_loss_distribution_scale": Setting(Real(above=0)),
 }
 
@@ -187,6 +188,11 @@ def prepare_loss(
         problem = weigh_classes(problem, class_weight, given.get("scale_pos_weight", 1))
     record = {"objective": objective, "n_targets": problem.n_targets}
     return Loss(problem, defaults, record, properties, function)
+
+
+def plus_offsets(raw: NDArray[np.float64], rows: Examples) -> NDArray[np.float64]:
+    """The raw scores of these rows as the loss sees them."""
+    return raw if rows.offsets is None else raw + rows.offsets.reshape(raw.shape)
 
 
 def _named_sets(problem: Problem) -> list[tuple[str, RowSet]]:

@@ -12,9 +12,9 @@ from scipy import special
 
 from hornbeam import _core
 from hornbeam._booster.binned_sample import NO_CAPS, RowSample, draw_sample
+from hornbeam._booster.job import Job
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.settings import stored_bins
-from hornbeam._booster.trainer import Job
 from hornbeam._input.problem import RowSet
 
 # Distinct values from one end inwards, each with its number of rows. The low end's are negated.

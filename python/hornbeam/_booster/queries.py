@@ -1,6 +1,6 @@
 """Reads what a ranker is told about queries: each row's, and their weights."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from hornbeam._input.frames import as_frame
 from hornbeam._input.per_row import label_of, read_per_row
 from hornbeam._input.queries import collected
 from hornbeam._input.selection import no_table, unknown_column
+from hornbeam._shards.source import has_length
 
 
 def materialised(X: Any) -> Any:
@@ -41,17 +42,9 @@ def query_numbers(groups: PerRow) -> NDArray[np.uint32]:
     return codes_of(0, len(groups)).astype(np.uint32)
 
 
-def may_be_by_query(weights: object) -> bool:
-    return (
-        isinstance(weights, Sized)
-        and not isinstance(weights, str)
-        and getattr(weights, "ndim", 1) > 0
-    )
-
-
 def row_weights(weights: Any, groups: PerRow) -> object:
     """Give each row its query's weight. Weights in any other form come back as they are."""
-    if not may_be_by_query(weights) or (
+    if not has_length(weights) or (
         len(weights) == len(groups) and not isinstance(weights, Mapping)
     ):
         return weights

@@ -15,21 +15,21 @@ from hornbeam import _core
 from hornbeam._base.settings import Integer, default_settings
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
+from hornbeam._booster.job import Job
 from hornbeam._booster.objectives import RANKING_SETTINGS, Loss
 from hornbeam._booster.queries import (
     materialised,
-    may_be_by_query,
     query_numbers,
     read_groups,
     row_weights,
 )
 from hornbeam._booster.settings import SHARED
-from hornbeam._booster.trainer import Job
 from hornbeam._input import ParsedInput, PerRow, read_evaluation
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set
 from hornbeam._input.frames import refuse_dataset
 from hornbeam._input.problem import Examples, Problem, TableProblem
 from hornbeam._metrics.builtin import exponent_fault, metric_setting, ndcg_record
+from hornbeam._shards.source import has_length
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -109,7 +109,7 @@ class BoosterRanker(_Booster):
         """
         refuse_dataset(X)
         _require(groups, "fit")
-        if may_be_by_query(sample_weight):
+        if has_length(sample_weight):
             X = materialised(X)
             sample_weight = row_weights(sample_weight, read_groups(X, groups))
         is_lone = (

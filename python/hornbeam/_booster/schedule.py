@@ -3,7 +3,7 @@
 from typing import Any
 
 from hornbeam._base.settings import Real
-from hornbeam._booster.constraints import is_collection
+from hornbeam._booster.features import is_collection
 
 _RATE = Real(above=0)
 

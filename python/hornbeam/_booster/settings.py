@@ -16,9 +16,10 @@ from hornbeam._base.settings import (
     one_of,
 )
 from hornbeam._booster.callbacks import Callbacks
-from hornbeam._booster.constraints import ColumnList, FeatureWeights, Interactions, Monotone
+from hornbeam._booster.constraints import FeatureWeights, Interactions, Monotone
 from hornbeam._booster.derived import DerivedColumns
 from hornbeam._booster.drift import RECENCY, TREND
+from hornbeam._booster.features import ColumnList
 from hornbeam._booster.objectives import CLASSIFICATION_SETTINGS, REGRESSION_SETTINGS
 from hornbeam._booster.schedule import Rate, is_schedule
 from hornbeam._metrics.builtin import metric_setting
@@ -171,11 +172,11 @@ def _check_growth(given: Mapping[str, Any]) -> None:
             "sampling_method='gradient_based' needs subsample, the share of rows to draw."
         )
     method, is_symmetric = given.get("tree_method", "hist"), given.get("grow_policy") == "symmetric"
-    if method != "hist" and given.get("multi_strategy") == "multi_output_tree":
+    has_vectors = given.get("multi_strategy") == "multi_output_tree"
+    if method != "hist" and has_vectors:
         raise ValueError(
             f"multi_strategy='multi_output_tree' needs tree_method='hist', not {method!r}."
         )
-    has_vectors = given.get("multi_strategy") == "multi_output_tree"
     if given.get("min_child_samples") and (method == "exact" or is_symmetric or has_vectors):
         raise ValueError(
             "min_child_samples does not apply to tree_method='exact', grow_policy='symmetric' or "
@@ -183,7 +184,7 @@ def _check_growth(given: Mapping[str, Any]) -> None:
         )
     if "subsample_freq" in given and "subsample" not in given:
         raise ValueError("subsample_freq needs subsample, the share of rows to draw.")
-    if "split_outputs" in given and given.get("multi_strategy") != "multi_output_tree":
+    if "split_outputs" in given and not has_vectors:
         raise ValueError("split_outputs applies only to multi_strategy='multi_output_tree'.")
     if method == "exact" and "max_bin" in given:
         raise ValueError("max_bin does not apply to tree_method='exact', which has no bins.")
@@ -208,8 +209,7 @@ def _check_growth(given: Mapping[str, Any]) -> None:
 def with_defaults(chosen: Mapping[str, Any], declared: Mapping[str, Setting]) -> dict[str, Any]:
     """Every setting. One that does not apply is None."""
     settings = default_settings(declared) | dict(chosen)
-    following = {"max_bin": _BINS[settings["tree_method"]]}
-    return settings | {name: value for name, value in following.items() if name not in chosen}
+    return settings | {"max_bin": chosen.get("max_bin", _BINS[settings["tree_method"]])}
 
 
 def stored_bins(given: Mapping[str, Any]) -> int:

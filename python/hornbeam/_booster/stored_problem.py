@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hornbeam import _core
 from hornbeam._base.limits import check_are_classes
+from hornbeam._booster.job import Job
 from hornbeam._booster.lazy_sets import sets_too_large
 from hornbeam._booster.objectives import properties_of
 from hornbeam._booster.settings import stored_bins
-from hornbeam._booster.trainer import Job
 from hornbeam._input.class_weight import class_factors
 from hornbeam._input.eval_sets import PerSet, evaluation_entries, naming_set, set_arguments
 from hornbeam._input.frames import Frame
@@ -29,8 +29,8 @@ from hornbeam._input.selection import choose_features, positions
 from hornbeam._input.vectors import is_instance
 from hornbeam._metrics.builtin import SURVIVAL_OBJECTIVES, Task, needs_every_row
 from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.stored import StoredRows
 
 # For a metric that takes every row: targets, weights and scores, with their copies and order.

@@ -15,8 +15,9 @@ from hornbeam import _core
 from hornbeam._input.per_row import read_per_row
 from hornbeam._input.problem import Examples, Problem, RowSet, TableProblem
 from hornbeam._shards.blocks import NO_KEYS, Block, blocks_of
+from hornbeam._shards.peers import gather
 from hornbeam._shards.size import Size, sample_size
-from hornbeam._shards.spooling import WIDEST_SPARSE, gather
+from hornbeam._shards.spooling import WIDEST_SPARSE
 from hornbeam._validation.holdout import with_groups_and_times
 from hornbeam._validation.keys import Hashes, RowKeys, bits_of, mixed
 from hornbeam._validation.repeats import Repeats, find_repeats
@@ -72,8 +73,9 @@ class Subsample:
 def is_sampled(rows: RowSet) -> bool:
     if not isinstance(rows, Examples):
         return True
-    # A sample has every value, so that of a very wide sparse table would be the larger.
-    is_wide = rows.table.n_values < rows.n_rows * rows.schema.width > rows.n_rows * WIDEST_SPARSE
+    # A sample is dense, so that of a very wide sparse table would be larger than the table.
+    width = rows.schema.width
+    is_wide = width > WIDEST_SPARSE and rows.table.n_values < rows.n_rows * width
     return rows.groups is None and not is_wide and Size(rows.n_rows, rows.table.n_values).is_large
 
 
@@ -89,7 +91,7 @@ def draw_training(
     unit_of = partial(_unit_of, _identifying(repeats), repeats.grain == "record", threads)
     is_related = own_keys.groups is not None or repeats.grain != "row"
     sizes = np.unique(unit_of(Block(0, sample, own_keys)), return_counts=True)[1]
-    # The sample has its share of the rows that are related to each of its own.
+    # The mean number of other rows in a row's unit, scaled up from the sample to all the rows.
     n_related = int((sizes * (sizes - 1)).sum()) / sample.n_rows / draw.share
     by_unit = is_related and sample.n_rows >= _FEWEST_UNITS * (1 + n_related)
     rates = draw.rates_for(sample)
@@ -175,7 +177,7 @@ class _Draw:
         counts = np.bincount(self._strata(even), minlength=len(self.even_rates))
         wanted = _RARE_SHARE * self.share * self.n_rows / len(counts)
         rates = np.clip(self.share * wanted / np.maximum(counts, 1), self.share, 1)
-        # It is no loss that a number is seldom zero.
+        # Of a numeric target, only the nonzero values are worth a higher rate when they are rare.
         return rates if self.n_classes else np.array([self.share, rates[1]])
 
     def take(

@@ -18,9 +18,10 @@ from hornbeam._base.progress import Report
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.aft_scale import SCALE, estimate_scale
 from hornbeam._booster.base import _Booster
-from hornbeam._booster.objectives import SURVIVAL_SETTINGS, Loss, prepare_loss
+from hornbeam._booster.job import Job
+from hornbeam._booster.objectives import SURVIVAL_SETTINGS, Loss, plus_offsets, prepare_loss
 from hornbeam._booster.settings import SHARED
-from hornbeam._booster.trainer import Job, Run, Trainer
+from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._estimator.docs import documented_as
 from hornbeam._input import read_evaluation
 from hornbeam._input.durations import (
@@ -39,7 +40,7 @@ from hornbeam._metrics.builtin import metric_setting
 from hornbeam._metrics.survival import brier_times, inexact, integrated_brier, no_pair
 from hornbeam._model.model import Model
 from hornbeam._shards.blocks import blocks_of
-from hornbeam._shards.spooling import gather
+from hornbeam._shards.peers import gather
 from hornbeam._shards.stored import StoredRows
 
 _Floats = NDArray[np.float64]
@@ -319,7 +320,7 @@ class BoosterSurvival(_Booster):
     def _pilot(
         self, job: Job, settings: dict[str, Any], kept: Examples, held: Examples
     ) -> _core.Model:
-        """A fit in this process alone, of which no one is told."""
+        """A fit in this process alone, which reports no progress."""
         alone = Job(_loss_settings(job) | settings, job.seed, job.threads, job.memory_limit, False)
         problem = TableProblem(kept, [held], None, {}, {})
         return _Booster._train(BoosterSurvival(), alone, problem, None, None, None).model_._native
@@ -331,8 +332,7 @@ class BoosterSurvival(_Booster):
             rows = trainer.following(run.settings | {"trend": None}).loss.problem.training
             assert isinstance(rows, Examples)
             risks = run.model.predict_raw(rows.table, trainer.threads).ravel()
-            shifted = risks if rows.offsets is None else risks + rows.offsets
-            baseline = Baseline.of_cox(shifted, *rows.outcomes())
+            baseline = Baseline.of_cox(plus_offsets(risks, rows), *rows.outcomes())
         fields = vars(baseline) | {"has_event": trainer.loss.problem.n_targets > 1}
         return Model(**model._describe()["model"] | {"baseline": fields})
 

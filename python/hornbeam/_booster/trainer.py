@@ -1,13 +1,11 @@
 """Calls the core's booster for one fit, with its metrics, callbacks and checkpoints."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +15,20 @@ from hornbeam._base.memory_checks import MemoryWatch, booster_bytes, claim, scre
 from hornbeam._base.progress import Bar, Report
 from hornbeam._base.settings import Setting
 from hornbeam._booster.callbacks import Callback, ask_to_stop, by_name
-from hornbeam._booster.checkpoint import Checkpoint, Progress, Saved
-from hornbeam._booster.constraints import FeatureLookup
+from hornbeam._booster.checkpoint import Checkpoint, Progress
 from hornbeam._booster.derived import Recipe, to_recipes
 from hornbeam._booster.drift import trend_model, weighted_by_recency
 from hornbeam._booster.extension import Extension
+from hornbeam._booster.features import FeatureLookup
+from hornbeam._booster.job import Checkpointer, Cluster
 from hornbeam._booster.objectives import Loss
 from hornbeam._booster.schedule import is_schedule, listed_rates
 from hornbeam._booster.settings import stored_bins, trainer_record, with_defaults
 from hornbeam._booster.subsample import Subsample
 from hornbeam._input.problem import Examples, Problem, RowSet
 from hornbeam._metrics.builtin import Metrics, UndefinedMetric
-from hornbeam._model.model import Model
 from hornbeam._shards.blocks import Binner
 from hornbeam._shards.stored import StoredRows
-from hornbeam._shards.streaming import Reader
 
 
 @dataclass(frozen=True)
@@ -51,97 +48,6 @@ class Run:
         *_, curves = self.history.values()
         *_, curve = curves.values()
         return [-score for score in curve] if self.is_greater_better else curve
-
-
-class Checkpointer(Protocol):
-    """Keeps the progress of a fit, so that it can be resumed."""
-
-    def enter(
-        self, settings: object, sets: Sequence[RowSet], start: _core.Model | None
-    ) -> Saved | None:
-        """Begin the fit, and return what is kept of it."""
-
-    def is_due(self, round_: int) -> bool: ...
-
-    def write(self, progress: Progress, model: _core.Model, is_finished: bool = False) -> None: ...
-
-
-class ProgressListener(Protocol):
-    """Is told of every stage and round. Callbacks see only the rounds of the final fit."""
-
-    def begin(self, stage: str) -> None: ...
-
-    def count(self, done: int, total: int) -> None: ...
-
-
-@dataclass(frozen=True)
-class Cluster:
-    """One worker's place in a fit that several share."""
-
-    peers: _core.Peers | None = None
-    checkpointer: Checkpointer | None = None
-    follower: ProgressListener | None = None
-    spill_directory: str | None = None
-
-
-@dataclass
-class Job:
-    """One call of `fit`: its checked settings, and how it is to run."""
-
-    given: dict[str, Any]
-    seed: int
-    threads: int
-    memory_limit: int
-    verbose: object
-    earlier: Model | None = None
-    checkpoint: str | os.PathLike[str] | None = None
-    interval: int | timedelta = 1
-    cluster: Cluster = field(default_factory=Cluster)
-    # See `FeatureLookup.zones`.
-    zones: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def is_self_tuning(self) -> bool:
-        return "n_estimators" not in self.given
-
-    @property
-    def caps_outliers(self) -> bool:
-        return bool(self.given.get("cap_outliers", self.is_self_tuning))
-
-    @property
-    def derives(self) -> bool:
-        return self.is_self_tuning or any(map(self.given.get, ("derived_columns", "text_features")))
-
-    @property
-    def splits_rows(self) -> bool:
-        """Whether the fit needs to know which rows are related, and a sample if they are many."""
-        return self.derives or bool(self.given.get("intervals"))
-
-    @property
-    def needs_values(self) -> bool:
-        """Whether the fit reads more of the features than their bins."""
-        was_derived = self.earlier is not None and _core.derived_sources(self.earlier._native)
-        return self.splits_rows or bool(was_derived or self.given.keys() & {"trend", "recency"})
-
-    def adopt_missing(self, schema: _core.Schema, owner: str) -> None:
-        """Take the `missing` of a model or of shards, and refuse a setting that differs."""
-        own = self.given.get("missing", schema.missing)
-        # As text, NaN equals itself.
-        if own != schema.missing and str(own) != str(schema.missing):
-            raise ValueError(
-                f"this fit has missing={own}, but {owner} was made with missing={schema.missing}. "
-                "Give both the same."
-            )
-        if own is not None:
-            self.given["missing"] = own
-
-    @property
-    def known_classes(self) -> Any:
-        return None if self.earlier is None else self.earlier._classes
-
-    @property
-    def reader(self) -> Reader:
-        return Reader(self.memory_limit, self.threads, self.verbose)
 
 
 @dataclass(frozen=True)
@@ -207,16 +113,21 @@ class Trainer:
 
     def on(self, rows: RowSet) -> "Trainer":
         """With other training rows."""
-        return self.posed(replace(self.loss.problem, training=rows))
+        return self.with_problem(replace(self.loss.problem, training=rows))
 
-    def posed(self, problem: Problem) -> "Trainer":
+    def with_problem(self, problem: Problem) -> "Trainer":
         return replace(self, loss=replace(self.loss, problem=problem))
+
+    def alone(self) -> "Trainer":
+        """For quick fits in memory, which each worker runs by itself and a resumed fit repeats."""
+        cluster = Cluster(listener=self.cluster.listener)
+        return replace(self, sample=None, checkpoint=None, cluster=cluster)
 
     def announce(self, stage: str) -> None:
         if isinstance(self.report, Bar):
             self.report.begin(stage)
-        if self.cluster.follower is not None:
-            self.cluster.follower.begin(stage)
+        if self.cluster.listener is not None:
+            self.cluster.listener.begin(stage)
 
     def _prepare(
         self, chosen: Mapping[str, Any], eval_sets: Sequence[RowSet]
@@ -299,9 +210,9 @@ class Trainer:
             model, progress = saved.model, saved.progress
         else:
             callbacks = settings["callbacks"] or []
-            if (follower := cluster.follower) is not None:
+            if (listener := cluster.listener) is not None:
                 total, before = settings["n_estimators"], self.rounds_before
-                callbacks = [lambda at, _: follower.count(at + 1 - before, total), *callbacks]
+                callbacks = [lambda at, _: listener.count(at + 1 - before, total), *callbacks]
             watch = _RoundWatcher(callbacks, names, checkpointer)
             binner = Binner(self.memory_limit, self.threads, cluster.spill_directory, cluster.peers)
             with self._claim(rows, settings):

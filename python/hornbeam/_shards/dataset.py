@@ -10,8 +10,9 @@ from hornbeam._base.memory import resolve_memory_limit
 from hornbeam._base.settings import Flag, Integer, Marker
 from hornbeam._base.threads import resolve_threads
 from hornbeam._input.class_weight import ClassWeight, check_class_weight
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.source import Selection
-from hornbeam._shards.spooling import BinningPlan, Writer
+from hornbeam._shards.spooling import Writer
 from hornbeam._shards.stored import StoredRows
 
 _Path = str | os.PathLike[str]

@@ -8,7 +8,7 @@ from hornbeam._input.frames import Frame
 from hornbeam._input.per_row import split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.selection import choose_features
-from hornbeam._shards.spooling import BinningPlan
+from hornbeam._shards.plan import BinningPlan
 
 # The most that a booster tunes itself on, and fits derived columns to. More rows are sampled.
 _MOST_ROWS, _MOST_VALUES = 200_000, 20_000_000

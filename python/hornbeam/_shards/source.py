@@ -14,6 +14,9 @@ from hornbeam._input.stacked import require_columns, stack, stack_values
 from hornbeam._input.vectors import is_instance
 from hornbeam._input.zones import FirstZones
 
+UNEVEN_TARGETS = "y has more columns in some batches than in others. Give it one shape."
+OTHER_LABELS = "y has other columns in some batches, or in another order. Give it one form."
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -64,7 +67,7 @@ class BatchSource:
             yield X, own | self._paired(X, y), start
             start += n_rows
         for name, value in each_column(whole or {}):
-            if _is_by_row(value) and len(value) != start:
+            if has_length(value) and len(value) != start:
                 raise _unequal(name, value, f"{start:,}")
 
     def joined(self) -> tuple[object, dict[str, object]]:
@@ -86,13 +89,9 @@ class BatchSource:
             titles.add(target.titles)
             start += count_rows(X)
         if len(set(map(len, parts))) > 1:
-            raise ValueError(
-                "y has more columns in some batches than in others. Give it one shape."
-            )
+            raise ValueError(UNEVEN_TARGETS)
         if len(titles) > 1 and "labels" in self.wide:
-            raise ValueError(
-                "y has other columns in some batches, or in another order. Give it one form."
-            )
+            raise ValueError(OTHER_LABELS)
         targets = [stack_values(column) for column in zip(*parts, strict=True)]
         return targets[0] if len(targets) == 1 else Columns.titled(targets, titles.pop())
 
@@ -116,13 +115,14 @@ def no_rows() -> ValueError:
     return ValueError("the source has 0 sample(s) while a minimum of 1 is required.")
 
 
-def _is_by_row(value: object) -> TypeGuard[Any]:
-    has_length = isinstance(value, Sized) and getattr(value, "ndim", 1) > 0
-    return has_length and not isinstance(value, str)
+def has_length(value: object) -> TypeGuard[Any]:
+    """Whether a per-row argument holds values, and is not a column's name or one number."""
+    is_sized = isinstance(value, Sized) and getattr(value, "ndim", 1) > 0
+    return is_sized and not isinstance(value, str)
 
 
 def _cut(name: str, start: int, stop: int, value: Any) -> object:
-    if not _is_by_row(value):
+    if not has_length(value):
         return value
     if len(value) < stop:
         raise _unequal(name, value, f"at least {stop:,}")

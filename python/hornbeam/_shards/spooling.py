@@ -2,9 +2,8 @@
 
 import itertools
 import json
-import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -38,6 +37,8 @@ from hornbeam._input.revisions import (
 from hornbeam._input.selection import positions
 from hornbeam._input.sparse import is_sparse
 from hornbeam._input.stacked import require_columns, require_form, require_same_kind, width_of
+from hornbeam._shards.peers import gather
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.raw_batches import RawBatch, RawBatches
 from hornbeam._shards.source import BatchSource, Selection, no_rows
 from hornbeam._shards.stored import StoredRows
@@ -53,45 +54,6 @@ _LONGEST_ORDER = 255
 _SAMPLED_ROWS = 256
 # The rest of the limit is for the batches in flight, the sketches and the blocks being binned.
 SPOOL_SHARE = 0.25
-
-
-@dataclass(frozen=True)
-class BinningPlan:
-    """How rows become shards. `classify` is None if either kind of estimator may use them."""
-
-    selection: Selection
-    max_bin: int
-    classify: bool | None = None
-    class_weight: object = None
-    scale_pos_weight: float = 1
-    reference: StoredRows | None = None
-    # The checked `monotone_constraints`, under which an ordered category is binned as a number.
-    monotone: object = None
-    # Whether to note the order of each ordered category, for constraints that are not yet known.
-    notes_orders: bool = False
-    # Whether a lazy query's features are matched by position, as those of arrays are.
-    by_position: bool = False
-    # Whether the batches are kept as they came too, so that columns can be derived from them.
-    keeps_values: bool = False
-    # As `text_features`, `kept` and `missing` in `read_training`.
-    texts: Sequence[object] | None = ()
-    kept: Sequence[str] = ()
-    missing: float | None = None
-
-    @property
-    def wide(self) -> list[str]:
-        """The per-row arguments that may have several columns."""
-        return ["offset", "labels" if self.classify else "y"]
-
-    @classmethod
-    def like(cls, reference: StoredRows) -> "BinningPlan":
-        """The plan for an evaluation set, which takes its features and bins from `reference`."""
-        selection, summary = _selection_like(reference.schema), reference.summary
-        classify = reference.stores_codes or (False if isinstance(summary.classes, str) else None)
-        plan = cls(selection, reference.shards.max_bin, classify, reference=reference)
-        return replace(
-            plan, keeps_values=reference.raw is not None, missing=reference.schema.missing
-        )
 
 
 class Writer:
@@ -113,7 +75,7 @@ class Writer:
     ) -> None:
         if directories is not None and not temporary:
             _core.Shards.check_vacant(directories, overwrite)
-        self._binning_plan, self._threads = plan, threads
+        self._plan, self._threads = plan, threads
         self._place = directories, temporary, overwrite
         self._spool = _core.Spool(directories, int(memory_limit * SPOOL_SHARE))
         self._raw = RawBatches(next(iter(directories or []), None)) if plan.keeps_values else None
@@ -138,7 +100,7 @@ class Writer:
             return self.finish()
 
     def open(self, X: object, per_row: Mapping[str, object]) -> BatchSource:
-        return BatchSource.open(X, per_row, self._binning_plan.wide, self._selection)
+        return BatchSource.open(X, per_row, self._plan.wide, self._selection)
 
     def take(self, source: BatchSource, key: int = 0, report: Report | None = None) -> None:
         """Read a whole source as the run `key`. Runs follow one another in order of key."""
@@ -153,8 +115,8 @@ class Writer:
     def finish(self, peers: _core.Peers | None = None) -> StoredRows:
         """Bin the rows. All of `peers` call this, even those that read nothing."""
         summary, runs = self._gathered(peers)
-        _check_whole(summary, sum(runs.values()), self._binning_plan.classify)
-        plan, factors, codes = self._binning_plan, None, None
+        _check_whole(summary, sum(runs.values()), self._plan.classify)
+        plan, factors, codes = self._plan, None, None
         self._stores_codes &= summary.n_targets == 1
         if isinstance(classes := summary.classes, ClassSummary):
             factors = class_factors(
@@ -194,7 +156,7 @@ class Writer:
         return replace(StoredRows.of(shards), raw=self._raw, zones=self._declared.zones)
 
     def _revisions(self, peers: _core.Peers | None) -> Revisions:
-        spool, threads, reference = self._spool, self._threads, self._binning_plan.reference
+        spool, threads, reference = self._spool, self._threads, self._plan.reference
         n_pages = spool.count_pages(threads, peers)
         if reference is not None:
             origins = reference.schema.origins
@@ -247,7 +209,7 @@ class Writer:
         return reduce(Summary.merged, summaries), dict(sorted(r for runs, _ in parts for r in runs))
 
     def _push(self, X: Any, per_row: dict[str, object], place: RunAndRow) -> None:
-        if self._binning_plan.by_position:
+        if self._plan.by_position:
             X, per_row = _as_array(X, per_row)
         rows = self._learn(X, per_row, place[1])
         classes, numbers = self._targets(rows)
@@ -295,18 +257,18 @@ class Writer:
             require_form(X, self._width, start)
             if isinstance(X, Frame) and isinstance(selection.features, list):
                 require_columns(X, selection.features, start)
-        reference = self._binning_plan.reference
+        reference = self._plan.reference
         if reference is not None and reference.schema.named != isinstance(X, Frame):
             form = "tables" if reference.schema.named else "arrays"
             raise ValueError(f"the training rows were read from {form}. Pass {form} here too.")
         like = None if reference is None else reference.schema
         chosen = selection.features, selection.ignore, selection.categorical_features
-        kept, missing = self._binning_plan.kept, self._binning_plan.missing
+        kept, missing = self._plan.kept, self._plan.missing
         rows = learn_rows(X, per_row, *chosen, self._monotone, self._threads, like, kept, missing)
         rows = rows.with_texts(as_frame(X), self._texts, selection.categorical_features)
         self._check_lists(rows.table.schema, start)
         self._declared = self._declared.merged(rows.declared, rows.table.schema.names)
-        if self._binning_plan.notes_orders and isinstance(X, Frame):
+        if self._plan.notes_orders and isinstance(X, Frame):
             self._note_orders(X, rows.table.schema)
         if is_first and isinstance(X, Frame):
             # Later batches may order their columns differently, so positions become names.
@@ -351,21 +313,19 @@ class Writer:
         self, rows: ParsedInput
     ) -> tuple[tuple[NDArray[Any], NDArray[np.uint16]] | str, NDArray[np.float64] | str]:
         """The targets read as classes and as numbers. A reading that fails is its error message."""
-        target, classify = rows.per_row["y"], self._binning_plan.classify
+        target, plan, classify = rows.per_row["y"], self._plan, self._plan.classify
         target.refuse_missing()
         if classify and target.others:
-            plan = self._binning_plan
             refuse_class_weights(plan.class_weight, plan.scale_pos_weight)
-            return "y has several columns in some batches.", read_labels(
-                target, label_names(target)
-            )
+            labels = read_labels(target, label_names(target))
+            return "y has several columns in some batches.", labels
         if classify:
             return target.classes(), "the Dataset was made for a classifier. Use one."
         if classify is not None:
-            return "the Dataset was made for a regressor. Use one.", rows.per_row["y"].numbers()
+            return "the Dataset was made for a regressor. Use one.", target.numbers()
         if target.others or "exposure" in rows.per_row:
             why = "an exposure" if "exposure" in rows.per_row else "several targets"
-            return f"the Dataset has {why}. Use a regressor.", rows.per_row["y"].numbers()
+            return f"the Dataset has {why}. Use a regressor.", target.numbers()
         # Text and times can only be classes. A fault in numbers is one for both kinds.
         if _is_numeric(target):
             known = None if self._summary is None else self._summary.classes
@@ -381,22 +341,20 @@ class Writer:
         order = np.sort(firsts)
         self._seen = both[order]
         check_class_count(len(order), "the target")
-        provisional: NDArray[np.uint16] = np.searchsorted(order, firsts[ranks[len(seen) :]]).astype(
-            np.uint16
-        )
-        return provisional[codes]
+        provisional = np.searchsorted(order, firsts[ranks[len(seen) :]])
+        return np.asarray(provisional, np.uint16)[codes]
 
     def _count(
         self, labels: NDArray[Any], codes: NDArray[np.uint16], weights: NDArray[np.float64] | None
     ) -> ClassSummary:
         counts = count_codes(codes, len(labels))
-        if weights is not None and self._binning_plan.class_weight is None:
+        if weights is not None and self._plan.class_weight is None:
             # Only class weights need the sums themselves, and counting is much quicker.
             codes, weights = codes[weights > 0], None
         return ClassSummary(labels, counts, exact_totals(codes, weights, len(labels)))
 
     def _copies(self, X: Any, rows: ParsedInput, per_row: Mapping[str, object]) -> list[list[Any]]:
-        if not isinstance(X, Frame) or self._binning_plan.reference is not None:
+        if not isinstance(X, Frame) or self._plan.reference is not None:
             return []
         earlier = None if self._summary is None else self._summary.copies
         suspects = rows.table.schema.names if earlier is None else [name for name, *_ in earlier]
@@ -405,11 +363,6 @@ class Writer:
             for target in targets_by_value(rows)
             for feature in copies_of_target(X, suspects, target)
         ]
-
-
-def gather(own: _T, peers: _core.Peers | None) -> list[_T]:
-    """What each of the workers passes, in order of rank."""
-    return [own] if peers is None else list(map(pickle.loads, peers.gather(pickle.dumps(own))))
 
 
 def _as_array(batch: Frame, per_row: Mapping[str, object]) -> tuple[Any, dict[str, object]]:
@@ -421,14 +374,6 @@ def _as_array(batch: Frame, per_row: Mapping[str, object]) -> tuple[Any, dict[st
 
     values = {name: map_columns(by_value, value) for name, value in per_row.items()}
     return table.drop(named_columns(per_row, batch)).to_numpy(), values
-
-
-def _selection_like(schema: _core.Schema) -> Selection:
-    coded = [at for at, kind in enumerate(schema.kinds) if kind == "integer category"]
-    coded += [at for at, origin in schema.origins.items() if origin == "ranked integers"]
-    if schema.named:
-        return Selection(schema.names, None, [schema.names[at] for at in coded])
-    return Selection(categorical_features=coded)
 
 
 def _is_numeric(target: PerRow) -> bool:

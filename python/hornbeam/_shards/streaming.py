@@ -10,9 +10,10 @@ from hornbeam._input.frames import Frame, as_frame
 from hornbeam._input.per_row import each_column, split_columns
 from hornbeam._input.reading import named_columns, read_arguments
 from hornbeam._input.vectors import to_numpy
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import BatchSource
-from hornbeam._shards.spooling import BinningPlan, Writer
+from hornbeam._shards.spooling import Writer
 from hornbeam._shards.stored import StoredRows
 
 # What a fit in memory holds for each row: its codes, its place in a node, scores and derivatives.

@@ -10,6 +10,7 @@ from hornbeam._base.limits import check_class_count
 from hornbeam._base.record import decode, encode
 from hornbeam._input.per_row import ColumnNames
 from hornbeam._input.stacked import require_same_kind
+from hornbeam._shards.source import OTHER_LABELS, UNEVEN_TARGETS
 
 # [key of a run, row within it]. A run is one source's or one partition's rows.
 RunAndRow = list[int]
@@ -86,9 +87,7 @@ class Summary:
 
     def merged(self, other: "Summary") -> "Summary":
         if (self.n_targets, self.sources) != (other.n_targets, other.sources):
-            raise ValueError(
-                "y has more columns in some batches than in others. Give it one shape."
-            )
+            raise ValueError(UNEVEN_TARGETS)
         classes = _merged(self.classes, other.classes)
         if isinstance(classes, ClassSummary):
             try:
@@ -97,8 +96,7 @@ class Summary:
                 classes = str(error)
         labels = self.labels
         if labels != other.labels and not isinstance(labels, str):
-            fault = "y has other columns in some batches, or in another order. Give it one form."
-            labels = other.labels if isinstance(other.labels, str) else fault
+            labels = other.labels if isinstance(other.labels, str) else OTHER_LABELS
         copied = {feature: sole for feature, _, sole in other.copies}
         return replace(
             self,

@@ -128,11 +128,11 @@ def fit(
     callbacks = given.pop("callbacks", [])
     bare = type(estimator)(**estimator.get_params(deep=False) | {"callbacks": None})
     remote = replace(job, given=given, verbose=False)
-    plan = Instructions(bare, remote, binning, bool(callbacks), SNAPSHOT_SECONDS, obstacle)
+    instructions = Instructions(bare, remote, binning, bool(callbacks), SNAPSHOT_SECONDS, obstacle)
 
     client = _checked_client(client)
     with progress_bar(estimator.verbose, type(estimator).__name__, "round") as bar:
-        result = supervise(client, plan, sets, Observer(callbacks, bar))
+        result = supervise(client, instructions, sets, Observer(callbacks, bar))
     if not isinstance(result, list):
         record = file.loads(*result)
         return estimator._keep(Model(**record["model"]), record["results"])

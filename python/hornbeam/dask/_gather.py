@@ -11,9 +11,9 @@ from hornbeam._input.per_row import split_columns
 from hornbeam._input.reading import named_columns
 from hornbeam._input.stacked import stack
 from hornbeam._input.vectors import is_instance
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.size import Size
 from hornbeam._shards.source import no_rows
-from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.streaming import Gathered
 from hornbeam.dask._partitions import Piece
 

@@ -53,12 +53,14 @@ def occupy(key: str) -> None:
         time.sleep(_WATCH_SECONDS)
 
 
-def join(attempt: str, key: str, rank: int, addresses: Sequence[str], pickled_plan: bytes) -> None:
-    worker, plan = get_worker(), pickle.loads(pickled_plan)
+def join(attempt: str, key: str, rank: int, addresses: Sequence[str], pickled: bytes) -> None:
+    worker, instructions = get_worker(), pickle.loads(pickled)
 
     async def start() -> None:
         links = Links(worker, attempt, rank, addresses)
-        _participants[attempt, worker.address] = _Participant(worker, attempt, key, links, plan)
+        _participants[attempt, worker.address] = _Participant(
+            worker, attempt, key, links, instructions
+        )
 
     asyncio.run_coroutine_threadsafe(start(), worker.loop.asyncio_loop).result()  # type: ignore[attr-defined]
 
@@ -109,10 +111,10 @@ def _forget_frames(error: BaseException | None) -> None:
 
 class _Participant:
     def __init__(
-        self, worker: Worker, attempt: str, key: str, links: Links, plan: Instructions
+        self, worker: Worker, attempt: str, key: str, links: Links, instructions: Instructions
     ) -> None:
         self._worker, self._attempt, self._links = worker, attempt, links
-        self._work: Work | None = Work(plan, worker, self._links, self._ask)
+        self._work: Work | None = Work(instructions, worker, self._links, self._ask)
         self._lock = threading.Lock()
         self._loop = asyncio.get_running_loop()
         self._questions: asyncio.Queue[Question] = asyncio.Queue()

@@ -97,12 +97,12 @@ def parquet_paths(source: Any) -> list[str] | None:
     return [path if "://" in path else os.path.abspath(path) for path in map(os.fsdecode, listed)]
 
 
-def is_distributed(source: object) -> bool:
+def _is_distributed(source: object) -> bool:
     return isinstance(source, da.Array) or is_frame(source) or parquet_paths(source) is not None
 
 
 def check_distributed(source: object) -> None:
-    if not is_distributed(source):
+    if not _is_distributed(source):
         raise TypeError(
             "source must be a Dask DataFrame, a Dask array or a list of Parquet paths, not "
             f"{'an empty list' if isinstance(source, list) and not source else type(source)}. "
@@ -110,7 +110,7 @@ def check_distributed(source: object) -> None:
         )
 
 
-def in_rows(X: Any) -> Any:
+def _in_rows(X: Any) -> Any:
     """A Dask collection whose partitions are whole rows."""
     if not isinstance(X, da.Array):
         return X
@@ -175,13 +175,13 @@ def partition(
     """A table in this process becomes one partition."""
     if (paths := parquet_paths(source)) is not None:
         return Files(paths, align(None, per_row)[0])
-    if not is_distributed(source):
+    if not _is_distributed(source):
         for name, value in per_row.items():
             if is_dask_collection(value):
                 raise TypeError(f"{name} is a Dask collection, but its table is not. Compute it.")
         return Partitions(HighLevelGraph({}, {}), [{"X": source, **per_row}], {})
 
-    X = in_rows(source)
+    X = _in_rows(source)
     shared, divided = align(X, per_row)
     # Optimised apart, two collections might be divided anew, or each shuffle rows its own way.
     if is_frame(X) and may_repartition and not divided:

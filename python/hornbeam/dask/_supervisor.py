@@ -23,8 +23,8 @@ from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, secede
 
 from hornbeam._input.eval_sets import naming_set
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.size import Size
-from hornbeam._shards.spooling import BinningPlan
 from hornbeam._shards.streaming import Gathered
 from hornbeam.dask import _gather, _participant
 from hornbeam.dask._links import WorkerLost
@@ -40,7 +40,10 @@ _PRIORITY = 1_000
 
 
 def supervise(
-    client: Client, plan: Instructions, sets: Sequence[Partitions | Files], observer: Observer
+    client: Client,
+    instructions: Instructions,
+    sets: Sequence[Partitions | Files],
+    observer: Observer,
 ) -> Any:
     """Rank 0's fitted estimator, or a list of each set's rows if they are to be fitted here.
 
@@ -56,7 +59,7 @@ def supervise(
         saved = observer.saved
         attempt = _Attempt(client, addresses)
         try:
-            return attempt.run(replace(plan, saved=saved), sets, observer)
+            return attempt.run(replace(instructions, saved=saved), sets, observer)
         except WorkerLost as loss:
             n_losses = n_losses + 1 if observer.saved is saved else 1
             if n_losses > allowed:
@@ -122,28 +125,29 @@ class _Attempt:
         self._paused: set[str] = set()
 
     def run(
-        self, plan: Instructions, sets: Sequence[Partitions | Files], observer: Observer
+        self, instructions: Instructions, sets: Sequence[Partitions | Files], observer: Observer
     ) -> Any:
         for rank, address in enumerate(self._addresses):
             key = self._key("occupy", rank)
             self._submit(_participant.occupy, key, key=key, workers=[address])
-        if plan.obstacle is None:
-            self._join(plan)
+        plan, obstacle = instructions.plan, instructions.obstacle
+        if obstacle is None:
+            self._join(instructions)
         for which, source in enumerate(sets):
             partitions, homes = self._divide(source)
-            if plan.obstacle is None:
+            if obstacle is None:
                 numbered = [part | {"position": at} for at, part in enumerate(partitions.parts)]
                 load = partial(_participant.load, self._name, which)
                 loads = self._on_parts(load, which, replace(partitions, parts=numbered), homes)
             else:
-                measure = partial(_gather.measure, plan.plan)
+                measure = partial(_gather.measure, plan)
                 loads = self._on_parts(measure, which, partitions, homes)
             # Sizes come with the loading, so that a large source is computed only once.
-            if which == 0 and plan.job.needs_values:
+            if which == 0 and instructions.job.needs_values:
                 if not (size := self._measure(loads)).is_large:
-                    return [self._gather(at, each, plan.plan, size) for at, each in enumerate(sets)]
-                if plan.obstacle is not None:
-                    raise refusal(plan.obstacle)
+                    return [self._gather(at, each, plan, size) for at, each in enumerate(sets)]
+                if obstacle is not None:
+                    raise refusal(obstacle)
             self._wait(loads)
             self._wait(self._on_each(_participant.bin_rows, which, len(partitions.parts)))
         trains = self._on_each(_participant.train, len(sets))
@@ -160,10 +164,10 @@ class _Attempt:
         for future in self._futures:
             future.release()
 
-    def _join(self, plan: Instructions) -> None:
+    def _join(self, instructions: Instructions) -> None:
         name, everyone = self._name, self._addresses
         # As tasks of their own, these travel to the cluster once.
-        pickled = self._submit(bytes, cloudpickle.dumps(plan), key=self._key("plan"))
+        pickled = self._submit(bytes, cloudpickle.dumps(instructions), key=self._key("plan"))
         addresses = self._submit(tuple, tuple(everyone), key=self._key("workers"))
         joins = [
             self._submit(

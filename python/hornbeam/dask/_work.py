@@ -13,12 +13,14 @@ from hornbeam._base.errors import naming
 from hornbeam._base.memory import resolve_memory_limit
 from hornbeam._base.threads import resolve_threads
 from hornbeam._booster.base import _Booster
-from hornbeam._booster.trainer import Cluster, Job
+from hornbeam._booster.job import Cluster, Job
 from hornbeam._input.eval_sets import naming_set
 from hornbeam._model import file
 from hornbeam._shards.dataset import Dataset
+from hornbeam._shards.peers import gather
+from hornbeam._shards.plan import BinningPlan
 from hornbeam._shards.size import Size
-from hornbeam._shards.spooling import BinningPlan, Writer, gather
+from hornbeam._shards.spooling import Writer
 from hornbeam._shards.stored import StoredRows
 from hornbeam.dask._checkpointer import Snapshots
 from hornbeam.dask._gather import measure
@@ -51,17 +53,17 @@ class Instructions:
 class Work:
     """The training rows are set 0. Each set is loaded and then binned, before the next."""
 
-    def __init__(self, plan: Instructions, worker: Worker, links: Links, ask: Ask) -> None:
-        self._plan, self._links, self._ask = plan, links, ask
+    def __init__(self, instructions: Instructions, worker: Worker, links: Links, ask: Ask) -> None:
+        self._instructions, self._links, self._ask = instructions, links, ask
         self._peers = _core.Peers(links.rank, links.size, links.send, links.receive)
         self._directory = worker.local_directory
         # A nanny sets OMP_NUM_THREADS=1, whatever number of threads it gives its worker.
-        self._threads = resolve_threads(plan.estimator.n_jobs, worker.state.nthreads)
-        self._memory_limit = resolve_memory_limit(plan.estimator.memory_limit)
-        if plan.estimator.memory_limit is None and worker.memory_manager.memory_limit:
+        self._threads = resolve_threads(instructions.estimator.n_jobs, worker.state.nthreads)
+        self._memory_limit = resolve_memory_limit(instructions.estimator.memory_limit)
+        if instructions.estimator.memory_limit is None and worker.memory_manager.memory_limit:
             self._memory_limit = int(worker.memory_manager.memory_limit * _MEMORY_SHARE)
         self._sets: list[StoredRows] = []
-        self._writer = self._open(plan.plan)
+        self._writer = self._open(instructions.plan)
         self._loaded: set[int] = set()
         self.position = Position()
 
@@ -77,7 +79,7 @@ class Work:
         with naming(f"eval_set[{which - 1}], {label}" if which else label):
             source = self._writer.open(X, per_row)
             self._writer.take(source, position, lambda *_: self._links.check())
-            return None if which else measure(self._plan.plan, **part)
+            return None if which else measure(self._instructions.plan, **part)
 
     def bin(self, which: int, n_partitions: int) -> None:
         # A worker that came back at the same address has none of what it had loaded.
@@ -92,18 +94,20 @@ class Work:
         """The fitted model and results, from rank 0 alone."""
         if len(self._sets) != n_sets:
             raise WorkerLost("a worker lost the rows that it had binned")
-        plan, is_first = self._plan, self._links.rank == 0
+        instructions, is_first = self._instructions, self._links.rank == 0
         send = partial(self._ask, "save") if is_first else None
-        checkpointer = Snapshots(plan.saved, plan.snapshot_seconds, send)
+        checkpointer = Snapshots(instructions.saved, instructions.snapshot_seconds, send)
+        callbacks = [self._ask_to_stop] if instructions.has_callbacks else []
         job = replace(
-            plan.job,
-            given=plan.job.given | {"callbacks": [self._ask_to_stop] if plan.has_callbacks else []},
+            instructions.job,
+            given=instructions.job.given | {"callbacks": callbacks},
             threads=self._threads,
             memory_limit=self._memory_limit,
             cluster=Cluster(self._peers, checkpointer, self, self._directory),
         )
         training, *eval_sets = self._sets
-        fitted = plan.estimator._fit_stored(job, training, list(map(Dataset._of, eval_sets)), {})
+        datasets = list(map(Dataset._of, eval_sets))
+        fitted = instructions.estimator._fit_stored(job, training, datasets, {})
         if not is_first:
             return None
         # Not the estimator's pickle, which would drop category labels that a local fit keeps.

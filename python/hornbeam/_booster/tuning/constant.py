@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import _core
-from hornbeam._booster.trainer import Cluster, Trainer
+from hornbeam._booster.job import Cluster
+from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.candidates import Settings
 from hornbeam._booster.tuning.trials import Trial
 from hornbeam._input.durations import unpack
@@ -50,7 +51,7 @@ def observation_hessian(trainer: Trainer, given: Mapping[str, Any], rows: Exampl
         # These losses have a scale of their own, so only the weights can change it.
         total = rows.n_rows if rows.weights is None else ordered_sum(rows.weights)
         return _rounded(total / count_units(rows))
-    model = _local_trainer(trainer).train(constant_settings(given), rows, []).model
+    model = _silent_trainer(trainer).train(constant_settings(given), rows, []).model
     hessian = float(_core.node_table(model, 0, 1)["cover"][0])
     return _rounded(hessian / max(count_units(rows, events(given, rows)), 1)) or 1.0
 
@@ -67,8 +68,8 @@ def events(given: Mapping[str, Any], rows: Examples) -> NDArray[np.bool_] | None
     return np.asarray(rows.targets.reshape(rows.n_rows, -1).any(axis=1))
 
 
-def _local_trainer(trainer: Trainer) -> Trainer:
-    """For a fit from a constant, of which no one is told."""
+def _silent_trainer(trainer: Trainer) -> Trainer:
+    """For a fit from a constant, which reports no progress."""
     return replace(trainer, start=None, cluster=Cluster(), report=None)
 
 
@@ -115,7 +116,7 @@ def log_likelihood_ratio(
         trimmed = rows.capped({"targets": bounds.tolist(), "weight": None})
         scale = min(
             scale,
-            _local_trainer(trainer).train(constant_settings(given), trimmed, [trimmed]).losses[0]
+            _silent_trainer(trainer).train(constant_settings(given), trimmed, [trimmed]).losses[0]
             or scale,
         )
     if not before > after or scale <= 0:

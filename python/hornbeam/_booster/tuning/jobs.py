@@ -17,7 +17,9 @@ _POLL_SECONDS = 0.1
 def run_in_parallel(trainer: Trainer, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
     """Give each job a trainer with its share of the threads. Ctrl-C or a fault stops them all."""
     n_workers = min(len(jobs), trainer.threads)
-    if n_workers < 2 or not has_room_for_workers(n_workers, trainer.threads):
+    # The user's objective runs in the user's thread.
+    is_custom = trainer.loss.function is not None
+    if n_workers < 2 or is_custom or not has_room_for_workers(n_workers, trainer.threads):
         return [job(trainer) for job in jobs]
     is_cancelled, rounds = threading.Event(), [0] * len(jobs)
 

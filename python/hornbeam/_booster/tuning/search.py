@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam._booster.settings import stored_bins, with_implied
 from hornbeam._booster.subsample import draw_evaluation
-from hornbeam._booster.trainer import Cluster, Run, Trainer
+from hornbeam._booster.trainer import Run, Trainer
 from hornbeam._booster.tuning import selection, temporal
 from hornbeam._booster.tuning.budget import BUDGETS, Budget
 from hornbeam._booster.tuning.candidates import afforded, candidates_for
@@ -17,7 +17,7 @@ from hornbeam._booster.tuning.constant import events, observation_hessian
 from hornbeam._booster.tuning.result import SearchResult
 from hornbeam._booster.tuning.trials import TrialFold
 from hornbeam._input.problem import Examples, TableProblem
-from hornbeam._validation import holdout as _holdout
+from hornbeam._validation.holdout import splits
 from hornbeam._validation.repeats import FEW_UNITS, copied_ids, count_units
 
 # On fewer rows, much of a cross-validated loss is due to the split, so it is repeated.
@@ -42,10 +42,8 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
     trainer.announce("fitting")
     if evaluation:
         return trainer.train(settings, rows, evaluation)
-    run, trial = (
-        trainer.train(settings | {"early_stopping_rounds": None}, rows, []),
-        result.members[0],
-    )
+    run = trainer.train(settings | {"early_stopping_rounds": None}, rows, [])
+    trial = result.members[0]
     return replace(
         run,
         history={"search": trial.curves},
@@ -55,15 +53,11 @@ def tune(trainer: Trainer, given: Mapping[str, Any], seed: int) -> Run:
 
 
 def _in_memory(trainer: Trainer, seed: int) -> Trainer:
-    """For the search, which every worker of a cluster runs alone, and alike."""
-    problem, cluster = trainer.loss.problem, trainer.cluster
-    evaluation = draw_evaluation(problem, seed, trainer.threads, cluster.peers)
+    """With the rows to search on, which are the same on every worker of a cluster."""
+    problem = trainer.loss.problem
+    evaluation = draw_evaluation(problem, seed, trainer.threads, trainer.cluster.peers)
     problem = problem if trainer.sample is None else trainer.sample.problem
-    # Trials are quick, so a fit that resumes repeats them.
-    local = replace(
-        trainer, sample=None, checkpoint=None, cluster=Cluster(follower=cluster.follower)
-    )
-    return local.posed(replace(problem, evaluation=evaluation))
+    return trainer.alone().with_problem(replace(problem, evaluation=evaluation))
 
 
 def _for_sample(trainer: Trainer, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,15 +94,14 @@ def _folds(
     given: Mapping[str, Any],
     seed: int,
     count: int,
-    strata: NDArray[np.uint16] | None = None,
+    strata: NDArray[np.uint16] | None,
 ) -> list[TrialFold]:
     problem = trainer.loss.problem
     assert isinstance(problem, TableProblem)
     if problem.evaluation:
         return [TrialFold(problem.training, problem.evaluation)]
     folds = [
-        TrialFold(kept, [validation])
-        for kept, validation in _holdout.splits(problem, seed, count, strata)
+        TrialFold(kept, [validation]) for kept, validation in splits(problem, seed, count, strata)
     ]
     scorable = [fold for fold in folds if trainer.can_score(given, fold.validation[0])]
     # One observation cannot be divided, and has nothing to teach beyond its constant.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam._booster.derived import Recipe, fault_of, from_recipes
 from hornbeam._booster.drift import Line, progress
-from hornbeam._booster.objectives import prepare_loss
+from hornbeam._booster.objectives import plus_offsets, prepare_loss
 from hornbeam._booster.trainer import Trainer
 from hornbeam._booster.tuning.candidates import Settings, candidates_for
 from hornbeam._booster.tuning.constant import constant_settings, observation_hessian
@@ -30,7 +30,6 @@ _CYCLES = {
 _FEWEST_CYCLES = 1.5
 _FEWEST_ROWS = 50
 _MOST_DATES = 6
-_MOST_LEVELS = 255
 # Each backtest trains on the rows up to one of these shares, and predicts those up to the next.
 _CUTS = (0.4, 0.6, 0.8, 1.0)
 # The share of the dates at each end that may be placeholders, such as the year 9999.
@@ -284,9 +283,7 @@ class _Backtests:
             self._hessians[is_log] = hessian
         hessian = self._hessians[is_log]
         features, size = self.trainer.features, (self.rows.n_weighted, self.rows.schema.width)
-        # An embedding would make these fits slow, and on many levels they would overfit at once.
-        crowded = (at for at, count in enumerate(features.n_levels) if (count or 0) > _MOST_LEVELS)
-        left_out = [*features.lists, *crowded]
+        left_out = [features.labels[at] for at in features.unfit_for_pilots]
         return {
             **constant_settings(given, "trend", "recency"),
             **_PILOT,
@@ -295,7 +292,7 @@ class _Backtests:
             "min_child_weight": 0.0,
             "eval_metric": self._metric,
             "derived_columns": self._derived(plan) or self.given.get("derived_columns"),
-            "unused_features": self._unused(plan) + [features.labels[at] for at in left_out],
+            "unused_features": self._unused(plan) + left_out,
         }
 
     def _settings(self, plan: Plan, rows: Examples) -> Settings:
@@ -319,17 +316,16 @@ class _Backtests:
             trainer = self._trainer(plan).following({"trend": trend})
             model = trainer.train(pilot, rows, []).model
             raw = model.predict_raw(rows.table, trainer.threads)
-            offsets = 0 if rows.offsets is None else rows.offsets.reshape(-1, 1)
-            means, link = model.respond(raw + offsets)[:, -1], trainer.loss.properties["link"]
+            means = model.respond(plus_offsets(raw, rows))[:, -1]
+            link = trainer.loss.properties["link"]
             slopes = {"Log": means, "Logistic": means * (1 - means)}.get(link, 1.0)
             hessians = weights * slopes
             centred = shares - ordered_sum(hessians * shares) / ordered_sum(hessians)
             step = ordered_sum(weights * (rows.targets - means) * centred)
             step /= ordered_sum(hessians * centred * centred)
             rise = step + (trend["rise"] if trend else 0)
-            level = ordered_sum(weights * (raw[:, 0] - rise * (shares - 0.5))) / ordered_sum(
-                weights
-            )
+            detrended = raw[:, 0] - rise * (shares - 0.5)
+            level = ordered_sum(weights * detrended) / ordered_sum(weights)
             trend = line | {"level": level, "rise": rise}
         assert trend is not None
         return trend
