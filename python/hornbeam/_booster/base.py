@@ -257,9 +257,8 @@ class _Booster(Parameters, Staged):
         check_all_apply(job.given, 2 if classify else 0, can_evaluate)
         check_class_weight(self._class_weight)
         bins, scale = stored_bins(job.given), job.given.get("scale_pos_weight", 1)
-        if (texts := named_texts(job.given)) is not None and job.earlier is not None:
-            # Shards cannot be read again to suit the model, as a table can.
-            texts = [*texts, *found_texts(job.earlier._schema)]
+        # Unlike a table, shards cannot be read again to suit the model that is continued.
+        texts = named_texts(job.given) if job.earlier is None else found_texts(job.earlier._schema)
         return BinningPlan(
             self._selection,
             bins,
