@@ -127,6 +127,7 @@ def test_bad_arguments(model, arguments, message):
 def test_every_setting_refuses_nonsense_by_name(family, value):
     estimator = family.estimator
     for name in estimator().get_params():
-        if (estimator, name, value) != (R, "base_score", -1.5):
+        takes_any_number = name == "missing" or (estimator, name) == (R, "base_score")
+        if not (takes_any_number and value == -1.5):
             with pytest.raises((TypeError, ValueError), match=name):
                 estimator(**{name: value}).fit(TABLE, "y")
