@@ -11,6 +11,8 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import KFold, cross_val_predict
 
 import hornbeam as hb
+from hornbeam.lightgbm import LGBMRegressor
+from hornbeam.xgboost import XGBClassifier, XGBRegressor
 
 N = 150
 RNG = np.random.default_rng(0)
@@ -136,3 +138,19 @@ def test_folds_that_lack_a_class_have_curves_too():
 
 def test_a_booster_that_tunes_itself_has_no_curves():
     assert hb.cv(hb.BoosterRegressor(effort="quick"), X[:40], Y[:40], 2).curves is None
+
+
+@pytest.mark.parametrize("kind", [XGBRegressor, LGBMRegressor])
+def test_the_ported_estimators_get_a_tables_features_alone(kind):
+    model, table = kind(n_estimators=3), pl.DataFrame(X).with_columns(y=Y)
+    expected = cross_val_predict(model, table.drop("y"), Y, cv=SPLITS)
+    assert_allclose(hb.cv(model, table, "y", SPLITS).predictions, expected)
+
+
+def test_the_ported_classifier_fits_a_fold_that_lacks_a_class():
+    y = np.r_[0, 1 + (Y[1:] > 0)]
+    kept, held = np.arange(1, 100), np.r_[0, 100:N]
+    model = XGBClassifier(n_estimators=3)
+    found = hb.cv(model, X, y, [(kept, held)], "error").predictions[held]
+    expected = model.fit(X[kept], y[kept] - 1).predict_proba(X[held])
+    assert_allclose(found, np.c_[np.zeros(len(held)), expected])

@@ -1,4 +1,4 @@
-"""One model of a comparison: what it is given to fit, and how its predictions are made alike."""
+"""One model of a comparison: what it is given to fit, and its predictions in a common form."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam._compare.study import Positions, Study, Swaps, levels_of, stand_ins, take
+from hornbeam._estimator.base import Estimator
 from hornbeam._input.durations import unpack
 from hornbeam._input.leaks import refuse_leak
 from hornbeam._input.offsets import NEEDED_AGAIN
@@ -28,10 +29,12 @@ _WAYS_OUT = {
         "exposure as sample_weight."
     ),
 }
+# For each method that a model may lack, a metric that does not need it.
+_METRIC_WITHOUT = {"predict_proba": "error", "predict_survival": "concordance"}
 
 # By method: means, or a column of probabilities for each class of the whole target.
 Predicted = dict[str, NDArray[np.float64]]
-# With what it cost.
+# With the seconds that it took, and the number of rows that needed a stand-in.
 Prediction = tuple[Predicted, dict[str, float]]
 
 
@@ -45,23 +48,19 @@ class Candidate:
     def __init__(self, model: Any, study: Study, methods: Collection[str]) -> None:
         self.study, self.methods = study, methods
         self._template, self.X = clone(model), study.X
-        self.is_own = any(kind.__module__.startswith("hornbeam.") for kind in type(model).__mro__)
+        self.is_own = isinstance(model, Estimator)
         per_row = study.problem.per_row
         routes = {name: _route(model, name) for name in per_row if name != "y"}
         self._keywords = {name: keyword for name, keyword in routes.items() if keyword}
         for name, way_out in _WAYS_OUT.items():
             if name in per_row and name not in self._keywords:
                 raise ValueError(f"{type(model).__name__} takes no {name}. {way_out}")
-        if "predict_proba" in methods and not hasattr(model, "predict_proba"):
-            raise ValueError(
-                f"{type(model).__name__} has no predict_proba, which the metric needs. "
-                "Pass metric='error', or leave out the model."
-            )
-        if "predict_survival" in methods and not hasattr(model, "predict_survival"):
-            raise ValueError(
-                f"{type(model).__name__} has no predict_survival, which the metric needs. "
-                "Pass metric='concordance', or leave out the model."
-            )
+        for method, metric in _METRIC_WITHOUT.items():
+            if method in methods and not hasattr(model, method):
+                raise ValueError(
+                    f"{type(model).__name__} has no {method}, which the metric needs. "
+                    f"Pass metric={metric!r}, or leave out the model."
+                )
         if (frame := study.frame) is None:
             return
         chosen, ignored = None, []
@@ -153,7 +152,7 @@ class FittedCandidate:
         if self.model is not None:
             X, arguments = take(self.candidate.X, rows), self.candidate.needed_again(rows)
             for own in getattr(self.model, f"staged_{method}")(X, **arguments):
-                yield self._alike(own, len(rows), method)
+                yield self._in_common_form(own, len(rows), method)
 
     def _refuses(self, column: int, new_rows: Positions) -> bool:
         """Whether a training row can no longer be predicted with these rows' values in `column`."""
@@ -172,20 +171,20 @@ class FittedCandidate:
             given = (X, candidate.study.times) if method == "predict_survival" else (X,)
             own = None if self.model is None else getattr(self.model, method)(*given, **arguments)
             seconds = perf_counter() - start
-            values[method] = self._alike(own, len(rows), method)
+            values[method] = self._in_common_form(own, len(rows), method)
         n_replaced = np.any([sources != rows for sources in swaps.values()], axis=0).sum()
         costs = {"fit_seconds": self.seconds, "predict_seconds": seconds}
         return values, costs | {"n_replaced": int(n_replaced)}
 
-    def _alike(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
+    def _in_common_form(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
         if method == "predict_survival":
             return np.asarray(own)
         if self.candidate.study.problem.is_multilabel:
-            values = self._of_labels(own)
+            values = self._label_probabilities(own)
         elif self.present is None:
             values = self._means(own, n_rows)
         else:
-            values = self._shares(own, n_rows, method)
+            values = self._class_probabilities(own, n_rows, method)
         if not np.isfinite(values).all():
             raise ValueError("a prediction is NaN or infinite.")
         return values
@@ -197,14 +196,14 @@ class FittedCandidate:
             raise TypeError(f"it must predict one number a row, but gives the shape {means.shape}.")
         return means.ravel()
 
-    def _of_labels(self, own: Any) -> NDArray[np.float64]:
+    def _label_probabilities(self, own: Any) -> NDArray[np.float64]:
         if isinstance(own, list):
             # scikit-learn's trees give an array for each label, with a column for each class seen.
             pairs = zip(own, self.model.classes_, strict=True)
             own = np.column_stack([shares @ classes for shares, classes in pairs])
         return np.asarray(own, dtype=np.float64)
 
-    def _shares(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
+    def _class_probabilities(self, own: Any, n_rows: int, method: str) -> NDArray[np.float64]:
         shares = np.zeros((n_rows, self.candidate.study.problem.n_classes))
         if self.present is None or self.labels is None:
             shares[:, self.present] = 1

@@ -103,8 +103,8 @@ def cv(
             # The fit would have no rows to compute it on.
             estimator = clone(estimator).set_params(eval_metric=None)
     scorers = scorers_by_heading(metric, study, settings)
-    has_shares = study.problem.classes is not None and hasattr(estimator, "predict_proba")
-    method = "predict_proba" if has_shares else "predict"
+    has_proba = study.problem.classes is not None and hasattr(estimator, "predict_proba")
+    method = "predict_proba" if has_proba else "predict"
     folds = study.folds(cv, resolve_seed(random_state))
     outcomes = list(run_folds({name: estimator}, study, folds, scorers, [method]))
 

@@ -49,7 +49,7 @@ def _task_of(model: Any) -> Task | None:
         return None
     last = model[-1] if isinstance(model, Pipeline) else model
     last = last.estimator if isinstance(last, BaseSearchCV) else last
-    # The second is scikit-survival's.
+    # scikit-survival's models have `predict_survival_function`.
     if hasattr(last, "predict_survival") or hasattr(last, "predict_survival_function"):
         return "survival"
     return (

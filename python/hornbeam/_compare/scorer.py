@@ -52,14 +52,14 @@ class MetricScorer:
         with _in_our_words():
             if isinstance(metric, str):
                 record = self._record(problem.training)
-                labels_do = record == {"mean": "error"}
+                takes_labels = record == {"mean": "error"}
                 self.is_greater_better = _core.greater_is_better(json.dumps(record))
             else:
                 scorer(metric, "X", problem.training, problem.classes)
-                labels_do = wants_labels(metric)
+                takes_labels = wants_labels(metric)
                 self.is_greater_better = greater_is_better(metric)
         # A model's label need not be its likeliest class, so a metric of labels asks for them.
-        self.method = "predict" if problem.classes is None or labels_do else "predict_proba"
+        self.method = "predict" if problem.classes is None or takes_labels else "predict_proba"
         self.method = "predict_survival" if metric == "integrated_brier" else self.method
 
     def score(self, predicted: NDArray[np.float64], validation: Positions) -> float:

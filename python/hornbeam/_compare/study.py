@@ -32,7 +32,7 @@ Swaps = Mapping[int, Positions]
 class Study:
     """`X` has all its columns, and `reserved` names those that are a feature of no model.
 
-    The table of `problem` serves only to find copies.
+    The table of `problem` serves only to keep repeated rows in one fold.
     """
 
     X: Any
