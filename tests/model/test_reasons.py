@@ -75,6 +75,20 @@ def test_each_rows_predicted_class_is_explained(penguins):
             assert contribution == values[row, names.index(feature), at]
 
 
+def test_an_offset_decides_which_class_is_explained(penguins):
+    offsets = pl.DataFrame(np.random.default_rng(0).normal(0, 3, (len(penguins), 3)))
+    table, model = penguins.hstack(offsets), hb.BoosterClassifier(n_estimators=5)
+    model.fit(table, "species", offset=offsets.columns)
+    frame, values = model.reasons(table), model.shap_values(table)
+    predicted, names = model.predict_proba(table).argmax(axis=1), list(model.feature_names_in_)
+    assert (predicted != model.model_.predict_raw(table).argmax(axis=1)).any()
+    expected = values[
+        frame["row"], list(map(names.index, frame["feature"])), predicted[frame["row"]]
+    ]
+    assert_array_equal(frame["contribution"], expected)
+    assert model.reasons(penguins, offset=offsets.to_numpy()).equals(frame)
+
+
 def test_a_feature_that_helps_a_rival_more_is_no_reason(penguins):
     model = hb.BoosterClassifier(n_estimators=5).fit(penguins, "island").model_
     values, raw = model.shap_values(penguins), model.predict_raw(penguins)

@@ -40,7 +40,7 @@ class _Trees(Protocol):
 
 
 class Explainable:
-    """SHAP values and partial dependence, for anything that has a `Model`."""
+    """SHAP values, reasons and partial dependence, for anything that has a `Model`."""
 
     __slots__ = ()
 
@@ -133,7 +133,13 @@ class Explainable:
         )
 
     def reasons(
-        self, X: object, top: int = 3, label: object = None, *, n_jobs: int | None = None
+        self,
+        X: object,
+        top: int = 3,
+        label: object = None,
+        *,
+        offset: object = None,
+        n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """List the features that raise each row's prediction most, by their SHAP values.
 
@@ -145,6 +151,9 @@ class Explainable:
         label : class label or int, optional
             The class or label to explain, or the position of a regression's output. By default
             the second of two classes, or each row's predicted class among more.
+        offset : array, number or str, optional
+            As in `predict`. It is never a reason, and is read only among three classes or more,
+            where it helps to decide the predicted class and its rivals.
         n_jobs : int, optional
 
         Returns
@@ -165,17 +174,20 @@ class Explainable:
 
         model, n_jobs, owner = self._explained(n_jobs)
         top, native, frame = Integer(1).check("top", top), model._native, as_frame(X)
-        table, threads = model._read(X if frame is None else frame, n_jobs, owner)
+        X, scores = X if frame is None else frame, None
+        if _core.link_name(native) == "Softmax":
+            table, threads, adjustment = model._read_with(X, {"offset": offset}, n_jobs, owner)
+            scores = adjustment.shift(native.predict_raw(table, threads))
+        else:
+            table, threads = model._read(X, n_jobs, owner)
+
+        def predicted() -> NDArray[Any]:
+            found = native.predict_class(table, threads) if scores is None else scores.argmax(1)
+            return np.ravel(found)
+
         values = np.atleast_3d(_explain(model, table, threads, pairs=False))
         has_one_class = model._classes is not None and not model._is_multilabel
-        is_softmax = _core.link_name(native) == "Softmax"
-        own = toward(
-            values,
-            label,
-            model._classes,
-            (lambda: native.predict_class(table, threads).ravel()) if has_one_class else None,
-            values.sum(axis=1) + self.expected_value_ if is_softmax else None,
-        )
+        own = toward(values, label, model._classes, predicted if has_one_class else None, scores)
         return ranked(own, top, model._schema.names, value_texts(table, frame))
 
     def partial_dependence(
