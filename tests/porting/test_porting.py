@@ -88,8 +88,30 @@ def test_xgboost_reads_the_saved_model(name, tmp_path):
     for library in (xgb, xgboost):
         loaded = library.Booster(model_file=tmp_path / name)
         assert loaded.best_iteration == ours.best_iteration < loaded.num_boosted_rounds() - 1
+        assert loaded.best_score == ours.best_score
         assert_allclose(loaded.predict(library.DMatrix(HELD)), ours.inplace_predict(HELD))
     assert_allclose(pickle.loads(pickle.dumps(ours)).inplace_predict(X), ours.inplace_predict(X))
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.ubj"])
+@pytest.mark.parametrize("patience", [None, 2])
+def test_the_best_round_is_read_from_xgboosts_file(name, patience, tmp_path):
+    names = ["best_iteration", "best_score", "c", "d"]
+    rows, held = (
+        xgboost.DMatrix(*pair, feature_names=names)
+        for pair in zip((X, HELD), targets("number"), strict=True)
+    )
+    theirs = xgboost.train({}, rows, 20, evals=[(held, "held")], early_stopping_rounds=patience)
+    theirs.save_model(tmp_path / name)
+    ours = xgb.Booster(model_file=tmp_path / name)
+    for each in names[:2]:
+        assert getattr(ours, each, None) == getattr(theirs, each, None)
+
+
+def test_no_rows_have_no_predictions():
+    model = xgb.XGBClassifier(n_estimators=2).fit(X, targets("classes")[0])
+    assert model.predict(X[:0]).shape == (0,)
+    assert model.get_booster().predict(xgb.DMatrix(X[:0]), pred_contribs=True).shape == (0, 4, 5)
 
 
 @pytest.mark.parametrize("missing", [np.nan, 0, 2])
@@ -127,6 +149,7 @@ def test_the_missing_value_applies_to_tables():
     [
         ("number", {"min_child_samples": 60, "min_split_gain": 0.1, "reg_alpha": 1}),
         ("count", {"objective": "poisson", "reg_lambda": 5, "metric": ["poisson", "mape", "l1"]}),
+        ("number", {"objective": "l2_root"}),
         ("count", {"objective": "tweedie"}),
         ("share", {"objective": "cross_entropy"}),
         ("binary", {"scale_pos_weight": 2, "metric": "auc,binary_logloss"}),

@@ -22,9 +22,8 @@ def raw_of(responses: Array, n_classes: int) -> Array:
 
 def contributions(model: Model, X: object, raw: Array, n_jobs: int | None) -> Array:
     """SHAP values and then the bias, of shape (rows, outputs, features + 1)."""
-    values = np.asarray(model.shap_values(X, n_jobs=n_jobs))
-    values = values.reshape(len(raw), model.n_features_in_, -1).transpose(0, 2, 1)
-    bias = raw.reshape(len(raw), -1) - values.sum(axis=2)
+    values = np.atleast_3d(model.shap_values(X, n_jobs=n_jobs)).transpose(0, 2, 1)
+    bias = raw - values.sum(axis=2)
     return np.concatenate([values, bias[:, :, None]], axis=2)
 
 

@@ -42,7 +42,8 @@ _ALIASES = by_alias(
     "eval_at ndcg_eval_at ndcg_at map_eval_at map_at",
 )
 _OBJECTIVE_NAMES = by_alias(
-    "regression regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse",
+    "regression regression_l2 l2 mean_squared_error mse",
+    "rmse root_mean_squared_error l2_root",
     "regression_l1 l1 mean_absolute_error mae",
     "multiclass softmax",
     "cross_entropy xentropy",
@@ -50,6 +51,7 @@ _OBJECTIVE_NAMES = by_alias(
 # Each with our name and its default metric.
 _OBJECTIVES = {
     "regression": ("squared_error", "l2"),
+    "rmse": ("squared_error", "rmse"),
     "regression_l1": ("absolute_error", "l1"),
     **{name: (name, name) for name in ("huber", "quantile", "poisson", "gamma", "tweedie")},
     "cross_entropy": ("logistic", "cross_entropy"),

@@ -1,6 +1,7 @@
 """XGBoost's fitted model."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from hornbeam.xgboost._data import DMatrix
 from hornbeam.xgboost._settings import as_dict
 
 _IMPORTANCES = ("weight", "gain", "cover", "total_gain", "total_cover")
+# What early stopping adds to a Booster, and to the attributes in its file.
+_BEST = {"best_iteration": int, "best_score": float}
 
 
 class Booster:
@@ -82,14 +85,14 @@ class Booster:
             if strict_shape:
                 found = found.reshape(len(found), n_rounds(model), -1, 1)
         else:
-            found = model.predict_raw(rows.X, n_jobs=n_jobs).reshape(data.num_row(), -1)
+            found = model.predict_raw(rows.X, n_jobs=n_jobs).reshape(-1, model._native.n_outputs)
             if rows.margin is not None:
                 found = found - model._native.base_scores + rows.margin.reshape(found.shape)
             if pred_contribs:
                 found = contributions(model, rows.X, found, n_jobs)
             elif not output_margin:
-                n_outputs, found = found.shape[1], model._native.respond(found)
-                found = found[:, -n_outputs:]
+                # Of two classes, this keeps the second.
+                found = model._native.respond(found)[:, -found.shape[1] :]
                 found = found.argmax(axis=1, keepdims=True) if self._predicts_labels else found
         return (found if strict_shape else squeezed(found)).astype(np.float32)
 
@@ -138,7 +141,7 @@ class Booster:
             plain = words.encode()
             return b'"%s"' % plain if is_json else b"L" + len(plain).to_bytes(8, "big") + plain
 
-        best = {k: v for k, v in vars(self).items() if k in ("best_iteration", "best_score")}
+        best = {k: v for k, v in vars(self).items() if k in _BEST}
         pairs = comma.join(text(k) + colon + text(str(v)) for k, v in best.items())
         opening = text("attributes") + (b":{" if is_json else b"{")
         data = data.replace(opening, opening + pairs, 1)
@@ -153,11 +156,10 @@ class Booster:
         classes = None if core.n_classes is None else np.arange(core.n_classes)
         self._model = Model(core, classes, label_types=label_types)
         self._predicts_labels = b"multi:softmax" in data
-        for name in ("best_iteration", "best_score"):
+        for name, kind in _BEST.items():
             vars(self).pop(name, None)
-        if b"best_iteration" in data:
-            best = _core.from_xgboost(data, False, False)[0]
-            self.best_iteration = best.n_trees // core.trees_in_round - 1
+            if (value := _attribute(data, name)) is not None:
+                setattr(self, name, kind(value))
 
     def __getitem__(self, rounds: int | slice) -> "Booster":
         chosen = range(self.num_boosted_rounds())[rounds]
@@ -183,3 +185,11 @@ class Booster:
             return counts
         totals = split_totals(self.model_, kind.removeprefix("total_"))
         return totals if kind.startswith("total_") else totals / np.maximum(counts, 1)
+
+
+def _attribute(data: bytes, name: str) -> bytes | None:
+    """A number that a file holds as text under this key."""
+    key = name.encode()
+    # In UBJSON, "L" and a length of 8 bytes start a key, and with an "S" before them a string.
+    found = re.search(rb'(?s)(?:"%s"\s*:\s*"|(?<!S)L.{8}%sSL.{8})([^"L}]+)' % (key, key), data)
+    return None if found is None else found[1]

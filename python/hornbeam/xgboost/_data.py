@@ -13,9 +13,7 @@ from hornbeam._input.sparse import is_sparse
 from hornbeam._porting.settings import check_honoured, refusal
 from hornbeam._porting.training import Array, Rows, queries_of
 
-_NOTHING = np.empty(0, np.float32)
-_BOUNDS = ("label_lower_bound", "label_upper_bound")
-_BY_ROW = ("label", "weight", "base_margin", *_BOUNDS)
+_BY_ROW = ("label", "weight", "base_margin", "label_lower_bound", "label_upper_bound")
 _HARMLESS = ("silent", "nthread", "enable_categorical")
 
 
@@ -115,7 +113,7 @@ class DMatrix:
 
     def get_float_info(self, field: str) -> Array:
         """Return what was set under this name, or an empty array."""
-        return self._info.get(field, _NOTHING).astype(np.float32).ravel()
+        return np.array(self._info.get(field, ()), np.float32).ravel()
 
     def set_label(self, label: Any) -> None:
         """Set the labels."""
@@ -135,15 +133,15 @@ class DMatrix:
 
     def get_label(self) -> Array:
         """Return the labels, or an empty array."""
-        return self._info.get("label", _NOTHING).astype(np.float32).ravel()
+        return self.get_float_info("label")
 
     def get_weight(self) -> Array:
         """Return the weights, or an empty array."""
-        return self._info.get("weight", _NOTHING).astype(np.float32)
+        return self.get_float_info("weight")
 
     def get_base_margin(self) -> Array:
         """Return the margins, or an empty array."""
-        return self._info.get("base_margin", _NOTHING).astype(np.float32).ravel()
+        return self.get_float_info("base_margin")
 
     def num_row(self) -> int:
         """Count the rows."""

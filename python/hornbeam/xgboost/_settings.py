@@ -25,8 +25,8 @@ AS_THEY_ARE = (
     *("grow_policy", "tree_method", "sampling_method", "multi_strategy"),
     *("monotone_constraints", "interaction_constraints"),
 )
-_PAIRS = ("lambdarank_num_pair_per_sample", "ndcg_exp_gain")
-_ERRORS = ("aft_loss_distribution", "aft_loss_distribution_scale")
+_RANKING_SETTINGS = ("lambdarank_num_pair_per_sample", "ndcg_exp_gain")
+_AFT_SETTINGS = ("aft_loss_distribution", "aft_loss_distribution_scale")
 # Each with our name, its default metric, and the settings that have an effect only with it.
 _OBJECTIVES: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "reg:squarederror": ("squared_error", "rmse", ()),
@@ -41,9 +41,9 @@ _OBJECTIVES: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "multi:softprob": ("log_loss", "mlogloss", ()),
     "multi:softmax": ("log_loss", "mlogloss", ()),
     "survival:cox": ("xgboost_cox", "cox-nloglik", ()),
-    "survival:aft": ("xgboost_aft", "aft-nloglik", _ERRORS),
-    "rank:ndcg": ("ndcg", "ndcg", _PAIRS),
-    "rank:pairwise": ("pairwise", "ndcg", _PAIRS),
+    "survival:aft": ("xgboost_aft", "aft-nloglik", _AFT_SETTINGS),
+    "rank:ndcg": ("ndcg", "ndcg", _RANKING_SETTINGS),
+    "rank:pairwise": ("pairwise", "ndcg", _RANKING_SETTINGS),
 }
 _HARMLESS = (
     *("verbosity", "verbose", "silent", "validate_parameters", "use_label_encoder", "predictor"),
@@ -96,9 +96,9 @@ def plan(params: Any, dtrain: DMatrix, is_custom: bool) -> Plan:
     settings |= {name: rest.pop(name) for name in AS_THEY_ARE if name in rest}
     if ours == "tweedie":
         metric += f"@{settings.get('tweedie_variance_power', 1.5)}"
-    elif own is _ERRORS:
+    elif own is _AFT_SETTINGS:
         settings = {"aft_loss_distribution_scale": 1.0, "base_score": 0.5} | settings
-    elif own is _PAIRS:
+    elif own is _RANKING_SETTINGS:
         metric += f"@{settings.get('lambdarank_num_pair_per_sample', 32)}"
     usual = [] if as_number(rest.pop("disable_default_eval_metric", 0)) else [metric]
     metrics = list(dict.fromkeys(rest.pop("eval_metric", usual)))

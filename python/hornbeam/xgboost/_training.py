@@ -25,10 +25,11 @@ from hornbeam.xgboost.callback import (
 _Function = Callable[[Array, DMatrix], Any]
 # One round's scores, by set and metric.
 _Scores = dict[tuple[str, str], Any]
+# In `cv`, the shortest run of rounds that a fold takes before the callbacks see them.
 _FEWEST_ROUNDS_AHEAD = 16
 
 
-class _Session:
+class _CallbackRunner:
     """The callbacks of one training, with the log that they read."""
 
     def __init__(
@@ -168,18 +169,18 @@ def train(
     chosen = plan(booster._params, dtrain, obj is not None)
     booster._predicts_labels = chosen.objective == "multi:softmax"
     fit = _Fit(chosen, dtrain, list(evals or ()), obj, custom_metric, booster._model)
-    booster._params = booster._params | {"objective": chosen.objective}
-    session = _Session(
+    booster._params["objective"] = chosen.objective
+    runner = _CallbackRunner(
         booster, num_boost_round, callbacks, verbose_eval, early_stopping_rounds, maximize
     )
     # Without a call between the rounds, the core never waits for Python.
     is_watched = fit.evals or callbacks or early_stopping_rounds
-    rates = [] if session.has_stopped else session.rates(chosen.settings)
-    fit.add_rounds(rates, session.record if is_watched else None)
-    session.booster._model = fit.model
+    rates = [] if runner.has_stopped else runner.rates(chosen.settings)
+    fit.add_rounds(rates, runner.record if is_watched else None)
+    runner.booster._model = fit.model
     if evals_result is not None:
-        evals_result.update(session.log)
-    return session.finish()
+        evals_result.update(runner.log)
+    return runner.finish()
 
 
 def cv(
@@ -214,26 +215,31 @@ def cv(
         training, test, own = parts if fpreproc is None else fpreproc(*parts)
         evals = [(training, "train"), (test, "test")]
         fits.append(_Fit(plan(own, training, obj is not None), training, evals, obj, custom_metric))
-    session = _Session(
+    runner = _CallbackRunner(
         Booster(params),
-        *(num_boost_round, callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv),
+        num_boost_round,
+        callbacks,
+        verbose_eval,
+        early_stopping_rounds,
+        maximize,
+        show_stdv,
     )
-    rates, done = [session.rates(fit.plan.settings) for fit in fits], 0
-    while not session.has_stopped:
+    rates, done = [runner.rates(fit.plan.settings) for fit in fits], 0
+    while not runner.has_stopped:
         # The folds take turns at a run of rounds, each of which bins the rows again.
         ahead = max(_FEWEST_ROUNDS_AHEAD, early_stopping_rounds or 0, done // 4)
         end = done + ahead if callbacks or early_stopping_rounds else num_boost_round
         for fit, own_rates in zip(fits, rates, strict=True):
             fit.add_rounds(own_rates[done:end])
-        while done < end and not session.has_stopped:
+        while done < end and not runner.has_stopped:
             scores = {k: [fit.history[done][k] for fit in fits] for k in fits[0].history[done]}
-            session.record(done, {k: (np.mean(v), np.std(v)) for k, v in scores.items()})
+            runner.record(done, {k: (np.mean(v), np.std(v)) for k, v in scores.items()})
             done += 1
-    booster = session.finish()
+    booster = runner.finish()
     n_kept = getattr(booster, "best_iteration", done) + 1 if done < num_boost_round else done
     results = {
         f"{data}-{metric}-{name}": [float(pair[part]) for pair in curve[:n_kept]]
-        for data, curves in session.log.items()
+        for data, curves in runner.log.items()
         for metric, curve in curves.items()
         for part, name in enumerate(("mean", "std"))
     }
