@@ -272,7 +272,7 @@ class Metrics:
                     self._scorers[position] = [brier_scorer(rows, settings) for rows in eval_sets]
             else:
                 self.records.append({"custom": {"greater_is_better": greater_is_better(metric)}})
-                # A metric may bring a function of the flat predictions for each set.
+                # `_porting` gives a metric that has its own scorer for each set.
                 self._scorers[position] = getattr(metric, "_scorers", None) or [
                     scorer(metric, label, rows, classes) for label, rows in sets.items()
                 ]
@@ -305,13 +305,8 @@ def metric_record(
     """The core's form of a named metric, which must be defined on each of `sets`."""
     metric, use = _parse(task, name, settings)
     is_multilabel = any(rows.n_targets > 1 for rows in sets.values())
-    if (
-        classes is not None
-        and len(classes) != 2
-        and use.number is not None
-        and sets
-        and not is_multilabel
-    ):
+    has_threshold = use.number is not None
+    if classes is not None and len(classes) != 2 and has_threshold and sets and not is_multilabel:
         raise ValueError(
             f"eval_metric {name!r} applies to two classes, but the target has {len(classes)}. "
             "Leave out the threshold."

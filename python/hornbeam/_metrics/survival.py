@@ -91,6 +91,7 @@ def no_pair(targets: _Floats) -> str | None:
 
 
 def inexact(targets: _Floats) -> str | None:
+    """Why a metric of exact times is undefined on these targets, if it is."""
     times, _, starts = unpack(targets)
     return "it needs the exact time of each event" if (starts < times).any() else None
 

@@ -40,8 +40,8 @@ def partial_dependence(
     if table.n_rows == 0:
         raise ValueError("X has no rows, and partial dependence is a mean over its rows.")
 
-    wishes = _grid_requests(grid, chosen, names)
-    axes = [_axis(schema, table, at, wishes[at]) for at in chosen]
+    requests = _grid_requests(grid, chosen, names)
+    axes = [_axis(schema, table, at, requests[at]) for at in chosen]
     points = np.indices([len(values) for _, values in axes]).reshape(len(axes), -1)
     held, columns = [], {}
     for at, (shown, values), indices in zip(chosen, axes, points, strict=True):
@@ -92,7 +92,7 @@ def _grid_requests(grid: Any, chosen: list[int], names: list[str]) -> dict[int, 
 
 
 def _axis(
-    schema: _core.Schema, table: _core.Table, at: int, wish: Any
+    schema: _core.Schema, table: _core.Table, at: int, request: Any
 ) -> tuple[pl.Series, _Floats]:
     """One feature's grid, as it is shown and as the core reads it."""
     refuse_list(schema, at, "features")
@@ -100,25 +100,26 @@ def _axis(
     [name], [kind], labels = only.names, only.kinds, only.labels(0)
     # A saved model may have dropped labels, which all go the way of a missing value.
     knows_all = bool(labels) and schema.origins.get(at) != "trimmed"
-    if isinstance(wish, Integral) and not isinstance(wish, bool):
-        if int(wish) < 2:
-            raise ValueError(f"grid must be at least 2 points, not {wish}.")
+    if isinstance(request, Integral) and not isinstance(request, bool):
+        if int(request) < 2:
+            raise ValueError(f"grid must be at least 2 points, not {request}.")
         if labels is None:
-            points = _spread(table.values(at), int(wish))
+            points = _spread(table.values(at), int(request))
         else:
             points = np.arange(len(labels), dtype=np.float64)
             points = points if knows_all else np.append(points, np.nan)
         if len(points) == 0:
             raise ValueError(f"{name!r} has no values to make a grid from. Pass them in grid=.")
         shown = decode(only, 0, kind, points)
-    elif np.ndim(wish) == 1 and len(wish) > 0:
-        is_typed = isinstance(wish, np.ndarray) and wish.dtype != np.object_
+    elif np.ndim(request) == 1 and len(request) > 0:
+        is_typed = isinstance(request, np.ndarray) and request.dtype != np.object_
         shown = pl.Series(
-            wish if is_typed or isinstance(wish, pl.Series) else list(wish), strict=False
+            request if is_typed or isinstance(request, pl.Series) else list(request), strict=False
         )
     else:
         raise ValueError(
-            f"the grid for {name!r} must be a number of points or a list of values, not {wish!r}."
+            f"the grid for {name!r} must be a number of points or a list of values, "
+            f"not {request!r}."
         )
     values = read_prediction(shown.to_frame(name), only, threads=1).values(0)
     if knows_all and len(unseen := shown.filter(np.isnan(values)).drop_nulls().drop_nans()):

@@ -664,7 +664,7 @@ class Model(Explainable, Expressible):
 
     @property
     def _beside(self) -> tuple[Any, ...]:
-        """The constructor's arguments after the core, but for the intervals of these very trees."""
+        """The constructor's arguments that other trees can share: all but core and intervals."""
         return (
             self._classes,
             self._needs,

@@ -1,4 +1,4 @@
-"""A model's nodes: those of one tree as arrays, or all of them as a frame."""
+"""What a model holds, as tables: one tree's nodes, every tree's nodes, and the words of texts."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -104,6 +104,7 @@ def _lists(flat: "pl.Series", lengths: _Array) -> "pl.Series":
 
 
 def word_frame(model: _core.Model, classes: NDArray[Any] | None) -> "pl.DataFrame":
+    """What `Model.word_importances` returns."""
     import polars as pl
 
     names = model.schema.names

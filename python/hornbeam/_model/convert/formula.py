@@ -85,7 +85,11 @@ class Formula:
 
 
 class Description(NamedTuple):
-    """A whole model. A classifier predicts the first class whose merit is the greatest."""
+    """A whole model. `responses` are its means or probabilities.
+
+    A classifier predicts the first class of the greatest merit, which is its probability or, with
+    a loss matrix, minus its expected loss.
+    """
 
     inputs: list[Input]
     responses: list[Formula]

@@ -76,11 +76,8 @@ def to_sql(
     outputs = [(name, query.source(name)) for name in kept]
     if classes is not None:
         if is_multilabel:
-            outputs += zip(
-                [f"prediction_{label}" for label in classes],
-                map(query.is_on, responses),
-                strict=True,
-            )
+            pairs = zip(classes, responses, strict=True)
+            outputs += [(f"prediction_{label}", query.is_on(each)) for label, each in pairs]
         else:
             outputs.append(("prediction", query.decision(merits, classes)))
         names = [f"probability_{label}" for label in classes]

@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam._model.convert.dialects import Dialect
 from hornbeam._model.convert.formula import Trees
 
+# TreeEnsemble's BRANCH_GTE and BRANCH_MEMBER.
 _AT_LEAST, _MEMBER = 2, 6
 # SQLite's parser has a stack of 100 entries, and each CASE within a CASE takes six.
 _MOST_NESTED = 8
