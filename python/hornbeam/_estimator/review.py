@@ -55,7 +55,7 @@ class Reviewable(BaseEstimator):  # type: ignore[misc]
             one HTML file. Showing and saving need the `report` extra.
         """
         from hornbeam._report.report import Report
-        from hornbeam._review.scored import score_rows
+        from hornbeam._review.reading import score_rows
 
         per_row = {"sample_weight": sample_weight, "groups": groups, "time": time}
         per_row |= {"exposure": exposure, "offset": offset, "event": event, "earliest": earliest}

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 from hornbeam import plot
 from hornbeam._metrics.survival import inexact
 from hornbeam._review.effects import effect_grid
-from hornbeam._review.scored import Floats, Scored, quantile_levels
+from hornbeam._review.scored import Floats, Scored
+from hornbeam._review.subject import quantile_levels
 from hornbeam.plot import _scores
 from hornbeam.plot._effect import draw_effect
 from hornbeam.plot._residuals import MOST_DOTS, draw_coverage, draw_residuals

@@ -9,10 +9,11 @@ import polars as pl
 from hornbeam import _core
 from hornbeam._input.lists import LIST_KINDS
 from hornbeam._review.account import account
+from hornbeam._review.coverage import coverage_table, interval_bounds
 from hornbeam._review.curves import class_table, threshold_table
 from hornbeam._review.drift import drift_table
 from hornbeam._review.effects import importances
-from hornbeam._review.metrics import coverage_table, interval_bounds, metric_table, metrics_of
+from hornbeam._review.metrics import metric_table, metrics_of
 from hornbeam._review.scored import Floats, Scored
 from hornbeam._review.segments import segment_table
 

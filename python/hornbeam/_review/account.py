@@ -11,7 +11,7 @@ from hornbeam._decision_tree.estimators import _DecisionTree
 from hornbeam._linear.base import LinearEstimator
 from hornbeam._linear.unpenalised import MaximumLikelihood
 from hornbeam._model.rules import format_value
-from hornbeam._review.scored import needs_of, quantile_levels, schema_of, task_of, tree_models
+from hornbeam._review.subject import needs_of, quantile_levels, schema_of, task_of, tree_models
 
 _MOST_NAMES = 8
 _DERIVED = {

@@ -14,7 +14,8 @@ from hornbeam._linear.base import LinearEstimator
 from hornbeam._model.model import Model
 from hornbeam._model.nodes import Nodes
 from hornbeam._model.rules import format_value
-from hornbeam._review.scored import Floats, Scored, tree_models
+from hornbeam._review.scored import Floats, Scored
+from hornbeam._review.subject import tree_models
 
 DRIFT_ROWS = 5000
 _MOST_TREES, _MOST_NODES, _MOST_MEMBERS, _DEPTH = 1000, 400_000, 20, 8

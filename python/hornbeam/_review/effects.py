@@ -16,7 +16,8 @@ from hornbeam._linear.probabilities import class_probabilities
 from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._model.dependence import mean_predictions
 from hornbeam._model.display import decode
-from hornbeam._review.scored import Floats, Scored, tree_models
+from hornbeam._review.scored import Floats, Scored
+from hornbeam._review.subject import tree_models
 
 IMPORTANCE_ROWS, EFFECT_ROWS = 5000, 400
 _POINTS, _MOST_LEVELS = 20, 10

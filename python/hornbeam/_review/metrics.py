@@ -1,4 +1,4 @@
-"""A model's metrics beside those of a constant, with intervals from the block jackknife."""
+"""A model's metrics beside those of a constant."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -7,21 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from hornbeam import _core
 from hornbeam._booster.ranker import check_gains
 from hornbeam._linear.families import Family
-from hornbeam._linear.regression import GLM, LinearRegression
+from hornbeam._linear.regression import GLM
 from hornbeam._metrics.builtin import ndcg_record
 from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._metrics.survival import brier_errors, brier_times, inexact, kaplan_meier, no_pair
-from hornbeam._model.intervals import REPORTED, central_levels
 from hornbeam._review.curves import Ordered, divide
-from hornbeam._review.scored import Floats, Scored, quantile_levels
-
-# A metric as a function of the rows' weights, so that it can be had for any part of the rows.
-Measure = Callable[[Floats], float]
+from hornbeam._review.jackknife import Measure, estimate, jackknife, mean_of
+from hornbeam._review.scored import Floats, Scored
+from hornbeam._review.subject import quantile_levels
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -47,26 +44,6 @@ def metric_table(rows: Scored, metrics: Sequence[Metric]) -> pl.DataFrame:
         records.append((name, *estimate(own), flat[0], *estimate(gain)))
     names = ["metric", "value", "lower", "upper", "constant", "gain", "gain_lower", "gain_upper"]
     return pl.DataFrame(records, names, orient="row").fill_nan(None)
-
-
-def jackknife(rows: Scored, measure: Measure) -> Floats:
-    """The measure on all the rows, and then without each block."""
-    count = int(rows.blocks.max()) + 1
-    left_out = [-1, *range(count if count > 1 else 0)]
-    return np.array([measure(rows.weights * (rows.blocks != block)) for block in left_out])
-
-
-def estimate(values: Floats) -> tuple[float, float, float]:
-    """The value and its 95% interval, from what `jackknife` gives."""
-    value, count, half = float(values[0]), len(values) - 1, np.nan
-    if count and np.isfinite(values).all():
-        half = float(special.stdtrit(count - 1, 0.975) * np.sqrt((count - 1) * values[1:].var()))
-    return value, value - half, value + half
-
-
-def mean_of(values: Any) -> Measure:
-    numbers = np.ascontiguousarray(values, dtype=np.float64)
-    return lambda weights: float(divide(np.einsum("i,i", weights, numbers), weights.sum()))
 
 
 def _of_classes(rows: Scored) -> list[Metric]:
@@ -206,34 +183,3 @@ def _of_times(rows: Scored) -> list[Metric]:
     own = rows.estimator._model._survival_baseline().survival(risks, times)
     flat = np.append(1, seen)[None, np.searchsorted(steps, times, "right")]
     return [*metrics, Metric("integrated_brier", brier(np.asfortranarray(own)), brier(flat))]
-
-
-def interval_bounds(rows: Scored) -> Floats | None:
-    """Of shape (rows, len(REPORTED), 2), or None if the model has no prediction intervals."""
-    estimator = rows.estimator
-    if isinstance(estimator, LinearRegression | GLM):
-        if not (estimator._statistics.is_linear and estimator._statistics.residual_df):
-            return None
-        predict = partial(estimator.predict_interval, rows.X, "prediction", **rows.needed)
-        frames = [predict(level=level, sample_weight=rows.weights) for level in REPORTED]
-        return np.stack([each["lower", "upper"].to_numpy() for each in frames], axis=1)
-    if (model := getattr(estimator, "model_", None)) is None or model._intervals is None:
-        return None
-    levels = np.ravel([central_levels(each) for each in REPORTED])
-    bounds = model.predict_quantiles(rows.X, levels, n_jobs=estimator.n_jobs, **rows.needed)
-    return np.asarray(bounds).reshape(len(rows), -1, 2)
-
-
-def holds(rows: Scored, bounds: Floats) -> Any:
-    """Whether each row's target is within each of its intervals."""
-    return (bounds[..., 0] <= rows.y) & (rows.y <= bounds[..., 1])
-
-
-def coverage_table(rows: Scored, bounds: Floats) -> pl.DataFrame:
-    widths = np.average(bounds[..., 1] - bounds[..., 0], 0, rows.weights)
-    records = [
-        (nominal, *estimate(jackknife(rows, mean_of(inside))), width)
-        for nominal, inside, width in zip(REPORTED, holds(rows, bounds).T, widths, strict=True)
-    ]
-    names = ["nominal", "coverage", "lower", "upper", "width"]
-    return pl.DataFrame(records, names, orient="row").fill_nan(None)

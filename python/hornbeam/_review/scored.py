@@ -1,11 +1,8 @@
-"""Rows with their targets and an estimator's predictions, read once for a whole review."""
+"""Rows with their targets and an estimator's predictions, which a whole review shares."""
 
-import copy
-import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,60 +10,16 @@ from sklearn.base import is_classifier
 
 from hornbeam import _core
 from hornbeam._base.threads import resolve_threads
-from hornbeam._booster.queries import query_numbers, read_groups, row_weights
-from hornbeam._booster.ranker import BoosterRanker
-from hornbeam._booster.survival import BoosterSurvival
 from hornbeam._decision_tree.estimators import DecisionTreeClassifier
-from hornbeam._estimator.base import Estimator
-from hornbeam._estimator.trees import TreeEstimator
-from hornbeam._input import PerRow, read_prediction
-from hornbeam._input.durations import as_target, check_durations
-from hornbeam._input.frames import as_frame
-from hornbeam._input.multilabel import read_labels
-from hornbeam._input.offsets import NEEDED_AGAIN, with_needs
-from hornbeam._input.per_row import series_name, split_columns
-from hornbeam._input.problem import check_exposure, check_target_count, no_exposure
-from hornbeam._input.queries import collected
-from hornbeam._input.raw import read_raw, take_rows
-from hornbeam._input.reading import as_matrix
-from hornbeam._input.sparse import is_sparse
-from hornbeam._input.vectors import Vector, as_series, as_vector, missing_rows
-from hornbeam._linear.base import LinearEstimator
-from hornbeam._model.model import Model
-from hornbeam._validation.keys import as_instants
+from hornbeam._input import read_prediction
+from hornbeam._input.raw import take_rows
+from hornbeam._review.subject import Task, schema_of, task_of
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
-Task = Literal["classification", "multi-label", "regression", "ranking", "survival"]
 
 # A standard error comes from leaving out each of so many blocks of rows in turn.
 _BLOCKS = 30
-
-
-def tree_models(estimator: Any) -> list[Model]:
-    """The model of a tree estimator, or those of bagged trees."""
-    members = estimator.estimators_ if _is_bagging(estimator) else [estimator]
-    return [each._model for each in members if isinstance(each, TreeEstimator)]
-
-
-def schema_of(estimator: Any) -> _core.Schema | None:
-    """None for the bagging of anything but trees, whose members alone can read their input."""
-    if isinstance(estimator, LinearEstimator):
-        return estimator._design.schema
-    return next((model._schema for model in tree_models(estimator)), None)
-
-
-def task_of(estimator: Any) -> Task:
-    if isinstance(estimator, BoosterRanker | BoosterSurvival):
-        return "ranking" if isinstance(estimator, BoosterRanker) else "survival"
-    if isinstance(estimator, TreeEstimator) and estimator._model._is_multilabel:
-        return "multi-label"
-    return "classification" if is_classifier(estimator) else "regression"
-
-
-def needs_of(estimator: Any) -> dict[str, Any]:
-    """The offset and exposure of the fit, each with its column's name if it had one."""
-    return dict(getattr(getattr(estimator, "model_", estimator), "_needs", {}))
 
 
 @dataclass(frozen=True)
@@ -191,155 +144,3 @@ class Scored:
             keys={name: ranks[rows] for name, ranks in self.keys.items()},
             segments={name: series.gather(rows) for name, series in self.segments.items()},
         )
-
-
-def score_rows(
-    estimator: Any, X: object, y: object, per_row: Mapping[str, Any], segments: Sequence[str] = ()
-) -> Scored:
-    """`per_row` holds any of the other per-row arguments of `fit`."""
-    _check_estimator(estimator)
-    X = collected(X)
-    rows = read_rows(estimator, X, _with_target(estimator, X, y, per_row), segments)
-    if rows.task == "regression" and (rows.y.shape[1] > 1 or not quantile_levels(estimator)):
-        check_target_count(rows.y.shape, rows.predicted.shape[1])
-    return rows
-
-
-def read_rows(
-    estimator: Any, X: object, per_row: Mapping[str, Any], segments: Sequence[str] = ()
-) -> Scored:
-    """If `per_row` has no "y", every target is 0."""
-    _check_estimator(estimator)
-    X, task, owner = collected(X), task_of(estimator), type(estimator).__name__
-    given = with_needs(X, per_row, needs_of(estimator), owner)
-    given |= {f"segments[{at}]": name for at, name in enumerate(segments)}
-    schema = schema_of(estimator)
-    names = schema.names if schema is not None and schema.named else None
-    raw = read_raw(X, given, estimator._names if _is_bagging(estimator) else names, owner)
-    if raw.n_rows == 0:
-        raise ValueError("X has no rows. Pass some that the model has not seen.")
-    read, needed = raw.per_row, {}
-    for name in read.keys() & NEEDED_AGAIN:
-        values = read[name].amounts() if name == "exposure" else read[name].numbers()
-        # A lone number serves for every output.
-        needed[name] = given[name] if isinstance(given[name], int | float) else values
-    target = read["y"].column or series_name(given["y"]) if "y" in read else None
-    rows = Scored(
-        # A later fit must not change what is drawn from these rows.
-        copy.copy(estimator),
-        raw.X,
-        _targets(estimator, task, read["y"]) if "y" in read else np.zeros((raw.n_rows, 1)),
-        np.ones(raw.n_rows) if raw.weights is None else raw.weights,
-        needed,
-        {name: _ranks(name, read[name]) for name in ("groups", "time") if name in read},
-        {name: as_series(read[f"segments[{at}]"].vector) for at, name in enumerate(segments)},
-        target or ("time" if task == "survival" else "y"),
-        {},
-    )
-    if "exposure" in read:
-        check_exposure(read["exposure"], rows.exposure, rows.y)
-    counted = np.flatnonzero(rows.weights * rows.exposure)
-    if not len(counted):
-        raise no_exposure()
-    return _predictable(rows if len(counted) == len(rows) else rows.take(counted))
-
-
-def _check_estimator(estimator: object) -> None:
-    if not isinstance(estimator, Estimator):
-        raise TypeError(
-            f"model must be one of hornbeam's fitted estimators, not {type(estimator).__name__}."
-        )
-    estimator._check_fitted()
-
-
-def _is_bagging(estimator: Any) -> bool:
-    return not isinstance(estimator, TreeEstimator | LinearEstimator)
-
-
-def quantile_levels(estimator: Any) -> list[float]:
-    """The quantiles that a regressor predicts, if it was fitted to any."""
-    settings = getattr(estimator, "settings_", {})
-    if settings.get("objective") == "quantile":
-        return [float(level) for level in np.ravel(settings["quantile_alpha"])]
-    return [estimator.alpha or 0.9] if getattr(estimator, "loss", None) == "quantile" else []
-
-
-def _with_target(estimator: Any, X: Any, y: Any, per_row: Mapping[str, Any]) -> dict[str, Any]:
-    task, owner = task_of(estimator), type(estimator).__name__
-    given = {name: value for name, value in per_row.items() if value is not None}
-    if y is None and (formula := getattr(estimator, "formula", None)):
-        y = formula.partition("~")[0].strip().strip("`") or None
-    estimator._require_target(y)
-    if task == "survival":
-        y = as_target(X, y, given.pop("event", None), given.pop("earliest", None))
-    for name in {"event", "earliest"} & given.keys():
-        raise ValueError(f"{name} applies only to BoosterSurvival. Leave it out.")
-    if task == "ranking":
-        if "groups" not in given:
-            raise ValueError(f"{owner} needs groups: each row's query, or the name of that column.")
-        queries = read_groups(X, given["groups"])
-        given["sample_weight"] = row_weights(given.get("sample_weight"), queries)
-    wide = {"classification": [], "multi-label": ["labels"], "ranking": []}.get(task, ["y"])
-    return split_columns(X, given | {"y": y}, wide)
-
-
-def _targets(estimator: Any, task: Task, y: PerRow) -> Floats:
-    values: NDArray[Any]
-    if task == "multi-label":
-        values = read_labels(y, estimator.classes_)
-    elif task == "classification":
-        values = y.codes_in(estimator.classes_)
-    else:
-        values = y.amounts() if task == "ranking" else y.numbers()
-    if task == "survival":
-        check_durations(values)
-    return np.asfortranarray(values.reshape(len(y), -1), dtype=np.float64)
-
-
-def _ranks(name: str, key: PerRow) -> Rows:
-    key.refuse_missing()
-    return query_numbers(as_instants(key) if name == "time" else key).astype(np.intp)
-
-
-def _predictable(rows: Scored) -> Scored:
-    """With the unseen levels noted, and without the rows that a linear model would refuse."""
-    unseen = _unseen_levels(rows)
-    if not unseen or not isinstance(rows.estimator, LinearEstimator):
-        return replace(rows, unseen=unseen)
-    refused = np.unique(np.concatenate([each.rows for each in unseen.values()]))
-    if len(refused) == len(rows):
-        # The estimator's own error names the column and the level.
-        rows.estimator.predict(rows.X, **rows.needed)
-    kept = rows.take(np.setdiff1d(np.arange(len(rows)), refused))
-    warnings.warn(
-        f"{len(refused):,} of {len(rows):,} rows hold a level that no training row had. A linear "
-        "model cannot predict them, so they are left out.",
-        stacklevel=2,
-    )
-    return replace(kept, unseen=unseen, n_refused=len(refused))
-
-
-def _unseen_levels(rows: Scored) -> dict[int, Unseen]:
-    if (table := rows.table) is None:
-        return {}
-    found, schema, origins = {}, table.schema, table.schema.origins
-    for at, count in enumerate(schema.n_levels):
-        # New ids and new sentences are to be expected. A column of nothing but ids has no levels.
-        if not count or origins.get(at) in ("ids", "free text"):
-            continue
-        if len(unknown := np.flatnonzero(np.isnan(table.values(at)))):
-            vector = _as_given(rows.X, schema, at)
-            if len(new := np.setdiff1d(unknown, missing_rows(vector))):
-                levels = as_series(vector).gather(new).rename("level").value_counts()
-                commonest = levels.sort(["count", "level"], descending=[True, False])["level"]
-                found[at] = Unseen(new, len(new) / len(rows), commonest[:3].to_list())
-    return found
-
-
-def _as_given(X: Any, schema: _core.Schema, at: int) -> Vector:
-    if (frame := as_frame(X)) is None:
-        column = as_matrix(X)[:, [at]]
-        return as_vector((column.toarray() if is_sparse(column) else column)[:, 0], "X")
-    name = schema.names[at] if schema.named else frame.names[at]
-    frame.load([name])
-    return frame.feature(name)

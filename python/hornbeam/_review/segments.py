@@ -11,7 +11,8 @@ from hornbeam._metrics.survival import inexact, kaplan_meier
 from hornbeam._model.display import decode
 from hornbeam._review.curves import quantile_bins
 from hornbeam._review.metrics import Metric
-from hornbeam._review.scored import Floats, Rows, Scored, quantile_levels
+from hornbeam._review.scored import Floats, Rows, Scored
+from hornbeam._review.subject import quantile_levels
 
 _BINS, _MOST_LEVELS = 5, 8
 # With fewer rows a mean is too far from normal for its standard error to mean much.

@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 from hornbeam._input.lists import refuse_list
 from hornbeam._input.selection import positions
 from hornbeam._review.effects import EFFECT_ROWS, effect_grid, mean_effect
-from hornbeam._review.scored import Scored, needs_of, read_rows
+from hornbeam._review.reading import read_rows
+from hornbeam._review.scored import Scored
+from hornbeam._review.subject import needs_of
 from hornbeam.plot._dependence import draw_levels, draw_lines
 from hornbeam.plot._features import feature_at
 from hornbeam.plot._scores import SIZE, choose_outputs

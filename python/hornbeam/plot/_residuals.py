@@ -7,8 +7,8 @@ from matplotlib.ticker import PercentFormatter
 
 from hornbeam._estimator.docs import documented_as
 from hornbeam._model.intervals import REPORTED
+from hornbeam._review.coverage import holds, interval_bounds
 from hornbeam._review.curves import quantile_bins
-from hornbeam._review.metrics import holds, interval_bounds
 from hornbeam._review.scored import Floats, Scored
 from hornbeam.plot._features import spread_rows
 from hornbeam.plot._scores import SIZE, calibration, drawn, scored

@@ -12,7 +12,9 @@ from hornbeam._base.settings import Integer
 from hornbeam._estimator.docs import documented_as
 from hornbeam._review.curves import Ordered, binned_means, divide
 from hornbeam._review.metrics import ndcg as ndcg_at
-from hornbeam._review.scored import Floats, Scored, Task, quantile_levels, score_rows
+from hornbeam._review.reading import score_rows
+from hornbeam._review.scored import Floats, Scored
+from hornbeam._review.subject import Task, quantile_levels
 from hornbeam.plot._style import BLUE, GREY, colour, legend, name_axis, new_axes
 
 # The colours that can be told apart, and the points of a curve that the eye can.

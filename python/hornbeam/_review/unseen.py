@@ -1,0 +1,59 @@
+"""Finds the rows that hold a level which no training row had."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam import _core
+from hornbeam._input.frames import as_frame
+from hornbeam._input.reading import as_matrix
+from hornbeam._input.sparse import is_sparse
+from hornbeam._input.vectors import Vector, as_series, as_vector, missing_rows
+from hornbeam._linear.base import LinearEstimator
+from hornbeam._review.scored import Scored, Unseen
+
+
+def with_unseen(rows: Scored) -> Scored:
+    """With the unseen levels noted, and without the rows that a linear model would refuse."""
+    unseen = _unseen_levels(rows)
+    if not unseen or not isinstance(rows.estimator, LinearEstimator):
+        return replace(rows, unseen=unseen)
+    refused = np.unique(np.concatenate([each.rows for each in unseen.values()]))
+    if len(refused) == len(rows):
+        # The estimator's own error names the column and the level.
+        rows.estimator.predict(rows.X, **rows.needed)
+    kept = rows.take(np.setdiff1d(np.arange(len(rows)), refused))
+    warnings.warn(
+        f"{len(refused):,} of {len(rows):,} rows hold a level that no training row had. A linear "
+        "model cannot predict them, so they are left out.",
+        stacklevel=2,
+    )
+    return replace(kept, unseen=unseen, n_refused=len(refused))
+
+
+def _unseen_levels(rows: Scored) -> dict[int, Unseen]:
+    if (table := rows.table) is None:
+        return {}
+    found, schema, origins = {}, table.schema, table.schema.origins
+    for at, count in enumerate(schema.n_levels):
+        # New ids and new sentences are to be expected. A column of nothing but ids has no levels.
+        if not count or origins.get(at) in ("ids", "free text"):
+            continue
+        if len(unknown := np.flatnonzero(np.isnan(table.values(at)))):
+            vector = _as_given(rows.X, schema, at)
+            if len(new := np.setdiff1d(unknown, missing_rows(vector))):
+                levels = as_series(vector).gather(new).rename("level").value_counts()
+                commonest = levels.sort(["count", "level"], descending=[True, False])["level"]
+                found[at] = Unseen(new, len(new) / len(rows), commonest[:3].to_list())
+    return found
+
+
+def _as_given(X: Any, schema: _core.Schema, at: int) -> Vector:
+    if (frame := as_frame(X)) is None:
+        column = as_matrix(X)[:, [at]]
+        return as_vector((column.toarray() if is_sparse(column) else column)[:, 0], "X")
+    name = schema.names[at] if schema.named else frame.names[at]
+    frame.load([name])
+    return frame.feature(name)
