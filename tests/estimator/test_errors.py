@@ -128,6 +128,8 @@ def test_every_setting_refuses_nonsense_by_name(family, value):
     estimator = family.estimator
     for name in estimator().get_params():
         takes_any_number = name == "missing" or (estimator, name) == (R, "base_score")
-        if not (takes_any_number and value == -1.5):
+        if takes_any_number and value == -1.5:
+            estimator(**{name: value}, n_estimators=1).fit(TABLE, "y")
+        else:
             with pytest.raises((TypeError, ValueError), match=name):
                 estimator(**{name: value}).fit(TABLE, "y")
