@@ -8,7 +8,6 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from hornbeam import _core
 from hornbeam._base.memory_checks import guard_sorted
@@ -153,7 +152,7 @@ class _DecisionTree(_Parameters, TreeEstimator):
         """
         import polars as pl
 
-        check_is_fitted(self)
+        self._check_fitted()
         return pl.DataFrame({name: column.copy() for name, column in self._cp_columns.items()})
 
     @property

@@ -22,10 +22,13 @@ FEWEST_FOR_TREES = 100
 _MOST_KNOTS = 16
 # Quantiles need more rows than a mean does, so there are fewer bins than knots.
 MOST_BINS, _ROWS_OF_A_BIN = 10, 500
-# The spread is learnt from errors that are capped, so that a few wild ones do not decide it.
-_CAPPED_LEVEL, _RATIOS = 0.98, (0.05, 8.0)
+# The spread is learnt from errors that are capped, so that a few wild ones do not decide it: at
+# this quantile for its curve, and at these multiples of the curve for its trees.
+_CAPPED_LEVEL, _LEAST_RATIO, _MOST_RATIO = 0.98, 0.05, 8.0
+# In spreads.
 _LARGEST_ERROR = 1e6
-# The folds' models have 80% of the rows, the closer ones 95%, and the final one all.
+# The folds' models have 80% of the rows, and the closer ones 95%. That is this share of the way to
+# the final model, which has them all.
 _SHARE_OF_THE_WAY = 0.75
 
 
@@ -66,7 +69,7 @@ def calibrate(
     curve = _spread_curve(predictions, sizes, weights, n_units, link == "Log" and low == 0)
     usual = np.maximum(curve.at(predictions), np.finfo(float).tiny)
     trees, factors = fit_factors(
-        np.maximum(np.minimum(sizes, _RATIOS[1] * usual) / usual, _RATIOS[0])
+        np.maximum(np.minimum(sizes, _MOST_RATIO * usual) / usual, _LEAST_RATIO)
     )
     # A model that has seen only zeros gives next to no spread.
     spreads = np.maximum(usual * factors, sizes / _LARGEST_ERROR)
@@ -122,7 +125,7 @@ def _relative_error(rows: Examples, held: HeldOut, closer: HeldOut, spreads: Flo
     )
     # Square roots, so that the usual errors decide this and not the few large ones.
     own = spreads[places[0]]
-    old, new = (np.sqrt(np.minimum(each, _RATIOS[1] * own) / own) for each in (old, new))
+    old, new = (np.sqrt(np.minimum(each, _MOST_RATIO * own) / own) for each in (old, new))
     if (gain := _mean(old - new, weights) / (size := _mean(old, weights) or np.inf)) <= 0:
         return 1.0
     noise = _mean(np.square((old - new) / size - gain), weights) / n_units

@@ -13,7 +13,7 @@ from hornbeam._linear.columns import Columns, Floats
 from hornbeam._linear.matrices import full_columns
 
 # The range that rounding explains, as a share of a column's size, in 64-bit and in 32-bit floats.
-_ROUNDING, _SHORT_ROUNDING = 2.0**-46, 2.0**-20
+_ROUNDING, _FLOAT32_ROUNDING = 2.0**-46, 2.0**-20
 # What is left of a difference that should be zero has no more bits than this. A measurement in
 # tiny units has all of its own.
 _BITS_OF_A_RESIDUE = 16
@@ -27,8 +27,8 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
     n_live = n_rows if isinstance(live, slice) else len(live)
 
     few = slice(None, None, n_live // _SAMPLED_ROWS + 1)
-    glance = dense[few if isinstance(live, slice) else live[few]]
-    for at in np.flatnonzero(_is_narrow(glance, _SHORT_ROUNDING) | _is_tiny(glance)):
+    sample = dense[few if isinstance(live, slice) else live[few]]
+    for at in np.flatnonzero(_is_narrow(sample, _FLOAT32_ROUNDING) | _is_tiny(sample)):
         if (value := _constant_of(dense[live, at])) is not None:
             dense = dense.copy(order="K") if dense is columns.dense else dense
             dense[live, at] = value
@@ -39,7 +39,7 @@ def without_rounding(columns: Columns, weights: Floats | None) -> Columns:
         for at, values in zip(full, block, strict=True):
             if (value := _constant_of(values[live])) is not None:
                 scattered = scattered.copy() if scattered is columns.sparse else scattered
-                is_near = np.abs(scattered.data - value) <= _SHORT_ROUNDING * (abs(value) or 1)
+                is_near = np.abs(scattered.data - value) <= _FLOAT32_ROUNDING * (abs(value) or 1)
                 scattered.data[is_near & (_entry_columns(scattered) == at)] = value
     return replace(columns, dense=dense, sparse=scattered)
 
@@ -51,7 +51,7 @@ def _is_narrow(values: Floats, share: float) -> Any:
 
 
 def _is_tiny(values: Floats) -> Any:
-    return np.abs(values).max(axis=0) < _SHORT_ROUNDING
+    return np.abs(values).max(axis=0) < _FLOAT32_ROUNDING
 
 
 def _constant_of(values: Floats) -> float | None:
@@ -62,14 +62,14 @@ def _constant_of(values: Floats) -> float | None:
         scaled = np.ldexp(values, _BITS_OF_A_RESIDUE - np.frexp(np.abs(values).max())[1])
         if (scaled == np.rint(scaled)).all():
             return 0.0
-    if not _is_narrow(values, _SHORT_ROUNDING):
+    if not _is_narrow(values, _FLOAT32_ROUNDING):
         return None
     # Whole numbers, such as times and serial numbers, are exact while floats can hold them.
     if abs(values[0]) <= 2**53 and (values == np.rint(values)).all():
         return None
     with np.errstate(over="ignore"):
-        lacks_memory = (values == values.astype(np.float32)).all()
-    return float(np.median(values)) if lacks_memory or _is_narrow(values, _ROUNDING) else None
+        is_float32 = (values == values.astype(np.float32)).all()
+    return float(np.median(values)) if is_float32 or _is_narrow(values, _ROUNDING) else None
 
 
 def _entry_columns(matrix: Any) -> NDArray[Any]:

@@ -38,8 +38,8 @@ class Triangle:
         lengths = np.linalg.norm(upper, axis=0)
         lengths[lengths == 0] = 1
         upper, kept, least = upper / lengths, np.arange(width), np.broadcast_to(tolerance, width)
-        while (lacks_memory := np.abs(np.diag(upper)) < least[kept]).any():
-            at = int(lacks_memory.argmax())
+        while (is_dependent := np.abs(np.diag(upper)) < least[kept]).any():
+            at = int(is_dependent.argmax())
             upper = linalg.qr_delete(np.eye(len(upper)), upper, at, which="col")[1][:-1]
             kept = np.delete(kept, at)
         return cls(np.ascontiguousarray(upper), kept, lengths)
