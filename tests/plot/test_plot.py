@@ -528,3 +528,36 @@ def test_a_forecast_shows_its_bands_in_order(assert_tidy, time):
     assert legend_names(ax)[1] == f"90% interval (holds {held:.0%})"
     assert_tidy(ax)
     assert legend_names(hb.plot.forecast(model.model_, rows)) == ["prediction", "80% interval"]
+
+
+def test_free_text_is_neither_called_missing_nor_made_an_axis():
+    rng = np.random.default_rng(0)
+    a, b, y = rng.normal(size=(3, 300))
+    notes = [f"it was {'good' if x > 0 else 'bad'} on day {at}" for at, x in enumerate(y)]
+    rows = pl.DataFrame({"note": notes, "a": a, "b": b, "y": y})
+    model = hb.BoosterRegressor(n_estimators=5, text_features=["note"]).fit(rows, "y")
+    assert hb.plot.shap_waterfall(model, rows).get_yticklabels()[1].get_text() == "note = [...]"
+    ax = hb.plot.partition(model, rows, "y")
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")
+
+
+def test_the_shap_values_of_a_share_are_log_odds():
+    X = np.arange(40.0)[:, None]
+    model = hb.BoosterRegressor(n_estimators=2, objective="logistic").fit(X, X[:, 0] / 40)
+    assert hb.plot.shap_waterfall(model, X).get_xlabel() == "log odds"
+
+
+def test_a_labels_name_is_not_markup_in_a_partition():
+    a, b = np.random.default_rng(0).normal(size=(2, 100))
+    rows = pl.DataFrame({"a": a, "b": b, ODD[0]: a > 0, "other": b > 0})
+    model = hb.BoosterClassifier(n_estimators=2).fit(rows, [ODD[0], "other"])
+    figure = hb.plot.partition(model, rows).figure
+    figure.canvas.draw()
+    assert figure.axes[1].get_ylabel() == f"probability of {ODD[0]}"
+
+
+def test_a_forecast_takes_a_stream_that_can_be_read_only_once():
+    rows = pl.DataFrame({"x": np.arange(200.0), "y": np.sin(np.arange(200))})
+    model = hb.RandomForestRegressor(n_estimators=20).fit(rows, "y")
+    ax = hb.plot.forecast(model, rows.to_arrow().to_reader(), "y", time="x")
+    assert_array_equal(ax.lines[0].get_ydata(), model.predict(rows))

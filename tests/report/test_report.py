@@ -261,6 +261,44 @@ def test_unseen_levels_are_counted_apart_from_missing_values():
     assert drifted(review) == {("kind", "unseen")}
 
 
+def test_a_level_that_any_bagged_member_drew_is_not_unseen():
+    def with_kinds(kinds):
+        return OLD[:600].with_columns(
+            kind=pl.Series(kinds + OLD["kind"][len(kinds) : 600].to_list())
+        )
+
+    rare = [f"rare {at}" for at in range(12)]
+    model = hb.BaggingRegressor(**FEW, features=FEATURES).fit(with_kinds(rare), "number")
+    [line] = model.report(with_kinds([*rare, "new"]), "number").drift.filter(kind="unseen").rows()
+    assert line[2:] == ("rows with an unseen level, such as 'new'", 0, 1 / 600, True)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_adaboosts_draws_by_error_are_not_drift(weight):
+    old, new = (rows.with_columns(w=1 + 20 * (pl.col("a") > 1)) for rows in (OLD, NEW))
+    model = hb.AdaBoostRegressor(**FEW, resample=True, features=FEATURES).fit(old, "count", weight)
+    assert not drifted(model.report(new, "count", weight))
+    assert ("a", "share") in drifted(
+        model.report(new.with_columns(pl.col("a") + 2), "count", weight)
+    )
+
+
+def test_a_column_that_the_formula_does_not_read_may_hold_anything():
+    old = OLD.select("number", kind=pl.when(pl.col("a") > 0).then("kind"))
+    model = pickle.loads(pickle.dumps(hb.LinearRegression("number ~ 1").fit(old)))
+    review = model.report(NEW.with_columns(kind=pl.lit("new")))
+    assert values(review)["r2"] == pytest.approx(model.score(NEW, "number"))
+    assert review.drift.is_empty()
+
+
+def test_linear_importance_does_not_depend_on_which_class_is_first():
+    shares = []
+    for rows in (OLD, OLD.with_columns((pl.col("grade") + 1) % 3)):
+        model = hb.LogisticRegression(features=[*FEATURES, "years"]).fit(rows, "grade")
+        shares.append(model.report(rows, "grade").importance["share"].to_list())
+    assert shares[0] == pytest.approx(shares[1], rel=1e-5)
+
+
 @pytest.mark.parametrize("case", ["least squares", "offset", "glm", "bagging", "counts"])
 def test_a_main_effect_is_the_mean_prediction_with_the_feature_held(case):
     model, rows = fitted(case), NEW[:100]
@@ -341,6 +379,12 @@ def test_a_model_of_the_first_release_shows_itself(path):
         assert "It " in hb.load(path)._repr_html_()
 
 
+def test_a_model_shows_itself_after_its_settings_change():
+    model = hb.BoosterRegressor(**FEW, features=FEATURES).fit(NEW, "number")
+    assert "prediction intervals" not in model.set_params(intervals=True)._repr_html_()
+    assert "80% prediction intervals" in fitted("intervals")._repr_html_()
+
+
 def test_scikit_learn_still_decides_how_to_show_the_rest():
     assert "sk-" in hb.Lasso()._repr_html_()
     with config_context(display="text"):
@@ -359,6 +403,9 @@ def test_mistakes_are_named():
         (lambda: report("binary", NEW.with_columns(flag=pl.lit("maybe"))), "class 'maybe'"),
         (lambda: fitted("glm").report(NEW.drop("years"), "count"), "needs it to predict"),
         (lambda: fitted("ranker").report(NEW, "grade"), "needs groups"),
+        (lambda: fitted("cox").report(NEW, "months"), "needs event here too"),
+        (lambda: fitted("cox").report(NEW, "months", event=[None] * len(NEW)), "^event "),
+        (lambda: hb.LinearRegression("a + b").fit(NEW, "number").report(NEW), "requires y"),
         (lambda: fitted("targets").report(NEW, "number"), "2 targets"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -253,13 +253,16 @@ class BoosterSurvival(_Booster):
                 X, self._spread(X, per_row), schema, threads=threads, owner=type(self).__name__
             )
             rows = examples_of(read, read.per_row["y"].numbers())
-        check_durations(rows.targets)
-        if rows.n_targets == 1 and self._model._survival_baseline().has_event:
+        self._check_observed(rows.targets)
+        return X, rows
+
+    def _check_observed(self, targets: NDArray[Any]) -> None:
+        check_durations(targets)
+        if targets.size == len(targets) and self._model._survival_baseline().has_event:
             raise ValueError(
                 "the model was fitted with event, so it needs event here too. If no row is "
                 "censored, pass event=1."
             )
-        return X, rows
 
     def _spread(self, X: object, per_row: Mapping[str, object]) -> dict[str, object]:
         return split_columns(X, per_row, ["offset", "y"])

@@ -117,7 +117,7 @@ class Estimator(Reviewable):
         return other
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if type(self) is not _family(self):
+        if type(self) is not family_of(self):
             return super().__reduce_ex__(protocol)
         return unpickle, (type(self).__name__,), self.__getstate__()
 
@@ -171,7 +171,7 @@ class Estimator(Reviewable):
         """All that a file keeps."""
         return {
             "holds": self._holds,
-            "class": _family(self).__name__,
+            "class": family_of(self).__name__,
             "settings": saved_settings(self),
             "results": (self if training_rows else self._without_training_rows())._pack(),
         }
@@ -234,7 +234,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 def saved_settings(estimator: object) -> dict[str, Any]:
-    names = setting_names(_family(estimator))
+    names = setting_names(family_of(estimator))
     return {name: getattr(estimator, name) for name in names if name not in _RUN_ONLY}
 
 
@@ -244,6 +244,6 @@ def setting_names(family: Any) -> tuple[str, ...]:
     return tuple(family().get_params())
 
 
-def _family(estimator: object) -> Any:
+def family_of(estimator: object) -> Any:
     """A user's subclass is saved as the class of ours that it extends."""
     return next(each for each in type(estimator).__mro__ if each.__module__.startswith("hornbeam."))

@@ -1,7 +1,7 @@
 """How features become the columns of a linear model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, product
@@ -100,6 +100,11 @@ class Design:
     def is_numeric(self) -> bool:
         """Whether the columns are exactly those of a matrix of the features."""
         return self._plain[0] == range(len(self.schema)) and set(self.schema.kinds) == {"numeric"}
+
+    @property
+    def features(self) -> list[int]:
+        """Those that some term reads. A formula may leave others unread, whatever they hold."""
+        return sorted({at for term in self.terms for at in features_of(term)})
 
     @property
     def term_names(self) -> list[str]:
@@ -210,6 +215,24 @@ def level_orders(features: Features, baseline: object) -> dict[int, list[int]]:
         first = labels.index(level)
         orders[feature] = [first, *(code for code in orders[feature] if code != first)]
     return orders
+
+
+def features_of(term: Term) -> tuple[int, ...]:
+    """The features that a term reads, in increasing order."""
+    if isinstance(term, int):
+        return (term,)
+    read = [at for factor in term for each in factor.expressions for at in _read_by(each)]
+    read += [factor.category for factor in term if factor.category is not None]
+    return tuple(sorted(set(read)))
+
+
+def _read_by(expression: Any) -> Iterator[int]:
+    match expression:
+        case ["feature", int(position)]:
+            yield position
+        case [str(), *inner]:
+            for each in inner:
+                yield from _read_by(each)
 
 
 def _width(term: Term) -> int:

@@ -41,8 +41,10 @@ def moments_of(sample: Any, schema: _core.Schema) -> dict[str, Any]:
         return np.asarray(np.cumsum(of, axis=1)[:, -1] / count)
 
     gaps = values - (means := mean(values))[:, None]
+    # A feature that the formula does not read may have missing values.
+    is_known = ~np.isnan(values)
     levels = {
-        str(at): np.bincount(values[at].astype(np.intp), minlength=n_levels) / count
+        str(at): np.bincount(values[at, is_known[at]].astype(np.intp), minlength=n_levels) / count
         for at, n_levels in enumerate(schema.n_levels)
         if n_levels is not None
     }

@@ -89,8 +89,6 @@ class _Predictor(Expressible, Trainable):
         table = self._read_table(source)
         columns, coef = design.columns(Features(table, source, [])), np.atleast_2d(self.coef_)
         scores = columns.times(coef.T) + self.intercept_ if len(coef) > 1 else None
-        # Only the differences between classes matter, whichever of them the fit held at zero.
-        coef = coef if scores is None else coef - coef.mean(axis=0)
         groups, values = contributions(design, columns, coef, self._totals[1:] / self._totals[0])
         if self._link.name == "inverse":
             values = -values

@@ -20,7 +20,7 @@ from hornbeam.plot import _scores
 from hornbeam.plot._effect import draw_effect
 from hornbeam.plot._residuals import MOST_DOTS, draw_coverage, draw_residuals
 from hornbeam.plot._scores import MOST_CURVES, SIZE, choose_outputs
-from hornbeam.plot._style import name_axis
+from hornbeam.plot._survival import draw_survival
 
 _SURVIVAL_ROWS, _MOST_OUTPUTS, _MOST_BARS = 10_000, 3, 15
 _SETTINGS = {
@@ -100,17 +100,12 @@ def _of_survival(rows: Scored) -> Iterator[Picture]:
     if inexact(rows.y):
         return
     few = rows.sample(_SURVIVAL_ROWS)
-
-    def draw(ax: Axes) -> None:
-        target = few.y if few.y.shape[1] > 1 else few.y[:, 0]
-        plot.survival(few.estimator, few.X, target, few.weights, ax=ax, **few.needed)
-        name_axis(ax.xaxis, rows.target)
-
     caption = (
         "The rows are divided by predicted risk. Curves that lie far apart show that the model "
         "tells rows apart, and pairs that lie together that its chances can be trusted."
     )
     caption += f" It shows a sample of {len(few):,} rows." * (len(few) < len(rows))
+    draw = partial(draw_survival, few)
     yield _picture("Predicted survival beside Kaplan\N{EN DASH}Meier", caption, draw, (7.5, 4.4))
 
 

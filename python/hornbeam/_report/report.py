@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from hornbeam import _core
-from hornbeam._input.lists import LIST_KINDS
 from hornbeam._review.account import account
 from hornbeam._review.coverage import coverage_table, interval_bounds
 from hornbeam._review.curves import class_table, threshold_table
@@ -16,6 +15,7 @@ from hornbeam._review.effects import importances
 from hornbeam._review.metrics import metric_table, metrics_of
 from hornbeam._review.scored import Floats, Scored
 from hornbeam._review.segments import segment_table
+from hornbeam._review.subject import scalar_features
 
 _MAIN_FEATURES = 6
 
@@ -49,8 +49,7 @@ class Report:
     @cached_property
     def classes(self) -> pl.DataFrame | None:
         """The precision, recall, AUC and average precision of each class or label."""
-        has_classes = self._rows.task in ("classification", "multi-label")
-        return class_table(self._rows) if has_classes else None
+        return class_table(self._rows) if self._rows.has_classes else None
 
     @cached_property
     def coverage(self) -> pl.DataFrame | None:
@@ -119,7 +118,6 @@ class Report:
         """The most important of those that have one value in a row."""
         if (table := self._rows.table) is None:
             return []
-        kinds, origins = table.schema.kinds, table.schema.origins
+        scalars = set(scalar_features(table.schema))
         order = np.argsort(-self._shares, kind="stable")[: np.count_nonzero(self._shares)].tolist()
-        plain = [x for x in order if kinds[x] not in LIST_KINDS and origins.get(x) != "free text"]
-        return plain[:_MAIN_FEATURES]
+        return [at for at in order if at in scalars][:_MAIN_FEATURES]

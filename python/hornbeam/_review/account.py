@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam._booster.base import _Booster
 from hornbeam._decision_tree.estimators import _DecisionTree
+from hornbeam._estimator.base import family_of
 from hornbeam._linear.base import LinearEstimator
 from hornbeam._linear.unpenalised import MaximumLikelihood
 from hornbeam._model.rules import format_value
@@ -61,7 +62,9 @@ def account_html(estimator: Any) -> str:
     is_tree = isinstance(estimator, _DecisionTree)
     rules = f"<pre>{escape(repr(estimator))}</pre>" if is_tree else ""
     name = escape(type(estimator).__name__)
-    return f'<div style="max-width:60em"><strong>{name}</strong><table>{rows}</table>{rules}</div>'
+    # These classes keep Jupyter's MathJax from reading $x$ as mathematics.
+    box = 'class="tex2jax_ignore mathjax_ignore" style="max-width:60em"'
+    return f"<div {box}><strong>{name}</strong><table>{rows}</table>{rules}</div>"
 
 
 def listed(names: Sequence[object], most: int = _MOST_NAMES) -> str:
@@ -104,14 +107,13 @@ def _what(estimator: Any) -> Iterator[str]:
         yield f"It averages {counted(len(members), 'fit')} of {type(members[0]).__name__}."
     for name, column in needs_of(estimator).items():
         yield f"It needs each row's {name}" + (f", from the column {column}." if column else ".")
-    if getattr(estimator, "intervals", None):
-        held = dict(estimator.coverage_["nominal", "coverage"].iter_rows())[0.8]
+    if isinstance(estimator, _Booster) and estimator._model._intervals is not None:
+        held = dict(estimator._model.coverage_["nominal", "coverage"].iter_rows())[0.8]
         yield f"Its 80% prediction intervals held {held:.1%} of the rows held out during the fit."
 
 
 def _given(estimator: Any) -> Iterator[str]:
-    family = next(x for x in type(estimator).__mro__ if x.__module__.startswith("hornbeam."))
-    usual, given = family().get_params(deep=False), []
+    usual, given = family_of(estimator)().get_params(deep=False), []
     for name, value in estimator.get_params(deep=False).items():
         if value is not None and (text := repr(value)) != repr(usual.get(name)):
             given.append(f"{name}={text if len(text) <= 120 else text[:119] + '…'}")
@@ -145,10 +147,10 @@ def _booster_chose(booster: _Booster) -> Iterator[str]:
     )
     native, rate, loss = booster._model._native, settings["learning_rate"], settings["objective"]
     rounds = counted(native.n_trees // native.trees_in_round, "round")
-    pace = f"learning_rate={rate:.3g}" if isinstance(rate, int | float) else "a schedule of rates"
+    rate = f"learning_rate={rate:.3g}" if isinstance(rate, int | float) else "a schedule of rates"
     loss = f"the {loss} objective" if isinstance(loss, str) else "a custom objective"
     trees, penalty = _GROWTH.get(settings["grow_policy"], "trees"), settings["reg_lambda"]
-    yield f"It fitted {rounds} of {trees} to {loss}, with {pace} and reg_lambda={penalty:.3g}."
+    yield f"It fitted {rounds} of {trees} to {loss}, with {rate} and reg_lambda={penalty:.3g}."
     if len(members := settings.get("members") or []) > 1:
         yield f"It averages {len(members)} boosters that share those rounds, and vary the settings."
     if drawn := [
@@ -198,8 +200,8 @@ def _ignored(estimator: Any) -> Iterator[str]:
     if isinstance(estimator, MaximumLikelihood) and hasattr(estimator, "collinear_"):
         reasons["It left out {}, which earlier columns determine."] = estimator.collinear_
     if models := tree_models(estimator):
-        bare = {at for at, n in enumerate(schema.n_levels) if n == 0 and at not in origins}
-        ids = [name for at, name in enumerate(names) if origins.get(at) == "ids" or at in bare]
+        no_levels = {at for at, n in enumerate(schema.n_levels) if n == 0 and at not in origins}
+        ids = [name for at, name in enumerate(names) if origins.get(at) == "ids" or at in no_levels]
         empty = [name for at, name in enumerate(names) if origins.get(at) == "empty"]
         unused = np.flatnonzero(sum(model.feature_importances_ for model in models) == 0)
         explained = {*ids, *empty}

@@ -75,9 +75,10 @@ def binned_means(rows: Scored, output: int) -> tuple[Floats, Floats, Floats, Flo
     """By bin of the prediction: its mean, the target's, and a 95% interval for the latter."""
     weights, sizes, actual = rows.weights, rows.exposure, rows.actual[:, output]
     scores = rows.predicted[:, output] / sizes
-    # Bins of equal size would put all the rows of a rare class in the last, so probabilities count.
-    stress = None if rows.task == "regression" else scores + (scores.mean() or 1)
-    bins = quantile_bins(scores, weights=stress)
+    # Bins of equal size would put all the rows of a rare class in the last. So a row takes more of
+    # its bin's room the higher its probability is.
+    room = None if rows.task == "regression" else scores + (scores.mean() or 1)
+    bins = quantile_bins(scores, weights=room)
     totals = np.bincount(bins, weights * sizes)
     predicted = np.bincount(bins, weights * rows.predicted[:, output]) / totals
     means = np.bincount(bins, weights * actual) / totals
@@ -86,9 +87,10 @@ def binned_means(rows: Scored, output: int) -> tuple[Floats, Floats, Floats, Flo
         half = 1.96 * np.sqrt(squares) / totals
         return predicted, means, means - half, means + half
     # Wilson's interval, which has a width even where a bin holds one class.
-    pull = 1.96**2 * np.bincount(bins, weights**2) / totals**2
-    centre = (means + pull / 2) / (1 + pull)
-    half = np.sqrt(pull * np.maximum(means * (1 - means), 0) + pull**2 / 4) / (1 + pull)
+    z2_over_n = 1.96**2 * np.bincount(bins, weights**2) / totals**2
+    centre = (means + z2_over_n / 2) / (1 + z2_over_n)
+    variances = np.maximum(means * (1 - means), 0)
+    half = np.sqrt(z2_over_n * variances + z2_over_n**2 / 4) / (1 + z2_over_n)
     return predicted, means, centre - half, centre + half
 
 
@@ -119,9 +121,9 @@ def class_table(rows: Scored) -> pl.DataFrame:
     weights, records = rows.weights, []
     for at, name in enumerate(rows.outputs):
         ordered = Ordered.of(rows, at)
-        said = rows.decided == at if rows.task == "classification" else ordered.scores > 0.5
-        hits = weights @ (said * ordered.actual)
-        precision, recall = (float(divide(hits, weights @ x)) for x in (said, ordered.actual))
+        flagged = rows.decided == at if rows.task == "classification" else ordered.scores > 0.5
+        hits = weights @ (flagged * ordered.actual)
+        precision, recall = (float(divide(hits, weights @ x)) for x in (flagged, ordered.actual))
         areas = ordered.auc(weights), ordered.average_precision(weights)
         records.append((name, int(ordered.actual.sum()), precision, recall, *areas))
     names = ["class", "rows", "precision", "recall", "auc", "average_precision"]

@@ -7,15 +7,17 @@ import numpy as np
 import polars as pl
 
 from hornbeam import _core
+from hornbeam._adaboost import AdaBoostRegressor
 from hornbeam._base.errors import first_few
 from hornbeam._estimator.ensemble import Ensemble
+from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import read_prediction
 from hornbeam._linear.base import LinearEstimator
 from hornbeam._model.model import Model
 from hornbeam._model.nodes import Nodes
 from hornbeam._model.rules import format_value
 from hornbeam._review.scored import Floats, Scored
-from hornbeam._review.subject import tree_models
+from hornbeam._review.subject import tree_members
 
 DRIFT_ROWS = 5000
 _MOST_TREES, _MOST_NODES, _MOST_MEMBERS, _DEPTH = 1000, 400_000, 20, 8
@@ -64,15 +66,10 @@ def drift_table(rows: Scored) -> pl.DataFrame:
     """The unseen levels, and then each feature's clearest change, the strongest first."""
     if rows.table is None:
         return pl.DataFrame(schema=_SCHEMA)
-    names, origins, sample = (
-        rows.table.schema.names,
-        rows.table.schema.origins,
-        rows.sample(DRIFT_ROWS),
-    )
+    names, sample = rows.table.schema.names, rows.sample(DRIFT_ROWS)
     records: list[tuple[Any, ...]] = []
     for at, unseen in rows.unseen.items():
-        # Saving drops the levels that no split needs, and those now look unseen too.
-        is_sure = origins.get(at) != "trimmed"
+        is_sure = unseen.is_certain
         what = "an unseen level" if is_sure else "a level that is unseen or that no split uses"
         measure = f"rows with {what}, such as {first_few(unseen.examples)}"
         records.append(
@@ -97,8 +94,8 @@ def _of_moments(rows: Scored) -> Iterator[_Check]:
         return
     assert rows.table is not None
     schema, count, n_rows = rows.table.schema, moments["count"], len(rows)
-    for at, (mean, deviation, variance) in enumerate(moments["numbers"].T):
-        values = rows.table.values(at)
+    for at in rows.estimator._design.features:
+        (mean, deviation, variance), values = moments["numbers"][:, at], rows.table.values(at)
         if (shares := moments["levels"].get(str(at))) is not None:
             now = np.bincount(values.astype(np.intp), minlength=len(shares)) / n_rows
             labels: Sequence[Any] = schema.labels(at) or []
@@ -114,25 +111,25 @@ def _of_moments(rows: Scored) -> Iterator[_Check]:
             then = _Mean(deviation, variance, count)
             now_gap = _Mean(gaps.mean(), gaps @ gaps / n_rows, n_rows)
             check = _Check(at, "spread", "mean distance from the training mean", then, now_gap)
-            yield from [check] * int(check.strength() > 1)
+            if check.strength() > 1:
+                yield check
 
 
 def _of_splits(rows: Scored) -> Iterator[_Check]:
     """Compare the shares of rows that go left, at the splits that the most rows reach."""
     estimator, found = rows.estimator, list[tuple[float, _Check]]()
-    # Forests draw rows by weight, so their nodes' counts stand for no population but the weighted.
-    weights = rows.weights if isinstance(estimator, Ensemble) and np.ptp(rows.weights) else None
+    # Where rows were drawn by weight, the nodes' counts stand only for the weighted population.
+    is_drawn = isinstance(estimator, Ensemble) or getattr(estimator, "resample", False)
+    weights = rows.weights if is_drawn and np.ptp(rows.weights) else None
     # The counts say nothing of the features if the draws went by class or by gradient too.
-    is_by_class = weights is not None and getattr(estimator, "class_weight", None) is not None
-    if is_by_class or _draws_by_gradient(getattr(estimator, "settings_", {})):
+    if weights is not None and getattr(estimator, "class_weight", None) is not None:
         return iter(())
-    for model in tree_models(estimator)[:_MOST_MEMBERS]:
-        native = model._native
-        count = min(_MOST_TREES, max(1, _MOST_NODES * native.n_trees // max(native.n_nodes, 1)))
-        table = read_prediction(rows.X, model._schema, threads=rows.threads, warn=False)
-        first = _first_trees(native, count)
-        for index, leaves in enumerate(first.apply(table, rows.threads).T):
-            found += _of_tree(model, Nodes(first, index), leaves, weights)
+    for member in tree_members(estimator)[:_MOST_MEMBERS]:
+        if _draws_by_gradient(getattr(member, "settings_", {})):
+            continue
+        model = member._model
+        for index, leaves in enumerate(_leaves_of_first_trees(member, rows)):
+            found += _of_tree(model, Nodes(model._native, index), leaves, weights)
     # Far from the root, a change may be due to the features that were split on above.
     reach: dict[int, float] = {}
     for share, check in found:
@@ -145,10 +142,18 @@ def _draws_by_gradient(settings: Mapping[str, Any]) -> bool:
     return any(x.get("sampling_method") == "gradient_based" and x["subsample"] < 1 for x in each)
 
 
-def _first_trees(native: _core.Model, count: int) -> _core.Model:
-    """Whole rounds, which are all that a model can be cut into."""
-    rounds = -(-count // native.trees_in_round)
-    return native.with_trees(0, min(rounds * native.trees_in_round, native.n_trees))
+def _leaves_of_first_trees(member: TreeEstimator, rows: Scored) -> Any:
+    """For each of the trees that are checked, the leaf that each row reaches."""
+    native = member._model._native
+    count = min(_MOST_TREES, max(1, _MOST_NODES * native.n_trees // max(native.n_nodes, 1)))
+    # After its first tree, AdaBoost's `resample` draws rows by their errors.
+    count = 1 if getattr(member, "resample", False) else count
+    # A model can be cut only into whole rounds, and a median of trees not at all.
+    if not isinstance(member, AdaBoostRegressor):
+        count = min(-(-count // native.trees_in_round) * native.trees_in_round, native.n_trees)
+        native = native.with_trees(0, count)
+    table = read_prediction(rows.X, member._model._schema, threads=rows.threads, warn=False)
+    return native.apply(table, rows.threads).T[:count]
 
 
 def _of_tree(
@@ -179,7 +184,7 @@ def _of_tree(
         n_then, n_now, left = then[same].sum(), now[same].sum(), nodes.left[same]
         if not n_now or n_then <= then[0] / 4:
             continue
-        reach, measure = n_then / then[0], _test(schema, at, cut, missing_left)
+        reach, measure = n_then / then[0], _describe_split(schema, at, cut, missing_left)
         if reach < 0.995:
             measure += f", in a branch with {reach:.0%} of the training rows"
         before = _Mean.of_share(then[left].sum() / n_then, nodes.rows[same].sum())
@@ -188,7 +193,7 @@ def _of_tree(
         yield 1 if at == nodes.feature[0] and direct.issuperset(same) else reach, check
 
 
-def _test(schema: _core.Schema, at: int, cut: Any, missing_left: bool) -> str:
+def _describe_split(schema: _core.Schema, at: int, cut: Any, missing_left: bool) -> str:
     tests = []
     if isinstance(cut, tuple):
         labels = schema.labels(at, cut[:3]) or []

@@ -10,7 +10,8 @@ from hornbeam import _core
 from hornbeam._input import read_prediction
 from hornbeam._input.offsets import Adjustment
 from hornbeam._linear.base import LinearEstimator
-from hornbeam._linear.contributions import features_of
+from hornbeam._linear.contributions import centred
+from hornbeam._linear.design import features_of
 from hornbeam._linear.features import Features
 from hornbeam._linear.probabilities import class_probabilities
 from hornbeam._metrics.quantiles import weighted_quantiles
@@ -34,7 +35,7 @@ def importances(rows: Scored) -> Floats:
     terms, variances = np.repeat(np.arange(len(design.terms)), design.widths), 0.0
     if not sparse.issparse(matrix):
         matrix = matrix - shares @ matrix
-    for coef in np.atleast_2d(estimator.coef_):
+    for coef in centred(np.atleast_2d(estimator.coef_)):
         shape = len(coef), len(design.terms)
         parts = matrix @ sparse.csr_array((coef, (np.arange(len(coef)), terms)), shape=shape)
         variances += shares @ (parts * parts) - (shares @ parts) ** 2

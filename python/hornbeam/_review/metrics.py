@@ -69,13 +69,15 @@ def _of_classes(rows: Scored) -> list[Metric]:
         hits = [((chances > 0.5) == actual).mean(axis=1) for chances in both]
     counts = actual.sum(axis=0)
     usable = np.flatnonzero(np.minimum(counts, len(rows) - counts) > 0).tolist()
-    curves = [Ordered.of(rows, at) for at in ([1] if rows.is_binary else usable)]
+    judged = [1] if rows.is_binary else usable
+    curves = [Ordered.of(rows, at) for at in judged]
 
     def area(method: Callable[[Ordered, Floats], float], weights: Floats) -> float:
         areas = [x for each in curves if not np.isnan(x := method(each, weights))]
         return float(np.mean(areas)) if areas else np.nan
 
-    prevalence = mean_of(divide(sum(each.actual for each in curves) + 0.0 * codes, len(curves)))
+    # A constant's average precision is the class's share of the rows.
+    prevalence = mean_of(divide(actual[:, judged].sum(axis=1), len(judged)))
     return [
         Metric("log_loss", log_loss(both[0]), log_loss(both[1])),
         Metric("auc", partial(area, Ordered.auc), lambda _: 0.5, True),
@@ -98,7 +100,7 @@ def _of_numbers(rows: Scored) -> list[Metric]:
 def _of_number(rows: Scored, y: Floats, predicted: Floats, level: float | None) -> list[Metric]:
     sizes = _sizes(rows)
 
-    def flat_at(level: float) -> Floats:
+    def constant_quantile(level: float) -> Floats:
         rate = weighted_quantiles(y / sizes, rows.weights * sizes, level)
         return np.asarray(rate * sizes)
 
@@ -106,12 +108,12 @@ def _of_number(rows: Scored, y: Floats, predicted: Floats, level: float | None) 
         return Metric(name, mean_of(loss(predicted)), mean_of(loss(flat)))
 
     if (q := level) is not None:
-        return [beside(f"pinball@{q:g}", lambda p: (y - p) * (q - (y < p)), flat_at(q))]
+        return [beside(f"pinball@{q:g}", lambda p: (y - p) * (q - (y < p)), constant_quantile(q))]
     mean = sizes * (rows.weights @ y) / (rows.weights @ sizes)
     _, own, flat, _ = beside("mse", lambda p: (y - p) ** 2, mean)
     metrics = [
         Metric("rmse", lambda w: own(w) ** 0.5, lambda w: flat(w) ** 0.5),
-        beside("mae", lambda p: abs(y - p), flat_at(0.5)),
+        beside("mae", lambda p: abs(y - p), constant_quantile(0.5)),
         Metric("r2", lambda w: float(1 - divide(own(w), flat(w))), lambda _: 0.0, True),
     ]
     if (family := _family(rows.estimator)) is not None:

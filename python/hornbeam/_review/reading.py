@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from hornbeam._booster.queries import query_numbers, read_groups, row_weights
 from hornbeam._estimator.base import Estimator
 from hornbeam._input import PerRow
-from hornbeam._input.durations import as_target, check_durations
+from hornbeam._input.durations import as_target, naming_durations
 from hornbeam._input.multilabel import read_labels
 from hornbeam._input.offsets import NEEDED_AGAIN, with_needs
 from hornbeam._input.per_row import series_name, split_columns
@@ -37,7 +38,8 @@ def score_rows(
     """`per_row` holds any of the other per-row arguments of `fit`."""
     _check_estimator(estimator)
     X = collected(X)
-    rows = read_rows(estimator, X, _with_target(estimator, X, y, per_row), segments)
+    with naming_durations() if task_of(estimator) == "survival" else nullcontext():
+        rows = read_rows(estimator, X, _with_target(estimator, X, y, per_row), segments)
     if rows.task == "regression" and (rows.y.shape[1] > 1 or not quantile_levels(estimator)):
         check_target_count(rows.y.shape, rows.predicted.shape[1])
     return rows
@@ -94,7 +96,7 @@ def _with_target(estimator: Any, X: Any, y: Any, per_row: Mapping[str, Any]) -> 
     task, owner = task_of(estimator), type(estimator).__name__
     given = {name: value for name, value in per_row.items() if value is not None}
     if y is None and (formula := getattr(estimator, "formula", None)):
-        y = formula.partition("~")[0].strip().strip("`") or None
+        y = formula.rpartition("~")[0].strip().strip("`") or None
     estimator._require_target(y)
     if task == "survival":
         y = as_target(X, y, given.pop("event", None), given.pop("earliest", None))
@@ -105,6 +107,7 @@ def _with_target(estimator: Any, X: Any, y: Any, per_row: Mapping[str, Any]) -> 
             raise ValueError(f"{owner} needs groups: each row's query, or the name of that column.")
         queries = read_groups(X, given["groups"])
         given["sample_weight"] = row_weights(given.get("sample_weight"), queries)
+    # The arguments that may have several columns.
     wide = {"classification": [], "multi-label": ["labels"], "ranking": []}.get(task, ["y"])
     return split_columns(X, given | {"y": y}, wide)
 
@@ -118,7 +121,7 @@ def _targets(estimator: Any, task: Task, y: PerRow) -> Floats:
     else:
         values = y.amounts() if task == "ranking" else y.numbers()
     if task == "survival":
-        check_durations(values)
+        estimator._check_observed(values)
     return np.asfortranarray(values.reshape(len(y), -1), dtype=np.float64)
 
 

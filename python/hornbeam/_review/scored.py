@@ -6,20 +6,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
 
 from hornbeam import _core
 from hornbeam._base.threads import resolve_threads
 from hornbeam._decision_tree.estimators import DecisionTreeClassifier
 from hornbeam._input import read_prediction
 from hornbeam._input.raw import take_rows
-from hornbeam._review.subject import Task, schema_of, task_of
+from hornbeam._review.subject import CLASS_TASKS, Task, schema_of, task_of
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
 
 # A standard error comes from leaving out each of so many blocks of rows in turn.
 _BLOCKS = 30
+
+
+def sample_rows(n_rows: int, most: int) -> Rows:
+    """Every row, or the same random sample of `most` each time, in order."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Unseen:
     rows: Rows
     share: float
     examples: list[Any]
+    # Saving drops the levels that no split needs, and those then look unseen too.
+    is_certain: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +88,7 @@ class Scored:
     @cached_property
     def predicted(self) -> Floats:
         """Of shape (rows, outputs): probabilities, values, scores or risks."""
-        method = "predict_proba" if is_classifier(self.estimator) else "predict"
+        method = "predict_proba" if self.has_classes else "predict"
         values = getattr(self.estimator, method)(self.X, **self.needed)
         return np.asfortranarray(values.reshape(len(self), -1), dtype=np.float64)
 
@@ -105,10 +111,14 @@ class Scored:
     @cached_property
     def outputs(self) -> list[str]:
         """A name for each column of `predicted`."""
-        if is_classifier(self.estimator):
+        if self.has_classes:
             return [str(label) for label in self.estimator.classes_]
         width = self.predicted.shape[1]
         return [self.target] if width == 1 else [f"output {at}" for at in range(width)]
+
+    @property
+    def has_classes(self) -> bool:
+        return self.task in CLASS_TASKS
 
     @property
     def is_binary(self) -> bool:
@@ -132,7 +142,7 @@ class Scored:
         """These rows, or the same random `most` of them each time."""
         if len(self) <= most:
             return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), most, replace=False)))
+        return self.take(sample_rows(len(self), most))
 
     def take(self, rows: Rows) -> "Scored":
         return replace(

@@ -131,8 +131,8 @@ def comparison(rows: Scored) -> tuple[str | None, _Compare]:
         # The errors of a group, or of a span of time, may well go the same way.
         errors = shares * (actual[own] - predicted[own])
         by_block = np.bincount(rows.blocks[own], errors - errors.sum() * shares * sizes[own])
-        together = by_block @ by_block * bool(rows.keys)
-        variance = max(shares**2 @ squares[own], least * (shares @ shares), together)
+        clustered = by_block @ by_block * bool(rows.keys)
+        variance = max(shares**2 @ squares[own], least * (shares @ shares), clustered)
         return float(shares @ actual[own]), float(shares @ predicted[own]), float(variance)
 
     return meaning, compare

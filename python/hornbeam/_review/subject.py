@@ -9,16 +9,22 @@ from hornbeam import _core
 from hornbeam._booster.ranker import BoosterRanker
 from hornbeam._booster.survival import BoosterSurvival
 from hornbeam._estimator.trees import TreeEstimator
+from hornbeam._input.lists import LIST_KINDS
 from hornbeam._linear.base import LinearEstimator
 from hornbeam._model.model import Model
 
 Task = Literal["classification", "multi-label", "regression", "ranking", "survival"]
+CLASS_TASKS: tuple[Task, ...] = ("classification", "multi-label")
+
+
+def tree_members(estimator: Any) -> list[TreeEstimator]:
+    """A tree estimator itself, or the members of bagged trees."""
+    members = estimator.estimators_ if is_bagging(estimator) else [estimator]
+    return [each for each in members if isinstance(each, TreeEstimator)]
 
 
 def tree_models(estimator: Any) -> list[Model]:
-    """The model of a tree estimator, or those of bagged trees."""
-    members = estimator.estimators_ if is_bagging(estimator) else [estimator]
-    return [each._model for each in members if isinstance(each, TreeEstimator)]
+    return [each._model for each in tree_members(estimator)]
 
 
 def schema_of(estimator: Any) -> _core.Schema | None:
@@ -26,6 +32,14 @@ def schema_of(estimator: Any) -> _core.Schema | None:
     if isinstance(estimator, LinearEstimator):
         return estimator._design.schema
     return next((model._schema for model in tree_models(estimator)), None)
+
+
+def scalar_features(schema: _core.Schema) -> list[int]:
+    """Those that are one number or level in a row, unlike an embedding, tags or free text."""
+    texts = {at for at, origin in schema.origins.items() if origin == "free text"}
+    return [
+        at for at, kind in enumerate(schema.kinds) if kind not in LIST_KINDS and at not in texts
+    ]
 
 
 def task_of(estimator: Any) -> Task:

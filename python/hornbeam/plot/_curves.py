@@ -19,7 +19,7 @@ from hornbeam._estimator.staged import Staged
 from hornbeam._gradient_boosting import _GradientBoosting
 from hornbeam._input import read_evaluation
 from hornbeam._input.multilabel import read_labels
-from hornbeam.plot._features import collected
+from hornbeam.plot._features import rereadable
 from hornbeam.plot._style import BLUE, GREY, ORANGE, colour, legend, name_axis, new_axes
 from hornbeam.plot._text import number
 
@@ -165,7 +165,7 @@ def _scored(model: Any, X: object, y: object) -> dict[str, dict[str, Any]]:
         raise ValueError("X and y apply only to boosted models. Leave them out.")
     if X is None or y is None:
         raise ValueError("give both X and y, or neither.")
-    X, classes = collected(X), model._model._classes
+    X, classes = rereadable(X), model._model._classes
     threads = resolve_threads(model.n_jobs)
     is_multilabel = model._model._is_multilabel
     given = model._spread(X, {"y": y}) if is_multilabel else {"y": y}

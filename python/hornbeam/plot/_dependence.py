@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from hornbeam import _core
 from hornbeam._input import read_prediction
 from hornbeam._model.model import Model
-from hornbeam.plot._features import Feature, Floats, choose_features, collected, mark_levels
+from hornbeam.plot._features import Feature, Floats, choose_features, mark_levels, rereadable
 from hornbeam.plot._style import (
     GREY,
     bar_axes,
@@ -61,7 +61,7 @@ def partial_dependence(
     -------
     matplotlib.axes.Axes
     """
-    fitted, X = model_of(model), collected(X)
+    fitted, X = model_of(model), rereadable(X)
     features = choose_features(fitted, feature, "feature")
     if len(features) not in (1, 2):
         raise ValueError(f"feature must be one feature or two, not {feature!r}.")

@@ -64,7 +64,7 @@ def draw_effect(at: int, rows: Scored, outputs: list[int], ax: Axes, may_grow: b
         raise ValueError(f"{feature.name!r} has no known value in these rows.")
     means = mean_effect(rows.sample(EFFECT_ROWS), at, grid)[outputs]
     names = [rows.outputs[each] for each in outputs]
-    if rows.task in ("classification", "multi-label"):
+    if rows.has_classes:
         label = "mean probability" + f" of {names[0]}" * (len(names) == 1)
     else:
         label = {"ranking": "mean score", "survival": "mean risk"}.get(rows.task, "mean prediction")

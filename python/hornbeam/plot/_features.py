@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from hornbeam import _core
+from hornbeam._input.frames import as_frame
 from hornbeam._input.lists import LIST_KINDS, refuse_list
+from hornbeam._input.queries import collected
 from hornbeam._input.selection import positions
-from hornbeam._input.vectors import is_instance
+from hornbeam._input.sparse import is_sparse
 from hornbeam._model.model import Model
 from hornbeam._model.rules import format_value
 from hornbeam.plot._style import name_axis
@@ -35,10 +36,12 @@ class Feature:
     name: str
     kind: str
     labels: list[str] | list[int] | None
+    is_free_text: bool
 
     def text(self, value: float, digits: int = 6) -> str:
         """One value in words."""
-        if self.kind in LIST_KINDS:
+        # The core holds no code for a list or a sentence.
+        if self.kind in LIST_KINDS or (self.is_free_text and math.isnan(value)):
             return "[...]"
         if math.isnan(value):
             return "missing" if self.labels is None else "missing or unseen"
@@ -83,9 +86,8 @@ def mark_levels(axis: Axis, levels: Sequence[str]) -> None:
 
 
 def feature_at(schema: _core.Schema, position: int) -> Feature:
-    return Feature(
-        position, schema.names[position], schema.kinds[position], schema.labels(position)
-    )
+    name, kind, labels = schema.names[position], schema.kinds[position], schema.labels(position)
+    return Feature(position, name, kind, labels, schema.origins.get(position) == "free text")
 
 
 def choose_features(model: Model, chosen: object, setting: str) -> list[Feature]:
@@ -97,17 +99,9 @@ def choose_features(model: Model, chosen: object, setting: str) -> list[Feature]
     return [feature_at(schema, at) for at in found]
 
 
-def collected(X: Any) -> Any:
-    """X in a form that can be read twice, and by row."""
-    if isinstance(X, pl.LazyFrame):
-        return X.collect()
-    if is_instance(X, "pyarrow", "RecordBatchReader"):
-        return X.read_all()
-    if is_instance(X, "scipy.sparse", "spmatrix", "sparray"):
+def rereadable(X: Any) -> Any:
+    """X in a form that can be read twice, and by row, as a lazy query or a stream cannot."""
+    if is_sparse(X):
         return X.tocsr()
-    return X
-
-
-def spread_rows(n_rows: int, most: int) -> NDArray[np.intp]:
-    """Every row, or the same random sample of `most` each time, in order."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+    frame = as_frame(collected(X))
+    return X if frame is None else frame.table

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from hornbeam._input import PerRow, read_evaluation
-from hornbeam._input.queries import collected
 from hornbeam._model.intervals import central_levels
 from hornbeam._validation.keys import as_instants
+from hornbeam.plot._features import rereadable
 from hornbeam.plot._style import BLUE, INK, legend, name_axis, new_axes, tint
 from hornbeam.plot._subject import model_of
 
@@ -49,7 +49,7 @@ def forecast(
     -------
     matplotlib.axes.Axes
     """
-    trees, X = model_of(model), collected(X)
+    trees, X = model_of(model), rereadable(X)
     listed: Any = np.atleast_1d(np.asarray(coverage, dtype=object))
     levels = sorted(map(central_levels, listed), key=min)
     needed: dict[str, Any] = {"exposure": exposure, "offset": offset}

@@ -16,13 +16,14 @@ from hornbeam._input import PerRow, read_evaluation
 from hornbeam._input.vectors import as_column, as_vector
 from hornbeam._model.display import decode
 from hornbeam._model.model import Model
+from hornbeam._review.scored import sample_rows
+from hornbeam._review.subject import scalar_features
 from hornbeam.plot._features import (
     DAY,
     Feature,
     Floats,
     choose_features,
-    collected,
-    spread_rows,
+    rereadable,
 )
 from hornbeam.plot._style import GREY, INK, colour, legend, marker, name_axis, new_axes, tint
 from hornbeam.plot._subject import choose_output, class_names, model_of
@@ -72,7 +73,7 @@ def partition(
         output = fitted.classes_[0]
     output = 0 if classes else choose_output(fitted, output)
     threads = resolve_threads(getattr(model, "n_jobs", None))
-    rows = read_evaluation(collected(X), {"y": y}, fitted._schema, threads=threads)
+    rows = read_evaluation(rereadable(X), {"y": y}, fitted._schema, threads=threads)
     target = _target(fitted, rows.per_row.get("y"))
 
     thresholds = _thresholds(fitted, pair)
@@ -106,7 +107,7 @@ def partition(
         mesh = _draw_surface(ax, xs, ys, surface, points, target)
         label = "rate" if "exposure" in fitted._needs else "prediction"
         label = f"probability of {fitted.classes_[output]}" if fitted._is_multilabel else label
-        ax.figure.colorbar(mesh, ax=ax, label=label)
+        name_axis(ax.figure.colorbar(mesh, ax=ax).ax.yaxis, label)
     if fitted.n_trees == 1:
         regions = fitted._native.apply(cells, threads).reshape(shape)
     if classes or fitted.n_trees == 1:
@@ -125,8 +126,8 @@ def _pair(model: Model, features: object) -> list[Feature]:
             "partition needs two features, and the model has one. Use partial_dependence."
         )
     if features is None:
-        shares = model.feature_importances_
-        shares[list(model._schema.lists)] = -1
+        scalars, shares = scalar_features(model._schema), np.full(model.n_features_in_, -1.0)
+        shares[scalars] = model.feature_importances_[scalars]
         features = sorted(np.argsort(-shares, kind="stable")[:2].tolist())
     pair = choose_features(model, features, "features")
     if len(pair) != 2:
@@ -208,7 +209,7 @@ def _sample(codes: NDArray[Any]) -> NDArray[np.intp]:
     by_class = sorted((np.flatnonzero(codes == code) for code in np.unique(codes)), key=len)
     kept, left = [], _MOST_POINTS
     for at, rows in enumerate(by_class):
-        kept.append(rows[spread_rows(len(rows), left // (len(by_class) - at))])
+        kept.append(rows[sample_rows(len(rows), left // (len(by_class) - at))])
         left -= len(kept[-1])
     return np.sort(np.concatenate(kept))
 

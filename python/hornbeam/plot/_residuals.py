@@ -9,8 +9,7 @@ from hornbeam._estimator.docs import documented_as
 from hornbeam._model.intervals import REPORTED
 from hornbeam._review.coverage import holds, interval_bounds
 from hornbeam._review.curves import quantile_bins
-from hornbeam._review.scored import Floats, Scored
-from hornbeam.plot._features import spread_rows
+from hornbeam._review.scored import Floats, Scored, sample_rows
 from hornbeam.plot._scores import SIZE, calibration, drawn, scored
 from hornbeam.plot._style import BLUE, GREY, ORANGE, colour, legend, name_axis, new_axes
 
@@ -66,7 +65,7 @@ def interval_coverage(
 
 
 def draw_residuals(rows: Scored, outputs: list[int], ax: Axes, may_grow: bool) -> None:
-    [at], dots = outputs, spread_rows(len(rows), MOST_DOTS)
+    [at], dots = outputs, sample_rows(len(rows), MOST_DOTS)
     predicted = rows.predicted[:, at]
     errors = rows.actual[:, at] - predicted
     size, opacity = (4, 0.35) if len(dots) > 300 else (12, 0.6)

@@ -7,20 +7,18 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from hornbeam._base.errors import first_few
-from hornbeam._base.settings import Integer
 from hornbeam._estimator.docs import documented_as
+from hornbeam._model.reasons import output_position
 from hornbeam._review.curves import Ordered, binned_means, divide
 from hornbeam._review.metrics import ndcg as ndcg_at
 from hornbeam._review.reading import score_rows
 from hornbeam._review.scored import Floats, Scored
-from hornbeam._review.subject import Task, quantile_levels
+from hornbeam._review.subject import CLASS_TASKS, Task, quantile_levels
 from hornbeam.plot._style import BLUE, GREY, colour, legend, name_axis, new_axes
 
 # The colours that can be told apart, and the points of a curve that the eye can.
 MOST_CURVES, _POINTS = 9, 400
 SIZE = (4.4, 3.4)
-_CLASSES: tuple[Task, ...] = ("classification", "multi-label")
 _PLACES = (1, 2, 3, 5, 10, 20)
 # Draws some outputs on axes. The last argument says whether the figure may grow to hold a legend.
 Draw = Callable[[Scored, list[int], Axes, bool], None]
@@ -61,7 +59,7 @@ def calibration(
     matplotlib.axes.Axes
     """
     per_row = {"sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-    rows = scored("calibration", (*_CLASSES, "regression"), model, X, y, per_row)
+    rows = scored("calibration", (*CLASS_TASKS, "regression"), model, X, y, per_row)
     if quantile_levels(model):
         raise TypeError("calibration needs a model of the mean, not of a quantile. Use residuals.")
     return drawn(draw_calibration, rows, output, ax)
@@ -83,7 +81,7 @@ def roc(
     With more than two classes, each is set against the rest.
     """
     per_row = {"sample_weight": sample_weight, "offset": offset}
-    return drawn(draw_roc, scored("roc", _CLASSES, model, X, y, per_row), output, ax)
+    return drawn(draw_roc, scored("roc", CLASS_TASKS, model, X, y, per_row), output, ax)
 
 
 @documented_as(calibration)
@@ -102,7 +100,7 @@ def precision_recall(
     With more than two classes, each is set against the rest.
     """
     per_row = {"sample_weight": sample_weight, "offset": offset}
-    rows = scored("precision_recall", _CLASSES, model, X, y, per_row)
+    rows = scored("precision_recall", CLASS_TASKS, model, X, y, per_row)
     return drawn(draw_precision_recall, rows, output, ax)
 
 
@@ -123,7 +121,7 @@ def lift(
     A regression's target must not be negative. With an exposure, the means are rates.
     """
     per_row = {"sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-    rows = scored("lift", (*_CLASSES, "regression"), model, X, y, per_row)
+    rows = scored("lift", (*CLASS_TASKS, "regression"), model, X, y, per_row)
     if rows.y.min() < 0:
         raise ValueError(f"lift needs targets of at least 0, and one is {rows.y.min():g}.")
     return drawn(draw_lift, rows, output, ax)
@@ -177,17 +175,12 @@ def drawn(draw: Draw, rows: Scored, output: object, ax: Axes | None) -> Axes:
 
 
 def choose_outputs(rows: Scored, output: object) -> list[int]:
-    if rows.task not in _CLASSES:
-        last = len(rows.outputs) - 1
-        return [0 if output is None else Integer(0, last).check("output", output)]
-    if output is None:
-        commonest = np.argsort(-rows.actual.sum(axis=0), kind="stable")[:MOST_CURVES]
-        return [1] if rows.is_binary else sorted(commonest.tolist())
-    for position, label in enumerate(rows.estimator.classes_):
-        if label == output or str(label) == output:
-            return [position]
-    listed = first_few(rows.outputs)
-    raise ValueError(f"output must be one of the model's classes ({listed}), not {output!r}.")
+    if output is not None:
+        classes = rows.estimator.classes_ if rows.has_classes else None
+        return [output_position(classes, len(rows.outputs), output, "output")]
+    if rows.is_binary or not rows.has_classes:
+        return [int(rows.is_binary)]
+    return sorted(np.argsort(-rows.actual.sum(axis=0), kind="stable")[:MOST_CURVES].tolist())
 
 
 def draw_calibration(rows: Scored, outputs: list[int], ax: Axes, may_grow: bool) -> None:
@@ -203,7 +196,7 @@ def draw_calibration(rows: Scored, outputs: list[int], ax: Axes, may_grow: bool)
     ax.locator_params(nbins=5)
     names = [rows.outputs[at] for at in outputs]
     what = names[0] + " per exposure" * ("exposure" in rows.needed)
-    is_class = rows.task in _CLASSES
+    is_class = rows.has_classes
     name_axis(ax.xaxis, "mean predicted probability" if is_class else f"mean predicted {what}")
     name_axis(ax.yaxis, "actual share" if is_class else f"mean actual {what}")
     _legend(ax, [*lines, diagonal], [*names, "calibrated"], may_grow)

@@ -15,9 +15,11 @@ from matplotlib.ticker import MaxNLocator
 from hornbeam import _core
 from hornbeam._base.settings import Integer
 from hornbeam._input import read_evaluation
+from hornbeam._input.raw import take_rows
 from hornbeam._input.vectors import is_instance
 from hornbeam._model.model import Model
-from hornbeam.plot._features import Feature, Floats, collected, feature_at, spread_rows
+from hornbeam._review.scored import sample_rows
+from hornbeam.plot._features import Feature, Floats, feature_at, rereadable
 from hornbeam.plot._style import (
     BLUE,
     GREEN,
@@ -73,9 +75,9 @@ def shap_summary(
     matplotlib.axes.Axes
     """
     fitted, most = model_of(model), Integer(1).check("max_features", max_features)
-    X = _indexable(X)
-    sample = spread_rows(_table(fitted, X).n_rows, Integer(1).check("max_rows", max_rows))
-    X = _take(X, sample)
+    X = rereadable(X)
+    sample = sample_rows(_table(fitted, X).n_rows, Integer(1).check("max_rows", max_rows))
+    X = take_rows(X, sample)
     values = _explain(model, X)
     if output is None and values.shape[2] > (
         1 if fitted._classes is None or fitted._is_multilabel else 2
@@ -157,9 +159,9 @@ def shap_waterfall(
     matplotlib.axes.Axes
     """
     fitted, most = model_of(model), Integer(1).check("max_features", max_features)
-    X = _indexable(_as_rows(X))
+    X = rereadable(_as_rows(X))
     n_rows = _table(fitted, X).n_rows
-    X = _take(X, np.array([Integer(-n_rows, n_rows - 1).check("row", row) % n_rows]))
+    X = take_rows(X, np.array([Integer(-n_rows, n_rows - 1).check("row", row) % n_rows]))
     [values], expected = _explain(model, X), np.atleast_1d(fitted.expected_value_)
     likeliest = 1 if len(expected) == 2 else int((expected + values.sum(axis=0)).argmax())
     ends = fitted._native.respond(np.array([expected, expected + values.sum(axis=0)]))
@@ -258,18 +260,6 @@ def _as_rows(X: Any) -> Any:
         return pl.DataFrame({str(name): [value] for name, value in X.items()})
     is_flat = isinstance(X, list | tuple | np.ndarray) and len(X) and np.ndim(X[0]) == 0
     return [list(X)] if is_flat else X
-
-
-def _indexable(X: Any) -> Any:
-    X = collected(X)
-    is_stream = hasattr(X, "__arrow_c_stream__") and not hasattr(X, "iloc")
-    return pl.DataFrame(X) if is_stream else X
-
-
-def _take(X: Any, rows: Any) -> Any:
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows]
-    return X.iloc[rows] if is_instance(X, "pandas", "DataFrame") else X[rows]
 
 
 def _ranks(values: Floats) -> Floats:

@@ -8,7 +8,10 @@ from hornbeam._model.reasons import output_position
 _RAW_SCALES = {
     "Logistic": "log odds",
     "Labels": "log odds",
+    "Logit": "log odds",
+    "OneAgainstRest": "log odds",
     "Softmax": "raw score",
+    "Hinge": "raw score",
     "Log": "log of the prediction",
 }
 
