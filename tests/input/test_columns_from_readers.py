@@ -353,9 +353,17 @@ def test_the_index_is_checked_wherever_rows_are_paired():
     ):
         with pytest.raises(ValueError, match="index labels"):
             call()
-    # A fresh index, on either side, or other labels, say nothing of the order.
-    booster().fit(X.reset_index(drop=True), y.reset_index(drop=True)[::-1])
+    # Other labels say nothing of the order.
     booster().fit(X, y.reset_index(drop=True))
+
+
+def test_a_target_sorted_alone_is_refused_beside_the_default_index():
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
+    y = (2 * X["x"]).sort_values()
+    model = hb.BoosterRegressor(n_estimators=20)
+    with pytest.raises(ValueError, match=r"y.to_numpy\(\).*y.loc\[X.index\]"):
+        model.fit(X, y)
+    assert model.fit(X, y.loc[X.index]).score(X, 2 * X["x"]) > 0.99
 
 
 # Ordered categories

@@ -16,16 +16,13 @@ def check_aligned(X: Any, per_row: Mapping[str, Any]) -> None:
         if is_indexed and _is_reordered(table.index, values.index):
             raise ValueError(
                 f"{name} has the index labels of X in another order, but rows are paired by "
-                f"position. Pass {name}.loc[X.index] to pair them by label, or {name}.to_numpy() "
-                "if they are already in the order of X."
+                f"position. If they are already in the order of X, pass {name}.to_numpy(). If the "
+                f"labels say which row is which, pass {name}.loc[X.index]."
             )
 
 
 def _is_reordered(own: Any, other: Any) -> bool:
-    import pandas as pd
-
-    # An index that only counts the rows, as after `reset_index`, says nothing of which is which.
-    if len(own) != len(other) or own.equals(other) or own.equals(pd.RangeIndex(len(own))):
+    if len(own) != len(other) or own.equals(other):
         return False
     own, other = own.to_flat_index(), other.to_flat_index()
     return bool(own.isin(other).all() and other.isin(own).all())
