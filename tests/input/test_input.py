@@ -566,6 +566,13 @@ def test_one_row_of_pandas_keeps_its_values_beside_any_other_type(name):
                 assert_array_equal(table.values(at), fitted.values(at, row, row + 1), other)
 
 
+def test_one_row_of_pandas_ignores_a_date_that_python_cannot_hold():
+    fitted = learn(pd.DataFrame({"a": [1.0, 2.0]}))
+    far = pd.arrays.ArrowExtensionArray(pa.array([2**31 - 1], pa.date32()))
+    table = read_prediction(pd.DataFrame({"a": [1.5], "far": far}), fitted.schema, threads=1)
+    assert table.values(0).tolist() == [1.5]
+
+
 def test_one_row_of_pandas_is_refused_as_many_are():
     fitted = learn(pd.DataFrame({"a": [1.0, 2.0], "b": ["x", "y"]}))
     with pytest.raises(ValueError, match="2 columns named 'a'"):

@@ -84,13 +84,26 @@ class Frame:
             return None
         return self.table.to_numpy() if set(self._dtypes) in _ONE_FLOAT else None
 
+    def as_row(self) -> dict[str, Any] | None:
+        """The values of a pandas table's first row, unless two columns share a name."""
+        if len(self._positions) < len(self.names):
+            return None
+        row = self.table.iloc[0]
+        # In any other type, the values were cast to it, which may have merged large labels.
+        values = row if row.dtype == object else self.table.to_numpy(dtype=object)[0]
+        return dict(zip(self.names, values.tolist(), strict=True))
+
+    def is_worth_reading_whole(self, names: Sequence[str]) -> bool:
+        """Whether so many columns are wanted that converting all at once is the quicker way."""
+        return 4 * len(names) >= len(self.names)
+
     @cached_property
     def _dtypes(self) -> list[Any]:
         return list(self.table.dtypes.tolist())
 
     def _from_pandas(self, names: Sequence[str]) -> dict[str, Any]:
         places = {name: self._positions[name] for name in names}
-        are_many = 4 * len(names) >= len(self.names) > 4
+        are_many = len(self.names) > 4 and self.is_worth_reading_whole(names)
         if are_many and len(self) <= BLOCK_ROWS and (block := self.as_block()) is not None:
             return {name: block[:, at] for name, at in places.items()}
         if not (are_many and len(self) <= _FEW_ROWS and all(map(_is_usual, self._dtypes))):
@@ -150,7 +163,7 @@ class Frame:
     def declared_levels(self, name: str) -> list[Any]:
         """The levels of a loaded Enum or ordered category, in order. Other columns have none."""
         column = self._columns[name]
-        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        dtype = _dtype(column)
         if is_instance(dtype, "polars", "Enum") or is_instance(dtype, "pandas", "CategoricalDtype"):
             return list(dtype.categories) if getattr(dtype, "ordered", True) else []
         if is_instance(dtype, "pyarrow", "DictionaryType") and dtype.ordered:
@@ -160,12 +173,9 @@ class Frame:
 
     def is_category(self, name: str) -> bool:
         """Whether a loaded column's type says that its values are labels."""
-        column = self._columns[name]
-        if is_instance(self.table, "pandas", "DataFrame"):
-            # A few rows are loaded without their types.
-            dtype = self._dtypes[self._positions[name]]
-        else:
-            dtype = column.dtype if hasattr(column, "dtype") else column.type
+        # A few rows of pandas are loaded without their types.
+        is_pandas = is_instance(self.table, "pandas", "DataFrame")
+        dtype = self._type_of(name) if is_pandas else _dtype(self._columns[name])
         return (
             is_instance(dtype, "polars", "Categorical", "Enum")
             or is_instance(dtype, "pandas", "CategoricalDtype")
@@ -177,7 +187,7 @@ class Frame:
         column = self._columns[name]
         if is_instance(column, "polars", "Series") or isinstance(column, np.ndarray):
             return False
-        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        dtype = _dtype(column)
         if is_instance(dtype, "pandas", "CategoricalDtype"):
             return are_whole(dtype.categories)
         dtype = getattr(dtype, "pyarrow_dtype", dtype)
@@ -186,8 +196,7 @@ class Frame:
 
     def label_type(self, name: str) -> str:
         """The name of the type of a column's labels, if it `holds_integer_categories`."""
-        column = self._columns[name]
-        dtype = column.dtype if hasattr(column, "dtype") else column.type
+        dtype = _dtype(self._columns[name])
         if is_instance(dtype, "pandas", "CategoricalDtype"):
             return str(dtype.categories.dtype)
         return str(getattr(dtype, "pyarrow_dtype", dtype).value_type)
@@ -237,6 +246,10 @@ def differing_orders(name: str) -> ValueError:
         f"column {name!r} has other levels, or another order of them, in some batches than in "
         "others. Give it one ordered type."
     )
+
+
+def _dtype(column: Any) -> Any:
+    return column.dtype if hasattr(column, "dtype") else column.type
 
 
 def _is_usual(dtype: Any) -> bool:

@@ -245,7 +245,7 @@ def read_problem(
         classes = label_names(target) if known is None else known
         targets = read_labels(target, classes)
     elif known is None:
-        classes, targets = target.classes() if classify else (None, rows.per_row["y"].numbers())
+        classes, targets = target.classes() if classify else (None, target.numbers())
     else:
         classes, targets = known, target.codes_in(known, UNKNOWN_TO_START)
     training, evaluation = examples_of(rows, targets), []

@@ -298,16 +298,13 @@ def _lone_row(frame: Frame, names: Sequence[str], schema: _core.Schema) -> _core
     """A pandas table of one row, whose values come out far sooner than its columns."""
     # An imported model checks the columns' types, and Python's times of day lack nanoseconds.
     needs_columns = schema.underscored or schema.unlabelled or "time" in schema.kinds
-    if len(frame) != 1 or needs_columns or 4 * len(names) < len(frame.names):
+    if len(frame) != 1 or needs_columns or not frame.is_worth_reading_whole(names):
         return None
-    # Whatever fails here is converted or explained when the columns are read.
+    # Even an unused column can fail here, with any error: Python cannot hold every Arrow date.
+    # Reading by column then converts the features, or explains what is wrong with them.
     with suppress(Exception):
-        row = frame.table.iloc[0]
-        # In any other type, the values were cast to it, which may have merged large labels.
-        values = row if row.dtype == object else frame.table.to_numpy(dtype=object)[0]
-        record = Record(dict(zip(frame.names, values.tolist(), strict=True)))
-        if record.names == frame.names:
-            return _read_record(record, names, schema)
+        if (row := frame.as_row()) is not None:
+            return _read_record(Record(row), names, schema)
     return None
 
 

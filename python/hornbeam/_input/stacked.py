@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hornbeam._input.batches import count_rows
 from hornbeam._input.frames import Frame, differing_orders
 from hornbeam._input.lists import holds_lists
 from hornbeam._input.per_row import PerRow
@@ -88,7 +89,7 @@ def stack(tables: Sequence[Any]) -> object:
     first_row = 0
     for table in tables:
         require_form(table, width_of(tables[0]), first_row)
-        first_row += len(table) if isinstance(table, Frame) else table.shape[0]
+        first_row += count_rows(table)
     if isinstance(tables[0], Frame):
         return Stacked(tables)
     if any(map(is_sparse, tables)):
