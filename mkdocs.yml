@@ -61,7 +61,6 @@ nav:
       - reference/comparing.md
       - reference/report.md
       - reference/explaining.md
-      - reference/plots.md
       - reference/beyond-memory.md
       - reference/serving.md
       - reference/import-export.md

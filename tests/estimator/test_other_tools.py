@@ -6,6 +6,7 @@ import pytest
 import skops.io
 import xgboost
 from mapie.classification import SplitConformalClassifier
+from mapie.regression import ConformalizedQuantileRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from pickles_0_1 import write
 from test_pickles import assert_predicts_as_released, released
@@ -34,6 +35,21 @@ def test_mapie_takes_a_classifier():
     labels, sets = conformal.conformalize(X[100:200], y[100:200]).predict_set(X[200:])
     assert_array_equal(labels, model.predict(X[200:]))
     assert sets[:, :, 0][y[200:].to_numpy()[:, None] == model.classes_].mean() > 0.65
+
+
+def test_mapie_takes_fitted_quantiles():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=1500)})
+    y = X["x"] + rng.normal(size=1500)
+    fitted = [
+        hb.BoosterRegressor(
+            n_estimators=30, max_depth=2, objective="quantile", quantile_alpha=level
+        ).fit(X[:500], y[:500])
+        for level in (0.1, 0.9, 0.5)
+    ]
+    conformal = ConformalizedQuantileRegressor(fitted, confidence_level=0.8, prefit=True)
+    _, bands = conformal.conformalize(X[500:1000], y[500:1000]).predict_interval(X[1000:])
+    assert y[1000:].between(*bands[:, :, 0].T).mean() == pytest.approx(0.8, abs=0.06)
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning:shap")

@@ -44,6 +44,12 @@ def tree(
     Rows that answer a node's question with yes go left. Missing values and unseen levels take
     the branch with more rows, unless the question says otherwise.
 
+    The layout follows R's rpart.plot. A classifier's boxes hold each class's probability, in the
+    order of the key, or with more than five classes that of the predicted one. A boosted tree's
+    boxes hold what the node adds to the raw score. A tree from XGBoost has no counts of rows, so
+    its shares are of the cover. Thresholds are rounded, long names are shortened, and instants are
+    in UTC. `trees_to_frame` has them in full.
+
     Parameters
     ----------
     model : fitted estimator or Model
@@ -51,7 +57,7 @@ def tree(
         Which tree of an ensemble, as in `trees_to_frame`. Negative numbers count from the last.
     max_depth : int, optional
         The most splits to draw from the root down. By default a tree of up to 64 leaves is drawn
-        whole, and a larger one to the greatest depth that has at most 32.
+        whole, and a larger one to the greatest depth that has at most 32. The limit is 256 leaves.
     ax : matplotlib.axes.Axes, optional
         The text is scaled to fit them. By default, a new figure as large as the tree needs.
 
