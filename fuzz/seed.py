@@ -4,12 +4,14 @@ import struct
 import tempfile
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import xgboost as xgb
 
@@ -42,7 +44,24 @@ DERIVED = [
     ["linear", "unit price", "size"],
     ["statistics", "town"],
     ["statistics", "town", "zone", "unit price"],
+    ["difference", "unit price", "size"],
+    ["slopes", "town", "unit price"],
 ]
+# A column of each kind that is not read just as its type says.
+RAW = pl.DataFrame(
+    {
+        "note": np.where(TWO, "red door 12", "blue gate"),
+        "when": pl.Series(TWO * 9 + np.arange(ROWS) * 24) * 3_600_000,
+        "parsed": NUMBER.round().astype(str),
+        "vector": SEVERAL,
+        "tags": [["a", "b"][:count] for count in THREE],
+        "grade": pl.Series(np.array(list("cab"))[THREE], dtype=pl.Enum(list("cab"))),
+        "empty": [None] * ROWS,
+        "id": [f"row {row}" if row % 2 else "none" for row in range(ROWS)],
+    }
+).cast({"when": pl.Datetime("ms", "Europe/Paris")})
+RAW_DERIVED = [["text", "note"], ["calendar", "when", "time_of_day"], ["score", "vector"]]
+TEXTS = ["Maruti Swift VDI", "-1,248.50 kg", "Straße, ＳＴＲＡＳＳＥ", "好吃 e\u0301 👩‍🔬", "it's a\0b\r\n"]
 
 
 def xgboost_models() -> Iterator[xgb.Booster]:
@@ -98,12 +117,26 @@ def own_models() -> Iterator[Any]:
         by_level = column[0] == "statistics"
         y = NUMBER if by_level else np.nan_to_num(CODES[:, 0] / (CODES[:, 1] + 1) - CODES[:, 1])
         yield hb.BoosterRegressor(**few, derived_columns=[column]).fit(TABLE, y)
+    for column in RAW_DERIVED:
+        yield hb.BoosterRegressor(**few, derived_columns=[column]).fit(RAW.select(column[1]), TWO)
+    yield hb.BoosterRegressor(**few, monotone_constraints={"grade": 1}).fit(RAW, NUMBER + THREE)
+    yield hb.BoosterRegressor(**few, missing=2.0).fit(CODES, NUMBER)
+    yield hb.BoosterClassifier(**few).fit(TABLE, np.c_[TWO, THREE == 1])
     first = hb.BoosterClassifier(n_estimators=2, max_depth=2, derived_columns=DERIVED)
     yield first.fit(TABLE, THREE)
     renamed = TABLE.assign(town=TABLE.town.cat.rename_categories({"b": "aa"}))
     yield hb.BoosterClassifier(n_estimators=1, max_depth=1).fit(renamed, THREE, init_model=first)
     yield hb.Model.from_xgboost(next(xgboost_models()))
     yield hb.Model.from_lightgbm(next(lightgbm_models()))
+
+
+def composite_models() -> Iterator[Any]:
+    """Their files hold arrays, a schema or several models."""
+    few = {"n_estimators": 2, "max_depth": 2}
+    yield hb.Ridge(alpha=1.0).fit(TABLE[["zone"]], NUMBER)
+    yield hb.BoosterRegressor(**few, intervals=True).fit(TABLE, NUMBER)
+    yield hb.BoosterSurvival(**few).fit(TABLE, POSITIVE, event=TWO)
+    yield hb.BaggingRegressor(n_estimators=2).fit(TABLE, NUMBER)
 
 
 def plain_sections(body: bytes) -> Iterator[bytes]:
@@ -119,8 +152,10 @@ def model_inputs(folder: Path) -> Iterator[bytes]:
         # Rust does not read the metadata, so mutations there would be wasted.
         body = getattr(model, "model_", model)._native.to_bytes("")[MODEL_HEADER:]
         yield SEPARATOR.join([b"".join(plain_sections(rows)), *plain_sections(body)])
-    hb.Ridge(alpha=1.0).fit(TABLE[["zone"]], NUMBER).save(folder / "model")
-    for path in [folder / "model", *Path(__file__).parents[1].glob("tests/format_1/*.hornbeam")]:
+    for model in composite_models():
+        model.save(folder / "model")
+        yield SEPARATOR.join([b"", *plain_sections((folder / "model").read_bytes()[MODEL_HEADER:])])
+    for path in Path(__file__).parents[1].glob("tests/format_1/*.hornbeam"):
         yield path.read_bytes()[MODEL_HEADER:]
 
 
@@ -131,6 +166,7 @@ def shard_inputs(folder: Path) -> Iterator[bytes]:
         (TABLE, np.array(list("xyz"))[THREE], {"sample_weight": THREE / 2}),
         (CODES, TWO, {"offset": NUMBER.astype(np.float32), "max_bin": 4}),
         (CODES, SEVERAL, {"max_bin": 2}),
+        (RAW, NUMBER, {}),
         (wide, np.arange(300) // 200, {"max_bin": 300}),
         # More than one block, of parts that compress to a few bytes.
         (np.arange(140_000)[:, None] // 100_000, np.ones(140_000), {}),
@@ -165,6 +201,7 @@ def main() -> None:
         targets = {
             "model_file": model_inputs(Path(scratch)),
             "shards": shard_inputs(Path(scratch)),
+            "text": (SEPARATOR.join(map(str.encode, pair)) for pair in pairwise(TEXTS)),
             "xgboost": xgboost_inputs(),
             "lightgbm": lightgbm_inputs(),
         }

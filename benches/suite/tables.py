@@ -57,9 +57,16 @@ class Table:
 
 
 def public(folder: Path, name: str, seed: int) -> Table:
-    """A table of classes from a folder with datasets.json. A sixth is held out."""
-    about = json.loads((folder / "datasets.json").read_text())[name]
+    """A table of classes, of which a sixth is held out."""
     frame = pl.read_parquet(folder / f"{name}.parquet")
+    if name.startswith("arena/"):
+        target = json.loads((folder / "arena/index.json").read_text())[Path(name).name]["target"]
+        # Some peers refuse the hundreds of levels of a diagnosis.
+        kept = frame.drop("test", target, pl.selectors.starts_with("diag_"))
+        texts = kept.select(pl.selectors.string()).columns
+        about = {"target": target, "features": kept.columns, "categorical": texts}
+    else:
+        about = json.loads((folder / "datasets.json").read_text())[name]
     frame = frame[np.random.default_rng(seed).permutation(frame.height)]
     X = frame.select(about["features"])
     X = X.with_columns(pl.col(about["categorical"]).cast(pl.String).fill_null("?"))

@@ -15,6 +15,7 @@ from tables import Table, as_pandas
 from workloads import WORKLOADS, Workload
 
 LOSS_SLACK = 1.01
+AVX2_TARGET = 2
 # Slower peers are timed once.
 LONG_SECONDS, TURNS = 6.0, 3
 SERVED_ROWS, BATCH_ROWS = 2000, 500_000
@@ -76,7 +77,7 @@ def row(options: Namespace, name: str) -> list[str]:
         (peers[peer][0] / seconds, workload.target),
         (alone[peer][0] / alone[OURS][0], workload.target),
         (other[peer][0] / other[OURS][0], workload.target),
-        (peers[peer][0] / capped[OURS][0], 1),
+        (peers[peer][0] / capped[OURS][0], AVX2_TARGET),
     ]
     cells = [ratio(speed) if speed >= least else f"**{ratio(speed)}**" for speed, least in speeds]
     return [name, workload.about, peer, f"{seconds:.2g}", str(workload.target), *cells]

@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 
 import libraries
-from libraries import OURS, CatBoost, Entries, Entry, LightGBM, XGBoostOnOneDAL
+from libraries import OURS, CatBoost, Entries, Entry, LightGBM, Ours, XGBoostOnOneDAL
 from tables import Shape, Table, generate, public
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`source` is a shape to generate, or a public table. `entries` takes a number of threads."""
+    """`source` is a shape to generate, or a public table's path. `entries` takes a number of threads."""
 
     about: str
-    target: int
+    target: float
     source: Shape | str
     rows: int
     entries: Callable[[int], Entries]
@@ -49,6 +49,26 @@ def on_many_levels(threads: int) -> Entries:
     return {name: entries[name] for name in (OURS, "LightGBM")} | entries
 
 
+def sampling(share: float, threads: int) -> Entries:
+    """scikit-learn's booster cannot sample rows."""
+    entries = boosters(100, 8, threads)
+    del entries["scikit-learn"]
+    for name, entry in entries.items():
+        entry.settings["subsample"] = share
+        if name.startswith("LightGBM"):
+            entry.settings["subsample_freq"] = 1
+    return entries
+
+
+def untuned(threads: int) -> Entries:
+    """The other libraries' defaults are far less accurate."""
+    quiet = {"thread_count": threads, "verbose": 0, "allow_writing_files": False}
+    return {
+        OURS: Ours("hornbeam.BoosterClassifier", {"n_jobs": threads}),
+        "CatBoost": CatBoost("catboost.CatBoostClassifier", quiet),
+    }
+
+
 def servers(threads: int) -> Entries:
     entries = libraries.boosters(200, 8, threads)
     xgboost = entries["XGBoost"]
@@ -62,10 +82,18 @@ def explainers(threads: int) -> Entries:
 
 NARROW = Shape(columns=28)
 SERVED = Workload("500,000 rows through 200 trees of depth 8", 2, NARROW, 100_000, servers, "batch")
+TALL = Workload(
+    "1,000,000 × 28, 100 rounds of depth 8", 2.6, NARROW, 1_000_000, partial(boosters, 100, 8)
+)
 WORKLOADS = {
-    "tall": Workload(
-        "1,000,000 × 28, 100 rounds of depth 8", 3, NARROW, 1_000_000, partial(boosters, 100, 8)
+    "tall": TALL,
+    "sampled": replace(
+        TALL, about="The same, with `subsample=0.5`", target=3.5, entries=partial(sampling, 0.5)
     ),
+    "thin": replace(
+        TALL, about="The same, with `subsample=0.15`", target=4, entries=partial(sampling, 0.15)
+    ),
+    "untuned": replace(TALL, about="The same rows, at the defaults", target=10, entries=untuned),
     "wide": Workload(
         "50,000 × 500, 100 rounds of depth 6",
         3,
@@ -93,10 +121,24 @@ WORKLOADS = {
         "Up to 4,037 levels, 200 rounds of depth 8", 2, "flights", 0, on_many_levels
     ),
     "covertype": Workload(
-        "7 classes, 100 rounds of depth 6", 2, "covertype", 0, partial(boosters, 100, 6)
+        "7 classes, 100 rounds of depth 6", 3, "covertype", 0, partial(boosters, 100, 6)
+    ),
+    "survey": Workload(
+        "Airline ratings, 200 rounds of depth 6",
+        3,
+        "arena/airline_satisfaction",
+        0,
+        partial(boosters, 200, 6),
+    ),
+    "clinic": Workload(
+        "Diabetes readmissions, 200 rounds of depth 6",
+        3,
+        "arena/diabetes_readmission",
+        0,
+        partial(boosters, 200, 6),
     ),
     "forest": Workload(
-        "100,000 × 28, 50 whole trees", 2, NARROW, 100_000, partial(libraries.forests, 50, None)
+        "100,000 × 28, 50 whole trees", 2.5, NARROW, 100_000, partial(libraries.forests, 50, None)
     ),
     "tree": Workload("300,000 × 28, depth 12", 15, NARROW, 300_000, partial(libraries.trees, 12)),
     "AdaBoost": Workload(

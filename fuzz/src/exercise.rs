@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hornbeam::data::{Derived, Feature, Table};
+use hornbeam::data::{Derived, Feature, FreeText, Origin, Table};
 use hornbeam::model::export::{Encoding, Ensemble, to_xgboost};
 use hornbeam::model::{Adjustments, HeldFeature, Model, Order, Stages, file};
 use hornbeam::runtime::Workers::Inline;
@@ -13,6 +13,7 @@ use libfuzzer_sys::Corpus;
 const ROW_COUNTS: [usize; 4] = [3, 17, 200, 1024];
 const NUMBERS: [f64; 9] =
     [f64::NEG_INFINITY, -1.0, -0.3, 0.0, 0.4, 1.0, 30.0, f64::INFINITY, f64::NAN];
+const TEXTS: [Option<&str>; 4] = [Some("red door"), Some("Blue 好 12.5 kg"), Some(""), None];
 /// Beyond this many features times outputs, honest answers are too large to ask for quickly.
 const MOST_CELLS: usize = 2000;
 const MOST_FEATURES_IN_PAIRS: usize = 16;
@@ -28,6 +29,8 @@ pub fn exercise(model: &Model) -> Corpus {
     predict_in_stages(model, &table);
     explain(model, &table);
     model.feature_importances();
+    model.word_importances();
+    drop(model.trimmed());
     model.node_table(0..model.trees().len());
     Derived::names(model.derived(), model.schema(), &[]);
     drop(model.widened(model.schema()));
@@ -48,8 +51,13 @@ pub fn rows_for(model: &Model, n_rows: usize) -> Table {
         };
         (0..n_rows as u64).map(value).collect()
     };
-    let columns = (0..).zip(&model.schema().features).map(column).collect();
+    let features = &model.schema().features;
+    let columns = (0..).zip(features).map(column).collect();
+    let texts = TEXTS.iter().cycle().take(n_rows).map(|text| text.map(Box::from));
+    let texts = FreeText::Owned(texts.collect());
+    let with_text = (0..features.len()).filter(|&at| features[at].origin == Origin::FreeText);
     Table::from_values(Arc::clone(model.schema()), columns)
+        .with_strings(with_text.map(|at| (at, texts.clone())).collect())
 }
 
 /// Each engine must reach the leaves of the plain walk.

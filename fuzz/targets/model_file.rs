@@ -3,8 +3,10 @@
 
 #![no_main]
 
+use hornbeam::error::Result;
 use hornbeam::learn::forest::Record;
-use hornbeam::model::{Model, file};
+use hornbeam::model::Model;
+use hornbeam::model::file::{Attachment, Opened};
 use hornbeam::runtime::{Monitor, Workers};
 use hornbeam_fuzz::{exercise, header, pieces, rows_for, stay_on_this_thread, summary};
 use libfuzzer_sys::{Corpus, fuzz_target};
@@ -15,16 +17,29 @@ fuzz_target!(init: stay_on_this_thread(), |input: &[u8]| -> Corpus {
         [] => input.to_vec(),
         sections => sections.iter().flat_map(|plain| section(plain)).collect(),
     };
-    let decode = |version: u32| {
-        let fields = [&version.to_le_bytes()[..], &summary(&body)].concat();
-        file::decode(&[&header(b"HORNBEAM", &fields)[..], &body].concat(), Workers::Inline)
-    };
-    let Ok((model, _)) = decode(2).or_else(|_| decode(1)) else { return Corpus::Keep };
-    if let Ok(record) = Record::from_bytes(&section(pieces[0])) {
-        predict_quantiles(&model, &record);
+    let Ok(models) = models(2, &body).or_else(|_| models(1, &body)) else { return Corpus::Keep };
+    for model in &models {
+        if let Ok(record) = Record::from_bytes(&section(pieces[0])) {
+            predict_quantiles(model, &record);
+        }
+        if matches!(exercise(model), Corpus::Reject) {
+            return Corpus::Reject;
+        }
     }
-    exercise(&model)
+    Corpus::Keep
 });
+
+/// A file may hold several, such as a booster and the model of its errors' spread.
+fn models(version: u32, body: &[u8]) -> Result<Vec<Model>> {
+    let fields = [&version.to_le_bytes()[..], &summary(body)].concat();
+    let bytes = [&header(b"HORNBEAM", &fields), body].concat();
+    let (_, attachments) = Opened::new(&bytes)?.unpack(Workers::Inline)?;
+    let model = |attachment| match attachment {
+        Attachment::Model(model) => Some(model),
+        _ => None,
+    };
+    Ok(attachments.into_iter().filter_map(model).collect())
+}
 
 fn section(plain: &[u8]) -> Vec<u8> {
     let length = (plain.len() as u64).to_le_bytes();
