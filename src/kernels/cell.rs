@@ -65,12 +65,12 @@ pub struct Packed {
 }
 
 impl Packed {
-    #[inline(always)]
+    #[cfg(test)]
     pub fn new(gradient: i64, hessian: i64) -> Self {
         bytemuck::cast(Self::word(gradient, hessian))
     }
 
-    /// The same as an integer, over which loops vectorise.
+    /// A cell as an integer, over which loops vectorise.
     #[inline(always)]
     pub fn word(gradient: i64, hessian: i64) -> i64 {
         (gradient << 32).wrapping_add(hessian)

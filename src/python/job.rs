@@ -3,14 +3,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
 use rayon::ThreadPool;
 
 use crate::error::{Error, Result};
-use crate::runtime::{self, Monitor, SharedPools, Workers};
+use crate::runtime::{self, Monitor, SharedPools, Workers, lock};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -77,7 +77,7 @@ pub fn share<T: Send>(
 ) -> PyResult<T> {
     // Locked only under the GIL, which a fork needs too, so no child inherits it locked.
     static POOLS: LazyLock<Mutex<SharedPools>> = LazyLock::new(Mutex::default);
-    let pool = POOLS.lock().unwrap_or_else(PoisonError::into_inner).lend(threads)?;
+    let pool = lock(&POOLS).lend(threads)?;
     match pool {
         Some(pool) => run_on(py, &pool, None, |monitor, _| job(Workers::Pool(monitor))),
         None => Ok(py.detach(|| caught(|| job(Workers::Inline)))?),

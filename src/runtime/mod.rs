@@ -9,6 +9,8 @@ mod shared_pools;
 mod threads;
 mod workers;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use monitor::Monitor;
 #[cfg(test)]
 pub use peers::among_peers;
@@ -16,3 +18,8 @@ pub use peers::{Channel, Peers};
 pub use shared_pools::SharedPools;
 pub use threads::{available_threads, pool};
 pub use workers::Workers;
+
+/// Ignores poisoning, since a panic ends its whole job and is reported from there.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
-use super::lock;
 use crate::error::{Error, Result};
+use crate::runtime::lock;
 
 /// A file without a name, so that not even a killed process leaves it behind. It is made when it
 /// is first written.

@@ -25,7 +25,7 @@ mod workspace;
 
 use std::ops::Add;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -149,10 +149,6 @@ fn merge_each<T>(a: Vec<T>, b: Vec<T>, merge: impl Fn(T, T) -> T) -> Vec<T> {
 
 fn add_each<T: Add<Output = T>>(a: Vec<T>, b: Vec<T>) -> Vec<T> {
     merge_each(a, b, T::add)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct Store<'a> {

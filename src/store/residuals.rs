@@ -8,12 +8,12 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{Total, lock, merge_each};
+use super::{Total, merge_each};
 use crate::error::Result;
 use crate::kernels::ExactSum;
 use crate::kernels::math::sort_key;
 use crate::loss::{Residuals, Sums, Terms, WholeWeights};
-use crate::runtime::Peers;
+use crate::runtime::{Peers, lock};
 
 /// The ranges of all leaves in one pass, within the bounds for one leaf.
 const RANGES: usize = 1 << 16;

@@ -7,11 +7,12 @@ use super::groups::Groups;
 use super::segment_rows::Rows;
 use super::set::Visit;
 use super::workspace::{Writer, scale_rows};
-use super::{RowSource, Store, TRAINING, TreeRows, add_each, lock};
+use super::{RowSource, Store, TRAINING, TreeRows, add_each};
 use crate::data::FloatColumns;
 use crate::error::Result;
 use crate::kernels::root_histogram::TREES;
 use crate::loss::{GeometricMean, LeafRule, Properties, Scope, Scored, ScoredSet};
+use crate::runtime::lock;
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, Tree};
 

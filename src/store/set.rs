@@ -8,18 +8,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::prelude::*;
 
+use super::Total;
 use super::budget::Keeps;
 use super::floats::{Floats, Reading, Spill};
 use super::partition::{MAX_BLOCK_ROWS, block_rows};
 use super::segment_rows::Rows;
 use super::workspace::Workspace;
-use super::{Total, lock};
 use crate::data::{
     BinnedColumn, BlockOutcomes, BlockSpan, Codes, Examples, Fetched, PanelCodes, Panels, Shards,
     Wanted,
 };
 use crate::error::Result;
-use crate::runtime::{Monitor, Peers};
+use crate::runtime::{Monitor, Peers, lock};
 
 /// The features that a pass reads from a segment, in increasing order.
 pub type Features = Arc<[usize]>;

@@ -163,3 +163,11 @@ def test_what_cannot_apply_is_refused(tmp_path):
     for value in ("NA", 1e300):
         with pytest.raises((TypeError, ValueError), match="missing must be"):
             R(**SMALL, missing=value).fit(GAPPY, Y)
+
+
+@pytest.mark.parametrize("marker", [-999, 0])
+def test_intervals_read_the_marker_as_missing(marker):
+    y = Y + np.random.default_rng(1).normal(size=N) * np.where(HOLES[:, 0], 10, 0)
+    expected = R(**SMALL, intervals=True).fit(GAPPY, y).predict_interval(GAPPY)
+    model = R(**SMALL, intervals=True, missing=marker).fit(marked(marker), y)
+    assert_array_equal(model.predict_interval(marked(marker)), expected)

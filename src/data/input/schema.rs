@@ -76,7 +76,8 @@ impl Schema {
 
     /// The first `count` features. Lists lose parts in the cut, so what is left of them is plain.
     pub fn truncated(&self, count: usize) -> Self {
-        let schema = Self::new(self.features[..count].to_vec(), self.named);
+        let mut schema = Self::new(self.features[..count].to_vec(), self.named);
+        schema.conventions.zeros = self.conventions.zeros;
         if count < self.features.len() { schema.with_plain_lists() } else { schema }
     }
 

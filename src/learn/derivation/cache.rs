@@ -1,17 +1,19 @@
 //! Fitted derived columns, kept between fits on the same rows with the same seed.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Fitted, Recipe};
 use crate::data::{Chunk, Table};
 use crate::error::Result;
+use crate::runtime::lock;
 
 /// Target statistics are quick to compute again, so they are kept only up to this many values for
 /// the training rows, and as many for the evaluation sets.
 const MOST_VALUES: usize = 1 << 21;
 
 /// It is for the caller to keep one for each set of training rows. No result depends on it.
+/// No lock is held while columns are computed, since that work may wait on other threads.
 #[derive(Default)]
 pub struct Cache {
     fitted: Mutex<Vec<(Recipe, Arc<Fitted>)>>,
@@ -23,11 +25,6 @@ impl fmt::Debug for Cache {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Cache")
     }
-}
-
-// No lock is held while columns are computed, since that work may wait on other threads.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn has_room<'a>(recipe: &Recipe, kept: impl Iterator<Item = &'a Chunk>) -> bool {

@@ -8,7 +8,7 @@
 //! and a thread takes the same nodes through list after list while their cells are in cache.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 
@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::kernels::cell::Pair;
 use crate::kernels::partition::{SCRATCH_SLACK, partition};
 use crate::runtime::random::Key;
-use crate::runtime::{Monitor, Workers};
+use crate::runtime::{Monitor, Workers, lock};
 use crate::tree::{Branch, Expansion, NodeId, Order, ROOT, Shape, Site, Split, SplitFinder, grow};
 
 /// Fewer entries than this are searched sooner than a thread wakes.
@@ -109,7 +109,7 @@ impl SortedColumns {
         key: Key,
         monitor: &Monitor,
     ) -> Result<Shape<Cut>> {
-        let spares = || self.spares.lock().unwrap_or_else(PoisonError::into_inner);
+        let spares = || lock(&self.spares);
         let mut lists = spares().pop().unwrap_or_default();
         lists.resize_with(self.ranked.dense.len() + self.sparse_lists.len(), List::default);
         for (index, list) in lists.iter_mut().enumerate() {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,6 +11,7 @@ use crate::data::{CELL_GROUP, Field, Panel, Panels, SparsePanel};
 use crate::kernels::cell::Cell;
 use crate::kernels::histogram::{ROW_BYTES, RowCodes};
 use crate::kernels::vectorised;
+use crate::runtime::lock;
 use crate::tree::FeatureSet;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -20,12 +21,6 @@ struct CacheLine([u64; 8]);
 /// Unused histograms of one size. Reusing the latest spares a page fault and finds it in cache.
 #[derive(Default)]
 pub struct Spares(Mutex<Vec<Vec<CacheLine>>>);
-
-impl Spares {
-    fn lock(&self) -> MutexGuard<'_, Vec<Vec<CacheLine>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
 
 /// The features of one panel that a tree may use.
 pub struct Part<'a> {
@@ -205,7 +200,7 @@ impl Part<'_> {
     }
 
     pub fn zeroed<C: Cell>(&self) -> Cells<'_, C> {
-        let mut lines = self.spares.lock().pop().unwrap_or_default();
+        let mut lines = lock(&self.spares.0).pop().unwrap_or_default();
         let needed = (self.n_cells() * size_of::<C>()).div_ceil(size_of::<CacheLine>());
         if lines.len() < needed {
             lines = vec![CacheLine::zeroed(); needed];
@@ -270,6 +265,6 @@ impl<C: Cell> DerefMut for Cells<'_, C> {
 
 impl<C> Drop for Cells<'_, C> {
     fn drop(&mut self) {
-        self.spares.lock().push(std::mem::take(&mut self.lines));
+        lock(&self.spares.0).push(std::mem::take(&mut self.lines));
     }
 }

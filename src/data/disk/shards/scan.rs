@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use super::part::{Part, room};
 use super::{Shards, Storage, Stripes};
 use crate::error::{Result, at};
+use crate::runtime::lock;
 
 /// The blocks that wait for each directory, beside the one that its reader holds.
 const BLOCKS_AHEAD: usize = 2;
@@ -44,11 +45,11 @@ pub(super) struct Buffers(Mutex<Vec<Vec<u8>>>);
 
 impl Buffers {
     fn take(&self) -> Vec<u8> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default()
+        lock(&self.0).pop().unwrap_or_default()
     }
 
     fn give_back(&self, buffer: Vec<u8>, most: usize) {
-        let mut buffers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buffers = lock(&self.0);
         if buffers.len() < most {
             buffers.push(buffer);
         }
