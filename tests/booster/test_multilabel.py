@@ -265,3 +265,22 @@ def test_an_evaluation_set_needs_the_same_labels():
     ):
         with pytest.raises(ValueError, match=message):
             plain().fit(TABLE, LABELS, eval_set=[(FEATURES, y)])
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+@pytest.mark.parametrize("settings", [{"n_estimators": 3}, {"effort": "quick"}])
+def test_one_column_of_offsets_serves_every_label(n_labels, settings):
+    labels, one = X[:, :n_labels] > 0, X[:, 3]
+    narrow, wide = (
+        hb.BoosterClassifier(**settings).fit(X, labels, offset=each).predict_proba(X, offset=each)
+        for each in (one, np.column_stack([one] * n_labels))
+    )
+    assert_allclose(narrow, wide)
+
+
+def test_one_column_of_offsets_cannot_serve_three_classes():
+    model, y = hb.BoosterClassifier(n_estimators=1), np.digitize(X[:, 0], [-1, 1])
+    with pytest.raises(ValueError, match="a column for each raw score"):
+        model.fit(X, y, offset=X[:, 3])
+    with pytest.raises(ValueError, match="a column for each raw score"):
+        model.fit(X, y, offset=X[:, 1:]).predict(X, offset=X[:, 3])

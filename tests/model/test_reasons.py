@@ -89,6 +89,20 @@ def test_an_offset_decides_which_class_is_explained(penguins):
     assert model.reasons(penguins, offset=offsets.to_numpy()).equals(frame)
 
 
+def test_an_offset_decides_which_class_a_linear_model_explains():
+    rng = np.random.default_rng(0)
+    offsets = pl.DataFrame(rng.normal(0, 3, (200, 3)))
+    rows = pl.DataFrame(rng.normal(size=(200, 2)), schema=["a", "b"])
+    table, y = rows.hstack(offsets), np.digitize(rows["a"] + rng.normal(size=200), [-0.5, 0.5])
+    model = hb.LogisticRegression().fit(table, y, offset=offsets.columns)
+    frame, predicted = model.reasons(table), model.predict(table)
+    assert (predicted != model.predict(rows, offset=0)).any()
+    for label in range(3):
+        is_own = pl.col("row").is_in(np.flatnonzero(predicted == label))
+        assert frame.filter(is_own).equals(model.reasons(table, label=label).filter(is_own))
+    assert model.reasons(rows, offset=offsets.to_numpy()).equals(frame)
+
+
 def test_a_feature_that_helps_a_rival_more_is_no_reason(penguins):
     model = hb.BoosterClassifier(n_estimators=5).fit(penguins, "island").model_
     values, raw = model.shap_values(penguins), model.predict_raw(penguins)

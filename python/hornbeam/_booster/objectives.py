@@ -172,7 +172,7 @@ def prepare_loss(
     _check_settings(given, name, properties, problem)
     for label, rows in _named_sets(problem):
         if rows.n_offsets:
-            check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_classes, label)
+            check_offset_columns(rows.n_offsets, properties["n_outputs"], problem.n_codes, label)
         if properties["valid_targets"] == "share":
             _check_shares(label, rows, name)
         elif properties["valid_targets"] in ("non_negative", "positive"):

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from hornbeam._linear.products import sparse_times
 from hornbeam._linear.training import Trainable
 from hornbeam._model.expression.expressible import Expressible
 from hornbeam._model.expression.signature import Signature
-from hornbeam._model.model import Model
+from hornbeam._model.model import Model, Outputs
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,7 +54,9 @@ class _Predictor(Expressible, Trainable):
         model = describe(self._design, coef, intercept, self._classes, self._needs, self._link.name)
         return to_sql(model, table, dialect, keep)
 
-    def reasons(self, X: object, top: int = 3, label: object = None) -> "pl.DataFrame":
+    def reasons(
+        self, X: object, top: int = 3, label: object = None, *, offset: object = None
+    ) -> "pl.DataFrame":
         """List the features that raise each row's prediction most.
 
         A contribution is what a feature's terms add to the score, less what they add on average
@@ -68,6 +69,9 @@ class _Predictor(Expressible, Trainable):
             The most reasons for a row. It gets fewer if fewer features raise its prediction.
         label : class label, optional
             By default the second of two classes, or each row's predicted class among more.
+        offset : array, number or str, optional
+            As in `predict`. It is never a reason, and is read only among three classes or more,
+            where it helps to decide the predicted class and its rivals.
 
         Returns
         -------
@@ -85,10 +89,13 @@ class _Predictor(Expressible, Trainable):
                 "reasons needs the means of the training rows, which the release that fitted this "
                 "model did not keep. Fit it again."
             )
-        source = one_source(wrap_mapping(X))
-        table = self._read_table(source)
-        columns, coef = design.columns(Features(table, source, [])), np.atleast_2d(self.coef_)
-        scores = columns.times(coef.T) + self.intercept_ if len(coef) > 1 else None
+        source, coef, scores = one_source(wrap_mapping(X)), np.atleast_2d(self.coef_), None
+        if len(coef) > 1:
+            features, adjustment = self._read_new(source, {"offset": offset})
+            scores = self._scores(features, adjustment)
+        else:
+            features = Features(self._read_table(source), source, [])
+        table, columns = features.table, design.columns(features)
         groups, values = contributions(design, columns, coef, self._totals[1:] / self._totals[0])
         if self._link.name == "inverse":
             values = -values
@@ -135,7 +142,7 @@ class _Predictor(Expressible, Trainable):
             return Features(self._read_table(source), source, []), _UNADJUSTED
         source = one_source(wrap_mapping(X))
         n_classes = None if self._classes is None else len(self._classes)
-        outputs = _Outputs(schema, np.size(self.intercept_), n_classes)
+        outputs = Outputs(schema, np.size(self.intercept_), n_classes)
         table, adjustment = read_adjusted(
             source, given, self._needs, outputs, self._threads, owner, warn=False
         )
@@ -230,13 +237,6 @@ class LinearClassifier(Classifier, _Predictor):
         """The class labels, sorted."""
         self._check_fitted()
         return np.array(self._classes)
-
-
-@dataclass(frozen=True)
-class _Outputs:
-    schema: _core.Schema
-    n_outputs: int
-    n_classes: int | None
 
 
 def _leanest(X: Any, schema: _core.Schema) -> object:

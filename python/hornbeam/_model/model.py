@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -721,13 +721,23 @@ class Model(Explainable, Expressible):
         if not self._needs and all(value is None for value in given.values()):
             return *self._read(X, n_jobs, owner), _UNADJUSTED
         threads = resolve_threads(n_jobs)
-        table, adjustment = read_adjusted(X, given, self._needs, self._native, threads, owner)
+        n_classes = None if self._is_multilabel else self._native.n_classes
+        outputs = Outputs(self._schema, self._native.n_outputs, n_classes)
+        table, adjustment = read_adjusted(X, given, self._needs, outputs, threads, owner)
         return table, threads, adjustment
 
     def _read(self, X: object, n_jobs: int | None, owner: str) -> tuple[_core.Table, int | None]:
         # Counting the cores takes longer than predicting a row, so it is left to the core.
         threads = None if n_jobs is None else resolve_threads(n_jobs)
         return read_prediction(X, self._schema, threads=threads, owner=owner), threads
+
+
+class Outputs(NamedTuple):
+    """What `read_adjusted` needs of a model. Labels do not compete, so they are no classes here."""
+
+    schema: _core.Schema
+    n_outputs: int
+    n_classes: int | None
 
 
 def check_needs(needs: Mapping[str, ColumnNames]) -> dict[str, ColumnNames]:
