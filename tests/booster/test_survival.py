@@ -341,3 +341,12 @@ def test_the_plot_draws_kaplan_and_meiers_curve():
     expected = stats.ecdf(stats.CensoredData.right_censored(DAYS, ~EVENT)).sf.evaluate
     assert_allclose(seen.get_ydata(), expected(seen.get_xdata()), atol=1e-12)
     assert_allclose(predicted.get_ydata(), expected(predicted.get_xdata()), atol=0.05)
+
+
+@both
+def test_only_a_survival_booster_continues_a_survival_model(objective):
+    first, rows = fit(objective=objective, n_estimators=2), TABLE.drop("event")
+    with pytest.raises(ValueError, match="init_model predicts the risk of an event"):
+        hb.BoosterRegressor(n_estimators=1).fit(rows, "days", init_model=first)
+    with pytest.raises(ValueError, match="init_model predicts the risk of an event"):
+        hb.BoosterRanker(n_estimators=1).fit(TABLE, "event", groups="days", init_model=first.model_)

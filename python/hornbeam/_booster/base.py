@@ -67,6 +67,7 @@ _OTHER_ROWS = (
 
 class _Booster(Parameters, Staged):
     _declared: ClassVar[Mapping[str, Setting]]
+    _is_survival: ClassVar[bool] = False
     _results = ("settings_", "best_iteration_", "best_score_", "evals_result_", "_caps")
 
     settings_: dict[str, Any]
@@ -171,7 +172,9 @@ class _Booster(Parameters, Staged):
 
     def _start_from(self, job: Job, init_model: object) -> None:
         if init_model is not None:
-            job.earlier = open_model(init_model, classify=is_classifier(self))
+            job.earlier = open_model(
+                init_model, classify=is_classifier(self), is_survival=self._is_survival
+            )
             job.adopt_missing(job.earlier._schema, "init_model")
 
     def _fit_table(

@@ -17,7 +17,7 @@ from hornbeam._shards.stored import StoredRows
 _CODED = "integer category"
 
 
-def open_model(init_model: object, *, classify: bool) -> Model:
+def open_model(init_model: object, *, classify: bool, is_survival: bool) -> Model:
     """The model behind an estimator or a path."""
     if isinstance(init_model, str | os.PathLike):
         init_model = Model.load(init_model)
@@ -29,6 +29,10 @@ def open_model(init_model: object, *, classify: bool) -> Model:
         raise TypeError(
             "init_model must be a fitted hornbeam booster, its model_ or the path of its file, "
             f"not {type(init_model).__module__}.{type(init_model).__name__}."
+        )
+    if init_model._baseline is not None and not is_survival:
+        raise ValueError(
+            "init_model predicts the risk of an event. Continue it with BoosterSurvival."
         )
     if (init_model._classes is not None) != classify:
         kind = "numbers" if classify else "classes"

@@ -242,7 +242,8 @@ class BoosterRanker(_Booster):
             check_gains(problem.training.outcomes()[0], pairs)
         loss = super()._loss(replace(job, given=pairs | given), problem)
         metric = f"ndcg@{pairs['lambdarank_num_pair_per_sample']}"
-        defaults = loss.defaults | {"base_score": 0.0}
+        base_score = 0.0 if job.earlier is None else job.earlier._native.base_scores[0]
+        defaults = loss.defaults | {"base_score": base_score}
         return replace(loss, defaults=defaults, properties=loss.properties | {"metric": metric})
 
 

@@ -76,6 +76,7 @@ class BoosterSurvival(_Booster):
     """
 
     _declared = SHARED | SURVIVAL_SETTINGS | {"eval_metric": metric_setting("survival")}
+    _is_survival = True
     __metadata_request__fit: ClassVar = {"event": True, "earliest": True}
     __metadata_request__score: ClassVar = {"event": True, "earliest": True}
 
