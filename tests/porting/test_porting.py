@@ -1,5 +1,6 @@
 """`hornbeam.xgboost` and `hornbeam.lightgbm`, against the libraries that they stand in for."""
 
+import json
 import pickle
 import re
 from importlib import import_module
@@ -106,6 +107,70 @@ def test_the_best_round_is_read_from_xgboosts_file(name, patience, tmp_path):
     ours = xgb.Booster(model_file=tmp_path / name)
     for each in names[:2]:
         assert getattr(ours, each, None) == getattr(theirs, each, None)
+
+
+LOSSES = [
+    ("number", {"objective": "reg:absoluteerror"}),
+    ("number", {"objective": "reg:quantileerror", "quantile_alpha": 0.25}),
+    ("count", {"objective": "reg:tweedie", "tweedie_variance_power": 1.25}),
+    ("count", {"objective": "count:poisson", "max_delta_step": 0.25}),
+    ("time", {"objective": "reg:gamma"}),
+    ("time", {"objective": "survival:cox"}),
+    ("time", {"objective": "survival:aft", "aft_loss_distribution": "logistic"}),
+    ("share", {"objective": "reg:logistic"}),
+    ("binary", {"objective": "binary:logistic", "scale_pos_weight": 3}),
+    ("labels", {"objective": "binary:logistic"}),
+    ("classes", {"objective": "multi:softmax", "num_class": 4}),
+    ("classes", {"objective": "rank:ndcg", "ndcg_exp_gain": False}),
+    ("classes", {"objective": "rank:pairwise", "lambdarank_num_pair_per_sample": 4}),
+]
+
+
+@pytest.mark.parametrize("raw_format", ["json", "ubj"])
+@pytest.mark.parametrize(("kind", "params"), LOSSES)
+def test_a_continued_model_keeps_its_loss(kind, params, raw_format, tmp_path):
+    def rows(library):
+        made = {"time": targets("count")[0] + 1, "labels": X[:, :2] > 0}
+        y = made[kind] if kind in made else targets(kind)[0]
+        info = {"qid": np.arange(len(y)) // 10} if "rank" in params["objective"] else {}
+        if params["objective"] == "survival:aft":
+            info = {"label_lower_bound": y, "label_upper_bound": y}
+        return library.DMatrix(X, y, **info)
+
+    path, losses = tmp_path / f"model.{raw_format}", []
+    for library in (xgb, xgboost):
+        first = library.train(params, rows(library), 2)
+        first.save_model(path)
+        loaded = xgb.Booster(model_file=path)
+        for source in (first, path, loaded, loaded[:2], loaded.save_raw(raw_format)):
+            found, expected = (xgb.train(p, rows(xgb), 2, xgb_model=source) for p in ({}, params))
+            assert_allclose(found.inplace_predict(X), expected.inplace_predict(X), rtol=1e-6)
+        config = json.loads(xgboost.Booster(model_file=path).save_config())
+        losses.append(config["learner"]["objective"])
+    assert losses[0] == losses[1]
+
+
+def test_a_given_objective_replaces_the_files_and_its_settings(tmp_path):
+    y, path, found = targets("binary")[0], tmp_path / "model.json", []
+    xgboost.train({"scale_pos_weight": 3}, xgboost.DMatrix(X, y), 2).save_model(path)
+    with pytest.raises(ValueError, match="cannot honour scale_pos_weight"):
+        xgb.train({}, xgb.DMatrix(X, y), xgb_model=path)
+    params = {"objective": "reg:quantileerror", "quantile_alpha": 0.25}
+    xgboost.train(params, xgboost.DMatrix(X, y), 2).save_model(path)
+    for library in (xgb, xgboost):
+        found.append(library.XGBRegressor(n_estimators=2).fit(X, y, xgb_model=path).predict(X))
+        kept = library.XGBRegressor(n_estimators=1, objective=None).fit(X, y, xgb_model=path)
+        loaded = library.XGBRegressor()
+        loaded.load_model(kept.get_booster().save_raw())
+        assert loaded.objective == "reg:quantileerror"
+    assert_allclose(*found, atol=1e-4)
+
+
+def test_lightgbm_continues_under_its_own_objective_alike():
+    y = targets("number")[0]
+    first = lightgbm.LGBMRegressor(n_estimators=2, objective="l1", verbose=-1).fit(X, y)
+    models = (each.LGBMRegressor(n_estimators=2, verbose=-1) for each in (lgb, lightgbm))
+    assert_allclose(*(each.fit(X, y, init_model=first).predict(X) for each in models), atol=1e-4)
 
 
 def test_no_rows_have_no_predictions():

@@ -1,8 +1,8 @@
 """XGBoost's fitted model."""
 
 import os
-import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from hornbeam._porting.results import contributions, split_totals, squeezed
 from hornbeam._porting.settings import check_honoured, refusal
 from hornbeam._porting.training import Array, n_rounds, only_rounds
 from hornbeam.xgboost._data import DMatrix
+from hornbeam.xgboost._file import loss_of, read_loss, read_text, with_entries
 from hornbeam.xgboost._settings import as_dict
 
 _IMPORTANCES = ("weight", "gain", "cover", "total_gain", "total_cover")
@@ -28,14 +29,17 @@ class Booster:
     """
 
     _model: Model | None
+    _params: dict[str, Any]
+    # The objective that the trees were last fitted under, and its own settings.
+    _loss: dict[str, Any]
     best_iteration: int
     best_score: float
 
     def __init__(self, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
-        self._params, self._model = as_dict(params), None
-        self._predicts_labels = False
+        self._params, self._loss, self._model = {}, {}, None
         if model_file is not None:
             self.load_model(model_file)
+        self._params = as_dict(params)
 
     @property
     def model_(self) -> Model:
@@ -93,7 +97,8 @@ class Booster:
             elif not output_margin:
                 # Of two classes, this keeps the second.
                 found = model._native.respond(found)[:, -found.shape[1] :]
-                found = found.argmax(axis=1, keepdims=True) if self._predicts_labels else found
+                if self._loss["objective"] == "multi:softmax":
+                    found = found.argmax(axis=1, keepdims=True)
         return (found if strict_shape else squeezed(found)).astype(np.float32)
 
     def inplace_predict(
@@ -132,22 +137,8 @@ class Booster:
             path = Path(directory, f"model.{raw_format}")
             self.model_.to_xgboost(path, allow_rounding=True)
             data = path.read_bytes()
-
-        # A Model knows neither its best round nor that it is to give labels.
-        is_json = raw_format == "json"
-        colon, comma = (b":", b",") if is_json else (b"S", b"")
-
-        def text(words: str) -> bytes:
-            plain = words.encode()
-            return b'"%s"' % plain if is_json else b"L" + len(plain).to_bytes(8, "big") + plain
-
         best = {k: v for k, v in vars(self).items() if k in _BEST}
-        pairs = comma.join(text(k) + colon + text(str(v)) for k, v in best.items())
-        opening = text("attributes") + (b":{" if is_json else b"{")
-        data = data.replace(opening, opening + pairs, 1)
-        if self._predicts_labels:
-            data = data.replace(text("multi:softprob"), text("multi:softmax"))
-        return bytearray(data)
+        return bytearray(with_entries(data, raw_format == "json", self._loss, best))
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
         """Read XGBoost's format, from a file or from bytes."""
@@ -155,10 +146,11 @@ class Booster:
         core, label_types = _core.from_xgboost(data, True, False)
         classes = None if core.n_classes is None else np.arange(core.n_classes)
         self._model = Model(core, classes, label_types=label_types)
-        self._predicts_labels = b"multi:softmax" in data
+        self._loss, replaced = read_loss(data), loss_of(self._params)
+        self._params = {k: v for k, v in self._params.items() if k not in replaced}
         for name, kind in _BEST.items():
             vars(self).pop(name, None)
-            if (value := _attribute(data, name)) is not None:
+            if (value := read_text(data, name)) is not None:
                 setattr(self, name, kind(value))
 
     def __getitem__(self, rounds: int | slice) -> "Booster":
@@ -168,8 +160,15 @@ class Booster:
             raise refusal("a slice with a step", "Take consecutive rounds.")
         part = Booster(self._params)
         part._model = only_rounds(self.model_, chosen.start, chosen.stop)
-        part._predicts_labels = self._predicts_labels
+        part._loss = self._loss
         return part
+
+    def _continued_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters of further rounds. Another objective does not inherit this one's."""
+        params = self._params | dict(given)
+        if params.get("objective") in (None, self._loss["objective"]):
+            return self._loss | params
+        return {k: v for k, v in self._loss.items() if k == "num_class"} | params
 
     def _rounds(self, start: int, stop: int) -> Model:
         total = self.num_boosted_rounds()
@@ -185,11 +184,3 @@ class Booster:
             return counts
         totals = split_totals(self.model_, kind.removeprefix("total_"))
         return totals if kind.startswith("total_") else totals / np.maximum(counts, 1)
-
-
-def _attribute(data: bytes, name: str) -> bytes | None:
-    """A number that a file holds as text under this key."""
-    key = name.encode()
-    # In UBJSON, "L" and a length of 8 bytes start a key, and with an "S" before them a string.
-    found = re.search(rb'(?s)(?:"%s"\s*:\s*"|(?<!S)L.{8}%sSL.{8})([^"L}]+)' % (key, key), data)
-    return None if found is None else found[1]

@@ -68,7 +68,7 @@ class _XGBModel(KeywordEstimator):
         listed = listed if isinstance(listed, list | tuple) else [listed] * (listed is not None)
         functions = [each for each in listed if callable(each)]
         params["eval_metric"] = [each for each in listed if not callable(each)] or None
-        if objective is None or callable(objective):
+        if callable(objective) or (objective is None and xgb_model is None):
             params["objective"] = self._defaults["objective"]
 
         def obj(raw: Array, data: DMatrix) -> Any:
@@ -127,8 +127,9 @@ class _XGBModel(KeywordEstimator):
         self.get_booster().save_model(fname)
 
     def load_model(self, fname: Any) -> None:
-        """Read XGBoost's format."""
+        """Read XGBoost's format, and take the file's objective."""
         self._booster = Booster(model_file=fname)
+        self.set_params(objective=self._booster._loss["objective"])
 
     @property
     def best_iteration(self) -> int:
@@ -215,7 +216,7 @@ class XGBClassifier(ClassifierMixin, _XGBModel):  # type: ignore[misc]
 
     def _for_labels(self, params: dict[str, Any], dtrain: DMatrix) -> dict[str, Any]:
         if (count := len(np.unique(dtrain.get_label()))) <= 2:
-            if not params["objective"].startswith(("binary:", "multi:")):
+            if not (params["objective"] or "binary:").startswith(("binary:", "multi:")):
                 raise ValueError(f"XGBClassifier does not take objective={params['objective']!r}.")
             return params
         is_kept = params["objective"] == "multi:softmax"

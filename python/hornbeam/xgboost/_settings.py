@@ -57,6 +57,8 @@ _ONLY: dict[str, tuple[object, ...]] = {
     "process_type": ("default",),
     "lambdarank_pair_method": ("topk",),
     "lambdarank_unbiased": (False,),
+    "lambdarank_normalization": (True,),
+    "lambdarank_score_normalization": (True,),
 }
 
 

@@ -14,6 +14,7 @@ from hornbeam._porting.results import raw_of, squeezed
 from hornbeam._porting.training import Array, fit_rounds
 from hornbeam.xgboost._booster import Booster
 from hornbeam.xgboost._data import DMatrix
+from hornbeam.xgboost._file import loss_of
 from hornbeam.xgboost._settings import Plan, as_dict, plan
 from hornbeam.xgboost.callback import (
     EarlyStopping,
@@ -157,6 +158,7 @@ def train(
 ) -> Booster:
     """Train a `Booster`, perhaps after the rounds of `xgb_model`, which is left unchanged.
 
+    The objective and its settings are those of `xgb_model`, unless `params` gives others.
     `obj` and `custom_metric` take the predictions and a `DMatrix`. With `obj`, both get raw scores.
     """
     booster = Booster(params)
@@ -165,11 +167,10 @@ def train(
         if not isinstance(earlier, Booster):
             source = earlier.save_raw() if hasattr(earlier, "save_raw") else earlier
             earlier = Booster(model_file=source)
-        booster._model, booster._params = earlier.model_, earlier._params | booster._params
+        booster._model, booster._params = earlier.model_, earlier._continued_with(booster._params)
     chosen = plan(booster._params, dtrain, obj is not None)
-    booster._predicts_labels = chosen.objective == "multi:softmax"
+    booster._loss = loss_of(booster._params | {"objective": chosen.objective})
     fit = _Fit(chosen, dtrain, list(evals or ()), obj, custom_metric, booster._model)
-    booster._params["objective"] = chosen.objective
     runner = _CallbackRunner(
         booster, num_boost_round, callbacks, verbose_eval, early_stopping_rounds, maximize
     )
