@@ -236,6 +236,23 @@ def test_weights_draws_and_new_ids_are_not_drift(model):
     assert not drifted(model.fit(old, "count", "w").report(new, "count", "w"))
 
 
+@pytest.mark.parametrize("heavy", [2, 21])
+@pytest.mark.parametrize("weights", [("w", None), (None, "w")])
+@pytest.mark.parametrize("kind", [hb.RandomForestRegressor, hb.BaggingRegressor])
+def test_weights_in_only_the_fit_or_the_report_are_not_drift(kind, weights, heavy):
+    old, new = (rows.with_columns(w=np.where(rows["a"] > 0, heavy, 1)) for rows in (OLD, NEW))
+    model = kind(**FEW, features=FEATURES).fit(old, "number", weights[0])
+    assert not drifted(model.report(new, "number", weights[1]))
+    moved = new.with_columns(pl.col("kind").replace("q", "p"))
+    assert ("kind", "share") in drifted(model.report(moved, "number", weights[1]))
+
+
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_a_forests_class_weights_are_not_drift(weight):
+    model = hb.RandomForestClassifier(**FEW, features=FEATURES, class_weight={"no": 1, "yes": 9})
+    assert not drifted(model.fit(OLD, "flag", weight).report(NEW, "flag", weight))
+
+
 def test_a_linear_model_saves_moments_and_no_row(tmp_path):
     X, y, files = OLD["a", "b"].to_numpy(), OLD["number"], []
     for rows in (X, OLD["a", "b"]):
@@ -308,6 +325,21 @@ def test_a_main_effect_is_the_mean_prediction_with_the_feature_held(case):
             assert mean == pytest.approx(model.predict_proba(held)[:, 1].mean())
         else:
             assert mean == pytest.approx(model.predict(held.with_columns(years=1)).mean())
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pl.DataFrame, pl.DataFrame.to_pandas, pl.DataFrame.to_arrow, np.array, sparse.csr_array],
+)
+def test_a_main_effect_counts_hard_votes(form):
+    def given(rows):
+        return form(rows.to_numpy() if form is sparse.csr_array else rows)
+
+    model = hb.BaggingClassifier(hb.DecisionTreeClassifier(max_depth=2), 3, voting="hard")
+    model, rows = model.fit(given(OLD["a", "b"]), OLD["flag"]), NEW["a", "b"][:100]
+    for x, mean in hb.plot.main_effect(model, given(rows), 1).lines[0].get_xydata():
+        held = given(rows.with_columns(b=x))
+        assert mean == pytest.approx(model.predict_proba(held)[:, 1].mean())
 
 
 def test_the_pictures_hold_the_curves():

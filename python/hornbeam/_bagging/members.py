@@ -17,6 +17,7 @@ from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import read_training
 from hornbeam._input.frames import as_frame
 from hornbeam._input.raw import RawInput, is_arrow, take_rows
+from hornbeam._input.sparse import is_sparse
 from hornbeam._validation.splitter import draws_for
 
 
@@ -150,19 +151,21 @@ def with_normalised_numbers(rows: RawInput, table: _core.Table) -> RawInput:
     for at, origin in table.schema.origins.items():
         if origin == "text" and kinds[at] == "numeric":
             texts = pl.Series(names[at], table.values(at)).fill_nan(None).cast(pl.String)
-            X = _with_column(X, at if frame is None else frame.names.index(names[at]), texts)
+            X = with_feature(X, at, texts)
     return replace(rows, X=X)
 
 
-def _with_column(X: Any, at: int, texts: pl.Series) -> Any:
+def with_feature(X: Any, at: int, values: pl.Series) -> Any:
+    """A copy with other values in one column: a table's of their name, or an array's at `at`."""
     if isinstance(X, pl.DataFrame):
-        return X.with_columns(texts)
+        return X.with_columns(values)
+    if (frame := as_frame(X)) is None:
+        X = X.astype(np.float64).tolil() if is_sparse(X) else X.astype(object)
+        X[:, [at]] = values.to_numpy()[:, None]
+        return X
+    at = frame.names.index(values.name)
     if is_arrow(X):
-        return X.set_column(at, texts.name, texts.to_arrow(compat_level=pl.CompatLevel.oldest()))
-    if isinstance(X, np.ndarray):
-        X = X.astype(object)
-        X[:, at] = texts.to_numpy()
-    else:
-        X = X.copy(deep=False)
-        X.isetitem(at, texts.to_numpy())
+        return X.set_column(at, values.name, values.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    X = X.copy(deep=False)
+    X.isetitem(at, values.to_numpy())
     return X

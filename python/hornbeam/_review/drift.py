@@ -10,6 +10,7 @@ from hornbeam import _core
 from hornbeam._adaboost import AdaBoostRegressor
 from hornbeam._base.errors import first_few
 from hornbeam._estimator.ensemble import Ensemble
+from hornbeam._estimator.staged import Staged
 from hornbeam._estimator.trees import TreeEstimator
 from hornbeam._input import read_prediction
 from hornbeam._linear.base import LinearEstimator
@@ -57,9 +58,14 @@ class _Check(NamedTuple):
         # The larger variance serves for both, since a few rows may well show none.
         spread = max(then.variance, now.variance) ** 0.5
         error = (group_size / then.n_rows + group_size / now.n_rows) ** 0.5
-        least = max(_LEAST_EFFECT, _STANDARD_ERRORS * error)
+        least = _least_change(error)
         gap = abs(now.value - then.value)
         return gap / (spread * least) if spread else np.inf if gap > 1e-9 * abs(now.value) else 0
+
+
+def _least_change(standard_error: Any) -> Any:
+    """In standard deviations, as the error is."""
+    return np.maximum(_LEAST_EFFECT, _STANDARD_ERRORS * standard_error)
 
 
 def drift_table(rows: Scored) -> pl.DataFrame:
@@ -118,23 +124,42 @@ def _of_moments(rows: Scored) -> Iterator[_Check]:
 def _of_splits(rows: Scored) -> Iterator[_Check]:
     """Compare the shares of rows that go left, at the splits that the most rows reach."""
     estimator, found = rows.estimator, list[tuple[float, _Check]]()
-    # Where rows were drawn by weight, the nodes' counts stand only for the weighted population.
     is_drawn = isinstance(estimator, Ensemble) or getattr(estimator, "resample", False)
-    weights = rows.weights if is_drawn and np.ptp(rows.weights) else None
-    # The counts say nothing of the features if the draws went by class or by gradient too.
-    if weights is not None and getattr(estimator, "class_weight", None) is not None:
-        return iter(())
+    # Where rows were drawn by weight, the nodes stand only for the weighted population. Class
+    # weights change that population again, in a way that these rows' weights do not follow.
+    is_by_class = getattr(estimator, "class_weight", None) is not None
+    weights = rows.weights if is_drawn and not is_by_class and np.ptp(rows.weights) else None
+    trees, uneven = [], set[int]()
     for member in tree_members(estimator)[:_MOST_MEMBERS]:
         if _draws_by_gradient(getattr(member, "settings_", {})):
             continue
         model = member._model
         for index, leaves in enumerate(_leaves_of_first_trees(member, rows)):
-            found += _of_tree(model, Nodes(model._native, index), leaves, weights)
+            trees.append((model, nodes := Nodes(model._native, index), leaves))
+            # A booster's later trees weigh each row by its error too.
+            if is_drawn and not (index and isinstance(member, Staged)):
+                uneven.update(_unevenly_drawn(nodes))
+    for model, nodes, leaves in trees:
+        found += _of_tree(model, nodes, leaves, weights, uneven)
     # Far from the root, a change may be due to the features that were split on above.
     reach: dict[int, float] = {}
     for share, check in found:
         reach[check.feature] = max(share, reach.get(check.feature, 0))
     return (check for share, check in found if share > 0.8 * reach[check.feature])
+
+
+def _unevenly_drawn(nodes: Nodes) -> list[int]:
+    """The features whose values had a bearing on a row's chance of being drawn.
+
+    A model does not record whether its fit had weights. But where they favoured one side of a
+    split, that side has a larger share of the draws than of the distinct rows. The latter share is
+    then off by up to about twice that gap.
+    """
+    splits = np.flatnonzero((nodes.left >= 0) & (nodes.depth < _DEPTH) & (nodes.cover > 0))
+    of_rows, of_draws = (x[nodes.left[splits]] / x[splits] for x in (nodes.rows, nodes.cover))
+    spread = np.sqrt(np.maximum(of_rows * (1 - of_rows), of_draws * (1 - of_draws)))
+    least = spread * _least_change(nodes.rows[splits] ** -0.5)
+    return list(nodes.feature[splits[2 * abs(of_draws - of_rows) > least]])
 
 
 def _draws_by_gradient(settings: Mapping[str, Any]) -> bool:
@@ -157,17 +182,15 @@ def _leaves_of_first_trees(member: TreeEstimator, rows: Scored) -> Any:
 
 
 def _of_tree(
-    model: Model, nodes: Nodes, leaves: Any, weights: Floats | None
+    model: Model, nodes: Nodes, leaves: Any, weights: Floats | None, uneven: set[int]
 ) -> Iterator[tuple[float, _Check]]:
-    """A check of each split near the root, with how far it is free of the other features."""
-    now, schema = np.bincount(leaves, weights, minlength=len(nodes.left)), model._schema
-    then = nodes.rows if weights is None else nodes.cover
-    # The rows of equal weight that would tell as much as a unit of these weights.
-    worth = 1 if weights is None else weights.sum() / (weights @ weights)
-    splits = np.flatnonzero(nodes.left >= 0)
-    for depth in range(int(nodes.depth.max()) - 1, -1, -1):
-        own = splits[nodes.depth[splits] == depth]
-        now[own] = now[nodes.left[own]] + now[nodes.left[own] + 1]
+    """A check of each split near the root, with how far it is free of the other features.
+
+    With `weights`, it is the closer match of two: the rows, or the weights against the draws.
+    """
+    schema, splits = model._schema, np.flatnonzero(nodes.left >= 0)
+    counts = _node_totals(nodes, leaves, None)
+    weighted = None if weights is None else _node_totals(nodes, leaves, weights)
     # A symmetric tree repeats a split across a level, and those nodes together hold every row.
     pooled: dict[tuple[Any, ...], list[int]] = {}
     # The nodes that are reached by splits on the root's feature alone.
@@ -181,16 +204,33 @@ def _of_tree(
         key = at, cut, bool(nodes.missing_left[node]), nodes.depth[node]
         pooled.setdefault(key, []).append(node)
     for (at, cut, missing_left, _), same in pooled.items():
-        n_then, n_now, left = then[same].sum(), now[same].sum(), nodes.left[same]
-        if not n_now or n_then <= then[0] / 4:
+        n_then, n_now, left = nodes.rows[same].sum(), counts[same].sum(), nodes.left[same]
+        if not n_now or (reach := n_then / nodes.rows[0]) <= 1 / 4:
             continue
-        reach, measure = n_then / then[0], _describe_split(schema, at, cut, missing_left)
+        measure = _describe_split(schema, at, cut, missing_left)
         if reach < 0.995:
             measure += f", in a branch with {reach:.0%} of the training rows"
-        before = _Mean.of_share(then[left].sum() / n_then, nodes.rows[same].sum())
-        after = _Mean.of_share(now[left].sum() / n_now, n_now * worth)
-        check = _Check(at, "share", measure, before, after)
-        yield 1 if at == nodes.feature[0] and direct.issuperset(same) else reach, check
+        before = _Mean.of_share(nodes.rows[left].sum() / n_then, n_then)
+        after = _Mean.of_share(counts[left].sum() / n_now, n_now)
+        checks = [] if at in uneven else [_Check(at, "share", measure, before, after)]
+        if weighted is not None:
+            total = weighted[same].sum()
+            before = _Mean.of_share(nodes.cover[left].sum() / nodes.cover[same].sum(), n_then)
+            after = _Mean.of_share(weighted[left].sum() / total, total)
+            checks.append(_Check(at, "share", measure, before, after))
+        if checks:
+            is_direct = at == nodes.feature[0] and direct.issuperset(same)
+            yield 1 if is_direct else reach, min(checks, key=_Check.strength)
+
+
+def _node_totals(nodes: Nodes, leaves: Any, weights: Floats | None) -> Floats:
+    """The rows in each node. With weights, as many rows of equal weight as would tell as much."""
+    scaled = None if weights is None else weights * (weights.sum() / (weights @ weights))
+    totals = np.bincount(leaves, scaled, minlength=len(nodes.left)).astype(np.float64)
+    for depth in range(int(nodes.depth.max()) - 1, -1, -1):
+        own = np.flatnonzero((nodes.left >= 0) & (nodes.depth == depth))
+        totals[own] = totals[nodes.left[own]] + totals[nodes.left[own] + 1]
+    return totals
 
 
 def _describe_split(schema: _core.Schema, at: int, cut: Any, missing_left: bool) -> str:

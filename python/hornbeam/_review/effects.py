@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from hornbeam import _core
+from hornbeam._bagging.members import with_feature
 from hornbeam._input import read_prediction
 from hornbeam._input.offsets import Adjustment
 from hornbeam._linear.base import LinearEstimator
@@ -17,8 +19,9 @@ from hornbeam._linear.probabilities import class_probabilities
 from hornbeam._metrics.quantiles import weighted_quantiles
 from hornbeam._model.dependence import mean_predictions
 from hornbeam._model.display import decode
+from hornbeam._model.model import Model
 from hornbeam._review.scored import Floats, Scored
-from hornbeam._review.subject import tree_models
+from hornbeam._review.subject import is_bagging, tree_models
 
 IMPORTANCE_ROWS, EFFECT_ROWS = 5000, 400
 _POINTS, _MOST_LEVELS = 20, 10
@@ -73,12 +76,15 @@ def mean_effect(rows: Scored, at: int, grid: Floats) -> Floats:
     # Bagged members may each have kept other levels, so each reads the rows and the grid itself.
     points, means = decode(schema, at, schema.kinds[at], grid).to_frame(schema.names[at]), []
     for model in tree_models(estimator):
-        table = read_prediction(rows.X, model._schema, threads=1, warn=False)
-        only = _core.feature_schema(model._schema, at)
-        held = read_prediction(points, only, threads=1, warn=False).values(0)
-        own = mean_predictions(
-            model._native, table, [(at, held.tolist())], Adjustment(offsets), rows.threads
-        )
+        if is_bagging(estimator) and estimator._hard_voting:
+            own = _vote_shares(model, rows, at, points.to_series())
+        else:
+            table = read_prediction(rows.X, model._schema, threads=1, warn=False)
+            only = _core.feature_schema(model._schema, at)
+            held = read_prediction(points, only, threads=1, warn=False).values(0)
+            own = mean_predictions(
+                model._native, table, [(at, held.tolist())], Adjustment(offsets), rows.threads
+            )
         if model._classes is not None and len(own) < len(estimator.classes_):
             whole = np.zeros((len(estimator.classes_), len(grid)))
             whole[np.searchsorted(estimator.classes_, model._classes)] = own
@@ -86,6 +92,17 @@ def mean_effect(rows: Scored, at: int, grid: Floats) -> Floats:
         means.append(own)
     weights = estimator.tree_weights_ if len(means) > 1 else None
     return np.asarray(np.average(means, 0, weights))
+
+
+def _vote_shares(model: Model, rows: Scored, at: int, points: pl.Series) -> Floats:
+    """The share of rows that a member gives to each of its classes, of shape (classes, points)."""
+    counts = []
+    for point in range(len(points)):
+        X = with_feature(rows.X, at, points.new_from_index(point, len(rows)))
+        table = read_prediction(X, model._schema, threads=1, warn=False)
+        votes = model._native.predict_class(table, rows.threads).ravel()
+        counts.append(np.bincount(votes, minlength=len(model.classes_)))
+    return np.transpose(counts) / len(rows)
 
 
 @dataclass(frozen=True)
