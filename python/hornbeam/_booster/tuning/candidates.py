@@ -11,7 +11,7 @@ from hornbeam._metrics.builtin import SURVIVAL_OBJECTIVES
 
 Settings = dict[str, Any]
 
-_DEEPEST_SYMMETRIC = 8
+_DEEPEST_TRIED = 8
 _ROWS_FOR_MORE_DEPTH = 100_000
 _CAUTIOUS_FEATURES = 10
 # Among fewer, a draw of rows or features adds more noise than averaging takes away.
@@ -71,7 +71,7 @@ def candidates_for(
     has_many_rows = n_rows >= _ROWS_FOR_MORE_DEPTH
     symmetric = {
         "grow_policy": "symmetric",
-        "max_depth": _DEEPEST_SYMMETRIC if has_many_rows else 6,
+        "max_depth": _DEEPEST_TRIED if has_many_rows else 6,
         "reg_lambda": hessian * (0.5 if has_many_classes else 1),
         "min_child_weight": 0.0,
         "colsample_bytree": 0.6,
@@ -97,6 +97,9 @@ def candidates_for(
         "reg_lambda": hessian * (0.5 if has_many_classes else 2),
         "colsample_bytree": round(min(max(_CAUTIOUS_FEATURES / n_features, 0.2), 1.0), 2),
     }
+    # On many rows a penalty is guard enough, and trees without draws get further in a round.
+    greedy = symmetric | {"max_depth": 6, "reg_lambda": hessian * 20, "split_noise": 0.0}
+    greedy |= {"colsample_bytree": 1.0, "colsample_bylevel": 1.0}
     plain = deep | {"max_depth": 6, "colsample_bytree": 1.0, "colsample_bynode": 1.0}
     # The softmax's Hessian is doubled, which halves each step.
     rate_multiplier = 2 if has_many_classes else 1
@@ -104,15 +107,14 @@ def candidates_for(
         CandidateSettings("symmetric", symmetric, rate_multiplier),
         CandidateSettings("deep", deep, rate_multiplier),
     ]
-    candidates += (
-        []
-        if has_many_rows
-        else [CandidateSettings("cautious", cautious, rate_multiplier, DerivedTier.SINGLE)]
-    )
+    if has_many_rows:
+        candidates += [CandidateSettings("greedy", greedy, rate_multiplier, DerivedTier.NONE)]
+    else:
+        candidates += [CandidateSettings("cautious", cautious, rate_multiplier, DerivedTier.SINGLE)]
     # Derived columns can mislead, and statistics stand in for a category of many levels.
     candidates += [CandidateSettings("plain", plain, rate_multiplier, DerivedTier.NONE)]
     # Splits drawn nearly at random give a smoother mean, as they do in a forest.
-    random = symmetric | {"max_depth": _DEEPEST_SYMMETRIC, "split_noise": 1.0}
+    random = symmetric | {"max_depth": _DEEPEST_TRIED, "split_noise": 1.0}
     random |= {"colsample_bytree": 1.0, "colsample_bylevel": 0.12}
     forest = plain | {"max_depth": 14, "colsample_bynode": 0.15, "subsample": 0.6}
     forest |= {"reg_lambda": hessian * (0.5 if has_many_classes else 2)}
@@ -208,5 +210,5 @@ def _rules_out_symmetric(given: Mapping[str, Any]) -> bool:
         given.get("tree_method") == "exact"
         or given.get("max_leaves")
         or given.get("min_child_samples")
-        or not 1 <= given.get("max_depth", 1) <= _DEEPEST_SYMMETRIC
+        or not 1 <= given.get("max_depth", 1) <= _DEEPEST_TRIED
     )

@@ -14,13 +14,13 @@ _LOWEST_RATE, _USUAL_RATE, _HIGHEST_RATE = 0.02, 0.2, 0.3
 _MOST_ROUNDS = 20_000
 
 
-def rounds_for(total_rate: float, rate: float) -> int:
+def _rounds_for(total_rate: float, rate: float) -> int:
     return math.ceil(min(total_rate / rate, _MOST_ROUNDS))
 
 
 def stretched(trial: Trial, budget: Budget) -> float:
     """Its total rate for all the rows. Their number makes the steps larger, but not more."""
-    most = budget.final_rounds * trial.candidate.rate_multiplier * _USUAL_RATE
+    most = budget.full_rounds * trial.candidate.rate_multiplier * _USUAL_RATE
     return max(trial.total_rate, min(trial.total_rate * budget.stretch, most))
 
 
@@ -56,7 +56,7 @@ class SearchResult:
         rate_multiplier, total_rate = best.candidate.rate_multiplier, stretched(best, budget)
         rate = max(total_rate * count / budget.final_rounds, _LOWEST_RATE * budget.stretch)
         rate = rate_multiplier * min(rate, _HIGHEST_RATE)
-        rounds = rounds_for(total_rate, given.get("learning_rate", rate))
+        rounds = _rounds_for(total_rate, given.get("learning_rate", rate))
 
         def settings_of(member: Trial) -> Settings:
             own = min(stretched(member, budget) / rounds, rate_multiplier * _HIGHEST_RATE)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -84,15 +85,17 @@ def select(
                 if richer.loss >= trial.loss:
                     break
                 trials[at] = richer
-    lacks_memory = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
-    if spare and (lacks_memory or len(folds + spare) >= _ALL_FOLDS):
+    is_short = min(trials, key=lambda trial: trial.loss).rounds < _SHORT_TRIAL
+    if spare and (is_short or len(folds + spare) >= _ALL_FOLDS):
         more = runner.run_trials(
             [each.candidate for each in trials], spare, runner.choose_columns(spare)
         )
         trials = [Trial(a.candidate, a.runs + b.runs) for a, b in zip(trials, more, strict=True)]
         folds += spare
 
-    trials.sort(key=lambda trial: _plainer_first(trial.loss, [trial], final))
+    # The final fit on large data goes several times as far as a trial, which favours slow starters.
+    loss_of = attrgetter("projected_loss" if budget.growth > 1 else "loss")
+    trials.sort(key=lambda trial: _plainer_first(loss_of(trial), [trial], final))
     if runner.has_drifted(folds[0]):
         trials = [replace(trial, min_total_rate=_TOTAL_RATE_AFTER_DRIFT) for trial in trials]
     elif can_test_against_constant(trainer, given, trials[0]):
@@ -103,6 +106,8 @@ def select(
         trials = limit_total_rate(
             trials, runner.log_likelihood_ratio(folds, (constant, trials[0].loss))
         )
+        if trials[0].loss > 0:
+            budget = replace(budget, signal_to_noise=constant / trials[0].loss - 1)
     count = affordable_members(trials[0], given, budget)
     mix = runner.best_mix(trials, folds, final, min(count, budget.mixed))
     members = mix * (count // len(mix))
@@ -135,8 +140,8 @@ class _Runner:
         return {"max_bin": bins} if self.given.get("tree_method", "hist") == "hist" else {}
 
     def run(self, jobs: Sequence[Callable[[Trainer], _T]]) -> list[_T]:
-        # The user's functions run in the user's thread, one call at a time.
-        if any(map(callable, [self.given.get("objective"), *self.given.get("eval_metric", [])])):
+        # The user's metrics run in the user's thread, one call at a time.
+        if any(map(callable, self.given.get("eval_metric", []))):
             return [job(self.trainer) for job in jobs]
         return run_in_parallel(self.trainer, jobs)
 

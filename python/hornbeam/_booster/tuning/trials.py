@@ -59,10 +59,21 @@ class Trial:
         return self._best[1] / self.candidate.fineness
 
     @property
+    def is_unstopped(self) -> bool:
+        return self.rounds > _MOST_ROUNDS // self.candidate.rate_multiplier - PATIENCE
+
+    @property
+    def projected_loss(self) -> float:
+        """If it ran out of rounds, it is taken to gain once more what its last quarter gained."""
+        if not self.is_unstopped:
+            return self.loss
+        earlier = fmean(_loss_at(run.losses, self._best[1] * 3 // 4) for run in self.runs)
+        return self.loss - (earlier - self.loss)
+
+    @property
     def total_rate(self) -> float:
         """The rounds times the learning rate that the final fit, on all the rows, should have."""
-        is_unstopped = self.rounds > _MOST_ROUNDS // self.candidate.rate_multiplier - PATIENCE
-        stretched = self.rounds * (_UNSTOPPED_STRETCH if is_unstopped else _STRETCH)
+        stretched = self.rounds * (_UNSTOPPED_STRETCH if self.is_unstopped else _STRETCH)
         rate: float = self.runs[0].settings["learning_rate"] * self.candidate.fineness
         return max(min(stretched * rate, self.max_total_rate), self.min_total_rate)
 
