@@ -61,7 +61,13 @@ RAW = pl.DataFrame(
     }
 ).cast({"when": pl.Datetime("ms", "Europe/Paris")})
 RAW_DERIVED = [["text", "note"], ["calendar", "when", "time_of_day"], ["score", "vector"]]
-TEXTS = ["Maruti Swift VDI", "-1,248.50 kg", "Straße, ＳＴＲＡＳＳＥ", "好吃 e\u0301 👩‍🔬", "it's a\0b\r\n"]
+TEXTS = [
+    "Maruti Swift VDI",
+    "-1,248.50 kg",
+    "Straße, \uff33TRASSE",
+    "好吃 e\u0301 👩‍🔬",
+    "it's a\0b\r\n",
+]
 
 
 def xgboost_models() -> Iterator[xgb.Booster]:

@@ -12,7 +12,7 @@ from tables import Shape, Table, generate, public
 
 @dataclass(frozen=True)
 class Workload:
-    """`source` is a shape to generate, or a public table's path. `entries` takes a number of threads."""
+    """`source` is a shape to generate, or a public table's path. `entries` takes the threads."""
 
     about: str
     target: float

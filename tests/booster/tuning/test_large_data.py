@@ -1,6 +1,7 @@
 """Rows too many for the search to see them all. A small sample size makes these tables large."""
 
 import datetime as dt
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from support import model_bytes
 
 import hornbeam as hb
 from hornbeam._booster.extension import Extension
+from hornbeam._booster.tuning.budget import BUDGETS
 from hornbeam._shards import size
 
 C, R = hb.BoosterClassifier, hb.BoosterRegressor
@@ -184,6 +186,24 @@ def test_more_rows_than_the_sample_give_a_better_model():
         return log_loss(NEW["flag"], model.predict_proba(NEW))
 
     assert loss(TRAIN) < 0.93 * loss(TRAIN[:SAMPLE])
+
+
+def test_a_target_that_is_mostly_noise_gets_fewer_rounds_at_no_cost_in_loss(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 5))
+    signal, noise = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2], rng.normal(size=len(X))
+
+    def fit(spread):
+        y = signal + spread * noise
+        model = R(derived_columns=[], members=[{}]).fit(X[:10_000], y[:10_000])
+        return model.settings_["n_estimators"], np.std(model.predict(X[10_000:]) - y[10_000:])
+
+    clean, noisy = fit(0.05), fit(2)
+    monkeypatch.setitem(BUDGETS, "normal", replace(BUDGETS["normal"], least_share=1))
+    assert fit(0.05) == clean
+    rounds, loss = fit(2)
+    assert noisy[0] < 0.7 * rounds
+    assert noisy[1] < 1.005 * loss
 
 
 def test_a_class_too_rare_for_an_even_sample_is_learned():
