@@ -158,12 +158,14 @@ def test_a_given_objective_replaces_the_files_and_its_settings(tmp_path):
     params = {"objective": "reg:quantileerror", "quantile_alpha": 0.25}
     xgboost.train(params, xgboost.DMatrix(X, y), 2).save_model(path)
     for library in (xgb, xgboost):
-        found.append(library.XGBRegressor(n_estimators=2).fit(X, y, xgb_model=path).predict(X))
+        # XGBoost makes no split that gains less than this, whatever its gamma.
+        model = library.XGBRegressor(n_estimators=2, gamma=1e-6)
+        found.append(model.fit(X, y, xgb_model=path).predict(X))
         kept = library.XGBRegressor(n_estimators=1, objective=None).fit(X, y, xgb_model=path)
         loaded = library.XGBRegressor()
         loaded.load_model(kept.get_booster().save_raw())
         assert loaded.objective == "reg:quantileerror"
-    assert_allclose(*found, atol=1e-4)
+    assert_allclose(*found, atol=1e-6)
 
 
 def test_lightgbm_continues_under_its_own_objective_alike():
