@@ -172,7 +172,7 @@ def shard_inputs(folder: Path) -> Iterator[bytes]:
         (TABLE, np.array(list("xyz"))[THREE], {"sample_weight": THREE / 2}),
         (CODES, TWO, {"offset": NUMBER.astype(np.float32), "max_bin": 4}),
         (CODES, SEVERAL, {"max_bin": 2}),
-        (RAW, NUMBER, {}),
+        (RAW.drop("tags"), NUMBER, {}),
         (wide, np.arange(300) // 200, {"max_bin": 300}),
         # More than one block, of parts that compress to a few bytes.
         (np.arange(140_000)[:, None] // 100_000, np.ones(140_000), {}),
