@@ -30,7 +30,7 @@ import hornbeam as hb
 
 N_FEATURES, ROWS_IN_A_FILE, HELD_OUT_ROWS = 28, 500_000, 200_000
 DEPTH, RATE = 8, 0.1
-LIMIT, MOST_MEGABYTES, LEAST_SPEED_UP = "512MB", 1200, 2
+LIMIT, MOST_MEGABYTES, LEAST_SPEED_UP = "512MB", 1200, 4
 # The first leaves room for a block on each of two threads. With the second, nothing is kept.
 SMALL_LIMITS = ("160MB", "16MB")
 
