@@ -32,6 +32,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--write", action="store_true", help="replace the tables on the page")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--scale", type=float, default=1.0, help="of the workloads' generated rows")
     parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000])
     filters = {"table": TABLES, "workload": WORKLOADS, "family": families(False, Shape(), 1)}
     for name, choices in (filters | {"shape": SHAPES, "form": FORMS}).items():

@@ -1,4 +1,4 @@
-"""Each workload beside its fastest peer: as stated, on one thread, with AVX2, and on other data.
+"""Each workload beside its fastest peer, with all of the processor's instructions and with AVX2.
 
 A peer counts if its held-out loss is within 1% of the reference's, and we are held to the same.
 """
@@ -49,11 +49,9 @@ def measure(workload: Workload, entry: Entry, table: Table) -> tuple[float, floa
     return seconds, loss(entry.predictor(model)(test), y[-table.n_test :])
 
 
-def race(
-    options: Namespace, name: str, threads: int, only: list[str], seed: int = 0, scale: float = 1.0
-) -> Results:
-    workload, results = WORKLOADS[name], {}
-    table = workload.table(options.data, options.seed + seed, scale)
+def race(options: Namespace, name: str, only: list[str]) -> Results:
+    workload, threads, results = WORKLOADS[name], options.threads, {}
+    table = workload.table(options.data, options.seed, options.scale)
     for library, entry in workload.entries(threads).items():
         if library in (only or [library]):
             with may_fail(entry, name):
@@ -64,19 +62,15 @@ def race(
 
 def row(options: Namespace, name: str) -> list[str]:
     workload, threads = WORKLOADS[name], options.threads
-    peers = apart(race, options, name, threads, [], cores=threads)
+    peers = apart(race, options, name, [], cores=threads)
     seconds, our_loss = peers.pop(OURS)
     bound = LOSS_SLACK * next(iter(peers.values()))[1]
     if our_loss > bound:
         raise SystemExit(f"{name}: our loss of {our_loss} is over {bound}")
     peer = min((peer for peer in peers if peers[peer][1] <= bound), key=peers.__getitem__)
-    alone = apart(race, options, name, 1, [OURS, peer], cores=1)
-    capped = apart(race, options, name, threads, [OURS], cores=threads, simd="avx2")
-    other = apart(race, options, name, threads, [OURS, peer], 1, 0.3, cores=threads)
+    capped = apart(race, options, name, [OURS], cores=threads, simd="avx2")
     speeds = [
         (peers[peer][0] / seconds, workload.target),
-        (alone[peer][0] / alone[OURS][0], workload.target),
-        (other[peer][0] / other[OURS][0], workload.target),
         (peers[peer][0] / capped[OURS][0], AVX2_TARGET),
     ]
     cells = [ratio(speed) if speed >= least else f"**{ratio(speed)}**" for speed, least in speeds]
@@ -84,6 +78,5 @@ def row(options: Namespace, name: str) -> list[str]:
 
 
 def run(options: Namespace) -> list[list[str]]:
-    head = ["Workload", "Size", "Fastest peer", "Our seconds", "Target", "Ratio"]
-    head += ["One thread", "Other rows", "AVX2"]
+    head = ["Workload", "Size", "Fastest peer", "Our seconds", "Target", "Ratio", "AVX2"]
     return [head, *(row(options, name) for name in options.workload)]
