@@ -6,6 +6,7 @@ mod monitor;
 mod peers;
 pub mod random;
 mod shared_pools;
+mod spares;
 mod threads;
 mod workers;
 
@@ -16,6 +17,7 @@ pub use monitor::Monitor;
 pub use peers::among_peers;
 pub use peers::{Channel, Peers};
 pub use shared_pools::SharedPools;
+pub use spares::Spares;
 pub use threads::{available_threads, pool};
 pub use workers::Workers;
 

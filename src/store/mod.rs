@@ -49,7 +49,7 @@ use crate::error::{Error, Result};
 use crate::kernels::cell::Pair;
 use crate::loss::{Loss, Properties, Scope};
 use crate::runtime::random::Key;
-use crate::runtime::{Monitor, Peers};
+use crate::runtime::{Monitor, Peers, Spares};
 use crate::tree::fixed_point::Scale;
 
 const TRAINING: usize = 0;
@@ -174,7 +174,7 @@ pub struct Store<'a> {
     /// Each output's latest scale, before and after any sampling by gradient.
     scales: Mutex<Vec<[Scale; 2]>>,
     /// The buffers of finished trees, for the next to reuse.
-    workspaces: Mutex<Vec<Vec<Mutex<Workspace>>>>,
+    workspaces: Spares<Vec<Mutex<Workspace>>>,
 }
 
 impl<'a> Store<'a> {
@@ -274,7 +274,7 @@ impl<'a> Store<'a> {
             batch_bytes,
             typical_residuals: Vec::new(),
             scales: Mutex::new(vec![Default::default(); n_outputs]),
-            workspaces: Mutex::default(),
+            workspaces: Spares::default(),
         })
     }
 

@@ -12,7 +12,6 @@ use crate::data::FloatColumns;
 use crate::error::Result;
 use crate::kernels::root_histogram::TREES;
 use crate::loss::{GeometricMean, LeafRule, Properties, Scope, Scored, ScoredSet};
-use crate::runtime::lock;
 use crate::tree::histogram::Route;
 use crate::tree::{NodeId, Tree};
 
@@ -80,15 +79,13 @@ impl Store<'_> {
         self.begin_round()?;
         let (store, width) = (&*self, self.tree_width);
         let begin = |&first: &usize| {
-            let rows = |output| {
-                TreeRows::new(store, output, lock(&store.workspaces).pop().unwrap_or_default())
-            };
+            let rows = |output| TreeRows::new(store, output, store.workspaces.take());
             let mut rows: Vec<_> = (first..first + width).map(rows).collect();
             Ok((first, differentiate(first, &mut rows)?, rows))
         };
         let finish = |(first, gradients, mut rows): (usize, G, Vec<TreeRows<'_>>)| {
             let grown = grow(first, &mut rows, gradients);
-            lock(&store.workspaces).extend(rows.into_iter().map(|rows| rows.kept));
+            rows.into_iter().for_each(|rows| store.workspaces.give(rows.kept));
             grown
         };
         let firsts = Vec::from_iter((0..self.properties.n_outputs).step_by(width));

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
-use std::sync::Mutex;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -11,7 +10,7 @@ use crate::data::{CELL_GROUP, Field, Panel, Panels, SparsePanel};
 use crate::kernels::cell::Cell;
 use crate::kernels::histogram::{ROW_BYTES, RowCodes};
 use crate::kernels::vectorised;
-use crate::runtime::lock;
+use crate::runtime;
 use crate::tree::FeatureSet;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -20,7 +19,7 @@ struct CacheLine([u64; 8]);
 
 /// Unused histograms of one size. Reusing the latest spares a page fault and finds it in cache.
 #[derive(Default)]
-pub struct Spares(Mutex<Vec<Vec<CacheLine>>>);
+pub struct Spares(runtime::Spares<Vec<CacheLine>>);
 
 /// The features of one panel that a tree may use.
 pub struct Part<'a> {
@@ -200,7 +199,7 @@ impl Part<'_> {
     }
 
     pub fn zeroed<C: Cell>(&self) -> Cells<'_, C> {
-        let mut lines = lock(&self.spares.0).pop().unwrap_or_default();
+        let mut lines = self.spares.0.take();
         let needed = (self.n_cells() * size_of::<C>()).div_ceil(size_of::<CacheLine>());
         if lines.len() < needed {
             lines = vec![CacheLine::zeroed(); needed];
@@ -265,6 +264,6 @@ impl<C: Cell> DerefMut for Cells<'_, C> {
 
 impl<C> Drop for Cells<'_, C> {
     fn drop(&mut self) {
-        lock(&self.spares.0).push(std::mem::take(&mut self.lines));
+        self.spares.0.give(std::mem::take(&mut self.lines));
     }
 }
