@@ -34,6 +34,30 @@ pub fn prefetch_all<T>(values: &[T]) {
     }
 }
 
+/// Copies with non-temporal stores. Ordinary ones wait for other cores to give up each cache line
+/// that they have read, which takes seven times as long between cores that share no cache.
+pub fn stream<T: Pod>(from: &[T], to: &mut [T]) {
+    let (from, to) = (bytemuck::cast_slice::<T, u8>(from), bytemuck::cast_slice_mut::<T, u8>(to));
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+        let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(to);
+        let (first, rest) = from.split_at(head.len());
+        let (middle, last) = rest.split_at(size_of_val(vectors));
+        head.copy_from_slice(first);
+        tail.copy_from_slice(last);
+        // SAFETY: each store is to a borrowed, aligned vector, and the fence comes before any read.
+        unsafe {
+            for (vector, &bytes) in vectors.iter_mut().zip(middle.as_chunks::<16>().0) {
+                _mm_stream_si128(vector, bytemuck::cast(bytes));
+            }
+            _mm_sfence();
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    to.copy_from_slice(from);
+}
+
 /// Zeroed values that start on a cache line. Linux is asked for huge pages, since gathering rows
 /// through small ones misses the TLB at almost every row.
 pub struct Buffer<T> {
@@ -68,5 +92,21 @@ impl<T: Pod> Deref for Buffer<T> {
 impl<T: Pod> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.pages)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streaming_copies_at_any_alignment_and_length() {
+        let from = Vec::from_iter(1..=100u8);
+        for (start, len) in (0..20).flat_map(|start| (0..100).map(move |len| (start, len))) {
+            let (mut found, mut expected) = ([0; 128], [0; 128]);
+            stream(&from[..len], &mut found[start..][..len]);
+            expected[start..][..len].copy_from_slice(&from[..len]);
+            assert_eq!(found, expected);
+        }
     }
 }

@@ -20,4 +20,4 @@ pub mod walk;
 pub(crate) use dispatch::vectorised;
 pub use dispatch::{level, level_name};
 pub use exact_sum::ExactSum;
-pub use memory::{Buffer, prefetch, prefetch_all};
+pub use memory::{Buffer, prefetch, prefetch_all, stream};

@@ -318,7 +318,18 @@ impl<'a> TreeRows<'a> {
 
     fn filling<'r>(&self, rows: &Rows<'r>) -> Filling<'r> {
         let may_drop = rows.weights.is_some() || self.sample.share < 1.0 && !self.is_copied;
-        Filling { scale: self.scale, repeats: self.store.repeats(rows), negligible: None, may_drop }
+        // A segment of shards, or one of several trees, mostly stays with one thread.
+        let takes_all_threads = self.is_in_memory()
+            && !(self.store.is_side_by_side
+                && self.store.properties.n_outputs > self.store.tree_width);
+        let is_shared = takes_all_threads && rows.n_blocks().min(rayon::current_num_threads()) > 1;
+        Filling {
+            scale: self.scale,
+            repeats: self.store.repeats(rows),
+            negligible: None,
+            may_drop,
+            is_shared,
+        }
     }
 
     /// Gives `task` the function that writes the sample's gradients and Hessians, before rounding.

@@ -9,7 +9,7 @@ use super::drawn::Drawn;
 use super::groups::Groups;
 use super::segment_rows::Rows;
 use crate::kernels::cell::{Packed, RowCells};
-use crate::kernels::{Buffer, vectorised};
+use crate::kernels::{Buffer, stream, vectorised};
 use crate::tree::fixed_point::{Scale, Sizes, Totals};
 
 /// Rows taken from their scores to their cells at once, in the first-level cache.
@@ -43,6 +43,8 @@ pub struct Filling<'a> {
     pub negligible: Option<f64>,
     /// Whether any row may have no Hessian, and so be outside the sample.
     pub may_drop: bool,
+    /// Whether other threads read the packed cells.
+    pub is_shared: bool,
 }
 
 /// What a pass finds out about the gradients and Hessians.
@@ -114,11 +116,18 @@ impl Derivatives {
             self.parts_mut(rows.n_rows).map(|part| part.par_chunks_mut(rows.block_rows));
         let blocks = (rows.blocks(), gradients, hessians, packed, groups).into_par_iter();
         let measures = blocks.map(|(block, gradients, hessians, packed, group)| {
+            let mut staged = filling.is_shared.then_some([Packed::default(); TILE_ROWS]);
             let of_tile = |start: usize| {
                 let own = start..block.len().min(start + TILE_ROWS);
                 let tile = block.start + own.start..block.start + own.end;
-                let packed = bytemuck::cast_slice_mut(&mut packed[own.clone()]);
-                filling.fill(tile, write, [&mut gradients[own.clone()], &mut hessians[own]], packed)
+                let packed: &mut [Packed] = bytemuck::cast_slice_mut(&mut packed[own.clone()]);
+                let fine = [&mut gradients[own.clone()], &mut hessians[own]];
+                let Some(staged) = &mut staged else {
+                    return filling.fill(tile, write, fine, packed);
+                };
+                let measures = filling.fill(tile, write, fine, &mut staged[..packed.len()]);
+                stream(&staged[..packed.len()], packed);
+                measures
             };
             let measures = (0..block.len())
                 .step_by(TILE_ROWS)
