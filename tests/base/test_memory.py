@@ -88,6 +88,19 @@ def test_a_forest_that_outgrows_memory_is_stopped_and_a_smaller_one_fits():
     assert message.endswith("RandomForestRegressor")
 
 
+@linux
+def test_a_small_fit_starts_in_memory_that_was_freed_but_is_still_mapped():
+    code = f"""{LEAVE}
+        X = np.random.default_rng(0).random((20_000, 2))
+        model = hb.RandomForestRegressor(3, n_jobs=1)
+        blocks = [bytearray(50_000) for _ in range(4000)]
+        del blocks[:-1]
+        leave(8_000_000)
+        print(outcome(model, X, X.sum(axis=1)))
+    """
+    assert Forked(code).last_line() == "RandomForestRegressor"
+
+
 def test_columns_that_are_mostly_zero_are_not_taken_for_dense(monkeypatch):
     X = np.eye(200, dtype=np.float32)[np.arange(20_000) % 200]
     monkeypatch.setattr(_needs, "free_memory", lambda: 50e6)

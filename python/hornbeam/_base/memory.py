@@ -94,6 +94,24 @@ def return_freed_memory() -> None:
         trim(0)
 
 
+class _HeapUse(ctypes.Structure):
+    """glibc's `mallinfo2`."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 8),
+        ("fordblks", ctypes.c_size_t),
+        ("keepcost", ctypes.c_size_t),
+    )
+
+
+def idle_heap() -> int:
+    """The freed bytes that glibc holds for reuse, which still count as address space in use."""
+    if sys.platform == "linux" and (report := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        report.restype = _HeapUse
+        return int(report().fordblks)
+    return 0
+
+
 def _physical_memory() -> int:
     if sys.platform == "win32":
         kilobytes = ctypes.c_ulonglong()

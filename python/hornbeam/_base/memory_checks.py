@@ -18,6 +18,7 @@ from hornbeam._base.memory import (
     free_address_space,
     free_memory,
     held_memory,
+    idle_heap,
     megabytes,
     return_freed_memory,
     share_heaps,
@@ -60,6 +61,8 @@ def check_start(threads: int) -> None:
     n_bytes = _START_BYTES + threads * _THREAD_BYTES
     if any(free < n_bytes for free in free_address_space()):
         return_freed_memory()
+        # A live block at the heap's end keeps the rest mapped. That serves all but the stacks.
+        n_bytes -= _START_BYTES if idle_heap() > _RESERVE_BYTES else 0
     if (free := min(free_address_space(), default=math.inf)) < n_bytes:
         raise MemoryError(
             f"it takes about {megabytes(n_bytes)} to start training with n_jobs={threads}, and "
