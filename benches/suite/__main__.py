@@ -29,7 +29,7 @@ def parse() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path)
-    parser.add_argument("--write", action="store_true", help="replace the tables on the page")
+    parser.add_argument("--write", action="store_true", help="replace the targets on the page")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scale", type=float, default=1.0, help="of the workloads' generated rows")
@@ -40,12 +40,11 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def write(name: str, table: str) -> None:
-    """Replaces the table under the page's comment of this name."""
-    place = re.compile(rf"(?<=<!-- {name} -->\n\n)(\|.*\n)+")
-    text, count = place.subn(lambda _: f"{table}\n", PAGE.read_text(encoding="utf-8"))
+def write(targets: str) -> None:
+    place = re.compile(r"(?<=<!-- targets -->\n\n)(\|.*\n)+")
+    text, count = place.subn(lambda _: f"{targets}\n", PAGE.read_text(encoding="utf-8"))
     if count != 1:
-        raise SystemExit(f"{PAGE} has no place for the table '{name}'")
+        raise SystemExit(f"{PAGE} has no place for the targets")
     PAGE.write_text(text, encoding="utf-8")
 
 
@@ -56,8 +55,8 @@ def main() -> bool:
         table = "\n".join(map(line, [head, ["---"] * len(head), *rows]))
         print(table, end="\n\n", flush=True)
         is_short |= "**" in table
-        if options.write:
-            write(name, table)
+        if options.write and name == "targets":
+            write(table)
     return is_short
 
 
