@@ -42,7 +42,7 @@ pub fn score_lists(
     let (scores, labels, groups) = (scores.as_slice()?, labels.as_slice()?, groups.as_slice()?);
     let weights = optional(&weights)?;
     job::run(py, threads, None, |_| {
-        Ok(metric.mean(&Queries::new(groups, weights), scores, labels, weights))
+        Ok(metric.mean(&Queries::new(groups, labels, weights), scores, labels, weights))
     })
 }
 

@@ -261,4 +261,4 @@ def _folds(
     if folds is not None:
         return list(folds.split(rows, data.get_label()) if hasattr(folds, "split") else folds)
     order = np.random.RandomState(seed).permutation(rows) if shuffle else rows
-    return [(np.setdiff1d(rows, held), held) for held in np.array_split(order, count)]
+    return [(np.delete(rows, held), held) for held in np.array_split(order, count)]

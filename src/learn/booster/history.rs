@@ -67,8 +67,10 @@ impl History {
             }),
             Measure::List(metric) => store.read_scores(set, |rows| {
                 let groups = rows.groups.ok_or_else(|| lacks("groups"))?;
-                let queries = self.queries[set].get_or_init(|| Queries::new(groups, rows.weights));
-                Ok(metric.mean(queries, rows.scores[0], rows.targets.values(), rows.weights))
+                let (labels, weights) = (rows.targets.values(), rows.weights);
+                let queries =
+                    self.queries[set].get_or_init(|| Queries::new(groups, labels, weights));
+                Ok(metric.mean(queries, rows.scores[0], labels, weights))
             }),
             Measure::Survival(metric) => store
                 .read_scores(set, |rows| Ok(metric.score(rows, &self.risk_sets[set][position]))),

@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::kernels::ExactSum;
-use crate::kernels::math::sort_key;
-use crate::loss::ranking::{Gain, Queries};
+use crate::loss::ranking::{Gain, Order, Queries};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,7 +28,7 @@ pub struct ListMetric {
 }
 
 /// A score's key, and its row's gain.
-type Place = (i64, f64);
+type Place = (Reverse<i64>, f64);
 
 impl ListMetric {
     /// The mean over queries, each of which has the mean weight of its rows.
@@ -41,19 +40,30 @@ impl ListMetric {
         weights: Option<&[f64]>,
     ) -> f64 {
         let nothing = || (ExactSum::default(), ExactSum::default());
-        let start = || (nothing(), Vec::new());
-        let sums = queries.par_iter().fold(start, |((mut sum, mut total), mut list), rows| {
+        // Boxed, since the fold moves it once for each query.
+        let start = || Box::new((nothing(), Order::default(), Vec::new()));
+        let parts = queries.par_iter().fold(start, |mut part, rows| {
+            let ((sum, total), order, list) = &mut *part;
             let place =
-                |&row: &u32| (sort_key(scores[row as usize]), self.gain(labels[row as usize]));
+                |&(key, at): &(_, u32)| (key, self.gain(labels[rows[at as usize] as usize]));
             list.clear();
-            list.extend(rows.iter().map(place));
+            list.extend(order.of(rows, scores).iter().map(place));
+            let top = self.top.map_or(rows.len(), |top| top.min(rows.len()));
+            let discounts = &queries.discounts()[..top];
+            let value = match self.kind {
+                _ if list.iter().all(|&(_, gain)| gain == 0.0) => self.barren,
+                ListKind::Ndcg(gain) => {
+                    discounted_gain(list, discounts) / gain.ideal(rows, labels, discounts)
+                }
+                ListKind::Map => average_precision(list, top),
+            };
             let weight = weights.map_or(1.0, |weights| mean_weight(rows, weights));
-            sum.push(weight * self.of_list(&mut list, queries.discounts()));
+            sum.push(weight * value);
             total.push(weight);
-            ((sum, total), list)
+            part
         });
         let (sum, total) =
-            sums.map(|(sums, _)| sums).reduce(nothing, |a, b| (a.0.add(b.0), a.1.add(b.1)));
+            parts.map(|part| part.0).reduce(nothing, |a, b| (a.0.add(b.0), a.1.add(b.1)));
         sum.value() / total.value()
     }
 
@@ -61,18 +71,6 @@ impl ListMetric {
         match self.kind {
             ListKind::Ndcg(gain) => gain.of(label),
             ListKind::Map => f64::from(label > 0.0),
-        }
-    }
-
-    fn of_list(self, list: &mut [Place], discounts: &[f64]) -> f64 {
-        if list.iter().all(|&(_, gain)| gain == 0.0) {
-            return self.barren;
-        }
-        let top = self.top.map_or(list.len(), |top| top.min(list.len()));
-        list.sort_unstable_by_key(|&(key, gain)| (Reverse(key), gain.to_bits()));
-        match self.kind {
-            ListKind::Ndcg(_) => ndcg(list, &discounts[..top]),
-            ListKind::Map => average_precision(list, top),
         }
     }
 }
@@ -90,11 +88,9 @@ fn ties(list: &[Place]) -> impl Iterator<Item = (usize, f64)> {
     list.chunk_by(|a, b| a.0 == b.0).map(|run| (run.len(), run.iter().map(|place| place.1).sum()))
 }
 
-fn ndcg(list: &mut [Place], discounts: &[f64]) -> f64 {
+fn discounted_gain(list: &[Place], discounts: &[f64]) -> f64 {
     let shared = ties(list).flat_map(|(n, gain)| std::iter::repeat_n(gain / n as f64, n));
-    let reached: f64 = discounts.iter().zip(shared).map(|(discount, gain)| discount * gain).sum();
-    list.sort_unstable_by_key(|&(_, gain)| Reverse(gain.to_bits()));
-    reached / discounts.iter().zip(list).map(|(discount, place)| discount * place.1).sum::<f64>()
+    discounts.iter().zip(shared).map(|(discount, gain)| discount * gain).sum()
 }
 
 /// Ties follow McSherry and Najork (2008).
@@ -118,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_tie_is_the_mean_of_its_orders() {
-        let (queries, labels) = (Queries::new(&[7; 4], None), [0.0, 2.0, 0.0, 1.0]);
+        let labels = [0.0, 2.0, 0.0, 1.0];
+        let queries = Queries::new(&[7; 4], &labels, None);
         for kind in [ListKind::Map, ListKind::Ndcg(Gain::Exponential)] {
             for top in [Some(1), Some(3), None] {
                 let metric = ListMetric { kind, top, barren: 1.0 };

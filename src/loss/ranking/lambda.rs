@@ -3,15 +3,15 @@
 //! A row's derivatives depend only on the scores and labels of its own query, as a set. So neither
 //! the order of the rows nor the number of threads can change them.
 
-use std::cmp::Reverse;
 use std::f64::consts::LN_2;
 
+use fearless_simd::{Select, Simd, SimdBase, f64x4};
 use rayon::prelude::*;
 
-use super::{Gain, Queries};
+use super::{Gain, Order, Queries};
 use crate::error::Result;
 use crate::kernels::cell::Real;
-use crate::kernels::math::{exp, ln, sort_key};
+use crate::kernels::math::{exp, ln};
 use crate::kernels::vectorised;
 use crate::runtime::Monitor;
 
@@ -35,17 +35,19 @@ pub struct Pairs {
 /// One query's rows, best score first. The columns are padded to whole lanes.
 #[derive(Default)]
 struct List {
-    /// The sort key, then the position in the query.
-    order: Vec<(Reverse<i64>, i64, u32)>,
+    order: Order,
+    rows: Vec<u32>,
     scores: Vec<f64>,
     /// e^(score − best score), so that a pair needs no exponential of its own.
     odds: Vec<f64>,
     gains: Vec<f64>,
+    /// They fall from place to place, and are 0 in the padding.
     discounts: Vec<f64>,
-    /// 1 for a row that the row in hand is paired with, and 0 for the others and for padding.
-    paired: Vec<f64>,
     gradients: Vec<f64>,
     hessians: Vec<f64>,
+    /// The derivatives of each top row from its pairs with lower rows. They are added last, since
+    /// a vector that is loaded just after one of its lanes is stored has to wait.
+    from_below: Vec<[f64; 2]>,
 }
 
 impl Pairs {
@@ -59,15 +61,19 @@ impl Pairs {
         hessians: &mut [f64],
         monitor: &Monitor,
     ) -> Result<()> {
-        let start = || (List::default(), Vec::new());
-        let parts = queries.par_iter().try_fold(start, |(mut list, mut found), rows| {
+        // Boxed, since the fold moves it once for each query.
+        let start = || Box::new((List::default(), Vec::new()));
+        let parts = queries.par_iter().try_fold(start, |mut part, rows| {
             monitor.check()?;
+            let (list, found) = &mut *part;
+            let top = &queries.discounts()[..self.truncation.min(rows.len())];
+            let unit = self.ndcg.map_or(1.0, |gain| 1.0 / gain.ideal(rows, labels, top));
             list.arrange(self, rows, scores, labels, queries.discounts());
-            list.differentiate(self, monitor)?;
-            list.emit(&mut found);
-            Ok((list, found))
+            list.differentiate(self, unit, monitor)?;
+            list.emit(found);
+            Ok(part)
         });
-        let parts = parts.map(|part| part.map(|(_, found)| found)).collect::<Result<Vec<_>>>()?;
+        let parts = parts.map(|part| part.map(|part| part.1)).collect::<Result<Vec<_>>>()?;
         for (row, gradient, hessian) in parts.into_iter().flatten() {
             (gradients[row as usize], hessians[row as usize]) = (gradient, hessian);
         }
@@ -85,39 +91,35 @@ impl List {
         labels: &[f64],
         discounts: &[f64],
     ) {
-        let key = |&row: &u32| {
-            (Reverse(sort_key(scores[row as usize])), sort_key(labels[row as usize]), row)
-        };
-        self.order.clear();
-        self.order.extend(rows.iter().map(key));
-        self.order.sort_unstable();
+        self.rows.clear();
+        self.rows.extend(self.order.of(rows, scores).iter().map(|place| rows[place.1 as usize]));
 
         let width = rows.len().next_multiple_of(LANES);
-        let rows = || self.order.iter().map(|place| place.2 as usize);
+        let rows = || self.rows.iter().map(|&row| row as usize);
         let gain = pairs.ndcg.unwrap_or(Gain::Linear);
         refill(&mut self.scores, rows().map(|row| scores[row]), width);
         refill(&mut self.gains, rows().map(|row| gain.of(labels[row])), width);
-        refill(&mut self.discounts, discounts[..self.order.len()].iter().copied(), width);
-        refill(&mut self.paired, rows().map(|_| 1.0), width);
+        refill(&mut self.discounts, discounts[..self.rows.len()].iter().copied(), width);
         for column in [&mut self.odds, &mut self.gradients, &mut self.hessians] {
             refill(column, std::iter::empty(), width);
         }
     }
 
-    fn differentiate(&mut self, pairs: Pairs, monitor: &Monitor) -> Result<()> {
-        let n_rows = self.order.len();
+    fn differentiate(&mut self, pairs: Pairs, unit: f64, monitor: &Monitor) -> Result<()> {
+        let n_rows = self.rows.len();
         if self.gains[..n_rows].iter().all(|&gain| gain == self.gains[0]) {
             return Ok(());
         }
         let top = pairs.truncation.min(n_rows);
         let spread = self.scores[0] - self.scores[n_rows - 1];
-        let unit = pairs.ndcg.map_or(1.0, |_| 1.0 / self.ideal(top));
-        let shape = Shape { least_gap: if spread > 0.0 { LEAST_GAP } else { 1.0 }, unit };
-        let pull = match (pairs.ndcg.is_some(), spread > WIDEST_SPREAD) {
-            (true, false) => vectorised!(self.add_pairs::<true, false>(top, shape, monitor)),
-            (false, false) => vectorised!(self.add_pairs::<false, false>(top, shape, monitor)),
-            (true, true) => vectorised!(self.add_pairs::<true, true>(top, shape, monitor)),
-            (false, true) => vectorised!(self.add_pairs::<false, true>(top, shape, monitor)),
+        let shape = Shape {
+            least_gap: if spread > 0.0 { LEAST_GAP } else { 1.0 },
+            unit,
+            is_wide: spread > WIDEST_SPREAD,
+        };
+        let pull = match pairs.ndcg {
+            Some(_) => vectorised!(simd => self.add_pairs::<_, true>(simd, top, shape, monitor)),
+            None => vectorised!(simd => self.add_pairs::<_, false>(simd, top, shape, monitor)),
         }?;
         // A query with many wrong pairs counts by the logarithm of their pull, not by its size.
         let damping = if pull > 1e-9 { ln(1.0 + pull) / (pull * LN_2) } else { 1.0 / LN_2 };
@@ -127,86 +129,86 @@ impl List {
         Ok(())
     }
 
-    /// The best discounted gain that the first `top` places could have.
-    fn ideal(&mut self, top: usize) -> f64 {
-        // The odds are written later, so their room is free.
-        let gains = &mut self.odds;
-        gains.copy_from_slice(&self.gains);
-        gains.sort_unstable_by_key(|gain| Reverse(gain.to_bits()));
-        gains.iter().zip(&self.discounts[..top]).map(|(gain, discount)| gain * discount).sum()
-    }
-
     /// Pairs each of the first `top` rows with every row below it. Returns the sum of the sizes of
     /// all the terms added to the gradients.
     #[inline(always)]
-    fn add_pairs<const NDCG: bool, const WIDE: bool>(
+    fn add_pairs<S: Simd, const NDCG: bool>(
         &mut self,
+        simd: S,
         top: usize,
         shape: Shape,
         monitor: &Monitor,
     ) -> Result<f64> {
-        let mut pulls = [0.0; LANES];
+        let (zero, one) = (f64x4::splat(simd, 0.0), f64x4::splat(simd, 1.0));
+        let mut pulls = zero;
+        self.from_below.clear();
         for upper in 0..top {
             monitor.check()?;
             // Where scores are far apart, odds are taken against the upper row, so they stay in
             // range.
-            if WIDE || upper == 0 {
+            if shape.is_wide || upper == 0 {
+                let best = self.scores[upper];
                 for (odds, score) in self.odds.iter_mut().zip(&self.scores) {
-                    *odds = exp((score - self.scores[upper]).clamp(-WIDEST_SPREAD, 0.0));
+                    *odds = exp((score - best).clamp(-WIDEST_SPREAD, 0.0));
                 }
             }
-            self.paired[upper] = 0.0;
-            let [score, odds, gain, discount] =
-                [self.scores[upper], self.odds[upper], self.gains[upper], self.discounts[upper]];
-            let (mut gradient, mut hessian) = ([0.0; LANES], [0.0; LANES]);
+            let score = f64x4::splat(simd, self.scores[upper]);
+            let odds = f64x4::splat(simd, self.odds[upper]);
+            let gain = f64x4::splat(simd, self.gains[upper]);
+            let discount = f64x4::splat(simd, self.discounts[upper]);
+            let (mut gradient, mut hessian) = (zero, zero);
             let (first, end) = ((upper + 1) / LANES, self.scores.len() / LANES);
             let scores = &self.scores.as_chunks::<LANES>().0[first..end];
             let other_odds = &self.odds.as_chunks::<LANES>().0[first..end];
             let gains = &self.gains.as_chunks::<LANES>().0[first..end];
             let discounts = &self.discounts.as_chunks::<LANES>().0[first..end];
-            let paired = &self.paired.as_chunks::<LANES>().0[first..end];
             let gradients = &mut self.gradients.as_chunks_mut::<LANES>().0[first..end];
             let hessians = &mut self.hessians.as_chunks_mut::<LANES>().0[first..end];
             for at in 0..end - first {
-                let (mut lower_gradients, mut lower_hessians) = (gradients[at], hessians[at]);
-                for lane in 0..LANES {
-                    let (lower_odds, surplus) = (other_odds[at][lane], gain - gains[at][lane]);
-                    let stake = if NDCG {
-                        (surplus * (discount - discounts[at][lane])).abs() * shape.unit
-                    } else {
-                        f64::from(surplus != 0.0)
-                    };
-                    let total = odds + lower_odds;
-                    let gap = (score - scores[at][lane]).abs() + shape.least_gap;
-                    let factor = paired[at][lane] * stake / (gap * total * total);
-                    // The chance of the wrong order, with the sign of the upper row's gradient.
-                    let slope = factor * total * if surplus > 0.0 { -lower_odds } else { odds };
-                    let curvature = 2.0 * factor * odds * lower_odds;
-                    gradient[lane] += slope;
-                    hessian[lane] += curvature;
-                    pulls[lane] += slope.abs();
-                    lower_gradients[lane] -= slope;
-                    lower_hessians[lane] += curvature;
-                }
-                (gradients[at], hessians[at]) = (lower_gradients, lower_hessians);
+                let lower_odds = f64x4::load_array(simd, other_odds[at]);
+                let lower_discount = f64x4::load_array(simd, discounts[at]);
+                let surplus = gain - f64x4::load_array(simd, gains[at]);
+                let stake = if NDCG {
+                    (surplus * (discount - lower_discount)).abs() * shape.unit
+                } else {
+                    surplus.simd_ne(zero).select(one, zero)
+                };
+                let is_paired = lower_discount.simd_lt(discount) & lower_discount.simd_gt(zero);
+                let total = odds + lower_odds;
+                let gap = (score - f64x4::load_array(simd, scores[at])).abs() + shape.least_gap;
+                let factor = is_paired.select(stake, zero) / (gap * total * total);
+                // The chance of the wrong order, with the sign of the upper row's gradient.
+                let slope = factor * total * surplus.simd_gt(zero).select(-lower_odds, odds);
+                let curvature = factor * 2.0 * odds * lower_odds;
+                gradient += slope;
+                hessian += curvature;
+                pulls += slope.abs();
+                gradients[at] = (f64x4::load_array(simd, gradients[at]) - slope).to_array();
+                hessians[at] = (f64x4::load_array(simd, hessians[at]) + curvature).to_array();
             }
-            self.gradients[upper] += total_of(gradient);
-            self.hessians[upper] += total_of(hessian);
+            self.from_below.push([total_of(gradient.to_array()), total_of(hessian.to_array())]);
         }
-        Ok(2.0 * total_of(pulls))
+        for (upper, [gradient, hessian]) in self.from_below.iter().enumerate() {
+            self.gradients[upper] += gradient;
+            self.hessians[upper] += hessian;
+        }
+        Ok(2.0 * total_of(pulls.to_array()))
     }
 
-    /// Rows of one score and one label could stand in each other's places, so they share the mean.
+    /// Rows of one score and one gain could stand in each other's places, so they share the mean.
     fn emit(&self, found: &mut Vec<(u32, f64, f64)>) {
-        let mut start = 0;
-        for twins in self.order.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let places = start..start + twins.len();
-            let [gradient, hessian] = [&self.gradients, &self.hessians]
-                .map(|values| values[places.clone()].iter().sum::<f64>() / twins.len() as f64);
-            found.extend(
-                twins.iter().map(|twin| (twin.2, gradient, hessian.greater(LEAST_HESSIAN))),
-            );
-            start = places.end;
+        let (mut start, n_rows) = (0, self.rows.len());
+        for end in 1..=n_rows {
+            let is_twin = end < n_rows
+                && (self.scores[end] == self.scores[start])
+                    & (self.gains[end] == self.gains[start]);
+            if !is_twin {
+                let [gradient, hessian] = [&self.gradients, &self.hessians]
+                    .map(|values| values[start..end].iter().sum::<f64>() / (end - start) as f64);
+                let hessian = hessian.greater(LEAST_HESSIAN);
+                found.extend(self.rows[start..end].iter().map(|&row| (row, gradient, hessian)));
+                start = end;
+            }
         }
     }
 }
@@ -216,6 +218,8 @@ struct Shape {
     least_gap: f64,
     /// One over the ideal discounted gain.
     unit: f64,
+    /// Whether the scores spread over more than [`WIDEST_SPREAD`].
+    is_wide: bool,
 }
 
 #[inline(always)]
@@ -236,7 +240,7 @@ mod tests {
 
     fn derive(pairs: Pairs, scores: &[f64], labels: &[f64]) -> [Vec<f64>; 2] {
         let [mut gradients, mut hessians] = [0, 1].map(|_| vec![0.0; scores.len()]);
-        let queries = Queries::new(&vec![0; scores.len()], None);
+        let queries = Queries::new(&vec![0; scores.len()], labels, None);
         pairs
             .derivatives(
                 &queries,

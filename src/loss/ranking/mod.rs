@@ -1,6 +1,7 @@
 //! Learning to rank: rows gathered into queries, and what a place in a query's list is worth.
 
 mod lambda;
+mod order;
 mod queries;
 
 use std::f64::consts::LN_2;
@@ -9,6 +10,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use lambda::Pairs;
+pub use order::Order;
 pub use queries::Queries;
 
 use super::{Link, Loss, LossSettings, Properties, Registration, Scope, Scored, ScoredSet, Task};
@@ -26,14 +28,20 @@ pub enum Gain {
 }
 
 impl Gain {
-    /// Never −0, so that gains sort as their bits do.
     pub fn of(self, relevance: f64) -> f64 {
         let whole = relevance as i64;
         match self {
-            Self::Linear => relevance + 0.0,
+            Self::Linear => relevance,
             Self::Exponential if whole as f64 == relevance => power_of_two(whole) - 1.0,
             Self::Exponential => exp(relevance * LN_2) - 1.0,
         }
+    }
+
+    /// The most discounted gain that these places could hold of a query's rows, which come as
+    /// [`Queries`] has them.
+    pub fn ideal(self, rows: &[u32], labels: &[f64], discounts: &[f64]) -> f64 {
+        let best_first = rows.iter().rev().map(|&row| self.of(labels[row as usize]));
+        best_first.zip(discounts).map(|(gain, discount)| gain * discount).sum()
     }
 }
 
@@ -83,8 +91,8 @@ impl Loss for LambdaMart {
         monitor: &Monitor,
     ) -> Result<()> {
         let groups = rows.groups.ok_or_else(|| Error::Value("ranking needs groups.".into()))?;
-        let queries = self.queries.get_or_init(|| Queries::new(groups, rows.weights));
         let (scores, labels) = (rows.scores[0], rows.targets.values());
+        let queries = self.queries.get_or_init(|| Queries::new(groups, labels, rows.weights));
         let (gradients, hessians) = prepared.split_at_mut(1);
         self.pairs.derivatives(queries, scores, labels, gradients[0], hessians[0], monitor)
     }

@@ -4,10 +4,11 @@ use std::f64::consts::LN_2;
 
 use rayon::prelude::*;
 
-use crate::kernels::math::ln;
+use crate::kernels::math::{ln, sort_key};
 
 pub struct Queries {
-    /// Row numbers, query by query. Rows of weight 0 are left out, so no query is empty.
+    /// Row numbers, query by query, least relevant first. Rows of weight 0 are left out, so no
+    /// query is empty.
     rows: Vec<u32>,
     /// Where each query starts in `rows`, and where the last one ends.
     bounds: Vec<usize>,
@@ -15,10 +16,10 @@ pub struct Queries {
 }
 
 impl Queries {
-    pub fn new(groups: &[u32], weights: Option<&[f64]>) -> Self {
+    pub fn new(groups: &[u32], labels: &[f64], weights: Option<&[f64]>) -> Self {
         let counts = |&row: &u32| weights.is_none_or(|weights| weights[row as usize] > 0.0);
         let mut rows: Vec<u32> = (0..groups.len() as u32).filter(counts).collect();
-        rows.par_sort_by_key(|&row| groups[row as usize]);
+        rows.par_sort_by_key(|&row| (groups[row as usize], sort_key(labels[row as usize])));
         let (mut bounds, mut longest) = (vec![0], 0);
         for query in rows.chunk_by(|&a, &b| groups[a as usize] == groups[b as usize]) {
             bounds.push(bounds[bounds.len() - 1] + query.len());
