@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
 from hornbeam import _core
 from hornbeam._linear.basis import COLLINEAR
@@ -223,7 +222,7 @@ def _shrunk_solutions(matrix: Floats, right: Floats, alphas: Floats) -> Floats:
     if len(alphas) == 1 and alphas[0] > _CLEAR_OF_ROUNDING * matrix.trace() > 0:
         factor = Triangle.of_gram(matrix + alphas[0] * np.eye(len(matrix)), COLLINEAR)
         return factor.solve(right)[None]
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)
     is_real = values > 1e-14 * values.max(initial=0)
     values, vectors = values[is_real], vectors[:, is_real]
     return np.asarray(right @ vectors / (values + alphas[:, None]) @ vectors.T)

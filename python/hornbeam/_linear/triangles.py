@@ -1,7 +1,12 @@
-"""Triangular factors that pass over each column which depends on those before it."""
+"""Triangular factors that pass over each column which depends on those before it.
+
+NumPy and SciPy each bring a BLAS whose idle threads spin, so the two contend when they take turns.
+The large steps therefore go through NumPy, as the products before them do.
+"""
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +15,14 @@ from scipy.linalg import blas, lapack
 
 from hornbeam._linear.columns import Floats, Positions
 
+_SMALL = 64
+
 
 @dataclass(frozen=True)
 class Triangle:
     """`upper.T @ upper` is the Gram matrix of the `kept` columns, each divided by its length."""
 
-    # In C order, so that LAPACK takes its transpose, the lower triangle, on which it is quicker.
+    # In Fortran order, so that no solve has to copy it.
     upper: Floats
     kept: Positions
     lengths: Floats
@@ -42,7 +49,7 @@ class Triangle:
             at = int(is_dependent.argmax())
             upper = linalg.qr_delete(np.eye(len(upper)), upper, at, which="col")[1][:-1]
             kept = np.delete(kept, at)
-        return cls(np.ascontiguousarray(upper), kept, lengths)
+        return cls(np.asfortranarray(upper), kept, lengths)
 
     @property
     def passed(self) -> Positions:
@@ -72,34 +79,44 @@ class Triangle:
 
     def inverse_root(self) -> Floats:
         """Times its own transpose, this is the inverse of the kept columns' Gram matrix."""
-        inverse = lapack.dtrtri(self.upper.T, lower=True)[0].T if len(self.kept) else self.upper
-        return np.asarray(inverse / self.lengths[self.kept, None])
+        return np.asarray(_inverse(self.upper) / self.lengths[self.kept, None])
 
     def without_passed(self) -> "Triangle":
         return Triangle(self.upper, np.arange(len(self.kept)), self.lengths[self.kept])
 
     def _solve(self, right: Floats) -> Floats:
-        lower = self.upper.T
         if right.ndim == 1:
-            halfway = blas.dtrsv(lower, right, lower=True)
-            return np.asarray(blas.dtrsv(lower, halfway, lower=True, trans=1))
-        return np.asarray(lapack.dpotrs(lower, right, lower=True)[0])
+            halfway = blas.dtrsv(self.upper, right, trans=1)
+            return np.asarray(blas.dtrsv(self.upper, halfway))
+        return np.asarray(lapack.dpotrs(self.upper, right)[0])
+
+
+def _inverse(upper: Floats) -> Floats:
+    """By halves, since NumPy's `inv` takes no advantage of the zeros."""
+    if len(upper) <= _SMALL:
+        return np.asarray(np.linalg.inv(upper))
+    half, inverse = len(upper) // 2, np.zeros(upper.shape)
+    inverse[:half, :half] = first = _inverse(upper[:half, :half])
+    inverse[half:, half:] = second = _inverse(upper[half:, half:])
+    inverse[:half, half:] = -first @ upper[:half, half:] @ second
+    return inverse
 
 
 def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
     """Halves the matrix until the dependent columns stand alone."""
     if not (gram.diagonal() >= tolerance**2).any():
         return np.zeros((0, 0)), np.arange(0)
-    lower, failure = lapack.dpotrf(gram.T, lower=True)
-    if len(gram) == 1 or (not failure and (lower.diagonal() >= tolerance).all()):
-        return lower.T, np.arange(len(gram))
+    with suppress(np.linalg.LinAlgError):
+        lower = np.linalg.cholesky(gram.T)
+        if len(gram) == 1 or (lower.diagonal() >= tolerance).all():
+            return lower.T, np.arange(len(gram))
     half = len(gram) // 2
     first, early = _cholesky(gram[:half, :half], tolerance)
     side = gram[early, half:]
     if len(early):
-        side = blas.dtrsm(1.0, first.T, side, lower=True)
+        side = blas.dtrsm(1.0, first, side, trans_a=1)
     second, late = _cholesky(gram[half:, half:] - side.T @ side, tolerance)
-    upper, n_early = np.zeros((len(early) + len(late),) * 2), len(early)
+    upper, n_early = np.zeros((len(early) + len(late),) * 2, order="F"), len(early)
     upper[:n_early, :n_early], upper[n_early:, n_early:] = first, second
     upper[:n_early, n_early:] = side[:, late]
     return upper, np.concatenate([early, late + half])
