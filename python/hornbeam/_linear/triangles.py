@@ -107,7 +107,7 @@ def _cholesky(gram: Floats, tolerance: float) -> tuple[Floats, Positions]:
     if not (gram.diagonal() >= tolerance**2).any():
         return np.zeros((0, 0)), np.arange(0)
     with suppress(np.linalg.LinAlgError):
-        lower = np.linalg.cholesky(gram.T)
+        lower = np.asarray(np.linalg.cholesky(gram.T), np.float64)
         if len(gram) == 1 or (lower.diagonal() >= tolerance).all():
             return lower.T, np.arange(len(gram))
     half = len(gram) // 2
