@@ -18,6 +18,8 @@ from distributed.utils import get_mp_context
 CONFIG = {
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
+    # This long after a death, the cluster drops the worker for good if it has just died again.
+    "distributed.deploy.lost-worker-timeout": "1h",
 }
 
 
