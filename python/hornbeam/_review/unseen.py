@@ -27,7 +27,7 @@ def with_unseen(rows: Scored) -> Scored:
     if len(refused) == len(rows):
         # The estimator's own error names the column and the level.
         rows.estimator.predict(rows.X, **rows.needed)
-    kept = rows.take(np.setdiff1d(np.arange(len(rows)), refused))
+    kept = rows.take(np.delete(np.arange(len(rows)), refused))
     warnings.warn(
         f"{len(refused):,} of {len(rows):,} rows hold a level that no training row had. A linear "
         "model cannot predict them, so they are left out.",

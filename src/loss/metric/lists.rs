@@ -44,8 +44,7 @@ impl ListMetric {
         let start = || Box::new((nothing(), Order::default(), Vec::new()));
         let parts = queries.par_iter().fold(start, |mut part, rows| {
             let ((sum, total), order, list) = &mut *part;
-            let place =
-                |&(key, at): &(_, u32)| (key, self.gain(labels[rows[at as usize] as usize]));
+            let place = |&(key, row): &(_, u32)| (key, self.gain(labels[row as usize]));
             list.clear();
             list.extend(order.of(rows, scores).iter().map(place));
             let top = self.top.map_or(rows.len(), |top| top.min(rows.len()));

@@ -92,7 +92,7 @@ impl List {
         discounts: &[f64],
     ) {
         self.rows.clear();
-        self.rows.extend(self.order.of(rows, scores).iter().map(|place| rows[place.1 as usize]));
+        self.rows.extend(self.order.of(rows, scores).iter().map(|&(_, row)| row));
 
         let width = rows.len().next_multiple_of(LANES);
         let rows = || self.rows.iter().map(|&row| row as usize);

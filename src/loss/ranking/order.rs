@@ -18,8 +18,7 @@ pub struct Order {
 }
 
 impl Order {
-    /// The score's key and the position in `rows` of each row, best score first. Equal scores keep
-    /// the order of `rows`.
+    /// Each row after its score's key, best score first. Equal scores keep the order of `rows`.
     pub fn of(&mut self, rows: &[u32], scores: &[f64]) -> &[(Reverse<i64>, u32)] {
         let Self { keys, places } = self;
         keys.clear();
@@ -27,7 +26,9 @@ impl Order {
         places.clear();
         places.extend(keys.iter().copied().map(Reverse).zip(0..));
         if rows.len() > LONGEST_COUNTED {
+            // The positions break ties, and then give way to their rows.
             places.sort_unstable();
+            places.iter_mut().for_each(|(_, at)| *at = rows[*at as usize]);
             return places;
         }
         keys.resize(rows.len().next_multiple_of(4), 0);
@@ -41,7 +42,7 @@ impl Order {
                     ahead += (splat(key).simd_gt(bars) | wins_tie).select(splat(1), splat(0));
                 }
                 for (at, place) in (first..rows.len()).zip(ahead.to_array()) {
-                    places[place as usize] = (Reverse(keys[at]), at as u32);
+                    places[place as usize] = (Reverse(keys[at]), rows[at]);
                 }
             }
         });
@@ -59,7 +60,8 @@ mod tests {
         let mut order = Order::default();
         for n in 0..2 * LONGEST_COUNTED as u32 {
             let draw = |row: u32| (Key::new(n.into()).uniform(row.into()) * 9.0).floor() - 4.0;
-            let (scores, mut rows): (Vec<f64>, Vec<u32>) = (0..n).map(|i| (draw(i), i)).unzip();
+            let (scores, mut rows): (Vec<f64>, Vec<u32>) =
+                (0..n).map(|i| (draw(i), n - 1 - i)).unzip();
             let found: Vec<u32> = order.of(&rows, &scores).iter().map(|place| place.1).collect();
             rows.sort_by(|&a, &b| scores[b as usize].total_cmp(&scores[a as usize]));
             assert_eq!(found, rows);
